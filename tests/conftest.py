@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from troupeflow.nodes import wrapper
+from troupeflow.engine import wrapper
 
 SHARED_DATA = Path(os.environ.get("TROUPEFLOW_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from troupeflow.engine.context import Context
     from troupeflow.graphs.agent import Agent
     from troupeflow.graphs.competitive import Competitive
     from troupeflow.graphs.function import Function
@@ -15,13 +16,12 @@ if TYPE_CHECKING:
     from troupeflow.graphs.rewoo import ReWOO
     from troupeflow.graphs.role_play import RolePlay
     from troupeflow.graphs.router import Router
-    from troupeflow.graphs.run import Run
     from troupeflow.graphs.sequential import Sequential
     from troupeflow.graphs.workflow import Workflow
     from troupeflow.models.prices import set_price
-    from troupeflow.nodes.context import Context
+    from troupeflow.nodes.extractive.rule_planner import rule_planner
     from troupeflow.nodes.merging import Vote
-    from troupeflow.nodes.rule_planner import rule_planner
+    from troupeflow.runs.run import Run
     from troupeflow.state.errors import (
         ModelError,
         OutputError,
@@ -106,13 +106,13 @@ _HOMES = {
     "graphs.rewoo": "ReWOO",
     "graphs.role_play": "RolePlay",
     "graphs.router": "Router",
-    "graphs.run": "Run",
+    "runs.run": "Run",
     "graphs.sequential": "Sequential",
     "graphs.workflow": "Workflow",
     "models.prices": "set_price",
-    "nodes.context": "Context",
+    "engine.context": "Context",
     "nodes.merging": "Vote",
-    "nodes.rule_planner": "rule_planner",
+    "nodes.extractive.rule_planner": "rule_planner",
     "state.errors": (
         "ModelError OutputError PlanError RunBusy RunFailed RunNotFound StepError StoreError TroupeflowError UsageError"
     ),

@@ -15,8 +15,8 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
+from troupeflow.engine import user_code
 from troupeflow.journal.background import blocking
-from troupeflow.nodes import user_code
 from troupeflow.state.errors import ModelError
 from troupeflow.state.values import as_text
 

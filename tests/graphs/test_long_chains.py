@@ -3,9 +3,9 @@
 import pytest
 
 from troupeflow import Function, RunFailed, Sequential
+from troupeflow.engine.step import Result
 from troupeflow.graphs.wiring import END, SECTION_NODES, START
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes.step import Result
 
 
 def chain(length, calls, broken=()):

@@ -16,7 +16,7 @@ from troupeflow import (
     RunFailed,
     Sequential,
 )
-from troupeflow.nodes import wrapper
+from troupeflow.engine import wrapper
 from troupeflow.testing import ScriptedModel, tool_call
 
 

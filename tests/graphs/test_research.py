@@ -10,7 +10,7 @@ from tests.support.model_server import ModelServer, Say
 from tests.support.search_server import SearchServer
 from troupeflow import Edit, PlanExec, RunFailed, Sequential
 from troupeflow.graphs.research import research
-from troupeflow.nodes.rule_planner import rule_planner
+from troupeflow.nodes.extractive.rule_planner import rule_planner
 from troupeflow.state.errors import UsageError
 from troupeflow.tools.folder import search_folder
 

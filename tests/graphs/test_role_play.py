@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage
 from tests.support.model_server import ModelServer, Say
 from tests.support.steps import prompt_of, says, steps_with
 from troupeflow import Agent, Budget, RolePlay, UsageError
-from troupeflow.nodes.terminators import says_done
+from troupeflow.nodes.role_play.terminators import says_done
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 DONE = "<TASK_DONE>"

@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 
-from troupeflow.nodes.goal_parts import Part, goal_parts
-from troupeflow.nodes.rule_planner import rule_planner, searched_for
+from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
+from troupeflow.nodes.extractive.rule_planner import rule_planner, searched_for
 from troupeflow.state.errors import UsageError
 from troupeflow.state.plan import Setback
 

@@ -24,7 +24,7 @@ def runs(
     """List the stored runs, newest first."""
     from troupeflow.cli import summaries
     from troupeflow.cli.kept_runs import standing_heads, store_to_read
-    from troupeflow.graphs.run_data import head_data
+    from troupeflow.runs.run_data import head_data
 
     none_yet = checkpointer == DEFAULT_CHECKPOINTER and not os.path.exists(checkpointer)
     heads = [] if none_yet else standing_heads(store_to_read(checkpointer), limit + 1, status)
@@ -53,7 +53,7 @@ def show(
     from troupeflow.cli.destination import checked_out, deliver
     from troupeflow.cli.kept_runs import KeptRun, store_to_read
     from troupeflow.cli.next_command import NextCommand
-    from troupeflow.graphs.run_data import result_text, run_data
+    from troupeflow.runs.run_data import result_text, run_data
     from troupeflow.state.errors import UsageError
 
     if (out is not None) + as_json + events > 1 or (step is not None and (out is not None or events)):
@@ -79,7 +79,7 @@ def delete(
 ) -> None:
     """Delete stored runs. If one is unknown or running, none is deleted."""
     from troupeflow.cli.kept_runs import store_to_read
-    from troupeflow.graphs.tasks import checked_id
+    from troupeflow.runs.tasks import checked_id
     from troupeflow.state.errors import RunBusy
 
     store = store_to_read(checkpointer)

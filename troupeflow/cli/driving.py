@@ -17,9 +17,9 @@ from troupeflow.cli.failures import Exit, say_error
 from troupeflow.cli.kept_runs import KeptRun
 from troupeflow.cli.next_command import NextCommand
 from troupeflow.cli.terminal import abandon_stdout, print_event, print_text, prints_aside, say
-from troupeflow.graphs.run import Answers, Run
-from troupeflow.graphs.run_data import result_text
 from troupeflow.journal.store import Store
+from troupeflow.runs.run import Answers, Run
+from troupeflow.runs.run_data import result_text
 from troupeflow.state.errors import RunFailed, StoreError, UsageError
 from troupeflow.state.events import Event
 from troupeflow.state.usage import Budget

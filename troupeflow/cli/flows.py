@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from troupeflow.cli.importing import import_reference
 from troupeflow.cli.options import Mode
 from troupeflow.cli.terminal import prints_aside
+from troupeflow.engine.user_code import step_error
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.members import to_member
 from troupeflow.graphs.options import Options
@@ -17,7 +18,6 @@ from troupeflow.graphs.plan_exec import PlanExec
 from troupeflow.graphs.research import INSTRUCTIONS, Docs, research, research_tools
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import resolve_model
-from troupeflow.nodes.user_code import step_error
 from troupeflow.state.errors import TroupeflowError, UsageError
 
 _MODEL_VARIABLE = "TROUPEFLOW_MODEL"

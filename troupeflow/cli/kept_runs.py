@@ -5,12 +5,12 @@ from pathlib import Path
 
 from troupeflow.cli.next_command import larger_budget
 from troupeflow.cli.options import DEFAULT_CHECKPOINTER
-from troupeflow.graphs.stored_run import StoredRun
-from troupeflow.graphs.tasks import checked_id
 from troupeflow.journal.background import blocking
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.store import Head, Store
+from troupeflow.runs.stored_run import StoredRun
+from troupeflow.runs.tasks import checked_id
 from troupeflow.state.errors import RunNotFound
 
 

@@ -41,8 +41,8 @@ def run(
     from troupeflow.cli.flows import Recipe
     from troupeflow.cli.kept_runs import store_to_write
     from troupeflow.cli.next_command import NextCommand
-    from troupeflow.graphs.run import Run
     from troupeflow.journal.background import blocking
+    from troupeflow.runs.run import Run
 
     budget, path = budget_of(max_tokens, max_calls, max_cost, max_seconds), checked_out(out)
     recipe = Recipe.of(reference, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan)

@@ -11,8 +11,8 @@ from langchain_core.messages import AIMessage
 from troupeflow.cli import questions
 from troupeflow.cli.columns import columns
 from troupeflow.cli.kept_runs import KeptRun
-from troupeflow.graphs.run_data import result_text
 from troupeflow.journal.store import Head
+from troupeflow.runs.run_data import result_text
 from troupeflow.state.errors import UsageError
 from troupeflow.state.values import as_data, as_text, shorten
 from troupeflow.views.history import History

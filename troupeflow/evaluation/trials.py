@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from itertools import dropwhile
 from typing import Any
 
+from troupeflow.engine.dag import cancel_all
 from troupeflow.evaluation.faults import FAULTS, Fault, FaultySearch, is_failed_search
 from troupeflow.evaluation.suite import Case, Fact
-from troupeflow.graphs.run import Run
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.store import Store
-from troupeflow.nodes.dag import cancel_all
+from troupeflow.runs.run import Run
 from troupeflow.state.errors import ModelError, UsageError
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import as_text, fingerprint, gist_of

@@ -4,17 +4,17 @@ from typing import Any, ClassVar, Unpack
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
+from troupeflow.engine.member import MODEL_RETRIES
+from troupeflow.engine.step import Step
 from troupeflow.graphs.options import UnnamedOptions, output_class, whole_number
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec, aresolve_model, with_temperature
 from troupeflow.models.objects import describe
-from troupeflow.nodes.member import MODEL_RETRIES
-from troupeflow.nodes.planning import as_output
+from troupeflow.nodes.agent.react import OUT_OF_ROUNDS, react
+from troupeflow.nodes.agent.toolbox import to_tools, workflows_in
+from troupeflow.nodes.agent.workspace_tools import workspace_tools
+from troupeflow.nodes.planning.planner import as_output
 from troupeflow.nodes.prompts import opening_messages
-from troupeflow.nodes.react import OUT_OF_ROUNDS, react
-from troupeflow.nodes.step import Step
-from troupeflow.nodes.toolbox import to_tools, workflows_in
-from troupeflow.nodes.workspace_tools import workspace_tools
 from troupeflow.state.errors import UsageError
 from troupeflow.state.outline import Outline
 from troupeflow.state.values import shorten

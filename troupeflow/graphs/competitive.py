@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Unpack
 
+from troupeflow.engine.execution import Paused
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.undo import cancel_open
+from troupeflow.engine.wrapper import run_child, sees_no_sibling
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_members
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Action, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes import merging
-from troupeflow.nodes.drive import Held
-from troupeflow.nodes.step import Result, Step
-from troupeflow.nodes.undo import cancel_open
-from troupeflow.nodes.wrapper import run_child, sees_no_sibling
 from troupeflow.state import paths
 from troupeflow.state.errors import StepError, TroupeflowError, UsageError
 
@@ -20,11 +20,11 @@ MERGE = "@merge"
 
 
 @dataclass
-class _Field:
+class _Race:
     running: dict[str, asyncio.Task[Result]] = field(default_factory=dict)
     results: dict[str, Result] = field(default_factory=dict)
     failures: dict[str, TroupeflowError] = field(default_factory=dict)
-    held: Held | None = None
+    held: Paused | None = None
 
 
 class Competitive(Workflow):
@@ -64,13 +64,13 @@ class Competitive(Workflow):
 
     def _entry_of(self, key: str) -> Action:
         async def compete(step: Step) -> None:
-            race = step.local(_Field)
+            race = step.local(_Race)
             if key not in (self._winners(step) or self._rivals):
                 return
             race.running[key] = asyncio.create_task(run_child(step, key, sees=sees_no_sibling))
             try:
                 race.results[key] = await race.running[key]
-            except Held as held:
+            except Paused as held:
                 if len(self._rivals) == 1:  # With no others to wait for, the next pass starts at this node.
                     raise
                 race.held = held
@@ -88,7 +88,7 @@ class Competitive(Workflow):
         winners: list[str] | None = step.decided(f"first {self.first} of {self._rivals}") if self.first else None
         return winners
 
-    def _call_off(self, step: Step, race: _Field) -> None:
+    def _call_off(self, step: Step, race: _Race) -> None:
         step.decide(f"first {self.first} of {self._rivals}", list(race.results))
         for key, task in race.running.items():
             if task.cancel() is False and key not in race.results:  # It was held, or it failed.
@@ -96,7 +96,7 @@ class Competitive(Workflow):
                 cancel_open(step.drive, [path, *step.journal.ledger.below(path)])
 
     async def _merge(self, step: Step) -> None:
-        race, winners = step.local(_Field), self._winners(step)
+        race, winners = step.local(_Race), self._winners(step)
         if race.held and not (winners and all(key in race.results for key in winners)):
             raise race.held
         results = {key: race.results[key] for key in self._rivals if key in race.results and key in (winners or [key])}

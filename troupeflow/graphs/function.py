@@ -2,11 +2,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Unpack
 
+from troupeflow.engine import user_code
+from troupeflow.engine.context import Context, context_parameter
+from troupeflow.engine.step import Step
 from troupeflow.graphs.options import Options
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes import user_code
-from troupeflow.nodes.context import Context, context_parameter
-from troupeflow.nodes.step import Step
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 

@@ -2,13 +2,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from troupeflow.engine import user_code
+from troupeflow.engine.step import Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes import user_code
-from troupeflow.nodes.step import Step
-from troupeflow.nodes.wrapper import run_child
 from troupeflow.state.errors import StepError, UsageError
 
 

@@ -1,13 +1,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Self, Unpack
 
+from troupeflow.engine.dag import final_steps, gathered, run_dag, structural_fault
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes.dag import final_steps, gathered, run_dag, structural_fault
-from troupeflow.nodes.step import Result, Step
-from troupeflow.nodes.wrapper import run_child
 from troupeflow.state import paths
 from troupeflow.state.errors import PlanError, UsageError
 from troupeflow.state.outline import Outline, OutlineEdge, OutlineNode

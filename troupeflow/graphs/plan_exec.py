@@ -5,6 +5,10 @@ from typing import Any, ClassVar, Unpack
 
 from pydantic import BaseModel
 
+from troupeflow.engine.dag import final_steps, gathered, run_dag
+from troupeflow.engine.member import Member
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.competitive import Competitive
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_members
@@ -12,14 +16,11 @@ from troupeflow.graphs.options import Options, output_class, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
-from troupeflow.nodes import plan_progress, planning
-from troupeflow.nodes.dag import final_steps, gathered, run_dag
-from troupeflow.nodes.member import Member
-from troupeflow.nodes.plan_progress import Campaign
-from troupeflow.nodes.plan_reading import needs_of
-from troupeflow.nodes.step import Result, Step
-from troupeflow.nodes.toolbox import to_tools
-from troupeflow.nodes.wrapper import run_child
+from troupeflow.nodes.agent.toolbox import to_tools
+from troupeflow.nodes.planning import plan_progress
+from troupeflow.nodes.planning import planner as planning
+from troupeflow.nodes.planning.plan_progress import PlanState
+from troupeflow.nodes.planning.plan_reading import needs_of
 from troupeflow.state.errors import OutputError, UsageError
 from troupeflow.state.plan import Plan, PlanStep
 
@@ -82,7 +83,7 @@ class PlanExec(Workflow):
         graph.edge("synthesize", END)
 
     async def _execute(self, step: Step) -> None:
-        campaign = step.local(Campaign)
+        campaign = step.local(PlanState)
         if plan_progress.recall_setback(step):
             return
         needs, by_id = needs_of(campaign.plan), {each.id: each for each in campaign.plan.steps}
@@ -99,7 +100,7 @@ class PlanExec(Workflow):
             plan_progress.note_setback(step, failures, self.max_replans)
 
     async def _synthesize(self, step: Step) -> None:
-        campaign = step.local(Campaign)
+        campaign = step.local(PlanState)
         finals = final_steps(needs_of(campaign.plan))
         answer = self._without_a_call(gathered(finals, campaign.done))
         results = Result.join({name: campaign.done[name] for name in finals})
@@ -137,4 +138,4 @@ class PlanExec(Workflow):
 
 
 def _failed_or_done(step: Step) -> str:
-    return "failed" if step.local(Campaign).setback else "done"
+    return "failed" if step.local(PlanState).setback else "done"

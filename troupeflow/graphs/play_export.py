@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from troupeflow.graphs.run import Run
-from troupeflow.nodes.dialogue import RolePlayResult
+from troupeflow.nodes.role_play.dialogue import RolePlayResult
+from troupeflow.runs.run import Run
 from troupeflow.state.errors import UsageError
 from troupeflow.state.values import dumps
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from troupeflow.graphs.run import Answers, Run
+from troupeflow.runs.run import Answers, Run
 from troupeflow.state.errors import UsageError
 from troupeflow.state.usage import Budget, Usage
 from troupeflow.state.values import as_text

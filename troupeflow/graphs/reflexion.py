@@ -1,14 +1,14 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Unpack
 
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_member
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes.judging import REPLY_FORMAT, ReflexionResult, judge_step
 from troupeflow.nodes.prompts import fill, input_sections, section, text_of
-from troupeflow.nodes.step import Result, Step
-from troupeflow.nodes.wrapper import run_child
 
 JUDGE = "@judge"
 PROMPTS = {

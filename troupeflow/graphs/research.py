@@ -9,14 +9,14 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from pydantic import TypeAdapter
 
+from troupeflow.engine.context import Context
 from troupeflow.graphs.function import Function
 from troupeflow.graphs.plan_exec import PlanExec
 from troupeflow.models.names import ModelSpec
-from troupeflow.nodes.context import Context
-from troupeflow.nodes.gathering import gather
-from troupeflow.nodes.goal_parts import Part, goal_parts
-from troupeflow.nodes.quoted_report import Findings, findings, quoted_report
-from troupeflow.nodes.rule_planner import MAX_PARTS, rule_planner, searched_for
+from troupeflow.nodes.extractive.gathering import gather
+from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
+from troupeflow.nodes.extractive.quoted_report import Findings, findings, quoted_report
+from troupeflow.nodes.extractive.rule_planner import MAX_PARTS, rule_planner, searched_for
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import as_text

@@ -2,22 +2,22 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Unpack
 
+from troupeflow.engine.dag import run_dag
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import AdviserLike, to_adviser
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
-from troupeflow.nodes import plan_progress
+from troupeflow.nodes.agent.toolbox import to_tools
 from troupeflow.nodes.builtin import Builtin, consult
-from troupeflow.nodes.dag import run_dag
-from troupeflow.nodes.plan_progress import Campaign
-from troupeflow.nodes.plan_reading import needs_of
+from troupeflow.nodes.planning import plan_progress
+from troupeflow.nodes.planning.plan_progress import PlanState
+from troupeflow.nodes.planning.plan_reading import needs_of
+from troupeflow.nodes.planning.tool_plan import Calls, read_calls
+from troupeflow.nodes.planning.tool_step import ToolStep
 from troupeflow.nodes.prompts import fill, input_sections, sections_of
-from troupeflow.nodes.step import Result, Step
-from troupeflow.nodes.tool_plan import Calls, read_calls
-from troupeflow.nodes.tool_step import ToolStep
-from troupeflow.nodes.toolbox import to_tools
-from troupeflow.nodes.wrapper import run_child
 from troupeflow.state.errors import NothingFound, PlanError, UsageError
 from troupeflow.state.plan import Plan
 from troupeflow.state.values import dumps
@@ -96,7 +96,7 @@ class ReWOO(Workflow):
         graph.edge("solve", END)
 
     async def _execute(self, step: Step) -> None:
-        campaign = step.local(Campaign)
+        campaign = step.local(PlanState)
         calls, done = {call.id: call for call in campaign.plan.steps}, campaign.done
 
         async def run_one(name: str, _: Result, sees: Callable[[str], bool]) -> Result:

@@ -5,22 +5,22 @@ from typing import Any, ClassVar, Unpack
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.members import AdviserLike, to_adviser
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.play_export import export_plays
 from troupeflow.graphs.play_session import Session
-from troupeflow.graphs.run import Run
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
-from troupeflow.nodes import scripts
-from troupeflow.nodes.dialogue import Dialogue, Ending, Line, Side
 from troupeflow.nodes.judging import judge_step
 from troupeflow.nodes.prompts import fill, section, text_of, with_attachments
-from troupeflow.nodes.step import Result, Step
-from troupeflow.nodes.terminators import Terminator, ending, has_flipped
-from troupeflow.nodes.wrapper import run_child
+from troupeflow.nodes.role_play import scripts
+from troupeflow.nodes.role_play.dialogue import Dialogue, Ending, Line, Side
+from troupeflow.nodes.role_play.terminators import Terminator, ending, has_flipped
+from troupeflow.runs.run import Run
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 

@@ -2,6 +2,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self, Unpack
 
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_member, to_members
 from troupeflow.graphs.options import Options
@@ -10,10 +12,8 @@ from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes import routing
+from troupeflow.nodes.agent.toolbox import to_tools
 from troupeflow.nodes.routing import ROUTE
-from troupeflow.nodes.step import Result, Step
-from troupeflow.nodes.toolbox import to_tools
-from troupeflow.nodes.wrapper import run_child
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 

@@ -2,12 +2,12 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Self, Unpack
 
+from troupeflow.engine.step import Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member, to_members
 from troupeflow.graphs.options import Options
 from troupeflow.graphs.wiring import END, START, Action, Wiring
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes.step import Step
-from troupeflow.nodes.wrapper import run_child
 from troupeflow.state.errors import UsageError
 
 

@@ -17,9 +17,9 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Send
 
-from troupeflow.nodes.drive import Held
-from troupeflow.nodes.member import Member
-from troupeflow.nodes.step import Step
+from troupeflow.engine.execution import Paused
+from troupeflow.engine.member import Member
+from troupeflow.engine.step import Step
 from troupeflow.state.outline import OutlineEdge, OutlineNode
 
 __all__ = ["END", "START", "Wiring"]
@@ -102,7 +102,7 @@ class Wiring:
                 return [self._ids[target] for target in targets]
         except Exception as halt:  # Raised through LangGraph, it would cancel the nodes beside this one.
             step.halt = halt
-            if isinstance(halt, Held) and self.width == 1:
+            if isinstance(halt, Paused) and self.width == 1:
                 step.progress.bookmark = node.name
         return [END]
 

@@ -3,14 +3,14 @@
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from troupeflow.engine.member import Member, Rules
+from troupeflow.engine.step import Result, Step
 from troupeflow.graphs import options
-from troupeflow.graphs.batch import run_batch
-from troupeflow.graphs.run import Run
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.journal.background import blocking, iterate
 from troupeflow.journal.opening import Checkpointer, refuse_blocked_saver
-from troupeflow.nodes.member import Member, Rules
-from troupeflow.nodes.step import Result, Step
+from troupeflow.runs.batch import run_batch
+from troupeflow.runs.run import Run
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.events import Event
@@ -161,20 +161,20 @@ class Workflow:
         self, checkpointer: Checkpointer = None, *, state: "type[WorkflowState] | None" = None
     ) -> "CompiledStateGraph[Any, Any, Any, Any]":
         """A LangGraph graph from `{"task": …}` or `{"messages": […]}` to `output`, `workspace` and a new message."""
-        from troupeflow.graphs.compiling import compile_workflow
+        from troupeflow.graphs.interop.compiling import compile_workflow
 
         self.validate()
         return compile_workflow(self, self.wiring(), checkpointer, state)
 
     def as_agent(self) -> "Runnable[Any, BaseMessage]":
         """A LangChain runnable from messages to the reply, which streams the final answer alone."""
-        from troupeflow.graphs.adapters import as_agent
+        from troupeflow.graphs.interop.adapters import as_agent
 
         return as_agent(self)
 
     def as_tool(self, *, name: str | None = None, description: str | None = None) -> "BaseTool":
         """A LangChain tool with one argument, `task`."""
-        from troupeflow.graphs.adapters import as_tool
+        from troupeflow.graphs.interop.adapters import as_tool
 
         return as_tool(self, name or self.name, description or self.description)
 

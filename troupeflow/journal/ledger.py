@@ -14,7 +14,7 @@ NOTHING = Usage()
 
 
 @dataclass(slots=True)
-class Trace:
+class StepState:
     """All that is known of one path."""
 
     key: str | None = None
@@ -47,7 +47,7 @@ class Ledger:
         self.budget: Record | None = None
         self.spans: list[list[float]] = []
         """When the run was being driven."""
-        self.traces: dict[str, Trace] = {}
+        self.traces: dict[str, StepState] = {}
         self.entries: dict[str, Record] = {}
         """The workspace."""
         self.versions: dict[str, int] = {}
@@ -68,9 +68,9 @@ class Ledger:
             self.spans[-1][1] = record["time"]
         getattr(self, "_" + record["type"])(record)
 
-    def trace(self, path: str) -> Trace:
+    def trace(self, path: str) -> StepState:
         if path not in self.traces:
-            self.traces[path] = Trace()
+            self.traces[path] = StepState()
             if path:
                 parent = path.rpartition("/")[0]
                 self.trace(parent)
@@ -142,7 +142,7 @@ class Ledger:
     def _step_started(self, record: Record) -> None:
         trace = self.trace(path := record["step"])
         if trace.key != record["key"]:
-            trace = self.traces[path] = Trace(key=record["key"])
+            trace = self.traces[path] = StepState(key=record["key"])
         trace.open, trace.origin = True, record["origin"]
         self._remove_entry(path)
 
@@ -192,7 +192,7 @@ class Ledger:
             self._remove_entry(path)
             self.trace(path).must_discard = False
         for path in record["paths"]:
-            self.traces[path] = Trace()
+            self.traces[path] = StepState()
         self._forget_questions(record["paths"])
 
     def _inherited(self, record: Record) -> None:

@@ -1,1 +1,1 @@
-"""What happens inside a graph's nodes, one job a file."""
+"""What patterns' nodes do."""

@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from troupeflow.engine.member import MODEL_RETRIES, Member, Rules
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.wrapper import run_child
 from troupeflow.models.names import ModelSpec
-from troupeflow.nodes import asking
-from troupeflow.nodes.member import MODEL_RETRIES, Member, Rules
+from troupeflow.nodes import model_calls
 from troupeflow.nodes.prompts import opening_messages
-from troupeflow.nodes.step import Result, Step
-from troupeflow.nodes.wrapper import run_child
 from troupeflow.state.errors import OutputError
 from troupeflow.state.outline import END, START, Outline, OutlineEdge, OutlineNode
 
@@ -84,16 +84,16 @@ async def consult(
     adviser = step.member.adviser
     if not isinstance(adviser, Member):
         messages = opening_messages(step, instructions, body)
-        reply = await asking.ask(step, adviser, messages, schema=schema, final=final)
-        return await asking.read_or_ask_again(step, adviser, messages, reply, read, schema, error_kind)
+        reply = await model_calls.ask(step, adviser, messages, schema=schema, final=final)
+        return await model_calls.read_or_ask_again(step, adviser, messages, reply, read, schema, error_kind)
     task, feedback = "\n\n".join(filter(None, (instructions, step.task))), step.feedback
-    for turn in range(1, asking.TRIES + 1):
+    for turn in range(1, model_calls.TRIES + 1):
         answer = await run_child(step, adviser.name, given, turn=turn, task=task, feedback=feedback, final=final)
         step.progress.source_ids.update(dict.fromkeys(answer.source_ids))
         try:
             return read(answer.value)
         except OutputError as error:
-            if turn == asking.TRIES:
-                raise asking.gave_up(error, answer.value, error_kind) from error
-            feedback = "\n\n".join(filter(None, (step.feedback, asking.ASK_AGAIN.format(fault=error.cause))))
+            if turn == model_calls.TRIES:
+                raise model_calls.gave_up(error, answer.value, error_kind) from error
+            feedback = "\n\n".join(filter(None, (step.feedback, model_calls.ASK_AGAIN.format(fault=error.cause))))
     raise AssertionError("the last try returns or raises")

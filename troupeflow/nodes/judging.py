@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from troupeflow.engine.member import Member
+from troupeflow.engine.step import Step
 from troupeflow.models.objects import read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
-from troupeflow.nodes.member import Member
 from troupeflow.nodes.prompts import section, text_of
-from troupeflow.nodes.step import Step
 from troupeflow.state.errors import UsageError
 from troupeflow.state.values import Prose, as_text, shorten
 

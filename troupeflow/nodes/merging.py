@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, Field, field_validator
 
+from troupeflow.engine import user_code
+from troupeflow.engine.step import Result, Step, storable
 from troupeflow.models.objects import read_object
-from troupeflow.nodes import user_code
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.prompts import fill, input_sections, sections_of
-from troupeflow.nodes.step import Result, Step, storable
 from troupeflow.state.errors import OutputError, UsageError
 from troupeflow.state.values import as_text, encode, gist_of, plain
 

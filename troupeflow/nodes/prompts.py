@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
-from troupeflow.nodes.step import Result, Step
+from troupeflow.engine.step import Result, Step
 from troupeflow.state.messages import load_message
 from troupeflow.state.values import Prose, as_text, decode, dumps, encode, plain
 

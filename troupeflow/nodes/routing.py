@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from troupeflow.engine.member import Member
+from troupeflow.engine.step import Step
 from troupeflow.models.names import ModelSpec
 from troupeflow.models.objects import read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.complexity import Estimate, estimate
-from troupeflow.nodes.member import Member
 from troupeflow.nodes.prompts import earlier_conversation, fill, text_of
-from troupeflow.nodes.step import Step
 from troupeflow.state.errors import OutputError, UsageError
 from troupeflow.state.values import as_text, shorten
 

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, Literal
 
 from troupeflow.graphs.options import whole_number
-from troupeflow.graphs.tasks import budget_record
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.opening import Checkpointer, aopen_store
-from troupeflow.serving.crew import Crew
-from troupeflow.serving.local_crew import LocalCrew
+from troupeflow.runs.tasks import budget_record
+from troupeflow.serving.executors.executor import Executor
+from troupeflow.serving.executors.local import LocalExecutor
+from troupeflow.serving.run_cache import RunCache
 from troupeflow.serving.service import Service
-from troupeflow.serving.shelf import Shelf
 from troupeflow.state.errors import UsageError, missing_extra
 from troupeflow.state.usage import Budget
 
@@ -55,13 +55,13 @@ def create_app(
     whole_number("max_queued", max_queued, 0)
 
     async def start() -> Service:
-        shelf = Shelf(flow, await aopen_store(checkpointer), deps, app.state.recipe)
-        crew: Crew = LocalCrew(shelf, max_running, max_queued)
+        cache = RunCache(flow, await aopen_store(checkpointer), deps, app.state.recipe)
+        executor: Executor = LocalExecutor(cache, max_running, max_queued)
         if temporal is not None:
-            from troupeflow.serving.remote_crew import RemoteCrew
+            from troupeflow.serving.executors.remote import RemoteExecutor
 
-            crew = await RemoteCrew.connect(shelf, temporal, max_queued)
-        service = Service(shelf, crew, budget)
+            executor = await RemoteExecutor.connect(cache, temporal, max_queued)
+        service = Service(cache, executor, budget)
         await service.recover()
         return service
 

@@ -6,8 +6,8 @@ from collections import deque
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from troupeflow.graphs.run import Run
-from troupeflow.serving.shelf import Shelf
+from troupeflow.runs.run import Run
+from troupeflow.serving.run_cache import RunCache
 from troupeflow.state.events import Event
 from troupeflow.state.values import dumps
 
@@ -17,12 +17,12 @@ _TOKENS_KEPT = 2000
 _ENDINGS = ("run_completed", "run_failed", "run_cancelled")
 
 
-async def send_events(socket: WebSocket, shelf: Shelf, run: Run, after: int, tokens: bool) -> None:
-    feed = _Feed(socket, shelf, run, after)
+async def send_events(socket: WebSocket, cache: RunCache, run: Run, after: int, tokens: bool) -> None:
+    feed = _Feed(socket, cache, run, after)
     stop_watching = run.watch(feed.note, tokens)
     try:
         await socket.accept()
-        with shelf.following(run), contextlib.suppress(WebSocketDisconnect):
+        with cache.following(run), contextlib.suppress(WebSocketDisconnect):
             sending, listening = asyncio.create_task(feed.send_all()), asyncio.create_task(_until_it_leaves(socket))
             try:
                 await asyncio.wait([sending, listening], return_when=asyncio.FIRST_COMPLETED)
@@ -44,8 +44,8 @@ async def _until_it_leaves(socket: WebSocket) -> None:
 
 
 class _Feed:
-    def __init__(self, socket: WebSocket, shelf: Shelf, run: Run, after: int) -> None:
-        self._socket, self._shelf, self._run, self._sent = socket, shelf, run, after
+    def __init__(self, socket: WebSocket, cache: RunCache, run: Run, after: int) -> None:
+        self._socket, self._cache, self._run, self._sent = socket, cache, run, after
         self._tokens: deque[Event] = deque(maxlen=_TOKENS_KEPT)
         self._news = asyncio.Event()
 
@@ -81,8 +81,8 @@ class _Feed:
         events = self._run._journal.ledger.events
         if not events or len(events) > self._sent or events[-1]["type"] not in _ENDINGS:
             return False
-        if await self._shelf.is_queued(self._run):
+        if await self._cache.is_queued(self._run):
             return False
         if self._run.status != "done":  # It may have left the queue for a worker just now.
-            await self._shelf.get(self._run.id)
+            await self._cache.get(self._run.id)
         return len(self._run._journal.ledger.events) <= self._sent

@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
-from troupeflow.graphs.run import Run
-from troupeflow.graphs.run_data import result_text
+from troupeflow.runs.run import Run
+from troupeflow.runs.run_data import result_text
 from troupeflow.serving.markdown import safe_html
 from troupeflow.serving.requests import TheRun, TheService
 from troupeflow.state.values import Prose, as_text, shorten
@@ -49,7 +49,7 @@ async def static(name: str) -> Response:
 
 @router.get("/panels")
 async def panels(run: TheRun, service: TheService, step: str | None = None) -> Response:
-    queued = await service.shelf.is_queued(run)
+    queued = await service.cache.is_queued(run)
     # In a thread, so that laying out a large graph holds up no run.
     return JSONResponse(await asyncio.to_thread(_panels, run, step, queued))
 

@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.requests import HTTPConnection
 from pydantic import BaseModel, ValidationError
 
-from troupeflow.graphs.run import Run
+from troupeflow.runs.run import Run
 from troupeflow.serving.service import Service
 from troupeflow.state.usage import Budget
 
@@ -58,7 +58,7 @@ TheService = Annotated[Service, Depends(_service)]
 
 
 async def _run(run_id: str, service: TheService) -> Run:
-    return await service.shelf.get(run_id)
+    return await service.cache.get(run_id)
 
 
 TheRun = Annotated[Run, Depends(_run)]

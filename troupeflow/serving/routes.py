@@ -6,12 +6,12 @@ from fastapi import APIRouter, Query, Request, WebSocket
 from fastapi.responses import JSONResponse, Response
 from pydantic_core import to_json
 
-from troupeflow.graphs.run import Run
-from troupeflow.graphs.run_data import head_data, result_text, run_data
+from troupeflow.runs.run import Run
+from troupeflow.runs.run_data import head_data, result_text, run_data
 from troupeflow.serving.feed import send_events
 from troupeflow.serving.requests import Answers, Fork, NewRun, Resumption, TheRun, TheService, body_of
+from troupeflow.serving.run_cache import QUEUED
 from troupeflow.serving.service import Service
-from troupeflow.serving.shelf import QUEUED
 from troupeflow.state.errors import RunBusy
 from troupeflow.views.edits import typed_answers, typed_edits
 
@@ -32,7 +32,7 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     before: Annotated[str | None, Query(pattern="^[0-9a-f-]{36}$")] = None,
 ) -> Response:
-    heads = await service.shelf.heads(limit + 1, before)
+    heads = await service.cache.heads(limit + 1, before)
     runs = [head_data(head) | {"queued": head.reason in QUEUED} for head in heads[:limit]]
     return JSONResponse({"runs": runs, "next": heads[limit - 1].cursor if len(heads) > limit else None})
 
@@ -67,7 +67,7 @@ async def cancel(run: TheRun, service: TheService) -> Response:
 @router.post(f"{_RUN}/fork")
 async def fork(request: Request, run: TheRun, service: TheService) -> Response:
     asked = await body_of(request, Fork)
-    made = await service.shelf.fork(run, typed_edits(run.workspace, asked.edits or {}), asked.rerun, asked.id)
+    made = await service.cache.fork(run, typed_edits(run.workspace, asked.edits or {}), asked.rerun, asked.id)
     return JSONResponse({"id": made.id}, 201)
 
 
@@ -75,7 +75,7 @@ async def fork(request: Request, run: TheRun, service: TheService) -> Response:
 async def events(
     socket: WebSocket, run: TheRun, service: TheService, after: Annotated[int, Query(ge=0)] = 0, tokens: bool = True
 ) -> None:
-    await send_events(socket, service.shelf, run, after, tokens)
+    await send_events(socket, service.cache, run, after, tokens)
 
 
 @router.get(f"{_RUN}/report")
@@ -92,5 +92,5 @@ async def read_run(run: TheRun, service: TheService) -> Response:
 
 
 async def _standing(run: Run, service: Service) -> Response:
-    queued: dict[str, Any] = {"queued": await service.shelf.is_queued(run)}
+    queued: dict[str, Any] = {"queued": await service.cache.is_queued(run)}
     return Response(to_json(run_data(run) | queued, inf_nan_mode="null"), media_type="application/json")

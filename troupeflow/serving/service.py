@@ -8,10 +8,10 @@ import weakref
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
-from troupeflow.graphs.orders import Order, was_cut_short
-from troupeflow.graphs.run import Run
-from troupeflow.serving.crew import Crew
-from troupeflow.serving.shelf import QUEUED, Shelf, queued_already
+from troupeflow.runs.jobs import Job, was_cut_short
+from troupeflow.runs.run import Run
+from troupeflow.serving.executors.executor import Executor
+from troupeflow.serving.run_cache import QUEUED, RunCache, queued_already
 from troupeflow.state.errors import RunBusy, TroupeflowError
 from troupeflow.state.usage import Budget
 
@@ -23,8 +23,8 @@ class QueueFull(TroupeflowError):
 
 
 class Service:
-    def __init__(self, shelf: Shelf, crew: Crew, budget: Budget | None) -> None:
-        self.shelf, self._crew, self._budget = shelf, crew, budget
+    def __init__(self, cache: RunCache, executor: Executor, budget: Budget | None) -> None:
+        self.cache, self._executor, self._budget = cache, executor, budget
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._being_admitted = 0
         # A burst of starts would otherwise fill the loop and the store's thread, ahead of the events of running runs.
@@ -32,69 +32,69 @@ class Service:
 
     async def begin(self, task: Any, run_id: str | None, budget: Budget | None, start: bool) -> Run:
         async with self._admission() if start else contextlib.nullcontext():
-            run = await self.shelf.create(task, run_id, self._capped(budget) or self._budget)
+            run = await self.cache.create(task, run_id, self._capped(budget) or self._budget)
             if start:
                 async with self._turn(run):
-                    await self._crew.take(run, Order.of(run))
+                    await self._executor.take(run, Job.of(run))
         return run
 
     async def go_on(
         self, run: Run, answers: Mapping[str, object] | None, budget: Budget | None, permits: int | None = None
     ) -> None:
         async with self._turn(run):
-            await self._crew.settle(run)
+            await self._executor.settle(run)
             if run.status == "running":
                 raise RunBusy(f"run '{run.id}' is running already", "Wait for it to pause or end, or cancel it.")
-            if await self.shelf.is_queued(run):
+            if await self.cache.is_queued(run):
                 raise queued_already(run)
             async with self._admission():
                 await self._amend(run, answers, budget)
                 if run.status != "done":
-                    await self._crew.take(run, Order.of(run, permits))
+                    await self._executor.take(run, Job.of(run, permits))
 
     async def wait_for_rest(self, run: Run) -> None:
         """Until the run is neither running nor queued."""
         news = asyncio.Event()
         stop_watching = run.watch(lambda _: news.set(), tokens=False)
         try:
-            with self.shelf.following(run):
-                while await self.shelf.is_queued(run) or (await self.shelf.get(run.id)).status == "running":
+            with self.cache.following(run):
+                while await self.cache.is_queued(run) or (await self.cache.get(run.id)).status == "running":
                     with contextlib.suppress(TimeoutError):  # Leaving the queue and a driver's death are no events.
                         await asyncio.wait_for(news.wait(), 1)
                     news.clear()
-            await self._crew.settle(run)
+            await self._executor.settle(run)
         finally:
             stop_watching()
 
     async def pause(self, run: Run) -> None:
         async with self._turn(run):
-            await self._crew.pause(run)
+            await self._executor.pause(run)
 
     async def cancel(self, run: Run) -> None:
         async with self._turn(run):
-            await self._crew.cancel(run)
-            if await self.shelf.is_queued(run):  # It had failed or been cancelled before, so nothing was recorded.
-                await self.shelf.mark(run, None)
+            await self._executor.cancel(run)
+            if await self.cache.is_queued(run):  # It had failed or been cancelled before, so nothing was recorded.
+                await self.cache.mark(run, None)
 
     async def recover(self) -> None:
         """Go on with the runs that were running or queued when a server stopped, unless a living process has them."""
         kinds = [{"status": "running"}, *({"reason": reason} for reason in ("interrupted", *QUEUED))]
-        heads = {head.run_id: head for kind in kinds for head in await self.shelf.heads(None, None, **kind)}
+        heads = {head.run_id: head for kind in kinds for head in await self.cache.heads(None, None, **kind)}
         for head in sorted(heads.values(), key=lambda head: head.cursor):
             if head.status == "running" or head.reason == "step":
                 continue
             try:
-                run = await self.shelf.get(head.run_id)
+                run = await self.cache.get(head.run_id)
                 if run.status != "done" and (head.reason in QUEUED or was_cut_short(run)):
                     await self._amend(run, None, None)
-                    await self._crew.take(run, Order.of(run, 1 if head.reason == "queued_step" else None), again=True)
+                    await self._executor.take(run, Job.of(run, 1 if head.reason == "queued_step" else None), again=True)
                 else:  # It stopped between its last record and its head.
-                    await self.shelf.mark(run, None)
+                    await self.cache.mark(run, None)
             except TroupeflowError as error:
                 logging.getLogger("troupeflow").warning("Run %r cannot be resumed: %s", head.run_id, error)
 
     async def close(self) -> None:
-        await self._crew.close()
+        await self._executor.close()
 
     async def _amend(self, run: Run, answers: Mapping[str, object] | None, asked: Budget | None) -> None:
         """The server's limits also hold for a run that was made without them."""
@@ -117,7 +117,7 @@ class Service:
     @contextlib.asynccontextmanager
     async def _admission(self) -> AsyncIterator[None]:
         """Asked for before anything is stored, so that a refused request leaves nothing behind."""
-        if await self._crew.room() <= self._being_admitted:
+        if await self._executor.room() <= self._being_admitted:
             raise QueueFull("the queue of runs is full", "Try again when some have ended.", passing=True)
         self._being_admitted += 1
         try:

@@ -8,17 +8,17 @@ from collections.abc import Callable
 from datetime import timedelta
 
 # First, for its message about a missing extra.
-from troupeflow.graphs.workers import WORKFLOW_TYPE, Workers, WorkersUnreachable  # isort: skip
+from troupeflow.runs.temporal import WORKFLOW_TYPE, Workers, WorkersUnreachable  # isort: skip
 
 from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
-from troupeflow.graphs.orders import Order
-from troupeflow.graphs.run import Run
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.store import Store
+from troupeflow.runs.jobs import Job
+from troupeflow.runs.run import Run
 from troupeflow.serving.collector import calm_the_collector
 from troupeflow.state.errors import RunBusy, StoreError, TroupeflowError
 
@@ -35,10 +35,10 @@ _LOOKS_AT_A_BUSY_RUN = 4
 @workflow.defn(name=WORKFLOW_TYPE, sandboxed=False)
 class _RunOnAWorker:
     @workflow.run
-    async def run(self, order: Order) -> None:
+    async def run(self, job: Job) -> None:
         await workflow.execute_activity(
             _ACTIVITY_TYPE,
-            order,
+            job,
             start_to_close_timeout=timedelta(days=365),
             heartbeat_timeout=SILENCE,
             retry_policy=_RETRIES,
@@ -60,11 +60,11 @@ async def work(flow: Workflow, store: Store, address: str, max_running: int, ann
 
 def _new_worker(flow: Workflow, store: Store, workers: Workers, max_running: int) -> Worker:
     @activity.defn(name=_ACTIVITY_TYPE)
-    async def drive(order: Order) -> None:
+    async def drive(job: Job) -> None:
         try:
-            await _Attempt(order, workers).make(flow, store)
+            await _Attempt(job, workers).make(flow, store)
         except TroupeflowError as error:
-            logging.getLogger("troupeflow").warning("Run %r: %s", order.run_id, error)
+            logging.getLogger("troupeflow").warning("Run %r: %s", job.run_id, error)
             wait = timedelta(seconds=min(2 ** (activity.info().attempt - 1), _LONGEST_WAIT_FOR_THE_STORE))
             may_pass = isinstance(error, StoreError | RunBusy | WorkersUnreachable)
             raise ApplicationError(str(error), non_retryable=not may_pass, next_retry_delay=wait) from None
@@ -85,8 +85,8 @@ def _new_worker(flow: Workflow, store: Store, workers: Workers, max_running: int
 
 
 class _Attempt:
-    def __init__(self, order: Order, workers: Workers) -> None:
-        self._order, self._workers = order, workers
+    def __init__(self, job: Job, workers: Workers) -> None:
+        self._job, self._workers = job, workers
         self._run: Run | None = None
 
     async def make(self, flow: Workflow, store: Store) -> None:
@@ -111,15 +111,15 @@ class _Attempt:
         driving.result()
 
     async def _drive(self, flow: Workflow, store: Store) -> None:
-        run = await Run.load(flow, self._order.run_id, checkpointer=store)
+        run = await Run.load(flow, self._job.run_id, checkpointer=store)
         for look in range(_LOOKS_AT_A_BUSY_RUN):
-            if not await self._is_current() or self._order.is_spent(run):
+            if not await self._is_current() or self._job.is_spent(run):
                 return
             # The lease of an attempt that timed out is a frozen worker's. Any other is a driver's in good health.
             force = look > 0 and activity.info().attempt > 1
             with contextlib.suppress(RunBusy):
                 self._run = run
-                await run._drive(raises=False, permits=self._order.permits, force=force)
+                await run._drive(raises=False, permits=self._job.permits, force=force)
                 return
             self._run = None
             await asyncio.sleep(look * 0.5)
@@ -135,7 +135,7 @@ class _Attempt:
         why = activity.cancellation_details()
         with contextlib.suppress(TroupeflowError):
             if self._run and not activity.is_worker_shutdown():
-                if await self._workers.is_withdrawn(self._order.run_id) and not driving.done():
+                if await self._workers.is_withdrawn(self._job.run_id) and not driving.done():
                     await self._run.acancel()
                     return
                 if why and why.cancel_requested:

@@ -11,7 +11,7 @@ from troupeflow.views import html_parts as parts
 from troupeflow.views.history import History
 from troupeflow.views.notations import to_dot, to_mermaid
 from troupeflow.views.scene import Scene
-from troupeflow.views.staging import stage
+from troupeflow.views.scene_builder import stage
 from troupeflow.views.svg import to_svg
 from troupeflow.views.wording import dotted, duration, output_text, usage_words
 

@@ -10,7 +10,7 @@ from troupeflow.state.outline import Outline
 from troupeflow.state.questions import Question
 from troupeflow.state.workspace import Workspace
 from troupeflow.views.history import Attempt, History, Step
-from troupeflow.views.staging import stage
+from troupeflow.views.scene_builder import stage
 from troupeflow.views.svg import to_svg
 from troupeflow.views.timeline import timeline_svg
 from troupeflow.views.turns import Turn, turns

@@ -1,0 +1,1 @@
+"""What every step goes through: the memo, approval, budgets, retries and undo."""

@@ -1,0 +1,130 @@
+"""Runs a DAG with no barrier: each step starts when its own inputs are done."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from troupeflow.engine.execution import Paused
+from troupeflow.engine.step import Result, Step
+from troupeflow.state.errors import TroupeflowError
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+Needs = Mapping[str, Sequence[str]]
+RunOne = Callable[[str, Result, Callable[[str], bool]], Coroutine[Any, Any, Result]]
+
+
+def as_graph(needs: Needs) -> "nx.DiGraph[str]":
+    import networkx as nx
+
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(needs)
+    graph.add_edges_from((needed, name) for name in needs for needed in needs[name])
+    return graph
+
+
+def structural_fault(needs: Needs) -> str | None:
+    """Why these steps cannot be run, if they cannot."""
+    import networkx as nx
+
+    for name in needs:
+        for needed in needs[name]:
+            if needed not in needs:
+                return f"step '{name}' needs '{needed}', which is not in the plan (steps: {', '.join(needs)})"
+    graph = as_graph(needs)
+    if nx.is_directed_acyclic_graph(graph):
+        return None
+    cycle = [edge[0] for edge in nx.find_cycle(graph.reverse())]
+    return "the steps form a cycle: " + " needs ".join(f"'{name}'" for name in [*cycle, cycle[0]])
+
+
+def final_steps(needs: Needs) -> list[str]:
+    needed = {name for names in needs.values() for name in names}
+    return [name for name in needs if name not in needed]
+
+
+def gathered(names: Sequence[str], done: Mapping[str, Result]) -> Result:
+    """One step's result as it is; those of several as `{name: value}`."""
+    return done[names[0]] if len(names) == 1 else Result.join({name: done[name] for name in names})
+
+
+async def run_dag(
+    step: Step, needs: Needs, run_one: RunOne, done: dict[str, Result], *, max_parallel: int | None, keep_going: bool
+) -> dict[str, TroupeflowError]:
+    """Add to `done` all that can be done, and give the failures. `run_one` gets a name, its input and its `sees`.
+
+    After a failure, steps in flight always finish, since they are paid for. With `keep_going`, so does all that does
+    not need the failed step; then a hold comes before a failure, so that a replan never sees half a round.
+    """
+    waiting = {name: sum(needed not in done for needed in needs[name]) for name in needs if name not in done}
+    dependants: dict[str, list[str]] = {name: [] for name in needs}
+    for name in waiting:
+        for needed in needs[name]:
+            dependants[needed].append(name)
+    ready = deque(name for name, count in waiting.items() if count == 0)
+    upstream = _Upstream(needs)
+    running: dict[asyncio.Task[Result], str] = {}
+    ended: asyncio.Queue[asyncio.Task[Result]] = asyncio.Queue()
+    failures: dict[str, TroupeflowError] = {}
+    held: Paused | None = None
+    stopping = False
+    width = 1 if step.drive.permits is not None and not step.inside_leaf else max_parallel or len(needs)
+    try:
+        while running or (ready and not stopping):
+            while ready and not stopping and len(running) < width:
+                name = ready.popleft()
+                given = gathered(needs[name], done) if needs[name] else step.given
+                task = asyncio.create_task(run_one(name, given, upstream.of(name)))
+                task.add_done_callback(ended.put_nowait)
+                running[task] = name
+            task = await ended.get()
+            name = running.pop(task)
+            try:
+                done[name] = task.result()
+            except Paused as hold:
+                held = hold
+                if hold.reason == "step" and ready and not step.drive.probing:
+                    stopping, step.drive.ready_is_whole = True, False
+            except TroupeflowError as error:
+                failures[name] = error
+                stopping = stopping or error.fatal or not keep_going
+            else:
+                for dependant in dependants[name]:
+                    waiting[dependant] -= 1
+                    if not waiting[dependant]:
+                        ready.append(dependant)
+    finally:
+        await cancel_all(list(running))
+    if held and not any(error.fatal or not keep_going for error in failures.values()):
+        raise held
+    return {name: failures[name] for name in needs if name in failures}
+
+
+async def cancel_all(tasks: Sequence[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Upstream:
+    """Worked out on demand, since most steps never look at the workspace."""
+
+    def __init__(self, needs: Needs) -> None:
+        self._needs = needs
+        self._graph: nx.DiGraph[str] | None = None
+
+    def of(self, name: str) -> Callable[[str], bool]:
+        ancestors: set[str] | None = None
+
+        def sees(sibling: str) -> bool:
+            nonlocal ancestors
+            if ancestors is None:
+                import networkx as nx
+
+                self._graph = self._graph or as_graph(self._needs)
+                ancestors = set(nx.ancestors(self._graph, name))
+            return sibling in ancestors
+
+        return sees

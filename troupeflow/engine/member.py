@@ -1,0 +1,59 @@
+"""What the step wrapper knows of whoever does a step."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from troupeflow.state.outline import Outline
+from troupeflow.state.workspace import Entry, Workspace
+
+if TYPE_CHECKING:
+    from troupeflow.engine.step import Step
+
+MODEL_RETRIES = 2
+
+
+@dataclass(frozen=True)
+class Rules:
+    input: Callable[[Workspace], Any] | None = None
+    check: Callable[[Any], Any] | None = None
+    retries: int = 0
+    timeout: float | None = None
+    approve: frozenset[str] = frozenset()
+    compensate: Callable[[Entry], Any] | None = None
+
+
+@runtime_checkable
+class Member(Protocol):
+    name: str
+    description: str
+    kind: str
+    rules: Rules
+    leaf: bool
+    """A leaf does work of its own, and is what `Run.step` counts."""
+
+    @property
+    def members(self) -> Mapping[str, "Member"]: ...
+
+    def child(self, key: str) -> "Member": ...
+
+    async def perform(self, step: "Step") -> Any:
+        """One attempt. Gives a value, or the `Result` of a step inside."""
+
+    def accept(self, value: Any) -> Any:
+        """A value that a person put in place of this member's own, checked and typed."""
+
+    def settings(self) -> tuple[Any, ...]:
+        """All that bears on the result, apart from the input and the members. A fork compares these."""
+
+    def outline(self) -> Outline: ...
+
+
+def member_at(root: Member, origin: Iterable[str]) -> Member | None:
+    """`None` if the workflow has changed, and no longer has that member."""
+    try:
+        for key in origin:
+            root = root.child(key)
+    except KeyError:
+        return None
+    return root

@@ -1,0 +1,238 @@
+"""The step wrapper. Every member of every pattern runs through it.
+
+It alone does the memo, approval, budgets, time-outs, checks, retries and events. An attempt is `begin`, the member's
+work under `limited`, and `finish`; `recover` decides what follows an error. `compile()` puts these in separate nodes.
+"""
+
+import asyncio
+import dataclasses
+import random
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from troupeflow.engine import approval, memo, user_code
+from troupeflow.engine.budget import BudgetSpent
+from troupeflow.engine.context import StepWorkspace
+from troupeflow.engine.execution import NOT_FAILURES, Paused
+from troupeflow.engine.step import Progress, Result, Step
+from troupeflow.engine.undo import cancel_open, discard
+from troupeflow.journal.ledger import NOTHING
+from troupeflow.journal.packing import Record
+from troupeflow.state import paths
+from troupeflow.state.errors import CheckFailed, Fault, ModelError, OutputError, Rejected, StepTimeout, TroupeflowError
+from troupeflow.state.questions import Answer, Edit, Reject
+from troupeflow.state.values import as_text, fingerprint, shorten
+
+T = TypeVar("T")
+
+FIRST_WAIT_FOR_A_SERVICE, FIRST_WAIT, LONGEST_WAIT = 1.0, 0.1, 30.0
+# A service that asks for more than this is better met by a failed run that can be resumed.
+LONGEST_RETRY_AFTER = 300.0
+
+
+async def run_child(
+    parent: Step,
+    key: str,
+    given: Result | None = None,
+    *,
+    name: str | None = None,
+    turn: int = 1,
+    task: str | None = None,
+    feedback: str = "",
+    lessons: str = "",
+    sees: Callable[[str], bool] | None = None,
+    final: bool = False,
+    grounded: bool = False,
+) -> Result:
+    """Run the parent's member `key` on `given` (by default the parent's input), as the step `name#turn`.
+
+    `sees` says which sibling steps are upstream of it; by default, those started before it. `final` says that its
+    value will be the parent's. `feedback` tells it why an earlier result was turned down,
+    and a final step is told that of its parent.
+    """
+    name = paths.numbered(name or key, turn)
+    parent.progress.visited.setdefault(name, len(parent.progress.visited))
+    member, given = parent.member.child(key), given or parent.given
+    return await execute(
+        Step(
+            parent.drive,
+            member,
+            given,
+            parent,
+            key=key,
+            name=name,
+            task=task,
+            feedback=feedback or (parent.feedback if final else ""),
+            lessons=lessons,
+            sees=sees,
+            final=final,
+            grounded=grounded,
+        )
+    )
+
+
+def sees_no_sibling(sibling: str) -> bool:
+    return False
+
+
+async def execute(step: Step) -> Result:
+    try:
+        while True:
+            try:
+                return await begin(step) or await finish(step, await limited(step, step.member.perform(step)))
+            except Exception as error:
+                await recover(step, error)
+    except asyncio.CancelledError:
+        cancel_open(step.drive, [step.path, *step.journal.ledger.below(step.path)])
+        raise
+
+
+async def begin(step: Step) -> Result | None:
+    """The step's result if it is known already. Otherwise the step is started, and `None` says to do the work."""
+    rules = step.member.rules
+    step.progress, step.halt = Progress(step.offered), None
+    step.given = await _chosen_input(step) if rules.input else step.offered
+    step.key = fingerprint([step.given.data, step.task, step.objection, *filter(None, [step.lessons])])
+    if _has_failed(step):
+        raise Fault(**(step.trace.failure or {})["error"]).error()
+    entry = memo.matching_entry(step)
+    if entry and step.trace.standing != "draft":
+        return memo.reuse(step, entry)
+    if entry:
+        return await _review(step, memo.fields_of(entry))
+    if "before" in rules.approve:
+        answer = _unless_rejected(approval.ask(step, "before", step.given.data))
+        if isinstance(answer, Edit):
+            step.given = dataclasses.replace(step.given, data=answer["value"], joined=False)
+    _admit(step)
+    if not step.trace.open or step.trace.key != step.key:
+        about = {"kind": step.member.kind, "author": step.member.name, "task": step.own_task}
+        step.record("step_started", key=step.key, origin=step.origin, reads=list(step.given.reads), **about)
+    if step.trace.must_discard:
+        await discard(step.drive, step.journal.ledger.children(step.path), inside=step.path)
+    kept_key, kept = step.drive.kept.pop(step.path, ("", None))
+    step.progress = kept if kept and kept_key == step.key else Progress(step.given)
+    step.deadline = None if rules.timeout is None else time.monotonic() + rules.timeout
+    return None
+
+
+async def limited(step: Step, work: Awaitable[T]) -> T:
+    if step.deadline is None:
+        return await work
+    try:
+        async with asyncio.timeout(step.deadline - time.monotonic()) as limit:
+            return await work
+    except TimeoutError:
+        if not limit.expired():
+            raise
+    remedy = "Raise its `timeout`, or give it less to do."
+    raise StepTimeout(f"it took over {step.member.rules.timeout:g} s", remedy, passing=True)
+
+
+async def finish(step: Step, value: Any) -> Result:
+    result = value if isinstance(value, Result) else step.result_of(value)
+    try:
+        await approval.run_check(step.member, result.data)
+    except CheckFailed as error:
+        error.rejected_text = shorten(as_text(result.value), 2000)
+        raise
+    memo.drop_unused(step)
+    entry = memo.new_entry(step, result)
+    if "after" in step.member.rules.approve:
+        step.record("entry", **entry, standing="draft")
+        return await _review(step, entry)
+    return await _complete(step, entry)
+
+
+async def recover(step: Step, raised: Exception) -> None:
+    """Return if the step is to be tried again. Otherwise record why it stops, and raise that."""
+    if isinstance(raised, BudgetSpent):
+        raised = step.drive.hold("budget", str(raised))
+    if isinstance(raised, Paused) and step.progress.bookmark:
+        step.drive.kept[step.path] = (step.key, step.progress)
+    if isinstance(raised, NOT_FAILURES) or _has_failed(step):
+        raise raised
+    error = raised if isinstance(raised, TroupeflowError) else user_code.step_error(raised)
+    own = error.step is None
+    error.step = step.path if own else error.step
+    cancel_open(step.drive, step.journal.ledger.below(step.path))
+    # Replies are kept through an outage, a time-out or a wrong key. Those that led to a bad result are not.
+    # Nor are the steps inside that did, which would only give it again.
+    bad_result = own and isinstance(error, CheckFailed | OutputError) and not step.member.leaf
+    aftermath = {"fresh": not (error.passing or error.fatal), "discard": bad_result}
+    if _may_retry(step, error):
+        wait = _wait_before_retry(step.trace.attempt, error)
+        feedback = _feedback(error) if isinstance(error, CheckFailed) and own else ""
+        attempt = step.trace.attempt + 1
+        step.record("step_retried", attempt=attempt, error=error.fault().model_dump(), feedback=feedback, **aftermath)
+        await step.journal.flush()
+        await asyncio.sleep(0 if step.drive.probing else wait)
+        return
+    usage = dict(step.journal.ledger.usage_within.get(step.path, NOTHING))
+    fault = error.fault().model_dump()
+    step.record("step_failed", key=step.key, origin=step.origin, error=fault, usage=usage, **aftermath)
+    await step.journal.flush()
+    raise error
+
+
+def _has_failed(step: Step) -> bool:
+    return step.trace.failure is not None and step.trace.failure["key"] == step.key
+
+
+async def _chosen_input(step: Step) -> Result:
+    assert step.member.rules.input is not None
+    value = await user_code.call(step.member.rules.input, StepWorkspace(step))
+    step.input_seen = step.progress.seen
+    return Result(Result.of(value).data, tuple(step.input_seen), tuple(step.progress.source_ids))
+
+
+def _admit(step: Step) -> None:
+    if not step.member.leaf or step.inside_leaf or step.admitted:
+        return
+    if step.trace.open and any(paths.is_within(each["step"], step.path) for each in step.journal.ledger.pending()):
+        raise step.drive.hold("question", approval.WAITING)  # It would use up a permit, and only wait again.
+    if step.drive.meter:
+        step.drive.meter.check_time()
+    step.drive.take_permit(step.path)
+    step.admitted = True
+
+
+async def _review(step: Step, draft: Record) -> Result:
+    answer = approval.ask(step, "after", draft["value"])
+    if isinstance(answer, Reject):
+        await discard(step.drive, [step.path], inside=step.parent.path if step.parent else "", failing=step.path)
+    if isinstance(_unless_rejected(answer), Edit):
+        draft = draft | {"value": answer["value"], "details": draft["details"] | {"edited": True}}
+    return await _complete(step, draft)
+
+
+def _unless_rejected(answer: Answer) -> Answer:
+    if isinstance(answer, Reject):
+        raise Rejected(f"it was rejected: {answer.reason}" if answer.reason else "it was rejected")
+    return answer
+
+
+async def _complete(step: Step, entry: Record) -> Result:
+    result = memo.complete(step, entry)
+    await step.journal.flush()
+    return result
+
+
+def _may_retry(step: Step, error: TroupeflowError) -> bool:
+    if error.fatal or step.abandoned or isinstance(error, Rejected) or not step.trace.open:
+        return False
+    if step.trace.attempt > step.member.rules.retries or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
+        return False
+    # A model has been asked again for an unreadable reply already, and an empty search is the replanner's to mend.
+    return error.passing or isinstance(error, CheckFailed) or step.member.kind not in ("agent", "builtin")
+
+
+def _wait_before_retry(attempt: int, error: TroupeflowError) -> float:
+    first = FIRST_WAIT_FOR_A_SERVICE if isinstance(error, ModelError) and error.retry_after is None else FIRST_WAIT
+    backoff: float = min(first * 2 ** min(attempt - 1, 20), LONGEST_WAIT)
+    return (error.retry_after or 0) + backoff * random.uniform(0.5, 1)
+
+
+def _feedback(error: CheckFailed) -> str:
+    return f"Your last answer was turned down, since {error.cause}\nIt was: {error.rejected_text}"

@@ -1,0 +1,1 @@
+"""Workflows inside LangGraph and LangChain, and their parts inside workflows."""

@@ -1,0 +1,100 @@
+"""The ReAct loop: the model thinks, its tools run, and their results go back to it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from pydantic import BaseModel
+
+from troupeflow.engine.execution import NOT_FAILURES
+from troupeflow.engine.step import Step
+from troupeflow.journal.packing import Record
+from troupeflow.models.names import ModelSpec
+from troupeflow.models.objects import read_object
+from troupeflow.nodes import model_calls
+from troupeflow.nodes.agent.tool_calls import call_tool
+from troupeflow.nodes.agent.toolbox import Tool
+from troupeflow.state.errors import NothingFound, OutputError
+from troupeflow.state.values import as_text, shorten
+
+OUT_OF_ROUNDS = "You may call no more tools. Give your best answer now from what you have, and say what is missing."
+
+
+async def react(
+    step: Step,
+    model: ModelSpec,
+    messages: list[BaseMessage],
+    tools: Mapping[str, Tool],
+    *,
+    output: type[BaseModel] | None,
+    max_tool_rounds: int,
+    out_of_rounds: str = OUT_OF_ROUNDS,
+) -> Any:
+    specs = [tool.spec for tool in tools.values()]
+    turns: Counter[str] = Counter()
+    evidence: list[tuple[Any, Record]] = []
+    for _ in range(max_tool_rounds):
+        # Text that comes with tools on offer may be a preamble to a call, so it is not streamed as the output.
+        bare = not specs
+        reply = await model_calls.ask(
+            step, model, messages, tools=specs, schema=output if bare else None, final=bare and not output
+        )
+        requests = _requests(reply.message)
+        if not requests or reply.cut_off:
+            break
+        results = await _run_together(step, tools, requests, turns)
+        messages = [*messages, reply.message, *map(_as_message, results)]
+        for request, result in zip(requests, results, strict=True):
+            if not (request["name"] in tools and tools[request["name"]].local):
+                evidence.append((request["args"], result))
+    else:
+        _require_evidence(step, evidence)
+        if max_tool_rounds:
+            step.details["stopped"] = f"out of tool rounds after {max_tool_rounds}"
+            messages = [*messages, HumanMessage(out_of_rounds)]
+        reply = await model_calls.ask(step, model, messages, schema=output, final=not output)
+        if _requests(reply.message) and not reply.message.text.strip():
+            cause = f"it still called tools after {max_tool_rounds} rounds, and gave no answer"
+            raise OutputError(cause, "Raise `max_tool_rounds`, or give it less to do.")
+    _require_evidence(step, evidence)
+    read = (lambda text: read_object(text, output)) if output else str.strip
+    return await model_calls.read_or_ask_again(step, model, messages, reply, read, output)
+
+
+def _requests(message: AIMessage) -> list[dict[str, Any]]:
+    """A malformed call's arguments are still text."""
+    return [{**call, "name": call["name"] or ""} for call in (*message.tool_calls, *message.invalid_tool_calls)]
+
+
+async def _run_together(
+    step: Step, tools: Mapping[str, Tool], requests: list[dict[str, Any]], turns: Counter[str]
+) -> list[Record]:
+    calls = []
+    for request in requests:
+        name = request["name"]
+        turns[name] += 1
+        calls.append(call_tool(step, tools, name, request["args"], call_id=request["id"] or "", turn=turns[name]))
+    # A call that waits for approval must not cancel those beside it.
+    results = await asyncio.gather(*calls, return_exceptions=True)
+    stops = [result for result in results if isinstance(result, BaseException)]
+    if stops:
+        raise next((stop for stop in stops if not isinstance(stop, NOT_FAILURES)), stops[0])
+    return [result for result in results if not isinstance(result, BaseException)]
+
+
+def _as_message(result: Record) -> ToolMessage:
+    return ToolMessage(
+        result["value"], tool_call_id=result["call_id"], status="error" if result["error"] else "success"
+    )
+
+
+def _require_evidence(step: Step, evidence: list[tuple[Any, Record]]) -> None:
+    """An answer made after only failed or empty calls is made up, and in a plan there is someone to try another way."""
+    if step.grounded and evidence and all(result["error"] or result["empty"] for _, result in evidence):
+        tried = [
+            f"{result['tool']}({shorten(as_text(arguments), 120)}): {shorten(result['value'], 240)}"
+            for arguments, result in evidence[-5:]
+        ]
+        raise NothingFound(f"each of its tool calls failed or came back empty. {'; '.join(tried)}")

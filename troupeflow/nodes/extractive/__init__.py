@@ -1,0 +1,1 @@
+"""Research with no model: reports made of quotations."""

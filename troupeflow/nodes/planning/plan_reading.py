@@ -1,0 +1,171 @@
+"""Reads plans as models really write them, and checks them before any step runs."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from troupeflow.engine.dag import final_steps, structural_fault
+from troupeflow.models.objects import read_json
+from troupeflow.state import paths
+from troupeflow.state.errors import PlanError
+from troupeflow.state.plan import Plan, PlanStep, Setback
+from troupeflow.state.values import encode, plain, shorten
+
+MOST_STEPS = 200
+
+_STEPS = ("steps", "plan", "tasks", "subtasks", "newsteps", "步骤", "计划")
+_ID = ("id", "stepid", "taskid", "name", "step", "编号")
+_TASK = ("task", "description", "instruction", "instructions", "action", "goal", "title", "任务", "描述")
+_NEEDS = ("needs", "dependson", "dependencies", "depends", "deps", "after", "requires", "依赖")
+_AGENT = ("agent", "agents", "assignee", "expert", "执行者")
+_NOBODY = ("", "none", "null", "default", "无")
+
+
+class Revision(BaseModel):
+    """What a replanner answers: new or replaced steps, and the ids of those to drop."""
+
+    steps: list[PlanStep]
+    drop: list[str] = []
+
+
+@dataclass(frozen=True)
+class Roster:
+    agents: Collection[str] = ()
+    tools: Collection[str] = ()
+
+
+def needs_of(plan: Plan) -> dict[str, list[str]]:
+    return {step.id: step.needs for step in plan.steps}
+
+
+def read_plan(answer: Any, roster: Roster) -> Plan:
+    """From a reply's text, a dict, a list of steps or a `Plan`. Raises `PlanError` with the exact fault."""
+    return _checked(_read(answer, roster).steps)
+
+
+def read_revision(answer: Any, roster: Roster, setback: Setback) -> Plan:
+    """The whole plan, once a replanner's answer is applied to it."""
+    revision = _read(answer, roster)
+    _refuse_repeats(revision.steps)
+    old, new = {step.id: step for step in setback.plan.steps}, {step.id: step for step in revision.steps}
+    for name in revision.drop:
+        if name not in old:
+            raise PlanError(f"it drops '{name}', which is not in the plan (steps: {', '.join(old)})")
+    steps = {name: step for name, step in old.items() if name not in revision.drop or name in new} | new
+    # Models often add a stand-in under a new id, and forget to drop the step that it stands in for.
+    stand_ins = len(new.keys() - old.keys())
+    unneeded = final_steps({name: step.needs for name, step in steps.items()})
+    for name in setback.failed:
+        if name in steps and name not in new:
+            if name not in unneeded or not stand_ins:
+                raise PlanError(
+                    f"step '{name}' failed and is left as it was. Give it again under the same id, changed or not, "
+                    "or drop it and give again each step that needs it"
+                )
+            del steps[name]
+            stand_ins -= 1
+    return _checked(list(steps.values()))
+
+
+def _checked(steps: list[PlanStep]) -> Plan:
+    if not steps:
+        raise PlanError("the plan has no steps")
+    _refuse_too_many(steps)
+    _refuse_repeats(steps)
+    plan = Plan(steps=steps)
+    if fault := structural_fault(needs_of(plan)):
+        raise PlanError(fault)
+    return plan
+
+
+def _refuse_too_many(steps: Collection[object]) -> None:
+    if len(steps) > MOST_STEPS:
+        raise PlanError(f"the plan has {len(steps)} steps, and the most is {MOST_STEPS}")
+
+
+def _refuse_repeats(steps: list[PlanStep]) -> None:
+    for name, count in Counter(step.id for step in steps).items():
+        if count > 1:
+            raise PlanError(f"{count} steps have the id '{name}', and each needs its own")
+
+
+def _read(answer: Any, roster: Roster) -> Revision:
+    values = read_json(answer) if isinstance(answer, str) else [plain(encode(answer))]
+    for value in reversed(values):  # A model that shows a draft first means its last.
+        if found := _steps_and_drops(value):
+            steps, drop = found
+            _refuse_too_many(steps)
+            read = [_step(item, number, roster) for number, item in enumerate(steps, 1)]
+            return Revision(steps=read, drop=_ids(drop, ()))
+    raise PlanError('it holds no complete JSON object with a list of "steps", each an object with "id" and "task"')
+
+
+def _steps_and_drops(value: Any) -> tuple[list[Any], Any] | None:
+    if isinstance(value, list):
+        return (value, None) if value and all(isinstance(item, dict) for item in value) else None
+    if not isinstance(value, dict):
+        return None
+    steps, drop = _field(value, _STEPS), _field(value, ("drop", "remove"))
+    if isinstance(steps, dict):
+        return _steps_and_drops(steps)
+    if isinstance(steps, list) or (steps is None and drop):
+        return steps or [], drop
+    return None
+
+
+def _field(item: Mapping[str, Any], spellings: tuple[str, ...]) -> Any:
+    fields = {re.sub(r"[\s_-]", "", key).lower(): value for key, value in item.items()}
+    return next((fields[name] for name in spellings if fields.get(name) is not None), None)
+
+
+def _step(item: Any, number: int, roster: Roster) -> PlanStep:
+    if not isinstance(item, dict):
+        raise PlanError(f'step {number} is {shorten(repr(item), 60)}, not an object with "id", "task" and "needs"')
+    given_id, task = _field(item, _ID), _field(item, _TASK)
+    name = _id(number if given_id is None else given_id)
+    if not isinstance(task, str) or not task.strip():
+        raise PlanError(f"step '{name}' has no \"task\" in words")
+    named = _field(item, _AGENT)
+    agents = [_agent(each, name, roster) for each in (named if isinstance(named, list) else [named])]
+    team = list(dict.fromkeys(filter(None, agents)))
+    try:
+        return PlanStep(
+            id=name,
+            task=task.strip(),
+            needs=_ids(_field(item, _NEEDS), _NOBODY),
+            agent=team if len(team) > 1 else team[0] if team else None,
+            merge=str(item.get("merge") or "best").strip().lower() if len(team) > 1 else None,  # type: ignore[arg-type]
+        )
+    except ValidationError:
+        raise PlanError(f"step '{name}' has the merge {item['merge']!r}, not best, vote or fusion") from None
+
+
+def _id(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float) or not str(value).strip():
+        raise PlanError(f"{shorten(repr(value), 60)} is not a step's id")
+    return paths.safe_name(str(value))
+
+
+def _ids(value: Any, nothing: tuple[str, ...]) -> list[str]:
+    if isinstance(value, str):
+        value = [part for part in re.split("[,，、]", value) if part.strip().lower() not in ("", *nothing)]
+    items = value if isinstance(value, list) else [] if value is None else [value]
+    return list(dict.fromkeys(_id(item) for item in items if item not in (None, "")))
+
+
+def _agent(named: Any, step: str, roster: Roster) -> str | None:
+    if named is None:
+        return None
+    name = str(named).strip()
+    if name in roster.agents:
+        return name
+    if alike := [agent for agent in roster.agents if agent.casefold() == name.casefold()]:
+        return alike[0]
+    if name.lower() in _NOBODY or name in roster.tools:  # Naming the tool means the worker that has it.
+        return None
+    choices = f"agents: {', '.join(roster.agents)}" if roster.agents else 'there are none, so leave "agent" out'
+    raise PlanError(f"step '{step}' names the agent '{name}', which does not exist ({choices})")

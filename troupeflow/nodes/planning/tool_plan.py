@@ -1,0 +1,143 @@
+"""A plan of tool calls that refer to each other's results, as `#E1` or `#E1[field]`.
+
+It is held as an ordinary `Plan`, so that it is drawn, approved and edited like one: a step's `agent` is the tool, and
+its `task` is the arguments as JSON.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from troupeflow.engine.dag import structural_fault
+from troupeflow.models.objects import read_json
+from troupeflow.nodes.agent.toolbox import Tool
+from troupeflow.nodes.planning.plan_reading import MOST_STEPS, needs_of
+from troupeflow.state.errors import PlanError, StepError
+from troupeflow.state.plan import Plan, PlanStep
+from troupeflow.state.values import as_text, encode, plain, shorten
+
+# The look-ahead keeps colours such as #E1E1E1 out.
+_REFERENCE = re.compile(r"#[Ee](\d{1,3})(?![0-9A-Za-z])((?:\[[^\[\]]+\])*)")
+_FIELD = re.compile(r"\[['\"]?(.*?)['\"]?\]")
+_ID = re.compile(r"#?[Ee]?(\d{1,3})")
+
+
+class Call(BaseModel):
+    id: str
+    tool: str
+    args: dict[str, Any]
+
+
+class Calls(BaseModel):
+    """What the planner answers."""
+
+    steps: list[Call]
+
+
+def read_calls(answer: Any, tools: Mapping[str, Tool]) -> Plan:
+    """From a reply's text, data or a `Plan`. Raises `PlanError` with the exact fault."""
+    values = read_json(answer) if isinstance(answer, str) else [plain(encode(answer))]
+    for value in reversed(values):
+        items = value.get("steps") if isinstance(value, dict) else value or None
+        if isinstance(items, list) and all(isinstance(item, dict) for item in items):
+            break
+    else:
+        raise PlanError('it holds no complete JSON object with a list of "steps", each with "id", "tool" and "args"')
+    if len(items) > MOST_STEPS:
+        raise PlanError(f"the plan has {len(items)} calls, and the most is {MOST_STEPS}")
+    plan = Plan(steps=[_call(item, number, tools) for number, item in enumerate(items, 1)])
+    ids = [step.id for step in plan.steps]
+    if repeated := next((name for name in ids if ids.count(name) > 1), None):
+        raise PlanError(f"{ids.count(repeated)} calls have the id '{repeated}', and each needs its own")
+    if fault := structural_fault(needs_of(plan)):
+        raise PlanError(fault)
+    return plan
+
+
+def arguments_for(planned: str, tool: Tool, results: Mapping[str, Any]) -> dict[str, Any]:
+    """A reference that is a whole value keeps the result's type, unless the tool takes text there."""
+
+    def filled(value: Any, schema: dict[str, Any]) -> Any:
+        if isinstance(value, list):
+            return [filled(item, schema.get("items") or {}) for item in value]
+        if isinstance(value, dict):
+            return {key: filled(item, schema.get("properties", {}).get(key, {})) for key, item in value.items()}
+        if not isinstance(value, str):
+            return value
+        if not _takes_text(schema) and (whole := _REFERENCE.fullmatch(value.strip())):
+            return _looked_up(whole, results, _as_data)
+        return _REFERENCE.sub(lambda found: as_text(_looked_up(found, results, as_text)), value)
+
+    arguments: dict[str, Any] = filled(json.loads(planned), _parameters(tool))
+    return arguments
+
+
+def _call(item: dict[str, Any], number: int, tools: Mapping[str, Tool]) -> PlanStep:
+    name, tool = _id(item.get("id", number)), item.get("tool", item.get("agent"))
+    if not isinstance(tool, str) or tool not in tools:
+        raise PlanError(f"call '{name}' names the tool {tool!r}, which does not exist (tools: {', '.join(tools)})")
+    arguments = _as_data(next((item[key] for key in ("args", "arguments", "task") if item.get(key) is not None), {}))
+    schema = _parameters(tools[tool])
+    takes = schema.get("properties", {})
+    if not isinstance(arguments, dict):
+        raise PlanError(f"the \"args\" of call '{name}' are not a JSON object ({tool} takes: {', '.join(takes)})")
+    faults = [f"lacks '{key}'" for key in schema.get("required", ()) if key not in arguments]
+    faults += [
+        f"has the unknown '{key}'" for key in arguments if key not in takes and not schema.get("additionalProperties")
+    ]
+    if faults:
+        raise PlanError(f"call '{name}' {' and '.join(faults)} ({tool} takes: {', '.join(takes) or 'nothing'})")
+    after = item.get("needs") or []
+    needs = [_id(found[1]) for text in _texts(arguments) for found in _REFERENCE.finditer(text)]
+    needs += map(_id, after if isinstance(after, list) else [after])
+    return PlanStep(id=name, task=as_text(arguments), needs=list(dict.fromkeys(needs)), agent=tool)
+
+
+def _id(value: Any) -> str:
+    if not (found := _ID.fullmatch(str(value).strip())):
+        raise PlanError(f"{shorten(repr(value), 60)} is not a call's id, which is E1, E2 and so on")
+    return f"E{int(found[1])}"
+
+
+def _parameters(tool: Tool) -> dict[str, Any]:
+    parameters: dict[str, Any] = tool.spec["function"].get("parameters", {})
+    return parameters
+
+
+def _takes_text(schema: dict[str, Any]) -> bool:
+    return any(each.get("type") == "string" for each in (schema, *schema.get("anyOf", ())))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _as_data(value: Any) -> Any:
+    try:
+        data = json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+    # A text such as "1.10" only looks like a number.
+    return data if isinstance(data, list | dict) or as_text(data) == value else value
+
+
+def _looked_up(reference: re.Match[str], results: Mapping[str, Any], whole: Callable[[Any], Any]) -> Any:
+    result, fields = results[_id(reference[1])], _FIELD.findall(reference[2])
+    if not fields:
+        return whole(result)
+    value = _as_data(result)
+    try:
+        for field in fields:
+            if not isinstance(value, list | dict):
+                raise KeyError(field)
+            value = value[int(field)] if isinstance(value, list) else value[field]
+    except (LookupError, ValueError):
+        raise StepError(f"{reference[0]} is not in that result, which is: {shorten(as_text(result), 200)}") from None
+    return value

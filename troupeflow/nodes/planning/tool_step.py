@@ -1,0 +1,34 @@
+"""One planned tool call as a step of its own, so that it is drawn, stepped, stored and edited like any other."""
+
+from troupeflow.engine.member import Rules
+from troupeflow.engine.step import Step
+from troupeflow.nodes.agent.tool_calls import call_tool
+from troupeflow.nodes.agent.toolbox import Tool, workflows_in
+from troupeflow.nodes.builtin import Builtin
+from troupeflow.nodes.planning.tool_plan import arguments_for
+from troupeflow.state.errors import Fault, NothingFound
+from troupeflow.state.outline import Outline
+
+
+class ToolStep(Builtin):
+    """Its task is the arguments as planned, and its input `{id: result}` of the calls that they refer to."""
+
+    kind = "function"
+
+    def __init__(self, tool: Tool) -> None:
+        super().__init__(tool.name, self._call, settings=(tool.spec, tool.made_from))
+        self._tool, self.description = tool, tool.description
+        self.members, self.rules = workflows_in({tool.name: tool}), Rules()
+
+    async def _call(self, step: Step) -> str:
+        assert step.own_task is not None
+        arguments = arguments_for(step.own_task, self._tool, step.given.value)
+        returned = await call_tool(step, {self.name: self._tool}, self.name, arguments, call_id=step.name)
+        if returned["error"]:
+            raise Fault(**returned["error"] | {"step": None}).error()
+        if returned["empty"]:
+            raise NothingFound("it came back empty")
+        return str(returned["value"])
+
+    def outline(self) -> Outline:
+        return Outline(name=self.name, kind=self.kind, description=self.description)

@@ -1,0 +1,1 @@
+"""The scripts, the dialogue and the end of a role play."""

@@ -1,0 +1,1 @@
+"""A run of a workflow: driving, storing, batches and forks."""

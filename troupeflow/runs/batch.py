@@ -1,0 +1,115 @@
+"""Many runs of one workflow, under one budget."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from troupeflow.engine.budget import Meter
+from troupeflow.engine.dag import cancel_all
+from troupeflow.engine.member import Member
+from troupeflow.journal.opening import Checkpointer, aopen_store
+from troupeflow.journal.store import Store
+from troupeflow.runs.run import Run
+from troupeflow.runs.tasks import budget_record, checked_id, creation_record
+from troupeflow.state.errors import RunBusy, UsageError
+from troupeflow.state.usage import Budget
+from troupeflow.state.values import plain
+
+
+async def run_batch(
+    flow: Member,
+    tasks: Iterable[Any],
+    ids: Sequence[str] | None,
+    max_parallel: int,
+    checkpointer: Checkpointer,
+    budget: Budget | None,
+    deps: Any,
+    progress: bool,
+    temporal: str | None,
+) -> list[Run]:
+    from troupeflow.views.progress import batch_bar
+
+    if budget is not None:
+        budget_record(budget)
+    pairs = _checked_pairs(tasks, ids)
+    store = None if checkpointer is None else await aopen_store(checkpointer)
+    hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, deps)
+    stored = [await _stored(flow, task, run_id, store, deps) for task, run_id in pairs]
+    runs = [
+        run or await Run.create(flow, task, checkpointer=store, run_id=run_id, budget=budget, deps=deps)
+        for run, (task, run_id) in zip(stored, pairs, strict=True)
+    ]
+    ledgers = [run._journal.ledger for run in runs]
+    budget = budget or next((Budget(**ledger.budget) for ledger in ledgers if ledger.budget), None)
+    meter = Meter(budget, ledgers) if budget else None
+    waiting = iter(runs)
+
+    with batch_bar(len(runs)) if progress else contextlib.nullcontext(lambda failed: None) as advance:
+
+        async def work() -> None:
+            for run in waiting:
+                if run.status != "done" and hand_over:
+                    await hand_over(run)
+                elif run.status != "done":
+                    with contextlib.suppress(RunBusy):  # Another process has the same batch, and does this one.
+                        await run._drive(raises=False, budget=budget, meter=meter)
+                advance(run.status == "failed")
+
+        workers = [asyncio.create_task(work()) for _ in range(min(max_parallel, len(runs)))]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            await cancel_all([worker for worker in workers if not worker.done() and not worker.cancelling()])
+            await asyncio.gather(*workers, return_exceptions=True)
+    return runs
+
+
+async def _workers(
+    flow: Member, store: Store | None, address: str, budget: Budget | None, deps: Any
+) -> Callable[[Run], Awaitable[None]]:
+    """Gives the function that has a worker drive a run, and waits for that."""
+    from troupeflow.runs.jobs import Job
+    from troupeflow.runs.temporal import Workers
+
+    if budget is not None or deps is not None:
+        given = "one budget cannot be shared with" if budget is not None else "`deps` cannot be sent to"
+        raise UsageError(f"{given} workers in other processes", "Leave it out, or leave out `temporal`.")
+    workers = await Workers.connect(address, store, flow.name)
+    await workers.warn_if_absent()
+
+    async def hand_over(run: Run) -> None:
+        await workers.hand(Job.of(run))
+        await workers.wait(run.id)
+        await run.arefresh()
+
+    return hand_over
+
+
+def _checked_pairs(tasks: Iterable[Any], ids: Sequence[str] | None) -> list[tuple[Any, str | None]]:
+    """All is checked before anything is run or stored."""
+    if isinstance(tasks, str | Mapping):
+        raise UsageError("batch takes a list of tasks", "For one task, call run.")
+    tasks = list(tasks)
+    for number, task in enumerate(tasks, 1):
+        try:
+            creation_record(task)
+        except UsageError as error:
+            raise UsageError(f"task {number} of the batch: {error.cause}", error.remedy) from None
+    if ids is None:
+        return [(task, None) for task in tasks]
+    checked = [checked_id(run_id) for run_id in ids]
+    if not len(set(checked)) == len(checked) == len(tasks):
+        raise UsageError(f"there are {len(tasks)} tasks and {len(set(checked))} different ids", "Give one id a task.")
+    return list(zip(tasks, checked, strict=True))
+
+
+async def _stored(flow: Member, task: Any, run_id: str | None, store: Store | None, deps: Any) -> Run | None:
+    if store is None or run_id is None or await store.call(store.head, run_id) is None:
+        return None
+    run = await Run.load(flow, run_id, checkpointer=store, deps=deps)
+    if plain(run._journal.ledger.creation["task"]) != plain(creation_record(task)["task"]):
+        raise UsageError(
+            f"the run id '{run_id}' is used by another task", "Keep each id with its task, or choose new ids."
+        )
+    return run

@@ -1,0 +1,192 @@
+"""One execution of a workflow, which can be stepped, resumed, forked and cancelled."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Mapping
+from typing import Any, Literal, Self, TypeVar
+
+from troupeflow.engine.member import Member
+from troupeflow.engine.outcomes import run_failed
+from troupeflow.journal.background import blocking, iterate
+from troupeflow.journal.journal import Journal
+from troupeflow.journal.opening import Checkpointer, aopen_store, refuse_blocked_saver
+from troupeflow.runs import forking, tasks
+from troupeflow.runs.runner import Runner
+from troupeflow.runs.settings import Snapshot
+from troupeflow.runs.stored_run import StoredRun
+from troupeflow.state.errors import StoreError, UsageError, missing_extra
+from troupeflow.state.events import Event
+from troupeflow.state.outline import Outline
+from troupeflow.state.usage import Budget
+
+T = TypeVar("T")
+
+Answers = Mapping[str, Mapping[str, Any]]
+
+
+class Run(StoredRun):
+    """Made by a workflow's `run`, `start`, `batch` and `load`."""
+
+    def __init__(self, flow: Member, journal: Journal, deps: Any) -> None:
+        super().__init__(journal)
+        self._driver = Runner(flow, journal, deps)
+        self._settings = Snapshot(flow)
+
+    @classmethod
+    async def create(
+        cls,
+        flow: Member,
+        task: Any,
+        *,
+        checkpointer: Checkpointer = None,
+        run_id: str | None = None,
+        budget: Budget | None = None,
+        deps: Any = None,
+        recipe: dict[str, Any] | None = None,
+    ) -> Self:
+        records = [tasks.creation_record(task), *([] if budget is None else [tasks.budget_record(budget)])]
+        head = tasks.new_head(flow.name, records[0], run_id, recipe)
+        store = None if checkpointer is None else await aopen_store(checkpointer)
+        return cls(flow, await Journal.create(head, store, records), deps)
+
+    @classmethod
+    async def load(cls, flow: Member, run_id: str, *, checkpointer: Checkpointer, deps: Any = None) -> Self:
+        store = await aopen_store(checkpointer, create=False)
+        run = cls(flow, await Journal.open(store, tasks.checked_id(run_id)), deps)
+        await run.arefresh()
+        return run
+
+    @property
+    def next(self) -> list[str]:
+        """The paths of the steps that are ready."""
+        return self._blocking(self.anext())
+
+    async def anext(self) -> list[str]:
+        return await self._driver.ready()
+
+    def step(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Self:
+        """Run exactly one more agent or function, at any depth."""
+        return self._blocking(self.astep(answers, budget=budget))
+
+    async def astep(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Self:
+        return await self._drive(permits=1, answers=answers, budget=budget)
+
+    def resume(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Self:
+        """Run to the end or the next pause, also after a failure or a crash. Raises `RunFailed`."""
+        return self._blocking(self.aresume(answers, budget=budget))
+
+    async def aresume(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Self:
+        return await self._drive(answers=answers, budget=budget)
+
+    def stream(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Generator[Event, None, None]:
+        """`resume`, as events. A failure is the last event, and is not raised. Leaving early pauses the run."""
+        refuse_blocked_saver(self._journal.store)
+        return iterate(self.astream(answers, budget=budget))
+
+    async def astream(
+        self, answers: Answers | None = None, *, budget: Budget | None = None
+    ) -> AsyncGenerator[Event, None]:
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        stop_watching = self.watch(events.put_nowait)
+        driving = asyncio.create_task(self._drive(raises=False, answers=answers, budget=budget))
+        driving.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            await driving
+        finally:
+            stop_watching()
+            driving.cancel()
+            await asyncio.gather(driving, return_exceptions=True)
+
+    def pause(self) -> None:
+        """Let the steps in flight finish, and start no more. Returns at once."""
+        self._driver.pause()
+
+    def cancel(self) -> Self:
+        """Stop the calls in flight. What finished stays, and `resume` goes on from there."""
+        return self._blocking(self.acancel())
+
+    async def acancel(self) -> Self:
+        await self._driver.cancel()
+        self._driver_died = False
+        return self
+
+    def refresh(self) -> None:
+        """Read what a driver in another process has written since."""
+        self._blocking(self.arefresh())
+
+    def fork(
+        self,
+        edits: Mapping[str, Any] | None = None,
+        *,
+        flow: Member | None = None,
+        rerun: str | Iterable[str] = (),
+        run_id: str | None = None,
+    ) -> Self:
+        """A new run with entries changed or dropped, or on a changed workflow. Only what that affects runs again."""
+        return self._blocking(self.afork(edits, flow=flow, rerun=rerun, run_id=run_id))
+
+    async def afork(
+        self,
+        edits: Mapping[str, Any] | None = None,
+        *,
+        flow: Member | None = None,
+        rerun: str | Iterable[str] = (),
+        run_id: str | None = None,
+    ) -> Self:
+        flow = self._driver.root if flow is None else flow
+        if not hasattr(flow, "validate"):
+            raise UsageError(f"flow={flow!r} is not a workflow", "Wrap a function in Function(…).")
+        flow.validate()
+        dropped = [rerun] if isinstance(rerun, str) else list(rerun)
+        records = await forking.inheritance(self._journal, self._settings, flow, edits or {}, dropped)
+        head = tasks.new_head(flow.name, records[0], run_id, self._journal.head.recipe)
+        return type(self)(flow, await Journal.create(head, self._journal.store, records), self._driver.deps)
+
+    def outline(self) -> Outline:
+        return self._driver.root.outline()
+
+    def draw(self, format: Literal["svg", "mermaid", "dot"] = "svg") -> str:
+        from troupeflow.views.drawing import draw
+
+        return draw(self.outline(), self.events, format)
+
+    def to_networkx(self) -> Any:
+        from troupeflow.views.drawing import to_networkx
+
+        return to_networkx(self.outline(), self.events)
+
+    def widget(self) -> Any:
+        """A live view for Jupyter, with buttons to step, run, pause, answer and fork."""
+        try:
+            from troupeflow.views.widget import RunWidget
+        except ImportError:
+            raise missing_extra("notebook", "run.widget()") from None
+        return RunWidget(self)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from troupeflow.views.drawing import mimebundle
+
+        return mimebundle(self.outline(), self.events)
+
+    async def _drive(self, *, raises: bool = True, **how: Any) -> Self:
+        self._driver_died = False
+        try:
+            self._raised = await self._driver.drive(**how)
+        except StoreError:
+            with contextlib.suppress(StoreError):
+                await self._journal.catch_up()  # So that it shows only what was stored.
+            self._driver_died = self._journal.ledger.status != "ready"
+            raise
+        if self._raised and raises:
+            raise run_failed(self._journal.ledger, self) from self._raised
+        return self
+
+    def _blocking(self, twin: Coroutine[Any, Any, T]) -> T:
+        try:
+            refuse_blocked_saver(self._journal.store)
+        except UsageError:
+            twin.close()
+            raise
+        return blocking(twin)

@@ -1,0 +1,38 @@
+"""A stored run as the command line and the server hand it out."""
+
+from typing import Any
+
+from troupeflow.journal.store import Head
+from troupeflow.runs.stored_run import StoredRun
+from troupeflow.state.values import Prose, as_data
+from troupeflow.views.wording import output_text
+
+_ENTRY_FIELDS = ("value", "author", "reads", "version", "usage", "details")
+
+
+def head_data(head: Head) -> dict[str, Any]:
+    return {"id": head.run_id} | head.model_dump(include={"status", "created", "workflow", "task"})
+
+
+def run_data(run: StoredRun) -> dict[str, Any]:
+    return head_data(run._journal.head) | {
+        "status": run.status,
+        "seq": run._journal.announced,
+        "task": as_data(run.task),
+        "output": as_data(run.output) if run.status == "done" else None,
+        "error": as_data(run.error.fault()) if run.error else None,
+        "plan": as_data(run.plan),
+        "usage": as_data(run.usage),
+        "pending": as_data(run.pending),
+        "workspace": {
+            path: {field: as_data(getattr(entry, field)) for field in _ENTRY_FIELDS}
+            for path, entry in run.workspace.items()
+        },
+    }
+
+
+def result_text(run: StoredRun) -> str:
+    """Citations are checked only if the run could search: elsewhere, a URL or a `[1]` is no citation."""
+    recipe = run._journal.head.recipe or {}
+    searched = run.sources or recipe.get("docs") or recipe.get("web")
+    return run.report() if searched and isinstance(run.output, str | Prose) else output_text(run.output)

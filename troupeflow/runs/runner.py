@@ -1,0 +1,176 @@
+"""Drives one run: takes its lease, makes a pass over its graph, and lets others pause or cancel that pass."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import AsyncIterator, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from troupeflow.engine import outcomes
+from troupeflow.engine.approval import record_answers
+from troupeflow.engine.budget import Meter
+from troupeflow.engine.execution import ExecutionContext, Paused
+from troupeflow.engine.member import Member
+from troupeflow.engine.step import Progress, Result
+from troupeflow.engine.user_code import Interrupted
+from troupeflow.engine.wrapper import execute
+from troupeflow.journal.journal import Journal, Unwritable
+from troupeflow.runs.tasks import budget_record
+from troupeflow.state.errors import RunBusy, TroupeflowError, UsageError
+from troupeflow.state.usage import Budget
+
+_INTERRUPTED = "It was interrupted. Resume it to go on."
+
+
+class _Pass:
+    """A pass in progress, as other threads and loops see it."""
+
+    def __init__(self, drive: ExecutionContext) -> None:
+        self.drive = drive
+        self.loop = asyncio.get_running_loop()
+        self.task: asyncio.Task[TroupeflowError | None] | None = None
+        self.cancelled = False
+        self.ended: Future[None] = Future()
+        self.ended.set_running_or_notify_cancel()
+
+    def cancel(self) -> None:
+        def on_its_loop() -> None:
+            if self.task and not self.cancelled:
+                self.task.cancel()
+            self.cancelled = True
+
+        self.loop.call_soon_threadsafe(on_its_loop)
+
+
+# Keyed by place and id, so that any `Run` object of this process can cancel the run.
+_passes: dict[tuple[int, str], _Pass] = {}
+_claiming = threading.Lock()
+
+
+class Runner:
+    def __init__(self, root: Member, journal: Journal, deps: Any) -> None:
+        self.root, self.journal, self.deps = root, journal, deps
+        self._key = (id(journal.store or journal), journal.head.run_id)
+        self._kept: dict[str, tuple[str, Progress]] = {}
+        self._ready: list[str] | None = None
+        self._records_then = -1
+
+    async def drive(
+        self,
+        *,
+        permits: int | None = None,
+        answers: Mapping[str, object] | None = None,
+        budget: Budget | None = None,
+        meter: Meter | None = None,
+        force: bool = False,
+    ) -> TroupeflowError | None:
+        """One pass. Gives the error if the run failed. `meter` is a batch's; `force` unseats another process."""
+        owner = self.journal.head.workflow
+        if self.root.name != owner and self.journal.ledger.status != "done":
+            cause = f"run '{self._key[1]}' belongs to a workflow called '{owner}', not '{self.root.name}'"
+            raise UsageError(cause, "Load it with that one, or fork it onto this one.")
+        async with self._seat(force) as current:
+            await self._take_in(answers, budget)
+            ledger, drive = self.journal.ledger, current.drive
+            if ledger.status == "done":
+                await self.journal.mend_head()
+                return None
+            drive.permits = permits if drive.permits is None else drive.permits
+            drive.meter = meter or (Meter(Budget(**ledger.budget), [ledger]) if ledger.budget else None)
+            drive.kept = self._kept if len(ledger.records) == self._records_then else {}
+            self._kept, self._ready = {}, None
+            outcomes.open_pass(drive)
+            return await self._watch_over(current)
+
+    async def amend(self, answers: Mapping[str, object] | None, budget: Budget | None) -> None:
+        """Record answers or a budget, and leave the driving to another."""
+        async with self._seat():
+            await self._take_in(answers, budget)
+
+    async def cancel(self) -> None:
+        if current := _passes.get(self._key):
+            current.cancel()
+            await asyncio.wrap_future(current.ended)
+            await self.journal.catch_up()
+        if self.journal.ledger.status not in ("done", "failed", "cancelled"):
+            async with self._seat() as current:
+                if self.journal.ledger.status not in ("done", "failed", "cancelled"):
+                    await outcomes.cancel_pass(current.drive)
+
+    def pause(self) -> None:
+        if current := _passes.get(self._key):
+            current.drive.permits = 0
+
+    async def ready(self) -> list[str]:
+        """Known from the last pass, or else found by a pass with no permits over a copy of the journal."""
+        if self.journal.ledger.status == "done":
+            return []
+        if self._ready is not None and len(self.journal.ledger.records) == self._records_then:
+            return list(self._ready)
+        probe = ExecutionContext(self.journal.scratch_copy(), self.root, self.deps, permits=0, probing=True)
+        with contextlib.suppress(Paused, TroupeflowError):
+            await execute(outcomes.root_step(probe))
+        return probe.ready
+
+    @contextlib.asynccontextmanager
+    async def _seat(self, force: bool = False) -> AsyncIterator[_Pass]:
+        current = _Pass(ExecutionContext(self.journal, self.root, self.deps))
+        with _claiming:
+            if _passes.setdefault(self._key, current) is not current:
+                raise RunBusy(
+                    f"run '{self._key[1]}' is being driven already", "Wait for it to pause or end, or cancel it."
+                )
+        try:
+            async with self.journal.lease(force):
+                await self.journal.catch_up()
+                yield current
+        except Unwritable as failure:
+            raise failure.error from failure.error.__cause__
+        finally:
+            del _passes[self._key]
+            current.ended.set_result(None)
+
+    async def _take_in(self, answers: Mapping[str, object] | None, budget: Budget | None) -> None:
+        limits = None if budget is None else budget_record(budget)
+        if answers is not None:
+            await record_answers(self.journal, self.root, answers)
+        if limits:
+            self.journal.add(limits)
+        await self.journal.flush()
+
+    async def _watch_over(self, current: _Pass) -> TroupeflowError | None:
+        drive = current.drive
+        current.task = asyncio.create_task(self._make_pass(drive))
+        if current.cancelled:
+            current.task.cancel()
+        try:
+            return await current.task
+        except (asyncio.CancelledError, Interrupted) as stop:
+            this_task = asyncio.current_task()
+            from_outside = isinstance(stop, Interrupted) or bool(this_task and this_task.cancelling())
+            if self.journal.ledger.status != "running":
+                await self.journal.flush()
+            elif current.cancelled:
+                await outcomes.cancel_pass(drive)
+            else:
+                await outcomes.end_pass(drive, "run_paused", reason="interrupted", text=_INTERRUPTED)
+            if isinstance(stop, Interrupted):
+                raise KeyboardInterrupt from None
+            if from_outside:
+                raise
+            return None
+
+    async def _make_pass(self, drive: ExecutionContext) -> TroupeflowError | None:
+        outcome: Result | Paused | TroupeflowError
+        try:
+            outcome = await execute(outcomes.root_step(drive))
+        except (Paused, TroupeflowError) as stop:
+            outcome = stop
+        await outcomes.close_pass(drive, outcome)
+        if isinstance(outcome, Paused):
+            self._kept, self._records_then = drive.kept, len(self.journal.ledger.records)
+            self._ready = (
+                drive.ready if drive.permits == 0 and drive.ready_is_whole and "budget" not in drive.holds else None
+            )
+        return outcome if isinstance(outcome, TroupeflowError) else None

@@ -1,0 +1,1 @@
+"""Who runs the server's runs: this process, or workers."""
