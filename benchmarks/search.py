@@ -11,12 +11,12 @@ from pathlib import Path
 
 from benchmarks.measuring import shared_data
 from troupeflow.graphs.research import research
-from troupeflow.tools.folder import search_folder
+from troupeflow.tools.search.folder import search_folder
 
 FILES = 10_000
 FIRST_SEARCH = """
 import sys, time
-from troupeflow.tools.folder import search_folder
+from troupeflow.tools.search.folder import search_folder
 started = time.perf_counter()
 assert search_folder(sys.argv[1]).search("Who discovered oxygen?")
 print(time.perf_counter() - started)

@@ -41,9 +41,9 @@ if TYPE_CHECKING:
     from troupeflow.state.sources import Source
     from troupeflow.state.usage import Budget, Usage
     from troupeflow.state.workspace import Entry, Workspace
-    from troupeflow.tools.folder import search_folder
     from troupeflow.tools.pages import read_page
-    from troupeflow.tools.web import search_web
+    from troupeflow.tools.search.folder import search_folder
+    from troupeflow.tools.search.web import search_web
 
 __all__ = [
     "Agent",
@@ -123,9 +123,9 @@ _HOMES = {
     "state.sources": "Source",
     "state.usage": "Budget Usage",
     "state.workspace": "Entry Workspace",
-    "tools.folder": "search_folder",
+    "tools.search.folder": "search_folder",
     "tools.pages": "read_page",
-    "tools.web": "search_web",
+    "tools.search.web": "search_web",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any name.

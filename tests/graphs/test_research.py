@@ -12,7 +12,7 @@ from troupeflow import Edit, PlanExec, RunFailed, Sequential
 from troupeflow.graphs.research import research
 from troupeflow.nodes.extractive.rule_planner import rule_planner
 from troupeflow.state.errors import UsageError
-from troupeflow.tools.folder import search_folder
+from troupeflow.tools.search.folder import search_folder
 
 DOCS = Path(__file__).parents[2] / "examples" / "docs"
 HITS = [("https://acme.test/", "Acme", "Acme is a chat app. It costs $5 a month.")]

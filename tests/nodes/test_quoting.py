@@ -3,7 +3,7 @@ import random
 from troupeflow.nodes.extractive.quoting import best_quotes, clipped
 from troupeflow.nodes.extractive.side_by_side import side_by_side
 from troupeflow.state.sources import Source
-from troupeflow.tools.terms import width
+from troupeflow.tools.documents.terms import width
 
 
 def table(found, aspects=()):

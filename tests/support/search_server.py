@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs
 
-from troupeflow.tools.terms import keywords, terms
-from troupeflow.tools.web import search_web
+from troupeflow.tools.documents.terms import keywords, terms
+from troupeflow.tools.search.web import search_web
 
 KEY = "search-key-123456"
 

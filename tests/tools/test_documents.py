@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from tests.support import office_files
-from troupeflow.tools import index
-from troupeflow.tools.folder import search_folder
-from troupeflow.tools.sentences import sentences
+from troupeflow.tools.documents.sentences import sentences
+from troupeflow.tools.search import index
+from troupeflow.tools.search.folder import search_folder
 
 TEXT = "# 云雀\n\n专业版每人每月 45 元，学校半价。\n\n| 版本 | 人数 |\n|---|---|\n| 免费版 | 20 |\n"
 ROWS = [["Plan", "Price"], ["Team", "8"], ["Enterprise", "15"]]

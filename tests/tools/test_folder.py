@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from troupeflow.state.errors import UsageError
-from troupeflow.tools import documents
-from troupeflow.tools.folder import search_folder
+from troupeflow.tools.documents import readers
+from troupeflow.tools.search.folder import search_folder
 
 FILES = {
     "otters.md": "# Otters\n\n## Food\n\nThey eat **sea urchins** and [crabs](crabs.md).",
@@ -30,8 +30,8 @@ def places(tool, query):
 @pytest.fixture
 def read(monkeypatch):
     """The texts of the .txt files that get read."""
-    seen, reader = [], documents.READERS[".txt"]
-    monkeypatch.setitem(documents.READERS, ".txt", lambda data: seen.append(data.decode()) or reader(data))
+    seen, reader = [], readers.READERS[".txt"]
+    monkeypatch.setitem(readers.READERS, ".txt", lambda data: seen.append(data.decode()) or reader(data))
     return seen
 
 
@@ -151,7 +151,7 @@ def test_threads_share_one_index(folder):
 def test_processes_share_one_index(folder):
     root = folder({f"{n}.txt": f"kelp number{n} " * 200 for n in range(900)})
     code = (
-        "import sys; from troupeflow.tools.folder import search_folder;"
+        "import sys; from troupeflow.tools.search.folder import search_folder;"
         "print(len({hit.location for hit in search_folder(sys.argv[1], limit=9999).search('kelp')}))"
     )
     others = [subprocess.Popen([sys.executable, "-c", code, root], stdout=subprocess.PIPE) for _ in range(3)]
@@ -159,8 +159,8 @@ def test_processes_share_one_index(folder):
 
 
 async def test_searches_that_wait_leave_the_loop_and_its_threads_free(folder, monkeypatch):
-    go_on, reader = threading.Event(), documents.READERS[".txt"]
-    monkeypatch.setitem(documents.READERS, ".txt", lambda data: reader(data) if go_on.wait(20) else [])
+    go_on, reader = threading.Event(), readers.READERS[".txt"]
+    monkeypatch.setitem(readers.READERS, ".txt", lambda data: reader(data) if go_on.wait(20) else [])
     tool = search_folder(folder({"a.txt": "kelp"}))
     searches = [asyncio.create_task(tool.ainvoke("kelp")) for _ in range(40)]
     await asyncio.sleep(0.2)

@@ -5,9 +5,9 @@ import pytest
 from tests.support.search_server import KEY, SearchServer
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
-from troupeflow.tools.engines import Tavily
 from troupeflow.tools.errors import SearchOutOfQuota, SearchThrottled, SearchUnavailable
-from troupeflow.tools.web import search_web
+from troupeflow.tools.search.engines import Tavily
+from troupeflow.tools.search.web import search_web
 
 HITS = [("https://a.test/1", "云雀 <em>pricing</em>", "Costs &lt; $8."), ("https://a.test/2", "Pricing", "More.")]
 FIRST = Source(location="https://a.test/1", title="云雀 pricing", text="Costs < $8.")

@@ -73,7 +73,7 @@ def _contender(recipe: "Recipe", a_folder: str) -> "Contender":
     """Built once here, so that one which cannot work is found before any other is paid for."""
     from troupeflow.cli.flows import takes_docs
     from troupeflow.evaluation.trials import Contender
-    from troupeflow.tools.folder import search_folder
+    from troupeflow.tools.search.folder import search_folder
 
     recipe.build(search_folder(a_folder))
     recipe.check_model()

@@ -6,7 +6,7 @@ from pydantic import PrivateAttr
 
 from troupeflow.state.events import Event
 from troupeflow.state.sources import Source
-from troupeflow.tools.folder import FolderSearch
+from troupeflow.tools.search.folder import FolderSearch
 
 Fault = Literal["empty", "exception", "timeout"]
 FAULTS: tuple[Fault, ...] = get_args(Fault)

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AliasChoices, BaseModel, Field, StringConstraints, ValidationError
 
 from troupeflow.state.errors import UsageError, faults_of
-from troupeflow.tools.documents import decoded
+from troupeflow.tools.documents.readers import decoded
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Fact = _Text | Annotated[list[_Text], Field(min_length=1)]

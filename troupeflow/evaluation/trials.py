@@ -16,7 +16,7 @@ from troupeflow.runs.run import Run
 from troupeflow.state.errors import ModelError, UsageError
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import as_text, fingerprint, gist_of
-from troupeflow.tools.folder import FolderSearch, search_folder
+from troupeflow.tools.search.folder import FolderSearch, search_folder
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,12 @@ from troupeflow.nodes.extractive.rule_planner import MAX_PARTS, rule_planner, se
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import as_text
-from troupeflow.tools.documents import READABLE
-from troupeflow.tools.folder import FolderSearch, search_folder
-from troupeflow.tools.listing import documents
+from troupeflow.tools.documents.listing import documents
+from troupeflow.tools.documents.readers import READABLE
+from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.pages import read_page
-from troupeflow.tools.terms import is_chinese
-from troupeflow.tools.web import WebSearch, search_web
+from troupeflow.tools.search.folder import FolderSearch, search_folder
+from troupeflow.tools.search.web import WebSearch, search_web
 
 Docs = str | os.PathLike[str] | FolderSearch | None
 Web = bool | str | WebSearch | None

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.passages import HEADING_SEPARATOR
+from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.escaping import escaped
-from troupeflow.tools.passages import HEADING_SEPARATOR
-from troupeflow.tools.terms import is_chinese
 
 _ID = r"(?<![a-z0-9])S[0-9a-f]{6}(?![a-z0-9])"
 _ID_IN_A_GROUP = re.compile(r"(?<![a-z0-9])(?:S[0-9a-f]{6}|S(?=[a-z]*\d)[0-9a-z]+|[0-9a-f]{6})(?![a-z0-9])", re.I)

@@ -10,11 +10,11 @@ from troupeflow.state.errors import TroupeflowError, missing_extra
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten
-from troupeflow.tools.documents import decoded, pdf_blocks
+from troupeflow.tools.documents.passages import Block, markdown_blocks, passages, text_blocks
+from troupeflow.tools.documents.readers import decoded, pdf_blocks
 from troupeflow.tools.download import ANOTHER_PAGE, Download, download
 from troupeflow.tools.errors import PageError
-from troupeflow.tools.passages import Block, markdown_blocks, passages, text_blocks
-from troupeflow.tools.source_tool import SourceTool, answer, off_loop, wait_for
+from troupeflow.tools.search.source_tool import SourceTool, answer, off_loop, wait_for
 
 
 class _Address(BaseModel):

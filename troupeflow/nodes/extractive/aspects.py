@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from troupeflow.tools.terms import keywords
+from troupeflow.tools.documents.terms import keywords
 
 
 @dataclass(frozen=True)

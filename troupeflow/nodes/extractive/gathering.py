@@ -9,10 +9,10 @@ from troupeflow.nodes.extractive.goal_parts import Part, plain_name
 from troupeflow.nodes.extractive.quoting import is_close, mentions
 from troupeflow.state.errors import NothingFound
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.terms import without_filler
 from troupeflow.tools.errors import SearchError
-from troupeflow.tools.folder import FolderSearch
-from troupeflow.tools.terms import without_filler
-from troupeflow.tools.web import WebSearch
+from troupeflow.tools.search.folder import FolderSearch
+from troupeflow.tools.search.web import WebSearch
 
 _PASSAGES_OF_A_THING = 24
 _log = logging.getLogger("troupeflow")

@@ -4,8 +4,8 @@ import re
 
 from pydantic import BaseModel
 
-from troupeflow.tools.sentences import sentences
-from troupeflow.tools.terms import keywords
+from troupeflow.tools.documents.sentences import sentences
+from troupeflow.tools.documents.terms import keywords
 
 
 class Part(BaseModel, frozen=True):

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 
 from troupeflow.nodes.extractive.aspects import with_synonyms
 from troupeflow.state.sources import Source
-from troupeflow.tools.sentences import sentences
-from troupeflow.tools.terms import has_name, is_chinese, keywords, terms, units, width, without_filler
+from troupeflow.tools.documents.sentences import sentences
+from troupeflow.tools.documents.terms import has_name, is_chinese, keywords, terms, units, width, without_filler
 
 _FOOTNOTE = re.compile(r"\[(?:\d+|citation needed)\]")
 _ASKS_FOR_A_NUMBER = re.compile(

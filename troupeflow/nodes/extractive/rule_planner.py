@@ -8,8 +8,8 @@ from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
 from troupeflow.state.errors import UsageError
 from troupeflow.state.plan import Plan, PlanStep, Setback
 from troupeflow.state.values import as_text, shorten
-from troupeflow.tools.source_tool import MAX_QUERY_CHARACTERS
-from troupeflow.tools.terms import is_chinese
+from troupeflow.tools.documents.terms import is_chinese
+from troupeflow.tools.search.source_tool import MAX_QUERY_CHARACTERS
 
 MAX_PARTS = 12
 

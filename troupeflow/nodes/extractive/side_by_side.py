@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from troupeflow.nodes.extractive.aspects import USUAL_ASPECTS, usual_aspects, with_signs, with_synonyms
 from troupeflow.nodes.extractive.quoting import Quote, clipped, heading, quotable
 from troupeflow.state.sources import Source
-from troupeflow.tools.passages import HEADING_SEPARATOR
-from troupeflow.tools.terms import has_name, keywords, terms, width
+from troupeflow.tools.documents.passages import HEADING_SEPARATOR
+from troupeflow.tools.documents.terms import has_name, keywords, terms, width
 
 _MOST_ROWS = 7
 _NARROWEST_CELL = 130

@@ -14,7 +14,7 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from troupeflow.state.errors import missing_extra
-from troupeflow.tools.passages import Block, markdown_blocks, table_lines, text_blocks
+from troupeflow.tools.documents.passages import Block, markdown_blocks, table_lines, text_blocks
 
 # Left to choose among all encodings, the detector takes half of all short GBK texts for something else.
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]

@@ -15,10 +15,10 @@ from platformdirs import user_cache_path
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten, well_formed
-from troupeflow.tools.documents import READERS
-from troupeflow.tools.listing import documents
-from troupeflow.tools.passages import passages
-from troupeflow.tools.terms import keywords, terms, without_filler
+from troupeflow.tools.documents.listing import documents
+from troupeflow.tools.documents.passages import passages
+from troupeflow.tools.documents.readers import READERS
+from troupeflow.tools.documents.terms import keywords, terms, without_filler
 
 MAX_FILE_BYTES = 50_000_000
 _MAX_TERMS = 200

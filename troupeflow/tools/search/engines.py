@@ -13,9 +13,9 @@ from troupeflow.state.errors import TroupeflowError, UsageError, missing_extra
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten, well_formed
+from troupeflow.tools.documents.terms import is_chinese, without_filler
 from troupeflow.tools.errors import SearchError, SearchOutOfQuota, SearchThrottled, SearchUnavailable
-from troupeflow.tools.source_tool import off_loop
-from troupeflow.tools.terms import is_chinese, without_filler
+from troupeflow.tools.search.source_tool import off_loop
 
 _SNIPPET_CHARACTERS = 1500
 _HIGHLIGHT = re.compile(r"</?(?:em|b|strong|span|mark)>")

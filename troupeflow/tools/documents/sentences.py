@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from troupeflow.tools.terms import UNSPACED, width
+from troupeflow.tools.documents.terms import UNSPACED, width
 
 _END = re.compile(r"""[。！？]+[”’」』）)]*|[.!?]+["'”’)\]]*(?= +["'“‘(\[]?[^\Wa-z])|\n""")
 _ABBREVIATION = re.compile(r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Jr|Sr|No|Inc|Ltd|Co|Gen|Rev|Mt|Fig|vs|ca|al)|^\d+)\.$")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from troupeflow.tools.documents import READERS
+from troupeflow.tools.documents.readers import READERS
 
 # Hidden files, Office's lock files, and what archivers and package managers leave behind.
 _SKIPPED = (".", "~$", "__MACOSX", "__pycache__", "node_modules", "site-packages")

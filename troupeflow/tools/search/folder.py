@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, PrivateAttr
 
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
-from troupeflow.tools.index import FolderIndex
-from troupeflow.tools.source_tool import SourceTool, answer, checked_limit, checked_query, off_loop
+from troupeflow.tools.search.index import FolderIndex
+from troupeflow.tools.search.source_tool import SourceTool, answer, checked_limit, checked_query, off_loop
 
 _DESCRIPTION = (
     "Search the user's documents by keywords. Returns the best passages, each with an id in square brackets to cite. "

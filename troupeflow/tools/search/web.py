@@ -11,9 +11,9 @@ from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import remember_secret
 from troupeflow.state.sources import Source
 from troupeflow.state.values import well_formed
-from troupeflow.tools.engines import ENGINES, Ddgs, Engine
 from troupeflow.tools.errors import SearchError, SearchThrottled
-from troupeflow.tools.source_tool import SourceTool, answer, checked_limit, checked_query, wait_for
+from troupeflow.tools.search.engines import ENGINES, Ddgs, Engine
+from troupeflow.tools.search.source_tool import SourceTool, answer, checked_limit, checked_query, wait_for
 
 _DESCRIPTION = (
     "Search the web by keywords. Returns the best pages' snippets, each with an id in square brackets to cite. "

@@ -11,8 +11,8 @@ from markdown_it.token import Token
 
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten, well_formed
-from troupeflow.tools.sentences import sentences, unwrap
-from troupeflow.tools.terms import width
+from troupeflow.tools.documents.sentences import sentences, unwrap
+from troupeflow.tools.documents.terms import width
 
 HEADING_SEPARATOR = " › "
 _FULL_WIDTH = 700

@@ -1,0 +1,1 @@
+"""Reading documents, and cutting them into passages, sentences and terms."""
