@@ -11,7 +11,7 @@ from pydantic import BaseModel, SecretStr
 
 from troupeflow.models import window
 from troupeflow.models.connections import client_for_call
-from troupeflow.models.endpoints import Endpoint, endpoint_of, speaks_openai
+from troupeflow.models.endpoints import Endpoint, endpoint_of, is_openai_compatible
 from troupeflow.models.failures import explain, is_overflow, window_in
 from troupeflow.models.invoking import finish_reasons, invoke, is_cut_off
 from troupeflow.models.prices import cost_at
@@ -45,7 +45,7 @@ async def call_model(
     schema: type[BaseModel] | None = None,
     on_token: Callable[[str], None] | None = None,
 ) -> Reply:
-    """One reply, or a `ModelError`. A passing fault is the caller's to retry.
+    """One reply, or a `ModelError`. A temporary error is the caller's to retry.
 
     `tools` are in OpenAI's format, under any names. `schema` says that the prompt asks for such JSON; the reply is not
     checked against it. `on_token` gets the reply's text as it comes.
@@ -91,9 +91,9 @@ async def _ask(
         # Where ChatAnthropic keeps its SDK's client.
         async with client_for_call(client, shared=True) as own:
             return await invoke(model.model_copy(update={"_async_client": own}), prompt, tools, on_token)
-    if not speaks_openai(model):
+    if not is_openai_compatible(model):
         return await invoke(model, prompt, tools, on_token)
-    from troupeflow.models.compatible import invoke_compatible
+    from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
     return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token)
 

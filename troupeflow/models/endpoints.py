@@ -23,7 +23,7 @@ class Endpoint:
     free: bool
 
 
-def speaks_openai(model: BaseChatModel) -> bool:
+def is_openai_compatible(model: BaseChatModel) -> bool:
     # Importing langchain_openai takes a second, and a model of its classes has done so already.
     kind = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
     return kind is not None and isinstance(model, kind) and model.root_async_client is not None

@@ -43,7 +43,7 @@ class NotAChatReply(Exception):
     """The server answered, but with something else, such as a web page."""
 
 
-class EmptyHanded(Exception):
+class EmptyReply(Exception):
     """The server answered 200 with an error or nothing, as those do that hold a connection open while it queues."""
 
     def __init__(self, answer: Any) -> None:
@@ -134,7 +134,7 @@ def _without_status(error: Exception, who: str, where_to_look: str) -> ModelErro
         return ModelError(f"the reply of {who} broke off", "Try again.", passing=True)
     if re.search("Connect|TransportError", kinds):
         return ModelError(f"cannot reach {who}: {said}", where_to_look, passing=True)
-    if type(error).__name__ in ("APIError", "EmptyHanded"):
+    if type(error).__name__ in ("APIError", "EmptyReply"):
         # The server failed after it had answered 200.
         return ModelError(f"{who} failed: {_quote(error)}", "Try again later.", passing=True)
     passing = getattr(error, "is_retryable", False)

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
-from troupeflow.models.dialect import REASONING_FIELDS, Body
+from troupeflow.models.openai_compat.dialect import REASONING_FIELDS, Body
 
 # Which of the two fields the reasoning came in, and so goes back in.
 REASONING_FIELD_KEY = "reasoning_field"

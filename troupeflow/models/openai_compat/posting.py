@@ -9,9 +9,9 @@ from openai import AsyncOpenAI, AsyncStream
 from openai._models import FinalRequestOptions
 from pydantic_core import to_json
 
-from troupeflow.models.completions import join_stream
-from troupeflow.models.dialect import Body
-from troupeflow.models.failures import EmptyHanded, NotAChatReply
+from troupeflow.models.failures import EmptyReply, NotAChatReply
+from troupeflow.models.openai_compat.dialect import Body
+from troupeflow.models.openai_compat.replies import join_stream
 
 _PATH = "/chat/completions"
 # For each client, the options last used and the request that it builds from them.
@@ -61,4 +61,4 @@ def _completion_in(text: str) -> Body:
     match completion := json.loads(text or "null"):
         case {"choices": [{"message": dict()}, *_]}:
             return cast(Body, completion)
-    raise EmptyHanded(completion)
+    raise EmptyReply(completion)

@@ -20,46 +20,48 @@ Body = dict[str, Any]
 
 @dataclass
 class Dialect:
-    """`lessons` name the changes that the server's refusals have called for."""
+    """`adjustments` name the changes that the server's refusals have called for."""
 
     provider: Provider
     schema: type[BaseModel] | None = None
-    lessons: set[str] = field(default_factory=set)
+    adjustments: set[str] = field(default_factory=set)
 
     def fit(self, request: Body, *, stream: bool) -> Body:
-        body = {key: value for key, value in request.items() if f"no {key}" not in self.lessons}
-        body["stream"] = stream or "stream" in self.lessons
+        body = {key: value for key, value in request.items() if f"no {key}" not in self.adjustments}
+        body["stream"] = stream or "stream" in self.adjustments
         if not body["stream"]:
             body.pop("stream_options", None)
-        elif "no stream_options" not in self.lessons:
+        elif "no stream_options" not in self.adjustments:
             body["stream_options"] = {"include_usage": True} | body.get("stream_options", {})
         if caps := [body.pop(name) for name in _CAPS if name in body]:
             usual = self.provider.token_cap
-            body[_CAPS[1 - _CAPS.index(usual)] if "other cap" in self.lessons else usual] = caps[0]
+            body[_CAPS[1 - _CAPS.index(usual)] if "other cap" in self.adjustments else usual] = caps[0]
         if not body.get("tools"):
             body.pop("parallel_tool_calls", None)
-        if "no reasoning" in self.lessons:
+        if "no reasoning" in self.adjustments:
             body["messages"] = [_without_reasoning(message) for message in body["messages"]]
-        elif "reasoning" in self.lessons:
+        elif "reasoning" in self.adjustments:
             body["messages"] = [_with_reasoning(message) for message in body["messages"]]
         if response_format := self._response_format(request):
             body["response_format"] = response_format
         return body
 
     def learn(self, request: Body, sent: Body, status: int, complaint: str) -> bool:
-        """Takes a lesson from a refusal of `sent`, and says whether that is a reason to ask again."""
-        lesson = self._lesson(request, sent, complaint) if status in (400, 422) or "grammar" in complaint else None
-        if lesson is None or lesson in self.lessons:
+        """Adjusts to a refusal of `sent`, and says whether that is a reason to ask again."""
+        adjustment = (
+            self._adjustment(request, sent, complaint) if status in (400, 422) or "grammar" in complaint else None
+        )
+        if adjustment is None or adjustment in self.adjustments:
             return False
-        self.lessons.add(lesson)
+        self.adjustments.add(adjustment)
         return True
 
     def note_blank_reply(self, request: Body) -> None:
         """DeepSeek's JSON mode can answer with nothing but spaces."""
-        if lesson := self._json_lesson(request):
-            self.lessons.add(lesson)
+        if adjustment := self._json_adjustment(request):
+            self.adjustments.add(adjustment)
 
-    def _lesson(self, request: Body, sent: Body, complaint: str) -> str | None:
+    def _adjustment(self, request: Body, sent: Body, complaint: str) -> str | None:
         if not sent["stream"] and _STREAM_ONLY.search(complaint):
             return "stream"
         if "reasoning" in complaint and "passed back" in complaint:
@@ -75,9 +77,9 @@ class Dialect:
                 if name in sent and name in complaint:
                     return f"no {name}"
         # Servers refuse a JSON mode in many wordings, and the prompt asks for JSON anyway.
-        return self._json_lesson(request)
+        return self._json_adjustment(request)
 
-    def _json_lesson(self, request: Body) -> str | None:
+    def _json_adjustment(self, request: Body) -> str | None:
         response_format = self._response_format(request)
         return (response_format and self._without(response_format["type"])) or None
 
@@ -89,7 +91,7 @@ class Dialect:
         # With a JSON mode on, a model cannot call its tools.
         if self.schema is None or request.get("tools") or "response_format" in request:
             return None
-        modes = [mode for mode in self.provider.json_modes if self._without(mode) not in self.lessons]
+        modes = [mode for mode in self.provider.json_modes if self._without(mode) not in self.adjustments]
         if "json_schema" in modes:
             return {"type": "json_schema", "json_schema": {"name": "answer", "schema": json_schema(self.schema)}}
         asks_for_json = any("json" in str(message["content"]).lower() for message in request["messages"])

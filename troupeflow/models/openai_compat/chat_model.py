@@ -19,18 +19,18 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai import APIStatusError, AsyncOpenAI, Timeout
 from pydantic import BaseModel, SecretStr
 
-from troupeflow.models.completions import REASONING_FIELD_KEY, add_calls, add_reasoning
 from troupeflow.models.connections import client_for_call
-from troupeflow.models.dialect import Body, Dialect
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.failures import complaint_in, is_about_the_request
 from troupeflow.models.invoking import invoke
-from troupeflow.models.posting import post
+from troupeflow.models.openai_compat.dialect import Body, Dialect
+from troupeflow.models.openai_compat.posting import post
+from troupeflow.models.openai_compat.replies import REASONING_FIELD_KEY, add_calls, add_reasoning
 from troupeflow.models.providers import OPENAI
 
 _CONNECT_SECONDS = 10
 _REPLY_SECONDS = 600
-_lessons: dict[tuple[str, str], set[str]] = {}
+_adjustments: dict[tuple[str, str], set[str]] = {}
 
 
 @dataclass
@@ -100,7 +100,7 @@ class _Exchange(BaseChatOpenAI, defer_build=True):
         request |= request.pop("extra_body", None) or {}
         if call.endpoint.provider is not OPENAI:
             _send_reasoning_back(messages, request["messages"])
-        known = _lessons.setdefault((call.endpoint.url, self.model_name), set())
+        known = _adjustments.setdefault((call.endpoint.url, self.model_name), set())
         dialect = Dialect(call.endpoint.provider, call.schema, set(known))
         listeners = run_manager and self._has_stream_listener(run_manager)
         stream = call.may_stream and bool(call.on_token or self.streaming or listeners)
@@ -129,8 +129,8 @@ class _Exchange(BaseChatOpenAI, defer_build=True):
         result = self._result(completion)
         if not result.generations[0].text.strip() and choice.get("finish_reason") == "stop":
             dialect.note_blank_reply(request)
-        # Only now is it known that the lessons were the right ones.
-        known |= dialect.lessons
+        # Only now is it known that the adjustments were the right ones.
+        known |= dialect.adjustments
         return result
 
     def _has_stream_listener(self, run_manager: AsyncCallbackManagerForLLMRun) -> bool:

@@ -1,0 +1,1 @@
+"""Servers that speak OpenAI's chat protocol, each in a dialect of its own."""
