@@ -37,7 +37,7 @@ def quality(xquad: Path, language: str) -> None:
         run = flow.run(" ".join(each["question"] for each in pair))
         # Only quotations count: a heading repeats the question, and an id may hold a number by chance.
         quotes = "\n".join(line for line in run.output.splitlines() if line.startswith("- "))
-        both.append(all(each["answer"] in re.sub(r"\[S\w{6}\]|\\", "", quotes) for each in pair))
+        both.append(all(each["answer"] in re.sub(r"\[S\w+\]|\\", "", quotes) for each in pair))
         longest = max(longest, len(run.report()))
     print(f"{language}: answer in the top five {sum(top_five) / len(top_five):.1%} of {len(top_five)} (target 97%)")
     print(f"{language}: reports with both answers {sum(both) / len(both):.1%} of {len(both)} (target 90%)")

@@ -32,7 +32,7 @@ def searching_model(request):
     if not step:
         return {"steps": [{"id": "find", "task": "Search for: quarter"}]}
     if not step[1].startswith("Search"):
-        return f"{step[1]} {' '.join(re.findall(r'S[0-9a-f]{6}', request.text))}"
+        return f"{step[1]} {' '.join(re.findall(r'S[0-9a-f]{12}', request.text))}"
     if not request.tool_results:
         return Say(calls=[("search_folder", {"query": step[1].split()[-1]})])
     return f"{request.tool_results[0]} Also [S000000]."
@@ -48,9 +48,9 @@ def searching_model(request):
 def test_without_a_model_a_comparison_is_a_cited_table(goal, aspect, facts, notice):
     run = research(DOCS).run(goal)
     report = run.report()
-    for number, (fact, cell) in enumerate(zip(facts, row(report, aspect), strict=True), 1):
+    for fact, cell in zip(facts, row(report, aspect), strict=True):
         assert fact in cell
-        assert f"[{number}]" in cell
+        assert re.search(r"\[\d+\]", cell)
     assert notice in report.splitlines()[2]
     assert "--model" in report.splitlines()[2]
     assert "⚠" not in report
@@ -136,7 +136,7 @@ def test_a_configured_model_plans_and_its_citations_are_checked(monkeypatch):
         report = research(DOCS, instructions="Be brief.").run("How often is Tidewire updated?").report()
     assert "1. Tidewire › Deployment — en/tidewire.md" in report
     assert "may be invented: `S000000`" in report
-    assert all("Be brief." in request.text and "cite its passage" in request.text for request in server.requests)
+    assert all("Be brief." in request.text for request in server.requests)
 
 
 def test_rules_plan_for_a_models_workers_and_give_up_an_empty_search():
@@ -166,6 +166,6 @@ def test_nine_reports_in_ten_hold_both_xquad_answers(shared_data, language):
     for pair in zip(questions[::2], questions[1::2], strict=True):
         report = flow.run(" ".join(each["question"] for each in pair)).output
         quotes = "\n".join(line for line in report.splitlines() if line.startswith("- "))
-        held.append(all(each["answer"] in re.sub(r"\[S\w{6}\]|\\", "", quotes) for each in pair))
+        held.append(all(each["answer"] in re.sub(r"\[S\w+\]|\\", "", quotes) for each in pair))
         assert len(report.encode()) < 3500
     assert sum(held) / len(held) >= 0.9

@@ -30,10 +30,16 @@ def test_the_list_is_in_the_language_of_the_text():
     assert "## Sources" in cite(f"The price of 云雀 is low [{A.id}].", [A])
 
 
-def test_passages_of_one_file_share_a_number():
+def test_each_passage_has_its_own_number_and_place():
     price, safety = (Source(location="a.md", title=f"Acme › {name}", text=name) for name in ("Price", "Safety"))
-    report = cite(f"Low [{price.id}], and safe [{safety.id}, {price.id}].", [price, safety])
-    assert report == "Low [1], and safe [1].\n\n## Sources\n\n1. Acme › Price, Safety — a.md\n"
+    more = safety.model_copy(update={"text": "Keys are\nkept apart."})
+    report = cite(f"Low [{price.id}], and safe [{safety.id}, {more.id}, {price.id}].", [price, safety, more])
+    assert report.splitlines() == [
+        *("Low [1], and safe [2][3][1].", "", "## Sources", ""),
+        "1. Acme › Price — a.md",
+        "2. Acme › Safety — a.md, from “Safety”",
+        "3. Acme › Safety — a.md, from “Keys are kept apart.”",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -50,10 +50,11 @@ def show(
 ) -> None:
     """Show a run's steps, usage, open questions and result."""
     from troupeflow.cli import summaries
-    from troupeflow.cli.destination import checked_out, deliver
+    from troupeflow.cli.destination import checked_out
     from troupeflow.cli.kept_runs import KeptRun, store_to_read
     from troupeflow.cli.next_command import NextCommand
-    from troupeflow.runs.run_data import result_text, run_data
+    from troupeflow.cli.results import deliver_result, say_marks
+    from troupeflow.runs.run_data import run_data
     from troupeflow.state.errors import UsageError
 
     if (out is not None) + as_json + events > 1 or (step is not None and (out is not None or events)):
@@ -63,7 +64,8 @@ def show(
     if out is not None:
         if run.status != "done":
             raise UsageError(f"run '{run_id}' is {run.status}, so it has no result", f"Resume with: {resume}")
-        deliver(result_text(run), checked_out(out))
+        deliver_result(run, checked_out(out))
+        say_marks(run, quiet=True)
     elif events:
         for event in run.events:
             print_event(event)

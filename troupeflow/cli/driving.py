@@ -12,14 +12,13 @@ import typer
 from rich.console import Console
 
 from troupeflow.cli import questions
-from troupeflow.cli.destination import deliver
 from troupeflow.cli.failures import Exit, say_error
 from troupeflow.cli.kept_runs import KeptRun
 from troupeflow.cli.next_command import NextCommand
+from troupeflow.cli.results import deliver_result, say_marks
 from troupeflow.cli.terminal import abandon_stdout, print_event, print_text, prints_aside, say
 from troupeflow.journal.store import Store
 from troupeflow.runs.run import Answers, Run
-from troupeflow.runs.run_data import result_text
 from troupeflow.state.errors import RunFailed, StoreError, UsageError
 from troupeflow.state.events import Event
 from troupeflow.state.usage import Budget
@@ -60,7 +59,8 @@ class Sitting:
     def conclude(self, run: KeptRun) -> None:
         if run.status == "done":
             if self.out or not self.as_events:
-                deliver(result_text(run), self.out, remedy=f"The result is kept: {self.next_command.show(run.id)}")
+                deliver_result(run, self.out, remedy=f"The result is kept: {self.next_command.show(run.id)}")
+            say_marks(run, quiet=self.quiet)
             return
         reason, text = run.pause
         if reason == "budget":

@@ -12,10 +12,11 @@ from troupeflow.cli.options import Mode
 from troupeflow.cli.terminal import prints_aside
 from troupeflow.engine.user_code import step_error
 from troupeflow.graphs.agent import Agent
+from troupeflow.graphs.grounding import brief
 from troupeflow.graphs.members import to_member
 from troupeflow.graphs.options import Options
 from troupeflow.graphs.plan_exec import PlanExec
-from troupeflow.graphs.research import INSTRUCTIONS, Docs, research, research_tools
+from troupeflow.graphs.research import Docs, research, research_tools
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import resolve_model
 from troupeflow.state.errors import TroupeflowError, UsageError
@@ -92,16 +93,15 @@ class Recipe(BaseModel, frozen=True):
         from troupeflow.graphs.router import Router
 
         tools = research_tools(docs, web=self.web) if docs is not None or self.web else []
-        instructions = INSTRUCTIONS if tools else ""
         if self.mode is Mode.direct:
             return Agent("direct", model=self.model)
         if self.mode is Mode.rewoo:
             from troupeflow.graphs.rewoo import ReWOO
 
-            return ReWOO(tools=tools, model=self.model, instructions=instructions, **asks)
+            return brief(ReWOO(tools=tools, model=self.model, **asks), tools)
         if self.mode is Mode.plan:
             return PlanExec(model=self.model, **asks)
-        router = Router.by_cost(tools=tools, model=self.model, instructions=instructions)
+        router = brief(Router.by_cost(tools=tools, model=self.model), tools)
         flow: Workflow = router if self.mode is Mode.auto else router[str(self.mode)]
         return flow
 

@@ -15,7 +15,7 @@ Fact = _Text | Annotated[list[_Text], Field(min_length=1)]
 """A text, or several of which any one will do."""
 
 _LARGEST_FILE = 50_000_000
-_SOURCE_ID = re.compile(r"\bS[0-9a-f]{6}\b", re.ASCII)
+_SOURCE_ID = re.compile(r"\bS[0-9a-f]{6,12}\b", re.ASCII)
 _IGNORED = re.compile(r"[*`\\]|(?<=\d),(?=\d{3})|(?<=\d)\.0+(?!\d)")
 _SPACE_BY_CHINESE = re.compile(r" (?=[^\0-\u2e7f])|(?<=[^\0-\u2e7f]) ")
 

@@ -13,6 +13,7 @@ from troupeflow.models.objects import describe
 from troupeflow.nodes.agent.react import OUT_OF_ROUNDS, react
 from troupeflow.nodes.agent.toolbox import to_tools, workflows_in
 from troupeflow.nodes.agent.workspace_tools import workspace_tools
+from troupeflow.nodes.briefing import Briefing, briefed
 from troupeflow.nodes.planning.planner import as_output
 from troupeflow.nodes.prompts import opening_messages
 from troupeflow.state.errors import UsageError
@@ -27,6 +28,7 @@ class Agent(Workflow):
     leaf = True
     DEFAULT_RETRIES = MODEL_RETRIES
     PROMPTS: ClassVar = {"out_of_rounds": OUT_OF_ROUNDS}
+    briefing: Briefing | None = None
 
     def __init__(
         self,
@@ -60,7 +62,7 @@ class Agent(Workflow):
         return await react(
             step,
             model,
-            self.opening(step),
+            await briefed(step, self.briefing, self.opening(step)),
             self._tools,
             output=self.output,
             max_tool_rounds=self.max_tool_rounds,
@@ -76,7 +78,15 @@ class Agent(Workflow):
 
     def settings(self) -> tuple[Any, ...]:
         tools = [(tool.spec, tool.made_from) for tool in self._tools.values()]
-        return (self.instructions, self.model, tools, self.output, self.max_tool_rounds, self.temperature)
+        return (
+            self.instructions,
+            self.model,
+            tools,
+            self.output,
+            self.max_tool_rounds,
+            self.temperature,
+            self.briefing,
+        )
 
     def outline(self) -> Outline:
         tools = [name for name, tool in self._tools.items() if not tool.local]

@@ -10,6 +10,7 @@ from troupeflow.engine.step import Result, Step
 from troupeflow.engine.wrapper import run_child
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes import model_calls
+from troupeflow.nodes.briefing import Briefing, briefed
 from troupeflow.nodes.prompts import opening_messages
 from troupeflow.state.errors import OutputError
 from troupeflow.state.outline import END, START, Outline, OutlineEdge, OutlineNode
@@ -28,6 +29,7 @@ class Builtin:
 
     kind = "builtin"
     description = ""
+    briefing: Briefing | None = None
 
     def __init__(
         self,
@@ -55,7 +57,7 @@ class Builtin:
         return self._accept(value)
 
     def settings(self) -> tuple[Any, ...]:
-        return (tuple(self.members) or self.adviser, *self._settings)
+        return (tuple(self.members) or self.adviser, self.briefing, *self._settings)
 
     def outline(self) -> Outline:
         nodes = [OutlineNode(id=key, step=key, member=member.outline()) for key, member in self.members.items()]
@@ -83,7 +85,7 @@ async def consult(
     assert isinstance(step.member, Builtin)
     adviser = step.member.adviser
     if not isinstance(adviser, Member):
-        messages = opening_messages(step, instructions, body)
+        messages = (await briefed(step, step.member.briefing, opening_messages(step, instructions, body))).messages
         reply = await model_calls.ask(step, adviser, messages, schema=schema, final=final)
         return await model_calls.read_or_ask_again(step, adviser, messages, reply, read, schema, error_kind)
     task, feedback = "\n\n".join(filter(None, (instructions, step.task))), step.feedback

@@ -3,6 +3,7 @@
 from typing import Any
 
 from troupeflow.journal.store import Head
+from troupeflow.runs.reporting import is_research
 from troupeflow.runs.stored_run import StoredRun
 from troupeflow.state.values import Prose, as_data
 from troupeflow.views.wording import output_text
@@ -31,8 +32,10 @@ def run_data(run: StoredRun) -> dict[str, Any]:
     }
 
 
-def result_text(run: StoredRun) -> str:
+def has_report(run: StoredRun) -> bool:
     """Citations are checked only if the run could search: elsewhere, a URL or a `[1]` is no citation."""
-    recipe = run._journal.head.recipe or {}
-    searched = run.sources or recipe.get("docs") or recipe.get("web")
-    return run.report() if searched and isinstance(run.output, str | Prose) else output_text(run.output)
+    return isinstance(run.output, str | Prose) and bool(run.sources or is_research(run._journal))
+
+
+def result_text(run: StoredRun) -> str:
+    return run.report() if has_report(run) else output_text(run.output)

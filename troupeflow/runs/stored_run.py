@@ -1,7 +1,7 @@
 """What can be read of a run without its workflow."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import BaseMessage
 
@@ -85,7 +85,7 @@ class StoredRun:
     @property
     def sources(self) -> list[Source]:
         """All that the run's searches returned."""
-        return [Source(**source) for source in list(self._journal.ledger.sources.values())]
+        return list(dict.fromkeys(Source(**source) for source in list(self._journal.ledger.sources.values())))
 
     def events_after(self, seq: int, limit: int | None = None) -> list[Event]:
         """Only those that are safely stored, so that a number is never given out twice."""
@@ -97,11 +97,14 @@ class StoredRun:
         trace = self._journal.ledger.traces.get(path)
         return [load_message(message) for message in trace.messages] if trace else []
 
-    def report(self) -> str:
-        """The output as Markdown, with numbered sources. A citation that no search returned is flagged."""
-        from troupeflow.tools.citations import cite
+    def report(self, format: Literal["markdown", "html"] = "markdown") -> str:
+        """The output with a number for each cited passage, and a mark on each claim that the passages do not bear out.
 
-        return cite(as_text(self.output), self.sources)
+        `"html"` gives one file, in which each number opens its passage.
+        """
+        from troupeflow.runs.reporting import checked_report, rendered
+
+        return rendered(checked_report(self._journal, self.output), format, as_text(self.task))
 
     def watch(self, callback: Listener, tokens: bool = True) -> Callable[[], None]:
         """Call `callback(event)` from now on, on the loop that drives the run. Gives the function that stops it."""

@@ -15,9 +15,12 @@ class Source(BaseModel, frozen=True):
 
     @property
     def id(self) -> str:
-        """What a model cites, as in `[S1a2b3c]`. It comes from the content, so parallel steps and resumes agree."""
+        """What a model cites, as in `[S1a2b3c4d5e6f]`. It comes from the content, so parallel steps and resumes agree.
+
+        Stored runs may cite it by its first six digits alone.
+        """
         content = f"{self.location}\n{self.page}\n{self.text}".encode(errors="replace")
-        return "S" + hashlib.sha256(content).hexdigest()[:6]
+        return "S" + hashlib.sha256(content).hexdigest()[:12]
 
     def __str__(self) -> str:
         page = "" if self.page is None else f", page {self.page}"

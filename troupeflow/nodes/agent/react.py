@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from pydantic import BaseModel
 
 from troupeflow.engine.execution import NOT_FAILURES
@@ -16,6 +16,7 @@ from troupeflow.models.objects import read_object
 from troupeflow.nodes import model_calls
 from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.toolbox import Tool
+from troupeflow.nodes.briefing import Opening
 from troupeflow.state.errors import NothingFound, OutputError
 from troupeflow.state.values import as_text, shorten
 
@@ -25,7 +26,7 @@ OUT_OF_ROUNDS = "You may call no more tools. Give your best answer now from what
 async def react(
     step: Step,
     model: ModelSpec,
-    messages: list[BaseMessage],
+    opening: Opening,
     tools: Mapping[str, Tool],
     *,
     output: type[BaseModel] | None,
@@ -34,7 +35,7 @@ async def react(
 ) -> Any:
     specs = [tool.spec for tool in tools.values()]
     turns: Counter[str] = Counter()
-    evidence: list[tuple[Any, Record]] = []
+    messages, evidence = opening.messages, list(opening.misses)
     for _ in range(max_tool_rounds):
         # Text that comes with tools on offer may be a preamble to a call, so it is not streamed as the output.
         bare = not specs
@@ -50,7 +51,8 @@ async def react(
             if not (request["name"] in tools and tools[request["name"]].local):
                 evidence.append((request["args"], result))
     else:
-        _require_evidence(step, evidence)
+        if not opening.source_ids:
+            _require_evidence(step, evidence)
         if max_tool_rounds:
             step.details["stopped"] = f"out of tool rounds after {max_tool_rounds}"
             messages = [*messages, HumanMessage(out_of_rounds)]
@@ -58,7 +60,8 @@ async def react(
         if _requests(reply.message) and not reply.message.text.strip():
             cause = f"it still called tools after {max_tool_rounds} rounds, and gave no answer"
             raise OutputError(cause, "Raise `max_tool_rounds`, or give it less to do.")
-    _require_evidence(step, evidence)
+    if not any(name in reply.message.text for name in opening.source_ids):
+        _require_evidence(step, evidence)
     read = (lambda text: read_object(text, output)) if output else str.strip
     return await model_calls.read_or_ask_again(step, model, messages, reply, read, output)
 

@@ -1,0 +1,32 @@
+"""Makes a pattern a research job, by briefing each of its models for its role."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from troupeflow.engine.member import Member
+from troupeflow.graphs.agent import Agent
+from troupeflow.graphs.plan_exec import FINISHER, WORKER
+from troupeflow.nodes.builtin import Builtin
+from troupeflow.nodes.research.first_search import Search
+from troupeflow.nodes.research.instructions import CALLING, PLANNING
+from troupeflow.nodes.research.roles import Planner, Role, Worker, Writer
+
+Pattern = TypeVar("Pattern", bound=Member)
+
+
+def brief(flow: Pattern, tools: Sequence[object]) -> Pattern:
+    """`flow` is a new `PlanExec`, `ReWOO` or `Router.by_cost`. Those of `tools` that search make the first search."""
+    if not (searches := [tool for tool in tools if isinstance(tool, Search)]):
+        return flow
+    planner, worker, writer = Planner(searches, PLANNING), Worker(searches, has_tools=True), Writer(searches)
+    roles: dict[str, dict[str, Role]] = {
+        "plan_exec": {"@plan": planner, "@replan": planner, WORKER: worker, FINISHER: worker, "@synthesize": writer},
+        "rewoo": {"@plan": Planner(searches, CALLING), "@solve": writer},
+        "router": {"direct": Role(), "react": Writer(searches, has_tools=True)},
+    }
+    for key, role in roles[flow.kind].items():
+        if isinstance(member := flow.members.get(key), Agent | Builtin):
+            member.briefing = role
+    if flow.kind == "router":
+        brief(flow.members["plan"], tools)
+    return flow

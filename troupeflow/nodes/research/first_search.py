@@ -1,0 +1,63 @@
+"""The search that code makes for a step, so that a model which calls no tool still has the facts."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from troupeflow.engine.step import Step
+from troupeflow.journal.packing import Record
+from troupeflow.nodes.agent.tool_calls import call_tool
+from troupeflow.nodes.agent.toolbox import to_tool
+from troupeflow.nodes.extractive.goal_parts import goal_parts, plain_name
+from troupeflow.state.sources import Source
+from troupeflow.tools.search.folder import FolderSearch
+
+MOST_PASSAGES = 12
+_FEWEST_A_QUERY = 2
+# Tavily takes 400 characters.
+_LONGEST_QUERY = 400
+_ORDER = re.compile(
+    r"^(?:(?:search|look up|find|gather|collect|identify)(?: for| out)?(?: the)?\b|搜索|查找|查询|检索|收集)[:： ]*",
+    re.I,
+)
+
+
+@runtime_checkable
+class Search(Protocol):
+    name: str
+
+    async def asearch(self, query: str) -> list[Source]: ...
+
+
+class Query(NamedTuple):
+    text: str
+    about: str = ""
+    """The thing that it asks about, so that another's passages do not pass for its own."""
+
+
+def queries_for(task: str) -> list[Query]:
+    """One for each question in `task`, and each thing that it compares."""
+    parts = goal_parts(_ORDER.sub("", task.strip()) or task)
+    return [
+        Query(" ".join([part.text, *part.aspects])[:_LONGEST_QUERY], plain_name(part.text) if part.compared else "")
+        for part in parts
+    ]
+
+
+async def first_search(step: Step, searches: Sequence[Search], queries: Sequence[Query]) -> list[tuple[str, Record]]:
+    """Each query with a `tool_returned` record for each search. They are recorded as the step's tool calls."""
+    distinct = {query.text: query for query in queries}
+    calls = [(search, query) for query in list(distinct.values())[:MOST_PASSAGES] for search in searches]
+    limit = max(_FEWEST_A_QUERY, MOST_PASSAGES // max(len(calls), 1))
+    results = await asyncio.gather(*(_call(step, search, query, limit) for search, query in calls))
+    return [(query.text, result) for (_, query), result in zip(calls, results, strict=True)]
+
+
+async def _call(step: Step, search: Search, asked: Query, limit: int) -> Record:
+    async def best(query: str) -> list[Source]:
+        if isinstance(search, FolderSearch):
+            return (await search.asearch(query, about=asked.about))[:limit]
+        return (await search.asearch(query))[:limit]
+
+    return await call_tool(step, {search.name: to_tool(best)}, search.name, {"query": asked.text}, call_id="first")

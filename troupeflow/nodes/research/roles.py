@@ -1,0 +1,129 @@
+"""Briefs each role of a research job: its own instructions, and the passages or the overview that it needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+
+from troupeflow.engine.step import Step
+from troupeflow.journal.packing import Record
+from troupeflow.nodes.briefing import BRIEFED, Opening
+from troupeflow.nodes.prompts import section, text_of
+from troupeflow.nodes.research.first_search import Query, Search, first_search, queries_for
+from troupeflow.nodes.research.instructions import CITING, REMINDER, SEARCHING, WRITING
+from troupeflow.state.messages import load_message
+from troupeflow.state.sources import Source
+from troupeflow.tools.search.web import WebSearch
+
+
+@dataclass(frozen=True)
+class Role:
+    """One that searches nothing, and is told nothing more."""
+
+    searches: Sequence[Search] = ()
+
+    async def __call__(self, step: Step, messages: list[BaseMessage]) -> Opening:
+        if step.decided(BRIEFED) is None:
+            if step.trace.calls:
+                # It began under a version with no briefing, and its recorded replies answer the prompt that it had.
+                return Opening([load_message(message) for message in step.trace.messages[: len(messages)]])
+            step.decide(BRIEFED, await self.overview())
+        return await self.opening(step, messages)
+
+    async def overview(self) -> str:
+        return ""
+
+    async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
+        return Opening(messages)
+
+
+@dataclass(frozen=True)
+class Planner(Role):
+    instructions: str = ""
+
+    async def overview(self) -> str:
+        return "\n".join([await search.aoverview() for search in self.searches if hasattr(search, "aoverview")])
+
+    async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
+        overview = step.decided(BRIEFED)
+        return Opening(_extended(messages, [self.instructions], [section("documents", overview)] if overview else []))
+
+
+@dataclass(frozen=True)
+class Writer(Role):
+    """Writes the report. With `has_tools` it may search on."""
+
+    has_tools: bool = False
+
+    async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
+        return await self._searched(step, messages, [CITING, WRITING], queries_for(_goal(step)))
+
+    async def _searched(
+        self, step: Step, messages: list[BaseMessage], rules: list[str], queries: list[Query]
+    ) -> Opening:
+        # A web search costs money, so it is not made for a step that goes on from what others found.
+        searches = [each for each in self.searches if not (step.given.source_ids and isinstance(each, WebSearch))]
+        results = await first_search(step, searches, queries)
+        found = list(dict.fromkeys(name for _, result in results for name in result["source_ids"]))
+        misses = [({"query": query}, result) for query, result in results if _counts_against(step, result)]
+        rules = [*rules, SEARCHING] if self.has_tools and results else rules
+        shown = [*_sections(step, results, messages[-1].text), *[REMINDER] * bool(found)]
+        return Opening(_extended(messages, rules, shown), found, () if found or step.given.source_ids else misses)
+
+
+@dataclass(frozen=True)
+class Worker(Writer):
+    """Does a plan's step, and writes the report if that is the plan's only last step."""
+
+    async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
+        own = queries_for(step.task or "")
+        if not _ends_the_plan(step):
+            return await self._searched(step, messages, [CITING], own)
+        assert step.parent is not None
+        # "Write the report" is no query.
+        queries = queries_for(_goal(step.parent)) + ([] if step.given.source_ids else own)
+        return await self._searched(step, messages, [CITING, WRITING], queries)
+
+
+def _goal(step: Step) -> str:
+    """What the job was asked. A pattern's own step has results as its input, so its pattern knows."""
+    job = step.parent if step.parent and step.name.startswith("@") else step
+    return job.task or text_of(job.given.data)
+
+
+def _plans(step: Step) -> list[Record]:
+    return step.parent.trace.plan_events if step.parent else []
+
+
+def _ends_the_plan(step: Step) -> bool:
+    steps = _plans(step)[-1]["plan"]["steps"]
+    return {each["id"] for each in steps} - {name for each in steps for name in each["needs"]} == {step.name}
+
+
+def _counts_against(step: Step, result: Record) -> bool:
+    """An empty search is worth one repair of the plan. After that, "not found" is the answer."""
+    return bool(result["error"]) or not any(event["type"] == "plan_revised" for event in _plans(step))
+
+
+def _sections(step: Step, results: list[tuple[str, Record]], said: str) -> list[str]:
+    sections: list[str] = []
+    for query, result in results:
+        passages = [str(Source(**step.journal.ledger.sources[name])) for name in result["source_ids"]]
+        new = [passage for passage in passages if not any(passage in text for text in (said, *sections))]
+        if result["error"]:
+            sections.append(section("search", f"Not searched. {result['value']}", query))
+        elif new or not passages:
+            sections.append(section("search", "\n\n".join(new) or "Searched, and nothing was found.", query))
+    return sections
+
+
+def _extended(messages: list[BaseMessage], rules: list[str], sections: list[str]) -> list[BaseMessage]:
+    *earlier, request = messages
+    system = earlier.pop(0).text if isinstance(messages[0], SystemMessage) else ""
+    text = "\n\n".join([request.text, *sections])
+    attachments = [] if isinstance(request.content, str) else request.content[1:]
+    return [
+        SystemMessage("\n".join([*rules, "", system]).strip()),
+        *earlier,
+        HumanMessage([{"type": "text", "text": text}, *attachments] if attachments else text),
+    ]
