@@ -100,7 +100,7 @@ def is_call(reply):
 def agent(parts, **options):
     def reply(messages, _):
         rounds = sum(message.type == "tool" for message in messages)
-        return tool_call("search", query=f"q{rounds}") if rounds < 2 else f"50 元 [{PASSAGE.id}]"
+        return tool_call("search", query=f"q{rounds}") if rounds < 2 else f"50 元 [{PASSAGE.id[:7]}]"
 
     return tf.Agent("finder", "Look it up.", model=parts.model("finder", reply), tools=[parts.search()], **options)
 
