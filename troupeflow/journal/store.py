@@ -34,6 +34,12 @@ class Head(BaseModel):
     status: Status = "ready"
     reason: str | None = None
     recipe: dict[str, Any] | None = None
+    task_key: str = ""
+    """A fingerprint of the whole task, of which `task` is only the beginning. Runs begun in format 1 have none."""
+    parent: str | None = None
+    """The id of the run that this one is a fork of."""
+    thread: str | None = None
+    """The conversation that this run is a turn of."""
     format: int = FORMAT
     cursor: str = Field(default_factory=lambda: empty_checkpoint()["id"])
 
@@ -97,6 +103,15 @@ class Store:
         )
         heads = [Head.model_validate(item.metadata) for item in found]
         return sorted(heads, key=lambda head: head.cursor, reverse=True)[:limit]
+
+    def heads_on_task(self, head: Head, limit: int | None = None) -> list[Head]:
+        """The runs of `head`'s workflow on its task, newest first.
+
+        One with no `task_key` is known only to begin alike, so compare its whole task before you use it.
+        """
+        keyed = self.heads(limit, workflow=head.workflow, task_key=head.task_key) if head.task_key else []
+        alike = [each for each in self.heads(workflow=head.workflow, task=head.task) if not each.task_key]
+        return sorted(keyed + alike, key=lambda each: each.cursor, reverse=True)[:limit]
 
     def put_head(self, head: Head) -> None:
         self._put(head.run_id, _HEAD, head.cursor, {"troupeflow": "run", **head.model_dump()})
