@@ -20,13 +20,6 @@ def unpacked(name):
 KNOWN = json.loads(unpacked("seen.json"))
 
 
-@pytest.fixture(autouse=True)
-def known_fault(request):
-    if request.node.name.endswith(("[role_play-done]", "[role_play]", "goes_on[end_of_role_play-file]")):
-        why = "`_candidates` in state/values.py must find our own classes whose module has moved"
-        request.applymarker(pytest.mark.xfail(reason=why, strict=True))
-
-
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")

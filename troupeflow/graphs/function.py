@@ -1,3 +1,4 @@
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, Unpack
@@ -9,6 +10,8 @@ from troupeflow.graphs.options import Options
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
+from troupeflow.state.typed.annotations import parameter_annotation
+from troupeflow.state.values import received
 
 
 class Function(Workflow):
@@ -29,10 +32,20 @@ class Function(Workflow):
         self._context = context_parameter(fn)
         self._input = _input_parameter(fn, self.name, self._context)
 
+    @functools.cached_property
+    def _input_annotation(self) -> Any:
+        """Read at the first call, since a postponed annotation may name a class that is defined further down."""
+        try:
+            parameters = inspect.signature(self.fn).parameters.values()
+        except ValueError:
+            return Any
+        return parameter_annotation(self.fn, next(each for each in parameters if each.name != self._context))
+
     async def perform(self, step: Step) -> Any:
         keywords: dict[str, Any] = {self._context: Context(step)} if self._context else {}
-        keywords |= {self._input: step.given.value} if self._input else {}
-        arguments = [step.given.value] if self._input == "" else []
+        value = None if self._input is None else received(step.given.data, self._input_annotation)
+        keywords |= {self._input: value} if self._input else {}
+        arguments = [value] if self._input == "" else []
         return await user_code.call(self.fn, *arguments, keywords=keywords, on_abandon=step.abandon)
 
     def settings(self) -> tuple[Any, ...]:

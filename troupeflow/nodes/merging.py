@@ -14,7 +14,7 @@ from troupeflow.models.objects import read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.prompts import fill, input_sections, sections_of
 from troupeflow.state.errors import OutputError, UsageError
-from troupeflow.state.values import as_text, encode, gist_of, plain
+from troupeflow.state.values import as_text, encode, gist_of, plain, restore
 
 PROMPTS = {
     "best": """\
@@ -128,4 +128,4 @@ def _as_written(answer: Any) -> Any:
 
 def _declare(step: Step, winner: str, reason: str) -> Result:
     step.details.update(winner=winner, reason=reason)
-    return Result.of(step.given.value[winner])
+    return Result.of(restore(step.given.data)[winner])

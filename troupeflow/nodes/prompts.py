@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from troupeflow.engine.step import Result, Step
 from troupeflow.state.messages import load_message
-from troupeflow.state.values import Prose, as_text, decode, dumps, encode, plain
+from troupeflow.state.values import Prose, as_text, decode, dumps, encode, plain, same_json
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -41,7 +41,7 @@ def sections_of(tag: str, given: Result) -> list[str]:
 
 def input_sections(step: Step, given: Result) -> list[str]:
     """Nothing if the input is the run's task, which the prompt holds anyway."""
-    return [] if given.data == step.journal.ledger.creation["task"] else sections_of("input", given)
+    return [] if same_json(given.data, step.journal.ledger.creation["task"]) else sections_of("input", given)
 
 
 def request_text(step: Step, body: list[str] | None = None) -> str:

@@ -13,7 +13,7 @@ from troupeflow.journal.store import Head
 from troupeflow.state.errors import UsageError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import as_text, encode, plain, shorten
+from troupeflow.state.values import as_data, as_text, encode, plain, shorten
 
 _LONGEST_ID = 200
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
@@ -46,7 +46,7 @@ def creation_record(task: Any) -> Record:
             raise UsageError("the conversation has no message from the user", "End it with the task.")
         task = str(asked.text)
         blocks = asked.content if isinstance(asked.content, list) else []
-        record["attachments"] = encode([it for it in blocks if isinstance(it, dict) and it.get("type") != "text"])
+        record["attachments"] = as_data([it for it in blocks if isinstance(it, dict) and it.get("type") != "text"])
         record["conversation"] = [
             dump_message(said) for each in messages if each is not asked and (said := _said(each))
         ]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from troupeflow.state.errors import UsageError
-from troupeflow.state.values import decode, encode, shorten
+from troupeflow.state.values import decode, encode, restore, shorten
 
 
 class Question(BaseModel, frozen=True):
@@ -67,8 +67,8 @@ def read_answer(answer: object) -> Answer:
             return Approve()
         case {"action": "edit", "value": value}:
             try:
-                return Edit(decode(value))
-            except (KeyError, TypeError):
+                return Edit(restore(value))
+            except (AttributeError, LookupError, TypeError):
                 return Edit(value)  # Not our tags after all, only keys that look like them.
         case {"action": "reject", **rest}:
             return Reject(str(rest.get("reason") or ""))

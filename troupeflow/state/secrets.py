@@ -10,6 +10,12 @@ _SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _LABELLED_SECRET = re.compile(
     r"(://[^/\s:@]*:)[^\s/]+(?=@)|(\bBearer\s+)[\w.~+/=-]{8,}|((?:api[_-]?key|token|password)=)[^\s&\"']+", re.I
 )
+_SECRET_NAME = re.compile(
+    r"((api|access|private|secret|auth|app|license|subscription)[_-]?keys?|(^|[_-])(token|pwd)|(access|auth|api)token|secret"
+    r"|passw(or)?d|passphrase|credentials?|authorization|cookie)$",
+    re.I,
+)
+_KEY_LIKE = re.compile(r"(sk|pk|tvly|hf|gsk|ghp|xox[abp]|lsv2)[-_][\w-]{12,}|AIza[\w-]{30,}")
 _known: set[str] = set()
 
 
@@ -17,6 +23,15 @@ def remember_secret(secret: str) -> None:
     """Have `redact` mask a key that was passed in code and so is in no environment variable."""
     if len(secret) >= _SHORTEST_SECRET:
         _known.add(secret)
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def is_secret(name: str, text: str) -> bool:
+    """Whether a variable, a field or a header of this name, holding this text, looks like a key or holds one."""
+    return bool(text) and (is_secret_name(name) or _KEY_LIKE.fullmatch(text) is not None or redact(text) != text)
 
 
 def redact(text: str) -> str:

@@ -1,8 +1,15 @@
-"""Values as tagged JSON, so that Pydantic models come back typed and reading imports nothing."""
+"""Values as tagged JSON, so that a step receives what the step before it returned, and reading imports nothing.
 
+A model is `{"$model", "$module", "data", "$exact"}`. `data` is its own JSON, which prompts and pages show. `$exact`
+says how to make the instance again without validating it (see `typed.shapes`); format 1 lacks it, and is validated.
+Any other value that JSON would turn into a text, a list or a dict is `{"$exact", "data"}`.
+"""
+
+import contextlib
 import hashlib
 import json
 import re
+import warnings
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,7 +17,13 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
-_MODEL, _MODULE, _PAIRS = "$model", "$module", "$pairs"
+from troupeflow.state.typed import annotations, classes, held, scalars
+from troupeflow.state.typed.annotations import AsReturned, Choices
+from troupeflow.state.typed.annotations import conform as conform
+from troupeflow.state.typed.rebuilding import CannotRebuild, rebuild, with_secrets
+from troupeflow.state.typed.shapes import SEQUENCES, Description
+
+_MODEL, _MODULE, _PAIRS, _EXACT = "$model", "$module", "$pairs", "$exact"
 _MODULE_TAG = re.compile(r'"\$module":"[^"]*"')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _classes: "weakref.WeakValueDictionary[tuple[str, str], type[BaseModel]]" = weakref.WeakValueDictionary()
@@ -25,13 +38,17 @@ def well_formed(text: str) -> str:
 
 def encode(value: Any) -> Any:
     """`value` as JSON data. Raises `ValueError` for what has no such form."""
+    return _encode_whole(value, keep=True)
+
+
+def _encode_whole(value: Any, keep: bool) -> Any:
     try:
-        return _encode(value)
+        return _encode(value, keep)
     except RecursionError:
         raise ValueError("it contains itself or is nested too deeply") from None
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: Any, keep: bool) -> Any:
     kind = type(value)
     if kind is str:
         return well_formed(value)
@@ -41,30 +58,109 @@ def _encode(value: Any) -> Any:
         _classes[kind.__module__, kind.__qualname__] = kind
         tags = {_MODEL: kind.__qualname__, _MODULE: kind.__module__}
         if isinstance(value, Prose):  # A field may hold a user's own model, whose class no schema names.
-            return tags | {"fields": _encode(dict(value))}
-        return tags | {"data": value.model_dump(mode="json", by_alias=True, round_trip=True)}
+            return tags | {"fields": _encode(dict(value), keep)}
+        return tags | _described(value, keep)
     if isinstance(value, Mapping):
-        if all(isinstance(key, str) for key in value) and _MODEL not in value and _PAIRS not in value:
-            return {_encode(key): _encode(item) for key, item in value.items()}
-        return {_PAIRS: [[_encode(key), _encode(item)] for key, item in value.items()]}
-    if isinstance(value, list | tuple | range):
-        return [_encode(item) for item in value]
-    if isinstance(value, set | frozenset):
-        return sorted((_encode(item) for item in value), key=dumps)
-    return _encode(to_jsonable_python(value))
+        if all(isinstance(key, str) for key in value) and not any(tag in value for tag in (_MODEL, _PAIRS, _EXACT)):
+            return {plain(_encode(key, keep)): _encode(item, keep) for key, item in value.items()}
+        return {_PAIRS: [[_encode(key, keep), _encode(item, keep)] for key, item in value.items()]}
+    if isinstance(value, list | tuple | range | set | frozenset):
+        items = [_encode(item, keep) for item in value]
+        if isinstance(value, set | frozenset):
+            items.sort(key=lambda item: dumps(_counted(item)))
+        if classes.family_of(kind) == "namedtuple":
+            return {"data": items, _EXACT: {"container": "tuple", "class": classes.reference(kind)}}
+        return {"data": items, _EXACT: {"container": kind.__name__}} if kind in (tuple, set, frozenset) else items
+    if classes.family_of(kind) or scalars.name_of(value) or isinstance(value, held.SECRET_TYPES):
+        return _described(value, keep)
+    return _encode(to_jsonable_python(value), keep)
 
 
-def decode(data: Any) -> Any:
-    """A fresh value from `encode`'s data. A model whose class is not loaded, or no longer fits, is a dict."""
+def _described(value: Any, keep: bool) -> dict[str, Any]:
+    shown = _shown(value)
+    description = Description(value, shown, keep)
+    if description.has_secrets:
+        # A serializer may write a secret out, so the JSON is taken from a copy that has none.
+        exact = (description if keep else Description(value, shown, True)).stored()
+        shown = _shown(rebuild(shown, exact, lambda: value, masked=True))
+        description = Description(value, shown, keep)
+    return {"data": shown, _EXACT: description.stored()}
+
+
+def _shown(value: Any) -> Any:
+    token = held.dumping.set(True)
+    try:
+        if isinstance(value, BaseModel):
+            return value.model_dump(mode="json", by_alias=True, round_trip=True)
+        return _without_surrogates(to_jsonable_python(value, fallback=_stars))
+    finally:
+        held.dumping.reset(token)
+
+
+def _stars(value: Any) -> Any:
+    return held.STARS if isinstance(value, held.SECRET_TYPES) else to_jsonable_python(value)
+
+
+def _without_surrogates(data: Any) -> Any:
+    return json.loads(well_formed(text)) if _SURROGATE.search(text := dumps(data)) else data
+
+
+def decode(data: Any, annotation: Any = Any) -> Any:
+    """A fresh value from `encode`'s data. A model whose class is not loaded, or no longer fits, is a dict.
+
+    A date, a tuple, a dataclass and the like stay as JSON has them, unless `annotation` asks for what they were.
+    """
+    return _decode(data, None if annotation is Any else annotations.choices(annotation), warn=False)
+
+
+def received(data: Any, annotation: Any = Any) -> Any:
+    """`decode` for a step, which is warned if a value cannot be what it was."""
+    return _decode(data, None if annotation is Any else annotations.choices(annotation), warn=True)
+
+
+def restore(data: Any) -> Any:
+    """`decode` with each part as it was, for a value that is to be encoded again."""
+    return decode(data, AsReturned)
+
+
+def _decode(data: Any, allowed: Choices | None, warn: bool) -> Any:
     if isinstance(data, list):
-        return [decode(item) for item in data]
+        return [_decode(item, allowed and annotations.of_item(allowed, n), warn) for n, item in enumerate(data)]
     if not isinstance(data, dict):
         return data
     if _MODEL in data:
-        return _decode_model(data)
+        return _decode_model(data, warn)
+    if _EXACT in data:
+        return _decode_other(data["data"], data[_EXACT], allowed, warn)
+    keys, pairs = allowed and annotations.of_key(allowed), []
     if _PAIRS in data:
-        return {_hashable(decode(key)): decode(item) for key, item in data[_PAIRS]}
-    return {key: decode(item) for key, item in data.items()}
+        pairs = [(_hashable(_decode(key, keys, warn)), item) for key, item in data[_PAIRS]]
+    return {
+        key: _decode(item, allowed and annotations.of_item(allowed, key), warn)
+        for key, item in (pairs if _PAIRS in data else data.items())
+    }
+
+
+def _decode_other(shown: Any, exact: dict[str, Any], allowed: Choices | None, warn: bool) -> Any:
+    # An annotation that the JSON form meets has always had that form.
+    wanted = allowed if allowed and not annotations.allows(allowed, type(shown)) else ()
+    every = AsReturned in wanted
+    if "container" in exact:
+        named: Any = classes.find(exact["class"]) if wanted and "class" in exact else None
+        if named and (every or named in wanted) and len(shown) == len(fields := classes.fields_of(named)):
+            return named._make(map(restore, shown) if every else map(received, shown, fields.values()))
+        items, kind = _decode(shown, allowed, warn), SEQUENCES[exact["container"]]
+        if not every and not annotations.allows(wanted, kind):
+            return items
+        with contextlib.suppress(TypeError):  # A set's items may have stayed lists or dicts.
+            return kind(items if kind is tuple else map(_hashable, items))
+        return items
+    if wanted:
+        with contextlib.suppress(CannotRebuild):
+            value = rebuild(shown, exact, lambda: conform(shown, classes.find(exact["classes"][0])))
+            if every or annotations.allows(wanted, type(value)):
+                return value
+    return with_secrets(shown, exact["shape"], exact.get("classes", []))
 
 
 def plain(data: Any) -> Any:
@@ -75,8 +171,11 @@ def plain(data: Any) -> Any:
         return data
     if _MODEL in data:
         return plain(data["fields"]) if "fields" in data else data["data"]
+    if _EXACT in data:
+        return plain(data["data"]) if "container" in data[_EXACT] else data["data"]
     if _PAIRS in data:
-        return {key if isinstance(key, str) else dumps(plain(key)): plain(item) for key, item in data[_PAIRS]}
+        pairs = ((plain(key), plain(item)) for key, item in data[_PAIRS])
+        return {key if isinstance(key, str) else dumps(key): item for key, item in pairs}
     return {key: plain(item) for key, item in data.items()}
 
 
@@ -95,20 +194,51 @@ def gist_of(value: Any) -> Any:
 
 def as_data(value: Any) -> Any:
     """Plain JSON data, with no tags."""
-    return plain(encode(value))
+    return plain(_encode_whole(value, keep=False))
 
 
 def as_text(value: Any) -> str:
     """A value as a person or a model reads it: text as it is, anything else as JSON."""
     if isinstance(value, Prose):
         return str(value)
-    return value if isinstance(value, str) else json.dumps(plain(encode(value)), ensure_ascii=False)
+    return value if isinstance(value, str) else json.dumps(as_data(value), ensure_ascii=False)
 
 
-def fingerprint(data: Any) -> str:
+def fingerprint(data: Any, *, typed: bool = False) -> str:
+    """The same for values that format 1 stored alike and lost nothing of. No secret bears on it.
+
+    `typed` also tells a date from its text, a tuple from a list, and one hidden default from another.
+    """
+    text = dumps(data)
+    if f'"{_EXACT}":' in text:
+        text = dumps(_counted(data, typed))
     # A script's module is `__main__` in one process and its file's name in the next.
-    text = _MODULE_TAG.sub("", dumps(data))
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    return hashlib.sha256(_MODULE_TAG.sub("", text).encode()).hexdigest()[:20]
+
+
+def same_json(first: Any, second: Any) -> bool:
+    """Whether two stored values are alike, though one may be of format 1."""
+    return bool(_counted(first) == _counted(second))
+
+
+def _counted(data: Any, typed: bool = False) -> Any:
+    if isinstance(data, list | tuple):
+        return [_counted(item, typed) for item in data]
+    if not isinstance(data, dict):
+        return data
+    exact = data.get(_EXACT)
+    if not isinstance(exact, dict) or "data" not in data:
+        return data if _MODEL in data and "data" in data else {key: _counted(it, typed) for key, it in data.items()}
+    if _MODEL in data:
+        shown = {key: item for key, item in data.items() if key != _EXACT}
+    else:
+        shown = _counted(data["data"], typed) if "container" in exact else data["data"]
+    more = [exact["unseen"]] if "unseen" in exact else []
+    if typed:
+        named = [[each["name"], each["fields"]] for each in exact.get("classes", [exact.get("class")]) if each]
+        scalar = exact["shape"][1] if exact.get("shape", [None])[0] == "scalar" else None
+        more += [exact.get("container"), exact.get("defaults"), scalar, named]
+    return {_EXACT: more, "data": shown} if more else shown
 
 
 def shorten(text: str, limit: int) -> str:
@@ -121,31 +251,35 @@ def _hashable(key: Any) -> Any:
     return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
-def _decode_model(data: dict[str, Any]) -> Any:
+def _decode_model(data: dict[str, Any], warn: bool) -> Any:
     if "fields" in data:
-        fields, kinds = decode(data["fields"]), _candidates(data[_MODULE], data[_MODEL])
+        fields, kinds = _decode(data["fields"], None, warn), _candidates(data[_MODULE], data[_MODEL])
         return next((kind.model_validate(fields) for kind in kinds), fields)
-    text = dumps(data["data"])
+    if _EXACT not in data:
+        return _validated(data)
+    exact = data[_EXACT]
+    try:
+        return rebuild(data["data"], exact, lambda: _validated_as(classes.find(exact["classes"][0]), data))
+    except CannotRebuild as cause:
+        if warn:
+            warnings.warn(f"a stored {data[_MODEL]} reaches a step as plain data, since {cause}.", stacklevel=2)
+        return with_secrets(data["data"], exact["shape"], exact["classes"])
+
+
+def _validated(data: dict[str, Any]) -> Any:
     for kind in _candidates(data[_MODULE], data[_MODEL]):
-        try:
-            value = kind.model_validate_json(text, by_alias=True, by_name=True)
-        except ValidationError:
-            continue
-        _classes[data[_MODULE], data[_MODEL]] = kind
-        return value
-    return json.loads(text)
+        with contextlib.suppress(ValidationError):
+            value = _validated_as(kind, data)
+            _classes[data[_MODULE], data[_MODEL]] = kind
+            return value
+    return json.loads(dumps(data["data"]))
+
+
+def _validated_as(kind: Any, data: dict[str, Any]) -> Any:
+    return kind.model_validate_json(dumps(data["data"]), by_alias=True, by_name=True)
 
 
 def _candidates(module: str, name: str) -> Iterator[type[BaseModel]]:
     if known := _classes.get((module, name)):
         yield known
-    named = [kind for kind in _subclasses(BaseModel) if kind.__qualname__ == name][::-1]
-    yield from (kind for kind in named if kind.__module__ == module)
-    # A script's classes move between `__main__` and its file's name; a library's namesake is never meant.
-    yield from (kind for kind in named if "__main__" in (module, kind.__module__) and "." not in kind.__module__)
-
-
-def _subclasses(kind: type[BaseModel]) -> Iterator[type[BaseModel]]:
-    for child in kind.__subclasses__():
-        yield child
-        yield from _subclasses(child)
+    yield from reversed(classes.namesakes(BaseModel, module, name))

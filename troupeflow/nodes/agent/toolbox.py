@@ -22,6 +22,7 @@ from troupeflow.engine.wrapper import run_child, sees_no_sibling
 from troupeflow.nodes.prompts import text_of
 from troupeflow.state.errors import StepError, UsageError, faults_of
 from troupeflow.state.sources import Source
+from troupeflow.state.values import plain
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,9 @@ def _outcome(step: Step, value: Any) -> Outcome:
         return Outcome(storable("\n\n".join(map(str, value))), step.add_sources(value))
     data = storable(value)
     # `None` is what a tool with only an effect returns, so it is not an empty search.
-    empty = data in ([], {}) or (isinstance(data, str) and not data.strip())
+    empty = (not isinstance(value, BaseModel) and plain(data) in ([], {})) or (
+        isinstance(data, str) and not data.strip()
+    )
     return Outcome("(no results)" if empty else "(done)" if data is None else text_of(data), empty=empty)
 
 
