@@ -1,12 +1,17 @@
-"""Makes a pattern a research job, by briefing each of its models for its role."""
+"""Makes a pattern a research job, by briefing each of its models for its role, and by verifying its report."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypeVar, Unpack
 
 from troupeflow.engine.member import Member
 from troupeflow.graphs.agent import Agent
+from troupeflow.graphs.options import Options
 from troupeflow.graphs.plan_exec import FINISHER, WORKER
+from troupeflow.graphs.sequential import Sequential
+from troupeflow.graphs.workflow import Workflow
+from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.builtin import Builtin
+from troupeflow.nodes.research import verifying
 from troupeflow.nodes.research.first_search import Search
 from troupeflow.nodes.research.instructions import CALLING, PLANNING
 from troupeflow.nodes.research.roles import Planner, Role, Worker, Writer
@@ -29,4 +34,14 @@ def brief(flow: Pattern, tools: Sequence[object]) -> Pattern:
             member.briefing = role
     if flow.kind == "router":
         brief(flow.members["plan"], tools)
+    return flow
+
+
+def verified(draft: Workflow, model: ModelSpec, **options: Unpack[Options]) -> Sequential:
+    """`draft`, then `model` judges each claim of its report, mends what fails, and judges what it changed."""
+    flow = Sequential(**options)
+    flow.enlist(draft, "draft")
+    flow.enlist(Builtin("@verify", verifying.verify, adviser=model, settings=(verifying.JUDGE,)))
+    flow.enlist(Builtin("@mend", verifying.mend, adviser=model, settings=(verifying.MEND,)))
+    flow.enlist(Builtin("@recheck", verifying.recheck, adviser=model, settings=(verifying.JUDGE,)))
     return flow

@@ -9,9 +9,6 @@ from langchain_core.messages import BaseMessage
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 
-BRIEFED = "briefed"
-"""The decision that each briefed step records."""
-
 
 @dataclass(frozen=True)
 class Opening:

@@ -4,7 +4,8 @@ from typing import Any
 
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.ledger import Ledger
-from troupeflow.nodes.briefing import BRIEFED
+from troupeflow.nodes.research.instructions import BRIEFED
+from troupeflow.nodes.research.queries import things_compared
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import Prose, as_text, plain
@@ -15,10 +16,12 @@ from troupeflow.tools.citations.report import Report, Searches
 
 def checked_report(journal: Journal, output: Any) -> Report:
     ledger = journal.ledger
+    task = as_text(plain(ledger.creation["task"]))
     return check(
         as_text(output),
         [Source(**source) for source in list(ledger.sources.values())],
-        task=as_text(plain(ledger.creation["task"])),
+        task=task,
+        compared=things_compared(task),
         searches=_searches(ledger) if is_research(journal) else None,
         is_prose=isinstance(output, str | Prose),
     )

@@ -1,26 +1,19 @@
 """The search that code makes for a step, so that a model which calls no tool still has the facts."""
 
 import asyncio
-import re
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.toolbox import to_tool
-from troupeflow.nodes.extractive.goal_parts import goal_parts, plain_name
+from troupeflow.nodes.research.queries import Query
 from troupeflow.state.sources import Source
 from troupeflow.tools.search.folder import FolderSearch
 
 MOST_PASSAGES = 12
 _FEWEST_A_QUERY = 2
-# Tavily takes 400 characters.
-_LONGEST_QUERY = 400
-_ORDER = re.compile(
-    r"^(?:(?:search|look up|find|gather|collect|identify)(?: for| out)?(?: the)?\b|搜索|查找|查询|检索|收集)[:： ]*",
-    re.I,
-)
 
 
 @runtime_checkable
@@ -28,21 +21,6 @@ class Search(Protocol):
     name: str
 
     async def asearch(self, query: str) -> list[Source]: ...
-
-
-class Query(NamedTuple):
-    text: str
-    about: str = ""
-    """The thing that it asks about, so that another's passages do not pass for its own."""
-
-
-def queries_for(task: str) -> list[Query]:
-    """One for each question in `task`, and each thing that it compares."""
-    parts = goal_parts(_ORDER.sub("", task.strip()) or task)
-    return [
-        Query(" ".join([part.text, *part.aspects])[:_LONGEST_QUERY], plain_name(part.text) if part.compared else "")
-        for part in parts
-    ]
 
 
 async def first_search(step: Step, searches: Sequence[Search], queries: Sequence[Query]) -> list[tuple[str, Record]]:

@@ -1,5 +1,8 @@
 """What each role in a research job is told."""
 
+BRIEFED = "briefed"
+"""The decision that each briefed step records."""
+
 PLANNING = """\
 This is research: search, then analysis, then a report. Each question, or each thing compared, gets a step of its own,
 whose task names that thing and what to find out about it."""

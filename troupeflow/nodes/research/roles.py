@@ -7,10 +7,11 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
-from troupeflow.nodes.briefing import BRIEFED, Opening
+from troupeflow.nodes.briefing import Opening
 from troupeflow.nodes.prompts import section, text_of
-from troupeflow.nodes.research.first_search import Query, Search, first_search, queries_for
-from troupeflow.nodes.research.instructions import CITING, REMINDER, SEARCHING, WRITING
+from troupeflow.nodes.research.first_search import Search, first_search
+from troupeflow.nodes.research.instructions import BRIEFED, CITING, REMINDER, SEARCHING, WRITING
+from troupeflow.nodes.research.queries import Query, queries_for
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
 from troupeflow.tools.search.web import WebSearch

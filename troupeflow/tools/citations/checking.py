@@ -11,8 +11,8 @@ from troupeflow.state.sources import Source
 from troupeflow.tools.citations.claims import QUOTATION, Statement, statements
 from troupeflow.tools.citations.figures import Figure, figures_claimed, figures_in
 from troupeflow.tools.citations.references import References, without_references
-from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Part, Report, Searches
-from troupeflow.tools.documents.terms import is_chinese
+from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
+from troupeflow.tools.documents.terms import has_name, is_chinese
 
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
 # Fewer words than these in quotation marks are a name or a term, and no quotation.
@@ -43,60 +43,93 @@ class _Evidence:
 
 
 def check(
-    text: str, sources: Sequence[Source], *, task: str = "", searches: Searches | None = None, is_prose: bool = True
+    text: str,
+    sources: Sequence[Source],
+    *,
+    task: str = "",
+    compared: Sequence[str] = (),
+    searches: Searches | None = None,
+    is_prose: bool = True,
 ) -> Report:
     """`sources` are all that the run found, and `searches` is given for a research job.
 
-    What the `task` itself says is not invented. Text that had no sources and is no research has no claims to check.
+    A claim that cites nothing may repeat the `task`, and `compared` names the things that the task compares. Text that
+    had no sources and is no research is not checked.
     """
-    references = References(sources, numbers_cite=bool(sources or searches))
-    checker = _Checker(references, sources, task, checks=bool(sources or searches), quotations=is_prose)
-    pieces = statements(references.slotted(text))
-    body = [checker.claim(piece) if isinstance(piece, Statement) else piece for piece in pieces if piece]
-    report = Report(
+    is_checked = bool(sources or searches)
+    references = References(sources, numbers_cite=is_checked)
+    checker = _Checker(references, sources, task, compared, quotations=is_prose)
+    body: list[str | Claim] = []
+    for piece in filter(None, statements(references.slotted(text))):
+        body.append(piece if isinstance(piece, str) else checker.claim(piece, is_checked))
+    return Report(
         body=body,
         passages=references.passages,
         language="zh" if is_chinese(without_references(text)) else "en",
+        notice=None if searches is None or references.passages else _why_uncited(searches, sources),
         searches=searches or Searches(),
     )
-    if searches is None or report.passages:
-        return report
-    found_nothing = searches.empty and not sources
-    notice = "not_searched" if searches.none_made else "not_found" if found_nothing else "not_cited"
-    return report.model_copy(update={"notice": notice})
+
+
+def _why_uncited(searches: Searches, sources: Sequence[Source]) -> Notice:
+    return "not_searched" if searches.none_made else "not_found" if searches.empty and not sources else "not_cited"
 
 
 class _Checker:
     def __init__(
-        self, references: References, sources: Sequence[Source], task: str, *, checks: bool, quotations: bool
+        self, references: References, sources: Sequence[Source], task: str, compared: Sequence[str], *, quotations: bool
     ) -> None:
         self._references, self._sources, self._task = references, sources, _Evidence(task)
-        self._checks, self._quotations = checks, quotations
+        self._quotations = quotations
         self._evidence = cache(lambda source: _Evidence(f"{source.title}\n|{source.text}"))
+        self._named = cache(lambda text: {name for name in compared if has_name(text, name)})
 
-    def claim(self, statement: Statement) -> Claim:
+    def claim(self, statement: Statement, is_checked: bool) -> Claim:
         parts = self._references.parts(statement.text)
         numbers = _numbers(parts) or _numbers(self._references.parts(statement.sources_cell))
-        marks = self._marks(statement, numbers) if self._checks else []
+        marks = self._marks(statement, numbers) if is_checked else []
         if marks and statement.is_code:
             parts.append("\n")
         for mark in marks:
             parts += [" ", mark]
-        return Claim(parts=parts, is_code=statement.is_code, numbers=numbers)
+        return Claim(
+            parts=parts,
+            is_code=statement.is_code,
+            is_heading=statement.is_heading,
+            heads=statement.heads,
+            numbers=numbers,
+        )
 
     def _marks(self, statement: Statement, numbers: list[int]) -> list[Mark]:
         cited = [source for number in numbers for source in self._references.behind(number)]
         doubts: dict[MarkKind, dict[str, None]] = defaultdict(dict)
         for said in self._checkable(statement, bool(cited)):
-            if self._task.holds(said) or self._is_in(said, cited):
-                continue
-            if not (elsewhere := self._is_in(said, self._sources)) or cited:
-                about = said.text if isinstance(said, Figure) else f"“{' '.join(said.split())}”"
-                doubts["not_in_cited" if elsewhere else "in_no_passage"][about] = None
+            if (cited or not self._task.holds(said)) and (doubt := self._doubt(said, statement, cited)):
+                doubts[doubt][said.text if isinstance(said, Figure) else f"“{' '.join(said.split())}”"] = None
         return [Mark(kind=kind, about=", ".join(things)) for kind, things in doubts.items()]
 
-    def _is_in(self, said: Figure | str, sources: Sequence[Source]) -> bool:
-        return any(self._evidence(source).holds(said) for source in sources)
+    def _doubt(self, said: Figure | str, statement: Statement, cited: Sequence[Source]) -> MarkKind | None:
+        holding = self._holding(said, cited or self._sources)
+        if not holding:
+            return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
+        # A model that mixes up two products gives one of them the other's true figure.
+        subjects = self._subjects(statement)
+        if not subjects or any(self._about(source) & subjects for source in holding):
+            return None
+        # A page may be about a product that it never names.
+        return None if cited and not all(map(self._about, holding)) else "about_another"
+
+    def _subjects(self, statement: Statement) -> set[str]:
+        """The compared things that a claim is about. In "cheaper than Acme", Acme is not the subject."""
+        named, start = self._named(statement.wording), _letters(statement.wording)
+        heads = self._named(statement.heads)
+        return named | heads if heads or any(start.startswith(_letters(name)) for name in named) else set()
+
+    def _about(self, source: Source) -> set[str]:
+        return self._named(f"{source.location} {source.title} {source.text}")
+
+    def _holding(self, said: Figure | str, sources: Sequence[Source]) -> list[Source]:
+        return [source for source in sources if self._evidence(source).holds(said)]
 
     def _checkable(self, statement: Statement, is_cited: bool) -> Iterator[Figure | str]:
         """The figures and the quotations. In code, a bare number is as likely an example as a fact."""

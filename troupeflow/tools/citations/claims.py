@@ -2,23 +2,20 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from troupeflow.tools.citations.references import FENCE, SLOT
 
 QUOTATION = r'(?<!\d)"[^"\n]{1,600}"|“[^“”\n]{1,600}”|「[^「」\n]{1,600}」'
 # A line that starts in lower case goes on from the one before.
-_BLOCK = re.compile(rf"{FENCE}|(?P<line>(?:.|\n(?=[a-z]))+)|\n", re.MULTILINE)
-_LINE_START = re.compile(
-    r"(?:\s*(?:>|#{1,6}\s|[-*+]\s|\d{1,3}[.)]\s))*\s*"
-    r"(?:\d{1,2}(?:\.\d{1,2})+\.?\s(?<=#\s\d\.\d\s)|(?<=#\s)\d{1,2}[、.]?\s|\d{1,2}、)?"
-)
+_BLOCK = re.compile(rf"{FENCE}|(?P<line>.+(?:\n(?=[a-z]).+)*)|\n", re.MULTILINE)
+_LINE_START = re.compile(r"(?:\s*(?:>|#{1,6}\s+(?:\d{1,2}(?:\.\d{1,2})*[.、\s])?|[-*+]\s|\d{1,3}[.)]\s|\d{1,2}、))*\s*")
 _ITEM_NUMBER = re.compile(r"^(?:\*\*|__)\d{1,2}[.)、](?!\d)")
 _BETWEEN_CELLS = re.compile(r"(\s?(?<!\\)\|\s?)")
 _TABLE_RULE = re.compile(r"[\s|:-]*")
 _CLOSERS = r"""["”’」)）*_]*"""
 _END = re.compile(
-    rf"""\\.|`[^`\n]+`|https?://[!-~]*[^\W_]|\b(?:e\.g|i\.e|vs|approx|pp?|[A-Z])\.
+    rf"""\\.|`[^`\n]+`|https?://[!-~]*[^\W_]|\b(?:e\.g|i\.e|vs|approx|pp?|[A-Z])\.|^\*\*\d+\.
     | (?:{QUOTATION})(?<![.!?。！？].)
     | (?P<end>(?:{QUOTATION}|[。！？]|[.!?](?={_CLOSERS}(?:\s|$|{SLOT}))){_CLOSERS}(?:[ ]*{SLOT}\\?)*+(?!\s+[a-z]))\s*
     """,
@@ -29,11 +26,15 @@ _ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT}
 
 @dataclass(frozen=True)
 class Statement:
-    text: str
+    text: str = ""
     """With a slot for each citation."""
     is_code: bool = False
     is_quoted: bool = False
     """It stands in a block quotation."""
+    is_heading: bool = False
+    """Of a section, a column or a row."""
+    heads: str = ""
+    """What a cell's row and column are called."""
     sources_cell: str = ""
 
     @property
@@ -43,36 +44,44 @@ class Statement:
 
 def statements(text: str) -> Iterator[str | Statement]:
     """The pieces of `text`, in order. Those that are plain text are layout."""
-    row = 0
+    rows: list[list[str]] = []
     for block in _BLOCK.finditer(text):
         line = block["line"]
         if block["fence"]:
             yield Statement(block[0], is_code=True)
         elif line is None or _TABLE_RULE.fullmatch(line):
+            rows = [] if text[block.start() - 1 : block.end()] == "\n\n" else rows
             yield block[0]
         elif line.lstrip().startswith("|"):
-            yield from _cells(line, row)
-            row += 1
+            rows.append(_BETWEEN_CELLS.split(line))
+            yield from _cells(rows)
         else:
-            row = 0
-            start = _LINE_START.match(line)
+            rows, start = [], _LINE_START.match(line)
             assert start is not None
             yield start[0]
-            yield from _sentences(line[start.end() :], is_quoted=">" in start[0])
+            yield from _sentences(line[start.end() :], Statement(is_quoted=">" in start[0], is_heading="#" in start[0]))
 
 
-def _cells(line: str, row: int) -> Iterator[str | Statement]:
-    pieces = _BETWEEN_CELLS.split(line)
-    sources = "".join(cell for cell in pieces[::2] if _ONLY_CITATIONS.fullmatch(cell))
-    for at, piece in enumerate(pieces):
-        is_row_number = at == 2 and piece.strip(" *.") == str(row)
-        yield from [piece] if at % 2 or is_row_number else _sentences(piece, sources_cell=sources)
+def _cells(rows: list[list[str]]) -> Iterator[str | Statement]:
+    """Of the last row. In each row, cells and the bars between them take turns."""
+    header, row = rows[0], rows[-1]
+    sources = "".join(cell for cell in row[::2] if _ONLY_CITATIONS.fullmatch(cell))
+    is_numbered = row[2].strip(" *.") == str(len(rows) - 1)
+    first = 4 if is_numbered else 2
+    for at, piece in enumerate(row):
+        if at % 2 or at < first:
+            yield piece
+        elif row is header or at == first:
+            yield from _sentences(piece, Statement(is_heading=True, sources_cell=sources))
+        else:
+            names = (re.sub(SLOT, "", name).strip(" *") for name in (row[first], *header[at : at + 1]))
+            yield from _sentences(piece, Statement(heads=", ".join(filter(None, names)), sources_cell=sources))
 
 
-def _sentences(text: str, *, is_quoted: bool = False, sources_cell: str = "") -> Iterator[str | Statement]:
+def _sentences(text: str, like: Statement) -> Iterator[str | Statement]:
     start = 0
     for end in [*(found.end() for found in _END.finditer(text) if found["end"]), len(text)]:
         piece, start = text[start:end], end
         if sentence := piece.rstrip():
-            yield Statement(sentence, is_quoted=is_quoted, sources_cell=sources_cell)
+            yield replace(like, text=sentence)
         yield piece[len(sentence) :]

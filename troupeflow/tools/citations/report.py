@@ -10,7 +10,8 @@ from troupeflow.state.sources import Source
 UNSUPPORTED = "[⚠ unsupported]"
 """What verification writes after a claim that it turned down, so that the verdict goes wherever the text goes."""
 
-MarkKind = Literal["unknown_source", "not_in_cited", "in_no_passage", "unsupported"]
+Notice = Literal["not_searched", "not_found", "not_cited"]
+MarkKind = Literal["unknown_source", "not_in_cited", "about_another", "in_no_passage", "unsupported"]
 
 
 class Citation(BaseModel, frozen=True):
@@ -34,12 +35,19 @@ class Claim(BaseModel, frozen=True):
 
     parts: list[Part]
     is_code: bool = False
+    is_heading: bool = False
+    heads: str = ""
+    """What a cell's row and column are called."""
     numbers: list[int] = []
     """The passages cited for it: by itself, or in its row's cell of sources."""
 
     @property
     def text(self) -> str:
         return "".join(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def may_state_a_fact(self) -> bool:
+        return any(map(str.isalnum, self.text)) and not self.is_code and (bool(self.numbers) or not self.is_heading)
 
     @property
     def marks(self) -> list[Mark]:
@@ -59,7 +67,7 @@ class Report(BaseModel, frozen=True):
     """The Markdown text, in order: claims, and the layout between them."""
     passages: list[Source]
     language: Literal["en", "zh"]
-    notice: Literal["not_searched", "not_found", "not_cited"] | None = None
+    notice: Notice | None = None
     """Why a research report cites nothing."""
     searches: Searches = Searches()
 

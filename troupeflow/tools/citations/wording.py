@@ -33,6 +33,7 @@ _WORDS = {
         marks={
             "unknown_source": "⚠ unverified",
             "not_in_cited": "⚠ not in the cited passage: {}",
+            "about_another": "⚠ said of something else: {}",
             "in_no_passage": "⚠ in no passage: {}",
             "unsupported": "⚠ not supported by its passages",
         },
@@ -54,6 +55,7 @@ _WORDS = {
         marks={
             "unknown_source": "⚠ 未核实",
             "not_in_cited": "⚠ 所引段落中没有：{}",
+            "about_another": "⚠ 原文说的是其他对象：{}",
             "in_no_passage": "⚠ 任何段落中都没有：{}",
             "unsupported": "⚠ 所引段落不支持此说法",
         },
