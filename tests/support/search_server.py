@@ -3,6 +3,7 @@
     with SearchServer("tavily", [("https://a.test/", "Title", "Snippet")]) as server:
         tool = server.tool()              # or setenv(server.environment), for `troupeflow run --web`
         server.fail("throttled")          # the next search meets this: throttled, quota, down, slow or garbage
+        server.least_gap = 1              # it refuses a search within a second of the last
         server.pages["/a"] = Page("<p>…</p>")    # at server.url + "/a"
 
 A search returns the hits that share a word with the query; `hits` may also be a function of the query.
@@ -10,6 +11,7 @@ A search returns the hits that share a word with the query; `hits` may also be a
 
 import json
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -35,6 +37,12 @@ def _json(body, status=200, **headers):
 
 
 _AT_ONCE = {"Retry-After": "0"}
+_INFOBOX = {
+    "infobox": "Kelp",
+    "id": "https://wiki.test/Kelp",
+    "content": "A seaweed.",
+    "attributes": [{"label": "Length", "value": "45 m"}],
+}
 _FAILURES = {
     "tavily": {
         "throttled": _json({"detail": {"error": "Rate limit exceeded"}}, 429, **_AT_ONCE),
@@ -48,6 +56,9 @@ _FAILURES = {
     "searxng": {
         "throttled": _json({"results": [], "unresponsive_engines": [["brave", "Suspended: too many requests"]]}),
         "down": _json({"results": [], "unresponsive_engines": [["brave", "timeout"]]}),
+        "captcha": _json({"results": [], "unresponsive_engines": [["duckduckgo", "CAPTCHA"]]}),
+        "all blocked": _json({"results": [], "unresponsive_engines": [[name, "CAPTCHA"] for name in "abcd"]}),
+        "infobox": _json({"results": [], "infoboxes": [_INFOBOX], "unresponsive_engines": [["brave", "timeout"]]}),
         "json off": Page("Forbidden", 403),
     },
 }
@@ -62,6 +73,7 @@ class SearchServer:
         self.engine, self.hits, self._address = engine, hits, (host, port)
         self.queries, self.visits, self.pages, self._failures = [], [], {}, []
         self.closing = threading.Event()
+        self.least_gap, self._last, self._counting = 0, float("-inf"), threading.Lock()
 
     def __enter__(self):
         self._http = ThreadingHTTPServer(self._address, _Handler)
@@ -96,6 +108,10 @@ class SearchServer:
         self.queries.append(query)
         if self.engine == "qianfan" and sum(1 if each.isascii() else 2 for each in query) > 72:
             return _json({"code": 400, "message": "query too long"}, 400)
+        with self._counting:
+            if time.monotonic() - self._last < self.least_gap:
+                return _json({"code": "RATE_LIMIT_QPS", "message": "too fast"}, 429)
+            self._last = time.monotonic()
         if failure := self._failures and self._failures.pop(0):
             if failure == "slow":
                 self.closing.wait(30)

@@ -118,3 +118,37 @@ def test_titles_and_paths_stay_text():
         assert {child.type for child in item.children} == {"text"}
         shown = "".join(child.content for child in item.children)
         assert "".join(shown.split()) == "".join(f"{title}—{location}".replace("\x1b", "").split())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Read depths[2] and grid[1][2].",
+        "Scores lie in [1, 10].",
+        "Clamp it [1, 10].",
+        "[1, 10]",
+        "The list is [1, 2].",
+        "取值范围[1, 3]。",
+        "x = [3]",
+    ],
+)
+def test_an_index_or_an_interval_is_no_citation(text):
+    assert cite(text, [A, B]) == text
+
+
+def test_a_long_manuals_sections_have_a_number_each():
+    sections = [Source(location="manual.md", title=f"Manual › {name}", text=name) for name in "abcdefghijkl"]
+    report = cite(" ".join(f"So [{each.id}]." for each in sections), sections)
+    assert report.startswith(" ".join(f"So [{number}]." for number in range(1, 13)))
+    assert report.endswith("12. Manual › l — manual.md\n")
+
+
+def test_ids_do_not_collide_and_a_short_one_resolves_unless_it_is_ambiguous():
+    many = [Source(location=f"{number}.md") for number in range(12_000)]
+    assert len({source.id for source in many}) == len(many)
+    by_start = {}
+    twin = next(each for each in many if by_start.setdefault(each.id[:7], each) is not each)
+    twins = [by_start[twin.id[:7]], twin]
+    assert cite(f"So [{twin.id}].", twins).endswith(f"1. {twin.location}\n")
+    assert cite(f"So [{twin.id[:7]}].", [twin]).endswith(f"1. {twin.location}\n")
+    assert cite(f"So [{twin.id[:7]}].", twins).startswith(f"So {FLAG}.")

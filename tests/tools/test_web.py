@@ -1,10 +1,13 @@
+import asyncio
 import sys
 
 import pytest
 
 from tests.support.search_server import KEY, SearchServer
+from troupeflow import Agent, RunFailed
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
+from troupeflow.testing import ScriptedModel, tool_call
 from troupeflow.tools.errors import SearchOutOfQuota, SearchThrottled, SearchUnavailable
 from troupeflow.tools.search.engines import Tavily
 from troupeflow.tools.search.web import search_web
@@ -42,7 +45,8 @@ def test_failures_are_kept_apart(engine, failure, kind):
         server.fail(*[failure] * 3)
         server.tool().search("pricing")
     assert caught.value.passing is (kind is not SearchOutOfQuota)
-    assert len(server.queries) == (3 if failure == "throttled" and engine != "searxng" else 1)
+    tries = {"throttled": 1 if engine == "searxng" else 3, "quota": 1}
+    assert len(server.queries) == tries.get(failure, 2)
 
 
 def test_a_short_throttle_is_waited_out():
@@ -53,8 +57,68 @@ def test_a_short_throttle_is_waited_out():
 
 def test_a_silent_engine_is_unavailable():
     with SearchServer() as server, pytest.raises(SearchUnavailable, match=r"no answer in 0\.2 s"):
-        server.fail("slow")
+        server.fail("slow", "slow")
         server.tool(timeout=0.2).search("pricing")
+
+
+def test_a_search_that_times_out_once_is_made_again():
+    with SearchServer("tavily", HITS) as server:
+        server.fail("slow")
+        assert server.tool(timeout=0.3).search("云雀") == [FIRST]
+
+
+@pytest.mark.slow
+async def test_searches_at_once_are_paced_to_what_the_engine_allows():
+    with SearchServer("qianfan", HITS) as server:
+        server.least_gap = 1
+        assert await asyncio.gather(*(server.tool().asearch("云雀") for _ in range(6))) == [[FIRST]] * 6
+    assert len(server.queries) <= 12
+
+
+def test_searxng_with_one_blocked_engine_found_nothing():
+    with SearchServer("searxng", HITS) as server:
+        server.fail("captcha", "all blocked")
+        assert server.tool().search("zeppelin") == []
+        with pytest.raises(SearchThrottled, match="try other keywords"):
+            server.tool().search("zeppelin")
+
+
+def test_searxngs_infobox_is_a_hit():
+    with SearchServer("searxng") as server:
+        server.fail("infobox")
+        found = server.tool().search("kelp")
+    assert found == [Source(location="https://wiki.test/Kelp", title="Kelp", text="A seaweed. Length: 45 m")]
+
+
+def test_after_a_wrong_key_the_next_engine_answers(monkeypatch, caplog):
+    with SearchServer("tavily", HITS) as first, SearchServer("searxng", HITS) as second:
+        monkeypatch.setattr(Tavily, "default_url", first.url)
+        monkeypatch.setenv("TAVILY_API_KEY", "wrong-key-98765")
+        monkeypatch.setenv("SEARXNG_BASE_URL", second.url)
+        assert search_web().search("云雀") == [FIRST]
+    assert "tavily refused the key" in caplog.text
+    assert "wrong-key" not in caplog.text
+
+
+def test_an_agent_does_not_answer_from_memory_after_a_wrong_key():
+    model = ScriptedModel([tool_call("search_web", query="pricing"), "From memory: $5."])
+    with SearchServer() as server, pytest.raises(RunFailed, match="TAVILY_API_KEY"):
+        Agent("scout", model=model, tools=[server.tool(api_key="wrong-key-98765")]).run("What does it cost?")
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize(("returns", "tries"), [(list[Source], 2), (str, 1)])
+def test_of_a_users_tools_only_a_search_is_tried_again(returns, tries):
+    calls = []
+
+    def look(query: str) -> returns:
+        calls.append(query)
+        if len(calls) == 1:
+            raise TimeoutError
+        return [FIRST]
+
+    run = Agent("scout", model=ScriptedModel([tool_call("look", query="q"), "Done."]), tools=[look]).run("Go")
+    assert (len(calls), len(run.sources)) == (tries, tries - 1)
 
 
 def test_a_wrong_key_is_fatal_and_never_shown():
@@ -98,7 +162,7 @@ def test_the_next_engine_takes_over_and_a_model_can_choose(monkeypatch):
         assert "engine='tavily'" in call(tool, query="zeppelin", engine="searxng").content
         assert (first.queries, second.queries) == (["云雀"], ["云雀", "zeppelin"])
         first.fail("quota")
-        second.fail("down")
+        second.fail("down", "down")
         with pytest.raises(SearchUnavailable, match=r"tavily is out of quota.*searxng is unavailable"):
             tool.search("云雀")
 

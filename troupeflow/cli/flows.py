@@ -5,14 +5,14 @@ import os
 from typing import Any, Self
 
 from langchain_core.runnables import Runnable
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from troupeflow.cli.importing import import_reference
 from troupeflow.cli.options import Mode
 from troupeflow.cli.terminal import prints_aside
 from troupeflow.engine.user_code import step_error
 from troupeflow.graphs.agent import Agent
-from troupeflow.graphs.grounding import brief
+from troupeflow.graphs.grounding import brief, verified
 from troupeflow.graphs.members import to_member
 from troupeflow.graphs.options import Options
 from troupeflow.graphs.plan_exec import PlanExec
@@ -35,6 +35,8 @@ class Recipe(BaseModel, frozen=True):
     model: str | None = None
     mode: Mode | None = None
     approve_plan: bool = False
+    # Left out when off: an evaluation finds its stored runs by their recipe.
+    verify: bool = Field(default=False, exclude_if=lambda verify: not verify)
 
     @classmethod
     def of(
@@ -46,6 +48,7 @@ class Recipe(BaseModel, frozen=True):
         model: str | None = None,
         mode: Mode | None = None,
         approve_plan: bool = False,
+        verify: bool = False,
     ) -> Self:
         """Refuses options that cannot work together, and settles the model and the mode."""
         if model is not None and not model.strip():
@@ -58,17 +61,22 @@ class Recipe(BaseModel, frozen=True):
         if docs and docs.strip():
             docs = os.path.abspath(os.path.expanduser(docs))
         if flow is not None:
-            if option := "--web" if web else "--mode" if mode else "--approve-plan" if approve_plan else None:
+            given = {"--web": web, "--mode": mode, "--approve-plan": approve_plan, "--verify": verify}
+            if option := next(filter(given.get, given), None):
                 raise UsageError(f"{option} is for the research job, not {flow}", "Leave it out.")
             return cls(directory=os.getcwd(), flow=flow, docs=docs, model=model)
         if not model and mode not in (None, Mode.quote):
             raise UsageError(f"--mode {mode} needs a model", f"Add --model NAME, or set {_MODEL_VARIABLE}.")
         if not model and docs is None and not web:
             raise UsageError("there is nothing to search and no model to ask", "Add --docs DIR, --web or --model NAME.")
+        if verify and (not model or mode is Mode.direct or (docs is None and not web)):
+            raise UsageError("--verify needs a model, and passages to judge by", "Give --model, with --docs or --web.")
         mode = mode or (Mode.quote if not model else Mode.plan if approve_plan else Mode.auto)
         if approve_plan and mode not in (Mode.plan, Mode.rewoo, Mode.quote):
             raise UsageError(f"--mode {mode} may make no plan to approve", "Leave out --mode or --approve-plan.")
-        return cls(directory=os.getcwd(), docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan)
+        return cls(
+            directory=os.getcwd(), docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan, verify=verify
+        )
 
     def build(self, docs: Docs = None) -> Workflow:
         """The workflow, with `docs` in place of the recipe's own. Its model becomes this process's default."""
@@ -78,6 +86,8 @@ class Recipe(BaseModel, frozen=True):
             os.environ.pop(_MODEL_VARIABLE, None)
         docs = self.docs if docs is None else docs
         flow = self._research_job(docs) if self.flow is None else load_flow(self.flow, docs)
+        if self.verify:
+            flow = verified(flow, self.model, name=flow.name, description=flow.description)
         flow.validate()
         return flow
 

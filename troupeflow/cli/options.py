@@ -41,6 +41,7 @@ ModeOption = Annotated[
     ),
 ]
 ApprovePlanOption = Annotated[bool, Option("--approve-plan", help="Ask before each plan and replan is run.")]
+VerifyOption = Annotated[bool, Option("--verify", help="Have the model judge each claim, and mend those that fail.")]
 CheckpointerOption = Annotated[
     str,
     Option(

@@ -33,6 +33,7 @@ def recipe_of(head: Head, *, flow: str | None = None, docs: str | None = None, m
         model=model or stored.model,
         mode=stored.mode,
         approve_plan=stored.approve_plan,
+        verify=stored.verify,
     )
     return given.model_copy(update={"directory": stored.directory})
 

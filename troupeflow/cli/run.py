@@ -23,6 +23,7 @@ def run(
     model: options.ModelOption = None,
     mode: options.ModeOption = None,
     approve_plan: options.ApprovePlanOption = False,
+    verify: options.VerifyOption = False,
     out: options.OutOption = None,
     as_events: options.EventsOption = False,
     quiet: options.QuietOption = False,
@@ -45,7 +46,7 @@ def run(
     from troupeflow.runs.run import Run
 
     budget, path = budget_of(max_tokens, max_calls, max_cost, max_seconds), checked_out(out)
-    recipe = Recipe.of(reference, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan)
+    recipe = Recipe.of(reference, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan, verify=verify)
     flow = recipe.build()
     recipe.check_model()
     store, stored = store_to_write(checkpointer), recipe.model_dump(mode="json")

@@ -19,6 +19,7 @@ def serve(
     model: options.ModelOption = None,
     mode: options.ModeOption = None,
     approve_plan: options.ApprovePlanOption = False,
+    verify: options.VerifyOption = False,
     host: Annotated[str, Option("--host", metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option("--port", metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
     token: Annotated[
@@ -43,7 +44,7 @@ def serve(
     from troupeflow.serving.app import create_app
     from troupeflow.serving.listening import listen, run_server
 
-    recipe = Recipe.of(flow, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan)
+    recipe = Recipe.of(flow, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan, verify=verify)
     with listen(host, port, token) as listener:
         workflow = recipe.build()
         if temporal is None:
@@ -70,6 +71,7 @@ def worker(
     model: options.ModelOption = None,
     mode: options.ModeOption = None,
     approve_plan: options.ApprovePlanOption = False,
+    verify: options.VerifyOption = False,
     checkpointer: options.CheckpointerOption = DEFAULT_CHECKPOINTER,
     max_running: _MaxRunning = 32,
 ) -> None:
@@ -83,7 +85,7 @@ def worker(
 
     if "://" not in checkpointer:
         raise UsageError("workers share their runs through PostgreSQL", "Add --checkpointer postgresql://….")
-    recipe = Recipe.of(flow, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan)
+    recipe = Recipe.of(flow, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan, verify=verify)
     workflow = recipe.build()
     recipe.check_model()
 

@@ -4,15 +4,17 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal, overload
 
 from langchain_core.tools import BaseTool
 from pydantic import TypeAdapter
 
 from troupeflow.engine.context import Context
 from troupeflow.graphs.function import Function
-from troupeflow.graphs.grounding import brief
+from troupeflow.graphs.grounding import brief, verified
+from troupeflow.graphs.options import Options
 from troupeflow.graphs.plan_exec import PlanExec
+from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.extractive.gathering import gather
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
@@ -30,25 +32,42 @@ from troupeflow.tools.search.web import WebSearch, search_web
 
 Docs = str | os.PathLike[str] | FolderSearch | None
 Web = bool | str | WebSearch | None
+_OF_THE_WHOLE = Options.__annotations__.keys() - {"prompts"}
 _SOURCES = TypeAdapter(list[Source])
 
 
+@overload
+def research(docs: Docs = None, *, verify: Literal[False] = False, **options: Any) -> PlanExec: ...
+@overload
+def research(docs: Docs = None, *, verify: bool, **options: Any) -> Workflow: ...
 def research(
-    docs: Docs = None, *, web: Web = None, model: ModelSpec = None, instructions: str = "", **options: Any
-) -> PlanExec:
+    docs: Docs = None,
+    *,
+    web: Web = None,
+    model: ModelSpec = None,
+    instructions: str = "",
+    verify: bool = False,
+    **options: Any,
+) -> Workflow:
     """A workflow from one sentence to a report on the folder `docs`, the `web` (True, or an engine's name), or both.
 
     With no `model` and no TROUPEFLOW_MODEL, rules plan and the report is made of quotations. The output cites sources
-    by id; `run.report()` numbers and lists them. `options` go to `PlanExec`.
+    by id; `run.report()` numbers and lists them. With `verify`, the model also judges each claim against its
+    passages, and mends what fails, once. `options` go to `PlanExec`.
     """
     options.setdefault("name", "research")
     options.setdefault("description", "Searches for the facts on a question or a comparison, and reports with sources.")
     tools = research_tools(docs, web=web)
     if model is not None or os.environ.get("TROUPEFLOW_MODEL", "").strip():
         every_tool = [*tools, *options.pop("tools", ())]
-        return brief(PlanExec(tools=every_tool, model=model, instructions=instructions, **options), tools)
+        if verify and options.get("output"):
+            raise UsageError("verify=True checks a written report, and output= asks for data", "Leave out one of them")
+        # What holds for any workflow holds for the whole job, and so for the mended report.
+        whole = {name: options.pop(name) for name in _OF_THE_WHOLE if verify and name in options}
+        flow = brief(PlanExec(tools=every_tool, model=model, instructions=instructions, **options), tools)
+        return verified(flow, model, **whole) if verify else flow
     given = [name for name in ("tools", "agents", "planner", "output", "prompts") if options.get(name)]
-    if given := given + ["instructions"] * bool(instructions):
+    if given := given + ["instructions"] * bool(instructions) + ["verify"] * verify:
         raise UsageError(f"research cannot use {given[0]}= without a model", "Pass model= or set TROUPEFLOW_MODEL")
     # Each part is widened once at most, but parts may fail one after another.
     options.setdefault("max_replans", MAX_PARTS)

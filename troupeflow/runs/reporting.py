@@ -1,9 +1,11 @@
 """A run's output, checked against all that the run found."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.ledger import Ledger
+from troupeflow.journal.packing import Record
 from troupeflow.nodes.research.instructions import BRIEFED
 from troupeflow.nodes.research.queries import things_compared
 from troupeflow.state.errors import UsageError
@@ -48,20 +50,24 @@ def is_research(journal: Journal) -> bool:
 
 
 def _searches(ledger: Ledger) -> Searches:
-    """A search is a tool call with a `query`. One that gave passages at any try has neither failed nor been empty."""
-    queries: dict[tuple[str, str], str] = {}
-    outcomes: dict[str, set[str]] = {}
-    for record in list(ledger.records):
-        if record["type"] == "tool_called" and isinstance(arguments := record["arguments"], dict):
-            if isinstance(query := arguments.get("query"), str) and query.strip():
-                queries[record["step"], record["call"]] = query
-        elif record["type"] == "tool_returned" and (query := queries.get((record["step"], record["call"]))):
-            outcome = "failed" if record["error"] else "empty" if record["empty"] else "found"
-            outcomes.setdefault(query, set()).add(outcome)
+    calls = list(_search_calls(ledger))
+    answered = {(query, call["tool"]) for query, call in calls if not call["error"]}
+    found = {query for query, call in calls if not call["error"] and not call["empty"]}
     # A function searches with no tool call, and a fork does not take over its run's calls.
     is_whole = bool(ledger.usage_by_step) and not ledger.creation.get("forked_from")
+    failed = [f"{call['tool']}: {query}" for query, call in calls if (query, call["tool"]) not in answered]
     return Searches(
-        none_made=is_whole and not ledger.sources and all(seen == {"failed"} for seen in outcomes.values()),
-        empty=[query for query, seen in outcomes.items() if seen - {"failed"} == {"empty"}],
-        failed=[query for query, seen in outcomes.items() if seen == {"failed"}],
+        none_made=is_whole and not ledger.sources and not answered,
+        empty=list(dict.fromkeys(query for query, call in calls if call["empty"] and query not in found)),
+        failed=list(dict.fromkeys(failed)),
     )
+
+
+def _search_calls(ledger: Ledger) -> Iterator[tuple[str, Record]]:
+    """The query and the result of each tool call that had a `query`."""
+    queries: dict[tuple[str, str], Any] = {}
+    for record in list(ledger.records):
+        if record["type"] == "tool_called" and isinstance(record["arguments"], dict):
+            queries[record["step"], record["call"]] = record["arguments"].get("query")
+        elif record["type"] == "tool_returned" and (query := queries.get((record["step"], record["call"]))):
+            yield as_text(query), record

@@ -6,6 +6,7 @@ from typing import Any
 from troupeflow.engine.memo import is_unchanged
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
+from troupeflow.nodes.agent.searching import is_search, run_patiently
 from troupeflow.nodes.agent.toolbox import Tool
 from troupeflow.state.errors import StepError, TroupeflowError
 from troupeflow.state.values import encode, fingerprint, shorten
@@ -54,9 +55,9 @@ async def _outcome(step: Step, tools: Mapping[str, Tool], name: str, arguments: 
             raise StepError(f"there is no tool called '{name}'", f"The tools are: {', '.join(tools) or 'none'}.")
         if not isinstance(arguments, dict):
             raise StepError(f"its arguments are not a JSON object: {shorten(str(arguments), 200)}", "Call it again.")
-        outcome = await tools[name].run(step, arguments, turn)
+        outcome = await run_patiently(tools[name], step, arguments, turn)
     except TroupeflowError as error:
-        if error.fatal and name in tools and tools[name].workflow:
+        if error.fatal and name in tools and (tools[name].workflow or is_search(tools[name])):
             raise
         text = f"The tool '{name}' failed: {error}"
         return {"value": text, "source_ids": [], "empty": False, "error": error.fault().model_dump()}

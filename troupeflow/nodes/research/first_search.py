@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
+from troupeflow.engine.dag import cancel_all
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.nodes.agent.tool_calls import call_tool
@@ -28,7 +29,11 @@ async def first_search(step: Step, searches: Sequence[Search], queries: Sequence
     distinct = {query.text: query for query in queries}
     calls = [(search, query) for query in list(distinct.values())[:MOST_PASSAGES] for search in searches]
     limit = max(_FEWEST_A_QUERY, MOST_PASSAGES // max(len(calls), 1))
-    results = await asyncio.gather(*(_call(step, search, query, limit) for search, query in calls))
+    tasks = [asyncio.create_task(_call(step, search, query, limit)) for search, query in calls]
+    try:
+        results = await asyncio.gather(*tasks)
+    finally:
+        await cancel_all([task for task in tasks if not task.done()])
     return [(query.text, result) for (_, query), result in zip(calls, results, strict=True)]
 
 

@@ -71,10 +71,13 @@ class _JsonEngine(Engine):
             body = None
         if failure := self.failure(response, body if isinstance(body, dict) else {}):
             raise failure
-        hits = (body.get(self.hits_field) or []) if isinstance(body, dict) else None
+        hits = self.hits(body) if isinstance(body, dict) else None
         if not isinstance(hits, list):
             raise self.unavailable(f"{address} did not answer with search results")
         return _sources(hits, "url", "content")[:limit]
+
+    def hits(self, body: dict[str, Any]) -> Any:
+        return body.get(self.hits_field) or []
 
     def failure(self, response: httpx2.Response, body: dict[str, Any]) -> TroupeflowError | None:
         status = response.status_code
@@ -143,19 +146,30 @@ class Searxng(_JsonEngine):
     name = "searxng"
     url_variable = "SEARXNG_BASE_URL"
     path = "/search"
+    _MOST_BLOCKED = 2
 
     def request(self, query: str, limit: int) -> dict[str, Any]:
         return {"data": {"q": query, "format": "json"}}
+
+    def hits(self, body: dict[str, Any]) -> Any:
+        results = super().hits(body)
+        return [*map(_infobox, _objects(body.get("infoboxes"))), *results] if isinstance(results, list) else results
 
     def failure(self, response: httpx2.Response, body: dict[str, Any]) -> TroupeflowError | None:
         if response.status_code == 403:
             remedy = "Add json to search.formats in its settings.yml"
             return UsageError("searxng does not answer in JSON (HTTP 403)", remedy, fatal=True)
-        if not body.get("results") and (silent := body.get("unresponsive_engines")):
-            detail = shorten(f"no hits, and these of its engines failed: {silent}", 200)
-            limited = re.search("too many requests|captcha", str(silent), re.IGNORECASE)
-            return self.throttled(detail, 180) if limited else self.unavailable(detail)
-        return super().failure(response, body)
+        silent = body.get("unresponsive_engines")
+        if self.hits(body) or not isinstance(silent, list):
+            return super().failure(response, body)
+        # Most instances have an engine or two that is blocked for days, and the others still answer.
+        if len(silent) <= self._MOST_BLOCKED and all(re.search("(?i)captcha|denied", str(each)) for each in silent):
+            return super().failure(response, body)
+        detail = shorten(f"no hits, and these of its engines failed: {silent}", 200)
+        limited = re.search("(?i)too many requests|captcha", str(silent))
+        error = self.throttled(detail, 180) if limited else self.unavailable(detail)
+        error.remedy = "Its other engines found nothing, so try other keywords, another engine, or again later"
+        return error
 
 
 class Ddgs(Engine):
@@ -185,6 +199,21 @@ class Ddgs(Engine):
 
 
 ENGINES: dict[str, type[Engine]] = {kind.name: kind for kind in (Tavily, Qianfan, Searxng, Ddgs)}
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _infobox(box: dict[str, Any]) -> dict[str, Any]:
+    """SearXNG's summary of a subject, as a hit."""
+    addresses = [box.get("id"), *(link.get("url") for link in _objects(box.get("urls")))]
+    facts = [f"{each.get('label')}: {each['value']}" for each in _objects(box.get("attributes")) if each.get("value")]
+    return {
+        "url": next((each for each in addresses if str(each).startswith("http")), None),
+        "title": box.get("infobox"),
+        "content": f"{box.get('content') or ''} {'; '.join(facts)}",
+    }
 
 
 def _sources(hits: list[Any], url_field: str, text_field: str) -> list[Source]:

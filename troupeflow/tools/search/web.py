@@ -1,6 +1,7 @@
 """The tool that searches the web."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Sequence
 from urllib.parse import urlsplit
@@ -11,8 +12,9 @@ from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import remember_secret
 from troupeflow.state.sources import Source
 from troupeflow.state.values import well_formed
-from troupeflow.tools.errors import SearchError, SearchThrottled
+from troupeflow.tools.errors import SearchError, SearchThrottled, SearchUnavailable
 from troupeflow.tools.search.engines import ENGINES, Ddgs, Engine
+from troupeflow.tools.search.pacing import pace_of
 from troupeflow.tools.search.source_tool import SourceTool, answer, checked_limit, checked_query, wait_for
 
 _DESCRIPTION = (
@@ -20,8 +22,10 @@ _DESCRIPTION = (
     "Search for one thing at a time."
 )
 # Parallel steps easily pass a limit per second, and a model cannot wait, so short waits are made here.
-_PAUSES = (1.0, 2.0)
-_LONGEST_PAUSE = 5.0
+_GAPS = (1.1, 2.2)
+_LONGEST_GAP = 5.0
+_MARGIN = 1.1
+_log = logging.getLogger("troupeflow")
 
 
 class _Query(BaseModel):
@@ -48,29 +52,42 @@ class WebSearch(SourceTool):
             raise UsageError(f"there is no engine {engine!r} here", f"Use {' or '.join(names)}")
         if not (query := checked_query(well_formed(query))):
             return answer([], "The query is empty. Give a few keywords.")
-        failures: list[SearchError] = []
-        for each in sorted(self.engines, key=lambda each: each.name != engine):
+        failures: dict[Engine, SearchError | UsageError] = {}
+        waiting = sorted(self.engines, key=lambda each: each.name != engine)
+        while waiting:
+            each = waiting.pop(0)
             try:
-                return answer(await self._patiently(each, query), _advice(each, names))
-            except SearchError as failure:
-                failures.append(failure)
-        # If any engine may recover, its remedy is the one to follow.
-        hopeful = max(failures, key=lambda failure: failure.passing)
-        causes = "; ".join(failure.cause for failure in failures)
-        raise type(hopeful)(causes, hopeful.remedy, passing=hopeful.passing, retry_after=hopeful.retry_after)
+                found = await self._patiently(each, query)
+            except (SearchError, UsageError) as failure:
+                if isinstance(failure, SearchUnavailable) and each not in failures:
+                    waiting.append(each)  # Once more, after the others.
+                failures[each] = failure
+                continue
+            for refusal in (failure for failure in failures.values() if failure.fatal):
+                _log.warning("%s was used, because %s", each.name, refusal)
+            return answer(found, _advice(each, names))
+        raise _combined(list(failures.values()))
 
     async def _patiently(self, engine: Engine, query: str) -> list[Source]:
-        pauses = list(_PAUSES)
+        pace, gaps = pace_of(engine), list(_GAPS)
         while True:
+            await pace.turn()
             try:
                 return await asyncio.wait_for(engine.search(query, self.limit), engine.timeout)
             except TimeoutError:
                 raise engine.unavailable(f"no answer in {engine.timeout:g} s") from None
             except SearchThrottled as throttled:
-                if not pauses or (throttled.retry_after or 0) > _LONGEST_PAUSE:
+                if not gaps or (throttled.retry_after or 0) > _LONGEST_GAP:
                     raise
-                usual = pauses.pop(0)
-                await asyncio.sleep(usual if throttled.retry_after is None else throttled.retry_after)
+                usual = gaps.pop(0)
+                pace.slow_to(usual if throttled.retry_after is None else throttled.retry_after * _MARGIN)
+
+
+def _combined(failures: Sequence[SearchError | UsageError]) -> SearchError | UsageError:
+    """If any engine may recover, its remedy is the one to follow. It is fatal only if each failure is."""
+    best = max(failures, key=lambda failure: (failure.passing, not failure.fatal))
+    causes = "; ".join(failure.cause for failure in failures)
+    return type(best)(causes, best.remedy, passing=best.passing, fatal=best.fatal, retry_after=best.retry_after)
 
 
 def search_web(

@@ -1,0 +1,162 @@
+"""A research job's models get the facts and their own instructions, and their claims are verified."""
+
+import re
+
+import pytest
+
+from tests.support.search_server import SearchServer
+from troupeflow import Budget, RunFailed, research, search_folder
+from troupeflow.state.errors import UsageError
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
+
+TASK = "Compare Acme and Bolt on price"
+STEPS = [
+    {"id": "acme", "task": "Find the price of Acme"},
+    {"id": "bolt", "task": "Search for: Bolt"},
+    {"id": "report", "task": "Write it up", "needs": ["acme", "bolt"]},
+]
+ONE_STEP = [{"id": "report", "task": TASK}]
+
+
+@pytest.fixture
+def docs(tmp_path):
+    (tmp_path / "acme.md").write_text("# Acme\n\nThe price of Acme is $19 a seat. It has no Android app.")
+    (tmp_path / "bolt.md").write_text("# Bolt\n\nBolt costs $11 a seat.")
+    (tmp_path / "cogs.md").write_text("# Cogs\n\nThe price is $6. The price never changes.")
+    return tmp_path
+
+
+def prompt(run, path):
+    return "\n".join(message.text for message in run.messages(path)[:2])
+
+
+def id_of(docs, name):
+    return search_folder(docs).search(name)[0].id
+
+
+def copying(messages):
+    """Calls no tool, and repeats each passage that has a price."""
+    found = re.findall(r"\[(S\w+)\] .*\n(.*?\$\d+ a seat)", messages[-1].text)
+    return " ".join(f"{text} [{name}]." for name, text in found) or "Nothing."
+
+
+def test_a_model_that_calls_no_tool_has_the_facts(docs):
+    run = research(docs, model=FunctionModel(copying), plan=STEPS).run(TASK)
+    assert "$11" in run.workspace["bolt"].value
+    assert run.report().startswith("The price of Acme is $19 a seat [1]. Bolt costs $11 a seat [2].\n\n## Sources")
+    assert "$6" not in prompt(run, "report")
+
+
+def test_each_role_gets_only_its_own_instructions(docs):
+    model = FunctionModel(lambda messages: {"steps": STEPS} if "You plan" in messages[0].text else copying(messages))
+    run = research(docs, model=model, instructions="Be brief.").run(TASK)
+    told = {
+        path: [word for word in ("a step of its own", "cite its", "Markdown", "Be brief") if word in prompt(run, path)]
+        for path in ("@plan", "acme", "report")
+    }
+    assert told == {
+        "@plan": ["a step of its own", "Be brief"],
+        "acme": ["cite its", "Be brief"],
+        "report": ["cite its", "Markdown", "Be brief"],
+    }
+
+
+def test_the_planner_is_told_what_the_folder_holds(docs):
+    run = research(docs, model=ScriptedModel([{"steps": ONE_STEP}, "Done."])).run(TASK)
+    assert search_folder(docs).overview() in prompt(run, "@plan")
+
+
+def test_the_summing_up_has_what_the_plan_left_out(docs):
+    plan = [STEPS[0], {"id": "more", "task": "Acme's apps"}]
+    assert "$11" in research(docs, model=FunctionModel(copying), plan=plan).run(TASK).output
+
+
+def test_invented_prices_are_marked_and_the_top_says_that_nothing_is_cited(docs):
+    report = research(docs, model=ScriptedModel(["Acme is $29. Bolt is $19."]), plan=ONE_STEP).run(TASK).report()
+    top, _, body = report.splitlines()
+    assert top.startswith("> ⚠ This report cites no source")
+    assert body == "Acme is $29. [⚠ in no passage: $29] Bolt is $19. [⚠ said of something else: $19]"
+
+
+def test_an_empty_search_is_repaired_once_and_then_reported_as_not_found(docs):
+    again = {"steps": [{"id": "find", "task": "Zorblax Ltd"}]}
+    model = ScriptedModel(["It is $5.", "Try its full name.", again, "It was not found."])
+    report = research(docs, model=model, plan=[{"id": "find", "task": "Zorblax"}]).run("Zorblax").report()
+    model.assert_finished()
+    assert report.startswith("> ⚠ This report cites no source. The searches found nothing.")
+    assert "Searched, and nothing was found: `Zorblax`, `Zorblax Ltd`" in report
+
+
+def test_a_search_that_failed_is_reported_as_not_searched(docs):
+    with SearchServer("tavily") as server:
+        server.fail(*["quota"] * 9)
+        model = ScriptedModel([tool_call("search_web", query="Bolt reviews"), f"$11 [{id_of(docs, 'Bolt')}]."])
+        run = research(docs, web=server.tool(), model=model, plan=ONE_STEP).run(TASK)
+    assert "Not searched. The tool 'search_web' failed" in prompt(run, "report")
+    failed = next(line for line in run.report().splitlines() if "Not searched, because the search failed" in line)
+    assert "`search_web: Bolt reviews`" in failed
+    assert "`search_web: Acme price`" in failed
+    assert "nothing was found" not in run.report()
+
+
+def test_an_answer_made_when_each_search_failed_is_no_answer():
+    with SearchServer("tavily") as server, pytest.raises(RunFailed, match="out of quota"):
+        server.fail(*["quota"] * 9)
+        research(web=server.tool(), model=ScriptedModel(["It is $5."]), plan=ONE_STEP, max_replans=0).run(TASK)
+
+
+def test_the_web_is_not_searched_for_a_step_that_has_others_findings():
+    with SearchServer("tavily", lambda query: [(f"https://a.test/{len(query)}", query, "Text.")]) as server:
+        research(web=server.tool(), model=FunctionModel(copying), plan=STEPS).run(TASK)
+    assert sorted(server.queries) == ["Bolt", "price of Acme"]
+
+
+def test_a_resumed_step_keeps_its_passages_though_the_folder_changed(docs, tmp_path_factory):
+    model, store = (
+        ScriptedModel([tool_call("search_folder", query="Cogs"), "Done."]),
+        tmp_path_factory.mktemp("s") / "r",
+    )
+    run = research(docs, model=model, plan=ONE_STEP).run(TASK, checkpointer=store, budget=Budget(calls=1))
+    (docs / "bolt.md").write_text("# Bolt\n\nBolt costs $99 a seat.")
+    research(docs, model=model, plan=ONE_STEP).load(run.id, checkpointer=store).resume(budget=Budget(calls=9))
+    assert len(model.requests) == 2
+    assert model.requests[1][1].text == model.requests[0][1].text
+
+
+def verdicts(*supported):
+    return {"verdicts": [{"claim": n, "supported": it, "reason": "It has none."} for n, it in enumerate(supported, 1)]}
+
+
+def test_verifying_a_sound_report_costs_one_call(docs):
+    draft = f"# Prices\n\nAcme is $19 [{id_of(docs, 'Acme')}]."
+    run = research(docs, model=ScriptedModel([draft, verdicts(True)]), plan=ONE_STEP, verify=True).run(TASK)
+    assert (run.output, run.usage.calls) == (draft, 2)
+    assert "no Android app" in prompt(run, "@verify")
+
+
+def test_the_writer_mends_once_and_what_still_fails_is_marked(docs):
+    acme, bolt = id_of(docs, "Acme"), id_of(docs, "Bolt")
+    table = "| | Acme | Bolt |\n|-|-|-|\n| App | {} | {} |\n| Price | $19 [{}] | {} [{}] |"
+    draft = table.format(f"Android [{acme}]", "iOS", acme, "$12", bolt)
+    mended = table.format(f"No Android [{acme}]", "iOS", acme, "$11", bolt)
+    model = ScriptedModel([draft, verdicts(False, False, True, True), mended, verdicts(True, True)])
+    run = research(docs, model=model, plan=ONE_STEP, verify=True, check=lambda report: "$11" in report).run(TASK)
+    assert "(App, Acme) Android" in prompt(run, "@verify")
+    assert "It has none." in prompt(run, "@mend")
+    assert "$12 is in no passage" in prompt(run, "@mend")
+    assert run.report().splitlines()[2:4] == [
+        "| App | No Android [1] | iOS [⚠ not supported by its passages] |",
+        "| Price | $19 [1] | $11 [2] |",
+    ]
+    assert run.plan.steps[0].id == "report"
+
+
+def test_a_judge_that_skips_a_claim_is_asked_again(docs):
+    model = ScriptedModel(["Acme is dear. Bolt is not.", verdicts(True), verdicts(True, True)])
+    research(docs, model=model, plan=ONE_STEP, verify=True).run(TASK)
+    assert "no verdict for claim 2" in model.requests[-1][-1].text
+
+
+def test_verifying_needs_a_model(docs):
+    with pytest.raises(UsageError, match="verify= without a model"):
+        research(docs, verify=True)

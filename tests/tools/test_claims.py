@@ -1,0 +1,136 @@
+"""Figures and quotations are held against the passages."""
+
+import random
+import re
+
+import pytest
+
+from troupeflow.state.sources import Source
+from troupeflow.tools.citations import cite
+from troupeflow.tools.citations.checking import check
+from troupeflow.tools.citations.markdown import as_markdown
+
+ACME = Source(
+    location="acme.md",
+    title="Acme › Plans",
+    text="A seat costs $19 a month, or 1,200 dollars a year for ten. The trial lasts 14 days. Uptime is 99.9%. "
+    "Version 2.4.1 has AES-256. Setup takes four months. We never sell your data to anyone.",
+)
+BOLT = Source(location="bolt.md", title="Bolt", text="Hosting costs $11 per agent.\nPrice (USD): 35; Seats: 5")
+CHINESE = Source(
+    location="青账.md",
+    text="每年 8.6 万元，入门版一百二十元。识别率百分之九十六，回放保留 180 天。数据存放在杭州的机房。",
+)
+SOURCES = [ACME, BOLT, CHINESE]
+
+
+def checked(text, **options):
+    return check(text.format(a=f"[{ACME.id}]", b=f"[{BOLT.id}]", c=f"[{CHINESE.id}]"), SOURCES, **options)
+
+
+def marks(text, **options):
+    return [(mark.kind, mark.about) for claim in checked(text, **options).claims for mark in claim.marks]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It is **$19.00**/month {a}, or USD 1200 for 10 {a}.",
+        "It is $19. {a} Bolt is $11. {b}",
+        "A 14-day trial, 99.9 percent uptime and 4 months of setup {a}.",
+        "It costs $35 for five seats {b}.",
+        "Since v2.4 it has AES-256, unlike S3 or B2 {a}.",
+        "It costs $19,\nor $1.2k a year {a}.",
+        "Uncited but true: $11.",
+        "每年 86000 元，入门版 ¥120，识别率 ９６％，回放一百八十天{c}。",
+        'It says "we never sell … to anyone." {a} That is its "Gold plan".',
+        "它说“数据存放在杭州”{c}。",
+        "## 3. Prices\n\n7. Step 8: see Table 6 (p. 33), of the two products.\n\n**9. Last**",
+        "| # | Name | Price | Source |\n|---|---|---|---|\n| 1 | Acme | $19 | {a} |\n| 2 | Bolt | $11 | {b} |",
+        "Run `keep --last 77`.\n\n```sh\nsleep 300\n```",
+    ],
+)
+def test_what_the_passages_hold_is_not_marked(text):
+    assert marks(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "about"),
+    [
+        ("It costs $29 {a}.", "in_no_passage", "$29"),
+        ("It costs $29.", "in_no_passage", "$29"),
+        ("It costs $14 {a}.", "in_no_passage", "$14"),
+        ("It costs €19 {a}.", "in_no_passage", "€19"),
+        ("It lasts 14 months {a}.", "in_no_passage", "14 months"),
+        ("It lasts thirty days {a}.", "in_no_passage", "thirty days"),
+        ("Uptime is 99.99% {a}.", "in_no_passage", "99.99%"),
+        ("It has AES-128 since 2.4.7 {a}.", "in_no_passage", "128, 2.4.7"),
+        ("It costs `$29` {a}.", "in_no_passage", "$29"),
+        ("```\nPrice: $29\n```", "in_no_passage", "$29"),
+        ("```markdown\nIt has 77 seats {a}.\n```", "in_no_passage", "77"),
+        ("# Only $29", "in_no_passage", "$29"),
+        ("每年 9.6 万元{c}。", "in_no_passage", "9.6 万元"),
+        ("每年三百元。", "in_no_passage", "三百元"),
+        ("It costs $11 {a}. Bolt is cheap {b}.", "not_in_cited", "$11"),
+        ("It costs $11. {a} Bolt is cheap. {b}", "not_in_cited", "$11"),
+        ("| Price | $11 {a} | $11 {b} |", "not_in_cited", "$11"),
+        ("| Name | Price | Source |\n|-|-|-|\n| Acme | $11 | {a} |", "not_in_cited", "$11"),
+        ('It says "we always sell. Your data is ours" {a}.', "in_no_passage", "“we always sell. Your data is ours”"),
+        ("It says “never sell your data” {b}.", "not_in_cited", "“never sell your data”"),
+        ("> We sell all your data {a}", "in_no_passage", "“We sell all your data”"),
+        ("它说「数据存放在贵阳」{c}。", "in_no_passage", "“数据存放在贵阳”"),
+    ],
+)
+def test_what_they_lack_is_marked(text, kind, about):
+    assert marks(text) == [(kind, about)]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_marked"),
+    [
+        ("Acme costs $11.", True),
+        ("**Acme** costs $11 {b}.", True),
+        ("| | Acme | Bolt |\n|-|-|-|\n| Price | $11 | $11 |", True),
+        ("| Name | Price |\n|-|-|\n| Acme | $11 |\n| Bolt | $11 |", True),
+        ("Acme is dearer than Bolt at $11 {b}.", False),
+        ("It undercuts Acme at $11 {b}.", False),
+    ],
+)
+def test_one_products_figure_is_not_anothers(text, is_marked):
+    assert marks(text, compared=["Acme", "Bolt"]) == [("about_another", "$11")] * is_marked
+
+
+def test_the_task_bears_out_only_what_cites_nothing():
+    task = "We have $50. Does Acme cost $29?"
+    assert marks("You have $50. Acme costs $29 {a}.", task=task) == [("in_no_passage", "$29")]
+
+
+def test_a_mark_follows_its_claim_and_names_the_figure():
+    assert as_markdown(checked("It is $29 {a}. Or $11 {a}.\n\n| $7 | $19 |")).splitlines()[:3] == [
+        "It is $29 [1]. [⚠ in no passage: $29] Or $11 [1]. [⚠ not in the cited passage: $11]",
+        "",
+        "| $7 [⚠ in no passage: $7] | $19 |",
+    ]
+
+
+def test_a_page_cited_by_its_address_counts_whole():
+    page = [Source(location="https://a.test/p", text=text) for text in ("Hello.", "It is $8.")]
+    assert cite("It is $8 [1](https://a.test/p).", page).startswith("It is $8 [1].\n")
+
+
+def test_an_invented_figure_is_marked_in_any_layout_and_no_text_is_lost():
+    chance = random.Random(0)
+    pieces = [*'|*_"“”。.>#-()\n\n ', "\n\n", "\n| ", "\n- ", " word ", "词", "{a}", "{b}", " e.g. ", "`", "\n```\n"]
+    for _ in range(400):
+        before, after = ("".join(chance.choices(pieces, k=6)) for _ in range(2))
+        text = f"{before} costs $4711 {after}"
+        assert any("$4711" in about for _, about in marks(text)), text
+        bare = re.sub("{[ab]}", "", text)
+        kept = "".join(part for part in checked(bare).parts() if isinstance(part, str))
+        assert "".join(kept.split()).startswith("".join(bare.split())), text
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("piece", ['"', "“", "1", "1,", "一", "> ", "[", "|", " ", "a[1]", "`", "$1. ", "⸢"])
+def test_a_reply_that_repeats_itself_is_checked_quickly(piece):
+    assert checked(piece * 5000 + " $29 {a}").marked
