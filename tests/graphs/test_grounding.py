@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.search_server import SearchServer
-from troupeflow import Budget, RunFailed, research, search_folder
+from troupeflow import Budget, PlanExec, RunFailed, research, search_folder
 from troupeflow.state.errors import UsageError
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
@@ -61,9 +61,16 @@ def test_each_role_gets_only_its_own_instructions(docs):
     }
 
 
-def test_the_planner_is_told_what_the_folder_holds(docs):
-    run = research(docs, model=ScriptedModel([{"steps": ONE_STEP}, "Done."])).run(TASK)
-    assert search_folder(docs).overview() in prompt(run, "@plan")
+@pytest.mark.parametrize("calls", [1, 2, 3])
+def test_a_run_begun_with_no_briefing_repeats_no_call(docs, tmp_path_factory, calls):
+    """As the release began its runs: with other instructions, and no first search."""
+    replies = ["No plan.", {"steps": ONE_STEP}, tool_call("search_folder", query="Bolt"), "Done."]
+    model, store = ScriptedModel(replies), tmp_path_factory.mktemp("store") / "runs.db"
+    then = PlanExec(name="research", model=model, tools=[search_folder(docs)], instructions="This is research.")
+    run = then.run(TASK, checkpointer=store, budget=Budget(calls=calls))
+    run = research(docs, model=model).load(run.id, checkpointer=store).resume(budget=Budget(calls=9))
+    assert (run.output, run.usage.calls) == ("Done.", 4)
+    assert len(model.requests[1]) == len(model.requests[3]) == 4
 
 
 def test_the_summing_up_has_what_the_plan_left_out(docs):

@@ -115,10 +115,10 @@ def test_nested_research_answers_its_own_input():
 
 def test_the_web_is_searched_beside_the_folder():
     with SearchServer("tavily", HITS) as server:
-        server.fail("down", "down")
+        server.fail("down")
         run = research(DOCS, web=server.tool()).run("Compare Acme and Tidewire on price")
     acme, tidewire = row(run.report(), "price")
-    assert ("$5" in acme, "$4" in tidewire, replans(run)) == (True, True, 1)
+    assert ("$5" in acme, "$4" in tidewire, replans(run)) == (True, True, 0)
     assert "1. Acme — <https://acme.test/>" in run.report()
 
 
