@@ -27,6 +27,7 @@ RUN_ELSEWHERE = ("python3 -m venv", "pytest", "jupyter lab", "python -m benchmar
 BY_PROMPT = {
     '"args"': {"steps": [{"id": "E1", "tool": "search_folder", "args": {"query": "pricing"}}]},
     '"steps"': {"steps": [{"id": "a", "task": "Look it up"}]},
+    '"verdicts"': {"verdicts": [{"claim": 1, "supported": True}]},
     '"passed"': {"passed": True},
     '"route"': {"route": "billing", "reason": "It is about a charge."},
     '"score"': {"score": 0.5},
