@@ -11,6 +11,7 @@ from langchain_core.messages import HumanMessage
 from tests.support.model_server import ModelServer, Refuse, Say
 from tests.support.provider_rules import OUT_OF_QUOTA, THROTTLED
 from troupeflow.models.call import call_model
+from troupeflow.models.providers import PROVIDER_KEY
 from troupeflow.state.errors import ModelError
 
 ASK = [HumanMessage("Say something.")]
@@ -109,12 +110,20 @@ async def test_the_models_own_time_out_holds(setting, on_token):
     assert error.passing and "in time" in str(error)
 
 
-async def test_a_stream_that_stops_early_is_not_a_reply():
+@pytest.mark.parametrize("settings", [{"require_finish_signal": True}, {"metadata": {PROVIDER_KEY: "deepseek"}}])
+async def test_a_stream_that_stops_early_is_not_a_reply(settings):
     with ModelServer(Say("The answer is", finish=None)) as server:
-        error = await failure(server.model(), on_token=len)
-        trusted = await call_model(server.model(require_finish_signal=False), ASK, on_token=len)
+        error = await failure(server.model(**settings), on_token=len)
     assert error.passing and "broke off" in str(error)
-    assert trusted.message.text == "The answer is"
+
+
+async def test_an_unknown_server_may_leave_out_the_finish_reason_with_a_warning(recwarn):
+    with ModelServer(Say("Yes.", finish=None)) as server:
+        trusted = await call_model(server.model(require_finish_signal=False), ASK, on_token=len)
+        assert not [warning for warning in recwarn if warning.category is UserWarning]
+        with pytest.warns(UserWarning, match="may be cut off"):
+            doubted = await call_model(server.model(), ASK, on_token=len)
+    assert trusted.message.text == doubted.message.text == "Yes."
 
 
 @pytest.mark.parametrize(

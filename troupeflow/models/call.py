@@ -13,8 +13,9 @@ from troupeflow.models import window
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endpoints import Endpoint, endpoint_of, is_openai_compatible
 from troupeflow.models.failures import explain, is_overflow, window_in
-from troupeflow.models.invoking import finish_reasons, invoke, is_cut_off
+from troupeflow.models.invoking import finish_reasons, invoke, is_cut_off, without_cut_off_call
 from troupeflow.models.prices import cost_at
+from troupeflow.models.settings import with_settings
 from troupeflow.models.thinking import AnswerTokens, content_without_thinking, thinks_untagged
 from troupeflow.models.tool_names import message_to_send, restore_calls, tool_to_send
 from troupeflow.state.errors import ModelError, TroupeflowError
@@ -87,15 +88,14 @@ async def _ask(
     schema: type[BaseModel] | None,
     on_token: Callable[[str], None] | None,
 ) -> AIMessage:
-    if hasattr(client := getattr(model, "_async_client", None), "max_retries") and "_async_client" in vars(model):
-        # Where ChatAnthropic keeps its SDK's client.
-        async with client_for_call(client, shared=True) as own:
-            return await invoke(model.model_copy(update={"_async_client": own}), prompt, tools, on_token)
-    if not is_openai_compatible(model):
-        return await invoke(model, prompt, tools, on_token)
-    from troupeflow.models.openai_compat.chat_model import invoke_compatible
+    if is_openai_compatible(model):
+        from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
-    return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token)
+        return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token)
+    if vars(model).keys() >= {"anthropic_proxy", "async_client"}:
+        client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
+        model = with_settings(model, async_client=client)
+    return without_cut_off_call(await invoke(model, prompt, tools, on_token))
 
 
 def _declared_window(model: BaseChatModel) -> int | None:

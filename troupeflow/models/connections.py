@@ -1,40 +1,34 @@
-"""An SDK client's connections, kept apart for each event loop.
+"""HTTP connections for a model object that is used on several event loops.
 
-An open connection works only on the loop that made it, yet one model object is used from the background loop, from
-successive `asyncio.run` calls and by its owner. So calls never touch the owner's pool: they use copies of the client.
+An open connection works only on the loop that made it, yet one model is used from the background loop, from successive
+`asyncio.run` calls and by its owner. So a model with a default HTTP client is given a new one on each loop. A client of
+the user's own cannot be copied, so it is used as it is, and our calls leave no connection open in it.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
-from copy import copy
-from typing import Any, TypeAlias
+import socket
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING, Any, TypeAlias
+from urllib.request import getproxies
 from weakref import WeakKeyDictionary
 
 from troupeflow.state.secrets import remember_secret
 
+if TYPE_CHECKING:
+    from httpx2 import AsyncClient
+
 # OpenAI's async client or Anthropic's, which are generated alike but share no class.
 SdkClient: TypeAlias = Any
 
-_MOST_IDLE = 128
+# Routers drop a connection that is silent while a model thinks.
+_KEEP_ALIVE: list[tuple[int, int, int]] = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+if hasattr(socket, "TCP_KEEPIDLE"):
+    _KEEP_ALIVE.append((socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60))
+_copies: WeakKeyDictionary[SdkClient, dict[asyncio.AbstractEventLoop, tuple[SdkClient, object]]] = WeakKeyDictionary()
 
 
-class _Clients:
-    """One loop's copies of one client, which close when the loop shuts down or the original is collected."""
-
-    def __init__(self, original: SdkClient) -> None:
-        remember_secret(original.api_key or "")
-        # Never used for a call, so that nothing in it refers back to it and a shallow copy is a whole one.
-        self.unused = original.copy(max_retries=0)
-        if hasattr(original, "project"):
-            # Where these are None, `copy` fills them in from OpenAI's variables.
-            self.unused.organization, self.unused.project = original.organization, original.project
-        self.idle: list[SdkClient] = []
-        # Asyncio has no hook for a loop's end, except that it finishes open async generators.
-        self.closer = _close_at_end(self.idle)
-
-
-_clients: WeakKeyDictionary[SdkClient, dict[asyncio.AbstractEventLoop, _Clients]] = WeakKeyDictionary()
+def has_proxy() -> bool:
+    return bool(getproxies().keys() & {"http", "https", "all"})
 
 
 def without_proxy() -> dict[str, Any]:
@@ -48,73 +42,50 @@ def without_proxy() -> dict[str, Any]:
     }
 
 
-@asynccontextmanager
-async def client_for_call(original: SdkClient, *, shared: bool) -> AsyncIterator[SdkClient]:
-    """A copy of `original` for this loop, with the SDK's retries off.
+async def client_for_call(original: SdkClient, *, customized: bool = False, **options: Any) -> SdkClient:
+    """A copy of `original` that is safe on this loop, with the SDK's retries off.
 
-    A pool looks at all its connections for each request, which dominates at a hundred calls at once, so each call gets
-    a copy to itself. A `shared` copy instead keeps the limits that a user put on an HTTP client of their own.
+    `customized` says that the model has settings of its own in an HTTP client that looks like a default one.
     """
-    clients = await _clients_of(original)
-    idle = clients.idle
-    if shared:
-        if not idle:
-            idle.append(_with_empty_pools(clients.unused))
-        yield idle[0]
-        return
-    client = idle.pop() if idle else _with_empty_pools(clients.unused)
-    try:
-        yield client
-    finally:
-        if len(idle) < _MOST_IDLE:
-            idle.append(client)
-        else:
-            await _close(client)
-
-
-async def _clients_of(original: SdkClient) -> _Clients:
-    loop = asyncio.get_running_loop()
-    by_loop = _clients.setdefault(original, {})
+    if customized or not _has_default_http_client(original):
+        return _copy(original, default_headers={"Connection": "close"}, **options)
+    loop, by_loop = asyncio.get_running_loop(), _copies.setdefault(original, {})
     if loop not in by_loop:
         for ended in [other for other in list(by_loop) if other.is_closed()]:
             by_loop.pop(ended, None)
-        by_loop[loop] = _Clients(original)
-        await anext(by_loop[loop].closer)
-    return by_loop[loop]
+        http = _new_client()
+        # Asyncio has no hook for a loop's end, except that it finishes open async generators, as it does dropped ones.
+        closer = _close_at_end(http)
+        by_loop[loop] = _copy(original, http_client=http, **options), closer
+        await anext(closer)
+    return by_loop[loop][0]
 
 
-async def _close_at_end(clients: list[SdkClient]) -> AsyncGenerator[None]:
-    try:
-        yield
-    finally:
-        while clients:
-            await _close(clients.pop())
+def _has_default_http_client(client: SdkClient) -> bool:
+    """A model's fields do not tell, since a user or a subclass may have built the SDK's client."""
+    return type(getattr(client, "_client", None)).__name__.endswith("AsyncHttpxClientWrapper")
 
 
-async def _close(client: SdkClient) -> None:
-    # Not the whole client: a transport without a pool is still its owner's.
-    for transport in (client._client._transport, *client._client._mounts.values()):
-        if pool := getattr(transport, "_pool", None):
-            await pool.aclose()
-
-
-def _with_empty_pools(original: SdkClient) -> SdkClient:
-    """httpx has no public way to copy a client with its proxies, certificates, hooks and limits."""
-    http = copy(original._client)
-    http._transport = _with_empty_pool(http._transport)
-    http._mounts = {pattern: _with_empty_pool(transport) for pattern, transport in http._mounts.items()}
-    if hasattr(http, "__del__"):
-        # That finalizer would close the connections on whichever loop happens to be running.
-        object.__setattr__(http, "__class__", next(kind for kind in type(http).__mro__ if not hasattr(kind, "__del__")))
-    client = copy(original)
-    client._client = http
+def _copy(original: SdkClient, **options: Any) -> SdkClient:
+    remember_secret(original.api_key or "")
+    client = original.copy(max_retries=0, **options)
+    if hasattr(original, "project"):
+        # Where these are None, `copy` fills them in from OpenAI's variables.
+        client.organization, client.project = original.organization, original.project
     return client
 
 
-def _with_empty_pool(transport: Any) -> Any:
-    if not hasattr(getattr(transport, "_pool", None), "_connections"):
-        return transport
-    transport = copy(transport)
-    transport._pool = copy(transport._pool)
-    transport._pool._connections, transport._pool._requests = [], []
-    return transport
+def _new_client() -> "AsyncClient":
+    import httpx2
+
+    limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
+    # Given a transport, httpx ignores the environment's proxies.
+    transport = None if has_proxy() else httpx2.AsyncHTTPTransport(limits=limits, socket_options=_KEEP_ALIVE)
+    return httpx2.AsyncClient(transport=transport, limits=limits, follow_redirects=True)
+
+
+async def _close_at_end(http: "AsyncClient") -> AsyncGenerator[None]:
+    try:
+        yield
+    finally:
+        await http.aclose()

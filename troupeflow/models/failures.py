@@ -31,6 +31,7 @@ _SPENT = re.compile(
 )
 _NO_SUCH_MODEL = re.compile(r"model_not_found|model not exist|supported API model names|invalid model", re.I)
 _NO_TOOLS = re.compile(r"does not support tools|enable-auto-tool-choice|requires --jinja")
+_OTHER_LOOP = re.compile("Event loop is closed|bound to a different event loop")
 _STATUS_OF_KIND = {
     langchain.ModelAuthenticationError: 401,
     langchain.ModelPermissionDeniedError: 403,
@@ -66,6 +67,11 @@ def window_in(error: Exception) -> int | None:
 def is_about_the_request(error: Exception, endpoint: Endpoint) -> bool:
     """Whether other options could get past this refusal."""
     return not is_overflow(error) and not explain(error, endpoint).fatal
+
+
+def is_stale_connection(error: Exception) -> bool:
+    """Whether the call picked up a connection that another event loop had left open."""
+    return any(_OTHER_LOOP.search(str(link)) for link in _chain(error) if isinstance(link, RuntimeError))
 
 
 def complaint_in(error: Exception) -> str:
@@ -125,9 +131,9 @@ def _without_status(error: Exception, who: str, where_to_look: str) -> ModelErro
     if any(isinstance(link, ssl.SSLCertVerificationError) for link in chain):
         remedy = "Check the address, or set SSL_CERT_FILE to your organisation's certificates."
         return ModelError(f"{who} has a certificate that is not trusted: {said}", remedy, fatal=True)
-    if "Event loop is closed" in said:
+    if is_stale_connection(error):
         remedy = "Try again, or make one model object for each event loop."
-        return ModelError(f"{who} kept a connection from an event loop that has ended", remedy, passing=True)
+        return ModelError(f"{who} kept a connection from another event loop", remedy, passing=True)
     if "Timeout" in kinds and "ConnectTimeout" not in kinds:
         return ModelError(f"{who} did not answer in time", "Try again, or raise the model's timeout.", passing=True)
     if re.search("IncompleteStream|RemoteProtocolError|ReadError|JSONDecodeError", kinds):

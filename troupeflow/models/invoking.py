@@ -17,6 +17,8 @@ _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_e
 
 
 class _Tokens(BaseCallbackHandler):
+    """LangChain streams a reply, if the model can and may, for a handler that has the two `tap` methods."""
+
     run_inline = True
     raise_error = True
 
@@ -27,6 +29,11 @@ class _Tokens(BaseCallbackHandler):
         self, token: Any, *, chunk: GenerationChunk | ChatGenerationChunk | None = None, **_: Any
     ) -> None:
         self._on_token(str(chunk.text if chunk else token))
+
+    def tap_output_aiter(self, run_id: Any, output: Any) -> Any:
+        return output
+
+    tap_output_iter = tap_output_aiter
 
 
 async def invoke(
@@ -39,21 +46,22 @@ async def invoke(
         bound = model.bind_tools(tools) if tools else model
     except NotImplementedError:
         raise ModelError(f"{type(model).__name__} cannot call tools", "Use a model that can.", fatal=True) from None
-    if on_token is None or not model._should_stream(async_api=True, stream=True, tools=tools):
+    if on_token is None:
         return await bound.ainvoke(messages)
     # Not `astream`, which passes the cache by.
     config = merge_configs(ensure_config(), {"callbacks": [_Tokens(on_token)]})
-    reply = await bound.ainvoke(messages, config, stream=True)
-    if reply.tool_calls and is_cut_off(reply):
-        # LangChain completes a stream's half-written arguments, and the tool must not run on those.
-        last = reply.tool_calls[-1]
-        cut = invalid_tool_call(
-            name=last["name"], args=json.dumps(last["args"]), id=last["id"], error="the arguments are cut off"
-        )
-        return reply.model_copy(
-            update={"tool_calls": reply.tool_calls[:-1], "invalid_tool_calls": [*reply.invalid_tool_calls, cut]}
-        )
-    return reply
+    return await bound.ainvoke(messages, config)
+
+
+def without_cut_off_call(reply: AIMessage) -> AIMessage:
+    """LangChain completes half-written arguments, and the tool must not run on those."""
+    if not (reply.tool_calls and is_cut_off(reply)):
+        return reply
+    *whole, last = reply.tool_calls
+    cut = invalid_tool_call(
+        name=last["name"], args=json.dumps(last["args"]), id=last["id"], error="the arguments are cut off"
+    )
+    return reply.model_copy(update={"tool_calls": whole, "invalid_tool_calls": [*reply.invalid_tool_calls, cut]})
 
 
 def finish_reasons(reply: AIMessage) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from troupeflow.models.connections import without_proxy
 from troupeflow.models.providers import LOCAL, PROVIDER_KEY
 from troupeflow.state.errors import ModelError, UsageError, missing_extra
 from troupeflow.state.secrets import remember_secret
@@ -75,8 +76,6 @@ def _download(repository: str, name: str) -> Path:
 def _start(path: Path, window: int) -> BaseChatModel:
     import xllamacpp
     from langchain_openai import ChatOpenAI
-
-    from troupeflow.models.connections import without_proxy
 
     # Other programs, and web pages, can reach a loopback port too.
     key: Any = secrets.token_urlsafe(24)

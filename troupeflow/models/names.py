@@ -6,11 +6,12 @@ import threading
 from concurrent.futures import Future
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
-from urllib.request import getproxies
 
 from langchain_core.language_models import BaseChatModel
 
+from troupeflow.models.connections import has_proxy, without_proxy
 from troupeflow.models.providers import LOCAL, OLLAMA, OPENAI, PROVIDER_KEY, PROVIDERS, Provider
+from troupeflow.models.settings import with_settings
 from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import remember_secret
 
@@ -58,12 +59,7 @@ async def aresolve_model(spec: ModelSpec) -> BaseChatModel:
 
 def with_temperature(model: BaseChatModel, temperature: float) -> BaseChatModel:
     """A copy that samples at `temperature`, or the model itself if it has no such setting."""
-    if "temperature" not in type(model).model_fields:
-        return model
-    copy = model.model_copy(update={"temperature": temperature})
-    # LangChain keys its cache on this memo of the settings.
-    vars(copy).pop("_serialized", None)
-    return copy
+    return with_settings(model, temperature=temperature) if "temperature" in type(model).model_fields else model
 
 
 def _name_in(spec: object) -> str:
@@ -101,7 +97,7 @@ def _cache_key(name: str) -> tuple[str | None, ...]:
 def _build(name: str) -> BaseChatModel:
     provider, model = _split(name)
     if provider is None:
-        return _from_langchain(name)
+        return _unlisted(name)
     if provider is LOCAL:
         from troupeflow.models.local import embedded_model
 
@@ -116,11 +112,8 @@ def _compatible(provider: Provider, model: str) -> BaseChatModel:
     key = _key(provider, needed=not (provider.self_hosted or own_url))
     from langchain_openai import ChatOpenAI
 
-    from troupeflow.models.connections import without_proxy
-
     url = own_url or provider.url
-    has_proxy = getproxies().keys() & {"http", "https", "all"}
-    settings = without_proxy() if has_proxy and urlsplit(url).hostname in _THIS_MACHINE else {}
+    settings = without_proxy() if has_proxy() and urlsplit(url).hostname in _THIS_MACHINE else {}
     # OPENAI_BASE_URL may point anywhere, so there the address alone says who answers.
     if provider is not OPENAI:
         settings["metadata"] = {PROVIDER_KEY: provider.name}
@@ -175,28 +168,34 @@ def _declared_window() -> int | None:
     return int(tokens) if tokens else None
 
 
-def _from_langchain(name: str) -> BaseChatModel:
-    from langchain.chat_models.base import _BUILTIN_PROVIDERS, init_chat_model
-
+def _unlisted(name: str) -> BaseChatModel:
     # A model's own name may hold a colon, as "qwen3:4b" does.
-    has_provider = ":" in name and name.partition(":")[0].replace("-", "_").lower() in _BUILTIN_PROVIDERS
-    if not has_provider:
-        if _own_url(OPENAI) or name.startswith(("gpt-", "o1", "o3", "o4", "chatgpt")):
-            return _compatible(OPENAI, name)
-        raise UsageError(
-            f"'{name}' does not start with a known provider",
-            f"Write a name {_EXAMPLES}, or set OPENAI_BASE_URL to the server that has this model.",
-            fatal=True,
-        )
+    if ":" in name and (model := _from_langchain(*name.split(":", 1))) is not None:
+        return model
+    if _own_url(OPENAI) or name.startswith(("gpt-", "o1", "o3", "o4", "chatgpt")):
+        return _compatible(OPENAI, name)
+    raise UsageError(
+        f"'{name}' does not start with a known provider",
+        f"Write a name {_EXAMPLES}, or set OPENAI_BASE_URL to the server that has this model.",
+        fatal=True,
+    )
+
+
+def _from_langchain(provider: str, name: str) -> BaseChatModel | None:
+    """`None` if LangChain has no such provider."""
+    from langchain.chat_models import init_chat_model
+
     settings: dict[str, Any] = {"profile": {"max_input_tokens": window}} if (window := _declared_window()) else {}
     try:
-        model: BaseChatModel = init_chat_model(name, **settings)
+        model: BaseChatModel = init_chat_model(name, model_provider=provider, **settings)
     except Exception as error:
+        if str(error).startswith(("Unsupported provider", "Unable to infer")):
+            return None
         raise UsageError(
-            f"LangChain could not set up '{name}': {' '.join(str(error).split())[:300]}",
+            f"LangChain could not set up '{provider}:{name}': {' '.join(str(error).split())[:300]}",
             "Install that provider's LangChain package and set its key.",
             fatal=True,
         ) from None
     if "max_retries" in type(model).model_fields:
-        model = init_chat_model(name, max_retries=0, **settings)
+        model = init_chat_model(name, model_provider=provider, max_retries=0, **settings)
     return model

@@ -24,6 +24,7 @@ class Dialect:
 
     provider: Provider
     schema: type[BaseModel] | None = None
+    stream_usage: bool = True
     adjustments: set[str] = field(default_factory=set)
 
     def fit(self, request: Body, *, stream: bool) -> Body:
@@ -31,7 +32,7 @@ class Dialect:
         body["stream"] = stream or "stream" in self.adjustments
         if not body["stream"]:
             body.pop("stream_options", None)
-        elif "no stream_options" not in self.adjustments:
+        elif self.stream_usage and "no stream_options" not in self.adjustments:
             body["stream_options"] = {"include_usage": True} | body.get("stream_options", {})
         if caps := [body.pop(name) for name in _CAPS if name in body]:
             usual = self.provider.token_cap

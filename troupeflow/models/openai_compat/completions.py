@@ -1,0 +1,136 @@
+"""A wrapper of the SDK's `chat.completions` that makes any compatible server behave as OpenAI's does."""
+
+import inspect
+import warnings
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from langchain_core.exceptions import IncompleteStreamError
+from langchain_core.messages import BaseMessage
+from openai import APIStatusError
+from openai.resources.chat import AsyncCompletions
+from openai.types.chat import ChatCompletion
+
+from troupeflow.models.endpoints import Endpoint
+from troupeflow.models.failures import complaint_in, is_about_the_request, is_stale_connection
+from troupeflow.models.openai_compat.dialect import Body, Dialect
+from troupeflow.models.openai_compat.replies import Extras, StreamedReply, as_chunk, completion_in, split, with_extras
+from troupeflow.models.providers import OPENAI
+
+_SDK_ARGUMENTS = frozenset(inspect.signature(AsyncCompletions.create).parameters)
+_MOST_IDLE_CONNECTIONS = 100
+_adjustments: dict[tuple[str, str], set[str]] = {}
+
+
+@dataclass
+class Completions:
+    """Serves one call of a model, as its `async_client`. Afterwards, `extras` holds what LangChain was not given."""
+
+    inner: Any
+    endpoint: Endpoint
+    dialect: Dialect
+    messages: list[BaseMessage]
+    needs_finish_reason: bool | None
+    needs_sdk_objects: bool
+    extras: Extras = field(default_factory=Extras)
+
+    @property
+    def with_raw_response(self) -> Any:
+        return SimpleNamespace(create=self._raw_response)
+
+    async def create(self, **request: Any) -> Any:
+        return (await self._raw_response(**request)).parse()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+    async def _raw_response(self, *, stream: bool = False, **request: Any) -> "_RawResponse":
+        request |= request.pop("extra_body", None) or {}
+        if self.endpoint.provider is not OPENAI:
+            request["messages"] = with_extras(request["messages"], self.messages)
+        response, streamed = await self._send(request, stream=stream)
+        headers = (response.response if streamed else response).headers
+        if stream:
+            return _RawResponse(headers, aclosing(self._chunks(response, request)))
+        completion = self._accept(await self._joined(response) if streamed else completion_in(response.text), request)
+        parsed = ChatCompletion.model_construct(**completion) if self.needs_sdk_objects else completion
+        return _RawResponse(headers, parsed)
+
+    async def _send(self, request: Body, *, stream: bool) -> tuple[Any, bool]:
+        """Asks again for as long as a refusal says what to change. Gives the response, and whether it is a stream."""
+        self.dialect.adjustments |= self._known_adjustments()
+        stale = 0
+        while True:
+            body = self.dialect.fit(request, stream=stream)
+            arguments = {name: value for name, value in body.items() if name in _SDK_ARGUMENTS}
+            if others := {name: value for name, value in body.items() if name not in _SDK_ARGUMENTS}:
+                arguments["extra_body"] = others
+            try:
+                completions = self.inner if body["stream"] else self.inner.with_raw_response
+                return await completions.create(**arguments), body["stream"]
+            except APIStatusError as refusal:
+                if not is_about_the_request(refusal, self.endpoint):
+                    raise
+                if not self.dialect.learn(request, body, refusal.status_code, complaint_in(refusal)):
+                    raise
+            except Exception as error:
+                # The user's own calls leave these in their HTTP client. Each failure closes one.
+                stale += 1
+                if stale > _MOST_IDLE_CONNECTIONS or not is_stale_connection(error):
+                    raise
+
+    async def _chunks(self, stream: Any, request: Body) -> AsyncGenerator[Body]:
+        reply = StreamedReply()
+        async with stream:
+            if stream.response.headers.get("content-type", "").startswith(("text/html", "application/json")):
+                await stream.response.aread()
+                yield as_chunk(self._accept(completion_in(stream.response.text), request), with_text=True)
+                return
+            async for chunk in stream:
+                yield reply.add(chunk.to_dict(warnings=False))
+        yield as_chunk(self._accept(self._ended(reply), request), with_text=False)
+
+    async def _joined(self, stream: Any) -> Body:
+        """For a model that only streams."""
+        reply = StreamedReply()
+        async with stream:
+            async for chunk in stream:
+                reply.add(chunk.to_dict(warnings=False))
+        return self._ended(reply)
+
+    def _ended(self, reply: StreamedReply) -> Body:
+        completion = reply.completion()
+        if not completion["choices"][0]["finish_reason"]:
+            if self.needs_finish_reason:
+                raise IncompleteStreamError
+            if self.needs_finish_reason is None:
+                warnings.warn(
+                    f"A stream of model '{self.endpoint.model}' ended with no finish_reason, so it may be cut off. "
+                    "Set require_finish_signal on the model: True retries such a reply, and False accepts it.",
+                    stacklevel=1,
+                )
+        return completion
+
+    def _accept(self, completion: Body, request: Body) -> Body:
+        completion, self.extras = split(completion)
+        choice = completion["choices"][0]
+        if choice.get("finish_reason") == "stop" and not str(choice["message"].get("content") or "").strip():
+            self.dialect.note_blank_reply(request)
+        # Only now is it known that the adjustments were the right ones.
+        self._known_adjustments().update(self.dialect.adjustments)
+        return completion
+
+    def _known_adjustments(self) -> set[str]:
+        return _adjustments.setdefault((self.endpoint.url, self.endpoint.model), set())
+
+
+@dataclass
+class _RawResponse:
+    headers: Mapping[str, str]
+    reply: Any
+
+    def parse(self) -> Any:
+        return self.reply
