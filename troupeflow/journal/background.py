@@ -33,6 +33,13 @@ def _loop() -> asyncio.AbstractEventLoop:
         return _loops[os.getpid()]
 
 
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(coroutine, _loop())
 
@@ -40,7 +47,7 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 def blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """The coroutine's result. Ctrl-C cancels it and waits for it to tidy up; a second one stops waiting."""
     loop = _loop()
-    if asyncio._get_running_loop() is loop:
+    if running_loop() is loop:
         coroutine.close()
         raise UsageError(
             "a blocking method was called from an async step or tool, where it would wait for itself",
@@ -88,7 +95,7 @@ def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
             yield taken[0]
     finally:
         # The collector may close this on the loop's own thread, or at exit once that thread is frozen.
-        if asyncio._get_running_loop() is _loop():
+        if running_loop() is _loop():
             submit(close())
         elif threading.main_thread().is_alive():
             blocking(close())

@@ -9,6 +9,7 @@ from typing import Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+from troupeflow.journal.background import running_loop
 from troupeflow.journal.sqlite import SqliteStore
 from troupeflow.journal.store import Store
 from troupeflow.state.errors import RunNotFound, UsageError, missing_extra
@@ -43,7 +44,7 @@ async def aopen_store(checkpointer: Checkpointer, *, create: bool = True) -> Sto
 def refuse_blocked_saver(checkpointer: Checkpointer) -> None:
     """An async checkpointer does its work on its own loop, so blocking that loop to wait for it never ends."""
     saver = checkpointer.saver if isinstance(checkpointer, Store) else checkpointer
-    loop = asyncio._get_running_loop()
+    loop = running_loop()
     if loop is not None and getattr(saver, "loop", None) is loop:
         raise UsageError(
             f"{type(saver).__name__} needs the event loop that this call would block",

@@ -1,0 +1,169 @@
+"""The one list of dependencies' private names that troupeflow relies on.
+
+To add one, write a function here that says why no public name will do and checks that the name still means the same.
+"""
+
+import ast
+import re
+from pathlib import Path
+
+import httpx2
+import openai
+import pytest
+from langchain_core.language_models import BaseChatModel, FakeListChatModel
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+
+import troupeflow
+from troupeflow.models.invoking import invoke
+
+PACKAGE = Path(troupeflow.__file__).parent
+PINS = {}
+
+
+def pins(*names):
+    return lambda check: PINS.setdefault(names, check)
+
+
+@pins("_generate", "_agenerate", "_stream", "_astream", "_llm_type")
+def hooks_of_a_chat_model():
+    """LangChain documents these as the way to write a chat model."""
+    assert all(name in vars(BaseChatModel) for name in ("_generate", "_agenerate", "_stream", "_astream", "_llm_type"))
+
+
+@pins("_run", "_arun")
+def hooks_of_a_tool():
+    """LangChain documents these as the way to write a tool."""
+    assert "_run" in BaseTool.__abstractmethods__ and callable(BaseTool._arun)
+
+
+@pins("_create_chat_result", "_convert_chunk_to_generation_chunk")
+def hooks_of_chat_openai():
+    """Never called. A subclass that overrides the first and not the second would be bypassed by a stream."""
+    assert callable(ChatOpenAI._create_chat_result) and callable(ChatOpenAI._convert_chunk_to_generation_chunk)
+
+
+@pins("_resolve_model_profile")
+def the_profile_from_langchains_tables():
+    """`profile` does not say whether the user declared it."""
+    model = ChatOpenAI(model="gpt-4o", api_key="k", profile={"max_input_tokens": 999})
+    assert model._resolve_model_profile()["max_input_tokens"] == 128_000
+
+
+@pins("_client")
+def the_http_client_of_an_sdk_client():
+    """Only its class is read, to tell a default client, which may be replaced, from a user's, which may not."""
+    own = httpx2.AsyncClient()
+    assert openai.AsyncOpenAI(api_key="k", http_client=own)._client is own
+    assert type(ChatOpenAI(api_key="k").root_async_client._client).__name__.endswith("AsyncHttpxClientWrapper")
+
+
+@pins("_async_client")
+def the_sdk_client_of_chat_anthropic():
+    """Only read. A copy of it is passed as the public `async_client`."""
+    kind = pytest.importorskip("langchain_anthropic").ChatAnthropic
+    client = kind(model="m", api_key="k")._async_client
+    assert type(client._client).__name__.endswith("AsyncHttpxClientWrapper")
+    assert kind(model="m", api_key="k", async_client=client)._async_client is client
+
+
+@pins("tap_output_aiter", "tap_output_iter")
+async def the_protocol_of_a_handler_that_wants_tokens():
+    """`stream=True` would change the cache's key, and reach a model that cannot stream as an unknown argument."""
+    tokens = []
+    await invoke(FakeListChatModel(responses=["Hi"]), [("user", "t")], (), tokens.append)
+    assert tokens[:2] == ["H", "i"]
+
+
+@pins("_acall_with_config", "_atransform_stream_with_config")
+def helpers_of_a_runnable():
+    """What a subclass of `Runnable` calls to report to callbacks."""
+    assert callable(Runnable._acall_with_config) and callable(Runnable._atransform_stream_with_config)
+
+
+@pins("__pregel_checkpointer")
+def the_checkpointer_in_a_nodes_config():
+    """LangGraph has no public way for a node to reach its checkpointer."""
+    found, saver = [], InMemorySaver()
+    graph = StateGraph(MessagesState).add_node("a", lambda _, config: found.append(config["configurable"]))
+    graph.add_edge(START, "a").compile(saver).invoke({"messages": []}, {"configurable": {"thread_id": "t"}})
+    assert found[0]["__pregel_checkpointer"] is saver
+
+
+@pytest.mark.parametrize("names", PINS, ids=" ".join)
+async def test_a_listed_name_still_means_the_same(names):
+    if waiting := PINS[names]():
+        await waiting
+
+
+def is_private(name):
+    # A named tuple's methods, and HTML's `target`, only look private.
+    looks_so = name in ("_replace", "_asdict", "_fields", "_make", "_blank")
+    return bool(re.fullmatch(r"(_[a-zA-Z]|__[a-z])\w*(?<!_)|tap_output_a?iter", name)) and not looks_so
+
+
+def private_names_in(source):
+    """Those that are imported from outside, spelled in a string, or reached through another object than `self`."""
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.ImportFrom(module=module) if not module.startswith("troupeflow"):
+                names = [*module.split("."), *(alias.name for alias in node.names)]
+            case ast.Import():
+                names = [part for alias in node.names for part in alias.name.split(".")]
+            case ast.Attribute(value=ast.Name(id="self" | "cls")):
+                names = []
+            case ast.Attribute(attr=name):
+                names = [name]
+            case ast.Constant(value=str(name)) if name.islower():
+                names = [name]
+            case _:
+                names = []
+        yield from filter(is_private, names)
+
+
+def names_defined_in(source):
+    for kind in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ClassDef)):
+        for node in ast.walk(kind):
+            match node:
+                case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.AnnAssign(ast.Name(name)):
+                    yield name
+                case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
+                    yield name
+
+
+def inherited_names_in(path, source):
+    """The private names that a class of ours overrides, or uses on `self`, and that a dependency's base class has."""
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.ClassDef) and node.bases:
+            words = set(filter(is_private, re.findall(r"(?:self\.|def )(\w+)", ast.unparse(node))))
+            if words:
+                module = pytest.importorskip(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
+                foreign = [
+                    it for it in getattr(module, node.name).__mro__ if not it.__module__.startswith("troupeflow")
+                ]
+                yield from (word for word in words if any(word in vars(base) for base in foreign))
+
+
+def test_no_other_private_name_is_used():
+    sources = {path: path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
+    ours = {name for source in sources.values() for name in names_defined_in(source)}
+    listed = {name for names in PINS for name in names}
+    unlisted = {
+        (str(path.relative_to(PACKAGE)), name)
+        for path, source in sources.items()
+        for name in {*private_names_in(source)} - ours | {*inherited_names_in(path, source)}
+        if name not in listed
+    }
+    assert not unlisted
+    assert not {name for name in listed if not any(name in source for source in sources.values())}, "no longer used"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["asyncio._get_running_loop()", "from openai._models import A", "from a import _B", "getattr(a, '_pool', None)"],
+)
+def test_the_check_finds_a_private_name(line):
+    assert list(private_names_in(line))
