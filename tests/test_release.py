@@ -19,7 +19,7 @@ EXPORTS = {
         Approve Budget Context Edit Entry Event Plan PlanStep Question Reject Run Setback Source Usage Vote
         WorkflowState Workspace
         ModelError OutputError PlanError RunBusy RunFailed RunNotFound StepError StoreError TroupeflowError UsageError
-        read_page research rule_planner search_folder search_web set_price
+        read_page research rule_planner search_folder search_web search_with set_price
     """,
     testing: "FunctionModel ScriptedModel tool_call",
     serving: "create_app",

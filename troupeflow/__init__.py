@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from troupeflow.state.workspace import Entry, Workspace
     from troupeflow.tools.pages import read_page
     from troupeflow.tools.search.folder import search_folder
+    from troupeflow.tools.search.retriever import search_with
     from troupeflow.tools.search.web import search_web
 
 __all__ = [
@@ -90,6 +91,7 @@ __all__ = [
     "rule_planner",
     "search_folder",
     "search_web",
+    "search_with",
     "set_price",
 ]
 
@@ -125,6 +127,7 @@ _HOMES = {
     "state.workspace": "Entry Workspace",
     "tools.search.folder": "search_folder",
     "tools.pages": "read_page",
+    "tools.search.retriever": "search_with",
     "tools.search.web": "search_web",
 }
 

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support import office_files
+from troupeflow.tools.documents.readers import READERS
 from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.search import index
 from troupeflow.tools.search.folder import search_folder
@@ -124,7 +125,7 @@ def test_cutting_loses_nothing_and_bounds_every_passage(folder):
     pieces = ["kelp ", "Kelp. ", "海胆", "。", "\n", "\n\n", "x" * 900, "很" * 700, "word " * 500]
     for turn in range(15):
         text = "".join(chance.choices(pieces, k=30))
-        found = list(index.passages("a.txt", index.READERS[".txt"](text.encode())))
+        found = list(index.passages("a.txt", READERS[".txt"](text.encode())))
         assert "".join("".join(source.text for source in found).split()) == "".join(text.split()), turn
         assert max(len(source.text) for source in found) <= 1800
 

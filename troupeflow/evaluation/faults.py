@@ -1,6 +1,6 @@
 """A folder search that is out of order until that has made a step fail."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pydantic import PrivateAttr
 
@@ -23,12 +23,18 @@ class FaultySearch(FolderSearch):
         faulty._index, faulty._fault = sound._index, fault
         return faulty
 
-    def search(self, query: str, *, limit: int | None = None, about: str = "") -> list[Source]:
+    def search(self, query: str, **options: Any) -> list[Source]:
+        return super().search(query, **options) if self._works() else []
+
+    def naming(self, name: str) -> list[Source]:
+        return super().naming(name) if self._works() else []
+
+    def _works(self) -> bool:
         if self._fault == "exception":
             raise OSError(_BROKEN)
         if self._fault == "timeout":
             raise TimeoutError(_LATE)
-        return [] if self._fault else super().search(query, limit=limit, about=about)
+        return not self._fault
 
     def note(self, event: Event) -> None:
         if is_failed_search(event):

@@ -10,7 +10,9 @@ from troupeflow.state.errors import TroupeflowError, missing_extra
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten
-from troupeflow.tools.documents.passages import Block, markdown_blocks, passages, text_blocks
+from troupeflow.tools.documents.blocks import Block, text_blocks
+from troupeflow.tools.documents.markdown import markdown_blocks
+from troupeflow.tools.documents.passages import passages
 from troupeflow.tools.documents.readers import decoded, pdf_blocks
 from troupeflow.tools.download import ANOTHER_PAGE, Download, download
 from troupeflow.tools.errors import PageError
@@ -102,7 +104,7 @@ def _main_text(html: str | bytes) -> list[Block]:
         return []
     title = shorten(tree.findtext(".//title") or "", 200)
     markdown = trafilatura.extract(tree, output_format="markdown", include_comments=False) or ""
-    return [replace(block, title=block.title or title) for block in markdown_blocks(markdown)]
+    return [replace(block, headings=block.headings or (title,)) for block in markdown_blocks(markdown)]
 
 
 def _parts(sources: list[Source], max_characters: int) -> list[list[Source]]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import threading
 from collections import Counter
@@ -9,12 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from charset_normalizer import from_bytes
 
 from troupeflow.state.errors import missing_extra
-from troupeflow.tools.documents.passages import Block, markdown_blocks, table_lines, text_blocks
+from troupeflow.tools.documents.blocks import Block, table_blocks, text_blocks
+from troupeflow.tools.documents.markdown import markdown_blocks
 
 # Left to choose among all encodings, the detector takes half of all short GBK texts for something else.
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
@@ -23,7 +26,9 @@ _PDFIUM_IS_SINGLE_THREADED = threading.Lock()
 
 
 def decoded(data: bytes) -> str:
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    # The likeliest comes first, but other text is hardly ever valid UTF-8 by chance.
+    match = max(matches, key=lambda each: "utf_8" in each.could_be_from_charset, default=None)
     text = str(match)
     if match is None or text.count("\0") > 1 + len(text) // 100:
         raise ValueError("it is not text in a known encoding; save it as UTF-8")
@@ -77,7 +82,14 @@ def _csv_blocks(data: bytes) -> Iterator[Block]:
     def rows_that_agree(delimiter: str) -> int:
         return max(Counter(len(row) for row in islice(rows(delimiter), 50) if len(row) > 1).values(), default=0)
 
-    return map(Block, table_lines(rows(max("\t;,", key=rows_that_agree))))
+    return table_blocks(rows(max("\t;,", key=rows_that_agree)))
+
+
+def _rst_blocks(data: bytes) -> list[Block]:
+    # Docutils is slow to import, and most folders have no use for it.
+    from troupeflow.tools.documents.rst import rst_blocks
+
+    return rst_blocks(decoded(data))
 
 
 def _old_office_blocks(data: bytes) -> list[Block]:
@@ -85,14 +97,22 @@ def _old_office_blocks(data: bytes) -> list[Block]:
 
 
 READERS: dict[str, Callable[[bytes], Iterable[Block]]] = {
-    **dict.fromkeys([".md", ".markdown", ".mdx"], lambda data: markdown_blocks(decoded(data))),
-    **dict.fromkeys([".txt", ".text", ".rst"], lambda data: text_blocks(decoded(data))),
+    **dict.fromkeys([".md", ".markdown"], lambda data: markdown_blocks(decoded(data))),
+    **dict.fromkeys([".txt", ".text"], lambda data: text_blocks(decoded(data))),
     **dict.fromkeys([".html", ".htm"], lambda data: _converted_blocks("HtmlConverter", decoded(data).encode())),
     **dict.fromkeys([".csv", ".tsv"], _csv_blocks),
     **dict.fromkeys([".doc", ".ppt", ".xls"], _old_office_blocks),
+    ".mdx": lambda data: markdown_blocks(decoded(data), mdx=True),
+    ".rst": _rst_blocks,
     ".pdf": pdf_blocks,
     ".docx": partial(_converted_blocks, "DocxConverter"),
     ".xlsx": partial(_converted_blocks, "XlsxConverter"),
     ".pptx": _slide_blocks,
 }
-READABLE = "Markdown, text, CSV, PDF, Word, PowerPoint, Excel or HTML"
+READABLE = "Markdown, reStructuredText, text, CSV, PDF, Word, PowerPoint, Excel or HTML"
+
+
+def read_blocks(file: Path) -> Iterable[Block]:
+    # A site that Sphinx built keeps its pages' sources as .rst.txt.
+    suffix = ".rst" if file.name.lower().endswith(".rst.txt") else file.suffix.lower()
+    return READERS[suffix](file.read_bytes())

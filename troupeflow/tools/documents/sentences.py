@@ -9,6 +9,7 @@ _END = re.compile(r"""[。！？]+[”’」』）)]*|[.!?]+["'”’)\]]*(?= +[
 _ABBREVIATION = re.compile(r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Jr|Sr|No|Inc|Ltd|Co|Gen|Rev|Mt|Fig|vs|ca|al)|^\d+)\.$")
 _ENDS_A_LINE = re.compile(r"""[.!?:。！？：]["'”’」』）)]*$""")
 _STARTS_AN_ITEM = re.compile(r"[-*•·]\s|\d+[.)、]\D")
+_LABEL = re.compile(r"[^:：,，]{1,24}(?:: |：)")
 _UNSPACED_SEAM = re.compile(f"[{UNSPACED}，、；]{{2}}")
 # Editors and page layouts wrap no narrower than this, so a shorter line was ended on purpose.
 _WRAPPED_WIDTH = 50
@@ -26,20 +27,20 @@ def sentences(text: str) -> Iterator[str]:
         yield rest
 
 
-def unwrap(text: str) -> str:
-    """`text` without the line breaks that only a margin caused."""
+def unwrap(text: str, *, flowing: bool = False) -> str:
+    """`text` without the line breaks that only a margin caused. In a `flowing` paragraph, short lines run on too."""
     parts: list[str] = []
     previous = ""
     for line in filter(None, (" ".join(line.split()) for line in text.splitlines())):
         if previous:
-            parts.append(_seam(previous, line))
+            parts.append(_seam(previous, line, flowing))
         parts.append(line)
         previous = line
     return "".join(parts)
 
 
-def _seam(previous: str, line: str) -> str:
-    runs_on = width(previous) >= _WRAPPED_WIDTH or line[0].islower()
+def _seam(previous: str, line: str, flowing: bool) -> str:
+    runs_on = width(previous) >= _WRAPPED_WIDTH or line[0].islower() or (flowing and not _LABEL.match(line))
     if not runs_on or _ENDS_A_LINE.search(previous[-8:]) or _STARTS_AN_ITEM.match(line):
         return "\n"
     return "" if _UNSPACED_SEAM.fullmatch(previous[-1] + line[0]) else " "

@@ -6,8 +6,10 @@ import os
 import sqlite3
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -16,25 +18,22 @@ from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten, well_formed
 from troupeflow.tools.documents.listing import documents
-from troupeflow.tools.documents.passages import passages
-from troupeflow.tools.documents.readers import READERS
-from troupeflow.tools.documents.terms import keywords, terms, without_filler
+from troupeflow.tools.documents.passages import HEADING_SEPARATOR, passages
+from troupeflow.tools.documents.readers import read_blocks
+from troupeflow.tools.documents.terms import terms
+
+T = TypeVar("T")
 
 MAX_FILE_BYTES = 50_000_000
-_MAX_TERMS = 200
 # Raise it when files are read, cut or tokenised differently, so that kept indexes are rebuilt.
-_FORMAT = 1
+_FORMAT = 2
+# A file's passages have consecutive ids. `name` is its path and its title, and says whose manual a passage is from.
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp TEXT) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, path BLOB, location, title, page, text);
+    CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, path BLOB, source_id, location, title, page, text);
     CREATE INDEX IF NOT EXISTS passages_by_path ON passages (path);
-    CREATE VIRTUAL TABLE IF NOT EXISTS terms USING fts5 (heading, body, tokenize = ascii);
-"""
-# Ties go by place, not by when a file was indexed, so that a kept index and a new one agree.
-_SEARCH = """
-    SELECT location, title, page, text FROM terms JOIN passages ON passages.id = terms.rowid
-    WHERE terms MATCH ? ORDER BY bm25(terms, 2, 1), location, id LIMIT ?
+    CREATE VIRTUAL TABLE IF NOT EXISTS terms USING fts5 (name, heading, body, tokenize = ascii);
 """
 _log = logging.getLogger("troupeflow")
 
@@ -50,20 +49,21 @@ class FolderIndex:
         self._unreadable: set[tuple[str, str]] = set()
         self._warned: set[tuple[str, str]] = set()
 
-    def search(self, query: str, limit: int, about: str = "") -> list[Source]:
+    def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """What `work` makes of the index, once that is up to date. A damaged index is rebuilt."""
         asked = time.monotonic()
         try:
             # The index holds the documents' text, so it is private even if the cache is not.
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._lock, FileLock(self._file.with_suffix(".lock")):
                 try:
-                    return self._search(_expression(query, about), limit, asked)
+                    return self._read_fresh(work, asked)
                 except sqlite3.DatabaseError as error:
                     if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                         raise
                 for damaged in self._file.parent.glob(self._file.name + "*"):
                     damaged.unlink()
-                return self._search(_expression(query, about), limit, float("inf"))
+                return self._read_fresh(work, float("inf"))
         except (OSError, sqlite3.Error) as error:
             raise UsageError(
                 f"the search index cannot be kept in {self._file.parent}: {error}",
@@ -71,20 +71,14 @@ class FolderIndex:
                 fatal=True,
             ) from error
 
-    def _search(self, expression: str, limit: int, asked: float) -> list[Source]:
+    def _read_fresh(self, work: Callable[[sqlite3.Connection], T], asked: float) -> T:
         with closing(sqlite3.connect(self._file)) as db:
             # Searches that waited together share one look at the folder.
             if asked >= self._fresh_as_of:
                 started = time.monotonic()
                 self._refresh(db)
                 self._fresh_as_of = started
-            rows = db.execute(_SEARCH, (expression, limit * 4)).fetchall() if expression else []
-        # Copies of a file would fill the list with one passage.
-        distinct: dict[tuple[str, str], Source] = {}
-        for location, title, page, text in rows:
-            key = (title or Path(location).stem, text)
-            distinct.setdefault(key, Source(location=location, title=title, page=page, text=text))
-        return list(distinct.values())[:limit]
+            return work(db)
 
     def _refresh(self, db: sqlite3.Connection) -> None:
         db.executescript(_SCHEMA)
@@ -100,7 +94,7 @@ class FolderIndex:
             if old:
                 _forget(db, key)
             try:
-                found = self._read(path, status.st_size)
+                found = self._passages(path, status.st_size)
             except Exception as error:  # Each format's parser has exceptions of its own.
                 self._unreadable.add((path, stamp))
                 self._warn(path, str(error) or type(error).__name__)
@@ -114,11 +108,10 @@ class FolderIndex:
             _forget(db, key)
         db.commit()
 
-    def _read(self, path: str, size: int) -> list[Source]:
+    def _passages(self, path: str, size: int) -> list[Source]:
         if size > MAX_FILE_BYTES:
             raise ValueError(f"it is over {MAX_FILE_BYTES // 1_000_000} MB; split it")
-        file = self.root / path
-        return list(passages(well_formed(path), READERS[file.suffix.lower()](file.read_bytes())))
+        return list(passages(well_formed(path), read_blocks(self.root / path)))
 
     def _warn(self, path: str, reason: str) -> None:
         if (path, reason) not in self._warned:
@@ -129,12 +122,13 @@ class FolderIndex:
 
 def _remember(db: sqlite3.Connection, key: bytes, stamp: str, found: list[Source]) -> None:
     db.execute("INSERT INTO files VALUES (?, ?)", (key, stamp))
+    title = found[0].title.partition(HEADING_SEPARATOR)[0] if found else ""
     for passage in found:
-        row = (key, passage.location, passage.title, passage.page, passage.text)
-        number = db.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
-        heading = " ".join(terms(f"{passage.location.rpartition('.')[0]} {passage.title}"))
-        body = " ".join(terms(passage.text))
-        db.execute("INSERT INTO terms (rowid, heading, body) VALUES (?, ?, ?)", (number, heading, body))
+        row = (key, passage.id, passage.location, passage.title, passage.page, passage.text)
+        number = db.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
+        place = passage.location.rpartition(".")[0]
+        columns = (" ".join(terms(text)) for text in (f"{place} {title}", f"{place} {passage.title}", passage.text))
+        db.execute("INSERT INTO terms (rowid, name, heading, body) VALUES (?, ?, ?, ?)", (number, *columns))
 
 
 def _forget(db: sqlite3.Connection, key: bytes) -> None:
@@ -143,15 +137,7 @@ def _forget(db: sqlite3.Connection, key: bytes) -> None:
     db.execute("DELETE FROM files WHERE path = ?", (key,))
 
 
-def _expression(query: str, about: str) -> str:
-    """A hit has a keyword of `query`, or all those of `about`. Single characters only rank it."""
-
-    def joined(operator: str, found: list[str]) -> str:
-        # Terms hold only letters and digits, so the quotes keep each one from being read as FTS5 syntax.
-        return "(" + f" {operator} ".join(f'"{term}"' for term in found[:_MAX_TERMS]) + ")"
-
-    needed = keywords(about) or keywords(query)
-    if not needed:
-        return ""
-    ranking = list(dict.fromkeys([*needed, *terms(without_filler(query))]))
-    return f"{joined('AND' if about else 'OR', needed)} AND {joined('OR', ranking)}"
+def sources(db: sqlite3.Connection, where: str, *values: object) -> list[Source]:
+    """The passages that meet an SQL condition, in the order of their documents."""
+    rows = db.execute(f"SELECT location, title, page, text FROM passages WHERE {where} ORDER BY location, id", values)
+    return [Source(location=location, title=title, page=page, text=text) for location, title, page, text in rows]

@@ -1,0 +1,66 @@
+"""The parts of a document: paragraphs, lists' items, tables' rows and code, each under its headings."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import Literal
+
+from troupeflow.tools.documents.sentences import unwrap
+
+Kind = Literal["prose", "item", "row", "code"]
+# What pandas, under MarkItDown, writes for a spreadsheet's empty cells.
+_EMPTY_CELL = re.compile(r"NaN|NaT|Unnamed: \d+")
+
+
+@dataclass(frozen=True)
+class Block:
+    text: str
+    kind: Kind = "prose"
+    headings: tuple[str, ...] = ()
+    page: int | None = None
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int
+
+
+def under_headings(parts: Iterable[Block | Heading], page: int | None = None) -> Iterator[Block]:
+    """Gives each block the headings above it. A heading with nothing under it, as on a title slide, is text too."""
+    above: list[Heading] = []
+    path: tuple[str, ...] = ()
+    bare = False
+    for part in parts:
+        if not part.text.strip():
+            continue
+        if isinstance(part, Block):
+            yield replace(part, headings=path, page=page)
+        else:
+            if bare and part.level <= above[-1].level:
+                yield Block(above[-1].text, headings=path, page=page)
+            above = [*(each for each in above if each.level < part.level), part]
+            # A page often repeats its front matter's title as its first heading.
+            path = tuple(dict.fromkeys(" ".join(each.text.split()) for each in above))
+        bare = isinstance(part, Heading)
+    if bare:
+        yield Block(above[-1].text, headings=path, page=page)
+
+
+def text_blocks(text: str, page: int | None = None) -> Iterator[Block]:
+    for paragraph in re.split(r"\n\s*\n", text):
+        yield Block(unwrap(paragraph), page=page)
+
+
+def table_blocks(rows: Iterable[list[str]]) -> Iterator[Block]:
+    """Each row with its columns' names, so that it means something away from the header."""
+    table = [["" if _EMPTY_CELL.fullmatch(cell) else " ".join(cell.split()) for cell in row] for row in rows]
+    table = [row for row in table if any(row)]
+    filled = [sum(map(bool, row)) for row in table[:20]]
+    # Titles, export notes and the names of groups of columns stand above the header, and fill few cells.
+    header = next((at for at, count in enumerate(filled) if 2 * count > max(filled)), 0)
+    for at, row in enumerate(table):
+        if at != header or len(table) == at + 1:
+            named = zip_longest(table[header] if at > header else [], row)
+            yield Block("; ".join(f"{name}: {cell}" if name else cell for name, cell in named if cell), "row")

@@ -1,0 +1,164 @@
+"""Reads Markdown, as people and site generators (Hugo, Jekyll, MkDocs, Docusaurus) write it."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from html.parser import HTMLParser
+
+import yaml
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from mdit_py_plugins.admon import admon_plugin
+from mdit_py_plugins.deflist import deflist_plugin
+
+from troupeflow.tools.documents.blocks import Block, Heading, Kind, table_blocks, under_headings
+from troupeflow.tools.documents.sentences import unwrap
+
+_FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:[#\[].*\n|\s*\n)*?[\w-]+ ?[:=](?s:.*?)\n)\1[ \t]*$", re.M)
+# Other angle brackets, as in List<String> or <name>, are what the writer meant to say.
+_FORMATTING = re.compile(
+    r"<!--|</?(?:[abipsu]|em|strong|span|font|su[bp]|img|kbd|code|mark|small|div|center)[\s/>]", re.IGNORECASE
+)
+_ANCHOR = re.compile(r"\s*(?:\{:? ?[#.][^{}]*\}|¶)\s*$")
+_BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
+_COMPONENT = rf"</?[A-Z][\w.]*(?:\s(?:[^<>{{}}\"]|\"[^\"]*\"|{_BRACES}){{0,2000}}+)?/?>"
+_FOR_THE_GENERATOR = rf"""
+    (?P<code>^[ \t>]*(?P<fence>`{{3,}}+|~{{3,}}+)[^`\n]*\n(?s:.*?)(?:^[ \t>]*(?P=fence)|\Z)|`[^`\n]+`)
+    |(?P<highlight>^[ \t]*\{{(?:\{{[<%]|%)\ ?(?:/|end)?highlight\b.*)
+    |(?P<tab>^[ \t]*===\+?\ (?="))
+    |\{{\{{[<%](?s:.{{0,2000}}?)[>%]\}}\}}|\{{%.{{0,500}}?%\}}|\{{/\*(?s:.{{0,2000}}?)\*/\}}
+    |^[ \t]*(?::::|///).*|^\[\[?(?i:tocm?)\]\]?$
+    |^import\ (?:\{{[^{{}}]*\}}\ from\ |.*\ from\ )?['"].*
+    |^[ \t]*{_COMPONENT}[ \t]*$
+"""
+_MARKDOWN_MARKUP = re.compile(_FOR_THE_GENERATOR, re.MULTILINE | re.VERBOSE)
+_MDX_MARKUP = re.compile(
+    rf"{_FOR_THE_GENERATOR}|{_COMPONENT}|^export\ (?:const|default|function|let)\b.*(?:\n.+)*", re.M | re.VERBOSE
+)
+
+
+def _parser() -> MarkdownIt:
+    return MarkdownIt("commonmark").enable(["table", "strikethrough"]).use(admon_plugin).use(deflist_plugin)
+
+
+# MDX has no indented code: what is indented is the content of a component.
+_MARKDOWN, _MDX = _parser(), _parser().disable("code")
+
+
+def markdown_blocks(text: str, page: int | None = None, *, mdx: bool = False) -> Iterator[Block]:
+    front, text = _front_matter(text)
+    text = (_MDX_MARKUP if mdx else _MARKDOWN_MARKUP).sub(_as_markdown, text)
+    return under_headings([*front, *_parts(iter((_MDX if mdx else _MARKDOWN).parse(text)))], page)
+
+
+def _front_matter(text: str) -> tuple[list[Block | Heading], str]:
+    """Its title and description, and the text after it. Its other fields lay out a site, and say nothing."""
+    if not (found := _FRONT_MATTER.match(text)):
+        return [], text
+    try:
+        fields = yaml.load(found[2], yaml.BaseLoader) if found[1] == "---" else tomllib.loads(found[2])
+    except (yaml.YAMLError, tomllib.TOMLDecodeError):
+        return [Block(found[2], "code")], text[found.end() :]
+    said = {name.lower(): it for name, it in fields.items() if isinstance(it, str)} if isinstance(fields, dict) else {}
+    return [Heading(said.get("title", ""), 0), Block(unwrap(said.get("description", "")))], text[found.end() :]
+
+
+def _as_markdown(markup: re.Match[str]) -> str:
+    """Shortcodes, components and the like go, and what they enclose stays."""
+    return markup["code"] or ("```" if markup["highlight"] else "!!! tab " if markup["tab"] else "")
+
+
+def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
+    kind: Kind = "prose"
+    for token in tokens:
+        match token.type:
+            case "heading_open":
+                yield Heading(_ANCHOR.sub("", _plain(next(tokens))), int(token.tag[1]))
+            case "admonition_title_open":
+                next(tokens)
+            case "list_item_open":
+                kind = "item"
+            case "inline":
+                if not (kind == "item" and _is_link_within_the_page(token)):
+                    yield Block(_plain(token), kind)
+                kind = "prose"
+            case "fence" | "code_block":
+                yield Block(token.content, "code")
+            case "html_block":
+                yield from _Html(token.content).parts
+            case "table_open":
+                yield from table_blocks(_rows(tokens))
+
+
+def _is_link_within_the_page(inline: Token) -> bool:
+    """As the lines of a table of contents are."""
+    return bool(re.fullmatch(r"\[.*\]\(#[^ ]*\)", inline.content)) and inline.content.count("](") == 1
+
+
+def _rows(tokens: Iterator[Token]) -> Iterator[list[str]]:
+    row: list[str] = []
+    for token in tokens:
+        if token.type == "inline":
+            row.append(_plain(token))
+        elif token.type == "tr_close":
+            yield row
+            row = []
+        elif token.type == "table_close":
+            return
+
+
+def _plain(inline: Token) -> str:
+    lines = [""]
+    for child in inline.children or []:
+        if child.type == "hardbreak" or (child.type == "html_inline" and child.content.startswith("<br")):
+            lines.append("")
+        elif child.type == "softbreak":
+            lines[-1] += "\n"
+        elif child.type.startswith("s_"):
+            # Struck-out text must not be quoted as if it still held.
+            lines[-1] += "~~"
+        elif child.type != "image" and not (child.type == "html_inline" and _FORMATTING.match(child.content)):
+            lines[-1] += child.content
+    return "\n".join(filter(None, (unwrap(line, flowing=True) for line in lines)))
+
+
+class _Html(HTMLParser):
+    """The raw HTML that Markdown may hold."""
+
+    _BLOCK = re.compile(r"h[1-6]|p|div|li|pre|t[dhr]|table|br|d[dt]|summary|blockquote")
+
+    def __init__(self, html: str) -> None:
+        super().__init__()
+        self.parts: list[Block | Heading] = []
+        self._text = ""
+        self._rows: list[list[str]] = []
+        self.feed(html)
+        self.close()
+        self.handle_endtag("table")
+
+    def handle_data(self, data: str) -> None:
+        if not self.cdata_elem:
+            self._text += data
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        if tag == "tr":
+            self._rows.append([])
+        elif self._BLOCK.fullmatch(tag):
+            self.handle_endtag("p")
+
+    def handle_endtag(self, tag: str) -> None:
+        if not self._BLOCK.fullmatch(tag):
+            return
+        if self._rows and tag not in ("td", "th", "table"):
+            self._text += " "
+            return
+        raw, text, self._text = self._text, unwrap(self._text, flowing=True), ""
+        if self._rows and tag != "table":
+            self._rows[-1].append(text)
+        elif tag == "table":
+            self.parts += [*table_blocks(self._rows), Block(text)]
+            self._rows = []
+        elif tag[1:].isdigit():
+            self.parts.append(Heading(text, int(tag[1])))
+        else:
+            self.parts.append(Block(raw, "code") if tag == "pre" else Block(text, "item" if tag == "li" else "prose"))
