@@ -60,6 +60,12 @@ def test_a_run_opens_whole_and_goes_on(store, run_id):
     assert again.output == run.output and [event.seq for event in again.events] == list(range(1, len(run.events) + 1))
 
 
+def test_a_runs_sources_keep_the_ids_that_it_cited(store):
+    run = PATTERNS["agent"](Parts()).load("agent-done", checkpointer=store("runs"))
+    assert run.output == f"50 元 [{run.sources[0].id}]"
+    assert run.report().startswith("50 元 [1]\n")
+
+
 @pytest.mark.parametrize("name", PATTERNS)
 def test_a_fork_of_a_finished_run_pays_for_nothing(store, name):
     run = PATTERNS[name](parts := Parts()).load(f"{name}-done", checkpointer=store("runs"))

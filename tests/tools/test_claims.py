@@ -68,6 +68,7 @@ def test_what_the_passages_hold_is_not_marked(text):
         ("It costs `$29` {a}.", "in_no_passage", "$29"),
         ("```\nPrice: $29\n```", "in_no_passage", "$29"),
         ("```markdown\nIt has 77 seats {a}.\n```", "in_no_passage", "77"),
+        ("From ``a`` come 64 bytes of ``b``.", "in_no_passage", "64"),
         ("# Only $29", "in_no_passage", "$29"),
         ("每年 9.6 万元{c}。", "in_no_passage", "9.6 万元"),
         ("每年三百元。", "in_no_passage", "三百元"),

@@ -85,7 +85,7 @@ class StoredRun:
     @property
     def sources(self) -> list[Source]:
         """All that the run's searches returned."""
-        return list(dict.fromkeys(Source(**source) for source in list(self._journal.ledger.sources.values())))
+        return [Source._stored(name, source) for name, source in list(self._journal.ledger.sources.items())]
 
     def events_after(self, seq: int, limit: int | None = None) -> list[Event]:
         """Only those that are safely stored, so that a number is never given out twice."""

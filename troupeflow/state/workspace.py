@@ -54,7 +54,7 @@ class Workspace(Displayed, Mapping[str, Entry]):
             version=data.get("version", 1),
             usage=data.get("usage", {}),
             messages=[load_message(message) for message in data.get("messages", ())],
-            sources=data.get("sources", []),
+            sources=_sources(data),
             details=decode(data.get("details", {})),
         )
 
@@ -69,3 +69,9 @@ class Workspace(Displayed, Mapping[str, Entry]):
 
     def __repr__(self) -> str:
         return f"Workspace({shorten(', '.join(self), 200)})"
+
+
+def _sources(data: Mapping[str, Any]) -> list[Source]:
+    """A compiled graph's state has no ids."""
+    sources = data.get("sources", [])
+    return list(map(Source._stored, data["source_ids"], sources) if "source_ids" in data else sources)

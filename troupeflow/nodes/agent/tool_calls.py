@@ -9,6 +9,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.nodes.agent.searching import is_search, run_patiently
 from troupeflow.nodes.agent.toolbox import Tool
 from troupeflow.state.errors import StepError, TroupeflowError
+from troupeflow.state.sources import with_short_ids
 from troupeflow.state.values import encode, fingerprint, shorten
 
 
@@ -27,7 +28,7 @@ async def call_tool(
         await step.journal.flush()  # The reply that asked for an effect must outlive a crash in that effect.
         notes, seen = dict(step.progress.notes), dict(step.progress.seen)
         outcome = await _outcome(step, tools, name, arguments, turn)
-        if returned is None or returned["value"] != outcome["value"]:
+        if returned is None or returned["value"] not in (outcome["value"], with_short_ids(outcome["value"])):
             # What the tool did through its `Context` is part of its result.
             touched = {"notes": _added(notes, step.progress.notes), "seen": _added(seen, step.progress.seen)}
             step.record("tool_returned", **about, **outcome, **touched)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cache, cached_property
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.citations.claims import QUOTATION, Statement, statements
+from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement, statements
 from troupeflow.tools.citations.figures import Figure, figures_claimed, figures_in
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
@@ -133,7 +133,7 @@ class _Checker:
 
     def _checkable(self, statement: Statement, is_cited: bool) -> Iterator[Figure | str]:
         """The figures and the quotations. In code, a bare number is as likely an example as a fact."""
-        prose = "" if statement.is_code else re.sub(r"(?<!\\)`[^`\n]+`", " ", statement.wording)
+        prose = "" if statement.is_code else re.sub(CODE_SPAN, " ", statement.wording)
         yield from figures_claimed(prose)
         if prose != statement.wording:
             yield from (figure for figure in figures_claimed(statement.wording) if figure.is_measure)

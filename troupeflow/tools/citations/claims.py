@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from troupeflow.tools.citations.references import FENCE, SLOT
 
+CODE_SPAN = r"(?<![\\`])(?:``(?:[^`\n]|`(?!`))+``|`[^`\n]+`)"
 QUOTATION = r'(?<!\d)"[^"\n]{1,600}"|“[^“”\n]{1,600}”|「[^「」\n]{1,600}」'
 # A line that starts in lower case goes on from the one before.
 _BLOCK = re.compile(rf"{FENCE}|(?P<line>.+(?:\n(?=[a-z]).+)*)|\n", re.MULTILINE)
@@ -15,7 +16,7 @@ _BETWEEN_CELLS = re.compile(r"(\s?(?<!\\)\|\s?)")
 _TABLE_RULE = re.compile(r"[\s|:-]*")
 _CLOSERS = r"""["”’」)）*_]*"""
 _END = re.compile(
-    rf"""\\.|`[^`\n]+`|https?://[!-~]*[^\W_]|\b(?:e\.g|i\.e|vs|approx|pp?|[A-Z])\.|^\*\*\d+\.
+    rf"""\\.|{CODE_SPAN}|https?://[!-~]*[^\W_]|\b(?:e\.g|i\.e|vs|approx|pp?|[A-Z])\.|^\*\*\d+\.
     | (?:{QUOTATION})(?<![.!?。！？].)
     | (?P<end>(?:{QUOTATION}|[。！？]|[.!?](?={_CLOSERS}(?:\s|$|{SLOT}))){_CLOSERS}(?:[ ]*{SLOT}\\?)*+(?!\s+[a-z]))\s*
     """,
