@@ -73,6 +73,20 @@ def test_a_run_begun_with_no_briefing_repeats_no_call(docs, tmp_path_factory, ca
     assert len(model.requests[1]) == len(model.requests[3]) == 4
 
 
+def test_the_planner_is_told_what_the_folder_holds(docs):
+    run = research(docs, model=ScriptedModel([{"steps": ONE_STEP}, "Done."])).run(TASK)
+    assert search_folder(docs).overview() in prompt(run, "@plan")
+
+
+def test_each_aspect_has_its_share_of_a_prompt_that_stays_short(docs):
+    pages = [f"## Speed {n}\n\n" + " ".join(f"Speed test{n}x{word}." for word in range(40)) for n in range(30)]
+    (docs / "acme.md").write_text("\n\n".join(["# Acme", *pages, "## Other\n\nIts price is $19."]))
+    task = "Compare Acme and Bolt on speed and price"
+    run = research(docs, model=ScriptedModel(["Done."]), plan=[{"id": "a", "task": task}]).run(task)
+    assert "$19" in prompt(run, "a")
+    assert len(prompt(run, "a")) < 7000
+
+
 def test_the_summing_up_has_what_the_plan_left_out(docs):
     plan = [STEPS[0], {"id": "more", "task": "Acme's apps"}]
     assert "$11" in research(docs, model=FunctionModel(copying), plan=plan).run(TASK).output

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import accumulate, chain, zip_longest
 from typing import Protocol, runtime_checkable
 
 from troupeflow.engine.dag import cancel_all
@@ -11,9 +12,14 @@ from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.toolbox import to_tool
 from troupeflow.nodes.research.queries import Query
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.terms import width
 from troupeflow.tools.search.folder import FolderSearch
 
-MOST_PASSAGES = 12
+_MOST_QUERIES = 12
+# For all the passages, in bytes: about 2,500 tokens.
+_ROOM = 9000
+# A name alone finds where it is said most often, which is in commands and addresses.
+_IN_GENERAL = ("introduction overview 简介 概述 概览", "features 特性 功能")
 _FEWEST_A_QUERY = 2
 
 
@@ -27,9 +33,9 @@ class Search(Protocol):
 async def first_search(step: Step, searches: Sequence[Search], queries: Sequence[Query]) -> list[tuple[str, Record]]:
     """Each query with a `tool_returned` record for each search. They are recorded as the step's tool calls."""
     distinct = {query.text: query for query in queries}
-    calls = [(search, query) for query in list(distinct.values())[:MOST_PASSAGES] for search in searches]
-    limit = max(_FEWEST_A_QUERY, MOST_PASSAGES // max(len(calls), 1))
-    tasks = [asyncio.create_task(_call(step, search, query, limit)) for search, query in calls]
+    calls = [(search, query) for query in list(distinct.values())[:_MOST_QUERIES] for search in searches]
+    room = _ROOM // max(len(calls), 1)
+    tasks = [asyncio.create_task(_call(step, search, query, room)) for search, query in calls]
     try:
         results = await asyncio.gather(*tasks)
     finally:
@@ -37,10 +43,18 @@ async def first_search(step: Step, searches: Sequence[Search], queries: Sequence
     return [(query.text, result) for (_, query), result in zip(calls, results, strict=True)]
 
 
-async def _call(step: Step, search: Search, asked: Query, limit: int) -> Record:
+async def _call(step: Step, search: Search, asked: Query, room: int) -> Record:
     async def best(query: str) -> list[Source]:
-        if isinstance(search, FolderSearch):
-            return (await search.asearch(query, about=asked.about))[:limit]
-        return (await search.asearch(query))[:limit]
+        found = await (_in_folder(search, asked) if isinstance(search, FolderSearch) else search.asearch(query))
+        fitting = sum(total <= room for total in accumulate(width(str(source)) for source in found))
+        return found[: max(fitting, _FEWEST_A_QUERY)]
 
     return await call_tool(step, {search.name: to_tool(best)}, search.name, {"query": asked.text}, call_id="first")
+
+
+async def _in_folder(folder: FolderSearch, query: Query) -> list[Source]:
+    """A thing's aspects take turns, so that the one with most written about it does not take every place."""
+    topics = (query.aspects or _IN_GENERAL) if query.about else [query.text]
+    # The model may never search again, so it gets more than one search of its own would give.
+    hits = [await folder.asearch(topic, about=query.about, limit=2 * folder.limit) for topic in topics]
+    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*hits)))))

@@ -18,13 +18,18 @@ class Query(NamedTuple):
     text: str
     about: str = ""
     """The thing that it asks about, so that another's passages do not pass for its own."""
+    aspects: tuple[str, ...] = ()
 
 
 def queries_for(task: str) -> list[Query]:
     """One for each question in `task`, and each thing that it compares."""
     parts = goal_parts(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task)
     return [
-        Query(" ".join([part.text, *part.aspects])[:_LONGEST_QUERY], plain_name(part.text) if part.compared else "")
+        Query(
+            " ".join([part.text, *part.aspects])[:_LONGEST_QUERY],
+            plain_name(part.text) if part.compared else "",
+            tuple(part.aspects),
+        )
         for part in parts
     ]
 
