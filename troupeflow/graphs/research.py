@@ -64,7 +64,7 @@ def research(
             raise UsageError("verify=True checks a written report, and output= asks for data", "Leave out one of them")
         # What holds for any workflow holds for the whole job, and so for the mended report.
         whole = {name: options.pop(name) for name in _OF_THE_WHOLE if verify and name in options}
-        flow = brief(PlanExec(tools=every_tool, model=model, instructions=instructions, **options), tools)
+        flow = brief(PlanExec(tools=every_tool, model=model, instructions=instructions, **options), every_tool)
         return verified(flow, model, **whole) if verify else flow
     given = [name for name in ("tools", "agents", "planner", "output", "prompts") if options.get(name)]
     if given := given + ["instructions"] * bool(instructions) + ["verify"] * verify:

@@ -41,7 +41,7 @@ def rendered(report: Report, format: str, title: str) -> str:
 
 def is_research(journal: Journal) -> bool:
     recipe = journal.head.recipe or {}
-    if recipe.get("docs") or recipe.get("web"):
+    if not recipe.get("flow") and (recipe.get("docs") or recipe.get("web")):
         return True
     traces = list(journal.ledger.traces.values())
     # Without a model no step is briefed.

@@ -34,7 +34,8 @@ def run_data(run: StoredRun) -> dict[str, Any]:
 
 def has_report(run: StoredRun) -> bool:
     """Citations are checked only if the run could search: elsewhere, a URL or a `[1]` is no citation."""
-    return isinstance(run.output, str | Prose) and bool(run.sources or is_research(run._journal))
+    could_search = run.sources or (run._journal.head.recipe or {}).get("docs") or is_research(run._journal)
+    return bool(could_search) and isinstance(run.output, str | Prose)
 
 
 def result_text(run: StoredRun) -> str:

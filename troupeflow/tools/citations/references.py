@@ -105,7 +105,8 @@ class References:
         if maybe := found["bare"] or found["over_escaped"]:
             return self._mark(maybe) if self._source(maybe) else whole
         if inside := found["double"] or found["group"] or found["aside"]:
-            if marks := self._flag(inside.strip()) if self._is_numbered(found, inside.strip()) else self._group(inside):
+            is_numbered = self._is_numbered(found, inside.strip())
+            if marks := self._flag(inside.strip()) if is_numbered else self._group(inside):
                 return marks + ("\\" if _WOULD_LINK.match(found.string, found.start()) else "")
             start = whole.index(inside, 1)
             return whole[:start] + _CITATION.sub(self._replace, inside) + whole[start + len(inside) :]

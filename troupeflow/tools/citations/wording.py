@@ -40,7 +40,7 @@ _WORDS = {
         notices={
             "not_searched": "This report cites no source, since nothing was searched. It may be invented.",
             "not_found": "This report cites no source. The searches found nothing.",
-            "not_cited": "This report cites no source, so its claims cannot be traced to a passage.",
+            "not_cited": "This report cites no source, so nothing in it can be traced to a passage.",
         },
         invented="No search returned these, so they may be invented: ",
         empty="Searched, and nothing was found: ",
@@ -62,7 +62,7 @@ _WORDS = {
         notices={
             "not_searched": "本报告没有引用任何来源，因为没有进行搜索。内容可能是编造的。",
             "not_found": "本报告没有引用任何来源。搜索没有找到结果。",
-            "not_cited": "本报告没有引用任何来源，其中的说法无法对应到原文。",
+            "not_cited": "本报告没有引用任何来源，其内容无法对应到原文。",
         },
         invented="以下引用不在任何搜索结果中，可能是编造的：",
         empty="已搜索，但没有找到：",
