@@ -3,9 +3,6 @@ import hashlib
 import os
 import random
 import sqlite3
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -15,6 +12,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from pydantic import BaseModel
 
 from tests.support.steps import fails, fails_at_first, noted
+from tests.support.stores import python
 from troupeflow import (
     Agent,
     Function,
@@ -35,11 +33,6 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and us
 
 class Price(BaseModel):
     amount: int
-
-
-def python(code, *arguments):
-    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 def test_a_failed_run_is_loaded_whole_and_resumed_with_typed_values(checkpointer):
@@ -167,8 +160,8 @@ async def test_any_langgraph_checkpointer_will_do(tmp_path):
 def test_a_newer_format_is_refused(checkpointer):
     Function(str).run("go", checkpointer=checkpointer, run_id="r")
     store = open_store(checkpointer)
-    store.put_head(store.head("r").model_copy(update={"format": 2}))
-    with pytest.raises(StoreError, match=r"format 2.*Upgrade troupeflow"):
+    store.put_head(store.head("r").model_copy(update={"format": 3}))
+    with pytest.raises(StoreError, match=r"format 3.*Upgrade troupeflow"):
         Function(str).load("r", checkpointer=checkpointer)
 
 

@@ -1,6 +1,8 @@
 """`troupeflow runs`, `show` and `delete`. None of them imports the code that a run names."""
 
 import os
+import re
+import time
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -10,6 +12,14 @@ from troupeflow.cli.options import DEFAULT_CHECKPOINTER
 from troupeflow.cli.terminal import print_event, print_json, print_text, say
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+# There is no "m": someone who meant months would lose all their runs.
+_UNITS = {
+    "s second seconds": 1,
+    "min minute minutes": 60,
+    "h hour hours": 3600,
+    "d day days": 86_400,
+    "w week weeks": 604_800,
+}
 
 
 def runs(
@@ -76,19 +86,51 @@ def show(
 
 
 def delete(
-    run_ids: Annotated[list[str], Argument(metavar="ID...", help="As 'troupeflow runs' lists them.")],
+    run_ids: Annotated[list[str] | None, Argument(metavar="[ID...]", help="As 'troupeflow runs' lists them.")] = None,
+    older_than: Annotated[
+        str | None,
+        Option("--older-than", metavar="AGE", help="All runs not worked on for this long, such as 30d, 12h or 2w."),
+    ] = None,
     checkpointer: options.CheckpointerOption = DEFAULT_CHECKPOINTER,
 ) -> None:
-    """Delete stored runs. If one is unknown or running, none is deleted."""
+    """Delete stored runs, by id or by age. If an id is unknown or its run is running, none is deleted."""
     from troupeflow.cli.kept_runs import store_to_read
     from troupeflow.runs.tasks import checked_id
-    from troupeflow.state.errors import RunBusy
+    from troupeflow.state.errors import RunBusy, UsageError
 
+    if bool(run_ids) == (older_than is not None):
+        raise UsageError("delete takes either ids or --older-than", "Give one of the two.")
+    if older_than is not None:
+        _delete_old(_seconds_in(older_than), checkpointer)
+        return
     store = store_to_read(checkpointer)
-    for run_id in map(checked_id, run_ids):
-        store.wait_for(store.existing_head, run_id)
+    for run_id in map(checked_id, run_ids or ()):
+        store.wait_for(store.refuse_unknown, run_id)
         if store.wait_for(store.is_driven, run_id):
             raise RunBusy(f"run '{run_id}' is running", "Wait for it to end, or stop its process.")
-    for run_id in dict.fromkeys(run_ids):
+    for run_id in dict.fromkeys(run_ids or ()):
         store.wait_for(store.delete, run_id)
         say(f"Deleted {run_id}")
+
+
+def _delete_old(seconds: float, checkpointer: str) -> None:
+    from troupeflow.cli.kept_runs import store_to_read
+    from troupeflow.journal.retention import delete_if_older
+
+    store, moment, count = store_to_read(checkpointer), time.time() - seconds, 0
+    for run_id, is_deleted in delete_if_older(store, moment):
+        count += is_deleted
+        if not is_deleted:
+            say(f"Kept {run_id}, which is running")
+    say(f"Deleted {count} run{'s' * (count != 1)}")
+    store.wait_for(store.shrink)
+
+
+def _seconds_in(age: str) -> float:
+    from troupeflow.state.errors import UsageError
+
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)", age.strip().lower())
+    for names, seconds in _UNITS.items():
+        if found and found[2] in names.split():
+            return float(found[1]) * seconds
+    raise UsageError(f"--older-than {age!r} is not an age", "Give a number and s, min, h, d or w, as in 30d.")

@@ -65,8 +65,12 @@ def store_to_read(checkpointer: str) -> Store:
 
 def standing_heads(store: Store, limit: int, status: str | None) -> list[Head]:
     """Newest first. One whose driver died is paused, although it is stored as running."""
+    stored = store.wait_for(lambda: store.heads(limit, status=status) if status else store.heads(limit))
+    if status:  # Whatever is stored as running may have come to any status.
+        stored = [head for head in stored if head.status != "running"]
+        stored += store.wait_for(lambda: store.heads(status="running"))
     heads = []
-    for head in store.wait_for(store.heads, None if status else limit):
+    for head in sorted(stored, key=lambda head: head.cursor, reverse=True):
         if head.status == "running" and not store.wait_for(store.is_driven, head.run_id):
             stands = KeptRun.read(store, head.run_id).status
             head = head.model_copy(update={"status": stands, "reason": "interrupted" if stands == "paused" else None})

@@ -7,11 +7,13 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
+from troupeflow.journal import format_1
+from troupeflow.journal.checksums import checked, checksum, with_checksum
 from troupeflow.journal.events import is_event, to_event
 from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Packer, Record
-from troupeflow.journal.store import Head, Store
-from troupeflow.state.errors import StoreError, UsageError
+from troupeflow.journal.store import FORMAT, Head, Store
+from troupeflow.state.errors import StoreError
 from troupeflow.state.events import Event
 from troupeflow.state.secrets import redact
 
@@ -41,6 +43,7 @@ class Journal:
         self.ledger = Ledger()
         self._packer = Packer()
         self._batches = 0
+        self._checksum = checksum(self.head.run_id)
         self._waiting: list[Record] = []
         self._waiting_written: asyncio.Future[None] | None = None
         self._last_written: asyncio.Future[None] | None = None
@@ -51,6 +54,11 @@ class Journal:
     async def open(cls, store: Store, run_id: str) -> "Journal":
         journal = cls(await store.call(store.existing_head, run_id), store)
         await journal.catch_up()
+        head, ledger = journal.head, journal.ledger
+        if journal._batches < max(head.batches, 1) or (head.format == 1 and format_1.lost_its_end(head, ledger)):
+            await store.call(store.existing_head, run_id)  # It may just have been deleted.
+            raise store.damaged(run_id, "it has lost records")
+        head.parent = head.parent or ledger.creation.get("forked_from")
         return journal
 
     @classmethod
@@ -62,8 +70,8 @@ class Journal:
             return journal
         for record in records:
             journal._apply(record)
-        batch = "\n".join(map(journal._packer.pack, journal.ledger.records))
-        await store.call(_create, store, head, batch)
+        journal.head = head.model_copy(update={"batches": 1})
+        await store.call(store.create, journal.head, journal._packed(journal.ledger.records))
         journal._batches, journal.announced = 1, len(journal.ledger.events)
         return journal
 
@@ -84,12 +92,29 @@ class Journal:
         if broken:  # The ledger holds records that were never stored.
             self._clear()
         for batch in batches:
-            records = [self.store.attempt(self._packer.unpack, line) for line in batch.split("\n")]
-            for record in records:
-                self.ledger.apply(record)
+            try:
+                records = self._take_in(batch)
+            except Exception as error:
+                self._broken = self.store.damaged(self.head.run_id, error)
+                raise self._broken from error
             self._batches += 1
             self._announce([record for record in records if record.get("seq", 0) > self.announced])
         return bool(broken or batches)
+
+    def _packed(self, records: list[Record]) -> str:
+        batch, self._checksum = with_checksum("\n".join(map(self._packer.pack, records)), self._checksum)
+        return batch
+
+    def _take_in(self, batch: str) -> list[Record]:
+        """Format 1's batches have no checksum. The first that is written after them covers them too."""
+        unchecked = batch.startswith("{")
+        text, self._checksum = (batch, checksum(batch, self._checksum)) if unchecked else checked(batch, self._checksum)
+        records = [self._packer.unpack(line) for line in text.split("\n")]
+        for record in records:
+            if unchecked:
+                format_1.check(record, self.ledger)
+            self.ledger.apply(record)
+        return records
 
     @contextlib.asynccontextmanager
     async def lease(self, force: bool = False) -> AsyncIterator[None]:
@@ -137,7 +162,9 @@ class Journal:
     async def mend_head(self) -> None:
         """A crash just after the run's last record leaves a head that still says "running"."""
         if self.store and self.head.status != self.ledger.status:
-            self.head = self.head.model_copy(update={"status": self.ledger.status, "reason": None})
+            self.head = self.head.model_copy(
+                update={"status": self.ledger.status, "reason": None, "batches": self._batches}
+            )
             await self.store.call(self.store.put_head, self.head)
 
     def _apply(self, record: Record) -> Record:
@@ -182,21 +209,27 @@ class Journal:
         if self._broken:
             return
         if stored := [record for record in records if record["type"] != "token"]:
-            head = None
+            standing: dict[str, Any] = {}
             if any(record["type"].startswith("run_") for record in stored):
                 standing = {"status": self.ledger.status, "reason": self.ledger.ending.get("reason")}
-                head = self.head = self.head.model_copy(update=standing)
-            await store.call(self._store_batch, store, self._batches, stored, head)
+                self.head = self.head.model_copy(update=standing)
+            await store.call(self._store_batch, store, stored, bool(standing), self.ledger.status == "running")
             self._batches += 1
         self._announce(records)
 
-    def _store_batch(self, store: Store, number: int, records: list[Record], head: Head | None) -> None:
+    def _store_batch(self, store: Store, records: list[Record], has_moved: bool, is_running: bool) -> None:
+        """`has_moved`: the run's status has changed with these records."""
+        run_id, number = self.head.run_id, self._batches
+        if self.head.format < FORMAT:  # First, so that an earlier release never meets records that it cannot read.
+            store.put_head(store.existing_head(run_id))
+            self.head.format = FORMAT
         # In this order, a crash in between leaves a head that says "running", which makes a server look again.
-        if head and head.status == "running":
-            store.put_head(head)
-        store.write(self.head.run_id, number, "\n".join(map(self._packer.pack, records)))
-        if head and head.status != "running":
-            store.put_head(head)
+        if has_moved and is_running:
+            store.put_head(self.head.model_copy(update={"batches": number}))
+        store.write(run_id, number, self._packed(records))
+        if not is_running:
+            head = self.head if has_moved else store.existing_head(run_id)  # A server may have marked it.
+            store.put_head(head.model_copy(update={"batches": number + 1}))
 
     def _announce(self, records: list[Record]) -> None:
         for record in records:
@@ -211,20 +244,3 @@ class Journal:
                         listener(event)
                     except Exception as error:
                         logging.getLogger("troupeflow").warning("a watcher raised %s", redact(repr(error)))
-
-
-def _create(store: Store, head: Head, batch: str) -> None:
-    used = UsageError(f"the run id '{head.run_id}' is used in {store.name}", "Choose another, or `load` that run.")
-    if store.head(head.run_id):
-        raise used
-    store.take(head.run_id, driver := object())
-    try:
-        if store.head(head.run_id):
-            raise used
-        # The head comes last, so that a run which can be found is whole. An earlier try may have left a first page.
-        if store.read(head.run_id, 0):
-            store.erase(head.run_id)
-        store.write(head.run_id, 0, batch)
-        store.put_head(head)
-    finally:
-        store.release(head.run_id, driver)

@@ -17,7 +17,7 @@ from troupeflow.state.values import shorten
 
 Checkpointer = str | os.PathLike[str] | BaseCheckpointSaver[Any] | Store | None
 
-_stores: "weakref.WeakValueDictionary[tuple[int, object], Store]" = weakref.WeakValueDictionary()
+_stores: "weakref.WeakValueDictionary[object, Store]" = weakref.WeakValueDictionary()
 _opening = threading.Lock()
 
 
@@ -25,7 +25,7 @@ def open_store(checkpointer: Checkpointer, *, create: bool = True) -> Store:
     if isinstance(checkpointer, Store):
         return checkpointer
     place = _place(checkpointer)
-    key = (os.getpid(), id(place) if isinstance(place, BaseCheckpointSaver) else place)
+    key = id(place) if isinstance(place, BaseCheckpointSaver) else place
     if isinstance(place, Path) and not create and not place.exists():
         raise RunNotFound(f"there are no stored runs: {place} does not exist", "Check the checkpointer's path.")
     with _opening:
@@ -43,7 +43,7 @@ async def aopen_store(checkpointer: Checkpointer, *, create: bool = True) -> Sto
 
 def refuse_blocked_saver(checkpointer: Checkpointer) -> None:
     """An async checkpointer does its work on its own loop, so blocking that loop to wait for it never ends."""
-    saver = checkpointer.saver if isinstance(checkpointer, Store) else checkpointer
+    saver = checkpointer.given if isinstance(checkpointer, Store) else checkpointer
     loop = running_loop()
     if loop is not None and getattr(saver, "loop", None) is loop:
         raise UsageError(
@@ -77,3 +77,12 @@ def _new_store(place: str | Path | BaseCheckpointSaver[Any]) -> Store:
     except ImportError:
         raise missing_extra("postgres", "a postgresql:// checkpointer") from None
     return PostgresStore(place)
+
+
+def _in_forked_child() -> None:
+    global _opening
+    _opening = threading.Lock()  # The thread that held it is not here to release it.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_forked_child)

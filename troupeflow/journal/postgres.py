@@ -1,114 +1,175 @@
 """A PostgreSQL database that several machines share.
 
-A lease is an advisory lock, held by the connection that also writes the journal. A driver that loses its lock has
-therefore lost its connection, and cannot write afterwards, even if it was only frozen.
+A lease is an advisory lock, held by the connection that also writes the journal, so a driver that loses its connection
+writes no more. A frozen driver keeps its locks. To take one run from it, the run's count of takeovers is raised: the
+lock's key depends on that count, and each write holds only if the count is still the writer's.
 """
 
 import contextlib
 import hashlib
+import os
+import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import psycopg
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.postgres import PostgresSaver
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
+from psycopg.types.json import Jsonb
 
-from troupeflow.journal.store import Head, Store
+from troupeflow.journal.indexed import IndexedStore
+from troupeflow.journal.serializers import TypedSerializer
+from troupeflow.journal.store import THREAD_PREFIX, anchor
 from troupeflow.state.errors import StoreError
 from troupeflow.state.secrets import redact, remember_secret
 
 T = TypeVar("T")
+Connection = psycopg.Connection[dict[str, Any]]
 
 _CONNECTION_DEFAULTS = {"connect_timeout": 10, "application_name": "troupeflow"}
 # The server takes a moment to notice that a killed process's socket has closed.
 _GRACE_SECONDS = 0.25
 _SETUP_SECONDS = 60
-_HOLDERS = """
+_LOCKS = """
     FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND pid <> pg_backend_pid()
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-    AND (classid::bigint << 32) | objid::bigint = %s
 """
+_HOLDERS = f"{_LOCKS} AND (classid::bigint << 32) | objid::bigint = %s"
+_TAKEOVERS = "SELECT coalesce((SELECT takeovers FROM troupeflow_takeovers WHERE run_id = %s), 0)"
+_TAKE_OVER = """
+    INSERT INTO troupeflow_takeovers VALUES (%s, 1)
+    ON CONFLICT (run_id) DO UPDATE SET takeovers = troupeflow_takeovers.takeovers + 1
+"""
+# As the saver's own two statements, but for the condition.
+_PUT = f"""
+    INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, checkpoint, metadata)
+    SELECT %s, %s, %s, %s, %s WHERE ({_TAKEOVERS}) = %s
+    ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
+    DO UPDATE SET checkpoint = EXCLUDED.checkpoint, metadata = EXCLUDED.metadata
+"""
+_PUT_BATCH = f"""
+    INSERT INTO checkpoint_writes (thread_id, checkpoint_ns, checkpoint_id, task_id, idx, channel, type, blob)
+    SELECT %s, %s, %s, %s, 0, 'records', %s, %s WHERE ({_TAKEOVERS}) = %s ON CONFLICT DO NOTHING
+"""
+_connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
-class PostgresStore(Store):
+class PostgresStore(IndexedStore):
     remedy = "Check the URL, and that the server is up, has room and lets this user create and write tables."
-    lists_by_age = True
+    placeholder = "%s"
+    given: PostgresSaver
 
     def __init__(self, url: str) -> None:
         self.name = redact(url)
         self._url = url
-        self._unseated: set[str] = set()
-        self._connection: psycopg.Connection[dict[str, Any]] | None = None
-        super().__init__(super().attempt(self._connect), self.name)
+        self._seats: dict[str, int] = {}
+        """The runs that this connection has locked, each with its count of takeovers."""
+        saver = PostgresSaver(self.attempt(self._connect), serde=TypedSerializer())
+        weakref.finalize(self, lambda: saver.conn.close())
+        super().__init__(saver, self.name)
         self.attempt(self._set_up)
 
-    def attempt(self, action: Callable[..., T], *arguments: Any) -> T:
-        def on_live_connection() -> T:
-            assert self._connection is not None
-            if not self._connection.closed:
-                try:
-                    return action(*arguments)
-                except psycopg.OperationalError:
-                    if not self._connection.closed:
-                        raise
-            # Our locks went with the connection: those runs may read again, but not write.
-            self._unseated |= self.drivers.keys()
-            self.saver = self._connect()
-            return action(*arguments)
+    @property
+    def saver(self) -> PostgresSaver:
+        if self.given.conn.closed:
+            self._seats.clear()  # Our locks went with the connection: those runs may read again, but not write.
+            self.given.lock = threading.Lock()  # In a forked child, the old one may be held for ever.
+            self.given.conn = self._connect()
+        return self.given
 
-        return super().attempt(on_live_connection)
+    @property
+    def _connection(self) -> Connection:
+        return cast(Connection, self.saver.conn)
 
-    def write(self, run_id: str, number: int, batch: str) -> None:
-        self._check_seat(run_id)
-        super().write(run_id, number, batch)
+    def _perform(self, action: Callable[[], T]) -> T:
+        was_open = not self.given.conn.closed
+        try:
+            return action()
+        except psycopg.OperationalError:
+            if not (was_open and self.given.conn.closed):
+                raise
+        return action()
 
-    def put_head(self, head: Head) -> None:
-        self._check_seat(head.run_id)
-        super().put_head(head)
-
-    def _check_seat(self, run_id: str) -> None:
-        if run_id in self._unseated:
-            raise StoreError(
-                f"the connection that held run '{run_id}' was lost, or another driver took the run over",
-                "Load the run again to see where it stands.",
-                fatal=True,
-            )
-
-    def _connect(self) -> PostgresSaver:
+    def _connect(self) -> Connection:
         settings: dict[str, Any] = _CONNECTION_DEFAULTS | conninfo_to_dict(self._url)
         remember_secret(settings.get("password", ""))
-        self._connection = psycopg.connect(autocommit=True, row_factory=dict_row, **settings)
-        weakref.finalize(self, self._connection.close)
-        return PostgresSaver(self._connection)
+        connection = psycopg.connect(autocommit=True, row_factory=dict_row, **settings)
+        _connections.add(connection)
+        return connection
 
     def _set_up(self) -> None:
         # Polled, since the saver's CREATE INDEX CONCURRENTLY would wait for a statement that is waiting for the lock.
         if not self._try_lock(key := _key("setup"), _SETUP_SECONDS):
             raise TimeoutError("another process is still creating the tables")
         try:
-            assert isinstance(self.saver, PostgresSaver)
             self.saver.setup()
+            table = "troupeflow_takeovers (run_id TEXT PRIMARY KEY, takeovers INTEGER NOT NULL)"
+            self._connection.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            indexes = self._indexes()
+            # Asked first, since even a statement that makes nothing would wait for every writer.
+            if self._ask("SELECT bool_or(to_regclass(name) IS NULL) FROM unnest(%s::text[]) name", list(indexes)):
+                # Only the table's owner may make them. Without them, listing is only slower.
+                with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
+                    self._connection.execute(";".join(indexes.values()))
         finally:
             self._ask("SELECT pg_advisory_unlock(%s)", key)
 
+    def _field(self, name: str) -> str:
+        return f"metadata ->> '{name}'"
+
+    def _select(self, clauses: str, values: list[str]) -> list[tuple[str, str, Any, Any]]:
+        query = f"SELECT thread_id, checkpoint_id, checkpoint, metadata FROM checkpoints {clauses}"
+        return [tuple(row.values()) for row in self._connection.execute(query, values)]
+
+    def _put(self, run_id: str, namespace: str, checkpoint_id: str, metadata: dict[str, Any]) -> None:
+        place = [THREAD_PREFIX + run_id, namespace, checkpoint_id]
+        self._write(run_id, _PUT, [*place, Jsonb(anchor(checkpoint_id)), Jsonb(metadata)])
+
+    def _put_batch(self, run_id: str, page: RunnableConfig, row: str, batch: str) -> None:
+        place = [page["configurable"][name] for name in ("thread_id", "checkpoint_ns", "checkpoint_id")]
+        self._write(run_id, _PUT_BATCH, [*place, row, *self.given.serde.dumps_typed(batch)])
+
+    def _write(self, run_id: str, statement: str, values: list[Any]) -> None:
+        connection = self._connection
+        seat = self._seats.get(run_id) if run_id in self.drivers else self._ask(_TAKEOVERS, run_id)
+        if seat is None or not connection.execute(statement, [*values, run_id, seat]).rowcount:
+            raise StoreError(
+                f"the connection that held run '{run_id}' was lost, or another driver took the run over",
+                "Load the run again to see where it stands.",
+                fatal=True,
+            )
+
+    def shrink(self) -> None:
+        # FULL stops every reader and writer until it ends. Without it, the room is only free for new runs.
+        full = "" if self._ask(f"SELECT count(*) {_LOCKS}") else "FULL, "
+        self._connection.execute(f"VACUUM ({full}ANALYZE, SKIP_LOCKED) checkpoints, checkpoint_writes")
+
     def _lock(self, run_id: str, force: bool) -> bool:
-        key = _key(f"run:{run_id}")
-        if force:
-            self._ask(f"SELECT count(pg_terminate_backend(pid, 5000)) {_HOLDERS}", key)
-        return self._try_lock(key, _GRACE_SECONDS)
+        if force and self._locked_elsewhere(run_id):
+            self._unseat(run_id)
+        seat = self._ask(_TAKEOVERS, run_id)
+        if not self._try_lock(_run_key(run_id, seat), _GRACE_SECONDS):
+            return False
+        self._seats[run_id] = seat
+        return True
+
+    def _unseat(self, run_id: str) -> None:
+        if self.existing_head(run_id).format == 1:  # Its driver is a release whose writes have no condition.
+            self._ask(f"SELECT count(pg_terminate_backend(pid, 5000)) {_HOLDERS}", _run_key(run_id, 0))
+        self._connection.execute(_TAKE_OVER, [run_id])
 
     def _unlock(self, run_id: str) -> None:
-        if run_id in self._unseated:
-            self._unseated.remove(run_id)
-            return
-        with contextlib.suppress(psycopg.OperationalError):  # A lost connection has let go already.
-            self._ask("SELECT pg_advisory_unlock(%s)", _key(f"run:{run_id}"))
+        seat = self._seats.pop(run_id, None)
+        if seat is not None and not self.given.conn.closed:
+            with contextlib.suppress(psycopg.OperationalError):  # A lost connection has let go already.
+                self._ask("SELECT pg_advisory_unlock(%s)", _run_key(run_id, seat))
 
     def _locked_elsewhere(self, run_id: str) -> bool:
-        return bool(self._ask(f"SELECT count(*) {_HOLDERS}", _key(f"run:{run_id}")))
+        return bool(self._ask(f"SELECT count(*) {_HOLDERS}", _run_key(run_id, self._ask(_TAKEOVERS, run_id))))
 
     def _try_lock(self, key: int, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -118,11 +179,27 @@ class PostgresStore(Store):
             time.sleep(0.02)
         return True
 
-    def _ask(self, query: str, key: int) -> Any:
-        assert self._connection is not None
-        (row,) = self._connection.execute(query, (key,)).fetchall()
+    def _ask(self, query: str, *values: Any) -> Any:
+        (row,) = self._connection.execute(query, values).fetchall()
         return next(iter(row.values()))
+
+
+def _run_key(run_id: str, takeovers: int) -> int:
+    return _key(f"run:{run_id}\n{takeovers}" if takeovers else f"run:{run_id}")
 
 
 def _key(name: str) -> int:
     return int.from_bytes(hashlib.sha256(f"troupeflow:{name}".encode()).digest()[:8]) >> 1
+
+
+def _drop_inherited_connections() -> None:
+    """Left open, a child's copy of the socket keeps a dead parent's locks. Closed as usual, it ends the session."""
+    for connection in _connections:
+        if not connection.closed:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), connection.fileno())
+            connection.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_inherited_connections)
