@@ -73,9 +73,11 @@ def test_a_run_begun_with_no_briefing_repeats_no_call(docs, tmp_path_factory, ca
     assert len(model.requests[1]) == len(model.requests[3]) == 4
 
 
-def test_the_planner_is_told_what_the_folder_holds(docs):
-    run = research(docs, model=ScriptedModel([{"steps": ONE_STEP}, "Done."])).run(TASK)
-    assert search_folder(docs).overview() in prompt(run, "@plan")
+@pytest.mark.parametrize("options", [{}, {"description": "Search our files."}])
+def test_the_planner_is_told_once_what_the_folder_holds(docs, options):
+    folder = search_folder(docs, **options)
+    run = research(folder, model=ScriptedModel([{"steps": ONE_STEP}, "Done."])).run(TASK)
+    assert prompt(run, "@plan").count(folder.overview()) == 1
 
 
 def test_each_aspect_has_its_share_of_a_prompt_that_stays_short(docs):

@@ -14,6 +14,7 @@ from troupeflow.nodes.research.instructions import BRIEFED, CITING, REMINDER, SE
 from troupeflow.nodes.research.queries import Query, queries_for
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
+from troupeflow.tools.search.folder import FolderSearch
 from troupeflow.tools.search.web import WebSearch
 
 
@@ -43,7 +44,10 @@ class Planner(Role):
     instructions: str = ""
 
     async def overview(self) -> str:
-        return "\n".join([await search.aoverview() for search in self.searches if hasattr(search, "aoverview")])
+        """The planner reads the tools' descriptions too, and a folder's usually says this already."""
+        folders = [search for search in self.searches if isinstance(search, FolderSearch)]
+        told = [(await folder.aoverview(), folder.description) for folder in folders]
+        return "\n".join(overview for overview, description in told if overview not in description)
 
     async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
         overview = step.decided(BRIEFED)
