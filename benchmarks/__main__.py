@@ -7,7 +7,18 @@ from benchmarks.measuring import ROOT, hardware
 
 print(hardware())
 failed = False
-for name in "peers", "dags", "scaling", "startup", "durability", "serving", "workers", "search", "evaluation":
+for name in (
+    "peers",
+    "dags",
+    "scaling",
+    "fingerprints",
+    "startup",
+    "durability",
+    "serving",
+    "workers",
+    "search",
+    "evaluation",
+):
     print(f"\n## {name}", flush=True)
     failed |= subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], cwd=ROOT).returncode != 0
 sys.exit(failed)

@@ -51,6 +51,10 @@ class FunctionModel(BaseChatModel):
     def _llm_type(self) -> str:
         return self.model_name
 
+    def fingerprint_parts(self) -> Any:
+        """What it replies counts as its definition, and what it has been asked does not."""
+        return (self.model_name, self._fn)
+
     def bind_tools(self, tools: Sequence[Any], **options: Any) -> Runnable[Any, AIMessage]:
         return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools])
 
@@ -93,6 +97,7 @@ class ScriptedModel(FunctionModel):
     """Gives `replies` in order, as `FunctionModel` reads them. A call past the last fails the run."""
 
     model_name: str = "scripted"
+    _script: tuple[Any, ...] = PrivateAttr()
     _unused: list[Any] = PrivateAttr()
 
     def __init__(self, replies: Sequence[Any], **settings: Any) -> None:
@@ -107,7 +112,11 @@ class ScriptedModel(FunctionModel):
                 raise ModelError(cause, "Add a reply to the script.", fatal=True) from None
 
         super().__init__(next_reply, **settings)
-        self._unused = unused
+        self._script, self._unused = tuple(unused), unused
+
+    def fingerprint_parts(self) -> Any:
+        """The whole script, however much of it has been used."""
+        return (self.model_name, self._script)
 
     async def _answer(self, messages: list[BaseMessage]) -> Any:
         return self._fn(messages)  # In no thread, so that steps which start in order are answered in order.

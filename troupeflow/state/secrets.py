@@ -6,7 +6,7 @@ import re
 MASK = "***"
 # Shorter values, such as the "none" that local servers take as a key, would mask ordinary words.
 _SHORTEST_SECRET = 8
-_SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_SECRET_VARIABLES = ("KEY", "TOKEN", "SECRET", "PASSWORD")
 _LABELLED_SECRET = re.compile(
     r"(://[^/\s:@]*:)[^\s/]+(?=@)|(\bBearer\s+)[\w.~+/=-]{8,}|((?:api[_-]?key|token|password)=)[^\s&\"']+", re.I
 )
@@ -15,7 +15,9 @@ _SECRET_NAME = re.compile(
     r"|passw(or)?d|passphrase|credentials?|authorization|cookie)$",
     re.I,
 )
-_KEY_LIKE = re.compile(r"(sk|pk|tvly|hf|gsk|ghp|xox[abp]|lsv2)[-_][\w-]{12,}|AIza[\w-]{30,}")
+_KEY_LIKE = re.compile(
+    r"\b(?:(?:sk-|tvly-|xox[abp]-)[\w-]{12,}|(?:hf|gsk|ghp|lsv2)_(?=\w*\d)\w{24,}|AIza[\w-]{30,})", re.ASCII
+)
 _known: set[str] = set()
 
 
@@ -34,9 +36,23 @@ def is_secret(name: str, text: str) -> bool:
     return bool(text) and (is_secret_name(name) or _KEY_LIKE.fullmatch(text) is not None or redact(text) != text)
 
 
+def known_secrets() -> list[str]:
+    """The longest first, since one may hold another."""
+    from_environment = {os.environ.get(name, "") for name in os.environ if name.endswith(_SECRET_VARIABLES)}
+    found = [secret for secret in _known | from_environment if len(secret) >= _SHORTEST_SECRET]
+    return sorted(found, key=lambda secret: (-len(secret), secret))
+
+
+def without_keys(text: str) -> str:
+    """Masks what is a key by its form or its label, whether or not it is known."""
+    return _KEY_LIKE.sub(MASK, _without_labelled(text))
+
+
 def redact(text: str) -> str:
-    from_environment = {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)}
-    for secret in sorted(_known | from_environment, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, MASK)
+    for secret in known_secrets():
+        text = text.replace(secret, MASK)
+    return _without_labelled(text)
+
+
+def _without_labelled(text: str) -> str:
     return _LABELLED_SECRET.sub(lambda found: (found[1] or found[2] or found[3]) + MASK, text)

@@ -1,5 +1,7 @@
 """Finds the documents of a folder."""
 
+import functools
+import hashlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -35,3 +37,21 @@ def documents(root: Path, skipped: Callable[[str, str], None]) -> Iterator[tuple
                     yield path, entry.stat()
             except OSError as error:
                 skipped(path, error.strerror or str(error))
+
+
+def content_checksum(root: Path) -> str:
+    """Of the documents' paths and bytes. A file is read again only once it has been written to."""
+    listed = sorted(documents(root, skipped=lambda path, reason: None))
+    sums = [
+        (path, _file_checksum(f"{root}/{path}", (it.st_size, it.st_mtime_ns, it.st_ctime_ns))) for path, it in listed
+    ]
+    return hashlib.sha256(ascii(sums).encode()).hexdigest()
+
+
+@functools.lru_cache(maxsize=100_000)
+def _file_checksum(path: str, version: tuple[int, int, int]) -> str:
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return "unreadable"

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, PrivateAttr
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import well_formed
-from troupeflow.tools.documents.listing import documents
+from troupeflow.tools.documents.listing import content_checksum, documents
 from troupeflow.tools.search.index import FolderIndex, sources
 from troupeflow.tools.search.overview import overview, start_of
 from troupeflow.tools.search.ranking import best_passages, passages_naming, rarities
@@ -51,6 +51,10 @@ class FolderSearch(SourceTool):
             from troupeflow.tools.search.vectors import Vectors
 
             self._vectors = Vectors(self.embeddings)
+
+    def fingerprint_parts(self) -> Any:
+        """Its settings and what the documents hold, wherever the folder is."""
+        return (self.name, self.description, self.limit, self.embeddings, content_checksum(self.path))
 
     def search(self, query: str, *, limit: int | None = None, about: str = "", path: str = "") -> list[Source]:
         """The best passages first.

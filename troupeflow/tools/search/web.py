@@ -36,6 +36,10 @@ class WebSearch(SourceTool):
     engines: list[InstanceOf[Engine]] = Field(exclude=True, repr=False)
     limit: int
 
+    def fingerprint_parts(self) -> tuple[object, ...]:
+        """Its settings, without the engines' keys."""
+        return (self.name, self.description, self.limit, [(each.name, each.url) for each in self.engines])
+
     def search(self, query: str, *, engine: str | None = None) -> list[Source]:
         """The hits of the first engine that answers, starting with `engine`."""
         return wait_for(self.asearch(query, engine=engine))
