@@ -15,7 +15,9 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, Interrupt
 
 import troupeflow
 from troupeflow.models.invoking import invoke
@@ -91,6 +93,21 @@ def the_checkpointer_in_a_nodes_config():
     graph = StateGraph(MessagesState).add_node("a", lambda _, config: found.append(config["configurable"]))
     graph.add_edge(START, "a").compile(saver).invoke({"messages": []}, {"configurable": {"thread_id": "t"}})
     assert found[0]["__pregel_checkpointer"] is saver
+
+
+@pins("__pregel_resume_map")
+def the_answers_by_interrupt_id():
+    """`interrupt()` asks one question at a time, and one node can have several open: those of a plan's steps."""
+    found, thread = [], {"configurable": {"thread_id": "t"}}
+
+    def ask(_, config):
+        found.append(config["configurable"].get("__pregel_resume_map"))
+        raise GraphInterrupt([Interrupt("?", "a" * 32)])
+
+    graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask").compile(InMemorySaver())
+    graph.invoke({"messages": []}, thread)
+    graph.invoke(Command(resume={"a" * 32: "yes"}), thread)
+    assert found == [None, {"a" * 32: "yes"}]
 
 
 @pytest.mark.parametrize("names", PINS, ids=" ".join)

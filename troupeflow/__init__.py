@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from troupeflow.state.display import Displayed
+
 if TYPE_CHECKING:
     from troupeflow.engine.context import Context
     from troupeflow.graphs.agent import Agent
@@ -130,6 +132,8 @@ _HOMES = {
     "tools.search.retriever": "search_with",
     "tools.search.web": "search_web",
 }
+
+Displayed.to_html = lambda shown: import_module("troupeflow.views.html").to_html(shown)
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any name.
 

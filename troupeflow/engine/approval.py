@@ -19,13 +19,16 @@ def ask(step: Step, kind: str, data: Any, *, about: tuple[str, list[str]] | None
     """The answer, or a hold until there is one. `about` is the path and origin of a step inside that made `data`."""
     path, origin = about or (step.path, step.origin)
     ledger, key = step.journal.ledger, fingerprint([kind, step.key, data])
-    asked = next((name for name, each in ledger.questions.items() if (each["step"], each["key"]) == (path, key)), None)
-    if asked is None:
-        name = f"q{ledger.questions_asked + 1}"
-        step.journal.append("question_asked", path, id=name, kind=kind, key=key, origin=origin, value=data)
-    elif asked in ledger.answers:
+    # A question with no key was answered together with an edit of what it asks about.
+    about_it = [name for name, each in ledger.questions.items() if each["step"] == path and each["kind"] == kind]
+    asked = next((name for name in about_it if ledger.questions[name]["key"] in (key, None)), None)
+    if asked in ledger.answers:
         return read_answer(ledger.answers[asked])
-    raise step.drive.hold("question", WAITING)
+    if asked is None:
+        asked = f"q{ledger.questions_asked + 1}"
+        step.journal.append("question_asked", path, id=asked, kind=kind, key=key, origin=origin, value=data)
+    step.journal.waits_for(asked)
+    raise step.execution.pause("question", WAITING)
 
 
 async def run_check(member: Member, data: Any) -> None:

@@ -1,47 +1,65 @@
 """What a function or a tool may know of the step that runs it."""
 
+import copy
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, get_args
 
+from pydantic import BaseModel, PrivateAttr
+
+from troupeflow.engine import reads, updates
 from troupeflow.engine.step import Step, storable
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.values import decode, fingerprint
-from troupeflow.state.workspace import Workspace
+from troupeflow.state.values import decode
+from troupeflow.state.workspace import Entry, Workspace
+
+_WATCHED_FIELDS = frozenset(Entry.model_fields) - {"path", "value"}
 
 
 class _Upstream(Mapping[str, Record]):
-    """Notes what is read, so that the step runs again when that changes, and only then."""
-
     def __init__(self, step: Step) -> None:
-        self._step, self._progress = step, step.progress
+        self._step, self._notes = step, step.progress.notes
         self._entries = step.journal.ledger.entries
 
     def _own_note(self, path: str) -> str | None:
         parent, _, key = path.rpartition("/")
-        return key if parent == self._step.path and key in self._progress.notes else None
+        return key if parent == self._step.path and key in self._notes else None
 
     def __contains__(self, path: object) -> bool:
-        if not isinstance(path, str):
-            return False
-        return self._own_note(path) is not None or (path in self._entries and self._step.is_upstream(path))
+        if not isinstance(path, str) or self._own_note(path) is not None:
+            return isinstance(path, str)
+        reads.note(self._step, f"#has/{path}")
+        return path in self._entries and self._step.is_upstream(path)
 
     def __getitem__(self, path: str) -> Record:
         if (key := self._own_note(path)) is not None:
-            return {"value": self._progress.notes[key], "author": self._step.member.name}
+            return {"value": self._notes[key], "author": self._step.member.name}
         entry = self._entries[path]
-        self._progress.seen[path] = fingerprint(entry["value"])
-        self._progress.source_ids.update(dict.fromkeys(entry["source_ids"]))
+        reads.note(self._step, path)
+        self._step.progress.source_ids.update(dict.fromkeys(entry["source_ids"]))
         return entry
 
     def __iter__(self) -> Iterator[str]:
+        reads.note(self._step, "#paths/")
         yield from filter(self._step.is_upstream, list(self._entries))
-        yield from (paths.join(self._step.path, key) for key in list(self._progress.notes))
+        yield from (paths.join(self._step.path, key) for key in list(self._notes))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+class _WatchedEntry(Entry, frozen=True):
+    """Most readers use only the value, and should not run again because the prompt behind it has changed."""
+
+    _read_by: list[Step] = PrivateAttr(default_factory=list)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _WATCHED_FIELDS:
+            for step in self._read_by:
+                reads.note(step, f"#{name}/{self.path}")
+        return super().__getattribute__(name)
 
 
 class StepWorkspace(Workspace):
@@ -49,19 +67,54 @@ class StepWorkspace(Workspace):
 
     def __init__(self, step: Step) -> None:
         super().__init__(_Upstream(step), decode(step.journal.ledger.creation["task"]))
-        self._notes = step.progress.notes
+        self._step = step
+
+    def __getitem__(self, path: str) -> Entry:
+        entry = _WatchedEntry.model_construct(**vars(super().__getitem__(path)))
+        entry._read_by.append(self._step)
+        return entry
 
     def write(self, key: str, value: Any) -> None:
         """Make the entry `step/key`. It is kept if the step succeeds."""
-        self._notes[paths.checked_name(key)] = storable(value)
+        self._step.progress.notes[paths.checked_name(key)] = storable(value)
+
+
+class StateView(Mapping[str, Any]):
+    """The typed state as one step sees it: with its own updates so far, and none from steps beside it."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+
+    def _values(self) -> Mapping[str, Any]:
+        execution = self._step.execution
+        return execution.schema.fold(
+            updates.state_of(self._step), updates.typed(execution, self._step.progress.updates)
+        )
+
+    def __getitem__(self, key: str) -> Any:
+        reads.note(self._step, f"#state/{key}")
+        value = self._values()[key]
+        return copy.deepcopy(value) if isinstance(value, list | dict | set | BaseModel) else value
+
+    def __iter__(self) -> Iterator[str]:
+        for key in self._step.execution.schema.hints:
+            reads.note(self._step, f"#state/{key}")
+        return iter(self._values())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 class Context:
     """Annotate a parameter of a function or a tool with this to receive one."""
 
     def __init__(self, step: Step) -> None:
+        self._step = step
         self.workspace = StepWorkspace(step)
-        self.deps: Any = step.drive.deps
+        self.deps: Any = step.execution.deps
         self.run_id: str = step.journal.head.run_id
         self.step: str = step.path
         self.attempt: int = step.trace.attempt
@@ -69,8 +122,15 @@ class Context:
         """What a plan or a pipeline asked of this step."""
         self.feedback: str = step.advice
         """Why the last attempt failed its check, why a plan was rejected, or a Reflexion's lessons."""
-        self.state: Mapping[str, Any] = step.drive.state
-        """Under `compile(state=…)`, the keys that the state class adds."""
+        self.state: Mapping[str, Any] = StateView(step)
+        """The keys that the `state=` class adds."""
+
+    def update(self, **values: Any) -> None:
+        """Put values into the state's keys, through their reducers. This takes effect if the step succeeds."""
+        for key, value in values.items():
+            data = storable(value)
+            updates.check_update(self._step, self._step.execution.schema.known(key, "context.update names"), data)
+            self._step.progress.updates.append([key, data])
 
     def __repr__(self) -> str:
         return f"Context(run_id={self.run_id!r}, step={self.step!r}, attempt={self.attempt})"

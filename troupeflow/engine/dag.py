@@ -3,22 +3,23 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import networkx as nx
+from langgraph.config import get_stream_writer
 
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Result, Step
+from troupeflow.state import paths
 from troupeflow.state.errors import TroupeflowError
-
-if TYPE_CHECKING:
-    import networkx as nx
+from troupeflow.state.values import plain
 
 Needs = Mapping[str, Sequence[str]]
-RunOne = Callable[[str, Result, Callable[[str], bool]], Coroutine[Any, Any, Result]]
+Sees = Callable[[str], bool]
+RunOne = Callable[[str, Result, Sees], Coroutine[Any, Any, Result]]
 
 
 def as_graph(needs: Needs) -> "nx.DiGraph[str]":
-    import networkx as nx
-
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(needs)
     graph.add_edges_from((needed, name) for name in needs for needed in needs[name])
@@ -27,8 +28,6 @@ def as_graph(needs: Needs) -> "nx.DiGraph[str]":
 
 def structural_fault(needs: Needs) -> str | None:
     """Why these steps cannot be run, if they cannot."""
-    import networkx as nx
-
     for name in needs:
         for needed in needs[name]:
             if needed not in needs:
@@ -45,61 +44,76 @@ def final_steps(needs: Needs) -> list[str]:
     return [name for name in needs if name not in needed]
 
 
-def gathered(names: Sequence[str], done: Mapping[str, Result]) -> Result:
-    """One step's result as it is; those of several as `{name: value}`."""
-    return done[names[0]] if len(names) == 1 else Result.join({name: done[name] for name in names})
+def gathered(step: Step, names: Sequence[str]) -> Result:
+    """One finished step's result as it is; those of several as `{name: value}`."""
+    return step.result(names[0]) if len(names) == 1 else Result.join({name: step.result(name) for name in names})
 
 
 async def run_dag(
-    step: Step, needs: Needs, run_one: RunOne, done: dict[str, Result], *, max_parallel: int | None, keep_going: bool
+    step: Step, needs: Needs, run_one: RunOne, *, max_parallel: int | None, keep_going: bool
 ) -> dict[str, TroupeflowError]:
-    """Add to `done` all that can be done, and give the failures. `run_one` gets a name, its input and its `sees`.
+    """Do all that can be done, and give the failures. `run_one` gets a name, its input and its `sees`.
 
     After a failure, steps in flight always finish, since they are paid for. With `keep_going`, so does all that does
-    not need the failed step; then a hold comes before a failure, so that a replan never sees half a round.
+    not need the failed step; then a pause comes before a failure, so that a replan never sees half a round.
     """
-    waiting = {name: sum(needed not in done for needed in needs[name]) for name in needs if name not in done}
+    waiting = {name: len(needs[name]) for name in needs}
     dependants: dict[str, list[str]] = {name: [] for name in needs}
     for name in waiting:
         for needed in needs[name]:
             dependants[needed].append(name)
     ready = deque(name for name, count in waiting.items() if count == 0)
-    upstream = _Upstream(needs)
+    upstream = Upstream(needs)
     running: dict[asyncio.Task[Result], str] = {}
     ended: asyncio.Queue[asyncio.Task[Result]] = asyncio.Queue()
     failures: dict[str, TroupeflowError] = {}
-    held: Paused | None = None
+    paused: Paused | None = None
     stopping = False
-    width = 1 if step.drive.permits is not None and not step.inside_leaf else max_parallel or len(needs)
+    width = 1 if step.execution.permits is not None and not step.inside_leaf else max_parallel or len(needs)
     try:
         while running or (ready and not stopping):
             while ready and not stopping and len(running) < width:
                 name = ready.popleft()
-                given = gathered(needs[name], done) if needs[name] else step.given
+                given = gathered(step, needs[name]) if needs[name] else step.given
                 task = asyncio.create_task(run_one(name, given, upstream.of(name)))
                 task.add_done_callback(ended.put_nowait)
                 running[task] = name
             task = await ended.get()
             name = running.pop(task)
             try:
-                done[name] = task.result()
-            except Paused as hold:
-                held = hold
-                if hold.reason == "step" and ready and not step.drive.probing:
-                    stopping, step.drive.ready_is_whole = True, False
+                result = task.result()
+            except Paused as pause:
+                paused = pause
+                if pause.reason == "step" and ready and not step.execution.probing:
+                    stopping, step.execution.ready_is_whole = True, False
             except TroupeflowError as error:
                 failures[name] = error
                 stopping = stopping or error.fatal or not keep_going
             else:
+                _stream(step, name, result)
                 for dependant in dependants[name]:
                     waiting[dependant] -= 1
                     if not waiting[dependant]:
                         ready.append(dependant)
     finally:
         await cancel_all(list(running))
-    if held and not any(error.fatal or not keep_going for error in failures.values()):
-        raise held
+    _order_updates(step, needs)
+    if paused and not any(error.fatal or not keep_going for error in failures.values()):
+        raise paused
     return {name: failures[name] for name in needs if name in failures}
+
+
+def _stream(step: Step, name: str, result: Result) -> None:
+    """These steps are no nodes, so a compiled graph's caller would hear nothing of them until all are done."""
+    if step.execution.compiled and (path := paths.join(step.path, name)) not in step.progress.workspace:
+        get_stream_writer()({"step": path, "value": plain(result.data)})
+
+
+def _order_updates(step: Step, needs: Needs) -> None:
+    """As LangGraph would apply them, by superstep and then by name, and not as the steps happened to finish."""
+    if len(writers := step.progress.writers) > 1:
+        order = [name for names in nx.topological_generations(as_graph(needs)) for name in sorted(names)]
+        step.progress.writers = {name: writers[name] for name in order if name in writers}
 
 
 async def cancel_all(tasks: Sequence[asyncio.Task[Any]]) -> None:
@@ -108,21 +122,19 @@ async def cancel_all(tasks: Sequence[asyncio.Task[Any]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-class _Upstream:
+class Upstream:
     """Worked out on demand, since most steps never look at the workspace."""
 
     def __init__(self, needs: Needs) -> None:
         self._needs = needs
         self._graph: nx.DiGraph[str] | None = None
 
-    def of(self, name: str) -> Callable[[str], bool]:
+    def of(self, name: str) -> Sees:
         ancestors: set[str] | None = None
 
         def sees(sibling: str) -> bool:
             nonlocal ancestors
             if ancestors is None:
-                import networkx as nx
-
                 self._graph = self._graph or as_graph(self._needs)
                 ancestors = set(nx.ancestors(self._graph, name))
             return sibling in ancestors

@@ -1,22 +1,23 @@
-"""One pass over a run's graph, from the top to the end or to a pause."""
+"""One execution of a run's graph, from the top to the end or to a pause."""
 
-from collections.abc import Mapping
+import uuid
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.store.base import BaseStore
 
 from troupeflow.engine.budget import Meter
 from troupeflow.engine.member import Member
 from troupeflow.engine.user_code import Interrupted
 from troupeflow.journal.journal import Journal, Unwritable
-
-if TYPE_CHECKING:
-    from troupeflow.engine.step import Progress
+from troupeflow.state.typed_state import TypedState, typed_state
 
 Reason = Literal["question", "budget", "step"]
 
 
-class Paused(Exception):
-    """A step cannot go on in this pass."""
+class Paused(BaseException):
+    """A step cannot go on for now. Like a cancellation, this passes a pattern's `except Exception`."""
 
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
@@ -30,20 +31,27 @@ class ExecutionContext:
     journal: Journal
     root: Member
     deps: Any = None
+    schema: TypedState = field(default_factory=typed_state)
+    config: RunnableConfig | None = None
+    store: BaseStore | None = None
     meter: Meter | None = None
     permits: int | None = None
     """How many more leaves may start; `None` is any number."""
     probing: bool = False
-    """This pass is on a scratch journal, only to learn what is ready, and must have no effects."""
-    state: Mapping[str, Any] = field(default_factory=dict)
-    kept: "dict[str, tuple[str, Progress]]" = field(default_factory=dict)
-    """How far held patterns had got. A run hands this from pass to pass, so that stepping is not quadratic."""
+    """This execution is on a scratch journal, only to learn what is ready, and must have no effects."""
+    compiled: bool = False
+    """LangGraph's caller drives it, and there is no `Run`."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
     ready: list[str] = field(default_factory=list)
     ready_is_whole: bool = True
-    holds: dict[Reason, str] = field(default_factory=dict)
+    pauses: dict[Reason, str] = field(default_factory=dict)
+    abandoned: set[str] = field(default_factory=set)
+    """Steps in which a sync call runs on, so that a retry would run beside it."""
+    objects: dict[int, Any] = field(default_factory=dict)
+    """What a pattern's variables hold that is not plain data, by the id that stands for it in the state."""
 
-    def hold(self, reason: Reason, text: str) -> Paused:
-        self.holds[reason] = text
+    def pause(self, reason: Reason, text: str) -> Paused:
+        self.pauses[reason] = text
         return Paused(reason)
 
     def take_permit(self, path: str) -> None:
@@ -51,5 +59,5 @@ class ExecutionContext:
             return
         if self.permits == 0:
             self.ready.append(path)
-            raise self.hold("step", "Paused between steps.")
+            raise self.pause("step", "Paused between steps.")
         self.permits -= 1

@@ -1,14 +1,11 @@
 """What the step wrapper knows of whoever does a step."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from troupeflow.state.outline import Outline
 from troupeflow.state.workspace import Entry, Workspace
-
-if TYPE_CHECKING:
-    from troupeflow.engine.step import Step
 
 MODEL_RETRIES = 2
 
@@ -21,6 +18,9 @@ class Rules:
     timeout: float | None = None
     approve: frozenset[str] = frozenset()
     compensate: Callable[[Entry], Any] | None = None
+    state: type | None = None
+    reads: tuple[str, ...] = ()
+    writes: str | None = None
 
 
 @runtime_checkable
@@ -37,8 +37,8 @@ class Member(Protocol):
 
     def child(self, key: str) -> "Member": ...
 
-    async def perform(self, step: "Step") -> Any:
-        """One attempt. Gives a value, or the `Result` of a step inside."""
+    async def perform(self, step: Any) -> Any:
+        """One attempt at a `Step`. Gives a value, or the `Result` of a step inside."""
 
     def accept(self, value: Any) -> Any:
         """A value that a person put in place of this member's own, checked and typed."""
@@ -57,3 +57,9 @@ def member_at(root: Member, origin: Iterable[str]) -> Member | None:
     except KeyError:
         return None
     return root
+
+
+def with_all_inside(member: Member) -> Iterator[Member]:
+    yield member
+    for inner in member.members.values():
+        yield from with_all_inside(inner)

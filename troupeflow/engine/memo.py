@@ -1,13 +1,16 @@
 """The workspace as a memo: finds a step's entry, and writes a new one."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+from troupeflow.engine import reads, updates
+from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import cancel_open
-from troupeflow.journal.ledger import NOTHING
+from troupeflow.journal.ledger import NOTHING, Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.values import encode, fingerprint
+from troupeflow.state.values import encode
 
 _MADE_BY_THE_LEDGER = ("type", "step", "seq", "time", "messages", "sources", "order", "standing")
 
@@ -20,15 +23,10 @@ def fields_of(entry: Record) -> Record:
 def matching_entry(step: Step) -> Record | None:
     """The entry at this path, if it was made from the same input and all else that it read is unchanged."""
     entry = step.trace.entry
-    # A fork's edit has no key yet: it stands whatever the input turns out to be.
+    # An edit has no key yet: it stands whatever the input turns out to be.
     if entry is None or entry["key"] not in (step.key, None):
         return None
-    return entry if is_unchanged(step, entry["seen"]) else None
-
-
-def is_unchanged(step: Step, seen: dict[str, str]) -> bool:
-    entries = step.journal.ledger.entries
-    return all(path in entries and fingerprint(entries[path]["value"]) == value for path, value in seen.items())
+    return entry if reads.is_unchanged(step, entry["seen"]) else None
 
 
 def reuse(step: Step, entry: Record) -> Result:
@@ -44,9 +42,36 @@ def reuse(step: Step, entry: Record) -> Result:
     return _hand_on(step, entry)
 
 
+def forget(step: Step) -> None:
+    if step.trace.key or step.trace.entry:
+        step.journal.append("dropped", paths=[step.path, *step.journal.ledger.below(step.path)], reopened=[])
+
+
+async def once(
+    step: Step, about: str, choose: Callable[[], Awaitable[Any]], keep: Callable[[], bool] = lambda: True
+) -> Any:
+    """What `choose` gave the first time, as JSON data, while all that it read is unchanged.
+
+    A replay goes through a user's conditions again, and they may well read a clock or a file.
+    """
+    progress, made = step.progress, step.journal.ledger.choices.get(step.path, {}).get(about)
+    if made and reads.is_unchanged(step, made["seen"]):
+        progress.seen |= made["seen"]
+        progress.source_ids |= dict.fromkeys(made["source_ids"])
+        return made["value"]
+    value = await choose()
+    if keep():
+        seen = {read: reads.observe(step, read) for read in progress.seen}
+        step.record("choice", about=about, value=value, seen=seen, source_ids=list(progress.source_ids))
+    return value
+
+
 def new_entry(step: Step, result: Result) -> Record:
-    progress, ledger = step.progress, step.journal.ledger
-    seen = {path: value for path, value in progress.seen.items() if not paths.is_within(path, step.path)}
+    progress, ledger, writes = step.progress, step.journal.ledger, step.member.rules.writes
+    seen = {read: reads.observe(step, read) for read in reads.outside(step, progress.seen)}
+    if writes:
+        updates.check_update(step, writes, result.data)
+    written = {"writers": updates.own_writers(step), "updates": progress.updates, "writes": writes}
     return {
         "key": step.key,
         "origin": step.origin,
@@ -54,19 +79,38 @@ def new_entry(step: Step, result: Result) -> Record:
         "author": step.member.name,
         "input": step.given.data,
         "value": result.data,
-        "reads": list(dict.fromkeys([*step.given.reads, *seen])),
+        "reads": list(dict.fromkeys([*step.given.reads, *(read for read in seen if not read.startswith("#"))])),
         "seen": seen,
         "source_ids": list(dict.fromkeys([*step.given.source_ids, *result.source_ids, *progress.source_ids])),
         "version": ledger.versions.get(step.path, 0) + 1,
         "usage": dict(ledger.usage_within.get(step.path, NOTHING)),
         "details": encode(progress.details),
         "notes": dict(progress.notes),
+        **{name: value for name, value in written.items() if value},
+    }
+
+
+def edited_entry(ledger: Ledger, path: str, value: Any, member: Member | None, origin: list[str]) -> Record:
+    """The record of a person's value in place of a step's own."""
+    old = ledger.trace(path).entry or {}
+    blank = {"origin": origin, "author": member.name if member else "", "source_ids": [], "reads": []}
+    made_by = {"kind": member.kind, "writes": member.rules.writes} if member else {}
+    return {
+        **blank | fields_of(old) | made_by,
+        "type": "entry" if old.get("note") else "step_completed",
+        "step": path,
+        "key": None,
+        "value": value,
+        "seen": {},
+        "version": ledger.versions.get(path, 0) + 1,
+        "usage": dict(NOTHING),
+        "details": {"edited": True},
     }
 
 
 def complete(step: Step, entry: Record) -> Result:
     ledger, notes = step.journal.ledger, entry["notes"]
-    cancel_open(step.drive, ledger.below(step.path))
+    cancel_open(step.execution, ledger.below(step.path))
     shared: dict[str, Any] = {name: entry[name] for name in ("key", "origin", "author", "source_ids")}
     for key, value in notes.items():
         path = paths.join(step.path, key)
@@ -93,4 +137,5 @@ def drop_unused(step: Step) -> None:
 def _hand_on(step: Step, entry: Record) -> Result:
     if step.parent:
         step.parent.progress.seen |= entry["seen"] | step.input_seen
-    return Result(entry["value"], (step.path,), tuple(entry["source_ids"]))
+        updates.hand_on_updates(step, entry)
+    return Result(entry["value"], (step.path,), tuple(entry["source_ids"]), path=step.path)

@@ -1,7 +1,7 @@
-"""How a pass over a run opens and closes, whether a `Run` or a host graph drives it."""
+"""How an execution of a run opens and closes, whether a `Run` or LangGraph's caller drives it."""
 
 from troupeflow.engine.execution import ExecutionContext, Paused, Reason
-from troupeflow.engine.step import Result, Step
+from troupeflow.engine.step import Result
 from troupeflow.engine.undo import cancel_open, undo_run
 from troupeflow.journal.ledger import NOTHING, Ledger
 from troupeflow.state.errors import Fault, RunFailed, TroupeflowError
@@ -9,48 +9,47 @@ from troupeflow.state.errors import Fault, RunFailed, TroupeflowError
 _MOST_PRESSING_FIRST: tuple[Reason, ...] = ("question", "budget", "step")
 
 
-def root_step(drive: ExecutionContext) -> Step:
-    task = Result(drive.journal.ledger.creation["task"])
-    return Step(drive, drive.root, task, name=drive.root.name if drive.root.leaf else "")
-
-
-def open_pass(drive: ExecutionContext) -> None:
-    ledger = drive.journal.ledger
+def open_execution(execution: ExecutionContext) -> None:
+    ledger = execution.journal.ledger
     crashed = ledger.status == "running"
-    drive.journal.append("run_started")
+    execution.journal.append("run_started")
     if crashed:
-        cancel_open(drive, ledger.traces)
+        cancel_open(execution, ledger.traces)
 
 
-async def close_pass(drive: ExecutionContext, outcome: Result | Paused | TroupeflowError) -> None:
+async def close_execution(execution: ExecutionContext, outcome: Result | Paused | TroupeflowError) -> None:
     if isinstance(outcome, Result):
-        await end_pass(drive, "run_completed", value=outcome.data)
+        await end_execution(execution, "run_completed", value=outcome.data)
     elif isinstance(outcome, Paused):
-        reason = next(reason for reason in _MOST_PRESSING_FIRST if reason in drive.holds and _stands(drive, reason))
-        await end_pass(drive, "run_paused", reason=reason, text=drive.holds[reason])
+        reason = next(
+            reason for reason in _MOST_PRESSING_FIRST if reason in execution.pauses and _stands(execution, reason)
+        )
+        await end_execution(execution, "run_paused", reason=reason, text=execution.pauses[reason])
     else:
-        await undo_run(drive)
-        await end_pass(drive, "run_failed", error=outcome.fault().model_dump(), not_undone=_failed_undos(drive))
+        await undo_run(execution)
+        await end_execution(
+            execution, "run_failed", error=outcome.fault().model_dump(), not_undone=_failed_undos(execution)
+        )
 
 
-async def cancel_pass(drive: ExecutionContext) -> None:
-    cancel_open(drive, drive.journal.ledger.traces)
-    await end_pass(drive, "run_cancelled")
+async def cancel_execution(execution: ExecutionContext) -> None:
+    cancel_open(execution, execution.journal.ledger.traces)
+    await end_execution(execution, "run_cancelled")
 
 
-async def end_pass(drive: ExecutionContext, kind: str, **fields: object) -> None:
-    drive.journal.append(kind, usage=dict(drive.journal.ledger.usage_within.get("", NOTHING)), **fields)
-    await drive.journal.flush()
+async def end_execution(execution: ExecutionContext, kind: str, **fields: object) -> None:
+    execution.journal.append(kind, usage=dict(execution.journal.ledger.usage_within.get("", NOTHING)), **fields)
+    await execution.journal.flush()
 
 
-def _stands(drive: ExecutionContext, reason: Reason) -> bool:
+def _stands(execution: ExecutionContext, reason: Reason) -> bool:
     """A question is withdrawn when its step is no longer needed, as when a competition is won without it."""
-    return reason != "question" or bool(drive.journal.ledger.pending()) or len(drive.holds) == 1
+    return reason != "question" or bool(execution.journal.ledger.pending()) or len(execution.pauses) == 1
 
 
-def _failed_undos(drive: ExecutionContext) -> list[object]:
+def _failed_undos(execution: ExecutionContext) -> list[object]:
     faults = []
-    for event in reversed(drive.journal.ledger.events):
+    for event in reversed(execution.journal.ledger.events):
         if event["type"] == "run_failed":
             break
         if event["type"] == "step_compensated" and event.get("error"):

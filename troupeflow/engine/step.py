@@ -1,82 +1,62 @@
 """A step while it runs: what it was given, and what it has gathered so far."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from troupeflow.engine.execution import ExecutionContext
+from troupeflow.engine.execution import ExecutionContext, Paused
 from troupeflow.engine.member import Member
+from troupeflow.engine.result import Result, storable
+from troupeflow.engine.superstep import Superstep
+from troupeflow.engine.variables import Codec
 from troupeflow.journal.ledger import StepState
+from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.errors import StepError
+from troupeflow.state.errors import TroupeflowError
 from troupeflow.state.sources import Source
-from troupeflow.state.values import decode, encode
+from troupeflow.state.values import encode
+
+__all__ = ["Progress", "Result", "Step", "storable"]
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
-    """A value on its way between steps, with the entries and sources behind it."""
-
-    data: Any
-    reads: tuple[str, ...] = ()
-    source_ids: tuple[str, ...] = ()
-    joined: bool = False
-    """It is `{name: value}` of several steps."""
-
-    @property
-    def value(self) -> Any:
-        """A fresh copy, so no step can change what another sees."""
-        return decode(self.data)
-
-    @classmethod
-    def of(cls, value: Any, *made_from: "Result") -> "Result":
-        return cls(storable(value), *_provenance(made_from))
-
-    @classmethod
-    def join(cls, parts: Mapping[str, "Result"]) -> "Result":
-        data = encode(dict.fromkeys(parts))
-        if data.keys() == parts.keys():
-            data = {name: part.data for name, part in parts.items()}
-        else:  # A name that looks like one of the encoding's own tags.
-            data = encode({name: part.value for name, part in parts.items()})
-        return cls(data, *_provenance(list(parts.values())), joined=True)
-
-
-def _provenance(results: Iterable[Result]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    reads = {path: None for result in results for path in result.reads}
-    sources = {name: None for result in results for name in result.source_ids}
-    return tuple(reads), tuple(sources)
-
-
-def storable(value: Any) -> Any:
-    try:
-        return encode(value)
-    except ValueError as error:
-        raise StepError(f"a value cannot be stored: {error}", "Give JSON data or a Pydantic model.") from None
-
-
 @dataclass(slots=True, repr=False)
 class Progress:
-    """What one attempt has gathered. It is never stored: replaying the journal makes it again."""
+    """What one attempt of a leaf has gathered; or what one node of a pattern has read from the state, and added."""
 
     carry: Result
-    bookmark: str | None = None
-    """The node at which a held pattern goes on."""
-    local: Any = None
+    workspace: Mapping[str, Record] = field(default_factory=dict)
+    """The entries that the pattern's earlier nodes made."""
+    state: Mapping[str, Any] | None = None
+    """The typed keys, as the node was given them."""
+    earlier_writers: list[str] = field(default_factory=list)
+    superstep: Superstep = field(default_factory=Superstep)
+    runs: str | None = None
+    """The member whose step this node stands for."""
+    afresh: bool = False
+    """LangGraph means the node to do its work anew, whatever is recorded."""
     visited: dict[str, int] = field(default_factory=dict)
+    paused: dict[str, Paused] = field(default_factory=dict)
+    failure: TroupeflowError | None = None
+    dropped: list[str] = field(default_factory=list)
+    writers: dict[str, list[str]] = field(default_factory=dict)
+    """For each finished member, the paths of the entries that update the typed state, in order."""
+    updates: list[list[Any]] = field(default_factory=list)
     seen: dict[str, str] = field(default_factory=dict)
-    """Path to fingerprint, of entries read through the workspace."""
+    """What was read, each with its fingerprint: see `reads`."""
     notes: dict[str, Any] = field(default_factory=dict)
     source_ids: dict[str, None] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
 
 
 class Step:
+    """One run of one member. Each node of a pattern gets the pattern's step, as the graph's state then has it."""
+
     def __init__(
         self,
-        drive: ExecutionContext,
+        execution: ExecutionContext,
         member: Member,
         given: Result,
         parent: "Step | None" = None,
@@ -90,10 +70,10 @@ class Step:
         final: bool = True,
         grounded: bool = False,
     ) -> None:
-        self.drive, self.member, self.parent, self.name = drive, member, parent, name
-        self.journal = drive.journal
+        self.execution, self.member, self.parent, self.name = execution, member, parent, name
+        self.journal = execution.journal
         self.path: str = paths.join(parent.path, name) if parent else name
-        self.origin: list[str] = [*parent.origin, key] if parent else []
+        self.origin: list[str] = [*parent.origin, key] if parent and member is not execution.root else []
         self.offered = self.given = given
         self.own_task = task
         self.task: str | None = task or (parent.task if parent else None)
@@ -105,16 +85,16 @@ class Step:
         """It is part of a plan's step, and so fails if all its tool calls do."""
         may_change = member.rules.check or "after" in member.rules.approve
         self.final: bool = final and not may_change and (parent is None or parent.final)
-        self.progress = Progress(given)
+        self.is_node: bool = bool(parent and parent.progress.runs == key and not parent.progress.visited)
+        """A node of the graph stands for it, so LangGraph traces it, and can checkpoint its subgraph."""
+        self.progress: Progress = Progress(given)
         self.key = ""
         self.input_seen: dict[str, str] = {}
-        self.admitted = self.abandoned = False
-        self.deadline: float | None = None
-        self.halt: Exception | None = None
+        self.admitted = False
         self._sees = sees
 
     def __repr__(self) -> str:
-        return f"Step({self.path!r})"  # Tracers print a graph's state, and `deps` must stay out of it.
+        return f"Step({self.path!r})"
 
     @property
     def trace(self) -> StepState:
@@ -135,6 +115,7 @@ class Step:
 
     @property
     def details(self) -> dict[str, Any]:
+        """What the step's entry will say of how its value came about."""
         return self.progress.details
 
     @property
@@ -142,12 +123,42 @@ class Step:
         """Why the last result was turned down."""
         return "\n\n".join(filter(None, (self.objection, self.trace.feedback)))
 
+    @property
+    def codec(self) -> Codec:
+        return Codec(self.execution, self.path, self.given, self.progress.workspace)
+
     def local(self, kind: type[T]) -> T:
-        """A pattern's own variables. A held node runs again, so change them only after its last `await`."""
-        if self.progress.local is None:
-            self.progress.local = kind()
-        local: T = self.progress.local
+        """A pattern's variables, made by `kind()` at first. They go from node to node in the graph's state."""
+        superstep, name = self.progress.superstep, kind.__qualname__
+        if name not in superstep.variables:
+            stored = (superstep.stored or {}).get(name)
+            superstep.variables[name] = kind() if stored is None else self.codec.load_object(kind, stored)
+        local: T = superstep.variables[name]
         return local
+
+    def shared(self, kind: type[T]) -> T:
+        """An object, such as a semaphore, for the nodes that run side by side right now. It is never stored."""
+        shared = self.progress.superstep.shared
+        if kind not in shared:
+            shared[kind] = kind()
+        found: T = shared[kind]
+        return found
+
+    def finished(self, name: str) -> bool:
+        """Whether the pattern's step `name` has a result by now."""
+        return paths.join(self.path, name) in self._entries_with(name)
+
+    def result(self, name: str) -> Result:
+        """The result of the pattern's finished step `name`."""
+        return self.codec.entry_result(paths.join(self.path, name), self._entries_with(name))
+
+    def _entries_with(self, name: str) -> Mapping[str, Record]:
+        return self.journal.ledger.entries if name in self.progress.visited else self.progress.workspace
+
+    def with_progress(self, progress: Progress) -> "Step":
+        step = copy.copy(self)
+        step.progress = progress
+        return step
 
     def lineage(self) -> Iterable["Step"]:
         step: Step | None = self
@@ -163,8 +174,8 @@ class Step:
                     return False
                 if step._sees:
                     return step._sees(sibling)
-                visited = step.parent.progress.visited
-                return visited.get(sibling, len(visited)) < visited[step.name]
+                earlier, visited = step.parent.progress.workspace, step.parent.progress.visited
+                return path in earlier or visited.get(sibling, len(visited)) < visited[step.name]
         return False
 
     def record(self, kind: str, /, **fields: Any) -> None:
@@ -194,5 +205,4 @@ class Step:
 
     def abandon(self) -> None:
         """A sync call inside runs on, so a retry would run beside it."""
-        for step in self.lineage():
-            step.abandoned = True
+        self.execution.abandoned.update(step.path for step in self.lineage())

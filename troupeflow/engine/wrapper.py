@@ -1,17 +1,16 @@
 """The step wrapper. Every member of every pattern runs through it.
 
-It alone does the memo, approval, budgets, time-outs, checks, retries and events. An attempt is `begin`, the member's
-work under `limited`, and `finish`; `recover` decides what follows an error. `compile()` puts these in separate nodes.
+It alone does the memo, approval, budgets, time-outs, checks, retries and events. Unless `recall` knows the result, an
+attempt is `start`, the member's work under `limited`, and `finish`; `recover` decides what follows an error.
+A compiled graph has no node around its outermost pattern, so there these phases are nodes themselves.
 """
 
 import asyncio
-import dataclasses
 import random
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from troupeflow.engine import approval, memo, user_code
+from troupeflow.engine import approval, memo, tracing, user_code
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.context import StepWorkspace
 from troupeflow.engine.execution import NOT_FAILURES, Paused
@@ -51,25 +50,33 @@ async def run_child(
     value will be the parent's. `feedback` tells it why an earlier result was turned down,
     and a final step is told that of its parent.
     """
-    name = paths.numbered(name or key, turn)
-    parent.progress.visited.setdefault(name, len(parent.progress.visited))
-    member, given = parent.member.child(key), given or parent.given
-    return await execute(
-        Step(
-            parent.drive,
-            member,
-            given,
-            parent,
-            key=key,
-            name=name,
-            task=task,
-            feedback=feedback or (parent.feedback if final else ""),
-            lessons=lessons,
-            sees=sees,
-            final=final,
-            grounded=grounded,
-        )
-    )
+    name, progress = paths.numbered(name or key, turn), parent.progress
+    told: dict[str, Any] = {
+        "task": task,
+        "feedback": feedback or (parent.feedback if final else ""),
+        "lessons": lessons,
+    }
+    place: dict[str, Any] = {"key": key, "name": name, "sees": sees, "final": final, "grounded": grounded}
+    step = Step(parent.execution, parent.member.child(key), given or parent.given, parent, **place | told)
+    if progress.afresh and name not in progress.visited:
+        memo.forget(step)
+    progress.visited.setdefault(name, len(progress.visited))
+    try:
+        return await (execute(step) if step.is_node else tracing.traced_step(name, step.given, lambda: execute(step)))
+    except Paused as pause:
+        progress.paused[name] = pause
+        raise
+    except TroupeflowError as error:
+        progress.failure = error if step.is_node else progress.failure
+        raise
+
+
+def call_off(parent: Step, name: str) -> None:
+    """The parent's step `name` is no longer needed: its questions and its updates of the state do not count."""
+    path = paths.join(parent.path, name)
+    cancel_open(parent.execution, [path, *parent.journal.ledger.below(path)])
+    parent.progress.paused.pop(name, None)
+    parent.progress.writers.pop(name, None)
 
 
 def sees_no_sibling(sibling: str) -> bool:
@@ -80,54 +87,60 @@ async def execute(step: Step) -> Result:
     try:
         while True:
             try:
-                return await begin(step) or await finish(step, await limited(step, step.member.perform(step)))
+                await prepare(step)
+                if known := await recall(step):
+                    return known
+                await start(step)
+                return await finish(step, await limited(step, step.member.perform(step)))
             except Exception as error:
                 await recover(step, error)
     except asyncio.CancelledError:
-        cancel_open(step.drive, [step.path, *step.journal.ledger.below(step.path)])
+        cancel_open(step.execution, [step.path, *step.journal.ledger.below(step.path)])
         raise
 
 
-async def begin(step: Step) -> Result | None:
-    """The step's result if it is known already. Otherwise the step is started, and `None` says to do the work."""
-    rules = step.member.rules
-    step.progress, step.halt = Progress(step.offered), None
-    step.given = await _chosen_input(step) if rules.input else step.offered
+async def prepare(step: Step) -> None:
+    step.progress = Progress(step.offered)
+    step.given = await _chosen_input(step) if step.member.rules.input else step.offered
     step.key = fingerprint([step.given.data, step.task, step.objection, *filter(None, [step.lessons])])
+
+
+async def recall(step: Step) -> Result | None:
     if _has_failed(step):
         raise Fault(**(step.trace.failure or {})["error"]).error()
     entry = memo.matching_entry(step)
-    if entry and step.trace.standing != "draft":
-        return memo.reuse(step, entry)
-    if entry:
+    if entry and step.trace.standing == "draft":
         return await _review(step, memo.fields_of(entry))
-    if "before" in rules.approve:
+    return memo.reuse(step, entry) if entry else None
+
+
+async def start(step: Step) -> None:
+    if "before" in step.member.rules.approve:
         answer = _unless_rejected(approval.ask(step, "before", step.given.data))
         if isinstance(answer, Edit):
-            step.given = dataclasses.replace(step.given, data=answer["value"], joined=False)
+            step.given = Result(answer["value"], step.given.reads, step.given.source_ids)
     _admit(step)
     if not step.trace.open or step.trace.key != step.key:
         about = {"kind": step.member.kind, "author": step.member.name, "task": step.own_task}
         step.record("step_started", key=step.key, origin=step.origin, reads=list(step.given.reads), **about)
     if step.trace.must_discard:
-        await discard(step.drive, step.journal.ledger.children(step.path), inside=step.path)
-    kept_key, kept = step.drive.kept.pop(step.path, ("", None))
-    step.progress = kept if kept and kept_key == step.key else Progress(step.given)
-    step.deadline = None if rules.timeout is None else time.monotonic() + rules.timeout
-    return None
+        await discard(step.execution, step.journal.ledger.children(step.path), inside=step.path)
+    step.progress = Progress(step.given)
+    step.execution.abandoned.discard(step.path)
 
 
 async def limited(step: Step, work: Awaitable[T]) -> T:
-    if step.deadline is None:
+    """Only time in which the run was going counts, and that adds up over its pauses."""
+    if (timeout := step.member.rules.timeout) is None:
         return await work
     try:
-        async with asyncio.timeout(step.deadline - time.monotonic()) as limit:
+        async with asyncio.timeout(timeout - step.journal.ledger.seconds_since(step.trace.started)) as limit:
             return await work
     except TimeoutError:
         if not limit.expired():
             raise
     remedy = "Raise its `timeout`, or give it less to do."
-    raise StepTimeout(f"it took over {step.member.rules.timeout:g} s", remedy, passing=True)
+    raise StepTimeout(f"it took over {timeout:g} s", remedy, passing=True)
 
 
 async def finish(step: Step, value: Any) -> Result:
@@ -148,15 +161,13 @@ async def finish(step: Step, value: Any) -> Result:
 async def recover(step: Step, raised: Exception) -> None:
     """Return if the step is to be tried again. Otherwise record why it stops, and raise that."""
     if isinstance(raised, BudgetSpent):
-        raised = step.drive.hold("budget", str(raised))
-    if isinstance(raised, Paused) and step.progress.bookmark:
-        step.drive.kept[step.path] = (step.key, step.progress)
+        raise step.execution.pause("budget", str(raised))
     if isinstance(raised, NOT_FAILURES) or _has_failed(step):
         raise raised
     error = raised if isinstance(raised, TroupeflowError) else user_code.step_error(raised)
     own = error.step is None
     error.step = step.path if own else error.step
-    cancel_open(step.drive, step.journal.ledger.below(step.path))
+    cancel_open(step.execution, step.journal.ledger.below(step.path))
     # Replies are kept through an outage, a time-out or a wrong key. Those that led to a bad result are not.
     # Nor are the steps inside that did, which would only give it again.
     bad_result = own and isinstance(error, CheckFailed | OutputError) and not step.member.leaf
@@ -165,9 +176,10 @@ async def recover(step: Step, raised: Exception) -> None:
         wait = _wait_before_retry(step.trace.attempt, error)
         feedback = _feedback(error) if isinstance(error, CheckFailed) and own else ""
         attempt = step.trace.attempt + 1
-        step.record("step_retried", attempt=attempt, error=error.fault().model_dump(), feedback=feedback, **aftermath)
+        fault = error.fault().model_dump()
+        step.record("step_retried", attempt=attempt, error=fault, feedback=feedback, wait=wait, **aftermath)
         await step.journal.flush()
-        await asyncio.sleep(0 if step.drive.probing else wait)
+        await asyncio.sleep(0 if step.execution.probing else wait)
         return
     usage = dict(step.journal.ledger.usage_within.get(step.path, NOTHING))
     fault = error.fault().model_dump()
@@ -181,27 +193,32 @@ def _has_failed(step: Step) -> bool:
 
 
 async def _chosen_input(step: Step) -> Result:
-    assert step.member.rules.input is not None
-    value = await user_code.call(step.member.rules.input, StepWorkspace(step))
+    async def choose() -> Any:
+        assert step.member.rules.input is not None
+        return Result.of(await user_code.call(step.member.rules.input, StepWorkspace(step))).data
+
+    data = await memo.once(step, "input", choose)
     step.input_seen = step.progress.seen
-    return Result(Result.of(value).data, tuple(step.input_seen), tuple(step.progress.source_ids))
+    read = tuple(each for each in step.input_seen if not each.startswith("#"))
+    return Result(data, read, tuple(step.progress.source_ids))
 
 
 def _admit(step: Step) -> None:
     if not step.member.leaf or step.inside_leaf or step.admitted:
         return
-    if step.trace.open and any(paths.is_within(each["step"], step.path) for each in step.journal.ledger.pending()):
-        raise step.drive.hold("question", approval.WAITING)  # It would use up a permit, and only wait again.
-    if step.drive.meter:
-        step.drive.meter.check_time()
-    step.drive.take_permit(step.path)
+    waiting = step.journal.ledger.pending() if step.trace.open and not step.execution.compiled else []
+    if any(paths.is_within(question["step"], step.path) for question in waiting):
+        raise step.execution.pause("question", approval.WAITING)  # It would use up a permit, and only wait again.
+    if step.execution.meter:
+        step.execution.meter.check_time()
+    step.execution.take_permit(step.path)
     step.admitted = True
 
 
 async def _review(step: Step, draft: Record) -> Result:
     answer = approval.ask(step, "after", draft["value"])
     if isinstance(answer, Reject):
-        await discard(step.drive, [step.path], inside=step.parent.path if step.parent else "", failing=step.path)
+        await discard(step.execution, [step.path], inside=step.parent.path if step.parent else "", failing=step.path)
     if isinstance(_unless_rejected(answer), Edit):
         draft = draft | {"value": answer["value"], "details": draft["details"] | {"edited": True}}
     return await _complete(step, draft)
@@ -220,7 +237,7 @@ async def _complete(step: Step, entry: Record) -> Result:
 
 
 def _may_retry(step: Step, error: TroupeflowError) -> bool:
-    if error.fatal or step.abandoned or isinstance(error, Rejected) or not step.trace.open:
+    if error.fatal or step.path in step.execution.abandoned or isinstance(error, Rejected) or not step.trace.open:
         return False
     if step.trace.attempt > step.member.rules.retries or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
         return False

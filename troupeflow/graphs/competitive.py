@@ -2,29 +2,30 @@ import asyncio
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar, Unpack
 
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.undo import cancel_open
-from troupeflow.engine.wrapper import run_child, sees_no_sibling
+from troupeflow.engine.wrapper import call_off, run_child, sees_no_sibling
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_members
 from troupeflow.graphs.options import Options, whole_number
-from troupeflow.graphs.wiring import END, START, Action, Wiring
+from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes import merging
-from troupeflow.state import paths
 from troupeflow.state.errors import StepError, TroupeflowError, UsageError
 
 MERGE = "@merge"
 
 
 @dataclass
-class _Race:
-    running: dict[str, asyncio.Task[Result]] = field(default_factory=dict)
-    results: dict[str, Result] = field(default_factory=dict)
+class _Losses:
     failures: dict[str, TroupeflowError] = field(default_factory=dict)
-    held: Paused | None = None
+
+
+@dataclass
+class _Race:
+    running: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
 
 class Competitive(Workflow):
@@ -43,7 +44,7 @@ class Competitive(Workflow):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
-        self._rivals = [self.enlist(member) for member in to_members(members)]
+        self._rivals = [self.add_member(member) for member in to_members(members)]
         if not self._rivals:
             raise UsageError(f"'{self.name}' has no members", "Pass at least one.")
         self.first = None if first is None else whole_number("first", first, 1)
@@ -52,59 +53,61 @@ class Competitive(Workflow):
         adviser = to_adviser(lead)
         if adviser is None and not os.environ.get("TROUPEFLOW_MODEL"):
             adviser = next(filter(None, (getattr(member, "model", None) for member in self.members.values())), None)
-        self.enlist(merging.merge_step(merge, adviser, lead is not None, self.prompts))
+        self.add_member(merging.merge_step(merge, adviser, lead is not None, self.prompts))
 
     def wire(self, graph: Wiring) -> None:
         graph.node(MERGE, self._merge, runs=MERGE)
         for key in self._rivals:
-            graph.node(key, self._entry_of(key), runs=key)
+            graph.node(key, partial(self._race if self.first else self._compete, key), runs=key)
             graph.edge(START, key)
             graph.edge(key, MERGE)
         graph.edge(MERGE, END)
 
-    def _entry_of(self, key: str) -> Action:
-        async def compete(step: Step) -> None:
-            race = step.local(_Race)
-            if key not in (self._winners(step) or self._rivals):
-                return
-            race.running[key] = asyncio.create_task(run_child(step, key, sees=sees_no_sibling))
-            try:
-                race.results[key] = await race.running[key]
-            except Paused as held:
-                if len(self._rivals) == 1:  # With no others to wait for, the next pass starts at this node.
-                    raise
-                race.held = held
-            except TroupeflowError as error:
-                race.failures[key] = error
-            except asyncio.CancelledError:
-                if (node := asyncio.current_task()) and node.cancelling():
-                    raise
-            if len(race.results) == self.first and not self._winners(step):
-                self._call_off(step, race)
+    async def _compete(self, key: str, step: Step) -> None:
+        try:
+            await run_child(step, key, sees=sees_no_sibling)
+        except TroupeflowError as error:
+            step.local(_Losses).failures[key] = error
 
-        return compete
+    async def _race(self, key: str, step: Step) -> None:
+        if key not in (self._winners(step) or self._rivals):
+            return
+        running = step.shared(_Race).running
+        running[key] = asyncio.create_task(self._compete(key, step))
+        try:
+            await running[key]
+        except Paused:
+            await step.progress.superstep.others_stopped()  # They may win without it.
+        except asyncio.CancelledError:
+            if (node := asyncio.current_task()) and node.cancelling():
+                raise
+        if step.finished(key) and not self._winners(step):
+            step.decide(f"{key} came", True)
+            if len(came := [each for each in self._rivals if step.decided(f"{each} came")]) == self.first:
+                step.decide(f"first {self.first} of {self._rivals}", came)
+                for task in running.values():
+                    task.cancel()
+        if key not in (self._winners(step) or self._rivals):
+            call_off(step, key)
 
     def _winners(self, step: Step) -> list[str] | None:
         winners: list[str] | None = step.decided(f"first {self.first} of {self._rivals}") if self.first else None
         return winners
 
-    def _call_off(self, step: Step, race: _Race) -> None:
-        step.decide(f"first {self.first} of {self._rivals}", list(race.results))
-        for key, task in race.running.items():
-            if task.cancel() is False and key not in race.results:  # It was held, or it failed.
-                path = paths.join(step.path, key)
-                cancel_open(step.drive, [path, *step.journal.ledger.below(path)])
-
     async def _merge(self, step: Step) -> None:
-        race, winners = step.local(_Race), self._winners(step)
-        if race.held and not (winners and all(key in race.results for key in winners)):
-            raise race.held
-        results = {key: race.results[key] for key in self._rivals if key in race.results and key in (winners or [key])}
+        results = {key: step.result(key) for key in self._winners(step) or self._rivals if step.finished(key)}
+        lost = step.local(_Losses).failures
+        failures = {key: lost[key] for key in self._rivals if key in lost and key not in results}
         if not results:
-            raise self._nobody([race.failures[key] for key in self._rivals if key in race.failures])
-        if race.failures:
-            step.details["failed"] = {key: race.failures[key].cause for key in self._rivals if key in race.failures}
-        step.carry = await run_child(step, MERGE, Result.join(results), final=True)
+            raise self._nobody(list(failures.values()))
+        if failures:
+            step.details["failed"] = {key: error.cause for key, error in failures.items()}
+        step.carry = await run_child(
+            step, MERGE, Result.join({key: results[key] for key in self._rivals if key in results}), final=True
+        )
+
+    def side_by_side(self, first: str, second: str) -> bool:
+        return self.first != 1 and MERGE not in (first, second)
 
     def _nobody(self, failures: list[TroupeflowError]) -> TroupeflowError:
         if len(failures) == 1 or all(error.fatal for error in failures):

@@ -40,8 +40,8 @@ def brief(flow: Pattern, tools: Sequence[object]) -> Pattern:
 def verified(draft: Workflow, model: ModelSpec, **options: Unpack[Options]) -> Sequential:
     """`draft`, then `model` judges each claim of its report, mends what fails, and judges what it changed."""
     flow = Sequential(**options)
-    flow.enlist(draft, "draft")
-    flow.enlist(Builtin("@verify", verifying.verify, adviser=model, settings=(verifying.JUDGE,)))
-    flow.enlist(Builtin("@mend", verifying.mend, adviser=model, settings=(verifying.MEND,)))
-    flow.enlist(Builtin("@recheck", verifying.recheck, adviser=model, settings=(verifying.JUDGE,)))
+    flow.add_member(draft, "draft")
+    flow.add_member(Builtin("@verify", verifying.verify, adviser=model, settings=(verifying.JUDGE,)))
+    flow.add_member(Builtin("@mend", verifying.mend, adviser=model, settings=(verifying.MEND,)))
+    flow.add_member(Builtin("@recheck", verifying.recheck, adviser=model, settings=(verifying.JUDGE,)))
     return flow

@@ -29,7 +29,7 @@ class Loop(Workflow):
         if not callable(until):
             raise UsageError(f"until={until!r} is not a function", "Give a function of the body's output.")
         self.until, self.max_rounds = until, whole_number("max_rounds", max_rounds, 1)
-        self._body = self.enlist(to_member(body))
+        self._body = self.add_member(to_member(body))
 
     def wire(self, graph: Wiring) -> None:
         graph.node(self._body, self._round, runs=self._body)

@@ -1,11 +1,12 @@
 """The keywords that every workflow takes, and checks of arguments."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel
 
 from troupeflow.state.errors import UsageError
+from troupeflow.state.typed_state import added_keys
 from troupeflow.state.workspace import Entry, Workspace
 
 Moment = Literal["before", "after", "plan"]
@@ -20,6 +21,9 @@ class UnnamedOptions(TypedDict, total=False):
     approve: Moment | Collection[Moment] | None
     compensate: Callable[[Entry], Any] | None
     prompts: Mapping[str, str] | None
+    state: type | None
+    reads: str | Sequence[str]
+    writes: str | None
 
 
 class Options(UnnamedOptions, total=False):
@@ -63,3 +67,15 @@ def chosen_prompts(built_in: Mapping[str, str], given: Mapping[str, str] | None)
             remedy = f"Give text for any of: {', '.join(built_in)}." if built_in else "This workflow has no prompts."
             raise UsageError(f"prompts={{{name!r}: …}} replaces nothing", remedy)
     return {**built_in, **(given or {})}
+
+
+def state_class(state: type | None) -> type | None:
+    if state is not None:
+        added_keys(state)
+    return state
+
+
+def key_names(reads: object) -> tuple[str, ...]:
+    if not isinstance(reads, str | list | tuple):
+        raise UsageError(f"reads={reads!r} is not a list of keys", 'Write reads=["notes"].')
+    return (reads,) if isinstance(reads, str) else tuple(reads)

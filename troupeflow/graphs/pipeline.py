@@ -1,8 +1,10 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self, Unpack
 
-from troupeflow.engine.dag import final_steps, gathered, run_dag, structural_fault
+from troupeflow.engine.dag import Sees, Upstream, final_steps, gathered, run_dag, structural_fault
 from troupeflow.engine.step import Result, Step
+from troupeflow.engine.superstep import Places
 from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member
 from troupeflow.graphs.options import Options, whole_number
@@ -33,27 +35,36 @@ class Pipeline(Workflow):
         if paths.checked_name(name) in self.members:
             raise UsageError(f"'{self.name}' has a step '{name}' already", "Give each step a name of its own.")
         needed = [paths.checked_name(each) for each in ([needs] if isinstance(needs, str) else needs)]
-        self.enlist(to_member(member), name)
+        self.add_member(to_member(member), name)
         self._needs[name], self._tasks[name], self._checked = list(dict.fromkeys(needed)), task, False
         return self
 
     def wire(self, graph: Wiring) -> None:
-        graph.node("execute", self._execute)
-        graph.edge(START, "execute")
-        graph.edge("execute", END)
+        upstream = Upstream(self._needs)
+        for name, needs in self._needs.items():
+            graph.node(name, partial(self._one_step, name, upstream), runs=name)
+            for needed in needs or [START]:
+                graph.edge(needed, name)
+        graph.without_barrier(self._all_steps)
+        graph.output(lambda step: gathered(step, self._outputs()))
 
-    async def _execute(self, step: Step) -> None:
-        done: dict[str, Result] = step.local(dict)
-        outputs = self._outputs()
+    async def _one_step(self, name: str, upstream: Upstream, step: Step) -> None:
+        async with step.shared(Places).up_to(self.max_parallel):
+            given = gathered(step, self._needs[name]) if self._needs[name] else step.given
+            await self._run(step, self._outputs(), name, given, upstream.of(name))
 
-        async def run_one(name: str, given: Result, sees: Callable[[str], bool]) -> Result:
-            task = self._tasks[name] and "\n\n".join(filter(None, (step.task, self._tasks[name])))
-            return await run_child(step, name, given, task=task, sees=sees, final=outputs == [name])
-
-        failures = await run_dag(step, self._needs, run_one, done, max_parallel=self.max_parallel, keep_going=False)
-        if failures:
+    async def _all_steps(self, step: Step) -> None:
+        run_one = partial(self._run, step, self._outputs())
+        if failures := await run_dag(step, self._needs, run_one, max_parallel=self.max_parallel, keep_going=False):
             raise next(iter(failures.values()))
-        step.carry = gathered(outputs, done)
+
+    async def _run(self, step: Step, outputs: list[str], name: str, given: Result, sees: Sees) -> Result:
+        task = self._tasks[name] and "\n\n".join(filter(None, (step.task, self._tasks[name])))
+        return await run_child(step, name, given, task=task, sees=sees, final=outputs == [name])
+
+    def side_by_side(self, first: str, second: str) -> bool:
+        upstream = Upstream(self._needs)
+        return not (upstream.of(first)(second) or upstream.of(second)(first))
 
     def _outputs(self) -> list[str]:
         return [self.output] if self.output else final_steps(self._needs)

@@ -55,18 +55,18 @@ class PlanExec(Workflow):
         self.max_replans = whole_number("max_replans", max_replans, 0)
         self.max_parallel = whole_number("max_parallel", max_parallel, 1)
         for agent in to_members(agents, "agents"):
-            if self.enlist(agent) != agent.name:
+            if self.add_member(agent) != agent.name:
                 raise UsageError(f"two agents are called '{agent.name}'", "Give each a name of its own.")
         adviser = model if planner is None else to_adviser(planner)
         steps = planning.Planning(adviser, model, to_tools(tools), dict(self.members), instructions, self.prompts)
         work: dict[str, Any] = {"model": model, "tools": tools, "timeout": step_timeout, "check": step_check}
-        self.enlist(Agent("worker", steps.prompts["work"], workspace=True, **work), WORKER)
+        self.add_member(Agent("worker", steps.prompts["work"], workspace=True, **work), WORKER)
         if output:  # As a plan's only final step it gives the typed output itself, which saves a call.
-            self.enlist(Agent("worker", steps.prompts["work"], workspace=True, output=output, **work), FINISHER)
-        self.enlist(steps.plan_step(None if plan is None else steps.read_plan(plan)))
-        self.enlist(steps.reflect_step())
-        self.enlist(steps.replan_step())
-        self.enlist(steps.synthesize_step(output))
+            self.add_member(Agent("worker", steps.prompts["work"], workspace=True, output=output, **work), FINISHER)
+        self.add_member(steps.plan_step(None if plan is None else steps.read_plan(plan)))
+        self.add_member(steps.reflect_step())
+        self.add_member(steps.replan_step())
+        self.add_member(steps.synthesize_step(output))
         self._teams: dict[str, Member] = {}
 
     def wire(self, graph: Wiring) -> None:
@@ -83,10 +83,10 @@ class PlanExec(Workflow):
         graph.edge("synthesize", END)
 
     async def _execute(self, step: Step) -> None:
-        campaign = step.local(PlanState)
         if plan_progress.recall_setback(step):
             return
-        needs, by_id = needs_of(campaign.plan), {each.id: each for each in campaign.plan.steps}
+        plan = step.local(PlanState).plan
+        needs, by_id = needs_of(plan), {each.id: each for each in plan.steps}
         finals = final_steps(needs)
 
         async def run_one(name: str, given: Result, sees: Callable[[str], bool]) -> Result:
@@ -95,15 +95,14 @@ class PlanExec(Workflow):
                 step, key, given, name=name, task=by_id[name].task, sees=sees, final=last, grounded=True
             )
 
-        failures = await run_dag(step, needs, run_one, campaign.done, max_parallel=self.max_parallel, keep_going=True)
+        failures = await run_dag(step, needs, run_one, max_parallel=self.max_parallel, keep_going=True)
         if failures:
             plan_progress.note_setback(step, failures, self.max_replans)
 
     async def _synthesize(self, step: Step) -> None:
-        campaign = step.local(PlanState)
-        finals = final_steps(needs_of(campaign.plan))
-        answer = self._without_a_call(gathered(finals, campaign.done))
-        results = Result.join({name: campaign.done[name] for name in finals})
+        finals = final_steps(needs_of(step.local(PlanState).plan))
+        answer = self._without_a_call(gathered(step, finals))
+        results = Result.join({name: step.result(name) for name in finals})
         step.carry = answer or await run_child(step, "@synthesize", results, final=True)
         plan_progress.announce(step, "plan_completed")
 

@@ -9,6 +9,8 @@ from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes.judging import REPLY_FORMAT, ReflexionResult, judge_step
 from troupeflow.nodes.prompts import fill, input_sections, section, text_of
+from troupeflow.state import paths
+from troupeflow.state.values import restore
 
 JUDGE = "@judge"
 PROMPTS = {
@@ -27,9 +29,11 @@ Earlier tries at this were turned down. Do it again, whole, and heed every lesso
 
 @dataclass
 class _Tries:
-    lessons: list[str] = field(default_factory=list)
     verdicts: list[Result] = field(default_factory=list)
-    over: bool = False
+
+    @property
+    def lessons(self) -> list[str]:
+        return [verdict.value.advice for verdict in self.verdicts if not verdict.value.passed]
 
 
 class Reflexion(Workflow):
@@ -51,16 +55,17 @@ class Reflexion(Workflow):
         options.setdefault("description", member.description)
         super().__init__(**options)
         self.max_rounds = whole_number("max_rounds", max_rounds, 1)
-        self._actor = self.enlist(member)
+        self._actor = self.add_member(member)
         prompt = fill(self.prompts["judge"], criteria=criteria)
-        self.enlist(judge_step(JUDGE, to_adviser(judge), prompt, lambda step: input_sections(step, step.given)))
+        self.add_member(judge_step(JUDGE, to_adviser(judge), prompt, lambda step: input_sections(step, step.given)))
 
     def wire(self, graph: Wiring) -> None:
         graph.node(self._actor, self._act, runs=self._actor)
         graph.node(JUDGE, self._judge, runs=JUDGE)
         graph.edge(START, self._actor)
         graph.edge(self._actor, JUDGE)
-        graph.branch(JUDGE, _again_or_done, {"again": self._actor, "done": END})
+        graph.branch(JUDGE, self._again_or_done, {"again": self._actor, "done": END})
+        graph.output(self._result)
 
     async def _act(self, step: Step) -> None:
         tries, given, lessons = step.local(_Tries), step.given, ""
@@ -68,30 +73,23 @@ class Reflexion(Workflow):
             listed = "\n".join(section("lesson", lesson) for lesson in tries.lessons)
             last_try = section("last_try", text_of(step.carry.data))
             lessons = fill(self.prompts["retry"], lessons=listed, last_try=last_try)
-            given = _after(given, tries.verdicts)
+            given = given.after(tries.verdicts[-1])
         turn = len(tries.verdicts) + 1
         step.carry = await run_child(step, self._actor, given, turn=turn, feedback=step.feedback, lessons=lessons)
 
     async def _judge(self, step: Step) -> None:
+        verdicts = step.local(_Tries).verdicts
+        verdicts.append(await run_child(step, JUDGE, step.carry, turn=len(verdicts) + 1))
+
+    def _again_or_done(self, step: Step) -> str:
+        verdicts = step.local(_Tries).verdicts
+        return "done" if verdicts[-1].value.passed or len(verdicts) >= self.max_rounds else "again"
+
+    def _result(self, step: Step) -> Result:
         tries = step.local(_Tries)
-        verdict = await run_child(step, JUDGE, step.carry, turn=len(tries.verdicts) + 1)
-        passed = verdict.value.passed
-        tries.verdicts.append(verdict)
-        tries.lessons += [] if passed else [verdict.value.advice]
-        if passed or len(tries.verdicts) == self.max_rounds:
-            result = ReflexionResult(
-                answer=step.carry.value, passed=passed, rounds=len(tries.verdicts), lessons=tries.lessons
-            )
-            step.carry, tries.over = Result.of(result, step.carry, verdict), True
+        answer, verdict = step.result(paths.numbered(self._actor, len(tries.verdicts))), tries.verdicts[-1]
+        about = {"passed": verdict.value.passed, "rounds": len(tries.verdicts), "lessons": tries.lessons}
+        return Result.of(ReflexionResult(answer=restore(answer.data), **about), answer, verdict)
 
     def settings(self) -> tuple[Any, ...]:
         return (self.max_rounds,)
-
-
-def _after(given: Result, verdicts: list[Result]) -> Result:
-    """The same input, marked as read after the verdicts, so that a fork which edits one reaches the next try."""
-    return Result(given.data, (*given.reads, *verdicts[-1].reads), given.source_ids, given.joined)
-
-
-def _again_or_done(step: Step) -> str:
-    return "done" if step.local(_Tries).over else "again"

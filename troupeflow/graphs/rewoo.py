@@ -67,7 +67,7 @@ class ReWOO(Workflow):
         if not toolbox:
             raise UsageError(f"'{self.name}' has no tools to plan with", "Pass some, or use an Agent.")
         self.model, self.max_parallel = model, whole_number("max_parallel", max_parallel, 1)
-        self._keys = {name: self.enlist(ToolStep(tool)) for name, tool in toolbox.items()}
+        self._keys = {name: self.add_member(ToolStep(tool)) for name, tool in toolbox.items()}
         listed = "\n".join(f"- {dumps(tool.spec['function'])}" for tool in toolbox.values())
         to_plan, to_solve = (
             fill(self.prompts[name], tools=listed, instructions=instructions).strip() for name in PROMPTS
@@ -83,8 +83,8 @@ class ReWOO(Workflow):
             return await consult(step, to_solve, str.strip, body=body, final=True)
 
         adviser = model if planner is None else to_adviser(planner)
-        self.enlist(Builtin("@plan", plan, adviser=adviser, settings=(to_plan,), accept=read))
-        self.enlist(Builtin("@solve", solve, adviser=model, settings=(to_solve,)))
+        self.add_member(Builtin("@plan", plan, adviser=adviser, settings=(to_plan,), accept=read))
+        self.add_member(Builtin("@solve", solve, adviser=model, settings=(to_solve,)))
 
     def wire(self, graph: Wiring) -> None:
         graph.node("plan", plan_progress.make_plan, runs="@plan")
@@ -96,16 +96,16 @@ class ReWOO(Workflow):
         graph.edge("solve", END)
 
     async def _execute(self, step: Step) -> None:
-        campaign = step.local(PlanState)
-        calls, done = {call.id: call for call in campaign.plan.steps}, campaign.done
+        plan = step.local(PlanState).plan
+        calls = {call.id: call for call in plan.steps}
 
         async def run_one(name: str, _: Result, sees: Callable[[str], bool]) -> Result:
             call = calls[name]
-            given = Result.join({needed: done[needed] for needed in call.needs})
+            given = Result.join({needed: step.result(needed) for needed in call.needs})
             return await run_child(step, self._keys[str(call.agent)], given, name=name, task=call.task, sees=sees)
 
-        needs = needs_of(campaign.plan)
-        failures = await run_dag(step, needs, run_one, done, max_parallel=self.max_parallel, keep_going=True)
+        failures = await run_dag(step, needs_of(plan), run_one, max_parallel=self.max_parallel, keep_going=True)
+        done = {name: step.result(name) for name in calls if name in step.progress.visited and step.finished(name)}
         for error in failures.values():
             # That nothing was found can be the answer, except in a plan, where someone can try another way.
             if error.fatal or (not done and (step.grounded or not isinstance(error, NothingFound))):

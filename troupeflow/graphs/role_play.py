@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Unpack
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
+from troupeflow.engine.memo import once
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
@@ -18,11 +19,12 @@ from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.judging import judge_step
 from troupeflow.nodes.prompts import fill, section, text_of, with_attachments
 from troupeflow.nodes.role_play import scripts
-from troupeflow.nodes.role_play.dialogue import Dialogue, Ending, Line, Side
+from troupeflow.nodes.role_play.dialogue import Dialogue, Side
 from troupeflow.nodes.role_play.terminators import Terminator, ending, has_flipped
 from troupeflow.runs.run import Run
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
+from troupeflow.state.values import fingerprint
 
 SPECIFY, CRITIC = "@specify", "@critic"
 
@@ -88,14 +90,16 @@ class RolePlay(Workflow):
 
         def cast(side: Side, own: ModelSpec, **settings: Any) -> None:
             name = paths.safe_name(self.roles[side])
-            self.enlist(Player(name, script[side], model=own or model, description=self.roles[side], **settings), side)
+            self.add_member(
+                Player(name, script[side], model=own or model, description=self.roles[side], **settings), side
+            )
 
         if specify:
-            self.enlist(scripts.specify_step(adviser(specify), script["specify"]))
+            self.add_member(scripts.specify_step(adviser(specify), script["specify"]))
         cast("user", user_model, temperature=user_temperature)
         cast("assistant", assistant_model, temperature=assistant_temperature, tools=tools)
         if critic:
-            self.enlist(judge_step(CRITIC, adviser(critic), script["critic"], _whole_task))
+            self.add_member(judge_step(CRITIC, adviser(critic), script["critic"], _whole_task))
 
     def swapped(self) -> "RolePlay":
         """The same play with the roles exchanged. Models, temperatures and tools stay with their side."""
@@ -123,58 +127,64 @@ class RolePlay(Workflow):
         if review:
             graph.node(CRITIC, self._review, runs=CRITIC)
             graph.branch(CRITIC, _route, {"solution": "user", "sent back": "assistant", "stop": END})
+        graph.output(_result)
 
     async def _specify(self, step: Step) -> None:
         step.carry = await run_child(step, SPECIFY, feedback=step.feedback)
-        step.local(Dialogue).task = scripts.task_for_the_scripts(step, step.carry.value)
 
     async def _speak(self, side: Side, step: Step) -> None:
         dialogue = step.local(Dialogue)
-        dialogue.task = dialogue.task or scripts.task_for_the_scripts(step, None)
+        specified = step.result(SPECIFY).value if SPECIFY in self.members else None
+        dialogue.task, dialogue.roles = scripts.task_for_the_scripts(step, specified), dict(self.roles)
         step.carry = await run_child(step, side, dialogue.cue(step.carry), turn=dialogue.steps[side] + 1)
         dialogue.steps[side] += 1
-        dialogue.said = line = Line(side=side, role=self.roles[side], content=text_of(step.carry.data))
+        line = dialogue.line(side, step.carry)
         if has_flipped(line) and dialogue.corrected:
-            self._stop(step, ("role_flip", f"{line.role} left its role, after one correction in this play"))
+            dialogue.ending = ("role_flip", f"{line.role} left its role, after one correction in this play")
         elif has_flipped(line):
             dialogue.corrected, dialogue.route = True, "corrected"
             dialogue.sent_back = (line.content, self.prompts[f"correct_{side}"])
         elif side == "assistant" and CRITIC in self.members and not dialogue.reviewed:
-            dialogue.route = "review"
+            dialogue.route, dialogue.said = "review", step.carry
         else:
-            await self._hand_over(step, line)
+            await self._hand_over(step, step.carry)
 
     async def _review(self, step: Step) -> None:
         dialogue = step.local(Dialogue)
-        line = dialogue.said
-        assert line is not None
+        said = dialogue.said
+        assert said is not None
         # The instruction is no part of the critic's input, so it goes into its task, where the memo sees it.
         task = "\n\n".join(filter(None, (step.task, section("instruction", dialogue.lines[-1].content))))
         step.carry = await run_child(step, CRITIC, step.carry, turn=dialogue.steps[CRITIC] + 1, task=task)
         dialogue.steps[CRITIC] += 1
         if step.carry.value.passed:
-            await self._hand_over(step, line)
+            await self._hand_over(step, said)
         else:
             dialogue.reviewed, dialogue.route = True, "sent back"
-            dialogue.sent_back = (line.content, fill(self.prompts["revise"], lesson=step.carry.value.advice))
+            dialogue.sent_back = (text_of(said.data), fill(self.prompts["revise"], lesson=step.carry.value.advice))
 
-    async def _hand_over(self, step: Step, line: Line) -> None:
+    async def _hand_over(self, step: Step, message: Result) -> None:
         dialogue = step.local(Dialogue)
-        dialogue.add(line)
-        dialogue.route = "instruction" if line.side == "user" else "solution"
-        if why := await ending(dialogue.lines, self.max_turns, self.terminators):
-            self._stop(step, why)
-
-    def _stop(self, step: Step, why: Ending) -> None:
-        dialogue = step.local(Dialogue)
-        step.carry, dialogue.route = Result.of(dialogue.result(why), step.carry), "stop"
+        dialogue.add(message)
+        lines = dialogue.lines
+        dialogue.route = "instruction" if lines[-1].side == "user" else "solution"
+        why = partial(ending, lines, self.max_turns, self.terminators)
+        said = fingerprint([line.content for line in lines])
+        found = await (once(step, f"ending {said}", why) if self.terminators else why())
+        dialogue.ending = found and (found[0], found[1])
 
     def settings(self) -> tuple[Any, ...]:
         return (self.roles, self.terminators, self.max_turns)
 
 
 def _route(step: Step) -> str:
-    return step.local(Dialogue).route
+    dialogue = step.local(Dialogue)
+    return "stop" if dialogue.ending else dialogue.route
+
+
+def _result(step: Step) -> Result:
+    dialogue = step.local(Dialogue)
+    return Result.of(dialogue.result(), *dialogue.spoken[-1:])
 
 
 def _whole_task(step: Step) -> list[str]:

@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self, Unpack
 
-from troupeflow.engine.step import Result, Step
+from troupeflow.engine.step import Step
 from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_member, to_members
@@ -35,8 +35,8 @@ class Router(Workflow):
         super().__init__(**options)
         if not isinstance(routes, Mapping) or not routes:
             raise UsageError(f"routes={routes!r} names no route", "Write Router({'name': workflow, …}).")
-        self._routes = [self.enlist(to_member(route), paths.checked_name(name)) for name, route in routes.items()]
-        self.enlist(routing.route_step(to_adviser(choose), dict(self.members), self.prompts["route"]))
+        self._routes = [self.add_member(to_member(route), paths.checked_name(name)) for name, route in routes.items()]
+        self.add_member(routing.route_step(to_adviser(choose), dict(self.members), self.prompts["route"]))
 
     @classmethod
     def by_cost(
@@ -98,7 +98,4 @@ async def _choose(step: Step) -> None:
 
 
 async def _follow(route: str, step: Step) -> None:
-    given = step.given
-    # It reads the choice, so a fork that changes the choice does not keep the route that was taken.
-    given = Result(given.data, (*given.reads, *step.carry.reads), given.source_ids, given.joined)
-    step.carry = await run_child(step, route, given, final=True)
+    step.carry = await run_child(step, route, step.given.after(step.carry), final=True)

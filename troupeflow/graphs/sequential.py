@@ -19,10 +19,10 @@ class Sequential(Workflow):
     def __init__(self, members: Iterable[MemberLike] = (), **options: Unpack[Options]) -> None:
         super().__init__(**options)
         for member in to_members(members):
-            self.enlist(member)
+            self.add_member(member)
 
     def add(self, member: MemberLike) -> Self:
-        self.enlist(to_member(member))
+        self.add_member(to_member(member))
         return self
 
     def wire(self, graph: Wiring) -> None:

@@ -1,25 +1,17 @@
-"""A pattern's nodes and edges, and the one place where they become a LangGraph graph.
+"""A pattern's nodes and edges, as its `wire` method declares them."""
 
-Every edge obeys the step's `halt` (a hold or a failure), so no pattern can forget to.
-"""
-
-import inspect
 import re
-import sys
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any, TypedDict
+from typing import Any, NoReturn
 
-from langchain_core.runnables import RunnableConfig
-from langgraph.channels import UntrackedValue
-from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command, Send
+import networkx as nx
+from langgraph.graph import END, START
 
-from troupeflow.engine.execution import Paused
 from troupeflow.engine.member import Member
-from troupeflow.engine.step import Step
+from troupeflow.engine.step import Result, Step
+from troupeflow.state.errors import UsageError
 from troupeflow.state.outline import OutlineEdge, OutlineNode
 
 __all__ = ["END", "START", "Wiring"]
@@ -27,10 +19,7 @@ __all__ = ["END", "START", "Wiring"]
 Action = Callable[[Step], Awaitable[None]]
 Chooser = Callable[[Step], str | Awaitable[str]]
 
-# Every loop of a pattern has a cap of its own.
-NO_RECURSION_LIMIT = sys.maxsize
-# LangGraph visits every node of a graph at each start and superstep, so a longer chain runs as several graphs in turn.
-SECTION_NODES = 32
+BEGIN, ENTER, FINISH, PAUSE = "@start", "@enter", "@finish", "@pause"
 _REFUSED_BY_LANGGRAPH = re.compile(r"[|:]|^__")
 
 
@@ -38,6 +27,7 @@ _REFUSED_BY_LANGGRAPH = re.compile(r"[|:]|^__")
 class Node:
     name: str
     id: str
+    rank: int
     action: Action
     runs: str | None
     runs_plan: bool
@@ -46,118 +36,133 @@ class Node:
     routes: Mapping[str, str] = field(default_factory=dict)
 
 
-class _Nested(TypedDict):
-    step: Annotated[Step, UntrackedValue]
-    entries: Annotated[list[str], UntrackedValue]
-    exits: Annotated[list[str], UntrackedValue]
-    """Filled in place with the nodes that follow in another section."""
-
-
 class Wiring:
-    def __init__(self) -> None:
+    """What a pattern's `wire` is given. It becomes a LangGraph `StateGraph`, node for node and edge for edge."""
+
+    def __init__(self, owner: Member) -> None:
+        self.owner = owner
         self.nodes: dict[str, Node] = {}
         self.entries: list[str] = []
-        self._ids = {END: END}
-        self._taken: set[str] = set()
+        self.make_output: Callable[[Step], Result] | None = None
+        self.in_one_node: Wiring | None = None
+        self.graphs: dict[object, Any] = {}
+        self._edges: list[tuple[str, str]] = []
+        self._branches: list[tuple[str, Chooser, Mapping[str, str]]] = []
+        self._ids = {BEGIN, ENTER, FINISH, PAUSE}
 
     def node(self, name: str, action: Action, *, runs: str | None = None, runs_plan: bool = False) -> None:
-        """`runs` is the key of the member that `action` runs, for pictures."""
+        """`action(step)` does the node's work. `runs` is the key of the member that it runs, if there is one."""
+        if name in self.nodes or name in (START, END):
+            self._refuse(f"has two nodes called '{name}'", "Give each a name of its own.")
         safe = _REFUSED_BY_LANGGRAPH.sub("_", name)
-        while safe in self._taken:
+        while safe in self._ids:
             safe += "_"
-        self._taken.add(safe)
-        self.nodes[name], self._ids[name] = Node(name, safe, action, runs, runs_plan), safe
+        self._ids.add(safe)
+        self.nodes[name] = Node(name, safe, len(self.nodes), action, runs, runs_plan)
 
     def edge(self, source: str, *targets: str) -> None:
-        """Several targets run at once."""
-        (self.entries if source == START else self.nodes[source].targets).extend(targets)
+        """Several targets run side by side. Where such branches meet again, the node waits for them all."""
+        self._edges += [(source, target) for target in targets]
 
     def branch(self, source: str, choose: Chooser, routes: Mapping[str, str]) -> None:
         """A conditional edge: `choose(step)` gives a label, and `routes` maps labels to nodes."""
-        self.nodes[source].choose, self.nodes[source].routes = choose, routes
+        self._branches.append((source, choose, routes))
+
+    def output(self, make: Callable[[Step], Result]) -> None:
+        """`make(step)` gives the pattern's result at the end, in place of the last node's `carry`."""
+        self.make_output = make
+
+    def without_barrier(self, action: Action) -> None:
+        """Where nothing is checkpointed, `action` does the work of all the nodes, so none waits for a superstep."""
+        self.in_one_node = whole = Wiring(self.owner)
+        whole.node("execute", action)
+        whole.edge(START, "execute")
+
+    def checked(self) -> "Wiring":
+        """Connect what was declared, and refuse what cannot run."""
+        for source, target in dict.fromkeys(self._edges):
+            self._known(target, END)
+            (self.entries if source == START else self.nodes[self._known(source)].targets).append(target)
+        for source, choose, routes in self._branches:
+            node = self.nodes[self._known(source)]
+            if node.targets or node.choose:
+                self._refuse(f"has both a branch and another edge from '{source}'", "Keep one of them.")
+            node.choose, node.routes = choose, {label: self._known(target, END) for label, target in routes.items()}
+        for node in self.nodes.values():
+            node.targets = node.targets or ([] if node.choose else [END])
+            if node.runs is not None and node.runs not in self.owner.members:
+                self._refuse(f"runs '{node.runs}', which is not a member", "Add it with self.add_member.")
+        if not self.entries or END in self.entries:
+            self._refuse("has no edge from START to a node", "Add graph.edge(START, first_node).")
+        plain = nx.DiGraph((name, target) for name, node in self.nodes.items() for target in node.targets)
+        if not nx.is_directed_acyclic_graph(plain) or not nx.has_path(self._graph, START, END):
+            self._refuse("has a loop with no way out", "Use graph.branch, with a route that leads to END.")
+        if self.in_one_node:
+            self.in_one_node.checked().make_output = self.make_output
+        self.joins  # noqa: B018
+        return self
+
+    def id_of(self, name: str) -> str:
+        return name if name in (START, END) else self.nodes[name].id
+
+    def sources(self, name: str) -> list[str]:
+        return list(self._graph.predecessors(name))
+
+    def way_out(self, node: Node) -> str:
+        """The label of the node's shortest way to the end."""
+        distance = nx.shortest_path_length(self._graph, target=END)
+        return min(node.routes, key=lambda label: distance.get(node.routes[label], len(distance)))
 
     @cached_property
-    def width(self) -> int:
-        """The most nodes that start at once. Read it only when the wiring is whole."""
-        return max(len(self.entries), *(len(node.targets) for node in self.nodes.values()))
+    def is_wide(self) -> bool:
+        return len(self.entries) > 1 or any(len(node.targets) > 1 for node in self.nodes.values())
 
-    def entry_ids(self, step: Step | None = None) -> list[str]:
-        names = [step.progress.bookmark] if step and step.progress.bookmark else self.entries
-        return [self._ids[name] for name in names]
+    @cached_property
+    def joins(self) -> dict[str, bool]:
+        """The nodes where branches meet. True if every source is sure to run, so the node can wait for just those."""
+        meeting = [name for name in (*self.nodes, END) if self.is_wide and len(self.sources(name)) > 1]
+        if not self._branches:
+            return dict.fromkeys(meeting, True)
+        above = nx.immediate_dominators(self._graph, START)
+        joins = {name: self._has_no_choice(above[name], name) for name in meeting if name in above}
+        unsure = [name for name, sure in joins.items() if not sure and self._is_forked(above[name], name)]
+        for first, second in ((first, second) for first in unsure for second in unsure if first != second):
+            if second != END and first in self._between(above[second], second) and above[first] == above[second]:
+                self._refuse(
+                    f"cannot tell when '{second}' should stop waiting", "Nest one fork as a pattern of its own."
+                )
+        return {name: sure for name, sure in joins.items() if sure or name in unsure}
 
-    def destinations(self, node: Node) -> dict[str, str]:
-        """The ids that may follow `node`, each with its label."""
-        labelled = {self._ids[target]: label for label, target in node.routes.items()}
-        return {self._ids[target]: "" for target in node.targets} | labelled
-
-    async def advance(self, node: Node, step: Step) -> list[str]:
-        """Run one node, and give the ids of those that follow."""
-        try:
-            if step.halt is None:
-                await node.action(step)
-                targets = node.targets
-                if node.choose:
-                    label = node.choose(step)
-                    targets = [node.routes[await label if inspect.isawaitable(label) else label]]
-                return [self._ids[target] for target in targets]
-        except Exception as halt:  # Raised through LangGraph, it would cancel the nodes beside this one.
-            step.halt = halt
-            if isinstance(halt, Paused) and self.width == 1:
-                step.progress.bookmark = node.name
-        return [END]
-
-    async def run(self, step: Step) -> None:
-        config: RunnableConfig = {
-            # A thread of its own keeps a host graph's checkpointer out: the journal is all that is stored.
-            "configurable": {"thread_id": f"{step.journal.head.run_id}/{step.path}"},
-            "recursion_limit": NO_RECURSION_LIMIT,
-            "run_name": step.member.name,
-        }
-        if self.width > 1:  # A host's lower limit is inherited, and would make a competition's members queue.
-            config["max_concurrency"] = self.width
-        entries = self.entry_ids(step)
-        while entries:
-            state = _Nested(step=step, entries=entries, exits=[])
-            await self._sections[entries[0]].ainvoke(state, config)
-            entries = state["exits"]
-        if step.halt:
-            raise step.halt
-
-    def outline(self, owner: Member) -> tuple[list[OutlineNode], list[OutlineEdge]]:
-        nodes, edges = [], [OutlineEdge(source=START, target=self._ids[name]) for name in self.entries]
+    def outline(self) -> tuple[list[OutlineNode], list[OutlineEdge]]:
+        nodes, edges = [], [OutlineEdge(source=START, target=self.id_of(name)) for name in self.entries]
         for node in self.nodes.values():
-            member = owner.child(node.runs).outline() if node.runs else None
+            member = self.owner.child(node.runs).outline() if node.runs else None
             nodes.append(OutlineNode(id=node.id, step=node.runs, member=member, runs_plan=node.runs_plan))
             routes = [*((None, target) for target in node.targets), *node.routes.items()]
-            edges += [OutlineEdge(source=node.id, target=self._ids[target], label=label) for label, target in routes]
+            edges += [OutlineEdge(source=node.id, target=self.id_of(target), label=label) for label, target in routes]
         return nodes, edges
 
     @cached_property
-    def _sections(self) -> dict[str, CompiledStateGraph[_Nested]]:
-        """Each node's id, to the graph that holds it. Nodes that run at once must share one."""
-        nodes = list(self.nodes.values())
-        sections: dict[str, CompiledStateGraph[_Nested]] = {}
-        size = len(nodes) if self.width > 1 else SECTION_NODES
-        for start in range(0, len(nodes), size):
-            section = {node.id: node for node in nodes[start : start + size]}
-            sections |= dict.fromkeys(section, self._graph_of(section))
-        return sections
+    def _graph(self) -> "nx.DiGraph[str]":
+        graph: nx.DiGraph[str] = nx.DiGraph((START, name) for name in self.entries)
+        graph.add_nodes_from([*self.nodes, END])
+        graph.add_edges_from((name, to) for name, it in self.nodes.items() for to in (*it.targets, *it.routes.values()))
+        return graph
 
-    def _graph_of(self, section: Mapping[str, Node]) -> CompiledStateGraph[_Nested]:
-        def runner(node: Node) -> Any:
-            async def run(state: _Nested) -> Command[Any]:
-                following = await self.advance(node, state["step"])
-                state["exits"].extend(each for each in following if each not in section and each != END)
-                return Command(goto=[each for each in following if each in section])
+    def _between(self, fork: str, join: str) -> set[str]:
+        return {fork, *nx.ancestors(nx.restricted_view(self._graph, [], list(self._graph.in_edges(fork))), join)}
 
-            return run
+    def _has_no_choice(self, fork: str, join: str) -> bool:
+        return not any(self.nodes[name].choose for name in self._between(fork, join) - {START})
 
-        async def enter(state: _Nested) -> list[Send]:
-            # Plain edges would start them in alphabetical order, and not as they were written.
-            return [Send(node_id, state) for node_id in state["entries"]]
+    def _is_forked(self, fork: str, join: str) -> bool:
+        ways = (self.entries if name == START else self.nodes[name].targets for name in self._between(fork, join))
+        return any(len(targets) > 1 for targets in ways)
 
-        graph = StateGraph(_Nested)
-        for node in section.values():
-            graph.add_node(node.id, runner(node), input_schema=_Nested)
-        graph.add_conditional_edges(START, enter)
-        return graph.compile(checkpointer=False)
+    def _known(self, name: str, *also: str) -> str:
+        if name not in self.nodes and name not in also:
+            self._refuse(f"has an edge at '{name}', which is not a node", f"Its nodes are: {', '.join(self.nodes)}.")
+        return name
+
+    def _refuse(self, cause: str, remedy: str) -> NoReturn:
+        raise UsageError(f"the wiring of {type(self.owner).__name__} {cause}", remedy)

@@ -1,16 +1,25 @@
 """What every agent, function and pattern can do."""
 
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Unpack
 
-from troupeflow.engine.member import Member, Rules
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+
+from troupeflow.engine.member import Member, Rules, with_all_inside
 from troupeflow.engine.step import Result, Step
-from troupeflow.graphs import options
+from troupeflow.graphs import builder, options
+from troupeflow.graphs.interop import adapters
+from troupeflow.graphs.interop.host_graph import compile_workflow
+from troupeflow.graphs.solo import Solo
+from troupeflow.graphs.state_keys import checked_state
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.journal.background import blocking, iterate
 from troupeflow.journal.opening import Checkpointer, refuse_blocked_saver
 from troupeflow.runs.batch import run_batch
 from troupeflow.runs.run import Run
+from troupeflow.runs.setup import Live, Setup, Start
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.events import Event
@@ -18,17 +27,12 @@ from troupeflow.state.outline import Outline
 from troupeflow.state.usage import Budget
 from troupeflow.state.workspace import Entry, Workspace
 
-if TYPE_CHECKING:
-    from langchain_core.messages import BaseMessage
-    from langchain_core.runnables import Runnable
-    from langchain_core.tools import BaseTool
-    from langgraph.graph.state import CompiledStateGraph
-
-    from troupeflow.state.graph_state import WorkflowState
-
 
 class Workflow:
-    """A pattern fills `members` and overrides `wire` and `settings`. A leaf overrides `perform`."""
+    """An agent, a function or a pattern.
+
+    A pattern calls `add_member`, and overrides `wire` and `settings`. A leaf overrides `perform`.
+    """
 
     kind = "workflow"
     leaf = False
@@ -48,6 +52,9 @@ class Workflow:
         approve: options.Moment | Collection[options.Moment] | None = None,
         compensate: Callable[[Entry], Any] | None = None,
         prompts: Mapping[str, str] | None = None,
+        state: type | None = None,
+        reads: str | Sequence[str] = (),
+        writes: str | None = None,
     ) -> None:
         self.name = paths.checked_name(self.kind if name is None else name)
         self.description = description
@@ -58,69 +65,43 @@ class Workflow:
             timeout=options.seconds_or_none("timeout", timeout),
             approve=options.moments(approve),
             compensate=options.function_or_none("compensate", compensate),
+            state=options.state_class(state),
+            reads=options.key_names(reads),
+            writes=writes,
         )
         self.prompts = options.chosen_prompts(self.PROMPTS, prompts)
         self.members: dict[str, Member] = {}
         self.last_run: Run | None = None
         """The run that `run` or `stream` began last, for when Ctrl-C kept it from being returned."""
         self._wiring: Wiring | None = None
+        self._solo: Solo | None = None
 
-    def run(
-        self,
-        task: Any,
-        *,
-        checkpointer: Checkpointer = None,
-        run_id: str | None = None,
-        budget: Budget | None = None,
-        deps: Any = None,
-    ) -> Run:
-        """Run to the end or to a pause. Raises `RunFailed`, whose `run` can be resumed."""
-        self.last_run = run = self.start(task, checkpointer=checkpointer, run_id=run_id, budget=budget, deps=deps)
+    def run(self, task: Any, **start: Unpack[Start]) -> Run:
+        """Run to the end or to a pause. Takes `start`'s keywords. Raises `RunFailed`, whose `run` can be resumed."""
+        self.last_run = run = self.start(task, **start)
         return run.resume()
 
-    async def arun(
-        self,
-        task: Any,
-        *,
-        checkpointer: Checkpointer = None,
-        run_id: str | None = None,
-        budget: Budget | None = None,
-        deps: Any = None,
-    ) -> Run:
-        run = await self.astart(task, checkpointer=checkpointer, run_id=run_id, budget=budget, deps=deps)
-        return await run.aresume()
+    async def arun(self, task: Any, **start: Unpack[Start]) -> Run:
+        return await (await self.astart(task, **start)).aresume()
 
-    def start(
-        self,
-        task: Any,
-        *,
-        checkpointer: Checkpointer = None,
-        run_id: str | None = None,
-        budget: Budget | None = None,
-        deps: Any = None,
-    ) -> Run:
-        """A run that has executed nothing yet."""
-        refuse_blocked_saver(checkpointer)
-        return blocking(self.astart(task, checkpointer=checkpointer, run_id=run_id, budget=budget, deps=deps))
+    def start(self, task: Any, **start: Unpack[Start]) -> Run:
+        """A run that has executed nothing yet.
 
-    async def astart(
-        self,
-        task: Any,
-        *,
-        checkpointer: Checkpointer = None,
-        run_id: str | None = None,
-        budget: Budget | None = None,
-        deps: Any = None,
-    ) -> Run:
-        self.validate()
-        return await Run.create(self, task, checkpointer=checkpointer, run_id=run_id, budget=budget, deps=deps)
+        It is stored in `checkpointer` under `run_id`, and held to `budget`. `initial` fills keys of the typed state.
+        `deps`, LangChain's `config` and LangGraph's `store` reach every step, and are never stored.
+        """
+        refuse_blocked_saver(start.get("checkpointer"))
+        return blocking(self.astart(task, **start))
 
-    def stream(self, task: Any, **start: Any) -> Generator[Event, None, None]:
+    async def astart(self, task: Any, **start: Unpack[Start]) -> Run:
+        return await Run.create(self, task, **start)
+
+    def stream(self, task: Any, **start: Unpack[Start]) -> Generator[Event, None, None]:
         """The events of a new run, which takes `start`'s keywords. A failure is the last event, and is not raised."""
         self.last_run = run = self.start(task, **start)
         return iterate(run.astream())
 
-    async def astream(self, task: Any, **start: Any) -> AsyncGenerator[Event, None]:
+    async def astream(self, task: Any, **start: Unpack[Start]) -> AsyncGenerator[Event, None]:
         events = (await self.astart(task, **start)).astream()
         try:
             async for event in events:
@@ -128,13 +109,13 @@ class Workflow:
         finally:
             await events.aclose()
 
-    def load(self, run_id: str, *, checkpointer: Checkpointer, deps: Any = None) -> Run:
-        """A stored run, in any process."""
+    def load(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run:
+        """A stored run, in any process. Takes `deps`, `config` and `store` as `start` does."""
         refuse_blocked_saver(checkpointer)
-        return blocking(self.aload(run_id, checkpointer=checkpointer, deps=deps))
+        return blocking(self.aload(run_id, checkpointer=checkpointer, **live))
 
-    async def aload(self, run_id: str, *, checkpointer: Checkpointer, deps: Any = None) -> Run:
-        return await Run.load(self, run_id, checkpointer=checkpointer, deps=deps)
+    async def aload(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run:
+        return await Run.load(self, run_id, checkpointer=checkpointer, in_threads=True, **live)
 
     def batch(self, tasks: Iterable[Any], **settings: Any) -> list[Run]:
         """A run for each task, failed ones too, under one budget. Takes `abatch`'s keywords."""
@@ -149,34 +130,32 @@ class Workflow:
         max_parallel: int = 8,
         checkpointer: Checkpointer = None,
         budget: Budget | None = None,
-        deps: Any = None,
+        initial: Mapping[str, Any] | None = None,
         progress: bool = True,
         temporal: str | None = None,
+        **live: Unpack[Live],
     ) -> list[Run]:
-        self.validate()
+        self.setup(**live)
         options.whole_number("max_parallel", max_parallel, 1)
-        return await run_batch(self, tasks, ids, max_parallel, checkpointer, budget, deps, progress, temporal)
+        return await run_batch(self, tasks, ids, max_parallel, checkpointer, budget, initial, progress, temporal, live)
 
     def compile(
-        self, checkpointer: Checkpointer = None, *, state: "type[WorkflowState] | None" = None
-    ) -> "CompiledStateGraph[Any, Any, Any, Any]":
-        """A LangGraph graph from `{"task": …}` or `{"messages": […]}` to `output`, `workspace` and a new message."""
-        from troupeflow.graphs.interop.compiling import compile_workflow
+        self, checkpointer: Checkpointer | bool = None, *, state: type | None = None, **options: Any
+    ) -> builder.Compiled:
+        """A LangGraph graph from `{"task": …}` or `{"messages": […]}` to `output`, `workspace` and a new message.
 
+        `options` are those of `StateGraph.compile`, such as `store`, `interrupt_before` and `name`.
+        """
         self.validate()
-        return compile_workflow(self, self.wiring(), checkpointer, state)
+        return compile_workflow(self, self._outermost().wiring(), checked_state(self, state), checkpointer, **options)
 
-    def as_agent(self) -> "Runnable[Any, BaseMessage]":
+    def as_agent(self) -> Runnable[Any, BaseMessage]:
         """A LangChain runnable from messages to the reply, which streams the final answer alone."""
-        from troupeflow.graphs.interop.adapters import as_agent
+        return adapters.as_agent(self)
 
-        return as_agent(self)
-
-    def as_tool(self, *, name: str | None = None, description: str | None = None) -> "BaseTool":
+    def as_tool(self, *, name: str | None = None, description: str | None = None) -> BaseTool:
         """A LangChain tool with one argument, `task`."""
-        from troupeflow.graphs.interop.adapters import as_tool
-
-        return as_tool(self, name or self.name, description or self.description)
+        return adapters.as_tool(self, name or self.name, description or self.description)
 
     def draw(self, format: Literal["svg", "mermaid", "dot"] = "svg") -> str:
         from troupeflow.views.drawing import draw
@@ -213,7 +192,9 @@ class Workflow:
     # The rest is how the engine sees a workflow: see `Member`.
 
     def wire(self, graph: Wiring) -> None:
-        """A leaf's graph is one node, which only `compile()` builds."""
+        """Declare the pattern's nodes and edges."""
+        if type(self).perform is Workflow.perform:
+            raise UsageError(f"{type(self).__name__} has no `wire` method", "Declare its nodes and edges there.")
 
         async def work(step: Step) -> None:
             value = await self.perform(step)
@@ -225,13 +206,12 @@ class Workflow:
 
     def wiring(self) -> Wiring:
         if self._wiring is None:
-            self.wire(wiring := Wiring())
-            self._wiring = wiring
+            self.wire(wiring := Wiring(self))
+            self._wiring = wiring.checked()
         return self._wiring
 
     async def perform(self, step: Step) -> Any:
-        await self.wiring().run(step)
-        return step.carry
+        return await builder.run_graph(step, self.wiring())
 
     def child(self, key: str) -> Member:
         return self.members[key]
@@ -243,12 +223,12 @@ class Workflow:
         return ()
 
     def outline(self) -> Outline:
-        nodes, edges = ([], []) if self.leaf else self.wiring().outline(self)
+        nodes, edges = ([], []) if self.leaf else self.wiring().outline()
         return Outline(name=self.name, kind=self.kind, description=self.description, nodes=nodes, edges=edges)
 
-    def enlist(self, member: Member, name: str | None = None) -> str:
+    def add_member(self, member: Member, name: str | None = None) -> str:
         """Add a member, and give its key: its name, numbered if that is taken."""
-        if any(each is self for each in _with_all_inside(member)):
+        if any(each is self for each in with_all_inside(member)):
             raise UsageError(f"'{self.name}' cannot be a member of itself", "Use Loop to repeat a workflow.")
         name, turn = name or member.name, 1
         while (key := paths.numbered(name, turn)) in self.members:
@@ -256,19 +236,27 @@ class Workflow:
         self.members[key], self._wiring = member, None
         return key
 
+    enlist = add_member
+
     def check_whole(self) -> None:
         """Raise `UsageError` for what only shows once all members are added."""
 
     def validate(self) -> None:
-        for member in _with_all_inside(self):
+        for member in with_all_inside(self):
             if not isinstance(member, Workflow):
                 continue
             member.check_whole()
-            if "plan" in member.rules.approve and not any(getattr(it, "PLANS", 0) for it in _with_all_inside(member)):
+            if not member.leaf or type(member).perform is Workflow.perform:
+                member.wiring()
+            if "plan" in member.rules.approve and not any(getattr(it, "PLANS", 0) for it in with_all_inside(member)):
                 raise UsageError(f"'{member.name}' has approve=\"plan\" but makes no plan", 'Use "before" or "after".')
 
+    def setup(self, **live: Unpack[Live]) -> Setup:
+        """All that a run needs besides its journal, once the whole workflow is checked."""
+        self.validate()
+        return Setup(self, self._outermost(), checked_state(self), **live)
 
-def _with_all_inside(member: Member) -> Iterable[Member]:
-    yield member
-    for inner in member.members.values():
-        yield from _with_all_inside(inner)
+    def _outermost(self) -> "Workflow | Solo":
+        if self.leaf and (self._solo is None or self._solo.members != {self.name: self}):
+            self._solo = Solo(self)
+        return self._solo or self

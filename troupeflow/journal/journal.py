@@ -149,6 +149,9 @@ class Journal:
         else:
             self._announce([record])
 
+    def waits_for(self, question_id: str) -> None:
+        """A step stops for this question. A run shows all that are open, so only a compiled graph has to know."""
+
     @property
     def wants_tokens(self) -> bool:
         return any(list(self.listeners.values()))

@@ -1,5 +1,6 @@
 """Where a run stands: its records, folded. The record of each `type` is applied by the method of that name."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ class StepState:
     """The keys that lead from the root workflow to the member that does this step."""
     open: bool = False
     attempt: int = 1
+    started: float = 0.0
+    """When the attempt began."""
     feedback: str = ""
     must_discard: bool = False
     """A retry was recorded, and the steps inside are still to be undone and dropped."""
@@ -50,6 +53,8 @@ class Ledger:
         self.traces: dict[str, StepState] = {}
         self.entries: dict[str, Record] = {}
         """The workspace."""
+        self.choices: dict[str, dict[str, Record]] = {}
+        """For each path, what the user's own conditions and `input` chose."""
         self.versions: dict[str, int] = {}
         self.sources: dict[str, Record] = {}
         self.questions: dict[str, Record] = {}
@@ -92,6 +97,11 @@ class Ledger:
 
     def pending(self) -> list[Record]:
         return [question for name, question in self.questions.items() if name not in self.answers]
+
+    def seconds_since(self, moment: float) -> float:
+        """For how long the run has been going since then, without its pauses."""
+        spans = [*self.spans[:-1], [self.spans[-1][0], time.time()]]
+        return sum(max(0.0, end - max(start, moment)) for start, end in spans)
 
     def affected(self, changed: Iterable[str], reopened: Iterable[str] = ()) -> tuple[set[str], set[str]]:
         """What a change reaches: the steps made from it, with all inside them; and those that only contain one."""
@@ -143,13 +153,13 @@ class Ledger:
         trace = self.trace(path := record["step"])
         if trace.key != record["key"]:
             trace = self.traces[path] = StepState(key=record["key"])
-        trace.open, trace.origin = True, record["origin"]
+        trace.open, trace.origin, trace.started = True, record["origin"], record["time"]
         self._remove_entry(path)
 
     def _step_retried(self, record: Record) -> None:
         trace = self.trace(record["step"])
         trace.attempt, trace.must_discard = record["attempt"], record["discard"]
-        trace.feedback = record["feedback"] or trace.feedback
+        trace.feedback, trace.started = record["feedback"] or trace.feedback, record["time"] + record.get("wait", 0)
         if record["fresh"]:
             trace.calls = {}
         self._forgive(list(self.below(record["step"])))
@@ -193,6 +203,7 @@ class Ledger:
             self.trace(path).must_discard = False
         for path in record["paths"]:
             self.traces[path] = StepState()
+            self.choices.pop(path, None)
         self._forget_questions(record["paths"])
 
     def _inherited(self, record: Record) -> None:
@@ -226,17 +237,25 @@ class Ledger:
     def _decision(self, record: Record) -> None:
         self.trace(record["step"]).decisions[record["about"]] = record["value"]
 
+    def _choice(self, record: Record) -> None:
+        self.choices.setdefault(record["step"], {})[record["about"]] = record
+
     def _remember_plan(self, record: Record) -> None:
         self.trace(record["step"]).plan_events.append(record)
 
     _plan_created = _plan_revised = _plan_completed = _remember_plan
 
     def _question_asked(self, record: Record) -> None:
+        for earlier in self.pending():  # What it was about has been edited since.
+            if (earlier["step"], earlier["kind"]) == (record["step"], record["kind"]):
+                del self.questions[earlier["id"]]
         self.questions[record["id"]] = record
         self.questions_asked += 1
 
     def _answer(self, record: Record) -> None:
         self.answers[record["id"]] = record
+        if record.get("with_edits"):
+            self.questions[record["id"]] = self.questions[record["id"]] | {"key": None}
 
     def _inherited_answer(self, record: Record) -> None:
         self._question_asked(record)

@@ -51,6 +51,7 @@ class Builtin:
         return self.members[key]
 
     async def perform(self, step: Step) -> Any:
+        step.progress.runs = next(iter(self.members)) if step.is_node and not self.leaf else None
         return await self._perform(step)
 
     def accept(self, value: Any) -> Any:

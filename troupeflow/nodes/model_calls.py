@@ -32,7 +32,7 @@ async def ask(
     final: bool = False,
 ) -> Reply:
     """`final` says that the reply's text will be the step's value."""
-    journal, meter = step.journal, step.drive.meter
+    journal, meter = step.journal, step.execution.meter
     sent = [dump_message(message) for message in messages]
     call = fingerprint([sent, bool(tools)])
     if call not in step.trace.calls:

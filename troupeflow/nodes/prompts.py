@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
+from troupeflow.engine.context import StateView
 from troupeflow.engine.step import Result, Step
 from troupeflow.state.messages import load_message
 from troupeflow.state.values import Prose, as_text, decode, dumps, encode, plain, same_json
@@ -44,10 +45,18 @@ def input_sections(step: Step, given: Result) -> list[str]:
     return [] if same_json(given.data, step.journal.ledger.creation["task"]) else sections_of("input", given)
 
 
+def state_sections(step: Step) -> list[str]:
+    """The keys that this step reads, or a pattern around it."""
+    state = StateView(step)
+    keys = dict.fromkeys(key for each in step.lineage() for key in each.member.rules.reads)
+    return [section("state", as_text(state[key]), key) for key in keys if key in state]
+
+
 def request_text(step: Step, body: list[str] | None = None) -> str:
     """The run's task, the step's task, `body` (by default its input) and any feedback."""
     parts = [section("your_step", step.task)] if step.task else []
     parts += input_sections(step, step.given) if body is None else body
+    parts += state_sections(step)
     parts += [section("feedback", step.advice)] if step.advice else []
     task = text_of(step.journal.ledger.creation["task"])
     return "\n\n".join([section("task", task), *parts]) if parts else task

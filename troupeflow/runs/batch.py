@@ -7,10 +7,10 @@ from typing import Any
 
 from troupeflow.engine.budget import Meter
 from troupeflow.engine.dag import cancel_all
-from troupeflow.engine.member import Member
 from troupeflow.journal.opening import Checkpointer, aopen_store
 from troupeflow.journal.store import Store
 from troupeflow.runs.run import Run
+from troupeflow.runs.setup import Flow, Live
 from troupeflow.runs.tasks import budget_record, checked_id, creation_record
 from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.usage import Budget
@@ -18,15 +18,16 @@ from troupeflow.state.values import plain
 
 
 async def run_batch(
-    flow: Member,
+    flow: Flow,
     tasks: Iterable[Any],
     ids: Sequence[str] | None,
     max_parallel: int,
     checkpointer: Checkpointer,
     budget: Budget | None,
-    deps: Any,
+    initial: Mapping[str, Any] | None,
     progress: bool,
     temporal: str | None,
+    live: Live,
 ) -> list[Run]:
     from troupeflow.views.progress import batch_bar
 
@@ -34,10 +35,10 @@ async def run_batch(
         budget_record(budget)
     pairs = _checked_pairs(tasks, ids)
     store = None if checkpointer is None else await aopen_store(checkpointer)
-    hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, deps)
-    stored = [await _stored(flow, task, run_id, store, deps) for task, run_id in pairs]
+    hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, live)
+    stored = [await _stored(flow, task, run_id, store, live) for task, run_id in pairs]
     runs = [
-        run or await Run.create(flow, task, checkpointer=store, run_id=run_id, budget=budget, deps=deps)
+        run or await Run.create(flow, task, checkpointer=store, run_id=run_id, budget=budget, initial=initial, **live)
         for run, (task, run_id) in zip(stored, pairs, strict=True)
     ]
     ledgers = [run._journal.ledger for run in runs]
@@ -66,14 +67,14 @@ async def run_batch(
 
 
 async def _workers(
-    flow: Member, store: Store | None, address: str, budget: Budget | None, deps: Any
+    flow: Flow, store: Store | None, address: str, budget: Budget | None, live: Live
 ) -> Callable[[Run], Awaitable[None]]:
     """Gives the function that has a worker drive a run, and waits for that."""
     from troupeflow.runs.jobs import Job
     from troupeflow.runs.temporal import Workers
 
-    if budget is not None or deps is not None:
-        given = "one budget cannot be shared with" if budget is not None else "`deps` cannot be sent to"
+    if passed := [name for name, value in {"budget": budget, **live}.items() if value is not None]:
+        given = "one budget cannot be shared with" if budget is not None else f"`{passed[0]}` cannot be sent to"
         raise UsageError(f"{given} workers in other processes", "Leave it out, or leave out `temporal`.")
     workers = await Workers.connect(address, store, flow.name)
     await workers.warn_if_absent()
@@ -104,10 +105,10 @@ def _checked_pairs(tasks: Iterable[Any], ids: Sequence[str] | None) -> list[tupl
     return list(zip(tasks, checked, strict=True))
 
 
-async def _stored(flow: Member, task: Any, run_id: str | None, store: Store | None, deps: Any) -> Run | None:
+async def _stored(flow: Flow, task: Any, run_id: str | None, store: Store | None, live: Live) -> Run | None:
     if store is None or run_id is None or await store.call(store.head, run_id) is None:
         return None
-    run = await Run.load(flow, run_id, checkpointer=store, deps=deps)
+    run = await Run.load(flow, run_id, checkpointer=store, **live)
     if plain(run._journal.ledger.creation["task"]) != plain(creation_record(task)["task"]):
         raise UsageError(
             f"the run id '{run_id}' is used by another task", "Keep each id with its task, or choose new ids."

@@ -5,9 +5,9 @@ from typing import Any
 
 from troupeflow.engine.approval import checked_edit
 from troupeflow.engine.member import Member, member_at
-from troupeflow.engine.memo import fields_of
+from troupeflow.engine.memo import edited_entry, fields_of
 from troupeflow.journal.journal import Journal
-from troupeflow.journal.ledger import NOTHING, Ledger, StepState
+from troupeflow.journal.ledger import Ledger, StepState
 from troupeflow.journal.packing import Record
 from troupeflow.runs.settings import Snapshot
 from troupeflow.state import paths
@@ -76,21 +76,7 @@ async def _edited_entry(ledger: Ledger, flow: Member, path: str, value: Any) -> 
     old = trace.entry or {}
     member = None if old.get("note") else member_at(flow, trace.origin)
     edit = await checked_edit(member, value if isinstance(value, Edit) else Edit(value), f"'{path}'")
-    blank = {"origin": trace.origin, "author": member.name if member else "", "source_ids": []}
-    return {
-        "type": "entry" if old.get("note") else "step_completed",
-        "step": path,
-        **({"kind": member.kind} if member else {}),
-        **blank | fields_of(old),
-        "key": None,
-        "value": edit["value"],
-        "reads": old.get("reads", []),
-        "seen": {},
-        "version": ledger.versions.get(path, 0) + 1,
-        "usage": dict(NOTHING),
-        "details": {"edited": True},
-        "inherited": True,
-    }
+    return edited_entry(ledger, path, edit["value"], member, trace.origin) | {"inherited": True}
 
 
 def _trace_records(ledger: Ledger, path: str, trace: StepState, settled: bool) -> Iterator[Record]:

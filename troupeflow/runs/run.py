@@ -3,16 +3,18 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Mapping
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, Unpack, cast
 
-from troupeflow.engine.member import Member
 from troupeflow.engine.outcomes import run_failed
+from troupeflow.engine.updates import final_state
 from troupeflow.journal.background import blocking, iterate
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.opening import Checkpointer, aopen_store, refuse_blocked_saver
+from troupeflow.journal.thread_journal import ThreadJournal
 from troupeflow.runs import forking, tasks
 from troupeflow.runs.runner import Runner
 from troupeflow.runs.settings import Snapshot
+from troupeflow.runs.setup import Flow, Live, Setup
 from troupeflow.runs.stored_run import StoredRun
 from troupeflow.state.errors import StoreError, UsageError, missing_extra
 from troupeflow.state.events import Event
@@ -27,34 +29,49 @@ Answers = Mapping[str, Mapping[str, Any]]
 class Run(StoredRun):
     """Made by a workflow's `run`, `start`, `batch` and `load`."""
 
-    def __init__(self, flow: Member, journal: Journal, deps: Any) -> None:
+    def __init__(self, setup: Setup, journal: Journal) -> None:
         super().__init__(journal)
-        self._driver = Runner(flow, journal, deps)
-        self._settings = Snapshot(flow)
+        self._driver = Runner(setup, journal)
+        self._settings = Snapshot(setup.flow)
+        self._forks_go_to = journal.store
 
     @classmethod
     async def create(
         cls,
-        flow: Member,
+        flow: Flow,
         task: Any,
         *,
         checkpointer: Checkpointer = None,
         run_id: str | None = None,
         budget: Budget | None = None,
-        deps: Any = None,
+        initial: Mapping[str, Any] | None = None,
         recipe: dict[str, Any] | None = None,
+        **live: Unpack[Live],
     ) -> Self:
-        records = [tasks.creation_record(task), *([] if budget is None else [tasks.budget_record(budget)])]
-        head = tasks.new_head(flow.name, records[0], run_id, recipe)
+        setup = flow.setup(**live)
+        creation = tasks.creation_record(task) | tasks.checked_initial(setup.schema, initial or {})
+        records = [creation, *([] if budget is None else [tasks.budget_record(budget)])]
+        head = tasks.new_head(flow.name, creation, run_id, recipe)
         store = None if checkpointer is None else await aopen_store(checkpointer)
-        return cls(flow, await Journal.create(head, store, records), deps)
+        return cls(setup, await Journal.create(head, store, records))
 
     @classmethod
-    async def load(cls, flow: Member, run_id: str, *, checkpointer: Checkpointer, deps: Any = None) -> Self:
+    async def load(
+        cls, flow: Flow, run_id: str, *, checkpointer: Checkpointer, in_threads: bool = False, **live: Unpack[Live]
+    ) -> Self:
+        """With `in_threads`, it may also be a copy of a compiled graph's run."""
         store = await aopen_store(checkpointer, create=False)
-        run = cls(flow, await Journal.open(store, tasks.checked_id(run_id)), deps)
+        journal = await ThreadJournal.find(store, tasks.checked_id(run_id)) if in_threads else None
+        journal = journal or await Journal.open(store, tasks.checked_id(run_id))
+        run = cls(flow.setup(**live), journal)
+        run._forks_go_to = store
         await run.arefresh()
         return run
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The keys that the workflow's `state=` class adds, as they now stand."""
+        return dict(final_state(self._driver.setup.execution(self._journal)))
 
     @property
     def next(self) -> list[str]:
@@ -120,7 +137,7 @@ class Run(StoredRun):
         self,
         edits: Mapping[str, Any] | None = None,
         *,
-        flow: Member | None = None,
+        flow: Flow | None = None,
         rerun: str | Iterable[str] = (),
         run_id: str | None = None,
     ) -> Self:
@@ -131,18 +148,18 @@ class Run(StoredRun):
         self,
         edits: Mapping[str, Any] | None = None,
         *,
-        flow: Member | None = None,
+        flow: Flow | None = None,
         rerun: str | Iterable[str] = (),
         run_id: str | None = None,
     ) -> Self:
-        flow = self._driver.root if flow is None else flow
-        if not hasattr(flow, "validate"):
+        flow = cast(Flow, self._driver.root) if flow is None else flow
+        if not hasattr(flow, "setup"):
             raise UsageError(f"flow={flow!r} is not a workflow", "Wrap a function in Function(…).")
-        flow.validate()
+        setup = flow.setup(**self._driver.setup.live)
         dropped = [rerun] if isinstance(rerun, str) else list(rerun)
         records = await forking.inheritance(self._journal, self._settings, flow, edits or {}, dropped)
         head = tasks.new_head(flow.name, records[0], run_id, self._journal.head.recipe)
-        return type(self)(flow, await Journal.create(head, self._journal.store, records), self._driver.deps)
+        return type(self)(setup, await Journal.create(head, self._forks_go_to, records))
 
     def outline(self) -> Outline:
         return self._driver.root.outline()
@@ -172,6 +189,8 @@ class Run(StoredRun):
 
     async def _drive(self, *, raises: bool = True, **how: Any) -> Self:
         self._driver_died = False
+        if self._forks_go_to and not self._journal.store and self.status != "done":
+            raise UsageError(f"run '{self.id}' belongs to a compiled graph's thread", "Resume that, or fork this run.")
         try:
             self._raised = await self._driver.drive(**how)
         except StoreError:

@@ -1,21 +1,20 @@
-"""Drives one run: takes its lease, makes a pass over its graph, and lets others pause or cancel that pass."""
+"""Drives one run: takes its lease, executes its graph, and lets others pause or cancel that."""
 
 import asyncio
 import contextlib
 import threading
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import Future
-from typing import Any
 
 from troupeflow.engine import outcomes
 from troupeflow.engine.approval import record_answers
 from troupeflow.engine.budget import Meter
 from troupeflow.engine.execution import ExecutionContext, Paused
-from troupeflow.engine.member import Member
-from troupeflow.engine.step import Progress, Result
+from troupeflow.engine.step import Result
 from troupeflow.engine.user_code import Interrupted
 from troupeflow.engine.wrapper import execute
 from troupeflow.journal.journal import Journal, Unwritable
+from troupeflow.runs.setup import Setup
 from troupeflow.runs.tasks import budget_record
 from troupeflow.state.errors import RunBusy, TroupeflowError, UsageError
 from troupeflow.state.usage import Budget
@@ -23,11 +22,11 @@ from troupeflow.state.usage import Budget
 _INTERRUPTED = "It was interrupted. Resume it to go on."
 
 
-class _Pass:
-    """A pass in progress, as other threads and loops see it."""
+class _Running:
+    """An execution in progress, as other threads and loops see it."""
 
-    def __init__(self, drive: ExecutionContext) -> None:
-        self.drive = drive
+    def __init__(self, execution: ExecutionContext) -> None:
+        self.execution = execution
         self.loop = asyncio.get_running_loop()
         self.task: asyncio.Task[TroupeflowError | None] | None = None
         self.cancelled = False
@@ -44,15 +43,14 @@ class _Pass:
 
 
 # Keyed by place and id, so that any `Run` object of this process can cancel the run.
-_passes: dict[tuple[int, str], _Pass] = {}
+_running: dict[tuple[int, str], _Running] = {}
 _claiming = threading.Lock()
 
 
 class Runner:
-    def __init__(self, root: Member, journal: Journal, deps: Any) -> None:
-        self.root, self.journal, self.deps = root, journal, deps
+    def __init__(self, setup: Setup, journal: Journal) -> None:
+        self.setup, self.root, self.journal = setup, setup.flow, journal
         self._key = (id(journal.store or journal), journal.head.run_id)
-        self._kept: dict[str, tuple[str, Progress]] = {}
         self._ready: list[str] | None = None
         self._records_then = -1
 
@@ -65,22 +63,21 @@ class Runner:
         meter: Meter | None = None,
         force: bool = False,
     ) -> TroupeflowError | None:
-        """One pass. Gives the error if the run failed. `meter` is a batch's; `force` unseats another process."""
+        """One execution. Gives the error if the run failed. `meter` is a batch's; `force` unseats another process."""
         owner = self.journal.head.workflow
         if self.root.name != owner and self.journal.ledger.status != "done":
             cause = f"run '{self._key[1]}' belongs to a workflow called '{owner}', not '{self.root.name}'"
             raise UsageError(cause, "Load it with that one, or fork it onto this one.")
         async with self._seat(force) as current:
             await self._take_in(answers, budget)
-            ledger, drive = self.journal.ledger, current.drive
+            ledger, execution = self.journal.ledger, current.execution
             if ledger.status == "done":
                 await self.journal.mend_head()
                 return None
-            drive.permits = permits if drive.permits is None else drive.permits
-            drive.meter = meter or (Meter(Budget(**ledger.budget), [ledger]) if ledger.budget else None)
-            drive.kept = self._kept if len(ledger.records) == self._records_then else {}
-            self._kept, self._ready = {}, None
-            outcomes.open_pass(drive)
+            execution.permits = permits if execution.permits is None else execution.permits
+            execution.meter = meter or (Meter(Budget(**ledger.budget), [ledger]) if ledger.budget else None)
+            self._ready = None
+            outcomes.open_execution(execution)
             return await self._watch_over(current)
 
     async def amend(self, answers: Mapping[str, object] | None, budget: Budget | None) -> None:
@@ -89,35 +86,35 @@ class Runner:
             await self._take_in(answers, budget)
 
     async def cancel(self) -> None:
-        if current := _passes.get(self._key):
+        if current := _running.get(self._key):
             current.cancel()
             await asyncio.wrap_future(current.ended)
             await self.journal.catch_up()
         if self.journal.ledger.status not in ("done", "failed", "cancelled"):
             async with self._seat() as current:
                 if self.journal.ledger.status not in ("done", "failed", "cancelled"):
-                    await outcomes.cancel_pass(current.drive)
+                    await outcomes.cancel_execution(current.execution)
 
     def pause(self) -> None:
-        if current := _passes.get(self._key):
-            current.drive.permits = 0
+        if current := _running.get(self._key):
+            current.execution.permits = 0
 
     async def ready(self) -> list[str]:
-        """Known from the last pass, or else found by a pass with no permits over a copy of the journal."""
+        """Known from the last execution, or else found by one with no permits over a copy of the journal."""
         if self.journal.ledger.status == "done":
             return []
         if self._ready is not None and len(self.journal.ledger.records) == self._records_then:
             return list(self._ready)
-        probe = ExecutionContext(self.journal.scratch_copy(), self.root, self.deps, permits=0, probing=True)
+        probe = self.setup.execution(self.journal.scratch_copy(), permits=0, probing=True)
         with contextlib.suppress(Paused, TroupeflowError):
-            await execute(outcomes.root_step(probe))
+            await execute(self.setup.root_step(probe))
         return probe.ready
 
     @contextlib.asynccontextmanager
-    async def _seat(self, force: bool = False) -> AsyncIterator[_Pass]:
-        current = _Pass(ExecutionContext(self.journal, self.root, self.deps))
+    async def _seat(self, force: bool = False) -> AsyncIterator[_Running]:
+        current = _Running(self.setup.execution(self.journal))
         with _claiming:
-            if _passes.setdefault(self._key, current) is not current:
+            if _running.setdefault(self._key, current) is not current:
                 raise RunBusy(
                     f"run '{self._key[1]}' is being driven already", "Wait for it to pause or end, or cancel it."
                 )
@@ -128,7 +125,7 @@ class Runner:
         except Unwritable as failure:
             raise failure.error from failure.error.__cause__
         finally:
-            del _passes[self._key]
+            del _running[self._key]
             current.ended.set_result(None)
 
     async def _take_in(self, answers: Mapping[str, object] | None, budget: Budget | None) -> None:
@@ -139,9 +136,9 @@ class Runner:
             self.journal.add(limits)
         await self.journal.flush()
 
-    async def _watch_over(self, current: _Pass) -> TroupeflowError | None:
-        drive = current.drive
-        current.task = asyncio.create_task(self._make_pass(drive))
+    async def _watch_over(self, current: _Running) -> TroupeflowError | None:
+        execution = current.execution
+        current.task = asyncio.create_task(self._execute(execution))
         if current.cancelled:
             current.task.cancel()
         try:
@@ -152,25 +149,27 @@ class Runner:
             if self.journal.ledger.status != "running":
                 await self.journal.flush()
             elif current.cancelled:
-                await outcomes.cancel_pass(drive)
+                await outcomes.cancel_execution(execution)
             else:
-                await outcomes.end_pass(drive, "run_paused", reason="interrupted", text=_INTERRUPTED)
+                await outcomes.end_execution(execution, "run_paused", reason="interrupted", text=_INTERRUPTED)
             if isinstance(stop, Interrupted):
                 raise KeyboardInterrupt from None
             if from_outside:
                 raise
             return None
 
-    async def _make_pass(self, drive: ExecutionContext) -> TroupeflowError | None:
+    async def _execute(self, execution: ExecutionContext) -> TroupeflowError | None:
         outcome: Result | Paused | TroupeflowError
         try:
-            outcome = await execute(outcomes.root_step(drive))
+            outcome = await execute(self.setup.root_step(execution))
         except (Paused, TroupeflowError) as stop:
             outcome = stop
-        await outcomes.close_pass(drive, outcome)
+        await outcomes.close_execution(execution, outcome)
         if isinstance(outcome, Paused):
-            self._kept, self._records_then = drive.kept, len(self.journal.ledger.records)
+            self._records_then = len(self.journal.ledger.records)
             self._ready = (
-                drive.ready if drive.permits == 0 and drive.ready_is_whole and "budget" not in drive.holds else None
+                execution.ready
+                if execution.permits == 0 and execution.ready_is_whole and "budget" not in execution.pauses
+                else None
             )
         return outcome if isinstance(outcome, TroupeflowError) else None

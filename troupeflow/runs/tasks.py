@@ -3,6 +3,7 @@
 import dataclasses
 import time
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
@@ -12,6 +13,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.journal.store import Head
 from troupeflow.state.errors import UsageError
 from troupeflow.state.messages import dump_message
+from troupeflow.state.typed_state import TypedState
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import as_data, as_text, encode, plain, shorten
 
@@ -86,3 +88,30 @@ def _said(message: BaseMessage) -> BaseMessage | None:
     if isinstance(message, AIMessage):
         return AIMessage(message.text) if message.text else None
     return message if isinstance(message, HumanMessage | SystemMessage) else None
+
+
+def initial_record(values: Mapping[str, Any], strict: bool = True) -> Record:
+    """The typed state at a run's start. A compiled graph's may hold objects, which only LangGraph has to store."""
+    stored = {}
+    for key, value in values.items():
+        try:
+            stored[key] = encode(value)
+        except ValueError as error:
+            if strict:
+                raise UsageError(
+                    f"the state's key '{key}' cannot be stored: {error}", "Pass objects in `deps`."
+                ) from None
+    return {"initial": stored} if stored else {}
+
+
+def checked_initial(schema: TypedState, initial: object) -> Record:
+    if not isinstance(initial, Mapping):
+        raise UsageError(f"initial={shorten(repr(initial), 60)} is not a dict", "Map the state's keys to values.")
+    stored = initial_record({schema.known(key, "initial= names"): it for key, it in initial.items()}).get("initial", {})
+    for key, data in stored.items():
+        try:
+            schema.check(key, data, dict)
+        except ValueError as error:
+            raise UsageError(f"in initial=, {error}", "Give a value of that type.") from None
+    values = schema.fold({}, [(key, schema.typed(key, data)) for key, data in stored.items()])
+    return initial_record(values)

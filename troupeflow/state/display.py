@@ -1,10 +1,12 @@
-"""Lets data show itself in a notebook while its HTML lives in `views`."""
+"""Lets data show itself in a notebook, while its HTML lives in `views`."""
 
-from importlib import import_module
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 
 class Displayed:
+    to_html: ClassVar[Callable[[Any], str]]
+    """Set by the package's `__init__`, which may know of both folders."""
+
     def _repr_html_(self) -> str:
-        # Looked up on use: `state` is below `views`, and most programs never display anything.
-        html: str = import_module("troupeflow.views.html").to_html(self)
-        return html
+        return Displayed.to_html(self)

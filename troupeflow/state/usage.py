@@ -1,12 +1,15 @@
 """What model calls used, and how much a run may use."""
 
 from dataclasses import dataclass, fields
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import BaseModel
 
 from troupeflow.state.display import Displayed
 from troupeflow.state.errors import UsageError
+
+if TYPE_CHECKING:
+    from langchain_core.messages.ai import UsageMetadata
 
 Number = TypeVar("Number", int, float)
 
@@ -60,3 +63,10 @@ class Budget:
             limit = getattr(self, field.name)
             if limit is not None and (isinstance(limit, bool) or not isinstance(limit, int | float) or not limit >= 0):
                 raise UsageError(f"Budget({field.name}={limit!r}) is not a limit", "Give a number, 0 or more.")
+
+
+def usage_metadata(usage: Usage) -> "UsageMetadata | None":
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    total = usage.input_tokens + usage.output_tokens
+    return {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "total_tokens": total}

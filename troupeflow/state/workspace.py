@@ -49,7 +49,7 @@ class Workspace(Displayed, Mapping[str, Entry]):
             path=path,
             value=decode(data["value"]),
             input=decode(data.get("input")),
-            author=data["author"],
+            author=data.get("author", ""),
             reads=data.get("reads", []),
             version=data.get("version", 1),
             usage=data.get("usage", {}),

@@ -2,10 +2,9 @@
 
 import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
 
@@ -15,18 +14,16 @@ from troupeflow.nodes.agent.toolbox import WorkflowTask, WorkflowTool
 from troupeflow.runs.run import Run
 from troupeflow.state.errors import UsageError
 from troupeflow.state.paths import checked_name
-from troupeflow.state.usage import Usage
+from troupeflow.state.usage import usage_metadata
 from troupeflow.state.values import as_text
 
-if TYPE_CHECKING:
-    from troupeflow.graphs.workflow import Workflow
 
+class Startable(Protocol):
+    name: str
 
-def usage_metadata(usage: Usage) -> UsageMetadata | None:
-    if usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    total = usage.input_tokens + usage.output_tokens
-    return UsageMetadata(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens, total_tokens=total)
+    async def astart(self, task: Any) -> Run: ...
+
+    async def arun(self, task: Any) -> Run: ...
 
 
 def _answer(run: Run) -> str:
@@ -38,7 +35,7 @@ def _answer(run: Run) -> str:
 
 
 class _AsAgent(Runnable[Any, BaseMessage]):
-    def __init__(self, flow: "Workflow") -> None:
+    def __init__(self, flow: Startable) -> None:
         self.flow, self.name = flow, flow.name
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> BaseMessage:
@@ -84,11 +81,11 @@ def _task_of(given: Any) -> Any:
     return given["messages"] if isinstance(given, dict) and "messages" in given else given
 
 
-def as_agent(flow: "Workflow") -> Runnable[Any, BaseMessage]:
+def as_agent(flow: Startable) -> Runnable[Any, BaseMessage]:
     return _AsAgent(flow)
 
 
-def as_tool(flow: "Workflow", name: str, description: str) -> BaseTool:
+def as_tool(flow: Startable, name: str, description: str) -> BaseTool:
     async def arun(task: str) -> str:
         return _answer(await flow.arun(task))
 

@@ -1,245 +1,286 @@
-"""A workflow as a plain LangGraph graph: its own nodes, between nodes that hold the phases of the step wrapper.
+"""A workflow as a graph that LangGraph's caller drives.
 
-    @start → @enter → the pattern's nodes → @finish → the end; @enter to try again; or a @pause for each question
+A nested pattern has a node around it, in which the step wrapper runs. The outermost has none, so the wrapper's phases
+are nodes before and after its own:
 
-The live step travels in a channel that is never stored. A node that finds it missing was resumed from a checkpoint, and
-leads back to @enter, which replays the journal.
+    @start → @enter → the pattern's nodes → @finish
+
+If the workflow can be tried again or undone, @finish also leads back to @enter, at once or by way of @pause.
 """
 
 import uuid
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import Annotated, Any, cast, get_type_hints
+from functools import partial
+from typing import Any
 
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import RunnableConfig, RunnableLambda
-from langgraph.channels import UntrackedValue
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import get_runtime
-from langgraph.types import Command, Overwrite, Send, interrupt
-from typing_extensions import TypedDict
+from langgraph.types import Command, Overwrite
 
-from troupeflow.engine import approval, outcomes, wrapper
-from troupeflow.engine.execution import ExecutionContext, Paused
-from troupeflow.engine.member import Member
+from troupeflow.engine import outcomes, updates, wrapper
+from troupeflow.engine.execution import NOT_FAILURES, ExecutionContext, Paused
+from troupeflow.engine.member import Member, with_all_inside
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.user_code import Interrupted
-from troupeflow.graphs.interop.adapters import usage_metadata
-from troupeflow.graphs.interop.host_graph import HostedGraph, host_saver, is_subgraph
-from troupeflow.graphs.wiring import NO_RECURSION_LIMIT, Node, Wiring
-from troupeflow.journal.background import blocking
-from troupeflow.journal.journal import Journal, Unwritable
-from troupeflow.journal.opening import Checkpointer, aopen_store
-from troupeflow.journal.packing import Record
+from troupeflow.engine.superstep import Superstep
+from troupeflow.engine.user_code import Interrupted, step_error
+from troupeflow.engine.variables import inline
+from troupeflow.graphs import builder, node_state
+from troupeflow.graphs.interop import released_threads
+from troupeflow.graphs.interop.checkpointed import Caller, Checkpointed, ObjectsLost
+from troupeflow.graphs.node_state import State
+from troupeflow.graphs.wiring import BEGIN, ENTER, FINISH, PAUSE, Node, Wiring
+from troupeflow.journal.journal import Unwritable
+from troupeflow.journal.opening import open_store
+from troupeflow.journal.saver import StoreSaver
+from troupeflow.journal.thread_journal import Task, ThreadJournal
 from troupeflow.nodes.prompts import text_of
 from troupeflow.runs import tasks
 from troupeflow.runs.run import Run
-from troupeflow.state.errors import TroupeflowError, UsageError
-from troupeflow.state.graph_state import WorkflowResult, WorkflowState
-from troupeflow.state.usage import Usage
+from troupeflow.runs.setup import Setup
+from troupeflow.state.config_keys import CHECKPOINTER
+from troupeflow.state.errors import Fault, RunFailed, StoreError, TroupeflowError, UsageError
+from troupeflow.state.graph_state import PROGRESS, WorkflowState
+from troupeflow.state.typed_state import TypedState, schema_class
+from troupeflow.state.usage import Usage, usage_metadata
 from troupeflow.state.values import fingerprint, plain
 
-BEGIN, ENTER, FINISH, PAUSE = "@start", "@enter", "@finish", "@pause"
-# A host stores its state at each node. Prompts and inputs repeat other entries, so they stay in the journal alone.
-_SHOWN = ("value", "author", "reads", "version", "usage", "sources", "details")
 
-State = dict[str, Any]
+def outer_graph(flow: Member, wiring: Wiring, schema: TypedState) -> builder.Graph:
+    keys = WorkflowState.__annotations__ | schema.hints
+    whole = schema_class("WorkflowState", keys | builder.state_keys(schema) | released_threads.KEYS)
+    given = {key: hint for key, hint in keys.items() if key not in ("output", "workspace", "run_id")}
+    made = {key: hint for key, hint in keys.items() if key != "task"}
+    graph: builder.Graph = StateGraph(
+        whole, input_schema=schema_class("Input", given), output_schema=schema_class("Output", made)
+    )
+    goes_back = _can_go_back(wiring.owner, flow)
 
+    def add(name: str, phase: str, **options: Any) -> None:
+        graph.add_node(name, builder.AsyncWork(name, partial(_phase, name, phase)), **options)
 
-@dataclass(repr=False)
-class _Live:
-    journal: Journal
-    step: Step | None = None
-    result: Result | None = None
-    shown: dict[str, Record] = field(default_factory=dict)
-
-    def workspace_changes(self) -> dict[str, Any]:
-        entries, shown = self.journal.ledger.entries, self.shown
-        changes: dict[str, Any] = dict.fromkeys(shown.keys() - entries.keys())
-        for path, entry in entries.items():
-            if shown.get(path) is not entry:
-                changes[path] = {name: entry[name] for name in _SHOWN if name in entry}
-        self.shown = dict(entries)
-        return {"workspace": changes} if changes else {}
-
-
-def _merge_answers(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    return old | new
+    add(BEGIN, "begin")
+    add(ENTER, "enter")
+    builder.add_wiring(graph, wiring, schema, ENTER, FINISH)
+    ways = {END: "done"} | ({ENTER: "again", PAUSE: "failed"} if goes_back else {})
+    add(FINISH, "finish", destinations=ways)
+    add(PAUSE, "fail", destinations={ENTER: "resumed"})
+    for name in released_threads.former_nodes(flow, wiring):
+        add(name, "skip")
+    return graph.add_edge(START, BEGIN).add_edge(BEGIN, ENTER)
 
 
-class _Private(TypedDict, total=False):
-    troupeflow_live: Annotated[_Live, UntrackedValue]
-    troupeflow_answers: Annotated[dict[str, Any], _merge_answers]
+def _can_go_back(root: Member, flow: Member) -> bool:
+    return bool(_must_recover(root, flow) or root.rules.check or "after" in root.rules.approve)
 
 
-def compile_workflow(
-    flow: Member, wiring: Wiring, checkpointer: Checkpointer, state: type[WorkflowState] | None
-) -> CompiledStateGraph[Any, Any, Any, Any]:
-    schema = state or WorkflowState
-    keys = get_type_hints(schema, include_extras=True) if isinstance(schema, type) else {}
-    if not keys.keys() >= WorkflowState.__annotations__.keys():
-        raise UsageError(f"state={state!r} is not a subclass of WorkflowState", "Derive it from WorkflowState.")
-    whole = _schema("WorkflowState", keys | get_type_hints(_Private, include_extras=True))
-    given = _schema("Input", {key: hint for key, hint in keys.items() if key not in ("output", "workspace", "run_id")})
-    nodes = _Nodes(flow, wiring, [key for key in keys if key not in WorkflowState.__annotations__])
-    graph: StateGraph[Any, Any, Any, Any] = StateGraph(whole, input_schema=given, output_schema=WorkflowResult)
-
-    def add(name: str, work: Callable[[State, RunnableConfig], Awaitable[Any]], destinations: dict[str, str]) -> None:
-        graph.add_node(name, _either_way(name, work), input_schema=whole, destinations=destinations)
-
-    add(BEGIN, nodes.begin, {ENTER: ""})
-    add(ENTER, nodes.enter, dict.fromkeys([*wiring.entry_ids(), FINISH], ""))
-    for node in wiring.nodes.values():
-        following = {FINISH if target == END else target: label for target, label in wiring.destinations(node).items()}
-        add(node.id, nodes.runner(node), following)
-    add(FINISH, nodes.finish, {END: "done", ENTER: "again", PAUSE: "question"})
-    add(PAUSE, nodes.pause, {ENTER: ""})
-    graph.add_edge(START, BEGIN)
-    config: RunnableConfig = {"recursion_limit": NO_RECURSION_LIMIT}
-    if wiring.width > 1:
-        config["max_concurrency"] = (
-            wiring.width + 8
-        )  # Sync `invoke` has a thread a node, and stores with the same pool.
-    return HostedGraph.of(graph, flow, checkpointer, list(keys), config)
+def _must_recover(root: Member, flow: Member) -> bool:
+    """A failure is then data for @finish. Otherwise the node raises it, and a resume starts at that node."""
+    return bool(root.rules.retries) or any(member.rules.compensate for member in with_all_inside(flow))
 
 
-def _schema(name: str, keys: dict[str, Any]) -> Any:
-    return cast(Any, TypedDict)(name, keys, total=False)
+async def _phase(name: str, phase: str, state: State, config: RunnableConfig) -> Any:
+    invocation = builder.invocation_of(name)
+    assert isinstance(invocation, Outermost)
+    return await invocation.run_phase(phase, state, config)
 
 
-def _either_way(name: str, work: Callable[[State, RunnableConfig], Awaitable[Any]]) -> Any:
-    async def twin(state: State, config: RunnableConfig) -> Any:
+class Outermost(Checkpointed):
+    def __init__(self, flow: Member, wiring: Wiring, schema: TypedState, caller: Caller) -> None:
+        super().__init__(wiring, caller)
+        self._flow, self._schema = flow, schema
+        self._recovers = _must_recover(wiring.owner, flow)
+        self._run_id: str | None = None
+        self._error: TroupeflowError | None = None
+
+    async def run_phase(self, phase: str, state: State, config: RunnableConfig) -> Any:
+        if phase == "fail" and "kind" in state and PROGRESS not in state:
+            return await released_threads.answer(self._flow, dict(state), config)
+        goto: list[str] = []
+        superstep = Superstep(config["metadata"]["langgraph_step"])
+
+        async def work(state: State, task: Task) -> Any:
+            update, written = await getattr(self, "_" + phase)(state, task, goto)
+            return update, self.step, written
+
+        if phase == "begin":
+            info = get_runtime().execution_info
+            assert info is not None
+            run_id = fingerprint([info.thread_id, info.checkpoint_ns]) if info.thread_id else uuid.uuid4().hex[:12]
+            state = {**state, "run_id": run_id, PROGRESS: {}, "workspace": {}}
+        async with superstep.working(None, 0):
+            update = await self._guarded(self.as_task(work, state, superstep), config, state, phase == "begin")
+        return Command(update=getattr(update, "update", None) if isinstance(update, Command) else update, goto=goto)
+
+    async def run_node(self, node: Node, state: State, config: RunnableConfig, superstep: Superstep) -> Any:
+        stored = state.get(PROGRESS, {})
+        if stored.get("halted"):
+            return None
         try:
-            return await work(state, config)
+            if "input" not in stored:
+                raise ObjectsLost
+            return await self._guarded(super().run_node(node, state, config, superstep), config, state, False)
+        except ObjectsLost:
+            return {PROGRESS: {"clock": [superstep.number], "halted": True}}
+
+    async def act(self, node: Node, state: State, superstep: Superstep, afresh: bool = False) -> Any:
+        state, taken = self._with_new_task(state)
+        try:
+            update, step, written = await wrapper.limited(self.step, super().act(node, state, superstep, afresh))
+        except Exception as error:
+            if not self._recovers or isinstance(error, (*NOT_FAILURES, ObjectsLost)):
+                raise
+            self._error = error if isinstance(error, TroupeflowError) else step_error(error)
+            failure = {"halted": True, "failure": self._error.fault().model_dump()}
+            return {PROGRESS: {"clock": [superstep.number], **failure}}, self.step, []
+        if taken:
+            update |= {"task": None, PROGRESS: update[PROGRESS] | {"input": state[PROGRESS]["input"]}}
+        return update, step, written
+
+    async def open_task(self, state: State, name: str, superstep: str, node: Node | None) -> Task:
+        task = await super().open_task(state, name, superstep, node)
+        if not self.journal.ledger.creation and self._released:
+            await released_threads.move_journal(self._released, self.journal)
+        if self.journal.ledger.creation and not self._opened:
+            self._open()
+        return task
+
+    async def stop(self, why: Paused | Exception, superstep: Superstep) -> None:
+        await super().stop(why, superstep)
+        if isinstance(why, Paused):
+            await outcomes.end_execution(
+                self.step.execution, "run_paused", reason="question", text="Waiting for an answer."
+            )
+        elif self._opened and not isinstance(why, (*NOT_FAILURES, ObjectsLost, RunFailed, UsageError)):
+            error = why if isinstance(why, TroupeflowError) else step_error(why)
+            await outcomes.close_execution(self.step.execution, error)
+            raise self._run_failed() from error
+
+    async def _guarded(self, work: Any, config: RunnableConfig, state: State, begins: bool) -> Any:
+        try:
+            async with self.caller.opening:
+                if self._run_id is None or begins:
+                    await self._connect(state, config, begins)
+            return await work
         except Unwritable as failure:
             raise failure.error from failure.error.__cause__
         except Interrupted:
             raise KeyboardInterrupt from None
+        finally:
+            work.close()
 
-    def node(state: State, config: RunnableConfig) -> Any:
-        return blocking(twin(state, config))
+    async def _connect(self, state: State, config: RunnableConfig, begins: bool) -> None:
+        saver = config["configurable"].get(CHECKPOINTER)
+        saver = saver if isinstance(saver, BaseCheckpointSaver) else None
+        is_served = saver is None or isinstance(saver, StoreSaver) or not self.caller.is_sync
+        self.caller.saver = saver if is_served else StoreSaver(open_store(saver))
+        if not (run_id := state.get("run_id")):
+            raise UsageError("this thread has not begun a task", 'Pass {"task": …} or {"messages": […]}.')
+        head = tasks.new_head(self._flow.name, {"task": ""}, run_id)
+        self.journal = ThreadJournal(head, self.caller.saver, str(config["configurable"].get("thread_id")))
+        await self.journal.read()
+        self._released = saver if not begins and "input" not in state.get(PROGRESS, {}) else None
+        execution = ExecutionContext(self.journal, self._flow, get_runtime().context, self._schema, compiled=True)
+        self.step, self._run_id, self._opened = Step(execution, self.wiring.owner, Result(None)), run_id, False
+        self._edits = None
 
-    return RunnableLambda(node, twin, name=name)
+    def _open(self) -> None:
+        self._opened, self.step.key = True, self.step.trace.key or ""
+        self.step.offered = self.step.given = Result(self.journal.ledger.creation["task"])
+        self.journal.append("run_started")
 
+    def _with_new_task(self, state: State) -> tuple[State, bool]:
+        """@start cleared the task, so one that is there now is an edit."""
+        if state.get("task") is None:
+            return state, False
+        task = tasks.creation_record(state["task"])["task"]
+        self.journal.add(self.journal.ledger.creation | {"task": task})
+        return {**state, PROGRESS: state[PROGRESS] | {"input": inline(Result(task))}}, True
 
-class _Nodes:
-    def __init__(self, flow: Member, wiring: Wiring, added_keys: list[str]) -> None:
-        self.flow, self.wiring, self.added_keys = flow, wiring, added_keys
-
-    async def begin(self, state: State, config: RunnableConfig) -> Command[Any]:
-        """Give this task of the thread a journal of its own."""
-        task = state.get("task")
-        if task is None and not state.get("messages"):
+    async def _begin(self, state: State, task: Task, goto: list[str]) -> Any:
+        if state.get("task") is None and not state.get("messages"):
             raise UsageError("the graph was given no task", 'Pass {"task": …} or {"messages": […]}.')
-        messages = state.get("messages") or []
-        creation = tasks.creation_record(messages if task is None else task)
-        saver, place = host_saver(config), config["configurable"]
-        store = await aopen_store(saver) if saver else None
-        # The namespace holds this node's task id, so a second try of this node finds the same journal.
-        run_id = fingerprint([str(place["thread_id"]), place["checkpoint_ns"]]) if store else uuid.uuid4().hex[:12]
-        if store is not None and await store.call(store.head, run_id) is not None:
-            journal = await Journal.open(store, run_id)
-        else:
-            journal = await Journal.create(tasks.new_head(self.flow.name, creation, run_id), store, [creation])
+        creation = tasks.creation_record(state["messages"] if state.get("task") is None else state["task"])
+        self.journal.add(creation | tasks.initial_record(self._schema.values_in(state), strict=False))
+        self._open()
         # The task is cleared, or it would outrank the thread's next message.
-        fresh = {"task": None, "output": None, "workspace": Overwrite({}), "troupeflow_answers": Overwrite({})}
-        return Command(update=fresh | {"run_id": run_id, "troupeflow_live": _Live(journal)}, goto=ENTER)
+        fresh = {"task": None, "output": None, "workspace": Overwrite({}), PROGRESS: Overwrite({"begun": True})}
+        return fresh | {"run_id": self._run_id}, []
 
-    async def enter(self, state: State, config: RunnableConfig) -> Command[Any]:
-        live = state.get("troupeflow_live")
-        if live is None:
-            live = _Live(await Journal.open(await aopen_store(host_saver(config)), state["run_id"]))
-            live.shown = {path: {} for path in state.get("workspace", {})}
-            live.shown |= {path: entry for path, entry in live.journal.ledger.entries.items() if _shows(state, entry)}
-        journal = live.journal
-        if journal.ledger.status == "done":
-            live.result = Result(journal.ledger.ending["value"])
-            return Command(update={"troupeflow_live": live}, goto=FINISH)
-        if live.step is None:
-            waiting = {question["id"] for question in journal.ledger.pending()}
-            answers = {name: it for name, it in state.get("troupeflow_answers", {}).items() if name in waiting}
-            await approval.record_answers(journal, self.flow, answers)
-            added = {key: state[key] for key in self.added_keys if key in state}
-            live.step = outcomes.root_step(ExecutionContext(journal, self.flow, get_runtime().context, state=added))
-            outcomes.open_pass(live.step.drive)
+    async def _enter(self, state: State, task: Task, goto: list[str]) -> Any:
+        stored = state.get(PROGRESS, {})
+        self._require_journal()
+        if state.get("task") is not None:
+            self._with_new_task({**state, PROGRESS: {}})
+            self.step.offered = Result(self.journal.ledger.creation["task"])
+        await released_threads.take_answers(self.journal, self._flow, state)
+        await wrapper.prepare(self.step)
+        await wrapper.start(self.step)
+        progress = node_state.first_progress(self.step)
+        if stored.get("begun") and "input" not in stored:
+            return {"task": None, PROGRESS: progress}, []
+        # The pattern starts again, and the journal gives each step that still stands.
+        ledger, first = self.journal.ledger, updates.initial_state(self.step.execution)
+        keys = {key for entry in ledger.records for key, *_ in updates.written_by(entry)} & first.keys()
+        reset = self._schema.replacing({key: first[key] for key in keys})
+        return {"workspace": Overwrite({}), PROGRESS: Overwrite(progress | {"replaying": True}), **reset}, []
+
+    async def _skip(self, state: State, task: Task, goto: list[str]) -> Any:
+        goto.append(FINISH)
+        return {}, []
+
+    async def _finish(self, state: State, task: Task, goto: list[str]) -> Any:
+        step, stored = self.step, state.get(PROGRESS, {})
+        self._require_journal()
+        if "input" not in stored or (stored.get("halted") and "failure" not in stored):
+            goto.append(ENTER)
+            return {}, []
         try:
-            live.result = await wrapper.begin(live.step)
-        except Exception as halt:
-            live.step.halt = halt
-        goes_on = live.result is None and live.step.halt is None
-        return Command(update={"troupeflow_live": live}, goto=self.wiring.entry_ids() if goes_on else FINISH)
-
-    def runner(self, node: Node) -> Callable[[State, RunnableConfig], Awaitable[Command[Any]]]:
-        async def run(state: State, config: RunnableConfig) -> Command[Any]:
-            live: _Live | None = state.get("troupeflow_live")
-            if live is None or live.step is None:
-                return self._onward(node, [END], {})
-            try:
-                following = await wrapper.limited(live.step, self.wiring.advance(node, live.step))
-            except TroupeflowError as timed_out:
-                live.step.halt, following = timed_out, [END]
-            await live.journal.flush()
-            return self._onward(node, following, live.workspace_changes())
-
-        return run
-
-    def _onward(self, node: Node, following: list[str], update: State) -> Command[Any]:
-        if following == [END] and self.wiring.width > 1:
-            # Nodes that run side by side stay in step, or @finish would run beside their join, and again after it.
-            following = list(self.wiring.destinations(node))
-        return Command(update=update, goto=[FINISH if target == END else target for target in following])
-
-    async def finish(self, state: State, config: RunnableConfig) -> Command[Any]:
-        live: _Live | None = state.get("troupeflow_live")
-        if live is None:
-            return Command(goto=ENTER)
-        if live.step:
-            outcome = await _settle(live.step, live.result)
-            if outcome is None:
-                return Command(goto=ENTER)
-            await outcomes.close_pass(live.step.drive, outcome)
-            run = Run(self.flow, live.journal, live.step.drive.deps)
-            live.step = None
-            if isinstance(outcome, TroupeflowError):
-                raise outcomes.run_failed(live.journal.ledger, run) from outcome
-            if isinstance(outcome, Paused):
-                questions = [Send(PAUSE, question) for question in live.journal.ledger.pending()]
-                return Command(update=live.workspace_changes(), goto=questions)
-        ledger = live.journal.ledger
-        output = plain(ledger.ending["value"])
-        reply = AIMessage(
-            text_of(ledger.ending["value"]), usage_metadata=usage_metadata(Usage(**ledger.ending["usage"]))
-        )
-        # A parent whose reducer only appends would double the messages that it gave us.
-        messages = Overwrite([reply]) if is_subgraph(config) else [reply]
-        return Command(update={"output": output, "messages": messages, **live.workspace_changes()}, goto=END)
-
-    async def pause(self, question: State, config: RunnableConfig) -> Command[Any]:
-        shown = {"id": question["id"], "step": question["step"] or None, "kind": question["kind"]}
-        shown["value"] = plain(question["value"])
-        while True:
-            try:
-                answer = await approval.checked_answer(self.flow, question, interrupt(shown))
-            except UsageError as refusal:  # LangGraph keeps a resume value, so raising would refuse it for ever.
-                shown = shown | {"refused": str(refusal)}
-            else:
-                return Command(update={"troupeflow_answers": {question["id"]: dict(answer)}}, goto=ENTER)
-
-
-async def _settle(step: Step, known: Result | None) -> Result | Paused | TroupeflowError | None:
-    """The root step's outcome, or `None` if it is to be tried again."""
-    try:
-        try:
-            if step.halt:
-                raise step.halt
-            return known or await wrapper.finish(step, step.carry)
+            if fault := stored.get("failure"):
+                raise self._error if self._error and self._error.fault() == Fault(**fault) else Fault(**fault).error()
+            result = node_state.result_of(step, self.wiring, state)
+            is_drafted = not task.is_new and step.trace.standing == "draft"
+            is_drafted = is_drafted and (step.trace.entry or {}).get("value") == result.data
+            result = (is_drafted and await wrapper.recall(step)) or await wrapper.finish(step, result)
         except Exception as error:
-            await wrapper.recover(step, error)
-            return None
-    except (Paused, TroupeflowError) as stop:
-        return stop
+            if not _can_go_back(step.member, self._flow):
+                raise
+            return await self._recover(error, state, goto), []
+        await outcomes.close_execution(step.execution, result)
+        return self._answer(result, state), updates.typed(step.execution, updates.written_by(step.trace.entry or {}))
 
+    async def _recover(self, error: Exception, state: State, goto: list[str]) -> dict[str, Any]:
+        try:
+            await wrapper.recover(self.step, error)
+            goto.append(ENTER)
+        except TroupeflowError as failure:
+            self._error = failure
+            await outcomes.close_execution(self.step.execution, failure)
+            goto.append(PAUSE)
+        return {"workspace": dict.fromkeys(state.get("workspace", {}).keys() - self.journal.ledger.entries.keys())}
 
-def _shows(state: State, entry: Record) -> bool:
-    return bool(state.get("workspace", {}).get(entry["step"], {}).get("version") == entry["version"])
+    async def _fail(self, state: State, task: Task, goto: list[str]) -> Any:
+        """The undone entries have left the state by now, so a resume from here does those steps again."""
+        if self.journal.ledger.status == "failed":
+            raise self._run_failed() from self._error
+        goto.append(ENTER)
+        return {}, []
+
+    def _answer(self, result: Result, state: State) -> dict[str, Any]:
+        usage = usage_metadata(Usage(**self.journal.ledger.ending["usage"]))
+        writers = updates.writers_in("", self.step.trace.entry or {})
+        written = [each for path in writers for each in updates.written_by(self.journal.ledger.trace(path).entry or {})]
+        reply = AIMessage(text_of(result.data), usage_metadata=usage)
+        if "|" not in get_runtime().execution_info.checkpoint_ns:  # type: ignore[union-attr]
+            return {"output": plain(result.data), "messages": [reply]}
+        # As a node of another graph it gives back only what it wrote, or an appending reducer there would double it.
+        return {"output": plain(result.data), "messages": Overwrite([reply]), PROGRESS: {"written": written}}
+
+    def _run_failed(self) -> RunFailed:
+        setup = Setup(self._flow, self.wiring.owner, self._schema, self.step.execution.deps)
+        return outcomes.run_failed(self.journal.ledger, Run(setup, self.journal.scratch_copy()))
+
+    def _require_journal(self) -> None:
+        if not self.journal.ledger.creation:
+            raise StoreError("the checkpointer has lost this thread's journal", "Give the thread its task again.")

@@ -1,71 +1,142 @@
-"""Where a compiled workflow meets the LangGraph around it."""
+"""The graph that `compile()` gives."""
 
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import ensure_config
+from langchain_core.runnables.graph import Graph
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command
 
 from troupeflow.engine.member import Member
-from troupeflow.journal.opening import Checkpointer, open_store
+from troupeflow.graphs import builder
+from troupeflow.graphs.interop import released_threads
+from troupeflow.graphs.interop.checkpointed import Caller
+from troupeflow.graphs.interop.compiling import Outermost, outer_graph
+from troupeflow.graphs.invocation import current
+from troupeflow.graphs.wiring import PAUSE, Wiring
+from troupeflow.journal.opening import open_store
 from troupeflow.journal.saver import StoreSaver
-from troupeflow.state.graph_state import WorkflowResult
-
-# LangGraph has no public way for a node to reach its checkpointer. A test pins this key.
-_CHECKPOINTER = "__pregel_checkpointer"
+from troupeflow.state.graph_state import PROGRESS, WorkflowResult
+from troupeflow.state.typed_state import TypedState
 
 
-def host_saver(config: RunnableConfig) -> Checkpointer:
-    saver = config["configurable"].get(_CHECKPOINTER)
-    if isinstance(saver, StoreSaver):
-        return saver.store
-    return saver if isinstance(saver, BaseCheckpointSaver) else None
-
-
-def is_subgraph(config: RunnableConfig) -> bool:
-    """`config` is one of our nodes'."""
-    return "|" in config["configurable"].get("checkpoint_ns", "")
+def compile_workflow(
+    flow: Member, wiring: Wiring, schema: TypedState, checkpointer: Any, **options: Any
+) -> "HostedGraph":
+    if not (checkpointer is None or isinstance(checkpointer, BaseCheckpointSaver | bool)):
+        checkpointer = StoreSaver(open_store(checkpointer))
+    graph = outer_graph(flow, wiring, schema)
+    vars(graph)["workflow"] = (flow, wiring, schema)  # The builder is shared by copies, which `with_config` makes.
+    compiled = graph.compile(checkpointer, **{**options, "name": options.get("name") or flow.name})
+    builder.show_subgraphs(compiled, wiring, schema)
+    # Sync `invoke` has a thread a node, and stores with the same pool.
+    config = {"recursion_limit": builder.NO_RECURSION_LIMIT, "max_concurrency": len(wiring.nodes) + 8}
+    streamed = [key for key in compiled.stream_channels_list if key not in released_threads.KEYS]
+    parts: dict[str, Any] = {name: part for name, part in vars(compiled).items() if not name.startswith("_")}
+    parts |= {"config": config, "stream_channels": streamed}
+    return HostedGraph(**parts)
 
 
 class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
-    """Differs from LangGraph's own in two ways.
+    """LangGraph's own graph, with three additions.
 
-    Its notebook picture is drawn here, not by a remote service. And as a node of another graph it gives back only what
-    it wrote, since keys that it only read would collide with a parallel node's, or be appended twice.
+    Each call brings its nodes what cannot be stored. Its notebook picture is drawn here, not by a remote service. And
+    as a node of another graph it gives back only what it wrote, since keys that it only read would collide with a
+    parallel node's, or be appended twice.
     """
 
-    @classmethod
-    def of(
-        cls,
-        graph: StateGraph[Any, Any, Any, Any],
-        flow: Member,
-        checkpointer: Checkpointer,
-        keys: list[str],
-        config: RunnableConfig,
-    ) -> "HostedGraph":
-        if not (checkpointer is None or isinstance(checkpointer, BaseCheckpointSaver)):
-            checkpointer = StoreSaver(open_store(checkpointer))
-        compiled = graph.compile(checkpointer=checkpointer, name=flow.name).with_config(config)
-        compiled.__class__ = cls
-        assert isinstance(compiled, cls)
-        compiled.stream_channels = keys
-        compiled.output_channels = [key for key in keys if key != "task"]
-        vars(graph)["workflow"] = flow  # The builder is shared by copies, which `with_config` makes.
-        return compiled
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
+        invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
+        chunks = super().stream(input, config, **options | self._output_keys(as_node))
+        try:
+            while True:
+                token = current.set(invocation)  # Only while the graph works: the caller runs between the chunks.
+                try:
+                    chunk = next(chunks)
+                except StopIteration:
+                    return
+                finally:
+                    current.reset(token)
+                yield self._written(chunk, input) if as_node else chunk
+        finally:
+            chunks.close()  # type: ignore[attr-defined]
+
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
+        invocation, as_node = self._invocation(input, config, is_sync=False), _is_run_as_node(config, options)
+        chunks = super().astream(input, config, **options | self._output_keys(as_node))
+        try:
+            while True:
+                token = current.set(invocation)
+                try:
+                    chunk = await anext(chunks)
+                except StopAsyncIteration:
+                    return
+                finally:
+                    current.reset(token)
+                yield self._written(chunk, input) if as_node else chunk
+        finally:
+            await chunks.aclose()  # type: ignore[attr-defined]
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        return super().invoke(input, config, **_output_keys(config) | options)
+        as_node = _is_run_as_node(config, options)
+        state = super().invoke(input, config, **options | self._output_keys(as_node))
+        return self._written(state, input) if as_node else state
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        return await super().ainvoke(input, config, **_output_keys(config) | options)
+        as_node = _is_run_as_node(config, options)
+        state = await super().ainvoke(input, config, **options | self._output_keys(as_node))
+        return self._written(state, input) if as_node else state
+
+    def get_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
+        return self._without_unused(super().get_graph(config, xray=xray))
+
+    async def aget_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
+        return self._without_unused(await super().aget_graph(config, xray=xray))
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         from troupeflow.views.drawing import mimebundle
 
-        return mimebundle(vars(self.builder)["workflow"].outline())
+        return mimebundle(self._workflow[0].outline())
+
+    @property
+    def _workflow(self) -> tuple[Member, Wiring, TypedState]:
+        parts: tuple[Member, Wiring, TypedState] = vars(self.builder)["workflow"]
+        return parts
+
+    def _invocation(self, given: Any, config: RunnableConfig | None, is_sync: bool) -> Outermost:
+        may_answer = _is_inside_a_node(ensure_config(config)) or (
+            isinstance(given, Command) and given.resume is not None
+        )
+        return Outermost(*self._workflow, Caller(is_sync, may_answer))
+
+    def _output_keys(self, as_node: bool) -> dict[str, Any]:
+        keys = [*WorkflowResult.__annotations__, PROGRESS, *self._workflow[2].hints]
+        return {"output_keys": keys} if as_node else {}
+
+    def _written(self, state: dict[str, Any], given: Any) -> dict[str, Any]:
+        schema = self._workflow[2]
+        written = [(key, schema.typed(key, data)) for key, data, *_ in state.get(PROGRESS, {}).get("written", ())]
+        start = schema.fold(schema.load({}), schema.values_in(given if isinstance(given, dict) else {}).items())
+        merged = dict(schema.merged(start, written))
+        inexact = {key: state[key] for key in merged if schema.fold(start, [(key, merged[key])])[key] != state[key]}
+        own = {key: value for key, value in state.items() if key != PROGRESS and key not in schema.hints}
+        return own | merged | schema.replacing(inexact)
+
+    def _without_unused(self, drawn: Graph) -> Graph:
+        reached = {edge.target for edge in drawn.edges}
+        for name in {PAUSE, *released_threads.former_nodes(*self._workflow[:2])} - reached:
+            drawn.remove_node(drawn.nodes[name])
+        return drawn
 
 
-def _output_keys(config: RunnableConfig | None) -> dict[str, Any]:
-    inside_a_node = (config or {}).get("configurable", {}).get("checkpoint_ns")
-    return {"output_keys": list(WorkflowResult.__annotations__)} if inside_a_node else {}
+def _is_inside_a_node(config: RunnableConfig | None) -> bool:
+    return bool((config or {}).get("configurable", {}).get("checkpoint_ns")) and "langgraph_node" in (config or {}).get(
+        "metadata", {}
+    )
+
+
+def _is_run_as_node(config: RunnableConfig | None, options: dict[str, Any]) -> bool:
+    return _is_inside_a_node(config) and not options.keys() & {"stream_mode", "output_keys", "version"}

@@ -20,6 +20,7 @@ from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.prices import cost_of
 from troupeflow.nodes.prompts import request_text
 from troupeflow.state import paths
+from troupeflow.state.config_keys import CHECKPOINTER
 from troupeflow.state.errors import StepError
 from troupeflow.state.usage import Usage
 from troupeflow.state.values import as_text
@@ -34,14 +35,14 @@ class RunnableMember(Workflow):
         self.runnable = runnable
 
     async def perform(self, step: Step) -> Any:
-        value, meter = step.given.value, step.drive.meter
+        value, meter = step.given.value, step.execution.meter
         channels = self.runnable.channels if isinstance(self.runnable, Pregel) else {}
         # A dict that is not made of the graph's own keys is a value like any other, such as a join of two steps.
         is_state = isinstance(value, dict) and value.keys() <= channels.keys()
         chats = "messages" in channels and not is_state
         own: RunnableConfig = {"callbacks": [counter := _UsageCounter(step)]}
         config = merge_configs(ensure_config(), own)
-        config["configurable"] = {"thread_id": f"{step.journal.head.run_id}/{step.path}"}
+        config["configurable"] = {**config.get("configurable", {}), CHECKPOINTER: None}
         async with meter.admit() if meter else contextlib.nullcontext():
             given = (
                 {"messages": [HumanMessage(request_text(step) if step.task or step.advice else as_text(value))]}
@@ -77,8 +78,8 @@ class _UsageCounter(BaseCallbackHandler):
 
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
         try:
-            if self._step.drive.meter:
-                self._step.drive.meter.has_room()
+            if self._step.execution.meter:
+                self._step.execution.meter.has_room()
         except BudgetSpent as spent:
             self.refusal = spent
             raise
@@ -91,8 +92,8 @@ class _UsageCounter(BaseCallbackHandler):
         if counted:
             usage = Usage(input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"], calls=1)
             usage = usage.model_copy(update={"cost": cost_of(model, usage)})
-        if self._step.drive.meter:
-            self._step.drive.meter.count(model, usage)
+        if self._step.execution.meter:
+            self._step.execution.meter.count(model, usage)
         record = partial(self._step.record, "spent", usage=dict(usage), model=model)
         # A sync node of the runnable reports from a thread of its own.
         if threading.get_ident() == self._thread:

@@ -46,6 +46,7 @@ async def react(
         if not requests or reply.cut_off:
             break
         results = await _run_together(step, tools, requests, turns)
+        step.progress.updates += [update for result in results for update in result.get("updates", ())]
         messages = [*messages, reply.message, *map(_as_message, results)]
         for request, result in zip(requests, results, strict=True):
             if not (request["name"] in tools and tools[request["name"]].local):

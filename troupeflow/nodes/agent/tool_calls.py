@@ -1,9 +1,10 @@
 """Runs one tool call of a step: recorded so that it never repeats, with any fault as its result."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from troupeflow.engine.memo import is_unchanged
+from troupeflow.engine.reads import is_unchanged
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.nodes.agent.searching import is_search, run_patiently
@@ -27,10 +28,13 @@ async def call_tool(
             step.record("tool_called", **about, arguments=data)
         await step.journal.flush()  # The reply that asked for an effect must outlive a crash in that effect.
         notes, seen = dict(step.progress.notes), dict(step.progress.seen)
-        outcome = await _outcome(step, tools, name, arguments, turn)
+        # Calls run side by side, so each keeps its updates of the state apart.
+        own, known = dataclasses.replace(step.progress, updates=[*step.progress.updates]), len(step.progress.updates)
+        outcome = await _outcome(step.with_progress(own), tools, name, arguments, turn)
         if returned is None or returned["value"] not in (outcome["value"], with_short_ids(outcome["value"])):
             # What the tool did through its `Context` is part of its result.
-            touched = {"notes": _added(notes, step.progress.notes), "seen": _added(seen, step.progress.seen)}
+            touched: Record = {"notes": _added(notes, step.progress.notes), "seen": _added(seen, step.progress.seen)}
+            touched |= {"updates": own.updates[known:]} if own.updates[known:] and not outcome["error"] else {}
             step.record("tool_returned", **about, **outcome, **touched)
             await step.journal.flush()
     else:

@@ -5,6 +5,7 @@ import inspect
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
@@ -18,6 +19,7 @@ from troupeflow.engine import user_code
 from troupeflow.engine.context import Context, context_parameter
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step, storable
+from troupeflow.engine.tracing import traced_tool
 from troupeflow.engine.wrapper import run_child, sees_no_sibling
 from troupeflow.nodes.prompts import text_of
 from troupeflow.state.errors import StepError, UsageError, faults_of
@@ -131,7 +133,8 @@ def _function_tool(fn: Callable[..., Any]) -> Tool:
 
     async def run(step: Step, arguments: dict[str, Any], turn: int) -> Outcome:
         keywords = _validated(schema, arguments) | ({context: Context(step)} if context else {})
-        return _outcome(step, await user_code.call(fn, keywords=keywords, on_abandon=step.abandon))
+        work = partial(user_code.call, fn, keywords=keywords, on_abandon=step.abandon)
+        return _outcome(step, await traced_tool(name, arguments, work))
 
     return Tool(spec, run, fn)
 

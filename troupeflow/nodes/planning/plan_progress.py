@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from troupeflow.engine import approval
+from troupeflow.engine.memo import fields_of
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import discard
 from troupeflow.engine.wrapper import run_child
@@ -24,88 +25,99 @@ _START_OF_A_RESULT = 500
 
 @dataclass
 class PlanState:
-    plan: Plan = field(default_factory=lambda: Plan(steps=[]))
-    made_by: Result = field(default_factory=lambda: Result(None))
-    done: dict[str, Result] = field(default_factory=dict)
+    made_by: Result | None = None
+    """The entry that holds the plan."""
     replans: int = 0
-    setback: Setback | None = None
+    setback: dict[str, dict[str, str]] | None = None
+    """Why steps of the last round `failed`, and how those that `finished` begin."""
     turns: Counter[str] = field(default_factory=Counter)
-    objection: str = ""
+
+    @property
+    def plan(self) -> Plan:
+        assert self.made_by is not None
+        return Plan.model_validate(self.made_by.value)
 
     def moment(self, what: str) -> str:
         return f"{what} {self.replans} {fingerprint(self.plan.model_dump())}"
 
 
 async def make_plan(step: Step) -> None:
-    campaign = step.local(PlanState)
-    campaign.plan, campaign.made_by = await _approved_plan(step, "@plan", step.given)
+    step.local(PlanState).made_by = await _approved_plan(step, "@plan", step.given)
     announce(step, "plan_created")
 
 
 def recall_setback(step: Step) -> bool:
-    campaign = step.local(PlanState)
-    if recorded := step.decided(campaign.moment("setback")):
-        goal = step.own_task or step.given.value
-        campaign.setback = Setback(goal=goal, plan=campaign.plan, replan=campaign.replans + 1, **recorded)
-    return campaign.setback is not None
+    planning = step.local(PlanState)
+    planning.setback = step.decided(planning.moment("setback"))
+    return planning.setback is not None
 
 
 def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replans: int) -> None:
     """Raises if the failures are past repair."""
-    campaign, first = step.local(PlanState), next(iter(failures.values()))
+    planning, first = step.local(PlanState), next(iter(failures.values()))
     if fatal := next((error for error in failures.values() if error.fatal), None):
         raise fatal
     if not max_replans:
         raise first
-    if campaign.replans >= max_replans:
+    if planning.replans >= max_replans:
         cause = f"it still fails after {max_replans} replan{'s' * (max_replans > 1)}: {first.cause}"
         remedy = first.remedy or "Give the plan better tools, or raise `max_replans`."
         raise PlanError(cause, remedy, step=first.step, layer=first.layer) from first
-    finished = [each.id for each in campaign.plan.steps if each.id in campaign.done]
-    recorded = {
+    finished = [each.id for each in planning.plan.steps if each.id in step.progress.visited and step.finished(each.id)]
+    planning.setback = {
         "failed": {name: f"{error.cause} {error.remedy}".strip() for name, error in failures.items()},
-        "finished": {name: shorten(as_text(campaign.done[name].value), _START_OF_A_RESULT) for name in finished},
+        "finished": {name: shorten(as_text(step.result(name).value), _START_OF_A_RESULT) for name in finished},
     }
-    step.decide(campaign.moment("setback"), recorded)
-    recall_setback(step)
+    step.decide(planning.moment("setback"), planning.setback)
+    step.progress.writers.clear()  # The round that succeeds updates the typed state, for all steps that still count.
 
 
 async def reflect(step: Step) -> None:
-    campaign = step.local(PlanState)
-    given = Result.of(campaign.setback, campaign.made_by)
-    step.carry = await run_child(step, "@reflect", given, turn=campaign.replans + 1)
+    planning = step.local(PlanState)
+    assert planning.made_by is not None
+    given = Result.of(_setback(step), planning.made_by)
+    step.carry = await run_child(step, "@reflect", given, turn=planning.replans + 1)
 
 
 async def replan(step: Step) -> None:
-    campaign = step.local(PlanState)
-    assert campaign.setback is not None
-    setback = campaign.setback.model_copy(update={"reflection": as_text(step.carry.value)})
-    plan, made_by = await _approved_plan(step, "@replan", Result.of(setback, step.carry))
-    replaced = [each.id for each in setback.plan.steps if each.id in setback.failed or each not in plan.steps]
-    campaign.plan, campaign.made_by, campaign.setback = plan, made_by, None
-    campaign.replans += 1
-    campaign.done.clear()
-    if not step.decided(campaign.moment("plan_revised")):
-        await discard(step.drive, [paths.join(step.path, name) for name in replaced], inside=step.path)
+    planning, setback = step.local(PlanState), _setback(step, reflection=as_text(step.carry.value))
+    planning.made_by = await _approved_plan(step, "@replan", Result.of(setback, step.carry))
+    planning.setback, planning.replans, kept = None, planning.replans + 1, planning.plan.steps
+    replaced = [each.id for each in setback.plan.steps if each.id in setback.failed or each not in kept]
+    if not step.decided(planning.moment("plan_revised")):
+        inside = [paths.join(step.path, name) for name in replaced]
+        step.progress.dropped += await discard(step.execution, inside, inside=step.path)
         announce(step, "plan_revised", replaced=replaced)
 
 
+def _setback(step: Step, reflection: str = "") -> Setback:
+    planning, goal = step.local(PlanState), step.own_task or step.given.value
+    about: dict[str, Any] = {"replan": planning.replans + 1, "reflection": reflection, **(planning.setback or {})}
+    return Setback(goal=goal, plan=planning.plan, **about)
+
+
 def announce(step: Step, kind: str, **fields: Any) -> None:
-    campaign = step.local(PlanState)
-    if not step.decided(campaign.moment(kind)):
-        step.decide(campaign.moment(kind), True)
-        step.record(kind, plan=campaign.plan.model_dump(), **fields)
+    planning = step.local(PlanState)
+    if not step.decided(planning.moment(kind)):
+        step.decide(planning.moment(kind), True)
+        step.record(kind, plan=planning.plan.model_dump(), **fields)
 
 
-async def _approved_plan(step: Step, key: str, given: Result) -> tuple[Plan, Result]:
-    campaign = step.local(PlanState)
+async def _approved_plan(step: Step, key: str, given: Result) -> Result:
+    turns, ledger, objection = step.local(PlanState).turns, step.journal.ledger, ""
     wanted = any("plan" in each.member.rules.approve for each in step.lineage())
     while True:
-        made = await run_child(step, key, given, turn=campaign.turns[key] + 1, feedback=campaign.objection)
-        answer = approval.ask(step, "plan", made.data, about=(made.reads[0], [*step.origin, key])) if wanted else None
-        campaign.turns[key] += 1
+        turns[key] += 1
+        made = await run_child(step, key, given, turn=turns[key], feedback=objection)
+        entry = ledger.entries[path := made.reads[0]]
+        if not wanted or entry["details"].get("approved"):
+            return made
+        answer = approval.ask(step, "plan", made.data, about=(path, [*step.origin, key]))
+        if isinstance(answer, Edit):  # The entry shows, and a fork starts from, the plan that was carried out.
+            edited = {"value": answer["value"], "details": {"edited": True, "approved": True}}
+            step.journal.append("step_completed", path, **fields_of(entry) | edited)
+            return step.result(paths.numbered(key, turns[key]))
         if not isinstance(answer, Reject):
-            campaign.objection = ""
-            return Plan.model_validate(answer.value if isinstance(answer, Edit) else made.value), made
+            return made
         shown = made.value.model_dump_json(exclude_none=True)
-        campaign.objection += f"A person rejected this plan: {shown}\nTheir reason: {answer.reason or 'none given'}\n"
+        objection += f"A person rejected this plan: {shown}\nTheir reason: {answer.reason or 'none given'}\n"

@@ -28,6 +28,7 @@ class ToolStep(Builtin):
             raise Fault(**returned["error"] | {"step": None}).error()
         if returned["empty"]:
             raise NothingFound("it came back empty")
+        step.progress.updates += returned.get("updates", ())
         return str(returned["value"])
 
     def outline(self) -> Outline:

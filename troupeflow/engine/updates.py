@@ -1,0 +1,117 @@
+"""The typed state as a step sees it, and the updates that steps make.
+
+An entry holds its step's updates. So the state at any step is the updates of the entries upstream of it, in order,
+whether those were just made, replayed, inherited by a fork or edited.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from troupeflow.engine.execution import ExecutionContext
+from troupeflow.engine.step import Step
+from troupeflow.journal.packing import Record
+from troupeflow.state import paths
+from troupeflow.state.errors import StepError
+from troupeflow.state.typed_state import Update, Values
+
+
+def written_by(entry: Record) -> list[list[Any]]:
+    return [*entry.get("updates", ()), *([[entry["writes"], entry["value"]]] if entry.get("writes") else ())]
+
+
+def writers_in(path: str, entry: Record) -> list[str]:
+    return [*entry.get("writers", ()), *([path] if written_by(entry) else ())]
+
+
+def updates_of(execution: ExecutionContext, writers: Iterable[str]) -> list[Update]:
+    return typed(execution, (each for path in writers for each in _written_at(execution, path)))
+
+
+def typed(execution: ExecutionContext, stored: Iterable[list[Any]]) -> list[Update]:
+    schema = execution.schema
+    values = ((key, schema.typed(key, data), replaces) for key, data, *replaces in stored if key in schema.hints)
+    return [(key, schema.replacing({key: value})[key] if replaces else value) for key, value, replaces in values]
+
+
+def own_writers(step: Step) -> list[str]:
+    return [path for writers in step.progress.writers.values() for path in writers]
+
+
+def initial_state(execution: ExecutionContext) -> dict[str, Any]:
+    return execution.schema.load(execution.journal.ledger.creation.get("initial", {}))
+
+
+def state_of(step: Step) -> Values:
+    """At its start; or for a pattern's node, with what its members have written so far."""
+    execution = step.execution
+    if step.progress.state is not None:
+        return execution.schema.fold(step.progress.state, updates_of(execution, own_writers(step)))
+    return _state_before(step)
+
+
+def _state_before(step: Step) -> Values:
+    execution, parent = step.execution, step.parent
+    if parent is None or not execution.schema.hints:
+        return initial_state(execution)
+    fold, earlier = execution.schema.fold, parent.progress.earlier_writers
+    values = parent.progress.state
+    if values is None:
+        values = fold(_state_before(parent), typed(execution, parent.progress.updates))
+    elif len(upstream := list(filter(step.is_upstream, earlier))) < len(earlier):
+        # A compiled DAG's channels also hold what other branches wrote, which a `Run` might not have got to yet.
+        start = _state_before(parent)
+        of_all, of_upstream = (fold(start, updates_of(execution, writers)) for writers in (earlier, upstream))
+        values = {**of_upstream, **edited_keys(of_all, values)}
+    return fold(values, updates_of(execution, filter(step.is_upstream, own_writers(parent))))
+
+
+def edited_keys(expected: Values, found: Values) -> dict[str, Any]:
+    """The keys that `update_state` has changed."""
+    return {key: it for key, it in found.items() if key not in expected or not _equal(expected[key], it)}
+
+
+def check_update(step: Step, key: str, data: Any) -> None:
+    try:
+        step.execution.schema.check(key, data, lambda: state_of(step))
+    except ValueError as error:
+        raise StepError(str(error), "Give a value of that type, or change the annotation.") from None
+
+
+def hand_on_updates(step: Step, entry: Record) -> None:
+    """Give the parent the step's updates, unless a step beside it wrote a key that cannot take two."""
+    parent, execution = step.parent, step.execution
+    if parent is None or not (writers := writers_in(step.path, entry)):
+        return
+    keys = {key for path in writers for key, *_ in _written_at(execution, path) if key in execution.schema.hints}
+    single = {key for key in keys if not execution.schema.has_reducer(key)}
+    others = [*parent.progress.earlier_writers, *parent.progress.superstep.writers] if single else []
+    for other in others if not parent.member.leaf else ():
+        beside = not (paths.is_within(other, step.path) or step.is_upstream(other))
+        if beside and (both := single.intersection(key for key, *_ in _written_at(execution, other))):
+            raise StepError(*two_writers(other, step.path, min(both)), layer="orchestration")
+    parent.progress.superstep.writers += writers
+    parent.progress.writers[step.name] = writers
+
+
+def two_writers(first: str, second: str, key: str) -> tuple[str, str]:
+    cause = f"'{first}' and '{second}' run side by side and both write the state's key '{key}', which has no reducer"
+    return cause, "Annotate it with one, as in Annotated[list, operator.add], or make one step need the other."
+
+
+def _written_at(execution: ExecutionContext, path: str) -> list[list[Any]]:
+    return written_by(execution.journal.ledger.trace(path).entry or {})
+
+
+def _equal(first: Any, second: Any) -> bool:
+    try:
+        return first is second or bool(first == second)
+    except ValueError:  # An array has no single answer.
+        return True
+
+
+def final_state(execution: ExecutionContext) -> Mapping[str, Any]:
+    """Of a run as it stands. Until it is done, steps count in the order in which they finished."""
+    ledger = execution.journal.ledger
+    root = ledger.trace("").entry if ledger.status == "done" else None
+    writers = writers_in("", root) if root else list(ledger.entries)
+    return execution.schema.fold(initial_state(execution), updates_of(execution, writers))

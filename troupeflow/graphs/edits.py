@@ -1,0 +1,76 @@
+"""Entries that a person changed in a compiled graph's state, with `update_state` or `Command(update=…)`."""
+
+from collections.abc import Mapping
+
+from troupeflow.engine.approval import checked_edit
+from troupeflow.engine.execution import ExecutionContext
+from troupeflow.engine.member import Member, member_at
+from troupeflow.engine.memo import edited_entry
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.superstep import Superstep
+from troupeflow.graphs import node_state
+from troupeflow.graphs.invocation import label_of
+from troupeflow.graphs.wiring import Node, Wiring
+from troupeflow.journal.journal import Journal
+from troupeflow.journal.packing import Record
+from troupeflow.runs import tasks
+from troupeflow.state import paths
+from troupeflow.state.errors import UsageError
+from troupeflow.state.graph_state import PROGRESS
+from troupeflow.state.questions import Edit
+from troupeflow.state.typed_state import TypedState
+from troupeflow.state.values import fingerprint, restore, shorten
+
+
+async def take_edits(pattern: Step, workspace: Mapping[str, object]) -> dict[str, Record]:
+    """Make the journal agree with the state. Gives the edited entries, checked and typed like a step's own."""
+    ledger, edited = pattern.journal.ledger, {}
+    for path, entry in workspace.items():
+        known, value = ledger.entries.get(path), _value_in(path, entry)
+        if known is None or fingerprint(known["value"]) != fingerprint(value):
+            origin = ledger.trace(path).origin if ledger.trace(path).key or known else _origin_of(pattern, path)
+            member = None if known and known.get("note") else member_at(pattern.execution.root, origin)
+            value = (await checked_edit(member, Edit(restore(value)), f"'{path}'"))["value"]
+            pattern.journal.add(edited_entry(ledger, path, value, member, origin))
+            edited[path] = node_state.shown(ledger.entries[path])
+    return edited
+
+
+async def label_after_edit(wiring: Wiring, node: Node, schema: TypedState, state: node_state.State) -> str:
+    """`update_state` follows the last node's edges again, with nothing running. So the state alone must decide."""
+    creation = tasks.creation_record("…")
+    journal = await Journal.create(tasks.new_head("", creation, None), None, [creation])
+    name = state[PROGRESS]["path"]
+    pattern = Step(ExecutionContext(journal, wiring.owner, schema=schema), wiring.owner, Result(None), name=name)
+    workspace = dict(state.get("workspace", {}))
+    for path, entry in workspace.items():
+        key = path[len(paths.join(name, "")) :]
+        member: Member | None = wiring.owner.members.get(key if key in wiring.owner.members else key.partition("#")[0])
+        value = restore(_value_in(path, entry))
+        workspace[path] = {"value": Edit(member.accept(value) if member and "/" not in key else value)["value"]}
+    state = {**state, "workspace": workspace}
+    return await label_of(node, node_state.step_at(pattern, wiring, node.name, state, Superstep(), after=True))
+
+
+def _value_in(path: str, entry: object) -> object:
+    if not isinstance(entry, Mapping) or "value" not in entry:
+        remedy = f"Write {{'workspace': {{{path!r}: {{'value': …}}}}}}."
+        raise UsageError(f"the workspace's entry '{path}' is {shorten(repr(entry), 60)}, which has no value", remedy)
+    return Edit(entry["value"])["value"] if not _is_encoded(entry["value"]) else entry["value"]
+
+
+def _is_encoded(data: object) -> bool:
+    if isinstance(data, dict):
+        return all(isinstance(key, str) and _is_encoded(item) for key, item in data.items())
+    return (
+        all(map(_is_encoded, data)) if isinstance(data, list) else data is None or type(data) in (str, int, float, bool)
+    )
+
+
+def _origin_of(pattern: Step, path: str) -> list[str]:
+    key = path[len(paths.join(pattern.path, "")) :]
+    if not paths.is_within(path, pattern.path) or key not in pattern.member.members:
+        steps = ", ".join(paths.join(pattern.path, key) for key in pattern.member.members)
+        remedy = f"Its steps are: {shorten(steps, 300)}. Set it to None with update_state."
+        raise UsageError(f"the workspace has an entry '{path}', and no step of '{pattern.member.name}' does", remedy)
+    return [] if pattern.member.child(key) is pattern.execution.root else [*pattern.origin, key]

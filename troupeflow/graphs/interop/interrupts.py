@@ -1,0 +1,63 @@
+"""A node's open questions as LangGraph's interrupts, and the answers that come back."""
+
+import contextlib
+import hashlib
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt, interrupt
+
+from troupeflow.engine import approval
+from troupeflow.engine.member import Member
+from troupeflow.journal.packing import Record
+from troupeflow.journal.thread_journal import Task, ThreadJournal
+from troupeflow.state.config_keys import RESUME_MAP
+from troupeflow.state.errors import UsageError
+from troupeflow.state.values import plain
+
+
+def interrupt_for(journal: ThreadJournal, task: Task, refusals: dict[str, str]) -> GraphInterrupt:
+    """One interrupt for each question, since `interrupt()` could show a plan's parallel steps only one at a time."""
+    questions = [question for question in journal.ledger.pending() if question["id"] in task.waiting]
+    journal.note(task, asked=[question["id"] for question in questions])
+    return GraphInterrupt([Interrupt(shown(it, refusals.get(it["id"])), _interrupt_id(task, it)) for it in questions])
+
+
+async def take_answers(
+    journal: ThreadJournal, task: Task, root: Member, config: RunnableConfig, with_edits: bool
+) -> dict[str, str]:
+    """Record the answers to what this task has asked. Gives the cause for each that is refused."""
+    questions = [question for question in journal.ledger.pending() if question["id"] in task.notes.get("asked", ())]
+    if (by_id := config["configurable"].get(RESUME_MAP)) is None:
+        by_id = {_interrupt_id(task, questions[0]): it for it in _resume_values()} if len(questions) == 1 else {}
+    refusals = {}
+    for question in questions:
+        if (name := _interrupt_id(task, question)) in by_id:
+            try:
+                answer = await approval.checked_answer(root, question, by_id[name])
+            except UsageError as refusal:
+                refusals[question["id"]] = str(refusal)
+            else:
+                # Whoever edits an input while approving it has seen the new one. A new result they have not.
+                stands = with_edits and question["kind"] == "before"
+                journal.append("answer", id=question["id"], **answer, **{"with_edits": True} if stands else {})
+    return refusals
+
+
+def shown(question: Record, refusal: str | None) -> dict[str, Any]:
+    about = {"id": question["id"], "step": question["step"] or None, "kind": question["kind"]}
+    return about | {"value": plain(question["value"])} | ({"refused": refusal} if refusal else {})
+
+
+def _interrupt_id(task: Task, question: Record) -> str:
+    return hashlib.sha256(f"{task.id} {question['id']}".encode()).hexdigest()[:32]
+
+
+def _resume_values() -> list[Any]:
+    """All that this task has been resumed with, oldest first."""
+    values = []
+    with contextlib.suppress(GraphInterrupt):
+        while True:
+            values.append(interrupt(None))
+    return values

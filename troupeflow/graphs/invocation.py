@@ -1,0 +1,120 @@
+"""One invocation of a pattern's graph: what its nodes do with their state, and the live things that they need."""
+
+import inspect
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
+
+from troupeflow.engine import memo, tracing, updates
+from troupeflow.engine.execution import Paused
+from troupeflow.engine.step import Step
+from troupeflow.engine.superstep import Superstep
+from troupeflow.graphs import node_state
+from troupeflow.graphs.node_state import State
+from troupeflow.graphs.wiring import Node, Wiring
+from troupeflow.journal.packing import Record
+from troupeflow.state.errors import UsageError
+from troupeflow.state.values import fingerprint
+
+current: ContextVar["Invocation"] = ContextVar("troupeflow_invocation")
+"""Not in the config, which LangGraph hands out with each streamed checkpoint."""
+
+
+class GraphPaused(GraphBubbleUp):
+    """Stops a graph after its superstep. Any other exception would cancel the nodes beside this one."""
+
+
+class Invocation:
+    """With no checkpoints: after a stop, the graph is replayed from the top, and the journal gives what is known."""
+
+    checkpointed = False
+    patience = 0.0
+    step: Step
+
+    def __init__(self, wiring: Wiring) -> None:
+        self.wiring = wiring
+        self.pause: Paused | None = None
+        self.failure: Exception | None = None
+        self._superstep = Superstep(-2)
+
+    def inside(self, step: Step, wiring: Wiring) -> "Invocation":
+        """The invocation of a pattern that runs in one of this graph's nodes."""
+        return Invocation(wiring.in_one_node or wiring)
+
+    async def invoke(self, graph: Any, state: dict[str, Any], config: RunnableConfig, **options: Any) -> State:
+        token = current.set(self)
+        try:
+            last: State = await graph.ainvoke(state, config, **options)
+            return last
+        except GraphPaused:
+            raise self.failure or self.pause or AssertionError() from None
+        finally:
+            current.reset(token)
+
+    async def run(self, node: Node, state: State, config: RunnableConfig) -> Any:
+        if self._superstep.number != (number := config["metadata"]["langgraph_step"]):
+            self._superstep = Superstep(number)
+        superstep = self._superstep
+        async with superstep.working(node.rank if self.wiring.is_wide else None, self.patience):
+            return await self.run_node(node, state, config, superstep)
+
+    async def run_node(self, node: Node, state: State, config: RunnableConfig, superstep: Superstep) -> Any:
+        try:
+            return node_state.with_typed_keys(*await self.act(node, state, superstep))
+        except Paused as pause:
+            self.pause = pause
+            raise GraphPaused from None
+        except Exception as error:
+            self.failure = self.failure or error
+            await superstep.others_stopped()  # They are paid for.
+            raise
+
+    async def act(
+        self, node: Node, state: State, superstep: Superstep, afresh: bool = False
+    ) -> tuple[dict[str, Any], Step, list[Any]]:
+        """The update of our own keys, the node's step, and the updates of the typed keys."""
+        step = node_state.step_at(self.step, self.wiring, node.name, state, superstep)
+        progress, carry = step.progress, step.carry
+        progress.runs, progress.afresh = node.runs, afresh and not node.runs_plan
+        try:
+            await node.action(step)
+        except BaseExceptionGroup:
+            if not progress.paused:
+                raise
+        if progress.paused:  # However the pattern caught it, that member has no result yet.
+            raise next(iter(progress.paused.values()))
+        if progress.failure:
+            await tracing.trace_failure(progress.failure)
+        route = await _route(node, step, node_state.visits(state, node)) if node.choose else {}
+        update = node_state.update_of(step, self.wiring, node, state, carry, route)
+        return update, step, updates.updates_of(step.execution, updates.own_writers(step))
+
+
+async def label_of(node: Node, step: Step) -> str:
+    assert node.choose is not None
+    label = node.choose(step)
+    label = await label if inspect.isawaitable(label) else label
+    if label not in node.routes:
+        routes = ", ".join(map(repr, node.routes))
+        raise UsageError(f"the branch from '{node.name}' chose {label!r}", f"Give one of its labels: {routes}.")
+    return label
+
+
+async def _route(node: Node, step: Step, visits: int) -> Record:
+    """Chosen in the node and recorded, so that a replay goes the same way. The edge then reads it from the state."""
+
+    def situation() -> str:
+        variables = node_state.dump_variables(step, step.codec)
+        return fingerprint([step.carry.data, step.key, variables, list(step.progress.visited)])
+
+    async def choose() -> int:
+        return list(node.routes).index(await label_of(node, step))
+
+    def only_looks() -> bool:
+        return situation() == before
+
+    before = situation()
+    number = await memo.once(step, f"branch {node.id} {visits} {before}", choose, keep=only_looks)
+    return {"route": number, "final": not only_looks()}

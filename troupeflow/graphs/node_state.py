@@ -1,0 +1,138 @@
+"""A node's step from the graph's state, and the state's update from what the node did."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langgraph.types import Command
+
+from troupeflow.engine import reads, updates
+from troupeflow.engine.step import Progress, Result, Step
+from troupeflow.engine.superstep import Superstep
+from troupeflow.engine.variables import Codec, inline
+from troupeflow.graphs.wiring import END, START, Node, Wiring
+from troupeflow.journal.packing import Record
+from troupeflow.state import paths
+from troupeflow.state.errors import UsageError
+from troupeflow.state.graph_state import PROGRESS
+from troupeflow.state.patches import difference
+from troupeflow.state.typed_state import Update
+
+State = Mapping[str, Any]
+
+# Prompts and inputs repeat other entries, so they stay in the journal alone.
+_SHOWN = ("value", "author", "reads", "version", "usage", "sources", "details")
+
+
+def shown(entry: Record) -> Record:
+    return {name: entry[name] for name in _SHOWN if name in entry}
+
+
+def first_progress(step: Step) -> dict[str, Any]:
+    return {"path": step.path, "input": inline(step.given)}
+
+
+def step_at(pattern: Step, wiring: Wiring, name: str, state: State, superstep: Superstep, after: bool = False) -> Step:
+    """The pattern's step as the node `name` finds it or, with `after`, as it left it."""
+    stored, workspace = state[PROGRESS], state.get("workspace", {})
+    given = Codec(pattern.execution, pattern.path, None, workspace).load(stored["input"])
+    if superstep.stored is None:
+        superstep.stored = stored.get("variables", {})
+    writers = stored.get("writers", {})
+    step = pattern.with_progress(
+        Progress(
+            given,
+            workspace,
+            state=pattern.execution.schema.values_in(state),
+            earlier_writers=sorted(writers, key=writers.__getitem__),
+            superstep=superstep,
+        )
+    )
+    step.given, codec = given, Codec(pattern.execution, pattern.path, given, workspace)
+    if not (name == END and wiring.make_output):
+        step.carry = codec.load(_carried(step, wiring, [name] if after else wiring.sources(name), stored)["carry"])
+    step.progress.details, step.progress.notes = codec.load([stored.get("details", {}), stored.get("notes", {})])
+    return step
+
+
+def visits(state: State, node: Node) -> int:
+    return int(state[PROGRESS].get("nodes", {}).get(node.id, {}).get("visits", 0))
+
+
+def dump_variables(step: Step, codec: Codec) -> dict[str, Any]:
+    superstep = step.progress.superstep
+    return {**(superstep.stored or {}), **{name: codec.dump_object(it) for name, it in superstep.variables.items()}}
+
+
+def update_of(step: Step, wiring: Wiring, node: Node, state: State, carry: Result, more: Record) -> dict[str, Any]:
+    """`carry` is what the node was handed, and `more` is kept with the node, such as the route that it took."""
+    progress, stored, codec, superstep = step.progress, state[PROGRESS], step.codec, step.progress.superstep
+    superstep.ended += 1
+    clock = [superstep.number, superstep.ended]
+    carried = _carried(step, wiring, wiring.sources(node.name), stored)
+    if step.carry is not carry:
+        carried = {"carry": codec.dump(step.carry), "set": clock}
+    kept = {"details": codec.dump(progress.details), "notes": codec.dump(progress.notes)}
+    kept |= {"variables": dump_variables(step, codec)}
+    kept |= {"nodes": {node.id: {**carried, "visits": visits(state, node) + 1, **more}}}
+    old = {"details": stored.get("details", {}), "notes": stored.get("notes", {}), "variables": superstep.stored}
+    old["nodes"] = {node.id: stored.get("nodes", {}).get(node.id, {})}
+    superstep.stored = kept["variables"]
+    added = {
+        "seen": dict.fromkeys(reads.outside(step, progress.seen), True),
+        "sources": dict.fromkeys(progress.source_ids, True),
+        "writers": {path: [clock[0], node.id, n] for n, path in enumerate(updates.own_writers(step))},
+        "holds_objects": not codec.is_plain and step.execution.id,
+    }
+    patch = {"clock": clock, **difference(old, kept), **{key: value for key, value in added.items() if value}}
+    return {"workspace": _entries_changed(step), PROGRESS: patch}
+
+
+def with_typed_keys(update: dict[str, Any], step: Step, written: list[Update]) -> Any:
+    merged = step.execution.schema.merged(step.progress.state or {}, written)
+    update = {key: value for key, value in update.items() if key != "workspace" or value}
+    return update | dict(merged) if len(dict(merged)) == len(merged) else Command(update=[*update.items(), *merged])
+
+
+def result_of(pattern: Step, wiring: Wiring, state: State) -> Result:
+    """The pattern's result, from the graph's last state. What its nodes gathered becomes the pattern's own."""
+    step, stored = step_at(pattern, wiring, END, state, Superstep()), state[PROGRESS]
+    result = wiring.make_output(step) if wiring.make_output else step.carry
+    writers, start = step.progress.earlier_writers, len(paths.join(step.path, ""))
+    pattern.given = step.given
+    pattern.progress = Progress(
+        result,
+        visited=dict.fromkeys((path[start:].partition("/")[0] for path in step.progress.workspace), 0),
+        writers={"": writers},
+        seen=dict.fromkeys([*stored.get("seen", ()), *step.progress.seen], ""),
+        notes=step.progress.notes,
+        source_ids=dict.fromkeys([*stored.get("sources", ()), *step.progress.source_ids]),
+        details=step.details,
+    )
+    return result
+
+
+def _carried(step: Step, wiring: Wiring, sources: list[str], stored: Record) -> Record:
+    """What was set last, among the nodes that lead here."""
+    known: list[Record] = []
+    for name in sources:
+        node = wiring.nodes.get(name)
+        if node is None:
+            known.append({"carry": {"$input": True}, "set": []})
+        elif visited := stored.get("nodes", {}).get(node.id):
+            known.append({"carry": visited["carry"], "set": visited["set"]})
+        elif node.runs and (path := paths.join(step.path, node.runs)) in step.progress.workspace:
+            known.append({"carry": {"$entry": path}, "set": [-1]})  # `update_state` stood in for the node.
+    if not known:
+        skipped = wiring.nodes[sources[0]] if sources[0] != START else None
+        remedy = f"Give its value, as in {{'workspace': {{'{paths.join(step.path, sources[0])}': {{'value': …}}}}}}."
+        raise UsageError(f"the node '{sources[0]}' was skipped", remedy if skipped and skipped.runs else "Let it run.")
+    return max(known, key=lambda each: each["set"])
+
+
+def _entries_changed(step: Step) -> dict[str, Any]:
+    ledger, before = step.journal.ledger, step.progress.workspace
+    ran = [paths.join(step.path, name) for name in step.progress.visited]
+    touched = [*step.progress.dropped, *(each for path in ran for each in (path, *ledger.below(path)))]
+    made = sorted((path for path in touched if path in ledger.entries), key=lambda path: ledger.entries[path]["order"])
+    gone = dict.fromkeys(path for path in touched if path in before and path not in ledger.entries)
+    return gone | {path: entry for path in made if (entry := shown(ledger.entries[path])) != before.get(path)}

@@ -1,0 +1,44 @@
+"""Finds a workflow's typed state, and refuses uses of it that cannot work before anything runs."""
+
+from collections.abc import Iterable, Iterator
+
+from troupeflow.engine.member import Member, with_all_inside
+from troupeflow.engine.updates import two_writers
+from troupeflow.state import paths
+from troupeflow.state.errors import UsageError
+from troupeflow.state.typed_state import TypedState, added_keys, typed_state
+
+
+def checked_state(flow: Member, also: type | None = None) -> TypedState:
+    members = list(with_all_inside(flow))
+    if also is not None:
+        added_keys(also)
+    schema = typed_state(*dict.fromkeys(filter(None, [*(member.rules.state for member in members), also])))
+    for member in members:
+        for key in member.rules.reads:
+            schema.known(key, f"'{member.name}' reads")
+        if member.rules.writes is not None:
+            schema.known(member.rules.writes, f"'{member.name}' writes")
+    if single := {key for key in schema.hints if not schema.has_reducer(key)}:
+        for member in members:
+            _refuse_two_writers(member, single)
+    return schema
+
+
+def _refuse_two_writers(pattern: Member, keys: set[str]) -> None:
+    if (side_by_side := getattr(pattern, "side_by_side", None)) is None:
+        return
+    writers: dict[str, list[tuple[str, str]]] = {}
+    for name, member in pattern.members.items():
+        for path, key in _writes_in(name, member, keys):
+            for other, other_path in writers.setdefault(key, []):
+                if other != name and side_by_side(other, name):
+                    raise UsageError(*two_writers(other_path, path, key))
+            writers[key].append((name, path))
+
+
+def _writes_in(path: str, member: Member, keys: Iterable[str]) -> Iterator[tuple[str, str]]:
+    if member.rules.writes is not None and member.rules.writes in keys:
+        yield path, member.rules.writes
+    for name, inner in member.members.items():
+        yield from _writes_in(paths.join(path, name), inner, keys)

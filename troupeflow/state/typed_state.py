@@ -1,0 +1,132 @@
+"""The keys that a user's state class adds: their types and their reducers."""
+
+import copy
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
+
+from langgraph.channels import BaseChannel, LastValue
+from langgraph.graph import StateGraph
+from langgraph.types import Overwrite
+from pydantic import ValidationError
+from typing_extensions import TypedDict
+
+from troupeflow.state.errors import UsageError, faults_of
+from troupeflow.state.graph_state import WorkflowState
+from troupeflow.state.values import conform, gist_of, restore, shorten
+
+Values = Mapping[str, Any]
+Update = tuple[str, Any]
+
+
+def schema_class(name: str, keys: Mapping[str, Any]) -> Any:
+    return TypedDict(name, dict(keys), total=False)  # type: ignore[operator]
+
+
+def added_keys(state: object) -> dict[str, Any]:
+    keys = get_type_hints(state, include_extras=True) if isinstance(state, type) else {}
+    if not keys.keys() >= WorkflowState.__annotations__.keys():
+        raise UsageError(f"state={state!r} is not a subclass of WorkflowState", "Derive it from WorkflowState.")
+    added = {key: hint for key, hint in keys.items() if key not in WorkflowState.__annotations__}
+    return {key: get_args(it)[0] if get_origin(it) in (Required, NotRequired) else it for key, it in added.items()}
+
+
+@functools.lru_cache(64)
+def typed_state(*classes: type) -> "TypedState":
+    """Nested workflows may each name a class. They share one state, with the keys of all."""
+    hints: dict[str, Any] = {}
+    for state in classes:
+        for key, hint in added_keys(state).items():
+            if hints.setdefault(key, hint) != hint:
+                raise UsageError(f"two state classes give the key '{key}' different types", "Use one class for both.")
+    return TypedState(hints)
+
+
+class TypedState:
+    """Updates go through LangGraph's own channels, so a reducer means here what it means in a graph."""
+
+    def __init__(self, hints: dict[str, Any]) -> None:
+        self.hints = hints
+        self._channels: dict[str, BaseChannel[Any, Any, Any]] = {}
+        if hints:
+            self._channels = StateGraph(schema_class("State", hints)).channels
+
+    def known(self, key: object, used_as: str) -> str:
+        if not isinstance(key, str) or key not in self._channels:
+            listed = f"Its keys are: {', '.join(self.hints)}." if self.hints else "Pass state=YourState."
+            raise UsageError(f"{used_as} {key!r}, which is not a key of the state", listed)
+        return key
+
+    def has_reducer(self, key: str) -> bool:
+        return not isinstance(self._channels[key], LastValue)
+
+    def values_in(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: state[key] for key in self.hints if key in state}
+
+    def load(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """The keys' values from their encoded form. A key with a reducer starts out empty, if its type can be."""
+        empty = {key: channel.from_checkpoint(channel.checkpoint()) for key, channel in self._channels.items()}
+        values = {key: copy.copy(channel.get()) for key, channel in empty.items() if channel.is_available()}
+        return values | {key: self.typed(key, data) for key, data in stored.items() if key in self._channels}
+
+    def typed(self, key: str, data: Any) -> Any:
+        """An encoded update as its key's type. One that only the reducer understands stays as it is."""
+        value = restore(data)
+        try:
+            return self._fitted(key, value)
+        except ValidationError:
+            return value
+
+    def check(self, key: str, data: Any, current: Callable[[], Values]) -> None:
+        """Raise `ValueError` unless the update has its key's type, or gives that through the reducer."""
+        try:
+            self._fitted(key, restore(data))
+        except ValidationError as error:
+            try:
+                reduced = self.fold(current(), [(key, restore(data))])[key]
+                if conform(reduced, self.hints[key]) != reduced:
+                    raise error
+            except Exception:
+                shown, faults = shorten(repr(restore(data)), 80), faults_of(error.errors())
+                raise ValueError(f"{shown} does not fit the state's key '{key}' ({faults})") from None
+
+    def fold(self, values: Values, updates: Iterable[Update]) -> dict[str, Any]:
+        channels: dict[str, BaseChannel[Any, Any, Any]] = {}
+        for key, update in updates:
+            if key not in channels:
+                channel = self._channels[key]
+                if key in values and self.has_reducer(key):  # A reducer may change the old value in place.
+                    channels[key] = channel.from_checkpoint(copy.deepcopy(values[key]))
+                else:
+                    channels[key] = copy.deepcopy(channel)
+            channels[key].update([update])
+        return {**values, **{key: channel.get() for key, channel in channels.items()}}
+
+    def merged(self, values: Values, updates: Iterable[Update]) -> list[Update]:
+        """The same updates as one for each key, where its reducer allows that."""
+        by_key: dict[str, list[Update]] = {}
+        for update in updates:
+            by_key.setdefault(update[0], []).append(update)
+        return [each for key, several in by_key.items() for each in self._as_one(key, values, several)]
+
+    def replacing(self, values: Values) -> dict[str, Any]:
+        """The updates that set keys to `values`, past their reducers."""
+        has_value = {key for key, channel in self._channels.items() if channel.is_available()}
+        return {key: Overwrite(value) if key in has_value else value for key, value in values.items()}
+
+    def _as_one(self, key: str, values: Values, updates: list[Update]) -> list[Update]:
+        if len(updates) == 1 or not self.has_reducer(key):
+            return updates[-1:]
+        try:
+            one = [(key, self.fold({key: updates[0][1]}, updates[1:])[key])]
+            return one if self.fold(values, one)[key] == self.fold(values, updates)[key] else updates
+        except Exception:  # The reducer's two sides differ in type, as when it adds one item to a list.
+            return updates
+
+    def _fitted(self, key: str, value: Any) -> Any:
+        try:
+            return conform(value, self.hints[key])
+        except ValidationError:
+            if (gist := gist_of(value)) is value:
+                raise
+            return conform(gist, self.hints[key])
