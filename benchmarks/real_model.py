@@ -5,6 +5,7 @@ model nothing, and checks the same replies again. Each report is printed, to be 
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,8 @@ def troupeflow(*arguments: object) -> str:
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
         sys.exit(__doc__)
+    # A reply may take a quarter of the window, and this model can repeat itself until it is cut off.
+    os.environ.setdefault("TROUPEFLOW_CONTEXT_WINDOW", "4096")
     options = "--model", f"local:{small_model(SMOLLM3)}", "--no-faults", "--parallel", 1, "--json", *sys.argv[2:]
     with tempfile.TemporaryDirectory() as scratch:
         sheet = json.loads(troupeflow("eval", first_tasks(Path(scratch, "suite.jsonl")), *options))
