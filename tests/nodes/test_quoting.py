@@ -1,56 +1,107 @@
+"""Research with no model, on manuals as projects publish them."""
+
+import json
 import random
+import re
 
-from troupeflow.nodes.extractive.quoting import best_quotes, clipped
-from troupeflow.nodes.extractive.side_by_side import side_by_side
-from troupeflow.state.sources import Source
-from troupeflow.tools.documents.terms import width
+import pytest
 
+from troupeflow import research
 
-def table(found, aspects=()):
-    rows = side_by_side(found, aspects, chinese=False, room=2400)
-    return {row.aspect: [" ".join(quote.text for quote in cell) for cell in row.cells] for row in rows}
-
-
-def test_the_answering_sentence_comes_first_without_its_footnote():
-    source = Source(location="a.md", text="The bridge is red. The bridge opened in 1937.[4] Gulls nest on it.")
-    first = best_quotes("When did the bridge open?", [source], room=500)[0]
-    assert (first.text, first.source) == ("The bridge opened in 1937.", source.id)
+TOPICS = {
+    "Encryption": "encrypts each archive",
+    "Compression": "compresses each block",
+    "Scheduling": "schedules each job",
+    "Mounting": "mounts each archive",
+    "Logging": "logs each run",
+}
+BADGE = "[![Build passing.](https://ci.test/b.svg)](https://ci.test)"
 
 
-def test_another_products_price_is_no_answer():
-    sources = [Source(location=f"{name}.md", text=f"The plan costs ${n}.") for n, name in enumerate(["acme", "zeta"])]
-    assert [quote.text for quote in best_quotes("What does Acme cost?", sources, room=500)] == ["The plan costs $0."]
+def written(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, "utf-8")
+    return root
 
 
-def test_a_long_sentence_is_clipped_around_its_keywords():
-    chance = random.Random(0)
-    for _ in range(40):
-        words = chance.choices(["and so on ", "很长的句子，"], k=80)
-        words.insert(chance.randrange(80), "zeppelin ")
-        text = clipped("".join(words), "zeppelin", room=150)
-        assert width(text) <= 150
-        assert "zeppelin" in text
-        assert text.strip("…") in "".join(words)
-
-
-def test_a_sentence_goes_to_the_thing_that_it_is_about():
-    text = "Acme is a chat app. It costs $5.\nAcme Pro is a bigger one. It costs $9.\nLunch costs $3."
-    shared = [Source(location="notes.md", text=text)]
-    assert table({"Acme": shared, "Acme Pro": shared}, ["price", "colour"]) == {
-        "price": ["It costs $5.", "It costs $9."],
-        "colour": ["", ""],
+@pytest.fixture
+def manuals(tmp_path):
+    files = {
+        "acme/README.md": f"# Acme\n\n{BADGE}\n\nStar us today.\n\nAcme is a backup program for laptops.",
+        "acme/CHANGELOG.md": "# Encryption\n\nAcme supports no encryption by default yet, but it will.",
+        "acme/plugins/zeta.md": "# Zeta\n\nZeta is a rival from which we import, at $1 a file.",
+        "zeta/index.rst": "Zeta\n====\n\n::\n\n   Zeta is a shell line.\n\nZeta is an archiver\nfor servers.",
     }
+    for topic, does in TOPICS.items():
+        front = f'---\ntitle: "{topic}"\nweight: 3\n---\n'
+        files[f"acme/{topic}.md"] = f"{front}\nSee below.\n\n```\nAcme {does} in code.\n```\n\nAcme {does} at home."
+        files[f"zeta/{topic}.rst"] = f"{topic}\n{'=' * 12}\n\nRun the following:\n\nZeta {does} at work."
+    return written(tmp_path, files)
 
 
-def test_rows_follow_the_headings_that_the_documents_share():
-    def document(name, **sections):
-        return [Source(location=f"{name}.md", title=f"{name} › {top}", text=text) for top, text in sections.items()]
+def table(folder, task):
+    report = re.sub(r" ?\[S\w+\]|[\\*]", "", research(folder).run(task).output)
+    rows = [line.strip("| ").split(" | ") for line in report.splitlines() if line.startswith("|")]
+    return {topic: cells for topic, *cells in rows[2:]}
 
-    found = {
-        "Acme": document("Acme", Battery="Ten hours.", About="Acme is a phone.", Colours="Red."),
-        "Zeta": document("Zeta", About="Zeta is a tablet.", Battery="Six hours."),
-    }
-    assert table(found) == {
-        "Overview": ["Acme is a phone.", "Zeta is a tablet."],
-        "Battery": ["Ten hours.", "Six hours."],
-    }
+
+def test_a_comparison_opens_with_what_each_is_and_has_the_shared_topics(manuals):
+    [first, *rest] = table(manuals, "Compare Acme and Zeta").items()
+    assert first == ("Overview", ["Acme is a backup program for laptops.", "Zeta is an archiver for servers."])
+    assert dict(rest) == {topic: [f"Acme {does} at home.", f"Zeta {does} at work."] for topic, does in TOPICS.items()}
+
+
+def test_named_topics_are_the_only_ones_and_a_rivals_page_fills_no_cell(manuals):
+    rows = table(manuals, "Compare Acme and Zeta on logging and price")
+    assert list(rows) == ["Overview", "logging", "price"]
+    assert rows["price"][1] == "nothing found"
+
+
+def test_a_name_is_not_found_in_a_common_word(tmp_path):
+    text = "# Acme\n\nAcme is a chat app for teams.\n\n## Teams\n\nThe Team plan costs $8. Teams pay $9 for more."
+    rows = table(written(tmp_path, {"acme.md": text, "notes.md": "Teams lunch at $3, as teams do."}), "Acme vs Teams")
+    assert {cells[1] for cells in rows.values()} == {"nothing found"}
+
+
+def test_in_a_shared_document_a_sentence_goes_to_the_thing_that_it_is_about(tmp_path):
+    text = "Acme is a chat app. It costs $5.\n\nAcme Pro is a bigger one. It costs $9.\n\nLunch costs $3."
+    rows = table(written(tmp_path, {"notes.md": text}), "Compare Acme and Acme Pro on price and colour")
+    assert (rows["price"], rows["colour"]) == (["It costs $5.", "It costs $9."], ["nothing found"] * 2)
+
+
+def test_the_answering_sentence_comes_first_without_its_footnote_and_code_is_no_answer(tmp_path):
+    text = "The bridge is red. The bridge opened in 1937.[4] Gulls nest on it.\n\n    the bridge opened in 1066"
+    report = research(written(tmp_path, {"a.md": text})).run("When did the bridge open?").output
+    assert re.search(r"\n\n- The bridge opened in 1937\. \[S", report)
+    assert "1066" not in report
+
+
+def test_another_products_price_is_no_answer(tmp_path):
+    folder = written(tmp_path, {"acme.md": "The plan costs $5.", "zeta.md": "The plan costs $9."})
+    assert re.findall(r"\$\d", research(folder).run("What does Acme cost?").output) == ["$5"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("folder", "task", "openings", "topic"),
+    [
+        ("backup", "Compare restic and Kopia", ["restic is a backup program", "Kopia is a fast"], "Encryption"),
+        ("schedulers", "对比XXL-JOB和ElasticJob", ["XXL-JOB是一个分布式任务调度平台", "ElasticJob 是面向"], "分片"),
+    ],
+)
+def test_published_manuals_are_compared_in_whole_sentences(shared_data, folder, task, openings, topic):
+    rows = table(shared_data / "manuals" / folder, task)
+    assert all(map(str.startswith, next(iter(rows.values())), openings))
+    assert topic in rows
+    assert len(rows) > 5
+    assert all(cell.rstrip(")").endswith(tuple(".。；")) for cells in rows.values() for cell in cells)
+
+
+@pytest.mark.slow
+def test_questions_on_other_subjects_find_nothing(shared_data):
+    lines = (shared_data / "xquad" / "questions.en.jsonl").read_text("utf-8").splitlines()
+    questions = [json.loads(line)["question"] for line in random.Random(0).sample(lines, 40)]
+    flow = research(shared_data / "manuals" / "backup")
+    assert "Nothing found" in flow.run("Is tap water safe to drink?").output
+    assert sum("\n- " in flow.run(question).output for question in questions) <= 3

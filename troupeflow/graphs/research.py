@@ -16,7 +16,7 @@ from troupeflow.graphs.options import Options
 from troupeflow.graphs.plan_exec import PlanExec
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
-from troupeflow.nodes.extractive.gathering import gather
+from troupeflow.nodes.extractive.gathering import Search, gather
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
 from troupeflow.nodes.extractive.quoted_report import Findings, findings, quoted_report
 from troupeflow.nodes.extractive.rule_planner import MAX_PARTS, rule_planner, searched_for
@@ -28,9 +28,10 @@ from troupeflow.tools.documents.readers import READABLE
 from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.pages import read_page
 from troupeflow.tools.search.folder import FolderSearch, search_folder
+from troupeflow.tools.search.retriever import RetrieverSearch
 from troupeflow.tools.search.web import WebSearch, search_web
 
-Docs = str | os.PathLike[str] | FolderSearch | None
+Docs = str | os.PathLike[str] | FolderSearch | RetrieverSearch | None
 Web = bool | str | WebSearch | None
 _OF_THE_WHOLE = Options.__annotations__.keys() - {"prompts"}
 _SOURCES = TypeAdapter(list[Source])
@@ -81,7 +82,9 @@ def research(
 def research_tools(docs: Docs = None, *, web: Web = None) -> list[BaseTool]:
     """The tools that `research` gives a model."""
     tools: list[BaseTool] = []
-    if docs is not None:
+    if isinstance(docs, RetrieverSearch):
+        tools.append(docs)
+    elif docs is not None:
         folder = docs if isinstance(docs, FolderSearch) else search_folder(docs)
         if not any(documents(folder.path, skipped=lambda path, reason: None)):
             remedy = f"Name a folder with {READABLE} files"
@@ -97,12 +100,13 @@ def research_tools(docs: Docs = None, *, web: Web = None) -> list[BaseTool]:
 
 
 def _searcher(tools: Sequence[BaseTool]) -> Function:
-    searches = [tool for tool in tools if isinstance(tool, FolderSearch | WebSearch)]
+    searches = [tool for tool in tools if isinstance(tool, Search)]
 
-    async def search(context: Context) -> list[Source]:
+    async def search(goal: object, context: Context) -> list[Source]:
         part, widely = searched_for(context.task or "")
+        part, found = await gather(part, as_text(goal), widely, searches)
         context.workspace.write("asked", part)
-        return await gather(part, widely, searches)
+        return found
 
     return Function(search)
 

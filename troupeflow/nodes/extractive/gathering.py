@@ -1,60 +1,76 @@
 """Searches for one part of a goal without a model: as it was asked, or more widely."""
 
-import asyncio
 import logging
 from collections.abc import Sequence
 
-from troupeflow.nodes.extractive.aspects import with_signs, with_synonyms
-from troupeflow.nodes.extractive.goal_parts import Part, plain_name
-from troupeflow.nodes.extractive.quoting import is_close, mentions
+from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
+from troupeflow.nodes.extractive.quoting import is_close, synonyms
+from troupeflow.nodes.extractive.side_by_side import side_by_side
+from troupeflow.nodes.extractive.statements import statements
 from troupeflow.state.errors import NothingFound
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.terms import without_filler
+from troupeflow.tools.documents.terms import is_chinese, terms, without_filler
 from troupeflow.tools.errors import SearchError
 from troupeflow.tools.search.folder import FolderSearch
+from troupeflow.tools.search.retriever import RetrieverSearch
+from troupeflow.tools.search.source_tool import off_loop
 from troupeflow.tools.search.web import WebSearch
 
-_PASSAGES_OF_A_THING = 24
+Search = FolderSearch | RetrieverSearch | WebSearch
 _log = logging.getLogger("troupeflow")
 
 
-async def gather(part: Part, widely: bool, tools: Sequence[FolderSearch | WebSearch]) -> list[Source]:
-    """A first search fails unless a hit is close, so that the plan is repaired. A wide one takes what there is."""
+async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -> tuple[Part, list[Source]]:
+    """The part, with the topics that it shares with its rivals, and its sources. A first, empty search fails."""
+    rivals = [each.text for each in goal_parts(goal) if each.compared and each.text != part.text]
     if widely and part.compared:
         part = part.model_copy(update={"text": plain_name(part.text)})
     found: list[Source] = []
     outage: SearchError | None = None
     for tool in tools:
         try:
-            found += await (
-                _in_folder(part, widely, tool) if isinstance(tool, FolderSearch) else _on_web(part, widely, tool)
-            )
+            if not isinstance(tool, FolderSearch):
+                found += await _from_engine(part, widely, tool)
+            elif part.compared:
+                part, sources = await off_loop(_compared, part, rivals, is_chinese(goal), tool)
+                found += sources
+            else:
+                found += await off_loop(_answering, part.text, widely, tool)
         except SearchError as error:
             outage = error
-    if part.compared:
-        found = [source for source in found if mentions(source, part.text)]
     if outage and not (widely and found):
         # An engine that is down must not pass for one that found nothing.
         outage.fatal = widely
         raise outage
     if outage:
-        _log.warning("The web was not searched for %r: %s", part.text, outage.cause)
-    if not widely and not any(part.compared or is_close(part.text, source) for source in found):
+        _log.warning("One source was not searched for %r: %s", part.text, outage.cause)
+    if not widely and not found:
         raise NothingFound(f"no passage matches {part.text!r}", "Search for fewer words, or synonyms")
-    return list(dict.fromkeys(found))
+    return part, list(dict.fromkeys(found))
 
 
-async def _in_folder(part: Part, widely: bool, folder: FolderSearch) -> list[Source]:
-    if not part.compared:
-        if widely:
-            return await folder.asearch(with_synonyms(part.text))
-        return await folder.asearch(part.text)
-    limit = None if part.aspects else _PASSAGES_OF_A_THING
-    queries = [with_signs(aspect) for aspect in part.aspects] or [part.text]
-    hits = await asyncio.gather(*(folder.asearch(query, about=part.text, limit=limit) for query in queries))
-    return [source for sources in hits for source in sources]
+def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch) -> tuple[Part, list[Source]]:
+    """Topics are chosen from the whole manuals, and only the passages that will be quoted are kept."""
+    names = sorted([part.text, *(name if folder.naming(name) else plain_name(name) for name in rivals)])
+    manuals = {name: folder.naming(name) for name in names}
+    rows = side_by_side(manuals, part.aspects, chinese)
+    quoted = {quote.source for row in rows for quote in row.cells[list(manuals).index(part.text)]}
+    own = [source for source in manuals[part.text] if source.id in quoted]
+    own = own or [each.source for each in statements(part.text, names, manuals[part.text])[:1]]
+    return part.model_copy(update={"aspects": part.aspects or [row.aspect for row in rows[1:]]}), own
 
 
-async def _on_web(part: Part, widely: bool, web: WebSearch) -> list[Source]:
-    queries = [without_filler(part.text)] if widely else [f"{part.text} {aspect}" for aspect in part.aspects or [""]]
-    return [source for query in queries for source in await web.asearch(query)]
+def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source]:
+    hits = folder.search(" ".join([question, *sorted(synonyms(question))]) if widely else question)
+    rarities = folder.rarities(terms(question))
+    # Words cannot judge what embeddings found in another language.
+    foreign = folder.embeddings is not None and all(is_chinese(hit.text) != is_chinese(question) for hit in hits)
+    return hits if foreign or any(is_close(question, hit, rarities, widely) for hit in hits) else []
+
+
+async def _from_engine(part: Part, widely: bool, engine: RetrieverSearch | WebSearch) -> list[Source]:
+    queries = [without_filler(part.text)] if widely else [f"{part.text} {each}" for each in ["", *part.aspects]]
+    hits = [source for query in queries for source in await engine.asearch(query.strip())]
+    if part.compared:
+        return [each.source for each in statements(part.text, [], hits)]
+    return hits if any(is_close(part.text, hit, {}, widely) for hit in hits) else []

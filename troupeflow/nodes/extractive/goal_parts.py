@@ -1,6 +1,7 @@
 """Splits a goal, in English or Chinese, into its questions and the things that it compares."""
 
 import re
+from functools import partial
 
 from pydantic import BaseModel
 
@@ -16,10 +17,7 @@ class Part(BaseModel, frozen=True):
     aspects: list[str] = []
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.IGNORECASE)
-
-
+_pattern = partial(re.compile, flags=re.IGNORECASE)
 _BETWEEN_QUESTIONS = _pattern(r"""(?<=[?？])(?![?？!！"'”’)）])|[;；]|(?<=\.) (?=Focus|Cover)""")
 _BETWEEN_CLAUSES = _pattern(r",? and (?=(?:what|how|who|when|where|why|which)\b)|，(?:以及|还有|另外|并且)?，?")
 _ASKS = _pattern(
@@ -47,6 +45,9 @@ _COMPARISONS = [
     for text in (
         # Which is cheaper, A or B?
         r"which (?:one )?(?:is|has|costs) (?P<aspects>.+?)[,:] (?P<things>.+ or .+)",
+        # Should we buy A or B? 该选A还是B
+        r"(?:.*, )?should (?:we|I) (?:buy|choose|pick) (?P<things>.+ or .+?)(?P<aspects>)",
+        r"(?:.*，)?(?:我们?)?应?该?(?:选择?|买)(?P<things>[^，]+还是[^，]+?)好?(?P<aspects>)",
         # How does A compare to B on price?
         rf"how (?:do|does) (?P<things>.+?) (?:compare|differ)(?P<other> (?:to|with|from) .+?)?{_ENGLISH_ASPECTS}",
         # Compare the price of A and B
@@ -61,7 +62,7 @@ _COMPARISONS = [
         # A vs B: price
         rf"(?P<things>.+?(?<![a-z])(?:vs|versus)(?![a-z]).+?)(?: comparison|的?{_COMPARES})?{_ENGLISH_ASPECTS}",
         # 从价格方面比较A和B
-        rf"从(?P<aspects>.+?)(?:方面|角度|维度)，?来?{_COMPARES}(?:一下)?(?P<things>.+)",
+        rf"从(?P<aspects>.+?)(?:[两三四几]个?)?(?:方面|角度|维度)，?来?{_COMPARES}(?:一下)?(?P<things>.+)",
         # A和B在价格上的差异
         r"(?:(?:对比|比较)(?:分析)?(?:一下)?)?(?P<things>.+?)在(?P<aspects>.+?)(?:方面|上)的?(?:有什么|有何|有哪些)?"
         rf"(?:{_COMPARES}|表现|优劣)",

@@ -3,17 +3,23 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
-from pathlib import PurePosixPath
+from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
-from troupeflow.nodes.extractive.aspects import with_synonyms
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.sentences import sentences
-from troupeflow.tools.documents.terms import has_name, is_chinese, keywords, terms, units, width, without_filler
+from troupeflow.tools.documents.prose import quotable
+from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units, width, without_filler
 
-_FOOTNOTE = re.compile(r"\[(?:\d+|citation needed)\]")
+# Tasks ask for these in one word, and documents answer in another.
+_SYNONYMS = [
+    frozenset(keywords(words))
+    for words in (
+        "price cost fee cheap cheaper expensive 价格 定价 收费 费用 售价 便宜",
+        "strength advantage pros 优势 优点 亮点",
+        "weakness drawback disadvantage cons 不足 缺点 劣势 短板 局限",
+    )
+]
 _ASKS_FOR_A_NUMBER = re.compile(
     r"(?i)\bhow (?:many|much|long|old)\b|\bwhen\b|\bwhat (?:year|percent)|多少|多久|几|时候|何时|哪一?年"
 )
@@ -22,17 +28,16 @@ _NUMBER = re.compile(
 )
 # A sentence far behind the best is more likely noise than a second answer.
 _SHARE_OF_THE_BEST = 0.45
+_ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
 
 
 class Quote(BaseModel, frozen=True):
     text: str
-    source: str
-    """The source's id."""
+    source: str  # Its id.
 
 
-def quotable(source: Source) -> list[str]:
-    """Its sentences, without footnote marks, which would pass for the report's own."""
-    return [sentence for sentence in sentences(_FOOTNOTE.sub("", source.text)) if re.search(r"\w", sentence)]
+def synonyms(text: str) -> set[str]:
+    return {term for group in _SYNONYMS if not group.isdisjoint(keywords(text)) for term in group}
 
 
 def heading(source: Source) -> str:
@@ -40,34 +45,32 @@ def heading(source: Source) -> str:
 
 
 def best_quotes(question: str, sources: Sequence[Source], room: int, most: int = 6) -> list[Quote]:
-    """Up to `most` sentences, of `room` width in all, the best first. `sources` are in the search's order."""
+    """Up to `most` sentences, the best first, and after it as many as `room` allows. `sources` are ranked."""
     scored = sorted(_scored(question, sources), key=lambda each: -each[0])
-    if not scored:
-        return []
-    # If the question names the best sentence's document, what is said of another product is no answer.
-    subject = set(keywords(question)).intersection(terms(PurePosixPath(scored[0][2].location).stem))
+    # If the question names documents, what is said of another product is no answer.
+    subject = set(keywords(question)).intersection(terms(" ".join(it.location.rpartition(".")[0] for it in sources)))
     quotes: dict[str, Quote] = {}
     for score, sentence, source in scored:
         if len(quotes) == most or score < scored[0][0] * _SHARE_OF_THE_BEST:
             break
-        if subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}")):
+        if quotes and subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}")):
             continue
-        text = sentence if quotes else clipped(sentence, question, room)
-        if text not in quotes and width(text) <= room:
-            quotes[text] = Quote(text=text, source=source.id)
-            room -= width(text)
+        if not quotes or (sentence not in quotes and width(sentence) <= room):
+            quotes[sentence] = Quote(text=sentence, source=source.id)
+            room -= width(sentence)
     return list(quotes.values())
 
 
-def mentions(source: Source, thing: str) -> bool:
-    return has_name(f"{heading(source)} {source.text}", thing)
-
-
-def is_close(question: str, source: Source) -> bool:
-    """Whether `source` holds two of the question's words, and 40% of them. A Chinese character is half a word."""
-    words = {unit: 1 if unit.isascii() or len(unit) > 1 else 0.5 for unit in units(without_filler(question))}
-    held = sum(words[unit] for unit in words.keys() & units(f"{heading(source)} {source.text}"))
-    return held >= max(min(2, sum(words.values())), 0.4 * sum(words.values()))
+def is_close(question: str, source: Source, rarities: Mapping[str, float], widely: bool) -> bool:
+    """Whether `source` holds enough of the question's words. Rare ones count most."""
+    held = set(terms(f"{heading(source)} {source.text}"))
+    held |= {term for group in _SYNONYMS if widely and group & held for term in group}
+    asked = re.sub(r"\b[a-z]\b", "", without_filler(question))
+    # A Chinese character is half a word, and a pair of them is often no word at all.
+    words = {unit: 1 if unit.isascii() or len(unit) > 1 else 0.5 for unit in units(asked)}
+    weights = {term: rarities.get(term, 1) * (1 if term in words else 0.3) for term in terms(asked)}
+    share = sum(weights[term] for term in sorted(weights.keys() & held)) / (sum(weights.values()) or 1)
+    return share > (_ENOUGH if sum(words[unit] for unit in words.keys() & held) >= 2 else _ENOUGH_IN_ONE_WORD)
 
 
 def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
@@ -80,39 +83,20 @@ def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
         for at, word in enumerate(words)
         if (word != word.lower() and not question.startswith(word + " ")) or (at == 0 and is_chinese(word))
     ]
-    return [name for name in dict.fromkeys(names) if present.isdisjoint(keywords(with_synonyms(name)))]
-
-
-def clipped(sentence: str, question: str, room: int) -> str:
-    """`sentence`, or if that is wider than `room` the stretch of it with most of the question's keywords."""
-    if width(sentence) <= room:
-        return sentence
-    pieces = re.findall(r"[!-~]{1,80}\s*|.", sentence)
-    wanted = set(keywords(question))
-    stretches = []
-    for start in range(0, len(pieces), 3):
-        end, size = start, 2 * width("…")
-        while end < len(pieces) and (size := size + width(pieces[end])) <= room:
-            end += 1
-        stretches.append(
-            ("…" if start else "") + "".join(pieces[start:end]).strip() + ("…" if end < len(pieces) else "")
-        )
-        if end == len(pieces):
-            break
-    return max(stretches, key=lambda stretch: len(wanted.intersection(terms(stretch))))
+    return [name for name in dict.fromkeys(names) if present.isdisjoint([*keywords(name), *synonyms(name)])]
 
 
 def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, Source]]:
     wanted = set(terms(without_filler(question)))
-    synonyms = set(keywords(with_synonyms(question))) - wanted
-    by_source = [[(each, set(terms(each))) for each in quotable(source)] for source in sources]
+    alike = synonyms(question) - wanted
+    by_source = [[(each, set(terms(each))) for each, _ in quotable(source.text)] for source in sources]
     counts = Counter(term for found in by_source for _, held in found for term in held)
     total = sum(map(len, by_source))
 
     def weight(held: set[str]) -> float:
         # Rare terms tell more. The order is fixed so that equal sums are equal in every process.
         rarity = [math.log(1 + total / (counts[term] + 1)) for term in sorted(held & wanted)]
-        return sum(rarity) + (math.log(1 + total) / 2 if held & synonyms else 0)
+        return sum(rarity) + (math.log(1 + total) / 2 if held & alike else 0)
 
     wants_a_number = bool(_ASKS_FOR_A_NUMBER.search(question))
     scored = []

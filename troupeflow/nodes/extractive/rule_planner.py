@@ -1,7 +1,7 @@
 """A planner that needs no model: a search for each part of the goal, an analysis, and a report."""
 
 import re
-from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
@@ -13,20 +13,7 @@ from troupeflow.tools.search.source_tool import MAX_QUERY_CHARACTERS
 
 MAX_PARTS = 12
 
-
-@dataclass(frozen=True)
-class _Tasks:
-    search: str
-    widen: str
-    colon: str
-    comma: str
-    analysis: str
-    comparison: str
-    report: str
-    nothing: str
-
-
-_ENGLISH = _Tasks(
+_ENGLISH = SimpleNamespace(
     search="Search for",
     widen="Search more widely, with other words, for",
     colon=": ",
@@ -36,7 +23,7 @@ _ENGLISH = _Tasks(
     report="Write the report, citing the source ids. Say where nothing was found.",
     nothing=" Nothing was found for: {} ({}).",
 )
-_CHINESE = _Tasks(
+_CHINESE = SimpleNamespace(
     search="搜索",
     widen="换用更宽泛的关键词搜索",
     colon="：",
@@ -96,13 +83,13 @@ def searched_for(task: str) -> tuple[Part, bool]:
     return Part(text=found["thing"], compared=True, aspects=aspects), bool(found["widen"])
 
 
-def _tasks(goal: str) -> _Tasks:
+def _tasks(goal: str) -> SimpleNamespace:
     return _CHINESE if is_chinese(goal) else _ENGLISH
 
 
-def _search_task(part: Part, verb: str, tasks: _Tasks) -> str:
+def _search_task(part: Part, verb: str, tasks: SimpleNamespace) -> str:
     if not part.compared:
-        return verb + tasks.colon + part.text
+        return f"{verb}{tasks.colon}{part.text}"
     aspects = tasks.colon + tasks.comma.join(part.aspects) if part.aspects else ""
     return f"{verb}{' ' if tasks is _ENGLISH else ''}“{part.text}”{aspects}"
 

@@ -1,20 +1,23 @@
-"""Lines up what the sources say of several things, aspect by aspect."""
+"""Lines up what several things' documents state, topic by topic."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
-from troupeflow.nodes.extractive.aspects import USUAL_ASPECTS, usual_aspects, with_signs, with_synonyms
-from troupeflow.nodes.extractive.quoting import Quote, clipped, heading, quotable
+from troupeflow.nodes.extractive.quoting import Quote, synonyms
+from troupeflow.nodes.extractive.statements import Statement, statements
+from troupeflow.nodes.extractive.topics import SHORT, topics
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.passages import HEADING_SEPARATOR
-from troupeflow.tools.documents.terms import has_name, keywords, terms, width
+from troupeflow.tools.documents.headings import headings, is_home_page, is_introduction
+from troupeflow.tools.documents.prose import clarity
+from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern, terms, width
 
-_MOST_ROWS = 7
-_NARROWEST_CELL = 130
+_FEWEST_TOPICS, _MOST_TOPICS = 5, 7
+_CELL_WIDTH = 330
+_CONVINCING = 3
+_MONEY = re.compile(r"[$€£¥￥]\s?\d|\d ?(?:[美欧万]?元|USD|EUR|dollars|euros)")
 
 
 class Row(BaseModel, frozen=True):
@@ -22,118 +25,86 @@ class Row(BaseModel, frozen=True):
     cells: list[list[Quote]]
 
 
-@dataclass(frozen=True)
-class _Sentence:
-    text: str
-    source: Source
-    held: frozenset[str]
-    place: int
-    names_it: bool
-    under_its_name: bool
-
-    @property
-    def section(self) -> str:
-        return self.source.title.rpartition(HEADING_SEPARATOR)[2] if HEADING_SEPARATOR in self.source.title else ""
-
-
-def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], chinese: bool, room: int) -> list[Row]:
-    """A row for each of `aspects` or, with none given, for each that the sources cover for two things or more."""
-    columns = [list(_about(thing, list(found), sources)) for thing, sources in found.items()]
-    most = max(1, min(_MOST_ROWS, room // (_NARROWEST_CELL * len(columns))))
-    if aspects:
-        ranked = {aspect: [_on(aspect, column) for column in columns] for aspect in aspects}
-    else:
-        ranked = dict(list(_shared_aspects(columns, chinese))[:most])
-    cell_room = room // (len(ranked) * len(columns) or 1)
+def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], chinese: bool) -> list[Row]:
+    """What each thing is, then a row for each of `aspects` or, with none given, for the topics that all cover best."""
+    columns = [statements(thing, list(found), sources) for thing, sources in found.items()]
+    # A manual may be there in two languages.
+    alike = [[each for each in column if is_chinese(each.source.text) == chinese] for column in columns]
+    columns = [some if len(some) > SHORT else column for some, column in zip(alike, columns, strict=True)]
+    if not any(columns):
+        return []
+    ranked = {"概况" if chinese else "Overview": list(map(_introduction, found, columns))}
+    for aspect in aspects or _shared_topics(list(found), [column for column in columns if column]):
+        ranked.setdefault(aspect, [[each for _, each in _on(aspect, column)] for column in columns])
     used: list[set[str]] = [set() for _ in columns]
-    return [
-        Row(aspect=aspect, cells=[_cell(*each, aspect, cell_room) for each in zip(row, used, strict=True)])
-        for aspect, row in ranked.items()
-    ]
+    return [Row(aspect=name, cells=list(map(_cell, row, columns, used))) for name, row in ranked.items()]
 
 
-def _about(thing: str, things: list[str], sources: Sequence[Source]) -> Iterator[_Sentence]:
-    """A sentence is about what it names; else about what its headings name, or its paragraph last named."""
-
-    def named(text: str) -> set[str]:
-        whole = {name for name in things if has_name(text, name)}
-        # "Acme Pro" holds "Acme", and is not about it.
-        return {name for name in whole if not any(len(other) > len(name) and has_name(other, name) for other in whole)}
-
-    for source in sources:
-        levels = [source.location, *source.title.split(HEADING_SEPARATOR)]
-        topic: set[str] = next(filter(None, map(named, reversed(levels))), set())
-        owner = topic if len(topic) == 1 else set()
-        for place, text in enumerate(quotable(source)):
-            if len(topic) != 1 and f"\n{text}" in source.text:
-                owner = set()
-            names_here = named(text)
-            if thing in (names_here or owner):
-                yield _Sentence(text, source, frozenset(terms(text)), place, thing in names_here, thing in topic)
-            if names_here and len(topic) != 1:
-                owner = names_here if len(names_here) == 1 else set()
+def _introduction(thing: str, column: list[Statement]) -> list[Statement]:
+    """Its front page's "Acme is a …" or else first words; failing that, such a sentence from elsewhere."""
+    name = name_pattern(thing).pattern
+    defines = re.compile(rf"(?i)\W*{name}(?: ?[(（].*?[)）]|, [^,]+,)? ?(?:(?:is|are|was) (?:an?|the|one)\b|是|定位)")
+    has_one_file = len({each.source.location for each in column}) == 1
+    home = [each for each in column if is_home_page(each.source) or has_one_file]
+    home.sort(key=lambda each: (each.source.location.count("/"), "readme" not in each.source.location.lower()))
+    said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]
+    # A notice may stand before the first words, which start with the name if they have it.
+    for first in sorted(home[:3], key=lambda each: not re.match(f"(?i){name}", each.text))[:1]:
+        heading = headings(first.source.title)[-1]
+        is_the_opening = not heading or is_introduction(heading) or re.search(f"(?i){name}", heading)
+        said += [first] if is_the_opening and first.place < 4 and clarity(first.text) >= -1 else []
+    return [*said, *(each for each in column if defines.match(each.text))][:1]
 
 
-def _shared_aspects(columns: list[list[_Sentence]], chinese: bool) -> Iterator[tuple[str, list[list[_Sentence]]]]:
-    # Where a thing has a document of its own, its name elsewhere may be a namesake's.
-    columns = [[each for each in column if each.under_its_name] or column for column in columns]
-    needed = min(2, sum(map(bool, columns)))
-    if not needed:
-        return
-    yield "概况" if chinese else "Overview", [sorted(column, key=_as_introduction) for column in columns]
-    sections = Counter(name for column in columns for name in dict.fromkeys(each.section for each in column) if name)
-    shared = [name for name, count in sections.items() if count >= needed and not _is_introduction(name)]
-    # Where the documents have their own word for a usual aspect, the row takes it.
-    usual = [
-        next((name for name in shared if aspect in usual_aspects(name)), aspect.chinese if chinese else aspect.english)
-        for aspect in USUAL_ASPECTS
-    ]
-    for aspect in dict.fromkeys(sorted([*usual, *shared], key=lambda name: name not in shared)):
-        row = [_on(aspect, column) for column in columns]
-        if sum(map(bool, row)) >= needed:
-            yield aspect, row
+def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[str]:
+    scored = []
+    for topic, (prominence, parent) in topics(things, columns).items():
+        ranked = [_on(topic, column, wholly=True) for column in columns]
+        best = [next((score for score, each in found if clarity(each.text) >= -1), 0) for found in ranked]
+        scored.append((min(best) >= _CONVINCING, prominence + min(best) + sum(best) / len(best) / 2, topic, parent))
+    chosen: dict[str, set[str]] = {}
+    siblings, are_short = Counter[str](), max(map(len, columns)) <= SHORT or len(columns) == 1
+    for shared, _, topic, parent in sorted(scored, key=lambda each: (not each[0], -each[1])):
+        words = set(keywords(topic)) | synonyms(topic)
+        is_new = all(words.isdisjoint(other) for other in chosen.values()) and (not parent or siblings[parent] < 2)
+        if is_new and len(chosen) < (_MOST_TOPICS if shared else _FEWEST_TOPICS * are_short):
+            chosen[topic] = words
+            siblings[parent] += 1
+    # Short documents have an order of their own.
+    return [topic for *_, topic, _ in scored if topic in chosen] if are_short else list(chosen)
 
 
-def _is_introduction(section: str) -> bool:
-    return bool(re.fullmatch("(?i)overview|introduction|about|summary|(产品|公司)?(概述|概况|简介|介绍)", section))
+def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tuple[float, Statement]]:
+    """The statements on `topic`, the best first. The start of a section about it beats a passing mention."""
+    own, alike, scored = set(keywords(topic)), synonyms(topic), []
+    listed = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(topic)}(?:[,、]| and )")
+    for each in column if own else []:
+        said = own <= each.held
+        priced = "price" in alike and bool(_MONEY.search(each.text))
+        headed = (own <= each.section and len(each.section) <= 2 * len(own)) or frozenset() < each.section <= alike
+        # "Versions" is a part of "version history".
+        partly = frozenset() < each.section <= own or (own <= each.held | each.above and own & each.held)
+        partly = partly or (each.in_fact_sheet and keywords(topic)[-1] in each.held)
+        if said or priced or (headed and (each.opens or each.place < 3)) or (partly and not wholly):
+            score = 2 * said + 3 * priced + 1.5 * (own <= each.above or headed) + headed * (1 + each.opens)
+            score += len(own & each.held) / len(own) + (own <= set(terms(headings(each.source.title)[0])))
+            in_passing = listed.search(each.text) or not (headed or priced or own & set(terms(each.text[:90])))
+            score += (bool(partly) and not said) - 2 * bool(in_passing and not partly)
+            scored += [(score + each.worth, each)] if score > 1 or (partly and not wholly) else []
+    return sorted(scored, key=lambda each: -each[0])
 
 
-def _as_introduction(sentence: _Sentence) -> tuple[bool, bool, bool, int]:
-    opens = not sentence.section or _is_introduction(sentence.section)
-    defines = sentence.names_it and bool(re.search(r"\b(?:is|are|was|were) (?:an?|the)\b|是", sentence.text))
-    return not opens, not defines, not sentence.names_it, sentence.place
-
-
-def _on(aspect: str, column: list[_Sentence]) -> list[_Sentence]:
-    """The sentences on `aspect`, the best first. A section about it beats a passing mention."""
-    own, words, signs = (set(keywords(text)) for text in (aspect, with_synonyms(aspect), with_signs(aspect)))
-    by_figures = USUAL_ASPECTS[0] in usual_aspects(aspect)
-
-    def score(sentence: _Sentence) -> float:
-        section = set(terms(sentence.section or heading(sentence.source)))
-        in_section = 3 * len(own & section) / len(own) + 2 * bool((words - own) & section)
-        said = 2 * len(own & sentence.held) / len(own) + bool((words - own) & sentence.held)
-        signalled = 0.5 * bool((signs - words) & sentence.held)
-        if by_figures and re.search(r"[$€£¥￥]\s?\d|\d ?(?:[美欧万]?元|USD|EUR|dollars|euros)", sentence.text):
-            signalled += 2
-        # Inside its section, a sentence that repeats the heading's word says no more than its neighbours.
-        return (3 + in_section if in_section > 1 else said) + signalled
-
-    # Chinese terms overlap, so one of an aspect's two words is only a third of its terms.
-    enough = 1 if aspect.isascii() else 0.6
-    on_it = (each for each in column if own and score(each) >= enough)
-    return sorted(on_it, key=lambda each: (-score(each), each.place))
-
-
-def _cell(ranked: list[_Sentence], used: set[str], aspect: str, room: int) -> list[Quote]:
-    """The best sentence not yet quoted, and as many more of its passage as there is room for."""
-    fresh = [each for each in ranked if each.text not in used] or ranked[:1]
-    chosen: dict[int, Quote] = {}
-    for sentence in (each for each in fresh if each.source == fresh[0].source):
-        text = sentence.text if chosen else clipped(sentence.text, aspect, room)
-        if width(text) > room:
-            break
-        room -= width(text)
-        used.add(sentence.text)
-        chosen[sentence.place] = Quote(text=text, source=sentence.source.id)
-    return [chosen[place] for place in sorted(chosen)]
+def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:
+    """The best statement not yet quoted, with those next to it that are on the topic or that go on from it."""
+    if not (fresh := [each for each in ranked if each.text not in used] or ranked[:1]):
+        return []
+    near = {each.place: each for each in column if each.source == fresh[0].source and each.text not in used}
+    chosen = fresh[:1]
+    for step in -1, 1:
+        end = fresh[0]
+        while (other := near.get(end.place + step)) and (other in fresh or (other if step > 0 else end).leans):
+            if clarity(other.text) < -1 or sum(width(each.text) for each in [*chosen, other]) > _CELL_WIDTH:
+                break
+            chosen.append(end := other)
+    used.update(each.text for each in chosen)
+    return [Quote(text=each.text, source=each.source.id) for each in sorted(chosen, key=lambda each: each.place)]

@@ -90,7 +90,8 @@ def _unparsed(message: nodes.system_message, level: int) -> Iterator[Block | Hea
 
 
 def _plain(node: nodes.Node) -> str:
-    return unwrap(_text(node), flowing=True)
+    # A footnote's mark leaves a space behind.
+    return re.sub(r" (?=[.,](?:\s|$))", "", unwrap(_text(node), flowing=True))
 
 
 def _text(node: nodes.Node) -> str:

@@ -44,6 +44,13 @@ def has_name(text: str, name: str) -> bool:
     return f" {' '.join(units(name))} " in f" {' '.join(units(text))} "
 
 
+def name_pattern(name: str) -> re.Pattern[str]:
+    """Finds `name` as it is spelt, so that Teams is not found in "team". Case, and what joins its words, may differ."""
+    words = r"[\s_.-]*".join(map(re.escape, re.findall(r"[^\s_.-]+", name) or [name]))
+    before, after = ("(?<![a-z0-9])" if name[:1].isascii() else ""), ("(?![a-z])" if name[-1:].isascii() else "")
+    return re.compile(before + words + after, re.IGNORECASE)
+
+
 def keywords(query: str) -> list[str]:
     """The terms that make a text a hit for `query`. One Chinese character of a longer word is too little."""
     found: list[str] = []

@@ -101,7 +101,7 @@ class FolderSearch(SourceTool):
         return self._read(lambda db: passages_naming(db, name))
 
     def rarities(self, terms: Iterable[str]) -> dict[str, float]:
-        """For each of the index's terms, 1 if no passage has it, down to 0 if all have."""
+        """How much each term says in this folder: 0 if all passages have it, and 1 or more if none has."""
         return self._read(lambda db: rarities(db, terms))
 
     def _run(self, query: str, path: str | None = None, around: str | None = None) -> tuple[str, list[Source]]:

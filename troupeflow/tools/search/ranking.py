@@ -74,9 +74,10 @@ def best_passages(
 
 
 def rarities(db: Connection, wanted: Iterable[str]) -> dict[str, float]:
-    """For each term, 1 if no passage has it, down to 0 if all have."""
-    total = _total(db) + 1
-    return {term: math.log((total + 1) / (_count(db, f'"{term}"') + 1)) / math.log(total + 1) for term in wanted}
+    """For each term, from 0 if all passages have it towards 1. One that none has gets more, the larger the folder."""
+    total, counts = _total(db) + 2, {term: _count(db, f'"{term}"') for term in wanted}
+    unknown = min(max(total / 160, 1), 5)
+    return {term: math.log(total / (count + 1), total) if count else unknown for term, count in counts.items()}
 
 
 def passages_naming(db: Connection, name: str) -> list[Source]:

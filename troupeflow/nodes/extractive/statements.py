@@ -1,0 +1,70 @@
+"""Finds what a thing's own documents state about it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from troupeflow.state.sources import Source
+from troupeflow.tools.documents.headings import headings, is_in_front, is_on_the_project
+from troupeflow.tools.documents.prose import clarity, is_statement, leans_on_another, quotable
+from troupeflow.tools.documents.terms import keywords, name_pattern, terms
+
+
+class Statement:
+    """A whole sentence. Its `place` in its section counts those that cannot be quoted too."""
+
+    def __init__(self, text: str, source: Source, place: int, name: re.Pattern[str]) -> None:
+        self.text, self.source, self.place = text, source, place
+        self.in_front, self.in_fact_sheet = is_in_front(source), bool(name.fullmatch(Path(source.location).stem))
+        # In a list of features, "Failover: …" is a heading too.
+        self.label = found[1] if self.in_front and (found := re.match(r"([^:：,，]{2,24})(?:: |：)", text)) else ""
+        self.held, self.above = frozenset(terms(text)), frozenset(terms(f"{source.title} {self.label}"))
+        self.section = frozenset(keywords(self.label or headings(source.title)[-1]))
+        self.opens = place == 0 or bool(self.label)
+        self.leans = leans_on_another(text, opens_a_section=place == 0)
+        # A buyer learns most where the product is the subject, and from the top of a manual.
+        named = bool(name.match(text)) + 0.6 * bool(name.search(text))
+        deep = 0.3 * (len(headings(source.title)) + source.location.count("/") - 3)
+        self.worth = clarity(text) + named + 0.5 * self.in_front - 2.5 * self.leans - deep
+
+
+def statements(thing: str, things: Sequence[str], sources: Sequence[Source]) -> list[Statement]:
+    """From the documents under its name or, if there are none, from those that speak of several things."""
+    patterns = {name: name_pattern(name) for name in {thing, *things}}
+
+    def named(text: str) -> set[str]:
+        whole = {name for name, pattern in patterns.items() if pattern.search(text)}
+        # "Acme Pro" holds "Acme", and is not about it.
+        return {name for name in whole if not any(len(it) > len(name) and patterns[name].search(it) for it in whole)}
+
+    def owners(source: Source) -> tuple[int, set[str]]:
+        levels = [*source.location.split("/"), *headings(source.title)]
+        sole = ((at, found) for at, found in enumerate(map(named, levels)) if len(found) == 1)
+        return next(sole, (0, set()))
+
+    def stated(source: Source, owner: set[str], start: int) -> Iterator[Statement]:
+        subject = owner
+        for place, (text, starts_a_paragraph) in enumerate(quotable(source.text), start):
+            here = named(text)
+            subject = owner or here or (set() if starts_a_paragraph else subject)
+            starts_well = not text[0].islower() or patterns[thing].match(text)
+            if subject == {thing} and (thing in here or not here) and starts_well and is_statement(text):
+                yield Statement(text, source, place, patterns[thing])
+
+    owned = [(source, *owners(source)) for source in sources]
+    top = min((level for _, level, owner in owned if owner == {thing}), default=None)
+    # In `acme/plugins/zeta.md`, it is Acme that speaks. A site's pages have their name at any level.
+    own = [(it, owner) for it, level, owner in owned if owner == {thing} and (level == top or "://" in it.location)]
+    # A name that is also a common word, as Teams is, needs a document of its own.
+    as_a_word = re.compile(rf" {re.escape(thing.lower())}\b(?![./-]\w)")
+    if not own and (thing == thing.lower() or not any(as_a_word.search(source.text) for source in sources)):
+        own = [(source, owner) for source, _, owner in owned if not owner]
+    found: list[Statement] = []
+    for at, (source, owner) in enumerate(own):
+        goes_on = at and (own[at - 1][0].location, own[at - 1][0].title) == (source.location, source.title)
+        if not is_on_the_project(source):
+            found += stated(source, owner, 10 if goes_on else 0)
+    # Manuals open many sections with one sentence, changed by a word.
+    endings = Counter(each.text[-40:] for each in found)
+    return [each for each in found if endings[each.text[-40:]] < 3]

@@ -1,0 +1,57 @@
+"""What a passage's headings and path say about the part of a manual that it is in."""
+
+import re
+from functools import lru_cache
+
+from troupeflow.state.sources import Source
+from troupeflow.tools.documents.passages import HEADING_SEPARATOR
+
+_NUMBERING = re.compile(r"^(?:(?:步骤|第)?[\d.一二三四五六七八九十]+[ 、.：章]|[a-z]、)\s*|\s*[(（].*|[:：]$")
+_HOME_PAGE = re.compile(r"(?i)^(?:[^/]*/)?(?:docs?/)?(?:readme|_?index)(?![a-z])[^/]*$")
+_FEATURES = re.compile(r"(?i)(?:\w+ )?(?:features|特性|功能列表)")
+_INTRODUCTION = re.compile(
+    r"(?i)(?:\w+ |产品|项目|公司)?(?:overview|introduction|about|简介|介绍|概[述览况])|what is .*"
+)
+_ON_THE_PROJECT = re.compile(
+    r"(?i)change ?(?:log|s\.)|\bhistory\.|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map|\btodo\b"
+    r"|\bblog\b|sponsor|privacy.policy|terms.of|更新日志|更新记录|版本.*\d\.\d|线路规划|路线图|贡献|捐赠"
+)
+_FURNITURE = re.compile(
+    r"""(?ix)\b(?:overview|intro\w*|about|summary|examples?|usage|notes?|faqs?|see|more|others?|general|basics?|advanced
+    |steps?|start\w*|quick\w*|tutorial|guides?|reference|docs?|documentation|contents|index|options?|parameters?|tips?
+    |warning|important|details?|background|terminology|next|how|what|why|using|your?|the|a|to|is|in|with|for|answers?
+    |questions?|links?|contact|credits|authors?|returns?|methods?|types?|default|description|results?|problem|solution
+    |new|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*)\b|[.?？_<'’]
+    |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|^(?:数据|开发|设计|操作|用户|功能|系统)$|[的如]"""
+)
+
+
+@lru_cache(maxsize=10_000)
+def headings(title: str) -> tuple[str, ...]:
+    """The headings in a passage's title, without their numbers and remarks."""
+    return tuple(_NUMBERING.sub("", heading) for heading in title.split(HEADING_SEPARATOR))
+
+
+def is_home_page(source: Source) -> bool:
+    return bool(_HOME_PAGE.match(source.location))
+
+
+def is_introduction(heading: str) -> bool:
+    return bool(_INTRODUCTION.fullmatch(heading))
+
+
+def is_in_front(source: Source) -> bool:
+    """Whether it is where a product is presented: a README, a home page, or a top section such as "Features"."""
+    return is_home_page(source) or any(
+        is_introduction(top) or _FEATURES.fullmatch(top) for top in headings(source.title)[:2]
+    )
+
+
+def is_on_the_project(source: Source) -> bool:
+    """Whether it tells of a product's past, plans or makers, and not of the product as it is."""
+    return bool(_ON_THE_PROJECT.search(f"{source.location.partition('/')[2]} {source.title}"))
+
+
+def is_furniture(heading: str) -> bool:
+    """Whether any manual might have this heading, whatever it is about."""
+    return bool(_FURNITURE.search(heading))

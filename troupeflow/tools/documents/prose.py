@@ -1,0 +1,58 @@
+"""Finds the sentences of a passage that can be quoted."""
+
+import re
+from collections.abc import Iterator
+
+from troupeflow.tools.documents.passages import is_row, text_lines
+from troupeflow.tools.documents.sentences import sentences
+from troupeflow.tools.documents.terms import width
+
+# A footnote's mark would pass for one of the report's own.
+_MARKS = re.compile(r"^(?:- )?(?:\d{1,3}(?:、|\. ))?| ?\[(?:\^?\d+|citation needed)\]")
+_ENDS_A_STATEMENT = re.compile(r"(?:(?<!\.)(?<!e\.g)(?<!i\.e)\.|[!。！；]|[\u3400-\u9fff];)[\"'”’)）]?$")
+_NOT_PROSE = re.compile(r"^[$#>|(（“\".]|^(?:Yes|No)[,.!]|://|\w@\w|[{}=`]|::|\w\(\)|-{3}|\s\|\s")
+_POINTS_ELSEWHERE = re.compile(
+    r"(?i)\b(?:below|above|following|as follows|here|th(?:is|e next) (?:sections?|page|guide|chapter|example))\b"
+    r"|\b(?:welcome to|documentation|this document|tutorial)\b"
+    r"|(?:^|[,(;] ?|\b(?:please|and) )(?:see|refer to|read|check out|visit|have a look)\b"
+    r"|\bfor (?:more|further) (?:info|det)|\b(?:described|documented|explained) (?:at|in)\b|\byou can find\b"
+    r"|如[下上图]|[上下]图|[以上下][述文下]|图中|参[考见阅]|详见|本[章节文]|欢迎|综上|在此"
+)
+_LEANS = re.compile(
+    r"(?:It|Its|They|This|That|These|Those|Such|However|But|And|Or|So|Then|Now|Also|Otherwise|Thus|Therefore|Instead|Rather"
+    r"|Alternatively|Finally|Next|Again|Both|For (?:example|instance)|In (?:this|that|addition|other)|On the other)\b"
+    r"|.*\b(?:this|these|those)\b|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
+)
+_SAYS_WHAT_IT_DOES = re.compile(
+    r"\b(?:supports?|supported|provides?|offers?|uses|allows?|lets|includes?|comes with|built.in|[Bb]y default)\b"
+    r"|\bautomatic|支持|提供|采用|内置|默认|自动"
+)
+_INSTRUCTS = re.compile(
+    r"(?:If|When|Once|After|Before|Note|NOTE|Please|Make|Let|Do|Due|Get|Create|Follow|Run|Use|Set|Add)\b"
+    r"|.*(?:\b(?:I|[Ww]e|must|should|need to)\b| --?\w|请(?!求))|如果|若|确[认保]|.*点击"
+)
+
+
+def quotable(passage: str) -> Iterator[tuple[str, bool]]:
+    """Each sentence and table row outside code, and whether it starts a paragraph."""
+    for line in text_lines(passage):
+        found = [line] if is_row(line) and len(line) < 400 else sentences(_MARKS.sub("", line))
+        yield from ((sentence, not at) for at, sentence in enumerate(found) if re.search(r"\w", sentence))
+
+
+def is_statement(sentence: str) -> bool:
+    """Whether it is prose that ends as a statement does, and says something away from its page."""
+    balanced = len(re.findall("[(（]", sentence)) == len(re.findall("[)）]", sentence))
+    unfit = is_row(sentence) or _NOT_PROSE.search(sentence) or _POINTS_ELSEWHERE.search(sentence)
+    return balanced and not unfit and bool(_ENDS_A_STATEMENT.search(sentence))
+
+
+def leans_on_another(sentence: str, *, opens_a_section: bool) -> bool:
+    """Whether it needs the text next to it to be understood. Straight after a heading, "it" is the product."""
+    return bool(_LEANS.match(sentence)) and not (opens_a_section and sentence.startswith(("It", "它")))
+
+
+def clarity(sentence: str) -> float:
+    """Above 0 if it says what something does; below if it gives an instruction, or is very short or very long."""
+    does, instructs = bool(_SAYS_WHAT_IT_DOES.search(sentence)), bool(_INSTRUCTS.match(sentence))
+    return does - 1.5 * instructs - (not 40 < width(sentence) < 330)
