@@ -20,6 +20,7 @@ from troupeflow.graphs.research import Docs, research, research_tools
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import resolve_model
 from troupeflow.state.errors import TroupeflowError, UsageError
+from troupeflow.tools.search.folder import search_folder
 
 _MODEL_VARIABLE = "TROUPEFLOW_MODEL"
 
@@ -37,6 +38,7 @@ class Recipe(BaseModel, frozen=True):
     approve_plan: bool = False
     # Left out when off: an evaluation finds its stored runs by their recipe.
     verify: bool = Field(default=False, exclude_if=lambda verify: not verify)
+    embeddings: str | None = Field(default=None, exclude_if=lambda embeddings: embeddings is None)
 
     @classmethod
     def of(
@@ -49,6 +51,7 @@ class Recipe(BaseModel, frozen=True):
         mode: Mode | None = None,
         approve_plan: bool = False,
         verify: bool = False,
+        embeddings: str | None = None,
     ) -> Self:
         """Refuses options that cannot work together, and settles the model and the mode."""
         if model is not None and not model.strip():
@@ -60,11 +63,13 @@ class Recipe(BaseModel, frozen=True):
             model = f"local:{os.path.abspath(file)}"
         if docs and docs.strip():
             docs = os.path.abspath(os.path.expanduser(docs))
+        if embeddings is not None and docs is None:
+            raise UsageError("--embeddings is for searching a folder", "Add --docs DIR, or leave it out.")
         if flow is not None:
             given = {"--web": web, "--mode": mode, "--approve-plan": approve_plan, "--verify": verify}
             if option := next(filter(given.get, given), None):
                 raise UsageError(f"{option} is for the research job, not {flow}", "Leave it out.")
-            return cls(directory=os.getcwd(), flow=flow, docs=docs, model=model)
+            return cls(directory=os.getcwd(), flow=flow, docs=docs, model=model, embeddings=embeddings)
         if not model and mode not in (None, Mode.quote):
             raise UsageError(f"--mode {mode} needs a model", f"Add --model NAME, or set {_MODEL_VARIABLE}.")
         if not model and docs is None and not web:
@@ -75,7 +80,14 @@ class Recipe(BaseModel, frozen=True):
         if approve_plan and mode not in (Mode.plan, Mode.rewoo, Mode.quote):
             raise UsageError(f"--mode {mode} may make no plan to approve", "Leave out --mode or --approve-plan.")
         return cls(
-            directory=os.getcwd(), docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan, verify=verify
+            directory=os.getcwd(),
+            docs=docs,
+            web=web,
+            model=model,
+            mode=mode,
+            approve_plan=approve_plan,
+            verify=verify,
+            embeddings=embeddings,
         )
 
     def build(self, docs: Docs = None) -> Workflow:
@@ -85,6 +97,8 @@ class Recipe(BaseModel, frozen=True):
         elif self.flow is None:
             os.environ.pop(_MODEL_VARIABLE, None)
         docs = self.docs if docs is None else docs
+        if self.embeddings is not None and isinstance(docs, str) and (self.flow is None or takes_docs(self.flow)):
+            docs = search_folder(docs, embeddings=self.embeddings)
         flow = self._research_job(docs) if self.flow is None else load_flow(self.flow, docs)
         if self.verify:
             flow = verified(flow, self.model, name=flow.name, description=flow.description)

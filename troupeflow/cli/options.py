@@ -41,6 +41,9 @@ ModeOption = Annotated[
     ),
 ]
 ApprovePlanOption = Annotated[bool, Option("--approve-plan", help="Ask before each plan and replan is run.")]
+EmbeddingsOption = Annotated[
+    str | None, Option("--embeddings", metavar="NAME", help="Search --docs by meaning too, as openai:MODEL.")
+]
 VerifyOption = Annotated[bool, Option("--verify", help="Have the model judge each claim, and mend those that fail.")]
 CheckpointerOption = Annotated[
     str,

@@ -23,7 +23,8 @@ def recipe_of(head: Head, *, flow: str | None = None, docs: str | None = None, m
             raise UsageError(f"run '{head.run_id}' was not made on the command line", remedy) from None
         return Recipe.of(flow, docs=docs, model=model)
     if flow is not None:
-        return Recipe.of(flow, docs=docs or (stored.docs if stored.flow else None), model=model or stored.model)
+        docs = docs or (stored.docs if stored.flow else None)
+        return Recipe.of(flow, docs=docs, model=model or stored.model, embeddings=stored.embeddings if docs else None)
     if model and not stored.flow and not stored.model:
         raise UsageError(f"run '{head.run_id}' was planned without a model", "Leave out --model, or start a new run.")
     given = Recipe.of(
@@ -34,6 +35,7 @@ def recipe_of(head: Head, *, flow: str | None = None, docs: str | None = None, m
         mode=stored.mode,
         approve_plan=stored.approve_plan,
         verify=stored.verify,
+        embeddings=stored.embeddings,
     )
     return given.model_copy(update={"directory": stored.directory})
 

@@ -24,6 +24,7 @@ def run(
     mode: options.ModeOption = None,
     approve_plan: options.ApprovePlanOption = False,
     verify: options.VerifyOption = False,
+    embeddings: options.EmbeddingsOption = None,
     out: options.OutOption = None,
     as_events: options.EventsOption = False,
     quiet: options.QuietOption = False,
@@ -46,7 +47,16 @@ def run(
     from troupeflow.runs.run import Run
 
     budget, path = budget_of(max_tokens, max_calls, max_cost, max_seconds), checked_out(out)
-    recipe = Recipe.of(reference, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan, verify=verify)
+    recipe = Recipe.of(
+        reference,
+        docs=docs,
+        web=web,
+        model=model,
+        mode=mode,
+        approve_plan=approve_plan,
+        verify=verify,
+        embeddings=embeddings,
+    )
     flow = recipe.build()
     recipe.check_model()
     store, stored = store_to_write(checkpointer), recipe.model_dump(mode="json")

@@ -20,6 +20,7 @@ def serve(
     mode: options.ModeOption = None,
     approve_plan: options.ApprovePlanOption = False,
     verify: options.VerifyOption = False,
+    embeddings: options.EmbeddingsOption = None,
     host: Annotated[str, Option("--host", metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int, Option("--port", metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
     token: Annotated[
@@ -44,7 +45,16 @@ def serve(
     from troupeflow.serving.app import create_app
     from troupeflow.serving.listening import listen, run_server
 
-    recipe = Recipe.of(flow, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan, verify=verify)
+    recipe = Recipe.of(
+        flow,
+        docs=docs,
+        web=web,
+        model=model,
+        mode=mode,
+        approve_plan=approve_plan,
+        verify=verify,
+        embeddings=embeddings,
+    )
     with listen(host, port, token) as listener:
         workflow = recipe.build()
         if temporal is None:
@@ -72,6 +82,7 @@ def worker(
     mode: options.ModeOption = None,
     approve_plan: options.ApprovePlanOption = False,
     verify: options.VerifyOption = False,
+    embeddings: options.EmbeddingsOption = None,
     checkpointer: options.CheckpointerOption = DEFAULT_CHECKPOINTER,
     max_running: _MaxRunning = 32,
 ) -> None:
@@ -85,7 +96,16 @@ def worker(
 
     if "://" not in checkpointer:
         raise UsageError("workers share their runs through PostgreSQL", "Add --checkpointer postgresql://….")
-    recipe = Recipe.of(flow, docs=docs, web=web, model=model, mode=mode, approve_plan=approve_plan, verify=verify)
+    recipe = Recipe.of(
+        flow,
+        docs=docs,
+        web=web,
+        model=model,
+        mode=mode,
+        approve_plan=approve_plan,
+        verify=verify,
+        embeddings=embeddings,
+    )
     workflow = recipe.build()
     recipe.check_model()
 

@@ -54,7 +54,8 @@ def research(
 
     With no `model` and no TROUPEFLOW_MODEL, rules plan and the report is made of quotations. The output cites sources
     by id; `run.report()` numbers and lists them. With `verify`, the model also judges each claim against its
-    passages, and mends what fails, once. `options` go to `PlanExec`.
+    passages, and mends what fails, once. `docs` may be a tool from `search_folder` or `search_with`.
+    `options` go to `PlanExec`.
     """
     options.setdefault("name", "research")
     options.setdefault("description", "Searches for the facts on a question or a comparison, and reports with sources.")

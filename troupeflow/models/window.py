@@ -16,6 +16,10 @@ _NEWEST_SHARE = 4
 _NOTE = "\n[… {} characters left out to fit the context window …]\n"
 
 
+class Repeats(dict[str, str]):
+    """A tool message's `artifact`: each mention in it of a text that an earlier message holds, with that text."""
+
+
 def tokens_in(text: str) -> int:
     data = text.encode(errors="replace")
     in_words = len(data.translate(None, _OWN_TOKENS))
@@ -28,6 +32,30 @@ def size(messages: list[BaseMessage]) -> int:
 
 def shorten(messages: list[BaseMessage], limit: int) -> list[BaseMessage]:
     """As near to `limit` tokens as can be had with the system prompt and the task left whole."""
+    shorter = _shorten(messages, limit)
+    # What the model has yet to read must not point at a text that was cut.
+    while (restored := _with_lost_repeats(messages, shorter)) != messages:
+        messages, shorter = restored, _shorten(restored, limit)
+    return shorter
+
+
+def _with_lost_repeats(messages: list[BaseMessage], shorter: list[BaseMessage]) -> list[BaseMessage]:
+    restored = list(messages)
+    for place, message in reversed(list(enumerate(messages))):
+        if isinstance(message, AIMessage):
+            break
+        if isinstance(message, ToolMessage) and isinstance(message.artifact, Repeats):
+            text, kept = str(message.text), Repeats()
+            for mention, whole in message.artifact.items():
+                if any(whole in each.text for each in shorter):
+                    kept[mention] = whole
+                else:
+                    text = text.replace(mention, whole)
+            restored[place] = message.model_copy(update={"content": text, "artifact": kept})
+    return restored
+
+
+def _shorten(messages: list[BaseMessage], limit: int) -> list[BaseMessage]:
     asks = [place for place, message in enumerate(messages) if isinstance(message, HumanMessage)]
     kept = {
         *asks[:1],

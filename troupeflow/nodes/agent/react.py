@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel
 
 from troupeflow.engine.execution import NOT_FAILURES
@@ -14,6 +14,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.models.names import ModelSpec
 from troupeflow.models.objects import read_object
 from troupeflow.nodes import model_calls
+from troupeflow.nodes.agent.results import with_results
 from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.toolbox import Tool
 from troupeflow.nodes.briefing import Opening
@@ -47,7 +48,7 @@ async def react(
             break
         results = await _run_together(step, tools, requests, turns)
         step.progress.updates += [update for result in results for update in result.get("updates", ())]
-        messages = [*messages, reply.message, *map(_as_message, results)]
+        messages = with_results(step, [*messages, reply.message], results)
         for request, result in zip(requests, results, strict=True):
             if not (request["name"] in tools and tools[request["name"]].local):
                 evidence.append((request["args"], result))
@@ -86,12 +87,6 @@ async def _run_together(
     if stops:
         raise next((stop for stop in stops if not isinstance(stop, NOT_FAILURES)), stops[0])
     return [result for result in results if not isinstance(result, BaseException)]
-
-
-def _as_message(result: Record) -> ToolMessage:
-    return ToolMessage(
-        result["value"], tool_call_id=result["call_id"], status="error" if result["error"] else "success"
-    )
 
 
 def _require_evidence(step: Step, evidence: list[tuple[Any, Record]]) -> None:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
-from troupeflow.nodes.extractive.quoting import is_close, synonyms
+from troupeflow.nodes.extractive.quoting import absent_names, is_close, synonyms
 from troupeflow.nodes.extractive.side_by_side import side_by_side
 from troupeflow.nodes.extractive.statements import statements
 from troupeflow.state.errors import NothingFound
@@ -62,10 +62,10 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
 
 def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source]:
     hits = folder.search(" ".join([question, *sorted(synonyms(question))]) if widely else question)
-    rarities = folder.rarities(terms(question))
+    rarities, loosely = folder.rarities(terms(question)), widely and not absent_names(question, hits)
     # Words cannot judge what embeddings found in another language.
-    foreign = folder.embeddings is not None and all(is_chinese(hit.text) != is_chinese(question) for hit in hits)
-    return hits if foreign or any(is_close(question, hit, rarities, widely) for hit in hits) else []
+    foreign = folder.vectors is not None and all(is_chinese(hit.text) != is_chinese(question) for hit in hits)
+    return hits if foreign or any(is_close(question, hit, rarities, widely, loosely) for hit in hits) else []
 
 
 async def _from_engine(part: Part, widely: bool, engine: RetrieverSearch | WebSearch) -> list[Source]:

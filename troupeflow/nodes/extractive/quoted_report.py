@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from troupeflow.nodes.extractive.goal_parts import Part
-from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes
+from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes, is_close
 from troupeflow.nodes.extractive.side_by_side import Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten
-from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.escaping import escaped
 
 # In width: about 400 English words or 800 Chinese characters, which leaves room on a page for the rest.
@@ -37,7 +36,7 @@ _ENGLISH = {
     "nothing": "Nothing found. Try other words, or the language of the sources.",
     "nothing_about": "Nothing found about {}.",
     "no_cell": "*nothing found*",
-    "distant": "The sources are in another language, and these sentences may not answer the question:",
+    "distant": "No passage matches most of these words. The nearest:",
     "absent": "The passages found do not mention {}.",
     "comma": ", ",
 }
@@ -48,7 +47,7 @@ _CHINESE = {
     "nothing": "没有找到相关内容。请换一种说法，或改用资料所用的语言。",
     "nothing_about": "没有找到关于{}的内容。",
     "no_cell": "*没有找到*",
-    "distant": "资料使用另一种语言，以下句子未必能回答问题：",
+    "distant": "没有段落能匹配问题的大部分用词，最接近的是：",
     "absent": "找到的段落没有提到{}。",
     "comma": "、",
 }
@@ -82,7 +81,7 @@ def quoted_report(found: Findings, chinese: bool) -> str:
 
 def _answer(question: str, sources: Sequence[Source], room: int) -> Answer:
     quotes = best_quotes(question, sources, room)
-    close = any(is_chinese(source.text) == is_chinese(question) for source in sources)
+    close = any(is_close(question, source, {}, widely=True) for source in sources)
     absent = absent_names(question, sources) if close else []
     return Answer(question=question, quotes=quotes, close=close, absent=absent)
 

@@ -61,16 +61,17 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
     return list(quotes.values())
 
 
-def is_close(question: str, source: Source, rarities: Mapping[str, float], widely: bool) -> bool:
+def is_close(question: str, source: Source, rarity: Mapping[str, float], widely: bool, loosely: bool = False) -> bool:
     """Whether `source` holds enough of the question's words. Rare ones count most."""
     held = set(terms(f"{heading(source)} {source.text}"))
     held |= {term for group in _SYNONYMS if widely and group & held for term in group}
     asked = re.sub(r"\b[a-z]\b", "", without_filler(question))
     # A Chinese character is half a word, and a pair of them is often no word at all.
     words = {unit: 1 if unit.isascii() or len(unit) > 1 else 0.5 for unit in units(asked)}
-    weights = {term: rarities.get(term, 1) * (1 if term in words else 0.3) for term in terms(asked)}
+    weights = {term: rarity.get(term, 1) * (1 if term in words else 0.3) for term in terms(asked)}
     share = sum(weights[term] for term in sorted(weights.keys() & held)) / (sum(weights.values()) or 1)
-    return share > (_ENOUGH if sum(words[unit] for unit in words.keys() & held) >= 2 else _ENOUGH_IN_ONE_WORD)
+    has_two = sum(words[unit] for unit in words.keys() & held) >= 2
+    return share > (_ENOUGH if has_two or loosely else _ENOUGH_IN_ONE_WORD)
 
 
 def absent_names(question: str, sources: Sequence[Source]) -> list[str]:

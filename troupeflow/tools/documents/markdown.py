@@ -25,7 +25,7 @@ _COMPONENT = rf"</?[A-Z][\w.]*(?:\s(?:[^<>{{}}\"]|\"[^\"]*\"|{_BRACES}){{0,2000}
 _FOR_THE_GENERATOR = rf"""
     (?P<code>^[ \t>]*(?P<fence>`{{3,}}+|~{{3,}}+)[^`\n]*\n(?s:.*?)(?:^[ \t>]*(?P=fence)|\Z)|`[^`\n]+`)
     |(?P<highlight>^[ \t]*\{{(?:\{{[<%]|%)\ ?(?:/|end)?highlight\b.*)
-    |(?P<tab>^[ \t]*===\+?\ (?="))
+    |^(?P<tab>[ \t]*===)\+?\ (?=")
     |\{{\{{[<%](?s:.{{0,2000}}?)[>%]\}}\}}|\{{%.{{0,500}}?%\}}|\{{/\*(?s:.{{0,2000}}?)\*/\}}
     |^[ \t]*(?::::|///).*|^\[\[?(?i:tocm?)\]\]?$
     |^import\ (?:\{{[^{{}}]*\}}\ from\ |.*\ from\ )?['"].*
@@ -65,7 +65,7 @@ def _front_matter(text: str) -> tuple[list[Block | Heading], str]:
 
 def _as_markdown(markup: re.Match[str]) -> str:
     """Shortcodes, components and the like go, and what they enclose stays."""
-    return markup["code"] or ("```" if markup["highlight"] else "!!! tab " if markup["tab"] else "")
+    return markup["code"] or ("```" if markup["highlight"] else (markup["tab"] or "").replace("===", "!!! tab "))
 
 
 def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from sqlite3 import Connection
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from langchain_core.embeddings import Embeddings
 from pydantic import BaseModel, Field, PrivateAttr
@@ -12,14 +12,11 @@ from pydantic import BaseModel, Field, PrivateAttr
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import well_formed
-from troupeflow.tools.documents.listing import content_checksum, documents
+from troupeflow.tools.documents.listing import documents
 from troupeflow.tools.search.index import FolderIndex, sources
 from troupeflow.tools.search.overview import overview, start_of
 from troupeflow.tools.search.ranking import best_passages, passages_naming, rarities
 from troupeflow.tools.search.source_tool import SourceTool, answer, checked_limit, checked_query, off_loop
-
-if TYPE_CHECKING:
-    from troupeflow.tools.search.vectors import Vectors
 
 T = TypeVar("T")
 
@@ -40,21 +37,11 @@ class _Query(BaseModel):
 class FolderSearch(SourceTool):
     path: Path
     limit: int
-    embeddings: Any = None
+    vectors: Any = None
     _index: FolderIndex = PrivateAttr()
-    _vectors: "Vectors | None" = PrivateAttr(None)
 
     def model_post_init(self, context: Any) -> None:
         self._index = FolderIndex(self.path)
-        if self.embeddings is not None:
-            # NumPy is slow to import.
-            from troupeflow.tools.search.vectors import Vectors
-
-            self._vectors = Vectors(self.embeddings)
-
-    def fingerprint_parts(self) -> Any:
-        """Its settings and what the documents hold, wherever the folder is."""
-        return (self.name, self.description, self.limit, self.embeddings, content_checksum(self.path))
 
     def search(self, query: str, *, limit: int | None = None, about: str = "", path: str = "") -> list[Source]:
         """The best passages first.
@@ -62,7 +49,7 @@ class FolderSearch(SourceTool):
         With `about`, only those that name it in their text, headings or path. With `path`, only those under it.
         """
         query, most = checked_query(query), checked_limit(self.limit if limit is None else limit)
-        vectors, within = self._vectors, self._inside(path)
+        vectors, within = self.vectors, self._inside(path)
         meaning = vectors.of_query(query) if vectors and query else None
 
         def best(db: Connection) -> list[Source]:
@@ -144,8 +131,14 @@ def search_folder(
     if description == _DESCRIPTION:
         paths = (each for each, _ in documents(folder, skipped=lambda path, reason: None))
         description += " " + overview(paths, lambda each: start_of(folder / each))
+    vectors = None
+    if embeddings is not None:
+        # NumPy is slow to import.
+        from troupeflow.tools.search.vectors import Vectors
+
+        vectors = Vectors(embeddings)
     return FolderSearch(
-        name=name, description=description, args_schema=_Query, path=folder, limit=limit, embeddings=embeddings
+        name=name, description=description, args_schema=_Query, path=folder, limit=limit, vectors=vectors
     )
 
 

@@ -18,7 +18,6 @@ _SPARE_HITS = 200
 _MOSTLY = 0.7
 _OWN_WEIGHT = 2.0
 _NEXT_OF_THE_SAME_NAME = 0.8
-_WORDS_WEIGHT = 0.8
 _MATCHING = "SELECT rowid FROM terms WHERE terms MATCH ?"
 _WITHIN = "SELECT id FROM passages WHERE instr(lower(location) || '/', lower(?) || '/') = 1"
 # Ties go by place, not by when a file was indexed, so that a kept index and a new one agree.
@@ -53,12 +52,12 @@ def best_passages(
         return dict(db.execute(_SCORES, values))
 
     scores = scored()
-    names = [] if about else _names(db, query)
-    topic = [term for term in needed if not any(term in name.phrase.split() for name in names)]
+    names = _names(db, about or query)
+    topic = [term for term in keywords(query) if not any(term in name.phrase.split() for name in names)]
     owners: dict[int, str] = {}
     for name in names:
         own = f'name: "{name.phrase}"'
-        if name.distinctive and topic:
+        if name.distinctive and topic and not about:
             own += f' OR ("{name.phrase}" AND {_joined(" OR ", topic)})'
         found = scored(own)
         scores |= found
@@ -121,7 +120,7 @@ def _fused(
 ) -> dict[int, float]:
     """Words count as far as the folder has them: of a query in another language, only a name or a figure matches."""
     known = sum(_count(db, f'"{term}"') > 0 for term in needed[:_MAX_TERMS]) / len(needed[:_MAX_TERMS])
-    weight = _WORDS_WEIGHT * (0.25 + known) / max([*scores.values(), 1e-9])
+    weight = (0.1 + known**2) / max([*scores.values(), 1e-9])
     return {at: near + weight * scores.get(at, 0) for at, near in nearness.items()}
 
 

@@ -1,0 +1,89 @@
+"""Documents as site generators have them are read by their structure."""
+
+import random
+
+import pytest
+
+from troupeflow import search_folder
+
+PROSE = "The key is kept in a file that only its owner can read, and never leaves the machine."
+
+
+def read(folder, name, text):
+    """Each passage's title and text, in order."""
+    return [(source.title, source.text) for source in search_folder(folder({f"doc/{name}": text})).naming("doc")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.md", f'---\ntitle: "Keys"\nlinkTitle: Other\nweight: 15\n---\n\n## Keys {{#keys}}\n\n{PROSE}'),
+        ("a.md", f'+++\npre = "<b>3. </b>"\ntitle = "Keys"\n+++\n{PROSE}'),
+        ("a.md", f"# Keys\n\n[![Build](b.svg)](ci)\n\n[TOC]\n\n- [Keys](#keys)\n\n<!-- draft -->\n\n{PROSE}"),
+        ("a.md", f'# Keys\n{{{{% alert title="Note" %}}}}\n{PROSE}\n{{{{% /alert %}}}}\n{{{{< toc >}}}}'),
+        ("a.md", "# Keys\n" + PROSE.replace("file", '[file]({{< ref "files.md" >}})')),
+        ("a.md", f'# Keys\n\n!!! note "Mind"\n\n    === "Linux"\n\n        {PROSE}'),
+        ("a.md", f'<h1 align="center">Keys</h1>\n<p><img src="a.png">{PROSE}</p>'),
+        (
+            "a.mdx",
+            "import Tabs from '@theme/Tabs';\n\nexport const a = {\n b: 1};\n\n# Keys\n\n{/* draft */}\n"
+            f"<Tabs\n values={{[{{a: 'a > b'}}]}}>\n  <Tab value=\"a\">\n:::tip\n    {PROSE}\n:::\n  </Tab>\n</Tabs>",
+        ),
+        ("a.rst", f"..\n  A comment.\n\n.. _keys:\n\n####\nKeys\n####\n\n.. toctree::\n\n   b\n\n{PROSE}"),
+        ("a.rst.txt", "Keys\n====\n\n.. seealso::\n\n   " + PROSE.replace("file ", ":ref:`file <files>`\n   ")),
+        ("a.rst", "Keys\n====\n\n.. |o| replace:: owner\n\n" + PROSE.replace("owner", "|o|")),
+    ],
+)
+def test_only_what_a_reader_would_see_is_read(folder, name, text):
+    assert read(folder, name, text) == [("Keys", PROSE)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.md", "# A\n## B\nIt has:\n\n- one\n- two\n\n```jinja\n{% raw %}\n# no heading\n```\n\n|K|V|\n|-|-|\n|x|1|"),
+        (
+            "a.rst",
+            "A\n===\nB\n---\nIt has:\n\n- one\n- two\n\n.. code-block:: jinja\n   :caption: c\n\n   {% raw %}\n"
+            "   # no heading\n\n=== ===\nK   V\n=== ===\nx   1\n=== ===",
+        ),
+    ],
+)
+def test_lists_code_and_tables_stay_with_their_headings(folder, name, text):
+    expected = "It has:\n- one\n- two\n```\n{% raw %}\n# no heading\n```\nK: x; V: 1"
+    assert read(folder, name, text) == [("A › B", expected)]
+
+
+def test_a_list_stays_with_the_line_that_leads_to_it(folder):
+    items = "\n".join(f"- Storage of the kind number {n}" for n in range(8))
+    *_, (_, last) = read(folder, "a.md", f"# A\n\n{PROSE * 7}\n\nIt supports:\n\n{items}")
+    assert last == f"It supports:\n{items}"
+
+
+def test_scraps_are_merged_under_their_common_heading(folder):
+    text = "# Needs\n\n## Java\n\n8 or newer\n\n## Memory\n\n2 GB"
+    assert read(folder, "a.md", text) == [("Needs", "Java:\n8 or newer\nMemory:\n2 GB")]
+
+
+def test_restructuredtext_pulls_in_no_other_file(folder, tmp_path):
+    (secret := tmp_path / "secret.txt").write_text("hidden")
+    text = f"Shown.\n\n.. include:: {secret}\n\n.. raw:: html\n   :file: {secret}\n\n.. csv-table::\n   :file: {secret}"
+    assert "hidden" not in str(read(folder, "a.rst", text))
+
+
+def test_valid_utf8_is_read_as_utf8(folder):
+    assert read(folder, "a.csv", "Name,Age\nNuë Büdä-Boçnüsä,3\n") == [("", "Name: Nuë Büdä-Boçnüsä; Age: 3")]
+    chance = random.Random(0)
+    texts = {f"{n}.txt": "".join(chance.choices("aëüäçñßø海€ж", k=chance.randrange(1, 12))) for n in range(60)}
+    found = search_folder(folder({f"texts/{name}": text for name, text in texts.items()})).naming("texts")
+    assert {source.location.removeprefix("texts/"): source.text for source in found} == texts
+
+
+@pytest.mark.parametrize("suffix", ["md", "mdx", "rst"])
+def test_no_markup_stops_the_reading(folder, caplog, suffix):
+    chance = random.Random(0)
+    pieces = ["\n", "\n\n", "    ", "# ", "---", "+++", "===", "```", "{{<", ">}}", "<Tab", "<tr>", "</td>", ">", "|"]
+    pieces += [".. a::", ".. note::", ":a:`", "`", "- ", "!!! note", "a: b", "word", "::", "{", "}", "</table>"]
+    files = {f"{n}.{suffix}": "kelp\n\n" + "".join(chance.choices(pieces, k=25)) for n in range(40)}
+    assert len({source.location for source in search_folder(folder(files)).naming("kelp")}) == 40
+    assert caplog.messages == []
