@@ -99,6 +99,7 @@ def test_what_they_lack_is_marked(text, kind, about):
 )
 def test_one_products_figure_is_not_anothers(text, is_marked):
     assert marks(text, compared=["Acme", "Bolt"]) == [("about_another", "$11")] * is_marked
+    assert marks(text, task="What do Acme and Bolt charge?") == [("about_another", "$11")] * is_marked
 
 
 def test_the_task_bears_out_only_what_cites_nothing():

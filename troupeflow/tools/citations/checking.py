@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cache, cached_property
+from pathlib import PurePosixPath
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement, statements
@@ -58,7 +59,7 @@ def check(
     """
     is_checked = bool(sources or searches)
     references = References(sources, numbers_cite=is_checked)
-    checker = _Checker(references, sources, task, compared, quotations=is_prose)
+    checker = _Checker(references, sources, task, compared or _documents_named(task, sources), quotations=is_prose)
     body: list[str | Claim] = []
     for piece in filter(None, statements(references.slotted(text))):
         body.append(piece if isinstance(piece, str) else checker.claim(piece, is_checked))
@@ -69,6 +70,13 @@ def check(
         notice=None if searches is None or references.passages else _why_uncited(searches, sources),
         searches=searches or Searches(),
     )
+
+
+def _documents_named(task: str, sources: Sequence[Source]) -> list[str]:
+    """In "Where do Acme and Bolt keep data?", nothing says "compare", but each has a top folder or a file."""
+    tops = {PurePosixPath(source.location.partition("/")[0]).stem for source in sources if "://" not in source.location}
+    named = [name for name in sorted(tops) if len(name) > 1 and has_name(task, name)]
+    return named if len(named) > 1 else []
 
 
 def _why_uncited(searches: Searches, sources: Sequence[Source]) -> Notice:
