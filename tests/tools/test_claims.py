@@ -93,6 +93,7 @@ def test_what_they_lack_is_marked(text, kind, about):
         ("**Acme** costs $11 {b}.", True),
         ("| | Acme | Bolt |\n|-|-|-|\n| Price | $11 | $11 |", True),
         ("| Name | Price |\n|-|-|\n| Acme | $11 |\n| Bolt | $11 |", True),
+        ("## Acme\n\n- Price: $11\n\n## Bolt\n\n- Price: $11", True),
         ("Acme is dearer than Bolt at $11 {b}.", False),
         ("It undercuts Acme at $11 {b}.", False),
     ],

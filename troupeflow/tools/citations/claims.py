@@ -35,7 +35,7 @@ class Statement:
     is_heading: bool = False
     """Of a section, a column or a row."""
     heads: str = ""
-    """What a cell's row and column are called."""
+    """The heading that it stands under or, for a cell, what its row and its column are called."""
     sources_cell: str = ""
 
     @property
@@ -46,6 +46,7 @@ class Statement:
 def statements(text: str) -> Iterator[str | Statement]:
     """The pieces of `text`, in order. Those that are plain text are layout."""
     rows: list[list[str]] = []
+    heading = ""
     for block in _BLOCK.finditer(text):
         line = block["line"]
         if block["fence"]:
@@ -60,7 +61,11 @@ def statements(text: str) -> Iterator[str | Statement]:
             rows, start = [], _LINE_START.match(line)
             assert start is not None
             yield start[0]
-            yield from _sentences(line[start.end() :], Statement(is_quoted=">" in start[0], is_heading="#" in start[0]))
+            if "#" in start[0]:
+                heading = _name(line[start.end() :])
+                yield from _sentences(line[start.end() :], Statement(is_heading=True))
+            else:
+                yield from _sentences(line[start.end() :], Statement(is_quoted=">" in start[0], heads=heading))
 
 
 def _cells(rows: list[list[str]]) -> Iterator[str | Statement]:
@@ -75,8 +80,12 @@ def _cells(rows: list[list[str]]) -> Iterator[str | Statement]:
         elif row is header or at == first:
             yield from _sentences(piece, Statement(is_heading=True, sources_cell=sources))
         else:
-            names = (re.sub(SLOT, "", name).strip(" *") for name in (row[first], *header[at : at + 1]))
+            names = map(_name, [row[first], *header[at : at + 1]])
             yield from _sentences(piece, Statement(heads=", ".join(filter(None, names)), sources_cell=sources))
+
+
+def _name(heading: str) -> str:
+    return re.sub(SLOT, "", heading).strip(" *")
 
 
 def _sentences(text: str, like: Statement) -> Iterator[str | Statement]:

@@ -37,7 +37,7 @@ class Claim(BaseModel, frozen=True):
     is_code: bool = False
     is_heading: bool = False
     heads: str = ""
-    """What a cell's row and column are called."""
+    """The heading that it stands under or, for a cell, what its row and its column are called."""
     numbers: list[int] = []
     """The passages cited for it: by itself, or in its row's cell of sources."""
 
