@@ -31,7 +31,8 @@ def researcher(request):
         return {"steps": [{"id": "a", "task": "查海带"}]}
     if request.tool_names and not request.tool_results:
         return Say(calls=[("search_folder", {"query": "海带"})])
-    return " ".join(request.tool_results) or "The search was down."
+    # What the first search put in the prompt is not sent again as a tool's result.
+    return request.text.partition("<search")[2] or " ".join(request.tool_results) or "The search was down."
 
 
 @pytest.fixture
