@@ -12,7 +12,7 @@ TEXT = f"""# Acme and Bolt
 
 | Name | Note |
 |---|---|
-| Bolt | <img src=x> ![a](https://b.test/a.png) [b](javascript:alert) [{MARKUP.id}] ⸢0⸣ |
+| Bolt | One<br>two <img src=x> ![a](https://b.test/a.png) [b](javascript:alert) [{MARKUP.id}] ⸢0⸣ |
 """
 
 
@@ -24,6 +24,7 @@ def run():
 def test_text_stays_text(run):
     page = run.report(format="html")
     assert not any(markup in page for markup in ("<script", "<img", "<i>", "<b>", "<Acme>", 'href="javascript'))
+    assert "<mark>One</mark><br><mark>two" in page
     assert page.count('class="citation"') == 3
     assert "<mark>It has </mark><strong><mark>77 seats</mark></strong><mark> and depths[1] </mark>" in page
 

@@ -18,6 +18,8 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 # These stand for our own elements while the Markdown is parsed. No checked report holds such brackets.
 _START, _END = "⸢⸢⸣", "⸢⸣⸣"
 _SLOT = re.compile(rf"({_START}|{_END}|⸢\d+⸣)")
+# It is the only way to break a line in a table's cell, and models use it.
+_LINE_BREAK, _BREAK_SLOT = re.compile(r"(?<![\\`])<br ?/?>"), "⸢0⸣"
 _TAG = re.compile("(<[^>]*>)")
 
 
@@ -51,15 +53,18 @@ def report_page(report: Report, title: str) -> str:
 
 
 def _article(report: Report) -> str:
-    elements: dict[str, str] = {}
+    elements = {_BREAK_SLOT: "<br>"}
     markdown = []
     for piece in report.body:
         stands_out = isinstance(piece, Claim) and bool(piece.marks) and not piece.is_code
         markdown.append(_START * stands_out)
         for part in piece.parts if isinstance(piece, Claim) else [piece]:
-            if not isinstance(part, str):
+            if isinstance(part, str):
+                is_prose = isinstance(piece, Claim) and not piece.is_code
+                markdown.append(_LINE_BREAK.sub(_BREAK_SLOT, part) if is_prose else part)
+            else:
                 elements[slot := f"⸢{len(elements)}⸣"] = _element(part, report)
-            markdown.append(part if isinstance(part, str) else slot)
+                markdown.append(slot)
         markdown.append(_END * stands_out)
     return "".join(_filled(_PARSER.render("".join(markdown)), elements))
 
