@@ -69,6 +69,7 @@ async def run_dag(
     failures: dict[str, TroupeflowError] = {}
     paused: Paused | None = None
     stopping = False
+    step.progress.ranks = _ranks(needs) if step.execution.schema.hints else {}
     width = 1 if step.execution.permits is not None and not step.inside_leaf else max_parallel or len(needs)
     try:
         while running or (ready and not stopping):
@@ -97,7 +98,6 @@ async def run_dag(
                         ready.append(dependant)
     finally:
         await cancel_all(list(running))
-    _order_updates(step, needs)
     if paused and not any(error.fatal or not keep_going for error in failures.values()):
         raise paused
     return {name: failures[name] for name in needs if name in failures}
@@ -109,11 +109,10 @@ def _stream(step: Step, name: str, result: Result) -> None:
         get_stream_writer()({"step": path, "value": plain(result.data)})
 
 
-def _order_updates(step: Step, needs: Needs) -> None:
-    """As LangGraph would apply them, by superstep and then by name, and not as the steps happened to finish."""
-    if len(writers := step.progress.writers) > 1:
-        order = [name for names in nx.topological_generations(as_graph(needs)) for name in sorted(names)]
-        step.progress.writers = {name: writers[name] for name in order if name in writers}
+def _ranks(needs: Needs) -> dict[str, int]:
+    """As LangGraph would apply the steps' updates: by superstep and then by name, and not as they happen to finish."""
+    order = (name for names in nx.topological_generations(as_graph(needs)) for name in sorted(names))
+    return {name: rank for rank, name in enumerate(order)}
 
 
 async def cancel_all(tasks: Sequence[asyncio.Task[Any]]) -> None:

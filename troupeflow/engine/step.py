@@ -43,6 +43,8 @@ class Progress:
     dropped: list[str] = field(default_factory=list)
     writers: dict[str, list[str]] = field(default_factory=dict)
     """For each finished member, the paths of the entries that update the typed state, in order."""
+    ranks: dict[str, int] = field(default_factory=dict)
+    """The order of members that run side by side. Others count as they finish."""
     updates: list[list[Any]] = field(default_factory=list)
     seen: dict[str, str] = field(default_factory=dict)
     """What was read, each with its fingerprint: see `reads`."""

@@ -12,11 +12,9 @@ from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
 from troupeflow.state.errors import StepError
-from troupeflow.state.typed_state import Update, Values
-
-
-def written_by(entry: Record) -> list[list[Any]]:
-    return [*entry.get("updates", ()), *([[entry["writes"], entry["value"]]] if entry.get("writes") else ())]
+from troupeflow.state.typed_state import Update, Values, holds_secret
+from troupeflow.state.values import fingerprint, restore
+from troupeflow.state.workspace import written_by
 
 
 def writers_in(path: str, entry: Record) -> list[str]:
@@ -24,17 +22,24 @@ def writers_in(path: str, entry: Record) -> list[str]:
 
 
 def updates_of(execution: ExecutionContext, writers: Iterable[str]) -> list[Update]:
-    return typed(execution, (each for path in writers for each in _written_at(execution, path)))
+    return [each for path in writers for each in typed(execution, _written_at(execution, path), path)]
 
 
-def typed(execution: ExecutionContext, stored: Iterable[list[Any]]) -> list[Update]:
-    schema = execution.schema
-    values = ((key, schema.typed(key, data), replaces) for key, data, *replaces in stored if key in schema.hints)
-    return [(key, schema.replacing({key: value})[key] if replaces else value) for key, value, replaces in values]
+def typed(execution: ExecutionContext, stored: Iterable[list[Any]], path: str = "") -> list[Update]:
+    schema, updates = execution.schema, list[Update]()
+    for key, data, *replaces in (each for each in stored if each[0] in execution.schema.hints):
+        value = schema.typed(key, data)
+        if schema.takes_messages(key):  # The reducer would make up new ids at each replay.
+            earlier = execution.journal.ledger.creation.get("initial", {}).get(key)
+            for number, message in enumerate(value):
+                message.id = message.id or fingerprint([earlier, path, len(updates), number])
+        updates.append((key, schema.replacing({key: value})[key] if replaces else value))
+    return updates
 
 
 def own_writers(step: Step) -> list[str]:
-    return [path for writers in step.progress.writers.values() for path in writers]
+    writers, ranks = step.progress.writers, step.progress.ranks
+    return [path for name in sorted(writers, key=lambda name: ranks.get(name, 0)) for path in writers[name]]
 
 
 def initial_state(execution: ExecutionContext) -> dict[str, Any]:
@@ -71,6 +76,9 @@ def edited_keys(expected: Values, found: Values) -> dict[str, Any]:
 
 
 def check_update(step: Step, key: str, data: Any) -> None:
+    if step.execution.compiled and holds_secret(restore(data)):
+        cause = f"a secret cannot go into the state's key '{key}', which LangGraph would store as it is"
+        raise StepError(cause, "Pass it in `context=`, or return it as the step's value.", fatal=True)
     try:
         step.execution.schema.check(key, data, lambda: state_of(step))
     except ValueError as error:

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
 
 from troupeflow.engine import updates
 from troupeflow.engine.member import Member
@@ -79,7 +80,10 @@ def graph_of(wiring: Wiring, schema: TypedState) -> Compiled:
 def show_subgraphs(graph: Compiled, wiring: Wiring, schema: TypedState) -> None:
     """LangGraph finds a node's subgraph by what its function closes over, which tells nothing here."""
     for node in wiring.nodes.values():
-        if node.runs and (inner := _wiring_in(wiring.owner.child(node.runs))):
+        member = wiring.owner.child(node.runs) if node.runs else None
+        if isinstance(own := getattr(member, "runnable", None), Pregel):
+            graph.nodes[node.id].subgraphs = [own]
+        elif member and (inner := _wiring_in(member)):
             graph.nodes[node.id].subgraphs = [subgraph := graph_of(inner, schema)]
             show_subgraphs(subgraph, inner, schema)
 

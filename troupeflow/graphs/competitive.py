@@ -56,9 +56,11 @@ class Competitive(Workflow):
         self.add_member(merging.merge_step(merge, adviser, lead is not None, self.prompts))
 
     def wire(self, graph: Wiring) -> None:
-        graph.node(MERGE, self._merge, runs=MERGE)
+        graph.node(MERGE, self._merge, runs=MERGE, skippable=True)
         for key in self._rivals:
-            graph.node(key, partial(self._race if self.first else self._compete, key), runs=key)
+            graph.node(
+                key, partial(self._race if self.first else self._compete, key), runs=key, skippable=not self.first
+            )
             graph.edge(START, key)
             graph.edge(key, MERGE)
         graph.edge(MERGE, END)

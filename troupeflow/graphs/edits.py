@@ -1,5 +1,6 @@
 """Entries that a person changed in a compiled graph's state, with `update_state` or `Command(update=…)`."""
 
+import logging
 from collections.abc import Mapping
 
 from troupeflow.engine.approval import checked_edit
@@ -33,6 +34,9 @@ async def take_edits(pattern: Step, workspace: Mapping[str, object]) -> dict[str
             value = (await checked_edit(member, Edit(restore(value)), f"'{path}'"))["value"]
             pattern.journal.add(edited_entry(ledger, path, value, member, origin))
             edited[path] = node_state.shown(ledger.entries[path])
+            if member and (key := member.rules.writes):
+                cause = "The entry '%s' was edited. That does not change the state's key '%s', which its step writes."
+                logging.getLogger("troupeflow").warning(cause, path, key)
     return edited
 
 
@@ -69,6 +73,7 @@ def _is_encoded(data: object) -> bool:
 
 def _origin_of(pattern: Step, path: str) -> list[str]:
     key = path[len(paths.join(pattern.path, "")) :]
+    key = key.partition("#")[0] if pattern.member.kind == "loop" else key
     if not paths.is_within(path, pattern.path) or key not in pattern.member.members:
         steps = ", ".join(paths.join(pattern.path, key) for key in pattern.member.members)
         remedy = f"Its steps are: {shorten(steps, 300)}. Set it to None with update_state."

@@ -7,12 +7,12 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
-from troupeflow.engine import memo, tracing, updates
+from troupeflow.engine import memo, tracing
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.graphs import node_state
-from troupeflow.graphs.node_state import State
+from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.packing import Record
 from troupeflow.state.errors import UsageError
@@ -62,7 +62,7 @@ class Invocation:
 
     async def run_node(self, node: Node, state: State, config: RunnableConfig, superstep: Superstep) -> Any:
         try:
-            return node_state.with_typed_keys(*await self.act(node, state, superstep))
+            return (await self.act(node, state, superstep)).for_langgraph()
         except Paused as pause:
             self.pause = pause
             raise GraphPaused from None
@@ -71,10 +71,7 @@ class Invocation:
             await superstep.others_stopped()  # They are paid for.
             raise
 
-    async def act(
-        self, node: Node, state: State, superstep: Superstep, afresh: bool = False
-    ) -> tuple[dict[str, Any], Step, list[Any]]:
-        """The update of our own keys, the node's step, and the updates of the typed keys."""
+    async def act(self, node: Node, state: State, superstep: Superstep, afresh: bool = False) -> NodeOutput:
         step = node_state.step_at(self.step, self.wiring, node.name, state, superstep)
         progress, carry = step.progress, step.carry
         progress.runs, progress.afresh = node.runs, afresh and not node.runs_plan
@@ -88,8 +85,7 @@ class Invocation:
         if progress.failure:
             await tracing.trace_failure(progress.failure)
         route = await _route(node, step, node_state.visits(state, node)) if node.choose else {}
-        update = node_state.update_of(step, self.wiring, node, state, carry, route)
-        return update, step, updates.updates_of(step.execution, updates.own_writers(step))
+        return node_state.output_of(step, self.wiring, node, state, carry, route)
 
 
 async def label_of(node: Node, step: Step) -> str:

@@ -3,12 +3,13 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from troupeflow.engine import user_code
-from troupeflow.engine.step import Step
+from troupeflow.engine.step import Result, Step
 from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
+from troupeflow.state import paths
 from troupeflow.state.errors import StepError, UsageError
 
 
@@ -32,22 +33,34 @@ class Loop(Workflow):
         self._body = self.add_member(to_member(body))
 
     def wire(self, graph: Wiring) -> None:
-        graph.node(self._body, self._round, runs=self._body)
+        graph.node(self._body, self._round, runs=self._body, skippable=True)
         graph.edge(START, self._body)
+        graph.output(self._last)
         graph.branch(self._body, self._again_or_done, {"again": self._body, "done": END})
 
     async def _round(self, step: Step) -> None:
-        rounds = step.local(_Rounds)
+        rounds = self._catch_up(step)
         step.carry = await run_child(step, self._body, step.carry, turn=rounds.done + 1)
         rounds.done += 1
 
+    def _catch_up(self, step: Step) -> _Rounds:
+        """Count the rounds that `update_state` has stood in for."""
+        rounds = step.local(_Rounds)
+        while step.finished(name := paths.numbered(self._body, rounds.done + 1)):
+            step.carry, rounds.done = step.result(name), rounds.done + 1
+        return rounds
+
     async def _again_or_done(self, step: Step) -> str:
+        rounds = self._catch_up(step)
         if await user_code.call(self.until, step.carry.value):
             return "done"
-        if step.local(_Rounds).done < self.max_rounds:
+        if rounds.done < self.max_rounds:
             return "again"
         cause = f"`until` was still false after {self.max_rounds} rounds of '{self._body}'"
         raise StepError(cause, "Raise `max_rounds`, or loosen `until`.", layer="orchestration")
+
+    def _last(self, step: Step) -> Result:
+        return step.result(paths.numbered(self._body, self._catch_up(step).done))
 
     def settings(self) -> tuple[Any, ...]:
         return (self.until, self.max_rounds)

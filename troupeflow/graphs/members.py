@@ -7,7 +7,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 
 from troupeflow.graphs.function import Function
-from troupeflow.graphs.interop.runnable import RunnableMember
+from troupeflow.graphs.runnable import RunnableMember
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes.builtin import Adviser
 from troupeflow.state.errors import UsageError

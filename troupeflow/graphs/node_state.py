@@ -1,6 +1,7 @@
 """A node's step from the graph's state, and the state's update from what the node did."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from langgraph.types import Command
@@ -9,7 +10,7 @@ from troupeflow.engine import reads, updates
 from troupeflow.engine.step import Progress, Result, Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.engine.variables import Codec, inline
-from troupeflow.graphs.wiring import END, START, Node, Wiring
+from troupeflow.graphs.wiring import END, Node, Wiring
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
@@ -20,7 +21,22 @@ from troupeflow.state.typed_state import Update
 State = Mapping[str, Any]
 
 # Prompts and inputs repeat other entries, so they stay in the journal alone.
-_SHOWN = ("value", "author", "reads", "version", "usage", "sources", "details")
+_SHOWN = ("value", "author", "reads", "version", "usage", "sources", "details", "updates", "writes")
+
+
+@dataclass(slots=True)
+class NodeOutput:
+    update: dict[str, Any] = field(default_factory=dict)
+    """Of the workflow's own keys."""
+    written: list[Update] = field(default_factory=list)
+    """To the typed keys."""
+    goto: str | None = None
+
+    def for_langgraph(self) -> Any:
+        """A plain dict, unless a key is written twice or the node chooses the next."""
+        writes = [*((key, it) for key, it in self.update.items() if key != "workspace" or it), *self.written]
+        update = dict(writes) if len(dict(writes)) == len(writes) else writes
+        return Command(update=update, goto=self.goto or ()) if self.goto or update is writes else update
 
 
 def shown(entry: Record) -> Record:
@@ -37,12 +53,15 @@ def step_at(pattern: Step, wiring: Wiring, name: str, state: State, superstep: S
     given = Codec(pattern.execution, pattern.path, None, workspace).load(stored["input"])
     if superstep.stored is None:
         superstep.stored = stored.get("variables", {})
-    writers = stored.get("writers", {})
+    writers, unset = stored.get("writers", {}), stored.get("unset", ())
+    # A channel cannot be emptied, so one that an earlier attempt filled is set to `None`.
+    values = pattern.execution.schema.values_in(state)
+    values = {key: value for key, value in values.items() if value is not None or key not in unset}
     step = pattern.with_progress(
         Progress(
             given,
             workspace,
-            state=pattern.execution.schema.values_in(state),
+            state=values,
             earlier_writers=sorted(writers, key=writers.__getitem__),
             superstep=superstep,
         )
@@ -63,7 +82,7 @@ def dump_variables(step: Step, codec: Codec) -> dict[str, Any]:
     return {**(superstep.stored or {}), **{name: codec.dump_object(it) for name, it in superstep.variables.items()}}
 
 
-def update_of(step: Step, wiring: Wiring, node: Node, state: State, carry: Result, more: Record) -> dict[str, Any]:
+def output_of(step: Step, wiring: Wiring, node: Node, state: State, carry: Result, more: Record) -> NodeOutput:
     """`carry` is what the node was handed, and `more` is kept with the node, such as the route that it took."""
     progress, stored, codec, superstep = step.progress, state[PROGRESS], step.codec, step.progress.superstep
     superstep.ended += 1
@@ -84,13 +103,9 @@ def update_of(step: Step, wiring: Wiring, node: Node, state: State, carry: Resul
         "holds_objects": not codec.is_plain and step.execution.id,
     }
     patch = {"clock": clock, **difference(old, kept), **{key: value for key, value in added.items() if value}}
-    return {"workspace": _entries_changed(step), PROGRESS: patch}
-
-
-def with_typed_keys(update: dict[str, Any], step: Step, written: list[Update]) -> Any:
-    merged = step.execution.schema.merged(step.progress.state or {}, written)
-    update = {key: value for key, value in update.items() if key != "workspace" or value}
-    return update | dict(merged) if len(dict(merged)) == len(merged) else Command(update=[*update.items(), *merged])
+    written = updates.updates_of(step.execution, updates.own_writers(step))
+    update = {"workspace": _entries_changed(step), PROGRESS: patch}
+    return NodeOutput(update, step.execution.schema.merged(progress.state or {}, written))
 
 
 def result_of(pattern: Step, wiring: Wiring, state: State) -> Result:
@@ -120,12 +135,13 @@ def _carried(step: Step, wiring: Wiring, sources: list[str], stored: Record) -> 
             known.append({"carry": {"$input": True}, "set": []})
         elif visited := stored.get("nodes", {}).get(node.id):
             known.append({"carry": visited["carry"], "set": visited["set"]})
-        elif node.runs and (path := paths.join(step.path, node.runs)) in step.progress.workspace:
+        elif node.skippable and (path := paths.join(step.path, name)) in step.progress.workspace:
             known.append({"carry": {"$entry": path}, "set": [-1]})  # `update_state` stood in for the node.
     if not known:
-        skipped = wiring.nodes[sources[0]] if sources[0] != START else None
-        remedy = f"Give its value, as in {{'workspace': {{'{paths.join(step.path, sources[0])}': {{'value': …}}}}}}."
-        raise UsageError(f"the node '{sources[0]}' was skipped", remedy if skipped and skipped.runs else "Let it run.")
+        remedy = "Let it run, and then edit its entry."
+        if wiring.nodes[name := sources[0]].skippable:
+            remedy = f"Give its value, as in {{'workspace': {{'{paths.join(step.path, name)}': {{'value': …}}}}}}."
+        raise UsageError(f"the node '{name}' was skipped", remedy)
     return max(known, key=lambda each: each["set"])
 
 

@@ -42,7 +42,7 @@ class Pipeline(Workflow):
     def wire(self, graph: Wiring) -> None:
         upstream = Upstream(self._needs)
         for name, needs in self._needs.items():
-            graph.node(name, partial(self._one_step, name, upstream), runs=name)
+            graph.node(name, partial(self._one_step, name, upstream), runs=name, skippable=True)
             for needed in needs or [START]:
                 graph.edge(needed, name)
         graph.without_barrier(self._all_steps)

@@ -28,7 +28,7 @@ class Sequential(Workflow):
     def wire(self, graph: Wiring) -> None:
         keys = list(self.members)
         for key in keys:
-            graph.node(key, self._turn_of(key, final=key == keys[-1]), runs=key)
+            graph.node(key, self._turn_of(key, final=key == keys[-1]), runs=key, skippable=True)
         for source, target in pairwise([START, *keys, END]):
             graph.edge(source, target)
 

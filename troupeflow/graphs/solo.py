@@ -22,7 +22,7 @@ class Solo(Builtin):
 
         super().__init__(leaf.name, perform, adviser=leaf)
         self.rules, self._wiring = Rules(), Wiring(self)
-        self._wiring.node(leaf.name, work, runs=leaf.name)
+        self._wiring.node(leaf.name, work, runs=leaf.name, skippable=True)
         self._wiring.edge(START, leaf.name)
         self._wiring.checked()
 

@@ -31,6 +31,7 @@ class Node:
     action: Action
     runs: str | None
     runs_plan: bool
+    skippable: bool
     targets: list[str] = field(default_factory=list)
     choose: Chooser | None = None
     routes: Mapping[str, str] = field(default_factory=dict)
@@ -50,15 +51,21 @@ class Wiring:
         self._branches: list[tuple[str, Chooser, Mapping[str, str]]] = []
         self._ids = {BEGIN, ENTER, FINISH, PAUSE}
 
-    def node(self, name: str, action: Action, *, runs: str | None = None, runs_plan: bool = False) -> None:
-        """`action(step)` does the node's work. `runs` is the key of the member that it runs, if there is one."""
+    def node(
+        self, name: str, action: Action, *, runs: str | None = None, runs_plan: bool = False, skippable: bool = False
+    ) -> None:
+        """`await action(step)` does the node's work. `runs` is the key of the member that it runs, if there is one.
+
+        `runs_plan` marks a node whose steps are known only at run time. A `skippable` node only makes the entry of its
+        own name, so LangGraph's `update_state(…, as_node=name)` may give that entry in its place.
+        """
         if name in self.nodes or name in (START, END):
             self._refuse(f"has two nodes called '{name}'", "Give each a name of its own.")
         safe = _REFUSED_BY_LANGGRAPH.sub("_", name)
         while safe in self._ids:
             safe += "_"
         self._ids.add(safe)
-        self.nodes[name] = Node(name, safe, len(self.nodes), action, runs, runs_plan)
+        self.nodes[name] = Node(name, safe, len(self.nodes), action, runs, runs_plan, skippable)
 
     def edge(self, source: str, *targets: str) -> None:
         """Several targets run side by side. Where such branches meet again, the node waits for them all."""

@@ -16,6 +16,7 @@ from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple, empty_checkpoint
+from langgraph.checkpoint.serde.types import RESUME
 
 from troupeflow.journal.journal import Journal, Unwritable
 from troupeflow.journal.packing import Packer, Record
@@ -24,6 +25,8 @@ from troupeflow.state.errors import StoreError
 from troupeflow.state.values import dumps, fingerprint, shorten
 
 _ANCHOR = "00000000-0000-6000-8000-000000000000"
+_NO_CHECKPOINT = "00000000-0000-6000-8000-000000000001"
+_THE_CALLER = str(uuid.UUID(int=0))  # The task that a `Command` is written as.
 _RUN_ID = re.compile("[0-9a-f]{20}")
 
 
@@ -63,8 +66,9 @@ class ThreadJournal(Journal):
     async def find(cls, store: Store, run_id: str) -> Journal | None:
         """A copy of a compiled graph's run, as of its newest task."""
         wanted = {"troupeflow": "thread", "troupeflow_run": run_id}
-        found = _RUN_ID.fullmatch(run_id) and await store.call(lambda: list(store.saver.list(None, filter=wanted)))
-        if not found:
+        if not _RUN_ID.fullmatch(run_id):
+            return None
+        if not (found := await store.call(lambda: list(store.saver.list(None, filter=wanted)))):
             return None
         journal = cls(Head(run_id=run_id, workflow="", task="", created=0), None, "")
         store.attempt(journal._take, found[0])
@@ -112,6 +116,12 @@ class ThreadJournal(Journal):
         self._apply_line(task, line)
         self._queue(task, line)
 
+    async def use_up_resume(self, checkpoint_id: str) -> None:
+        """LangGraph keeps a `Command(resume=…)` with the root's checkpoint, and would hand it to the next question."""
+        if self._saver:
+            root = self._place["configurable"] | {"checkpoint_ns": "", "checkpoint_id": checkpoint_id}
+            await self._saver.aput_writes({"configurable": root}, [(RESUME, None)], _THE_CALLER)
+
     def waits_for(self, question_id: str) -> None:
         current_task.get().waiting.append(question_id)
 
@@ -138,17 +148,27 @@ class ThreadJournal(Journal):
                 return
             try:
                 if self._rows < 0:
-                    about = {"troupeflow": "thread", "troupeflow_run": self.head.run_id, "format": FORMAT}
-                    metadata = cast(CheckpointMetadata, about | {"workflow": self.head.workflow})
-                    await self._saver.aput(self._place, {**empty_checkpoint(), "id": _ANCHOR}, metadata, {})
+                    await self._put_anchor(self._saver)
                 self._rows += 1
                 # Two branches of a thread can be run at once, and then count the same numbers.
                 row = f"{self._rows:08d}-{uuid.uuid4().hex[:8]}"
                 await self._saver.aput_writes(self._anchor, [("records", "\n".join(lines))], row)
+            except StoreError as error:
+                self._broken = error
             except Exception as error:
                 cause = f"cannot use the checkpointer: {shorten(str(error) or type(error).__name__, 200)}"
                 self._broken = StoreError(cause, "Check it, then resume the thread.", fatal=True)
                 self._broken.__cause__ = error
+
+    async def _put_anchor(self, saver: BaseCheckpointSaver[Any]) -> None:
+        """The checkpoint whose pending writes are the records."""
+        about = {"troupeflow": "thread", "troupeflow_run": self.head.run_id, "format": FORMAT}
+        metadata = cast(CheckpointMetadata, about | {"workflow": self.head.workflow})
+        await saver.aput(self._place, {**empty_checkpoint(), "id": _ANCHOR}, metadata, {})
+        # A shallow saver gives its one checkpoint for any id. The workspace is stored as changes, so it would be lost.
+        if await saver.aget_tuple({"configurable": self._place["configurable"] | {"checkpoint_id": _NO_CHECKPOINT}}):
+            cause = "the checkpointer keeps only the newest checkpoint of a thread, so it would lose the workspace"
+            raise StoreError(cause, "Give a checkpointer that is not shallow.", fatal=True)
 
     def _take(self, found: CheckpointTuple) -> None:
         if (written := cast(Record, found.metadata)["format"]) > FORMAT:

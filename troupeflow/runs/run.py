@@ -185,7 +185,7 @@ class Run(StoredRun):
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         from troupeflow.views.drawing import mimebundle
 
-        return mimebundle(self.outline(), self.events)
+        return mimebundle(self.outline(), self.events, self.state)
 
     async def _drive(self, *, raises: bool = True, **how: Any) -> Self:
         self._driver_died = False

@@ -4,11 +4,12 @@ from typing import Any
 
 from troupeflow.journal.store import Head
 from troupeflow.runs.reporting import is_research
+from troupeflow.runs.run import Run
 from troupeflow.runs.stored_run import StoredRun
 from troupeflow.state.values import Prose, as_data
 from troupeflow.views.wording import output_text
 
-_ENTRY_FIELDS = ("value", "author", "reads", "version", "usage", "details")
+_ENTRY_FIELDS = ("value", "author", "reads", "version", "usage", "details", "updates")
 
 
 def head_data(head: Head) -> dict[str, Any]:
@@ -25,6 +26,7 @@ def run_data(run: StoredRun) -> dict[str, Any]:
         "plan": as_data(run.plan),
         "usage": as_data(run.usage),
         "pending": as_data(run.pending),
+        "state": as_data(run.state) if isinstance(run, Run) else None,  # Only the workflow has the reducers.
         "workspace": {
             path: {field: as_data(getattr(entry, field)) for field in _ENTRY_FIELDS}
             for path, entry in run.workspace.items()

@@ -1,18 +1,22 @@
 """The keys that a user's state class adds: their types and their reducers."""
 
 import copy
+import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
+from langchain_core.messages import convert_to_messages
 from langgraph.channels import BaseChannel, LastValue
 from langgraph.graph import StateGraph
+from langgraph.graph.message import add_messages
 from langgraph.types import Overwrite
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from typing_extensions import TypedDict
 
 from troupeflow.state.errors import UsageError, faults_of
 from troupeflow.state.graph_state import WorkflowState
+from troupeflow.state.typed.held import SECRET_TYPES
 from troupeflow.state.values import conform, gist_of, restore, shorten
 
 Values = Mapping[str, Any]
@@ -29,6 +33,16 @@ def added_keys(state: object) -> dict[str, Any]:
         raise UsageError(f"state={state!r} is not a subclass of WorkflowState", "Derive it from WorkflowState.")
     added = {key: hint for key, hint in keys.items() if key not in WorkflowState.__annotations__}
     return {key: get_args(it)[0] if get_origin(it) in (Required, NotRequired) else it for key, it in added.items()}
+
+
+def holds_secret(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(holds_secret, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(holds_secret, value))
+    if dataclasses.is_dataclass(value):
+        return any(holds_secret(getattr(value, it.name, None)) for it in dataclasses.fields(value))
+    return isinstance(value, SECRET_TYPES) or (isinstance(value, BaseModel) and holds_secret(dict(value)))
 
 
 @functools.lru_cache(64)
@@ -81,6 +95,8 @@ class TypedState:
         """Raise `ValueError` unless the update has its key's type, or gives that through the reducer."""
         try:
             self._fitted(key, restore(data))
+        except NotImplementedError:
+            raise ValueError(f"the state's key '{key}' takes messages") from None
         except ValidationError as error:
             try:
                 reduced = self.fold(current(), [(key, restore(data))])[key]
@@ -109,10 +125,16 @@ class TypedState:
             by_key.setdefault(update[0], []).append(update)
         return [each for key, several in by_key.items() for each in self._as_one(key, values, several)]
 
-    def replacing(self, values: Values) -> dict[str, Any]:
-        """The updates that set keys to `values`, past their reducers."""
-        has_value = {key for key, channel in self._channels.items() if channel.is_available()}
-        return {key: Overwrite(value) if key in has_value else value for key, value in values.items()}
+    def replacing(self, values: Values, filled: Container[str] = ()) -> dict[str, Any]:
+        """The updates that set keys to `values`, past their reducers. `filled` are keys known to have a value now."""
+
+        def is_reduced(key: str) -> bool:
+            return self.has_reducer(key) and (key in filled or self._channels[key].is_available())
+
+        return {key: Overwrite(value) if is_reduced(key) else value for key, value in values.items()}
+
+    def takes_messages(self, key: str) -> bool:
+        return getattr(self._channels[key], "operator", None) is add_messages
 
     def _as_one(self, key: str, values: Values, updates: list[Update]) -> list[Update]:
         if len(updates) == 1 or not self.has_reducer(key):
@@ -124,6 +146,8 @@ class TypedState:
             return updates
 
     def _fitted(self, key: str, value: Any) -> Any:
+        if self.takes_messages(key):
+            return convert_to_messages(value if isinstance(value, list) else [value])
         try:
             return conform(value, self.hints[key])
         except ValidationError:

@@ -27,6 +27,8 @@ class Entry(Displayed, BaseModel, frozen=True):
     sources: list[Source] = []
     details: dict[str, Any] = {}
     """How the value came about: a merge's ballots or reason, or why an agent stopped early."""
+    updates: list[tuple[str, Any]] = []
+    """What the step put into the typed state, as `(key, value)`, in order."""
 
     def __repr__(self) -> str:
         return f"Entry({self.path!r}, value={shorten(as_text(self.value), 60)!r}, author={self.author!r})"
@@ -56,6 +58,7 @@ class Workspace(Displayed, Mapping[str, Entry]):
             messages=[load_message(message) for message in data.get("messages", ())],
             sources=_sources(data),
             details=decode(data.get("details", {})),
+            updates=[(key, decode(value)) for key, value, *_ in written_by(data)],
         )
 
     def __contains__(self, path: object) -> bool:
@@ -69,6 +72,11 @@ class Workspace(Displayed, Mapping[str, Entry]):
 
     def __repr__(self) -> str:
         return f"Workspace({shorten(', '.join(self), 200)})"
+
+
+def written_by(entry: Mapping[str, Any]) -> list[list[Any]]:
+    """A stored entry's updates of the typed state."""
+    return [*entry.get("updates", ()), *([[entry["writes"], entry["value"]]] if entry.get("writes") else ())]
 
 
 def _sources(data: Mapping[str, Any]) -> list[Source]:

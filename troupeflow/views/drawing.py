@@ -1,6 +1,6 @@
 """A workflow or a run as a picture, a graph or a notebook's display. Nothing here touches a network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import networkx as nx
 
@@ -53,7 +53,9 @@ def to_networkx(outline: Outline, events: Sequence[Event] | None = None) -> "nx.
     return graph
 
 
-def mimebundle(outline: Outline, events: Sequence[Event] | None = None) -> dict[str, str]:
+def mimebundle(
+    outline: Outline, events: Sequence[Event] | None = None, state: Mapping[str, object] | None = None
+) -> dict[str, str]:
     """What a notebook shows. The picture is an `<img>`, since untrusted notebooks drop inline SVG."""
     history = None if events is None else History(events)
     scene = stage(outline, history)
@@ -75,6 +77,7 @@ def mimebundle(outline: Outline, events: Sequence[Event] | None = None) -> dict[
         body += parts.section("Output", parts.block(output_text(history.output)))
     elif history.note:
         body += parts.block(history.note, "amber")
+    body += parts.section("State", parts.keyed((state or {}).items()))
     return bundle | {"text/html": parts.page(body)}
 
 

@@ -71,6 +71,8 @@ def _entry(entry: Entry) -> str:
             [parts.name(key), parts.preview(value_text(value), _LONGEST_CELL)] for key, value in entry.details.items()
         ]
         body += parts.folded(parts.name("Details"), parts.table([], rows), is_open=True)
+    if entry.updates:
+        body += parts.folded(parts.name("Updates of the state"), parts.keyed(entry.updates), is_open=True)
     if entry.input is not None:
         body += parts.folded(parts.name("Input"), parts.block(value_text(entry.input)), is_open=not entry.messages)
     if entry.messages:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from troupeflow.state.values import shorten
 from troupeflow.views.canvas import static_text, tone_of
-from troupeflow.views.wording import MARKS, clipped, markup_text, status_words
+from troupeflow.views.wording import MARKS, clipped, markup_text, status_words, value_text
 
 LONGEST_TEXT = 20_000
 _SMALLEST_SCALE = 0.7
@@ -105,6 +105,11 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[str]], numbers: int = 0
     style = "border-collapse:collapse;margin:0;font-size:13px;table-layout:" + ("fixed;width:100%" if equal else "auto")
     head = f"<thead>{row([inline(title) for title in titles], 'th')}</thead>" if any(titles) else ""
     return f'<table style="{style}">{head}<tbody>{"".join(row(cells, "td") for cells in rows)}</tbody></table>'
+
+
+def keyed(pairs: Iterable[tuple[str, object]]) -> str:
+    rows = [[name(key), preview(value_text(value), LONGEST_TEXT)] for key, value in pairs]
+    return table([], rows) if rows else ""
 
 
 def picture(svg: str, title: str) -> str:

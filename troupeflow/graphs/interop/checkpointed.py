@@ -10,22 +10,23 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
-from langgraph.runtime import get_runtime
+from langgraph.runtime import ExecutionInfo, get_runtime
 from langgraph.types import Overwrite
 
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
-from troupeflow.graphs import edits, node_state
+from troupeflow.graphs import edits
 from troupeflow.graphs.interop import interrupts
 from troupeflow.graphs.invocation import Invocation
-from troupeflow.graphs.node_state import State
+from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
+from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal, current_task
 from troupeflow.state.config_keys import CHECKPOINTER
 from troupeflow.state.graph_state import PROGRESS
 
-Work = Callable[[State, Task], Awaitable[tuple[dict[str, Any], Step, list[Any]]]]
+Work = Callable[[State, Task], Awaitable[NodeOutput]]
 
 
 @dataclass
@@ -33,8 +34,8 @@ class Caller:
     """What one call of a compiled graph brings, for all the graphs inside it."""
 
     is_sync: bool
-    may_answer: bool
-    """False for `invoke(None)`, where LangGraph would hand out an earlier call's resume value again."""
+    resumes: bool | None
+    """Whether it came with an answer. That is not known inside another graph."""
     saver: BaseCheckpointSaver[Any] | None = None
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -48,27 +49,36 @@ class ObjectsLost(Exception):
     """The pattern's variables held objects that no checkpoint can, so it must be replayed from its start."""
 
 
+def task_info() -> ExecutionInfo:
+    info = get_runtime().execution_info
+    assert info is not None
+    return info
+
+
 class Checkpointed(Invocation):
     checkpointed = True
     journal: ThreadJournal
 
     def __init__(self, wiring: Wiring, caller: Caller, around: Task | None = None) -> None:
+        """`around` is the task of the node that this graph runs in."""
         super().__init__(wiring)
         self.caller, self._around = caller, around
         self.patience = 0.005 if caller.is_sync else 0.0  # Each node then comes from a thread of its own.
-        self._edits: tuple[str, dict[str, Any]] | None = None
+        self._edits: dict[str, dict[str, Record]] = {}
+        """By checkpoint, of which there is one: the state is edited only between calls."""
 
     def inside(self, step: Step, wiring: Wiring) -> Invocation:
         """LangGraph tells a node's subgraphs apart by counting, so only its own member's first try can be one."""
-        task, first = current_task.get(), step.trace.attempt == 1 and not step.trace.feedback
-        if step.is_node and not (first and task.notes.get("subgraph", step.key) == step.key):
+        if not step.is_node:
+            return super().inside(step, wiring)
+        task = current_task.get()
+        if step.trace.attempt > 1 or step.trace.feedback or task.notes.get("subgraph", step.key) != step.key:
             self.journal.note(task, subgraph=None)
-        elif step.is_node:
-            self.journal.note(task, subgraph=step.key)
-            inner = Checkpointed(wiring, self.caller, task)
-            inner.journal = self.journal
-            return inner
-        return super().inside(step, wiring)
+            return super().inside(step, wiring)
+        self.journal.note(task, subgraph=step.key)
+        inner = Checkpointed(wiring, self.caller, task)
+        inner.journal = self.journal
+        return inner
 
     async def invoke(self, graph: Any, state: dict[str, Any], config: RunnableConfig, **options: Any) -> State:
         assert self._around is not None
@@ -79,36 +89,41 @@ class Checkpointed(Invocation):
             raise SubgraphStopped(signal) from None
         except ObjectsLost:
             self.journal.note(self._around, subgraph=None)
-            plain = Invocation(self.wiring)
-            plain.step = self.step
-            return await plain.invoke(graph, state, config)
+            replay = Invocation(self.wiring)
+            replay.step = self.step
+            return await replay.invoke(graph, state, config)
         self.journal.note(self._around, subgraph=None)
         return last
 
     async def run_node(self, node: Node, state: State, config: RunnableConfig, superstep: Superstep) -> Any:
-        async def act(state: State, task: Task) -> Any:
+        async def act(state: State, task: Task) -> NodeOutput:
+            if node.runs and task_info().checkpoint_ns in config["configurable"].get("checkpoint_map", ()):
+                self._reopen(task, node.runs)
             return await self.act(node, state, superstep, afresh=task.is_new and not task.replaying)
 
         return await self.as_task(act, state, superstep, node)
 
+    async def act(self, node: Node, state: State, superstep: Superstep, afresh: bool = False) -> NodeOutput:
+        if state[PROGRESS].get("holds_objects") not in (None, self.step.execution.id):
+            cause = "'%s' keeps objects in step.local that a checkpoint cannot hold, so it is replayed from its start."
+            logging.getLogger("troupeflow").warning(cause, self.step.member.name)
+            raise ObjectsLost
+        return await super().act(node, state, superstep, afresh)
+
     async def as_task(self, work: Work, state: State, superstep: Superstep, node: Node | None = None) -> Any:
         """Do a node's work with its records in its own task's log, and its questions as interrupts."""
-        config, info, stored = get_config(), get_runtime().execution_info, state.get(PROGRESS, {})
-        assert info is not None
+        checkpoint, refusals = task_info().checkpoint_id, {}
         async with self.caller.opening:
-            task = await self.open_task(state, info.task_id, info.checkpoint_id, node)
-            if self._edits is None and "input" in stored:  # The state is edited only between calls.
-                self._edits = (info.checkpoint_id, await edits.take_edits(self.step, state.get("workspace", {})))
-        task.replaying, task.waiting = bool(stored.get("replaying")), []
-        if node and node.runs and info.checkpoint_ns in config["configurable"].get("checkpoint_map", ()):
-            self._reopen(task, node)
-        edited = self._edits[1] if self._edits and self._edits[0] == info.checkpoint_id else {}
-        state = {**state, "workspace": {**state.get("workspace", {}), **edited}} if edited else state
-        root, refusals = self.step.execution.root, {}
+            task = await self.open_task(state, node)
+            if not self._edits and "input" in state.get(PROGRESS, {}):
+                self._edits[checkpoint] = await edits.take_edits(self.step, state.get("workspace", {}))
+        if edited := self._edits.get(checkpoint):
+            state = {**state, "workspace": state["workspace"] | edited}
         try:
-            if task.notes.get("asked") and self.caller.may_answer:
-                refusals = await interrupts.take_answers(self.journal, task, root, config, bool(edited))
-            update, step, written = await work(state, task)
+            if task.notes.get("asked") and self.caller.resumes is not False:
+                answers = await interrupts.given_answers(self.journal, task, get_config(), self.caller.resumes)
+                refusals = await interrupts.take_answers(self.journal, self.step.execution.root, answers, bool(edited))
+            output = await work(state, task)
         except Paused as pause:
             await self.stop(pause, superstep)
             asked = pause.signal if isinstance(pause, SubgraphStopped) else None
@@ -118,36 +133,33 @@ class Checkpointed(Invocation):
             raise
         finally:
             await self.journal.flush()
-        if isinstance(update.get("workspace", {}), dict):
-            update["workspace"] = edited | update.get("workspace", {})
-        progress = update.setdefault(PROGRESS, {"clock": [superstep.number]})
-        (progress.value if isinstance(progress, Overwrite) else progress)["after"] = info.checkpoint_id
-        return node_state.with_typed_keys(update, step, written)
+        if edited and isinstance(made := output.update.get("workspace", {}), dict):
+            output.update["workspace"] = edited | made
+        progress = output.update.setdefault(PROGRESS, {"clock": [superstep.number]})
+        (progress.value if isinstance(progress, Overwrite) else progress)["after"] = checkpoint
+        return output.for_langgraph()
 
-    async def open_task(self, state: State, name: str, superstep: str, node: Node | None) -> Task:
-        stored, workspace = state.get(PROGRESS, {}), state.get("workspace", {})
-        known = [self.journal.ledger.creation.get("task"), *stored.get("input", {}).get("$result", ())]
-        for source in self.wiring.sources(node.name) if node else ():
-            carry = stored.get("nodes", {}).get(self.wiring.id_of(source), {}).get("carry", {})
-            if (path := carry.get("$entry")) in workspace and (entry := self.journal.ledger.entries.get(path)):
-                known.append(entry["value"])
-        inside = self._around.id if self._around else None
-        current_task.set(task := self.journal.open_task(name, superstep, stored.get("after"), inside, known))
+    async def open_task(self, state: State, node: Node | None) -> Task:
+        info, stored = task_info(), state.get(PROGRESS, {})
+        inside, known = self._around.id if self._around else None, self._inputs_of(node, stored)
+        task = self.journal.open_task(info.task_id, info.checkpoint_id, stored.get("after"), inside, known)
+        task.replaying, task.waiting = bool(stored.get("replaying")), []
+        current_task.set(task)
         return task
-
-    async def act(self, node: Node, state: State, superstep: Superstep, afresh: bool = False) -> Any:
-        if state[PROGRESS].get("holds_objects") not in (None, self.step.execution.id):
-            cause = "'%s' keeps objects in step.local that a checkpoint cannot hold, so it is replayed from its start."
-            logging.getLogger("troupeflow").warning(cause, self.step.member.name)
-            raise ObjectsLost
-        return await super().act(node, state, superstep, afresh)
 
     async def stop(self, why: Paused | Exception, superstep: Superstep) -> None:
         await superstep.others_stopped()  # They are paid for, and an exception would cancel them.
 
-    def _reopen(self, task: Task, node: Node) -> None:
-        """The caller has gone back to a checkpoint inside this node's subgraph, which may have ended since."""
+    def _inputs_of(self, node: Node | None, stored: Record) -> list[Any]:
+        """What the node's records are likely to repeat."""
         ledger = self.journal.ledger
-        inner = [path for path, entry in ledger.finished() if entry["origin"] == [*self.step.origin, node.runs]]
+        sources = [self.wiring.id_of(name) for name in self.wiring.sources(node.name)] if node else []
+        carried = [stored.get("nodes", {}).get(source, {}).get("carry", {}).get("$entry") for source in sources]
+        values = [ledger.entries[path]["value"] for path in carried if path in ledger.entries]
+        return [ledger.creation.get("task"), *stored.get("input", {}).get("$result", ()), *values]
+
+    def _reopen(self, task: Task, key: str) -> None:
+        """The caller has gone back to a checkpoint inside this node's subgraph, which may have ended since."""
+        inner = [path for path, entry in self.journal.ledger.finished() if entry["origin"] == [*self.step.origin, key]]
         task.notes.pop("subgraph", None)
         self.journal.append("dropped", paths=[], reopened=inner[-1:])

@@ -14,7 +14,8 @@ from troupeflow.engine.member import Member
 from troupeflow.graphs import builder
 from troupeflow.graphs.interop import released_threads
 from troupeflow.graphs.interop.checkpointed import Caller
-from troupeflow.graphs.interop.compiling import Outermost, outer_graph
+from troupeflow.graphs.interop.outer_graph import outer_graph
+from troupeflow.graphs.interop.outermost import Definition, Outermost
 from troupeflow.graphs.invocation import current
 from troupeflow.graphs.wiring import PAUSE, Wiring
 from troupeflow.journal.opening import open_store
@@ -28,8 +29,8 @@ def compile_workflow(
 ) -> "HostedGraph":
     if not (checkpointer is None or isinstance(checkpointer, BaseCheckpointSaver | bool)):
         checkpointer = StoreSaver(open_store(checkpointer))
-    graph = outer_graph(flow, wiring, schema)
-    vars(graph)["workflow"] = (flow, wiring, schema)  # The builder is shared by copies, which `with_config` makes.
+    graph = outer_graph(definition := Definition(flow, wiring, schema))
+    vars(graph)["definition"] = definition  # The builder is shared by copies, which `with_config` makes.
     compiled = graph.compile(checkpointer, **{**options, "name": options.get("name") or flow.name})
     builder.show_subgraphs(compiled, wiring, schema)
     # Sync `invoke` has a thread a node, and stores with the same pool.
@@ -99,43 +100,41 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         from troupeflow.views.drawing import mimebundle
 
-        return mimebundle(self._workflow[0].outline())
+        return mimebundle(self._definition.flow.outline())
 
     @property
-    def _workflow(self) -> tuple[Member, Wiring, TypedState]:
-        parts: tuple[Member, Wiring, TypedState] = vars(self.builder)["workflow"]
-        return parts
+    def _definition(self) -> Definition:
+        definition: Definition = vars(self.builder)["definition"]
+        return definition
 
     def _invocation(self, given: Any, config: RunnableConfig | None, is_sync: bool) -> Outermost:
-        may_answer = _is_inside_a_node(ensure_config(config)) or (
-            isinstance(given, Command) and given.resume is not None
-        )
-        return Outermost(*self._workflow, Caller(is_sync, may_answer))
+        resumes = isinstance(given, Command) and given.resume is not None
+        is_unknown = not resumes and _is_inside_a_node(ensure_config(config))
+        return Outermost(self._definition, Caller(is_sync, None if is_unknown else resumes))
 
     def _output_keys(self, as_node: bool) -> dict[str, Any]:
-        keys = [*WorkflowResult.__annotations__, PROGRESS, *self._workflow[2].hints]
+        keys = [*WorkflowResult.__annotations__, PROGRESS, *self._definition.schema.hints]
         return {"output_keys": keys} if as_node else {}
 
     def _written(self, state: dict[str, Any], given: Any) -> dict[str, Any]:
-        schema = self._workflow[2]
-        written = [(key, schema.typed(key, data)) for key, data, *_ in state.get(PROGRESS, {}).get("written", ())]
+        schema = self._definition.schema
+        written = [(key, schema.typed(key, data)) for key, data in state.get(PROGRESS, {}).get("written", ())]
         start = schema.fold(schema.load({}), schema.values_in(given if isinstance(given, dict) else {}).items())
         merged = dict(schema.merged(start, written))
         inexact = {key: state[key] for key in merged if schema.fold(start, [(key, merged[key])])[key] != state[key]}
         own = {key: value for key, value in state.items() if key != PROGRESS and key not in schema.hints}
-        return own | merged | schema.replacing(inexact)
+        return own | merged | schema.replacing(inexact, start)
 
     def _without_unused(self, drawn: Graph) -> Graph:
         reached = {edge.target for edge in drawn.edges}
-        for name in {PAUSE, *released_threads.former_nodes(*self._workflow[:2])} - reached:
+        for name in {PAUSE, *released_threads.former_nodes(self._definition.flow, self._definition.wiring)} - reached:
             drawn.remove_node(drawn.nodes[name])
         return drawn
 
 
 def _is_inside_a_node(config: RunnableConfig | None) -> bool:
-    return bool((config or {}).get("configurable", {}).get("checkpoint_ns")) and "langgraph_node" in (config or {}).get(
-        "metadata", {}
-    )
+    config = config or {}
+    return bool(config.get("configurable", {}).get("checkpoint_ns")) and "langgraph_node" in config.get("metadata", {})
 
 
 def _is_run_as_node(config: RunnableConfig | None, options: dict[str, Any]) -> bool:

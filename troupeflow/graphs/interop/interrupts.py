@@ -24,24 +24,36 @@ def interrupt_for(journal: ThreadJournal, task: Task, refusals: dict[str, str]) 
     return GraphInterrupt([Interrupt(shown(it, refusals.get(it["id"])), _interrupt_id(task, it)) for it in questions])
 
 
+async def given_answers(
+    journal: ThreadJournal, task: Task, config: RunnableConfig, is_sure: bool | None
+) -> list[tuple[Record, Any]]:
+    """What this task has asked, each with the answer that came. `is_sure`: the call is known to have brought one."""
+    questions = [question for question in journal.ledger.pending() if question["id"] in task.notes["asked"]]
+    if (by_id := config["configurable"].get(RESUME_MAP)) is not None:
+        return [(it, by_id[name]) for it in questions if (name := _interrupt_id(task, it)) in by_id]
+    values = _resume_values() if len(questions) == 1 else []
+    if len(values) <= (0 if is_sure else task.notes.get("resumed", 0)):
+        return []
+    journal.note(task, resumed=len(values))
+    if not is_sure:
+        await journal.use_up_resume(config["configurable"]["checkpoint_map"][""])
+    return [(questions[0], values[-1])]
+
+
 async def take_answers(
-    journal: ThreadJournal, task: Task, root: Member, config: RunnableConfig, with_edits: bool
+    journal: ThreadJournal, root: Member, answers: list[tuple[Record, Any]], with_edits: bool
 ) -> dict[str, str]:
-    """Record the answers to what this task has asked. Gives the cause for each that is refused."""
-    questions = [question for question in journal.ledger.pending() if question["id"] in task.notes.get("asked", ())]
-    if (by_id := config["configurable"].get(RESUME_MAP)) is None:
-        by_id = {_interrupt_id(task, questions[0]): it for it in _resume_values()} if len(questions) == 1 else {}
+    """Record the answers. Gives the cause for each that is refused."""
     refusals = {}
-    for question in questions:
-        if (name := _interrupt_id(task, question)) in by_id:
-            try:
-                answer = await approval.checked_answer(root, question, by_id[name])
-            except UsageError as refusal:
-                refusals[question["id"]] = str(refusal)
-            else:
-                # Whoever edits an input while approving it has seen the new one. A new result they have not.
-                stands = with_edits and question["kind"] == "before"
-                journal.append("answer", id=question["id"], **answer, **{"with_edits": True} if stands else {})
+    for question, given in answers:
+        try:
+            answer = await approval.checked_answer(root, question, given)
+        except UsageError as refusal:
+            refusals[question["id"]] = str(refusal)
+        else:
+            # Whoever edits an input while approving it has seen the new one. A new result they have not.
+            stands = with_edits and question["kind"] == "before"
+            journal.append("answer", id=question["id"], **answer, **{"with_edits": True} if stands else {})
     return refusals
 
 

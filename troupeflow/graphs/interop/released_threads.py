@@ -20,6 +20,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.journal.saver import StoreSaver
 from troupeflow.journal.thread_journal import ThreadJournal
 from troupeflow.state.errors import UsageError
+from troupeflow.state.graph_state import PROGRESS
 
 _ANSWERS = "troupeflow_answers"
 KEYS = {_ANSWERS: Annotated[dict[str, Any], lambda old, new: old | new]}
@@ -27,6 +28,10 @@ KEYS = {_ANSWERS: Annotated[dict[str, Any], lambda old, new: old | new]}
 
 def former_nodes(flow: Member, wiring: Wiring) -> list[str]:
     return ["execute"] if flow.kind == "pipeline" and "execute" not in wiring.nodes else []
+
+
+def is_question(state: State) -> bool:
+    return "kind" in state and PROGRESS not in state
 
 
 async def answer(flow: Member, question: Record, config: RunnableConfig) -> Command[Any]:
@@ -48,9 +53,7 @@ async def move_journal(saver: BaseCheckpointSaver[Any], journal: ThreadJournal) 
 
 
 async def take_answers(journal: ThreadJournal, flow: Member, state: State) -> None:
-    waiting = (
-        {question["id"] for question in journal.ledger.pending()} if "begun" not in state.get("@progress", {}) else ()
-    )
-    await approval.record_answers(
-        journal, flow, {name: it for name, it in state.get(_ANSWERS, {}).items() if name in waiting}
-    )
+    if "begun" not in state.get(PROGRESS, {}):
+        waiting = {question["id"] for question in journal.ledger.pending()}
+        answers = {name: it for name, it in state.get(_ANSWERS, {}).items() if name in waiting}
+        await approval.record_answers(journal, flow, answers)

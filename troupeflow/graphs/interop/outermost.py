@@ -1,0 +1,178 @@
+"""One call of a compiled graph: it opens the thread's journal, and stands in for the `Run` that there is not."""
+
+import contextlib
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.runtime import get_runtime
+
+from troupeflow.engine import outcomes, wrapper
+from troupeflow.engine.execution import NOT_FAILURES, ExecutionContext, Paused
+from troupeflow.engine.member import Member, with_all_inside
+from troupeflow.engine.step import Result, Step
+from troupeflow.engine.superstep import Superstep
+from troupeflow.engine.user_code import Interrupted, step_error
+from troupeflow.engine.variables import inline
+from troupeflow.graphs.interop import released_threads
+from troupeflow.graphs.interop.checkpointed import Caller, Checkpointed, ObjectsLost, task_info
+from troupeflow.graphs.node_state import NodeOutput, State
+from troupeflow.graphs.wiring import Node, Wiring
+from troupeflow.journal.journal import Unwritable
+from troupeflow.journal.opening import open_store
+from troupeflow.journal.saver import StoreSaver
+from troupeflow.journal.thread_journal import Task, ThreadJournal
+from troupeflow.runs import tasks
+from troupeflow.runs.run import Run
+from troupeflow.runs.setup import Setup
+from troupeflow.state.config_keys import CHECKPOINTER
+from troupeflow.state.errors import Fault, RunFailed, StoreError, TroupeflowError, UsageError
+from troupeflow.state.graph_state import PROGRESS
+from troupeflow.state.typed_state import TypedState
+from troupeflow.state.values import fingerprint
+
+Phase = Callable[["Outermost", State, Task], Awaitable[NodeOutput]]
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What was compiled. For a leaf, `wiring` is that of the one-node graph around it."""
+
+    flow: Member
+    wiring: Wiring
+    schema: TypedState
+
+    @cached_property
+    def must_recover(self) -> bool:
+        """A failure is then data for @finish. Otherwise the node raises it, and a resume starts at that node."""
+        return bool(self.wiring.owner.rules.retries) or any(it.rules.compensate for it in with_all_inside(self.flow))
+
+    @property
+    def can_go_back(self) -> bool:
+        rules = self.wiring.owner.rules
+        return bool(self.must_recover or rules.check or "after" in rules.approve)
+
+
+class Outermost(Checkpointed):
+    def __init__(self, definition: Definition, caller: Caller) -> None:
+        super().__init__(definition.wiring, caller)
+        self.definition = definition
+        self.error: TroupeflowError | None = None
+        """The failure that the state holds as data, with its traceback."""
+        self._is_connected = self._is_open = self._has_begun = False
+
+    @property
+    def is_subgraph(self) -> bool:
+        return "|" in task_info().checkpoint_ns
+
+    async def run_phase(self, phase: Phase, state: State, config: RunnableConfig, begins: bool) -> Any:
+        if begins:
+            info, self._is_connected, self._has_begun = task_info(), False, True
+            run_id = fingerprint([info.thread_id, info.checkpoint_ns]) if info.thread_id else uuid.uuid4().hex[:12]
+            state = {**state, "run_id": run_id, PROGRESS: {}, "workspace": {}}
+        superstep = Superstep(config["metadata"]["langgraph_step"])
+        async with superstep.working(None, 0), self._connected(state, config):
+            return await self.as_task(partial(phase, self), state, superstep)
+
+    async def run_node(self, node: Node, state: State, config: RunnableConfig, superstep: Superstep) -> Any:
+        """A halted pattern's nodes do nothing, so that its own edges lead to @finish."""
+        stored = state.get(PROGRESS, {})
+        if stored.get("halted"):
+            return None
+        if "input" in stored:
+            with contextlib.suppress(ObjectsLost):
+                async with self._connected(state, config):
+                    return await super().run_node(node, state, config, superstep)
+        return {PROGRESS: {"clock": [superstep.number], "halted": True}}
+
+    async def act(self, node: Node, state: State, superstep: Superstep, afresh: bool = False) -> NodeOutput:
+        if edited := self.take_edited_task(state):
+            state = {**state, PROGRESS: state[PROGRESS] | {"input": inline(edited)}}
+        try:
+            output = await wrapper.limited(self.step, super().act(node, state, superstep, afresh))
+        except Exception as error:
+            if not self.definition.must_recover or isinstance(error, (*NOT_FAILURES, ObjectsLost)):
+                raise
+            self.error = _as_failure(error)
+            failure = self.error.fault().model_dump()
+            return NodeOutput({PROGRESS: {"clock": [superstep.number], "halted": True, "failure": failure}})
+        if edited:
+            output.update["task"], output.update[PROGRESS]["input"] = None, inline(edited)
+        return output
+
+    async def open_task(self, state: State, node: Node | None) -> Task:
+        task = await super().open_task(state, node)
+        if not self._is_open and not self._has_begun:
+            if not self.journal.ledger.creation and self.caller.saver and "input" not in state.get(PROGRESS, {}):
+                await released_threads.move_journal(self.caller.saver, self.journal)
+            if not self.journal.ledger.creation:
+                raise StoreError("the checkpointer has lost this thread's journal", "Give the thread its task again.")
+            self.open_run()
+        return task
+
+    async def stop(self, why: Paused | Exception, superstep: Superstep) -> None:
+        await super().stop(why, superstep)
+        execution = self.step.execution
+        if isinstance(why, Paused):
+            await outcomes.end_execution(execution, "run_paused", reason="question", text="Waiting for an answer.")
+        elif self._is_open and not isinstance(why, (*NOT_FAILURES, ObjectsLost, RunFailed, UsageError)):
+            await outcomes.close_execution(execution, error := _as_failure(why))
+            raise self.run_failed() from error
+
+    def open_run(self) -> None:
+        self._is_open, self.step.key = True, self.step.trace.key or ""
+        self.step.offered = self.step.given = Result(self.journal.ledger.creation["task"])
+        self.journal.append("run_started")
+
+    def take_edited_task(self, state: State) -> Result | None:
+        """@start cleared the task, so one that is there now is an edit."""
+        if state.get("task") is None:
+            return None
+        task = tasks.creation_record(state["task"])["task"]
+        self.journal.add(self.journal.ledger.creation | {"task": task})
+        return Result(task)
+
+    def error_of(self, fault: Fault) -> TroupeflowError:
+        return self.error if self.error and self.error.fault() == fault else fault.error()
+
+    def run_failed(self) -> RunFailed:
+        setup = Setup(self.definition.flow, self.wiring.owner, self.definition.schema, self.step.execution.deps)
+        return outcomes.run_failed(self.journal.ledger, Run(setup, self.journal.scratch_copy()))
+
+    @contextlib.asynccontextmanager
+    async def _connected(self, state: State, config: RunnableConfig) -> AsyncIterator[None]:
+        try:
+            async with self.caller.opening:
+                if not self._is_connected:
+                    await self._connect(state, config)
+            yield
+        except Unwritable as failure:
+            raise failure.error from failure.error.__cause__
+        except Interrupted:
+            raise KeyboardInterrupt from None
+
+    async def _connect(self, state: State, config: RunnableConfig) -> None:
+        if not state.get("run_id"):
+            raise UsageError("this thread has not begun a task", 'Pass {"task": …} or {"messages": […]}.')
+        flow, schema = self.definition.flow, self.definition.schema
+        self.caller.saver = _async_saver(config["configurable"].get(CHECKPOINTER), self.caller.is_sync)
+        head = tasks.new_head(flow.name, {"task": ""}, state["run_id"])
+        self.journal = ThreadJournal(head, self.caller.saver, str(config["configurable"].get("thread_id")))
+        await self.journal.read()
+        execution = ExecutionContext(self.journal, flow, get_runtime().context, schema, compiled=True)
+        self.step, self._is_connected = Step(execution, self.wiring.owner, Result(None)), True
+
+
+def _async_saver(saver: object, is_sync: bool) -> BaseCheckpointSaver[Any] | None:
+    """Nodes and subgraphs are async even under `invoke`, whose saver may have sync methods only."""
+    if not isinstance(saver, BaseCheckpointSaver):
+        return None
+    return StoreSaver(open_store(saver)) if is_sync and not isinstance(saver, StoreSaver) else saver
+
+
+def _as_failure(error: Exception) -> TroupeflowError:
+    return error if isinstance(error, TroupeflowError) else step_error(error)

@@ -1,0 +1,111 @@
+"""The nodes around a compiled workflow's own, which are the step wrapper's phases for the workflow as a whole."""
+
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langgraph.types import Overwrite
+
+from troupeflow.engine import outcomes, updates, wrapper
+from troupeflow.engine.step import Result, Step
+from troupeflow.graphs import node_state
+from troupeflow.graphs.interop import released_threads
+from troupeflow.graphs.interop.outermost import Outermost
+from troupeflow.graphs.node_state import NodeOutput, State
+from troupeflow.graphs.wiring import ENTER, FINISH, PAUSE
+from troupeflow.journal.thread_journal import Task
+from troupeflow.nodes.prompts import text_of
+from troupeflow.runs import tasks
+from troupeflow.state.errors import Fault, TroupeflowError, UsageError
+from troupeflow.state.graph_state import PROGRESS
+from troupeflow.state.usage import Usage, usage_metadata
+from troupeflow.state.values import encode, plain
+from troupeflow.state.workspace import written_by
+
+
+async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
+    if state.get("task") is None and not state.get("messages"):
+        raise UsageError("the graph was given no task", 'Pass {"task": …} or {"messages": […]}.')
+    creation = tasks.creation_record(state["messages"] if state.get("task") is None else state["task"])
+    initial = tasks.initial_record(outermost.definition.schema.values_in(state), strict=False)
+    outermost.journal.add(creation | initial)
+    outermost.open_run()
+    # The task is cleared, or it would outrank the thread's next message.
+    fresh = {"task": None, "output": None, "workspace": Overwrite({}), PROGRESS: Overwrite({"begun": True})}
+    return NodeOutput(fresh | {"run_id": state["run_id"]})
+
+
+async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
+    step, stored = outermost.step, state.get(PROGRESS, {})
+    if edited := outermost.take_edited_task(state):
+        step.offered = edited
+    await released_threads.take_answers(outermost.journal, outermost.definition.flow, state)
+    await wrapper.prepare(step)
+    await wrapper.start(step)
+    progress = node_state.first_progress(step)
+    if stored.get("begun") and "input" not in stored:
+        return NodeOutput({"task": None, PROGRESS: progress})
+    # The pattern starts again, and the journal gives each step that still stands.
+    schema, first = step.execution.schema, updates.initial_state(step.execution)
+    written = {key for record in step.journal.ledger.records for key, *_ in written_by(record)}
+    reset = schema.replacing({key: first.get(key) for key in schema.values_in(state) if key in written}, state)
+    progress |= {"replaying": True, "unset": sorted(written - first.keys())}
+    return NodeOutput({"task": None, "workspace": Overwrite({}), PROGRESS: Overwrite(progress), **reset})
+
+
+async def skip(outermost: Outermost, state: State, task: Task) -> NodeOutput:
+    return NodeOutput(goto=FINISH)
+
+
+async def finish(outermost: Outermost, state: State, task: Task) -> NodeOutput:
+    step, stored = outermost.step, state.get(PROGRESS, {})
+    if "input" not in stored or (stored.get("halted") and "failure" not in stored):
+        return NodeOutput(goto=ENTER)
+    try:
+        if "failure" in stored:
+            raise outermost.error_of(Fault(**stored["failure"]))
+        result = await _finished(step, node_state.result_of(step, outermost.wiring, state), task)
+    except Exception as error:
+        if not outermost.definition.can_go_back:
+            raise
+        goto = await _recover(outermost, error)
+        undone = state.get("workspace", {}).keys() - step.journal.ledger.entries.keys()
+        return NodeOutput({"workspace": dict.fromkeys(undone)}, goto=goto)
+    await outcomes.close_execution(step.execution, result)
+    written = updates.updates_of(step.execution, [step.path])
+    return NodeOutput(_answer(step, result, outermost.is_subgraph), step.execution.schema.merged(state, written))
+
+
+async def fail(outermost: Outermost, state: State, task: Task) -> NodeOutput:
+    """The undone entries have left the state by now, so a resume from here does those steps again."""
+    if outermost.journal.ledger.status == "failed":
+        raise outermost.run_failed() from outermost.error
+    return NodeOutput(goto=ENTER)
+
+
+async def _finished(step: Step, result: Result, task: Task) -> Result:
+    """A result that awaits approval has passed its check already."""
+    is_drafted = not task.is_new and step.trace.standing == "draft"
+    if is_drafted and (step.trace.entry or {}).get("value") == result.data and (known := await wrapper.recall(step)):
+        return known
+    return await wrapper.finish(step, result)
+
+
+async def _recover(outermost: Outermost, error: Exception) -> str:
+    try:
+        await wrapper.recover(outermost.step, error)
+    except TroupeflowError as failure:
+        outermost.error = failure
+        await outcomes.close_execution(outermost.step.execution, failure)
+        return PAUSE
+    return ENTER
+
+
+def _answer(step: Step, result: Result, is_subgraph: bool) -> dict[str, Any]:
+    usage = usage_metadata(Usage(**step.journal.ledger.ending["usage"]))
+    output, reply = plain(result.data), AIMessage(text_of(result.data), usage_metadata=usage)
+    if not is_subgraph:
+        return {"output": output, "messages": [reply]}
+    # As a node of another graph it gives back only what it wrote, or an appending reducer there would double it.
+    made = updates.updates_of(step.execution, updates.writers_in(step.path, step.trace.entry or {}))
+    written = [[key, encode(value.value if isinstance(value, Overwrite) else value)] for key, value in made]
+    return {"output": output, "messages": Overwrite([reply]), PROGRESS: {"written": written}}
