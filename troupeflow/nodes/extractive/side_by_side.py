@@ -60,7 +60,7 @@ def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[st
     scored = []
     for topic, (prominence, parent) in topics(things, columns).items():
         ranked = [_on(topic, column, wholly=True) for column in columns]
-        best = [next((score for score, each in found if clarity(each.text) >= -1), 0) for found in ranked]
+        best = [sum(score for score, each in found[:1] if clarity(each.text) >= -1) for found in ranked]
         scored.append((min(best) >= _CONVINCING, prominence + min(best) + sum(best) / len(best) / 2, topic, parent))
     chosen: dict[str, set[str]] = {}
     siblings, are_short = Counter[str](), max(map(len, columns)) <= SHORT or len(columns) == 1
@@ -89,8 +89,9 @@ def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tu
             score = 2 * said + 3 * priced + 1.5 * (own <= each.above or headed) + headed * (1 + each.opens)
             score += len(own & each.held) / len(own) + (own <= set(terms(headings(each.source.title)[0])))
             in_passing = listed.search(each.text) or not (headed or priced or own & set(terms(each.text[:90])))
-            score += (bool(partly) and not said) - 2 * bool(in_passing and not partly)
-            scored += [(score + each.worth, each)] if score > 1 or (partly and not wholly) else []
+            score += -2 * bool(in_passing and not own <= each.section) if said else bool(partly)
+            if score > 1 or not said or each.in_fact_sheet:
+                scored.append((score + each.worth, each))
     return sorted(scored, key=lambda each: -each[0])
 
 

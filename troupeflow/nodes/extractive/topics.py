@@ -18,7 +18,7 @@ def topics(things: Sequence[str], columns: Sequence[Sequence[Statement]]) -> dic
     outlines = [dict(_outline(column, names)) for column in columns]
     found = {head: parent for outline in outlines for head, parent in outline.items()}
     # Chinese has no spaces, but what headings on both sides end or start with is a word.
-    ends = [{end for head in each for n in (2, 3, 4) for end in (head[:n], head[-n:])} for each in outlines]
+    ends = [{end for it in each for n in {2, 3, 4} - {len(it) - 1} for end in (it[:n], it[-n:])} for each in outlines]
     shared = {end for end in set.intersection(*ends) if len(ends) > 1 and re.fullmatch("[\u3400-\u9fff]+", end)}
     found = {end: "…" for end in sorted(shared) if not any(end in other for other in shared - {end})} | found
     says_nothing = is_furniture if max(map(len, columns)) > SHORT else is_introduction

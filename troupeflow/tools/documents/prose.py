@@ -13,7 +13,7 @@ _ENDS_A_STATEMENT = re.compile(r"(?:(?<!\.)(?<!e\.g)(?<!i\.e)\.|[!。！；]|[\u
 _NOT_PROSE = re.compile(r"^[$#>|(（“\".]|^(?:Yes|No)[,.!]|://|\w@\w|[{}=`]|::|\w\(\)|-{3}|\s\|\s")
 _POINTS_ELSEWHERE = re.compile(
     r"(?i)\b(?:below|above|following|as follows|here|th(?:is|e next) (?:sections?|page|guide|chapter|example))\b"
-    r"|\b(?:welcome to|documentation|this document|tutorial)\b"
+    r"|\b(?:welcome to|documentation|this document|tutorial|guide)\b"
     r"|(?:^|[,(;] ?|\b(?:please|and) )(?:see|refer to|read|check out|visit|have a look)\b"
     r"|\bfor (?:more|further) (?:info|det)|\b(?:described|documented|explained) (?:at|in)\b|\byou can find\b"
     r"|如[下上图]|[上下]图|[以上下][述文下]|图中|参[考见阅]|详见|本[章节文]|欢迎|综上|在此"
@@ -55,4 +55,4 @@ def leans_on_another(sentence: str, *, opens_a_section: bool) -> bool:
 def clarity(sentence: str) -> float:
     """Above 0 if it says what something does; below if it gives an instruction, or is very short or very long."""
     does, instructs = bool(_SAYS_WHAT_IT_DOES.search(sentence)), bool(_INSTRUCTS.match(sentence))
-    return does - 1.5 * instructs - (not 40 < width(sentence) < 330)
+    return does - 2.5 * instructs - (not 40 < width(sentence) < 330)

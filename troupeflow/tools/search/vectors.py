@@ -100,8 +100,10 @@ def _unit(vector: list[float]) -> Vector:
 def _named(name: str) -> Embeddings:
     from langchain.embeddings import init_embeddings
 
+    # By default it downloads a tokenizer and sends tokens, which other servers of OpenAI's protocol refuse.
+    as_text = {"check_embedding_ctx_length": False} if name.startswith("openai:") else {}
     try:
-        return init_embeddings(name)
+        return init_embeddings(name, provider=None, **as_text)
     except Exception as error:  # A wrong name, a missing package or a missing key.
         cause = f"the embeddings {name!r} cannot be used: {shorten(' '.join(redact(str(error)).split()), 300)}"
         raise UsageError(cause, "Name them as in 'openai:text-embedding-3-small'", fatal=True) from error
