@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum
@@ -140,6 +141,8 @@ class Follower:
     def _in_module(self, module: ModuleType, path: tuple[Hop, ...], use: Use) -> str:
         (how, key), names = path[0], vars(module)
         key = key if how == "attr" else how
+        if module is sys and key == "modules" and len(path) > 1:
+            raise Unreadable("which finds code by a name that is only known when it runs")
         if origins.is_library_module(module):
             return module.__name__
         if key in _OF_THE_FILE:
@@ -307,7 +310,7 @@ def _imported(fn: FunctionType, module: str, level: int, names: tuple[str, ...] 
     """One of the user's modules is imported now, as the function is about to do. A library is left alone."""
     package = module.partition(".")[0]
     if not level and origins.is_library_package(package):
-        return importlib if module == "importlib" else ABSENT
+        return {"importlib": importlib, "sys": sys}.get(module, ABSENT)
     try:
         return __import__(module, fn.__globals__, None, names or (), level)
     except (Exception, SystemExit) as error:

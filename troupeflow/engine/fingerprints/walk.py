@@ -23,7 +23,8 @@ from troupeflow.engine.fingerprints.refusal import NoFingerprint, Unreadable
 from troupeflow.engine.fingerprints.stack import Name, Use
 from troupeflow.engine.fingerprints.uses import read_code
 
-_MOST_OBJECTS = 200_000
+_MOST_OBJECTS = 100_000
+_MOST_PASSES = 8
 _MANY_ITEMS = 64
 _SIMPLE = frozenset((type(None), bool, float, complex, type(...), type(NotImplemented), range))
 _tables: dict[tuple[Any, ...], str] = {}
@@ -35,7 +36,7 @@ def digest(value: Any) -> str:
     It is the same in every process of one Python version. Raises `NoFingerprint` where there is no telling.
     """
     state, masking = OwnState(), Masking()
-    while True:
+    for _ in range(_MOST_PASSES):
         state.begin_pass()
         walk = _Walk(state, masking)
         try:
@@ -52,6 +53,7 @@ def digest(value: Any) -> str:
             if walk.refusals:
                 raise walk.refusals[0]
             return checksum(found)[:20]
+    raise NoFingerprint("the code that it uses is too entangled to tell its logs from its data")
 
 
 class _Walk:
@@ -59,21 +61,23 @@ class _Walk:
         self.state, self._masking = state, masking
         self.refusals: list[NoFingerprint] = []
         # Each keeps its object alive, or a later one could have its id.
-        self._seen: dict[tuple[Any, ...], tuple[Any, str]] = {}
+        self._seen: dict[tuple[Any, ...], tuple[Any, str | Unreadable]] = {}
         self._depth = self._inside_code = 0
 
     def _once(self, key: tuple[Any, ...], held: Any, parts: Callable[[], Any]) -> str:
         key = (*key, self.state.idle)
         if known := self._seen.get(key):
+            if isinstance(known[1], Unreadable):
+                raise Unreadable(*known[1].args)
             return known[1]
         if len(self._seen) > _MOST_OBJECTS:
-            raise Unreadable(f"which has over {_MOST_OBJECTS:,} parts")
+            raise NoFingerprint(f"what it uses has over {_MOST_OBJECTS:,} parts")
         self._seen[key] = (held, f"the one at depth {self._depth}")
         self._depth += 1
         try:
             found = checksum(*parts())
-        except Unreadable:
-            del self._seen[key]
+        except Unreadable as what:
+            self._seen[key] = (held, what)
             raise
         finally:
             self._depth -= 1
@@ -103,10 +107,15 @@ class _Walk:
         if isinstance(value, type) and origins.is_library_class(value):
             return origins.library_name(value)
         if kind is FunctionType:
-            # Code that hands a function on may be making a tool of it, whose name and docstring a model reads.
-            handed_on = [value.__name__, classes.docstring(value.__doc__)] if self._inside_code else []
-            return checksum(self.function(value), *([] if origins.is_library_function(value) else handed_on))
+            return checksum(self.function(value), self._handed_on(value) if self._inside_code else "")
         return self._once((id(value),), value, lambda: self._parts(value, name))
+
+    def _handed_on(self, fn: FunctionType) -> str:
+        """Code that passes a function on may be making a tool of it, whose name and docstring a model reads."""
+        if origins.is_library_function(fn):
+            return ""
+        own = {name: it for name, it in vars(fn).items() if not name.startswith("__")}
+        return self._once((id(fn),), fn, lambda: [fn.__name__, classes.docstring(fn.__doc__), *self._named(fn, own)])
 
     def _table(self, value: Any, name: str) -> str | None:
         """Much plain data is gone through once; after that it is only compared, which is many times faster."""

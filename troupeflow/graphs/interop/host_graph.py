@@ -49,6 +49,11 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     parallel node's, or be appended twice.
     """
 
+    def fingerprint_parts(self) -> Any:
+        """Its nodes do not hold the workflow: each call brings it."""
+        flow, stops = vars(self.builder)["workflow"][0], (self.interrupt_before_nodes, self.interrupt_after_nodes)
+        return (flow, self.builder.input_schema, stops, (self.config or {}).get("configurable"))
+
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
         chunks = super().stream(input, config, **options | self._output_keys(as_node))

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, PrivateAttr
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import well_formed
-from troupeflow.tools.documents.listing import documents
+from troupeflow.tools.documents.listing import content_checksum, documents
 from troupeflow.tools.search.index import FolderIndex, sources
 from troupeflow.tools.search.overview import overview, start_of
 from troupeflow.tools.search.ranking import best_passages, passages_naming, rarities
@@ -42,6 +42,11 @@ class FolderSearch(SourceTool):
 
     def model_post_init(self, context: Any) -> None:
         self._index = FolderIndex(self.path)
+
+    def fingerprint_parts(self) -> Any:
+        """Its settings and what the documents hold, wherever the folder is."""
+        embeddings = self.vectors and self.vectors.name
+        return (self.name, self.description, self.limit, embeddings, content_checksum(self.path))
 
     def search(self, query: str, *, limit: int | None = None, about: str = "", path: str = "") -> list[Source]:
         """The best passages first.
