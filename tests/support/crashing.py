@@ -1,11 +1,12 @@
 """Kills real processes at random moments of a nested workflow, and compares what comes of it with a clean run.
 
-    python -m tests.support.crashing CHECKPOINTER KILLS SEED
+    python -m tests.support.crashing CHECKPOINTER KILLS SEED [compiled]
 
 Each driver is a fork of this process, which has imported everything and started no thread.
 """
 
 import asyncio
+import contextlib
 import json
 import os
 import random
@@ -119,7 +120,33 @@ def recorded(run):
     return names
 
 
-def drive(checkpointer, run_id, pipe):
+def drive_run(flow, checkpointer, run_id):
+    """Yields the run before each attempt to finish it, and at its end."""
+    try:
+        run = flow.load(run_id, checkpointer=checkpointer)
+    except RunNotFound:
+        run = flow.start("go", checkpointer=checkpointer, run_id=run_id)
+    yield run
+    while run.status != "done":
+        with contextlib.suppress(RunFailed):
+            run.resume()
+        yield run
+
+
+def drive_compiled(flow, checkpointer, run_id):
+    graph, thread = flow.compile(checkpointer), {"configurable": {"thread_id": run_id}}
+    if not graph.get_state(thread).values:
+        graph.invoke({"task": "go"}, thread, interrupt_after=["@enter"])
+    while True:
+        state = graph.get_state(thread)
+        yield flow.load(state.values["run_id"], checkpointer=checkpointer)
+        if not state.tasks:
+            return
+        with contextlib.suppress(RunFailed):
+            graph.invoke(None, thread)
+
+
+def drive(driver, checkpointer, run_id, pipe):
     def tell(**news):
         os.write(pipe, json.dumps(news).encode() + b"\n")
 
@@ -127,30 +154,22 @@ def drive(checkpointer, run_id, pipe):
         tell(effect=f"{effect.life} {name}")
         await asyncio.sleep(EFFECT_SECONDS)
 
-    flow = workflow(effect)
-    try:
-        run = flow.load(run_id, checkpointer=checkpointer)
-    except RunNotFound:
-        run = flow.start("go", checkpointer=checkpointer, run_id=run_id)
-    tell(recorded=recorded(run))
-    while run.status != "done":
+    for run in driver(workflow(effect), checkpointer, run_id):
+        tell(recorded=recorded(run))
         effect.life = sum(event.type == "run_failed" for event in run.events)
-        try:
-            run.resume()
-        except RunFailed:
-            assert effect.life == 0
+        assert effect.life <= 1
     assert isinstance(run.workspace["scout"].value, Quote)
     assert [event.seq for event in run.events] == list(range(1, len(run.events) + 1))
     entries = sorted((path, repr(entry.value)) for path, entry in run.workspace.items())
     tell(recorded=recorded(run), result=[run.output, entries, run.usage.calls])
 
 
-def one_process(checkpointer, run_id, kill_at=None, delay=0):
+def one_process(driver, checkpointer, run_id, kill_at=None, delay=0):
     """All that a driver told, until it ended or was killed `delay` seconds after it began the effect `kill_at`."""
     reading, writing = os.pipe()
     if not (pid := os.fork()):
         try:
-            drive(checkpointer, run_id, writing)
+            drive(driver, checkpointer, run_id, writing)
         except BaseException:
             traceback.print_exc()
             os._exit(1)
@@ -172,9 +191,9 @@ def effects_in(told):
     return [news["effect"] for news in told if "effect" in news]
 
 
-def survive(checkpointer, kills, seed):
+def survive(driver, checkpointer, kills, seed):
     rng = random.Random(seed)
-    clean, _ = one_process(checkpointer, f"{seed}-clean")
+    clean, _ = one_process(driver, checkpointer, f"{seed}-clean")
     effects, result = effects_in(clean), clean[-1]["result"]
     assert sorted(effects) == sorted(clean[-1]["recorded"]) == sorted(set(effects)), "effects and records must pair up"
     killed_in, runs, repeated = [], 0, 0
@@ -185,7 +204,7 @@ def survive(checkpointer, kills, seed):
         done = Counter()
         for target in [*targets[: kills - len(killed_in)], None]:
             delay = rng.uniform(0, EFFECT_SECONDS * (0.5 if runs == 1 else 2))
-            told, killed = one_process(checkpointer, f"{seed}-{runs}", target, delay)
+            told, killed = one_process(driver, checkpointer, f"{seed}-{runs}", target, delay)
             again = set(effects_in(told)) & set(told[0]["recorded"])
             assert not again, f"recorded, and yet done again: {again}"
             done.update(effects_in(told))
@@ -197,4 +216,5 @@ def survive(checkpointer, kills, seed):
 
 
 if __name__ == "__main__":
-    print(json.dumps(survive(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))))
+    driver = drive_compiled if sys.argv[4:] == ["compiled"] else drive_run
+    print(json.dumps(survive(driver, sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))))

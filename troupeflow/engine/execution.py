@@ -47,8 +47,8 @@ class ExecutionContext:
     pauses: dict[Reason, str] = field(default_factory=dict)
     abandoned: set[str] = field(default_factory=set)
     """Steps in which a sync call runs on, so that a retry would run beside it."""
-    objects: dict[int, Any] = field(default_factory=dict)
-    """What a pattern's variables hold that is not plain data, by the id that stands for it in the state."""
+    objects: dict[object, Any] = field(default_factory=dict)
+    """What a pattern's variables hold that is not plain data, by what stands for it in the state."""
 
     def pause(self, reason: Reason, text: str) -> Paused:
         self.pauses[reason] = text

@@ -13,7 +13,7 @@ from troupeflow.engine.variables import Codec
 from troupeflow.journal.ledger import StepState
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.errors import TroupeflowError
+from troupeflow.state.errors import TroupeflowError, UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import encode
 
@@ -132,6 +132,8 @@ class Step:
     def local(self, kind: type[T]) -> T:
         """A pattern's variables, made by `kind()` at first. They go from node to node in the graph's state."""
         superstep, name = self.progress.superstep, kind.__qualname__
+        if self.execution.objects.setdefault((self.path, name), kind) is not kind:
+            raise UsageError(f"step.local was given two classes called {name}", "Define each once, with its own name.")
         if name not in superstep.variables:
             stored = (superstep.stored or {}).get(name)
             superstep.variables[name] = kind() if stored is None else self.codec.load_object(kind, stored)

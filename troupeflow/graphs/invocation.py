@@ -76,7 +76,8 @@ class Invocation:
         progress, carry = step.progress, step.carry
         progress.runs, progress.afresh = node.runs, afresh and not node.runs_plan
         try:
-            await node.action(step)
+            if inspect.isawaitable(work := node.action(step)):
+                await work
         except BaseExceptionGroup:
             if not progress.paused:
                 raise

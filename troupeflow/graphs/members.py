@@ -17,6 +17,7 @@ AdviserLike = MemberLike | BaseChatModel | str | None
 
 
 def to_member(item: object) -> Workflow:
+    """A workflow as it is, and a function, a LangChain runnable or a compiled graph as one."""
     if isinstance(item, Workflow):
         return item
     if isinstance(item, Runnable):

@@ -27,6 +27,8 @@ class UnnamedOptions(TypedDict, total=False):
 
 
 class Options(UnnamedOptions, total=False):
+    """The keywords of every workflow. A pattern takes them as `**options: Unpack[Options]`, and passes them on."""
+
     name: str | None
 
 

@@ -16,7 +16,7 @@ from troupeflow.state.outline import OutlineEdge, OutlineNode
 
 __all__ = ["END", "START", "Wiring"]
 
-Action = Callable[[Step], Awaitable[None]]
+Action = Callable[[Step], Awaitable[None] | None]
 Chooser = Callable[[Step], str | Awaitable[str]]
 
 BEGIN, ENTER, FINISH, PAUSE = "@start", "@enter", "@finish", "@pause"
@@ -54,7 +54,7 @@ class Wiring:
     def node(
         self, name: str, action: Action, *, runs: str | None = None, runs_plan: bool = False, skippable: bool = False
     ) -> None:
-        """`await action(step)` does the node's work. `runs` is the key of the member that it runs, if there is one.
+        """`action(step)` does the node's work. `runs` is the key of the member that it runs, if there is one.
 
         `runs_plan` marks a node whose steps are known only at run time. A `skippable` node only makes the entry of its
         own name, so LangGraph's `update_state(…, as_node=name)` may give that entry in its place.

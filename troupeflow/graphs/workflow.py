@@ -220,6 +220,7 @@ class Workflow:
         return value
 
     def settings(self) -> tuple[Any, ...]:
+        """All that bears on the result, apart from the input and the members. A fork compares these."""
         return ()
 
     def outline(self) -> Outline:

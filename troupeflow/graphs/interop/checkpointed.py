@@ -24,6 +24,7 @@ from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal, current_task
 from troupeflow.state.config_keys import CHECKPOINTER
+from troupeflow.state.errors import UsageError
 from troupeflow.state.graph_state import PROGRESS
 
 Work = Callable[[State, Task], Awaitable[NodeOutput]]
@@ -105,8 +106,10 @@ class Checkpointed(Invocation):
 
     async def act(self, node: Node, state: State, superstep: Superstep, afresh: bool = False) -> NodeOutput:
         if state[PROGRESS].get("holds_objects") not in (None, self.step.execution.id):
-            cause = "'%s' keeps objects in step.local that a checkpoint cannot hold, so it is replayed from its start."
-            logging.getLogger("troupeflow").warning(cause, self.step.member.name)
+            cause = f"'{self.step.member.name}' keeps objects in step.local that a checkpoint cannot hold"
+            if (task := current_task.get()).is_new and task.replaying:  # A replay would only stop here again.
+                raise UsageError(f"{cause}, so it cannot pass a breakpoint", "Keep only plain data there.")
+            logging.getLogger("troupeflow").warning("%s, so it is replayed from its start.", cause)
             raise ObjectsLost
         return await super().act(node, state, superstep, afresh)
 
