@@ -62,7 +62,8 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
 
 def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source]:
     hits = folder.search(" ".join([question, *sorted(synonyms(question))]) if widely else question)
-    rarities, loosely = folder.rarities(terms(question)), widely and not absent_names(question, hits)
+    rarities = folder.rarities(terms(question))
+    loosely = widely and max(rarities.values(), default=0) <= 1 and not absent_names(question, hits)
     # Words cannot judge what embeddings found in another language.
     foreign = folder.vectors is not None and all(is_chinese(hit.text) != is_chinese(question) for hit in hits)
     return hits if foreign or any(is_close(question, hit, rarities, widely, loosely) for hit in hits) else []

@@ -36,6 +36,11 @@ def text_lines(passage: str) -> list[str]:
     return [line for line in _FENCED.sub("", passage).splitlines() if line.strip()]
 
 
+def pieces(passage: str, limit: int) -> list[str]:
+    """A passage in runs of whole sentences, each up to about `limit` in width."""
+    return list(_packed(sentences(passage), limit)) or [passage]
+
+
 def is_row(line: str) -> bool:
     return bool(_ROW.match(line))
 

@@ -120,7 +120,7 @@ def _fused(
 ) -> dict[int, float]:
     """Words count as far as the folder has them: of a query in another language, only a name or a figure matches."""
     known = sum(_count(db, f'"{term}"') > 0 for term in needed[:_MAX_TERMS]) / len(needed[:_MAX_TERMS])
-    weight = (0.1 + known**2) / max([*scores.values(), 1e-9])
+    weight = (0.2 + 0.8 * known) / max([*scores.values(), 1e-9])
     return {at: near + weight * scores.get(at, 0) for at, near in nearness.items()}
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import redact
 from troupeflow.state.values import shorten
+from troupeflow.tools.documents.passages import pieces
 from troupeflow.tools.errors import SearchUnavailable
 
 T = TypeVar("T")
@@ -20,6 +21,8 @@ Vector = NDArray[np.float32]
 
 # Some services take no more in one request.
 _BATCH = 10
+# Small models read only the first hundred words of a text, so a passage is embedded in pieces.
+_PIECE_WIDTH = 450
 _PROBE = "A sentence by which one model of embeddings is told from another."
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS models (id INTEGER PRIMARY KEY, name, probe);
@@ -51,12 +54,16 @@ class Vectors:
             return {}
         cosines = matrix @ query
         above = cosines - cosines.mean()
-        return dict(zip(ids, (above / max(above.max(), 1e-6)).tolist(), strict=True))
+        nearest: dict[int, float] = {}
+        for at, near in zip(ids, (above / max(above.max(), 1e-6)).tolist(), strict=True):
+            nearest[at] = max(near, nearest.get(at, near))
+        return nearest
 
     def _load(self, db: Connection) -> tuple[list[int], Vector]:
         db.executescript(_SCHEMA)
         model = self._model(db)
-        rows = db.execute("SELECT id, title || char(10) || text FROM passages ORDER BY location, id").fetchall()
+        passages = db.execute("SELECT id, title || char(10) || text FROM passages ORDER BY location, id").fetchall()
+        rows = [(at, piece) for at, text in passages for piece in pieces(text, _PIECE_WIDTH)]
         digests = [hashlib.sha256(text.encode()).digest()[:16] for _, text in rows]
         texts = {digest: text.strip() for digest, (_, text) in zip(digests, rows, strict=True)}
         kept: dict[bytes, bytes] = dict(db.execute("SELECT digest, vector FROM vectors WHERE model = ?", [model]))
