@@ -18,6 +18,7 @@ def read(folder, name, text):
     ("name", "text"),
     [
         ("a.md", f'---\ntitle: "Keys"\nlinkTitle: Other\nweight: 15\n---\n\n## Keys {{#keys}}\n\n{PROSE}'),
+        ("a.md", "---" + "\n" * 60 + f"# Keys\n{PROSE}"),
         ("a.md", f'+++\npre = "<b>3. </b>"\ntitle = "Keys"\n+++\n{PROSE}'),
         ("a.md", f"# Keys\n\n[![Build](b.svg)](ci)\n\n[TOC]\n\n- [Keys](#keys)\n\n<!-- draft -->\n\n{PROSE}"),
         ("a.md", f'# Keys\n{{{{% alert title="Note" %}}}}\n{PROSE}\n{{{{% /alert %}}}}\n{{{{< toc >}}}}'),

@@ -14,7 +14,7 @@ from mdit_py_plugins.deflist import deflist_plugin
 from troupeflow.tools.documents.blocks import Block, Heading, Kind, table_blocks, under_headings
 from troupeflow.tools.documents.sentences import unwrap
 
-_FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:[#\[].*\n|\s*\n)*?[\w-]+ ?[:=](?s:.*?)\n)\1[ \t]*$", re.M)
+_FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:[#\[].*\n| *\n)*+[\w-]+ ?[:=](?s:.*?)\n)\1[ \t]*$", re.M)
 # Other angle brackets, as in List<String> or <name>, are what the writer meant to say.
 _FORMATTING = re.compile(
     r"<!--|</?(?:[abipsu]|em|strong|span|font|su[bp]|img|kbd|code|mark|small|div|center)[\s/>]", re.IGNORECASE
