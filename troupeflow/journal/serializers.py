@@ -62,6 +62,9 @@ class PlainReader:
             value = self._serde.loads_typed(data)
             self.found_object |= self._decrypted.found_object
             return value
+        if "+" in data[0] and type(self._serde) in (JsonPlusSerializer, TypedSerializer):
+            remedy = "Give the checkpointer that stored it, with its EncryptedSerializer."
+            raise StoreError("a run in this store is encrypted", remedy, fatal=True)
         if self._holds_object(*data):
             self.found_object = True
             return {}

@@ -147,6 +147,8 @@ class Store:
             head = read_head(found, PlainReader(self.given.serde))
             if (head.run_id, head.cursor, head.cursor) != (run_id, place["checkpoint_id"], found.checkpoint["id"]):
                 raise ValueError("its head is another run's")
+        except StoreError:
+            raise
         except Exception as error:
             raise self.damaged(run_id, error) from error
         return head

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -9,12 +10,15 @@ from troupeflow.engine.budget import Meter
 from troupeflow.engine.dag import cancel_all
 from troupeflow.journal.opening import Checkpointer, aopen_store
 from troupeflow.journal.store import Store
+from troupeflow.runs.jobs import Job
 from troupeflow.runs.run import Run
 from troupeflow.runs.setup import Flow, Live
 from troupeflow.runs.tasks import budget_record, checked_id, creation_record
 from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import plain
+
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 async def run_batch(
@@ -38,24 +42,39 @@ async def run_batch(
     hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, live)
     stored = [await _stored(flow, task, run_id, store, live) for task, run_id in pairs]
     runs = [
-        run or await Run.create(flow, task, checkpointer=store, run_id=run_id, budget=budget, initial=initial, **live)
+        run or await _created(flow, task, run_id, store, live, budget=budget, initial=initial)
         for run, (task, run_id) in zip(stored, pairs, strict=True)
     ]
     ledgers = [run._journal.ledger for run in runs]
     budget = budget or next((Budget(**ledger.budget) for ledger in ledgers if ledger.budget), None)
     meter = Meter(budget, ledgers) if budget else None
-    waiting = iter(runs)
+    waiting = deque((run, Job.of(run)) for run in runs)
+
+    async def finish(run: Run, job: Job) -> bool:
+        """False while another process, which has the same batch, is doing this one."""
+        if ids is not None and run.status != "done":
+            await run.arefresh()
+        if run.status == "done" or job.is_spent(run):
+            return True
+        if hand_over:
+            await hand_over(run)
+            return True
+        if run.status != "running":
+            with contextlib.suppress(RunBusy):
+                await run._drive(raises=False, budget=budget, meter=meter)
+                return True
+        return False
 
     with batch_bar(len(runs)) if progress else contextlib.nullcontext(lambda failed: None) as advance:
 
         async def work() -> None:
-            for run in waiting:
-                if run.status != "done" and hand_over:
-                    await hand_over(run)
-                elif run.status != "done":
-                    with contextlib.suppress(RunBusy):  # Another process has the same batch, and does this one.
-                        await run._drive(raises=False, budget=budget, meter=meter)
-                advance(run.status == "failed")
+            while waiting:
+                run, job = waiting.popleft()
+                if await finish(run, job):
+                    advance(run.status == "failed")
+                else:
+                    waiting.append((run, job))
+                    await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
         workers = [asyncio.create_task(work()) for _ in range(min(max_parallel, len(runs)))]
         try:
@@ -70,7 +89,6 @@ async def _workers(
     flow: Flow, store: Store | None, address: str, budget: Budget | None, live: Live
 ) -> Callable[[Run], Awaitable[None]]:
     """Gives the function that has a worker drive a run, and waits for that."""
-    from troupeflow.runs.jobs import Job
     from troupeflow.runs.temporal import Workers
 
     if passed := [name for name, value in {"budget": budget, **live}.items() if value is not None]:
@@ -114,3 +132,16 @@ async def _stored(flow: Flow, task: Any, run_id: str | None, store: Store | None
             f"the run id '{run_id}' is used by another task", "Keep each id with its task, or choose new ids."
         )
     return run
+
+
+async def _created(flow: Flow, task: Any, run_id: str | None, store: Store | None, live: Live, **settings: Any) -> Run:
+    """Or the run that another process with the same batch has just made."""
+    while True:
+        try:
+            return await Run.create(flow, task, checkpointer=store, run_id=run_id, **settings, **live)
+        except (UsageError, RunBusy) as refusal:
+            if run := await _stored(flow, task, run_id, store, live):
+                return run
+            if isinstance(refusal, UsageError):
+                raise
+        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -12,7 +12,7 @@ from troupeflow.runs.temporal import WORKFLOW_TYPE, Workers, WorkersUnreachable 
 
 from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
 from troupeflow.graphs.workflow import Workflow
@@ -23,11 +23,19 @@ from troupeflow.serving.collector import calm_the_collector
 from troupeflow.state.errors import RunBusy, StoreError, TroupeflowError
 
 _ACTIVITY_TYPE = "troupeflow.drive"
-_HEARTBEAT = timedelta(seconds=1)
+_HANDED_OVER = "HandedOver"
+# Temporal's answer to one is how a worker hears of a pause or a cancel, so they cannot be rare.
+_HEARTBEAT = timedelta(seconds=3)
+_SECONDS_BETWEEN_LOOKS = 1
 # A frozen worker's open poll can swallow the first retry too, so two of these must fit into 20 seconds.
 SILENCE = timedelta(seconds=7)
 # Bounded, or a run that crashes its process would take down workers for ever.
-_RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.5), backoff_coefficient=1, maximum_attempts=20)
+_RETRIES = RetryPolicy(
+    initial_interval=timedelta(seconds=0.5),
+    backoff_coefficient=1,
+    maximum_attempts=20,
+    non_retryable_error_types=[_HANDED_OVER],
+)
 _LONGEST_WAIT_FOR_THE_STORE = 60
 _LOOKS_AT_A_BUSY_RUN = 4
 
@@ -36,14 +44,21 @@ _LOOKS_AT_A_BUSY_RUN = 4
 class _RunOnAWorker:
     @workflow.run
     async def run(self, job: Job) -> None:
-        await workflow.execute_activity(
-            _ACTIVITY_TYPE,
-            job,
-            start_to_close_timeout=timedelta(days=365),
-            heartbeat_timeout=SILENCE,
-            retry_policy=_RETRIES,
-            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-        )
+        try:
+            await workflow.execute_activity(
+                _ACTIVITY_TYPE,
+                job,
+                start_to_close_timeout=timedelta(days=365),
+                heartbeat_timeout=SILENCE,
+                retry_policy=_RETRIES,
+                cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            )
+        except ActivityError as error:
+            if not (isinstance(error.cause, ApplicationError) and error.cause.type == _HANDED_OVER):
+                raise
+            if workflow.cancellation_reason() is not None:  # A person has asked for a pause meanwhile.
+                raise asyncio.CancelledError from None
+            workflow.continue_as_new(job)  # A worker that stops in good order is no failed try.
 
 
 async def work(flow: Workflow, store: Store, address: str, max_running: int, announce: Callable[[str], None]) -> None:
@@ -95,9 +110,9 @@ class _Attempt:
         stopping: asyncio.Task[None] | None = None
         try:
             while not driving.done():
-                activity.heartbeat()
+                activity.heartbeat()  # The SDK sends one each `_HEARTBEAT`.
                 try:
-                    await asyncio.wait([driving], timeout=_HEARTBEAT.total_seconds())
+                    await asyncio.wait([driving], timeout=_SECONDS_BETWEEN_LOOKS)
                 except asyncio.CancelledError:
                     is_told_to_stop = True
                 # Asked again and again, since a pause may be followed by a cancel and Temporal speaks only once.
@@ -107,7 +122,10 @@ class _Attempt:
             if stopping:
                 await stopping
         if driving.cancelled():
-            raise ApplicationError("the worker let go of the run", category=ApplicationErrorCategory.BENIGN)
+            # A first try unseats nobody, so the count stays while a frozen worker may still have the run.
+            is_free = self._run is not None or activity.info().attempt == 1
+            kind = _HANDED_OVER if activity.is_worker_shutdown() and is_free else None
+            raise ApplicationError("the worker let go of the run", type=kind, category=ApplicationErrorCategory.BENIGN)
         driving.result()
 
     async def _drive(self, flow: Workflow, store: Store) -> None:
