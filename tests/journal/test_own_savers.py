@@ -131,6 +131,11 @@ def test_runs_are_found_by_task_parent_thread_and_status_in_any_saver(store):
     assert store.heads(thread="安") == [] and len(store.heads()) == 10
 
 
+def test_text_that_a_serializer_would_mend_is_no_damage(store):
+    stored(store, "r", task="half \ud83d", recipe={"docs": "\udce9\0"})
+    assert blocking(Journal.open(store, "r")).ledger.creation["task"] == "half \ufffd"
+
+
 def test_listing_passes_over_the_users_own_threads():
     saver = InMemorySaver()
     FLOW.compile(saver).invoke({"task": "go"}, {"configurable": {"thread_id": "1"}})

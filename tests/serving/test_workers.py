@@ -9,6 +9,8 @@ import pytest
 from tests.support import gated_flow
 from tests.support.serving import GATED_FLOW, command, eventually, notes
 from troupeflow import Budget, UsageError
+from troupeflow.journal.background import blocking
+from troupeflow.journal.opening import open_store
 
 
 @pytest.fixture
@@ -41,6 +43,32 @@ def test_another_worker_goes_on_and_repeats_only_what_was_in_flight(start, tmp_p
         time.sleep(4)  # Long enough for it to finish its step, and to try to store that.
         assert start("serve").client.events(run_id) == events
     assert steps(tmp_path) == ["a", "b", "b", "c"]
+
+
+async def attempt_at(run_id, postgres_url, temporal_address):
+    from troupeflow.runs.temporal import Workers
+
+    workers = await Workers.connect(temporal_address, open_store(postgres_url), "gated")
+    described = await workers.client.get_workflow_handle(f"{workers.queue}/{run_id}").describe()
+    return described.raw_description.pending_activities[0].attempt
+
+
+@pytest.mark.slow
+def test_a_hand_over_uses_up_no_try_and_undoes_no_pause(start, tmp_path, postgres_url, temporal_address):
+    first, client = start("worker"), start("serve").client
+    run_id = client.begin()
+    eventually(lambda: steps(tmp_path) == ["a", "b"])
+    second = start("worker")
+    first.terminate()
+    eventually(lambda: steps(tmp_path) == ["a", "b", "b"])
+    assert blocking(attempt_at(run_id, postgres_url, temporal_address)) == 1
+
+    start("worker")
+    client.post(f"/runs/{run_id}/pause").raise_for_status()
+    second.terminate()
+    client.wait(run_id, "paused")
+    time.sleep(3)  # Long enough for the third worker to have taken it.
+    assert (client.run(run_id)["status"], steps(tmp_path)) == ("paused", ["a", "b", "b"])
 
 
 @pytest.mark.slow
