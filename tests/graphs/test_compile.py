@@ -65,6 +65,7 @@ def test_each_task_of_a_thread_is_a_run_of_its_own_that_sees_the_conversation(ch
     assert [message.text for message in result["messages"]] == ["one", "two", "and now?", "three"]
     assert prompt_of(model.requests[2]) == "one\ntwo\nand now?"
     assert flow.load(first["run_id"], checkpointer=checkpointer).workspace["a"].messages[-1].text == "one"
+    assert flow.load(first["run_id"], checkpointer=checkpointer).events[-1].type == "run_completed"
     next(graph.get_state_history(THREAD))
     assert graph.get_state(THREAD).values["workspace"]["a"]["value"] == "three"
 

@@ -117,6 +117,17 @@ def test_an_edit_that_comes_with_the_answer_is_what_runs(durability):
     assert graph.invoke(answer, THREAD, durability=durability)["output"] == "b(mine)"
 
 
+def test_entries_of_an_earlier_pass_are_not_taken_for_edits():
+    inner = Sequential([noted("x", []), noted("y", [], approve="after")], name="inner")
+    graph = Sequential([noted("a", []), inner]).compile(InMemorySaver())
+    graph.invoke(TASK, THREAD)
+    graph.invoke(Command(resume=Approve()), THREAD)
+    graph.update_state(THREAD, {"workspace": {"a": {"value": "mine"}}}, as_node="a")
+    assert graph.invoke(None, THREAD)["__interrupt__"][0].value["value"] == "y(x(mine))"
+    state = graph.invoke(Command(resume=Approve()), THREAD)
+    assert (state["output"], state["workspace"]["inner/x"]["value"]) == ("y(x(mine))", "x(mine)")
+
+
 def test_an_edit_of_the_task_or_the_plan_is_what_runs():
     graph = Sequential([noted("a", [])]).compile(InMemorySaver(), interrupt_before=["a"])
     graph.invoke(TASK, THREAD)

@@ -13,6 +13,7 @@ from troupeflow.graphs import node_state
 from troupeflow.graphs.invocation import label_of
 from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.journal import Journal
+from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.runs import tasks
 from troupeflow.state import paths
@@ -23,12 +24,13 @@ from troupeflow.state.typed_state import TypedState
 from troupeflow.state.values import fingerprint, restore, shorten
 
 
-async def take_edits(pattern: Step, workspace: Mapping[str, object]) -> dict[str, Record]:
+async def take_edits(pattern: Step, workspace: Mapping[str, Record]) -> dict[str, Record]:
     """Make the journal agree with the state. Gives the edited entries, checked and typed like a step's own."""
     ledger, edited = pattern.journal.ledger, {}
     for path, entry in workspace.items():
         known, value = ledger.entries.get(path), _value_in(path, entry)
-        if known is None or fingerprint(known["value"]) != fingerprint(value):
+        is_changed = known is None or fingerprint(known["value"]) != fingerprint(value)
+        if is_changed and not _is_outdated(ledger, path, entry):
             origin = ledger.trace(path).origin if ledger.trace(path).key or known else _origin_of(pattern, path)
             member = None if known and known.get("note") else member_at(pattern.execution.root, origin)
             value = (await checked_edit(member, Edit(restore(value)), f"'{path}'"))["value"]
@@ -54,6 +56,14 @@ async def label_after_edit(wiring: Wiring, node: Node, schema: TypedState, state
         workspace[path] = {"value": Edit(member.accept(value) if member and "/" not in key else value)["value"]}
     state = {**state, "workspace": workspace}
     return await label_of(node, node_state.step_at(pattern, wiring, node.name, state, Superstep(), after=True))
+
+
+def _is_outdated(ledger: Ledger, path: str, entry: Record) -> bool:
+    """A node that stopped halfway has undone or remade this entry, and the state does not show that yet."""
+    if "version" not in entry or path not in ledger.versions:
+        return False
+    known = ledger.entries.get(path)
+    return known is None or (known["version"] > entry["version"] and known["key"] is not None)
 
 
 def _value_in(path: str, entry: object) -> object:

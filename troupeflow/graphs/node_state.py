@@ -69,7 +69,8 @@ def step_at(pattern: Step, wiring: Wiring, name: str, state: State, superstep: S
     step.given, codec = given, Codec(pattern.execution, pattern.path, given, workspace)
     if not (name == END and wiring.make_output):
         step.carry = codec.load(_carried(step, wiring, [name] if after else wiring.sources(name), stored)["carry"])
-    step.progress.details, step.progress.notes = codec.load([stored.get("details", {}), stored.get("notes", {})])
+    if "details" in stored or "notes" in stored:
+        step.progress.details, step.progress.notes = codec.load([stored.get("details", {}), stored.get("notes", {})])
     return step
 
 

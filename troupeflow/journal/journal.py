@@ -79,6 +79,7 @@ class Journal:
         copy = Journal(self.head)
         for record in list(self.ledger.records):
             copy.ledger.apply(record)
+        copy.announced = len(copy.ledger.events)
         return copy
 
     async def catch_up(self) -> bool:

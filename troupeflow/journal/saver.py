@@ -10,6 +10,7 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from troupeflow.journal.blocking_saver import ask
+from troupeflow.journal.sqlite import SqliteStore
 from troupeflow.journal.store import Store
 
 
@@ -50,4 +51,6 @@ class StoreSaver(BaseCheckpointSaver[Any]):
             yield found
 
     def get_next_version(self, current: Any, channel: None) -> Any:
-        return self.store.given.get_next_version(current, channel)
+        version = self.store.given.get_next_version(current, channel)
+        # Each checkpoint lists two versions for each node. SQLite has no use for their random half.
+        return str(version).partition(".")[0] if isinstance(self.store, SqliteStore) else version

@@ -19,7 +19,9 @@ def merge_entries(entries: dict[str, Any], writes: Sequence[dict[str, Any]]) -> 
     merged = dict(entries)
     for write in writes:
         merged |= write
-    return {path: entry for path, entry in merged.items() if entry is not None}
+        for path in [path for path, entry in write.items() if entry is None]:
+            del merged[path]
+    return merged
 
 
 def merge_progress(progress: dict[str, Any], patches: Sequence[dict[str, Any]]) -> dict[str, Any]:

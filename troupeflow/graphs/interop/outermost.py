@@ -63,6 +63,8 @@ class Outermost(Checkpointed):
         self.definition = definition
         self.error: TroupeflowError | None = None
         """The failure that the state holds as data, with its traceback."""
+        self.had_failed = False
+        """The thread's last call ended in a failure."""
         self._is_connected = self._is_open = self._has_begun = False
 
     @property
@@ -124,6 +126,7 @@ class Outermost(Checkpointed):
             raise self.run_failed() from error
 
     def open_run(self) -> None:
+        self.had_failed = self.journal.ledger.status == "failed"
         self._is_open, self.step.key = True, self.step.trace.key or ""
         self.step.offered = self.step.given = Result(self.journal.ledger.creation["task"])
         self.journal.append("run_started")

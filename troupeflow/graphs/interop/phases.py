@@ -60,6 +60,8 @@ async def finish(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     step, stored = outermost.step, state.get(PROGRESS, {})
     if "input" not in stored or (stored.get("halted") and "failure" not in stored):
         return NodeOutput(goto=ENTER)
+    if outermost.had_failed and not task.is_new and outermost.definition.can_go_back:
+        return NodeOutput(goto=ENTER)  # The process died between the undoing and the checkpoint after it.
     try:
         if "failure" in stored:
             raise outermost.error_of(Fault(**stored["failure"]))
