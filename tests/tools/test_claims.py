@@ -71,6 +71,7 @@ def test_what_the_passages_hold_is_not_marked(text):
         ("From ``a`` come 64 bytes of ``b``.", "in_no_passage", "64"),
         ("# Only $29", "in_no_passage", "$29"),
         ("每年 9.6 万元{c}。", "in_no_passage", "9.6 万元"),
+        ("通过了等保三级。", "in_no_passage", "三级"),
         ("每年三百元。", "in_no_passage", "三百元"),
         ("It costs $11 {a}. Bolt is cheap {b}.", "not_in_cited", "$11"),
         ("It costs $11. {a} Bolt is cheap. {b}", "not_in_cited", "$11"),

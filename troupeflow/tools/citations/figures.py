@@ -22,6 +22,8 @@ _MEASURES = {
     "week": "weeks?|周|个?星期",
     "month": "months?|个月",
     "year": "years?|年",
+    "level": "级",
+    "times": "倍",
     **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
 }
 _UNITS = _MONEY | _PROPORTIONS | _MEASURES
