@@ -85,7 +85,7 @@ def test_a_url_is_flagged_unless_a_search_returned_it(text, expected):
 @pytest.mark.parametrize(
     "text",
     [
-        "Use `a[1]` (S3) in [2024], on [0, 1], [sic] [x] [decade].",
+        "Use `a[1]` (S3) in [2024], on [0, 1], [sic] [x] [decade] [SHA512].",
         "```\nb[2] = 'https://c.test'\n```",
         r"Text \[3\]",
         "",

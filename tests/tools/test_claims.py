@@ -14,12 +14,13 @@ ACME = Source(
     location="acme.md",
     title="Acme › Plans",
     text="A seat costs $19 a month, or 1,200 dollars a year for ten. The trial lasts 14 days. Uptime is 99.9%. "
-    "Version 2.4.1 has AES-256. Setup takes four months. We never sell your data to anyone.",
+    "2018 saw version 2.4.1, with AES-256. Setup takes four months. We never sell your data to anyone.",
 )
 BOLT = Source(location="bolt.md", title="Bolt", text="Hosting costs $11 per agent.\nPrice (USD): 35; Seats: 5")
 CHINESE = Source(
     location="青账.md",
-    text="每年 8.6 万元，入门版一百二十元。识别率百分之九十六，回放保留 180 天。数据存放在杭州的机房。",
+    text="每年 8.6 万元，入门版一百二十元。识别率百分之九十六，回放保留 180 天。"
+    "数据存放在杭州的机房，由第三方管理，连接 37 家银行。",
 )
 SOURCES = [ACME, BOLT, CHINESE]
 
@@ -41,6 +42,7 @@ def marks(text, **options):
         "It costs $35 for five seats {b}.",
         "Since v2.4 it has AES-256, unlike S3 or B2 {a}.",
         "It costs $19,\nor $1.2k a year {a}.",
+        "它在 2018 年上线{a}。",
         "Uncited but true: $11.",
         "每年 86000 元，入门版 ¥120，识别率 ９６％，回放一百八十天{c}。",
         'It says "we never sell … to anyone." {a} That is its "Gold plan".',
@@ -72,6 +74,7 @@ def test_what_the_passages_hold_is_not_marked(text):
         ("# Only $29", "in_no_passage", "$29"),
         ("每年 9.6 万元{c}。", "in_no_passage", "9.6 万元"),
         ("通过了等保三级。", "in_no_passage", "三级"),
+        ("可以试用 37 天。", "in_no_passage", "37 天"),
         ("每年三百元。", "in_no_passage", "三百元"),
         ("It costs $11 {a}. Bolt is cheap {b}.", "not_in_cited", "$11"),
         ("It costs $11. {a} Bolt is cheap. {b}", "not_in_cited", "$11"),

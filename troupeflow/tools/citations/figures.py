@@ -6,19 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
-_MONEY = {
+_UNITS = {
     "dollar": r"\$|dollars?|usd|美元|美金",
     "euro": "€|euros?|eur|欧元",
     "pound": "£|gbp|英镑",
     "yuan": "¥|yuan|yen|rmb|cny|jpy|日元|元|块钱",
-}
-_PROPORTIONS = {"percent": "%|per ?cent"}
-_MEASURES = {
+    "percent": "%|per ?cent",
     "millisecond": "milliseconds?|ms|毫秒",
-    "second": "seconds?|secs?|秒",
+    "second": "seconds?|secs?|(?<=\\d)s|秒",
     "minute": "minutes?|mins?|分钟",
-    "hour": "hours?|hrs?|个?小时",
-    "day": "(?:business |working )?days?|天|个?工作日",
+    "hour": "hours?|hrs?|(?<=\\d)h|个?小时",
+    "day": "(?:business |working |calendar )?days?|(?<=\\d)d|天|个?(?:工作|自然)?日",
     "week": "weeks?|周|个?星期",
     "month": "months?|个月",
     "year": "years?|年",
@@ -26,7 +24,6 @@ _MEASURES = {
     "times": "倍",
     **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
 }
-_UNITS = _MONEY | _PROPORTIONS | _MEASURES
 _UNIT = re.compile(rf"\+?[ -]?(?:{'|'.join(f'(?P<{name}>{forms})' for name, forms in _UNITS.items())})(?![a-z])", re.I)
 _SIGN = r"[$€£¥]|(?<![a-z])(?:usd|eur|gbp|rmb|cny)|百分之"
 _SCALES = {
@@ -59,6 +56,7 @@ _FIGURE = re.compile(
 )
 # A word after a number may be what it counts. These only lead on to the rest of a range, a list or a price.
 _COUNTED = re.compile(r" ?(?!(?:to|and|or|per|a|an|for|in)\b|[至到和或每])[^\W\d_]", re.I)
+_A_YEAR = re.compile(r"(?:19|20)\d\d ?年")
 _MARKUP = re.compile(r"[*`\\]")
 # Numbers that only put a text in order, indexes and intervals, and addresses.
 _NO_FIGURE = re.compile(
@@ -68,7 +66,7 @@ _NO_FIGURE = re.compile(
     re.I,
 )
 _IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
-SOMETHING = "something"
+_SOMETHING = "something"
 
 
 @dataclass(frozen=True)
@@ -76,18 +74,15 @@ class Figure:
     text: str
     value: Decimal | str
     unit: str | None
-    """One of those known here, `SOMETHING` for any other, or `None` for a bare number."""
+    """One of those known here, `_SOMETHING` for any other, or `None` for a bare number."""
 
     @property
     def is_measure(self) -> bool:
-        return self.unit in _UNITS
+        return self.unit in _UNITS and not _A_YEAR.fullmatch(self.text)
 
     def may_come_from(self, unit: str | None) -> bool:
         """Whether a passage that has the same value, with `unit`, bears this out."""
-        if unit in (None, self.unit) or not self.is_measure:
-            return True
-        # "30 calendar days" is "30 days", but "30 users" is no price.
-        return unit == SOMETHING and self.unit in _MEASURES
+        return unit in (None, self.unit) or not self.is_measure
 
 
 def figures_in(text: str) -> Iterator[Figure]:
@@ -117,7 +112,7 @@ def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
         if named := after or _UNIT.match((found["sign"] or "").replace("百分之", "%")):
             unit = named.lastgroup
         else:
-            unit = SOMETHING if _COUNTED.match(text, found.end()) else None
+            unit = _SOMETHING if _COUNTED.match(text, found.end()) else None
         yield found, Figure(text[found.start() : (after or found).end()], _value(found), unit)
 
 

@@ -13,7 +13,9 @@ _NO_SLOTS = str.maketrans("⸢⸣", "⌈⌉")
 _SHORTEST_ID = 6
 _A_FEW = 5
 _ID = r"(?<![a-z0-9])S[0-9a-f]{6,12}(?![a-z0-9])"
-_ID_IN_A_GROUP = re.compile(r"(?<![a-z0-9])(?:S[0-9a-f]{6,}|S(?=[a-z]*\d)[0-9a-z]+|[0-9a-f]{6,12})(?![a-z0-9])", re.I)
+_ID_IN_A_GROUP = re.compile(
+    r"(?<![a-z0-9])(?:S[0-9a-f]{6,}|S\d[0-9a-z]*|S(?=[a-z]*\d)(?-i:[0-9a-z]+)|[0-9a-f]{6,12})(?![a-z0-9])", re.I
+)
 # Parentheses may hold one level, as Wikipedia's addresses do.
 _URL = r"""https?://(?:[^\s<>()\[\]`"“”‘’（）【】《》，。；：、！？\\|]|\\[_~*]|\([^\s()]*\))+"""
 _CITATION = re.compile(
