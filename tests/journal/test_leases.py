@@ -90,6 +90,7 @@ def test_a_file_that_is_lost_in_mid_run_fails_the_run(loss, tmp_path):
 
 
 @forks
+@pytest.mark.slow
 def test_a_forked_child_neither_ends_its_parents_lease_nor_keeps_it_alive(checkpointer):
     code = """
         import os, sys, threading, time

@@ -99,6 +99,8 @@ class PostgresStore(IndexedStore):
         remember_secret(settings.get("password", ""))
         connection = psycopg.connect(autocommit=True, row_factory=dict_row, **settings)
         _connections.add(connection)
+        # Until the table is analysed, the planner would fetch and sort every head to list the newest few.
+        connection.execute("SET enable_bitmapscan = off")
         return connection
 
     def _set_up(self) -> None:
