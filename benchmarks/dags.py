@@ -64,7 +64,7 @@ def main():
                 run = partial(pipeline(steps).run, "x", checkpointer=checkpointer)
                 ratio = median(seconds(run) for _ in range(ROUNDS)) / CRITICAL_PATH
                 what = f"{file.stem} ({len(steps)} steps) in {store}, over its critical path"
-                report(what, ratio, 1.05, f"bare LangGraph: {bare:.2f}")
+                report(what, ratio, 1.02, f"bare LangGraph: {bare:.2f}")
 
 
 if __name__ == "__main__":

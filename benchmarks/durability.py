@@ -1,14 +1,17 @@
-"""A stored run's size and time as it grows, and 500 kills: python -m benchmarks.durability"""
+"""A stored run's size and time as it grows, and 500 kills: python -m benchmarks.durability [KILLS]"""
 
+import contextlib
 import hashlib
 import json
+import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import ROOT, report, seconds
+from benchmarks.measuring import ROOT, report
 from troupeflow import Agent, Sequential
 from troupeflow.testing import FunctionModel
 
@@ -39,30 +42,50 @@ def reloaded(flow, store):
             run.step()
 
 
+def compiled(flow, store):
+    flow.compile(store).invoke({"task": "go"}, {"configurable": {"thread_id": "1"}})
+
+
 def cost_a_step(drive, count):
+    """CPU seconds, and bytes once SQLite has folded its log into the file."""
     flow = Sequential([Agent("a", "Go on.", model=FunctionModel(four_kb))] * count)
     with tempfile.TemporaryDirectory() as scratch:
-        taken = seconds(lambda: drive(flow, Path(scratch, "runs.db")))
+        started = time.process_time()
+        drive(flow, store := Path(scratch, "runs.db"))
+        taken = time.process_time() - started
+        with contextlib.closing(sqlite3.connect(store)) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         size = sum(file.stat().st_size for file in Path(scratch).rglob("*") if file.is_file())
     return taken / count, size / count
 
 
-def main():
-    for drive in at_once, stepped, reloaded:
-        rounds = [(*cost_a_step(drive, FEW), *cost_a_step(drive, MANY)) for _ in range(5)]
-        few_time, few_size, time, size = map(median, zip(*rounds, strict=True))
-        how = drive.__name__.replace("_", " ")
-        report(f"{MANY} steps, {how}: size over payload", size / PAYLOAD, 4)
-        report(f"  size a step, {MANY} over {FEW}", size / few_size, 1.3)
-        report(f"  time a step, {MANY} over {FEW}", time / few_time, 1.3, f"{time * 1000:.1f} ms")
+def growth(drive, largest, rounds):
+    costs = [(*cost_a_step(drive, FEW), *cost_a_step(drive, MANY)) for _ in range(rounds)]
+    few_time, few_size, many_time, size = map(median, zip(*costs, strict=True))
+    report(f"{MANY} steps, {drive.__name__.replace('_', ' ')}: size over payload", size / PAYLOAD, largest)
+    report(f"  size a step, {MANY} over {FEW}", size / few_size, 1.3)
+    report(f"  CPU a step, {MANY} over {FEW}", many_time / few_time, 1.3, f"{many_time * 1000:.1f} ms")
+
+
+def kills(count, *how):
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "tests.support.crashing", f"{scratch}/runs.db", str(KILLS), "1"]
+        command = [sys.executable, "-m", "tests.support.crashing", f"{scratch}/runs.db", str(count), "1", *how]
         told = json.loads(subprocess.check_output(command, cwd=ROOT))
     print(
-        f"{told['kills']} kills over {told['runs']} runs: each ended as a clean run does, and nothing recorded was "
-        f"repeated. {told['in_flight_repeated']} calls in flight were."
+        f"{told['kills']} kills over {told['runs']} {' '.join([*how, 'runs'])}: each ended as a clean run does, and "
+        f"nothing recorded was repeated. {told['in_flight_repeated']} calls in flight were."
     )
 
 
+def main(count=KILLS):
+    cost_a_step(at_once, FEW)  # Imports are not a step's cost.
+    growth(at_once, 2, rounds=5)
+    growth(compiled, 8, rounds=3)
+    growth(stepped, 2, rounds=1)
+    growth(reloaded, 2, rounds=1)
+    kills(count)
+    kills(count, "compiled")
+
+
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))
