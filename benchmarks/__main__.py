@@ -12,6 +12,7 @@ for name in (
     "dags",
     "scaling",
     "fingerprints",
+    "editing",
     "startup",
     "durability",
     "serving",

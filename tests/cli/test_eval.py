@@ -1,5 +1,7 @@
 import json
 import random
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -153,3 +155,18 @@ def test_intervals_cover_the_truth_about_19_times_in_20():
     assert 930 <= sum(each.low <= 0.8 <= each.high for each in rates) <= 980
     spread = mean([0, 10] * 50)
     assert (spread.low, spread.value, spread.high) == pytest.approx((4, 5, 6), abs=0.15) and mean([1, None]) is None
+
+
+def test_an_edited_workflow_is_measured_anew_and_the_earlier_one_is_not(troupeflow, suite):
+    def measured(answer):
+        Path(f"app{len(answer)}.py").write_text(
+            f"from troupeflow import *\nflow = Function(lambda _: {answer!r})", "utf-8"
+        )
+        Path("app.py").write_text(f"from app{len(answer)} import flow")
+        sys.modules.pop("app", None)
+        shutil.rmtree("__pycache__", ignore_errors=True)
+        [scores] = json.loads(troupeflow("eval", suite, "--flow", "app.py:flow", "--json").stdout).values()
+        return scores["success"]["value"], [run["run_id"] for run in scores["runs"]]
+
+    right, wrong = measured("9 元"), measured("no idea")
+    assert (right[0], wrong[0], measured("9 元")) == (2 / 3, 0, right)

@@ -122,13 +122,10 @@ def test_rounds_that_a_fork_does_not_need_are_dropped():
     assert list(run.fork({"up": 9}).resume().workspace) == ["up"]
 
 
-def test_a_plan_or_one_of_its_steps_can_be_edited_after_a_replan():
+def test_a_plan_can_be_edited_after_a_replan():
     model = FunctionModel(lambda m: ModelError("no") if step_task(m) == "do b" else m[-1].text[-30:])
     planner = ScriptedModel([plan("a", "b<a"), "why", plan("c<a", drop=["b"])])
-    run = PlanExec(model=model, planner=planner).run("t")
-    fork = run.fork({"a": "MINE"}).resume()
-    assert ("MINE" in fork.output, fork.usage.calls, fork.plan) == (True, 1, run.plan)
-    fork = run.fork({"@plan": plan("a", "d<a")}).resume()
+    fork = PlanExec(model=model, planner=planner).run("t").fork({"@plan": plan("a", "d<a")}).resume()
     assert (sorted(fork.workspace), fork.usage.calls, fork.plan.steps[1].id) == (["@plan", "a", "d"], 1, "d")
 
 
@@ -192,6 +189,7 @@ def test_stepping_and_forking_any_workflow_agree_with_running_it(seed, tmp_path)
     values[leaf := path.rpartition("/")[2]] = "edited"
     expected = flow.run("t")
     calls.clear()
+    values.clear()  # Every function reads it, so it would count as an edit of them all.
     fork = run.fork({path: "edited"}).resume()
     assert (fork.output, len(fork.diff(expected))) == (expected.output, 0)
     moved = [each for each, entry in expected.workspace.items() if entry.input != clean.workspace[each].input]

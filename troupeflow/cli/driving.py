@@ -15,7 +15,7 @@ from troupeflow.cli import questions
 from troupeflow.cli.failures import Exit, say_error
 from troupeflow.cli.kept_runs import KeptRun
 from troupeflow.cli.next_command import NextCommand
-from troupeflow.cli.results import deliver_result, say_marks
+from troupeflow.cli.results import deliver_result, say_marks, say_reruns
 from troupeflow.cli.terminal import abandon_stdout, print_event, print_text, prints_aside, say
 from troupeflow.journal.store import Store
 from troupeflow.runs.run import Answers, Run
@@ -57,6 +57,8 @@ class Sitting:
         self.conclude(KeptRun.read(self.store, run.id))
 
     def conclude(self, run: KeptRun) -> None:
+        if run.parent and not self.quiet:
+            say_reruns(run)
         if run.status == "done":
             if self.out or not self.as_events:
                 deliver_result(run, self.out, remedy=f"The result is kept: {self.next_command.show(run.id)}")

@@ -7,7 +7,7 @@ from troupeflow.cli.terminal import say
 from troupeflow.runs.reporting import checked_report
 from troupeflow.runs.run_data import has_report, result_text
 from troupeflow.runs.stored_run import StoredRun
-from troupeflow.views.wording import counted
+from troupeflow.views.wording import counted, usage_words
 
 
 def deliver_result(run: StoredRun, path: Path | None, *, remedy: str = "Name another file.") -> None:
@@ -29,3 +29,11 @@ def say_marks(run: StoredRun, *, quiet: bool) -> None:
         )
     elif report.passages and not quiet:
         say(f"{counted(len(report.passages), 'passage')} cited; 0 claims marked.")
+
+
+def say_reruns(run: StoredRun) -> None:
+    for path, why in run.reruns.items():
+        say(f"Ran {path}: {why}.")
+    saved = f" Saved {usage_words(run.saved)}." if run.saved.calls else ""
+    kept = sum(bool(event.inherited) and event.kind in ("agent", "function", "builtin") for event in run.events)
+    say(f"Ran {counted(len(run.reruns), 'step')} and kept {kept}.{saved}")

@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from troupeflow.cli import options
 from troupeflow.cli.options import DEFAULT_CHECKPOINTER
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def run(
+    context: Context,
     words: Annotated[
         list[str],
         Argument(metavar='[app.py:flow] "TASK"', help="The task, in quotes; - reads it from standard input."),
@@ -29,6 +30,8 @@ def run(
     as_events: options.EventsOption = False,
     quiet: options.QuietOption = False,
     run_id: Annotated[str | None, Option("--id", metavar="ID", help="Name the run.")] = None,
+    reuse: Annotated[bool, Option("--reuse", help="Keep what is unchanged from the last run on this task.")] = False,
+    watch: Annotated[bool, Option("--watch", help="As --reuse, and again each time a source file is saved.")] = False,
     checkpointer: options.CheckpointerOption = DEFAULT_CHECKPOINTER,
     max_tokens: options.MaxTokensOption = None,
     max_calls: options.MaxCallsOption = None,
@@ -37,6 +40,11 @@ def run(
 ) -> None:
     """Research a task and print a cited report, or run your own workflow."""
     reference, task = _flow_and_task(words)
+    if watch:
+        from troupeflow.cli.watching import run_on_each_save
+
+        run_on_each_save(context, task, reference, docs, out)
+        return
 
     from troupeflow.cli.destination import checked_out
     from troupeflow.cli.driving import Sitting
@@ -60,9 +68,10 @@ def run(
     flow = recipe.build()
     recipe.check_model()
     store, stored = store_to_write(checkpointer), recipe.model_dump(mode="json")
-    started = blocking(Run.create(flow, task, checkpointer=store, run_id=run_id, budget=budget, recipe=stored))
+    how: dict[str, Any] = {"run_id": run_id, "budget": budget, "reuse": reuse, "recipe": stored}
+    started = blocking(Run.create(flow, task, checkpointer=store, **how))
     if not quiet:
-        say(f"Run {started.id}")
+        say(f"Run {started.id}" + (f", reusing {started.parent}" if started.parent else ""))
     next_command = NextCommand(checkpointer, {"--out": path, "--json": as_events})
     asks = sys.stdin.isatty() and sys.stderr.isatty()
     Sitting(store, next_command, path, as_events, quiet, asks).drive(started)

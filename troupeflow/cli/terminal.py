@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -83,6 +84,8 @@ def warnings_said() -> Iterator[None]:
     logger, handler = logging.getLogger("troupeflow"), _Warnings(logging.WARNING)
     logger.addHandler(handler)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            yield
     finally:
         logger.removeHandler(handler)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from troupeflow.engine import user_code
+from troupeflow.engine.checks import run_check
 from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.step import Step
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.packing import Record
-from troupeflow.state.errors import CheckFailed, TroupeflowError, UsageError
+from troupeflow.state.errors import TroupeflowError, UsageError
 from troupeflow.state.questions import Answer, Edit, read_answer
-from troupeflow.state.values import decode, fingerprint
+from troupeflow.state.values import fingerprint, restore
 
 WAITING = "Waiting for an answer: see `pending`."
 
@@ -31,25 +31,11 @@ def ask(step: Step, kind: str, data: Any, *, about: tuple[str, list[str]] | None
     raise step.execution.pause("question", WAITING)
 
 
-async def run_check(member: Member, data: Any) -> None:
-    if member.rules.check is None:
-        return
-    try:
-        passed = await user_code.call(member.rules.check, decode(data))
-    except TroupeflowError as error:
-        if error.fatal:
-            raise
-        raise CheckFailed(f"its check failed: {error.cause}") from error.__cause__
-    if passed is False:
-        name = getattr(member.rules.check, "__name__", "<lambda>")
-        raise CheckFailed("its check returned False" if name == "<lambda>" else f"its check '{name}' returned False")
-
-
 async def checked_edit(member: Member | None, edit: Edit, what: str) -> Edit:
     """An edit of a member's result, held to what the member itself would have had to give."""
     try:
         if member:
-            edit = Edit(member.accept(edit.value))
+            edit = Edit(member.accept(restore(edit["value"])))
             await run_check(member, edit["value"])
     except TroupeflowError as error:
         raise UsageError(f"the edit of {what} is refused: {error.cause}", "Nothing was changed.") from error

@@ -9,6 +9,8 @@ from troupeflow.state.workspace import Entry, Workspace
 
 MODEL_RETRIES = 2
 
+Settings = Mapping[str, Any] | tuple[Any, ...]
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -43,8 +45,8 @@ class Member(Protocol):
     def accept(self, value: Any) -> Any:
         """A value that a person put in place of this member's own, checked and typed."""
 
-    def settings(self) -> tuple[Any, ...]:
-        """All that bears on the result, apart from the input and the members. A fork compares these."""
+    def settings(self) -> Settings:
+        """All that bears on the result, apart from the input and the members. `reruns` names a dict's keys."""
 
     def outline(self) -> Outline: ...
 

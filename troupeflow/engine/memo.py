@@ -10,7 +10,7 @@ from troupeflow.engine.undo import cancel_open
 from troupeflow.journal.ledger import NOTHING, Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.values import encode
+from troupeflow.state.values import encode, fingerprint, same_json
 
 _MADE_BY_THE_LEDGER = ("type", "step", "seq", "time", "messages", "sources", "order", "standing")
 
@@ -21,12 +21,54 @@ def fields_of(entry: Record) -> Record:
 
 
 def matching_entry(step: Step) -> Record | None:
-    """The entry at this path, if it was made from the same input and all else that it read is unchanged."""
-    entry = step.trace.entry
-    # An edit has no key yet: it stands whatever the input turns out to be.
-    if entry is None or entry["key"] not in (step.key, None):
+    entry, trace = step.trace.entry, step.trace
+    return entry if entry and trace.standing != "refused" and not _difference(step, entry) else None
+
+
+def matching_failure(step: Step) -> Record | None:
+    failure = step.trace.failure
+    return failure if failure and not _difference(step, failure) else None
+
+
+def restore_earlier(step: Step) -> None:
+    """In a fork that goes through a pattern's earlier rounds again, put back what this step gave in one of them."""
+    for number, outcome in enumerate(step.journal.ledger.earlier.get(step.path, ())):
+        if outcome.get("usable") and not _difference(step, outcome):
+            step.record("restored", number=number)
+            fields = {name: it for name, it in fields_of(outcome).items() if name != "usable"}
+            step.record("step_failed" if "error" in outcome else "step_completed", **fields | {"inherited": True})
+            return
+
+
+def why_again(step: Step) -> str:
+    """Why a fork does the work of a step."""
+    ledger, trace = step.journal.ledger, step.trace
+    outcomes = [trace.entry, trace.failure, *reversed(ledger.earlier.get(step.path, ()))]
+    differences = (_difference(step, outcome) for outcome in outcomes if outcome)
+    if why := ledger.reasons.get(step.path) or next(filter(None, differences), None):
+        return why
+    if ledger.children(step.path):
+        return "a workflow that it calls changed"
+    return "it had not finished" if trace.key else "it had not run before"
+
+
+def _difference(step: Step, outcome: Record) -> str | None:
+    """Why an entry or a failure is not this step's as things now stand, if it is not."""
+    if outcome["origin"] != step.origin:
+        return "another member does it now"
+    if outcome["key"] is None:  # An edit has no key yet: it stands whatever the input turns out to be.
         return None
-    return entry if reads.is_unchanged(step, entry["seen"]) else None
+    if outcome["key"] != step.key or (outcome.get("inherited") and _has_another_type(step, outcome)):
+        return "its input changed"
+    changed = (read for read, found in outcome.get("seen", {}).items() if reads.observe(step, read) != found)
+    return next((f"{reads.described(read)} changed" for read in changed), None)
+
+
+def _has_another_type(step: Step, entry: Record) -> bool:
+    """A key is the same for a date and its text, as it was in format 1."""
+    old, new = entry.get("input"), step.given.data
+    is_alike = "definition" in entry and old != new and same_json(old, new)
+    return is_alike and fingerprint(old, typed=True) != fingerprint(new, typed=True)
 
 
 def reuse(step: Step, entry: Record) -> Result:
@@ -48,29 +90,29 @@ def forget(step: Step) -> None:
 
 
 async def once(
-    step: Step, about: str, choose: Callable[[], Awaitable[Any]], keep: Callable[[], bool] = lambda: True
+    step: Step, about: str, choose: Callable[[], Awaitable[Any]], keep: Callable[[], bool] = lambda: True, by: str = ""
 ) -> Any:
     """What `choose` gave the first time, as JSON data, while all that it read is unchanged.
 
-    A replay goes through a user's conditions again, and they may well read a clock or a file.
+    A replay goes through a user's conditions again, and they may well read a clock or a file. `by` is the
+    fingerprint of the code that chooses, so that a step which has not finished can be mended.
     """
     progress, made = step.progress, step.journal.ledger.choices.get(step.path, {}).get(about)
-    if made and reads.is_unchanged(step, made["seen"]):
+    if made and (made["by"] == by or step.trace.entry) and reads.is_unchanged(step, made["seen"]):
         progress.seen |= made["seen"]
         progress.source_ids |= dict.fromkeys(made["source_ids"])
         return made["value"]
     value = await choose()
     if keep():
         seen = {read: reads.observe(step, read) for read in progress.seen}
-        step.record("choice", about=about, value=value, seen=seen, source_ids=list(progress.source_ids))
+        step.record("choice", about=about, by=by, value=value, seen=seen, source_ids=list(progress.source_ids))
+        await step.journal.flush()  # What follows from it must not outlive it in a crash.
     return value
 
 
 def new_entry(step: Step, result: Result) -> Record:
     progress, ledger, writes = step.progress, step.journal.ledger, step.member.rules.writes
-    seen = {read: reads.observe(step, read) for read in reads.outside(step, progress.seen)}
-    if writes:
-        updates.check_update(step, writes, result.data)
+    seen = reads.observed(step, progress.seen)
     written = {"writers": updates.own_writers(step), "updates": progress.updates, "writes": writes}
     return {
         "key": step.key,
@@ -135,7 +177,6 @@ def drop_unused(step: Step) -> None:
 
 
 def _hand_on(step: Step, entry: Record) -> Result:
-    if step.parent:
-        step.parent.progress.seen |= entry["seen"] | step.input_seen
-        updates.hand_on_updates(step, entry)
+    reads.hand_on(step, entry["seen"])
+    updates.hand_on_updates(step, entry)
     return Result(entry["value"], (step.path,), tuple(entry["source_ids"]), path=step.path)

@@ -1,6 +1,8 @@
 """What a step looks at besides its input, so that it runs again when that changes, and only then.
 
-A read is named by a path, for that entry's value, or by `#kind/name`. One that finds nothing is a read too.
+A read is named by a path, for that entry's value, or by `#kind/name`: another field of an entry, whether there is one
+(`has`), which there are (`paths`), a key of the typed `state`, or the input of the pattern around the step (`outer`).
+One that finds nothing is a read too.
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,7 +13,7 @@ from troupeflow.engine.updates import state_of
 from troupeflow.state import paths
 from troupeflow.state.values import encode, fingerprint
 
-_NOTHING = "nothing"
+OUTER, _NOTHING = "#outer/", "nothing"
 
 
 def note(step: Step, read: str) -> None:
@@ -26,6 +28,8 @@ def observe(step: Step, read: str) -> str:
     if kind == "state":
         state = state_of(step)
         return _fingerprint(state[name]) if name in state else _NOTHING
+    if kind == "outer":
+        return fingerprint(step.parent.given.data) if step.parent else _NOTHING
     if kind == "paths":
         return fingerprint(sorted(filter(step.is_upstream, list(entries))))
     if name not in entries or not step.is_upstream(name):
@@ -37,19 +41,36 @@ def is_unchanged(step: Step, seen: Mapping[str, str]) -> bool:
     return all(observe(step, read) == found for read, found in seen.items())
 
 
-def path_of(read: str) -> str | None:
-    """The entry that a read is of."""
-    kind, _, name = read.partition("/")
-    return read if not read.startswith("#") else None if kind in ("#state", "#paths") else name
+def described(read: str) -> str:
+    kind, _, name = read.partition("/") if read.startswith("#") else ("", "", read)
+    kinds = {"#state": f"the state's key '{name}'", "#paths": "the list of entries", "#outer": "its pattern's input"}
+    return kinds.get(kind, f"the entry '{name}' that it read")
+
+
+def is_outside(read: str, path: str) -> bool:
+    """Whether a read by a step inside the pattern at `path` looks beyond that pattern."""
+    kind, _, name = read.partition("/") if read.startswith("#") else ("", "", read)
+    return kind != "#outer" and (
+        kind == "#state" or (bool(path) and (kind == "#paths" or not paths.is_within(name, path)))
+    )
 
 
 def outside(step: Step, seen: Iterable[str]) -> list[str]:
     """Of all that was read within a step, what the step as a whole depends on."""
-    return [read for read in seen if step.parent and not paths.is_within(path_of(read) or "", step.path)]
+    return [read for read in seen if step.parent and (read == OUTER or is_outside(read, step.path))]
+
+
+def observed(step: Step, seen: Iterable[str]) -> dict[str, str]:
+    return {read: observe(step, read) for read in outside(step, seen)}
+
+
+def hand_on(step: Step, seen: Mapping[str, str]) -> None:
+    if step.parent:
+        step.parent.progress.seen |= {read: it for read, it in {**seen, **step.input_seen}.items() if read != OUTER}
 
 
 def _fingerprint(value: Any) -> str:
     try:
-        return fingerprint(encode(value))
+        return fingerprint(encode(value), typed=True)
     except ValueError:  # Only a compiled graph's caller can put such a value there.
         return "unknown"

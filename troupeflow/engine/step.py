@@ -9,6 +9,7 @@ from troupeflow.engine.execution import ExecutionContext, Paused
 from troupeflow.engine.member import Member
 from troupeflow.engine.result import Result, storable
 from troupeflow.engine.superstep import Superstep
+from troupeflow.engine.user_code import Outcome
 from troupeflow.engine.variables import Codec
 from troupeflow.journal.ledger import StepState
 from troupeflow.journal.packing import Record
@@ -207,6 +208,6 @@ class Step:
             self.add_sources(item for item in value if isinstance(item, Source))
         return Result.of(value)
 
-    def abandon(self) -> None:
-        """A sync call inside runs on, so a retry would run beside it."""
-        self.execution.abandoned.update(step.path for step in self.lineage())
+    def abandon(self, call: Outcome) -> None:
+        """A sync call inside was cancelled. If it runs on, a retry would run beside it."""
+        self.execution.abandoned.update(step.path for step in self.lineage() if not call.done())

@@ -1,18 +1,28 @@
-"""Compensation: takes back the effects of finished steps, newest first."""
+"""Compensation: takes back the effects of steps whose results are not used, newest first."""
 
+import asyncio
+import contextlib
+import logging
 from collections.abc import Collection, Iterable
+from typing import Any
 
-from troupeflow.engine import user_code
+from troupeflow.engine import abandoned, user_code
 from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import member_at
+from troupeflow.journal.background import submit
+from troupeflow.journal.packing import Record
 from troupeflow.state.errors import TroupeflowError
+from troupeflow.state.values import encode
 from troupeflow.state.workspace import Workspace
+
+# So long a run waits for an abandoned call that it must undo. After that, the undo follows in the background.
+PATIENCE_SECONDS = 5.0
 
 
 async def undo_run(execution: ExecutionContext) -> None:
     """Undo all that can be. Entries that neither were undone nor read one that was are kept for a resume."""
     ledger = execution.journal.ledger
-    await _compensate(execution, ledger.traces)
+    await compensate(execution, ledger.traces)
     if undone := [path for path, trace in ledger.traces.items() if trace.undo == "done"]:
         _drop(execution, *ledger.affected(undone))
 
@@ -26,7 +36,7 @@ async def discard(
     is about to be recorded as failed, and so is not cancelled.
     """
     stale, enclosing = execution.journal.ledger.affected(steps, [inside])
-    await _compensate(execution, stale | enclosing)
+    await compensate(execution, stale | enclosing)
     _drop(execution, stale, enclosing, failing)
     return stale | enclosing
 
@@ -38,12 +48,38 @@ def cancel_open(execution: ExecutionContext, steps: Iterable[str]) -> None:
             execution.journal.append("step_cancelled", path)
 
 
-async def _compensate(execution: ExecutionContext, steps: Collection[str]) -> None:
+async def undo_refused(execution: ExecutionContext, path: str, entry: Record) -> None:
+    """Undo a step that had its effect, and whose result will never be an entry."""
+    execution.journal.append("entry", path, **entry, standing="refused")
+    await compensate(execution, [path])
+
+
+async def undo_cut_short(execution: ExecutionContext, path: str) -> None:
+    """Undo the steps at or below `path` that a time-out or a lost race stopped in the middle of their work."""
     journal = execution.journal
-    for path, entry in reversed(journal.ledger.finished()):
-        if path not in steps or entry.get("inherited") or entry.get("note") or journal.ledger.traces[path].undo:
-            continue
+    for inner in [each for each in (path, *journal.ledger.below(path)) if each in execution.cut_short]:
+        entry, call = execution.cut_short.pop(inner), abandoned.take(journal, inner)
+        abandoned.give_up(journal, inner)
         member = member_at(execution.root, entry["origin"])
+        if member is None or member.rules.compensate is None:
+            continue
+        if call is None:
+            await undo_refused(execution, inner, entry | {"details": {"unfinished": True}})
+        elif not (await asyncio.wait([asyncio.wrap_future(call.outcome)], timeout=PATIENCE_SECONDS))[0]:
+            logging.getLogger("troupeflow").warning("Step '%s' still runs. It is undone when it returns.", inner)
+            submit(_undo_later(member.rules.compensate, inner, entry, call.outcome))
+        elif returned := _with_value(entry, call.outcome):
+            await undo_refused(execution, inner, returned)
+
+
+async def compensate(execution: ExecutionContext, steps: Collection[str]) -> None:
+    journal = execution.journal
+    finished = [(path, found) for path in list(steps) if (found := journal.ledger.trace(path).entry)]
+    for path, entry in sorted(finished, key=lambda item: -item[1]["order"]):
+        if entry.get("inherited") or entry.get("note") or journal.ledger.traces[path].undo:
+            continue
+        # A lone agent or function has a graph around it, whose entry is a second record of the same step.
+        member = None if execution.root.leaf and not path else member_at(execution.root, entry["origin"])
         if member is None or member.rules.compensate is None or execution.probing:
             continue
         await journal.flush()  # The reason for undoing must outlive a crash, or the step would look finished.
@@ -54,6 +90,22 @@ async def _compensate(execution: ExecutionContext, steps: Collection[str]) -> No
             journal.append("step_compensated", path, error=error.fault().model_dump())
         else:
             journal.append("step_compensated", path)
+
+
+def _with_value(entry: Record, outcome: user_code.Outcome) -> Record | None:
+    value, error = outcome.result()
+    with contextlib.suppress(ValueError):
+        entry = entry | {"value": encode(value)}
+    return None if error else entry
+
+
+async def _undo_later(undo: Any, path: str, entry: Record, outcome: user_code.Outcome) -> None:
+    await asyncio.wrap_future(outcome)
+    try:
+        if returned := _with_value(entry, outcome):
+            await user_code.call(undo, Workspace({path: returned})[path])
+    except TroupeflowError as error:
+        logging.getLogger("troupeflow").warning("Undoing '%s' failed: %s", path, error.cause)
 
 
 def _drop(execution: ExecutionContext, stale: set[str], enclosing: set[str], failing: str | None = None) -> None:

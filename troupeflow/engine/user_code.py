@@ -13,6 +13,9 @@ from troupeflow.state.values import shorten
 
 _LONGEST_CAUSE = 2000
 
+Outcome = Future[tuple[Any, BaseException | None]]
+"""What a sync call returned, or what it raised."""
+
 
 class Interrupted(Exception):
     """A user's function raised `KeyboardInterrupt`, which inside a task would stop the whole event loop."""
@@ -22,7 +25,7 @@ async def call(
     fn: Callable[..., Any],
     *args: Any,
     keywords: dict[str, Any] | None = None,
-    on_abandon: Callable[[], None] | None = None,
+    on_abandon: Callable[[Outcome], None] | None = None,
 ) -> Any:
     """Exceptions come out as `TroupeflowError`. `on_abandon` hears of a sync call that was cancelled but runs on."""
     kwargs = keywords or {}
@@ -53,9 +56,9 @@ def step_error(error: BaseException) -> StepError:
     return failure
 
 
-async def in_thread(fn: Callable[[], Any], on_abandon: Callable[[], None] | None = None) -> Any:
+async def in_thread(fn: Callable[[], Any], on_abandon: Callable[[Outcome], None] | None = None) -> Any:
     # A thread of its own: a pool would cap parallel steps, and an abandoned call would hold up the program's exit.
-    outcome: Future[tuple[Any, BaseException | None]] = Future()
+    outcome: Outcome = Future()
     outcome.set_running_or_notify_cancel()
 
     def work() -> None:
@@ -66,11 +69,15 @@ async def in_thread(fn: Callable[[], Any], on_abandon: Callable[[], None] | None
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     try:
-        value, error = await asyncio.wrap_future(outcome)
+        return await result_of(outcome)
     except asyncio.CancelledError:
-        if on_abandon and not outcome.done():
-            on_abandon()
+        if on_abandon:
+            on_abandon(outcome)
         raise
+
+
+async def result_of(outcome: Outcome) -> Any:
+    value, error = await asyncio.wrap_future(outcome)
     if error:
         raise error
     return value

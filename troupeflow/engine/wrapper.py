@@ -10,7 +10,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from troupeflow.engine import approval, memo, tracing, user_code
+from troupeflow.engine import approval, checks, definitions, memo, reads, tracing, undo, updates, user_code
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.context import StepWorkspace
 from troupeflow.engine.execution import NOT_FAILURES, Paused
@@ -67,14 +67,17 @@ async def run_child(
         progress.paused[name] = pause
         raise
     except TroupeflowError as error:
+        reads.hand_on(step, (step.trace.failure or {}).get("seen", {}))
         progress.failure = error if step.is_node else progress.failure
         raise
 
 
-def call_off(parent: Step, name: str) -> None:
-    """The parent's step `name` is no longer needed: its questions and its updates of the state do not count."""
+async def call_off(parent: Step, name: str) -> None:
+    """The parent's step `name` is no longer needed. Its effects are undone, and its updates do not count."""
     path = paths.join(parent.path, name)
     cancel_open(parent.execution, [path, *parent.journal.ledger.below(path)])
+    await undo.undo_cut_short(parent.execution, path)
+    await undo.compensate(parent.execution, [path, *parent.journal.ledger.below(path)])
     parent.progress.paused.pop(name, None)
     parent.progress.writers.pop(name, None)
 
@@ -91,7 +94,7 @@ async def execute(step: Step) -> Result:
                 if known := await recall(step):
                     return known
                 await start(step)
-                return await finish(step, await limited(step, step.member.perform(step)))
+                return await finish(step, await limited(step, _work(step)))
             except Exception as error:
                 await recover(step, error)
     except asyncio.CancelledError:
@@ -101,13 +104,16 @@ async def execute(step: Step) -> Result:
 
 async def prepare(step: Step) -> None:
     step.progress = Progress(step.offered)
-    step.given = await _chosen_input(step) if step.member.rules.input else step.offered
+    step.given, step.key = step.offered, ""
+    if step.member.rules.input:
+        _raise_known_failure(step)
+        step.given = await _chosen_input(step)
     step.key = fingerprint([step.given.data, step.task, step.objection, *filter(None, [step.lessons])])
 
 
 async def recall(step: Step) -> Result | None:
-    if _has_failed(step):
-        raise Fault(**(step.trace.failure or {})["error"]).error()
+    memo.restore_earlier(step)
+    _raise_known_failure(step)
     entry = memo.matching_entry(step)
     if entry and step.trace.standing == "draft":
         return await _review(step, memo.fields_of(entry))
@@ -120,8 +126,13 @@ async def start(step: Step) -> None:
         if isinstance(answer, Edit):
             step.given = Result(answer["value"], step.given.reads, step.given.source_ids)
     _admit(step)
+    if step.trace.entry:  # It is done anew, so what it did before no longer counts.
+        await undo.compensate(step.execution, [step.path])
     if not step.trace.open or step.trace.key != step.key:
-        about = {"kind": step.member.kind, "author": step.member.name, "task": step.own_task}
+        about: Record = {"kind": step.member.kind, "author": step.member.name, "task": step.own_task}
+        about["definition"] = None if step.execution.probing else definitions.definition_of(step.member)
+        if step.member.leaf and "forked_from" in step.journal.ledger.creation:
+            about["why"] = memo.why_again(step)
         step.record("step_started", key=step.key, origin=step.origin, reads=list(step.given.reads), **about)
     if step.trace.must_discard:
         await discard(step.execution, step.journal.ledger.children(step.path), inside=step.path)
@@ -139,6 +150,7 @@ async def limited(step: Step, work: Awaitable[T]) -> T:
     except TimeoutError:
         if not limit.expired():
             raise
+    await undo.undo_cut_short(step.execution, step.path)
     remedy = "Raise its `timeout`, or give it less to do."
     raise StepTimeout(f"it took over {timeout:g} s", remedy, passing=True)
 
@@ -146,9 +158,14 @@ async def limited(step: Step, work: Awaitable[T]) -> T:
 async def finish(step: Step, value: Any) -> Result:
     result = value if isinstance(value, Result) else step.result_of(value)
     try:
-        await approval.run_check(step.member, result.data)
-    except CheckFailed as error:
-        error.rejected_text = shorten(as_text(result.value), 2000)
+        await checks.run_check(step.member, result.data)
+        if step.member.rules.writes:
+            updates.check_update(step, step.member.rules.writes, result.data)
+    except TroupeflowError as error:
+        if isinstance(error, CheckFailed):
+            error.rejected_text = shorten(as_text(result.value), 2000)
+        if step.member.rules.compensate:
+            await undo.undo_refused(step.execution, step.path, memo.new_entry(step, result))
         raise
     memo.drop_unused(step)
     entry = memo.new_entry(step, result)
@@ -162,7 +179,7 @@ async def recover(step: Step, raised: Exception) -> None:
     """Return if the step is to be tried again. Otherwise record why it stops, and raise that."""
     if isinstance(raised, BudgetSpent):
         raise step.execution.pause("budget", str(raised))
-    if isinstance(raised, NOT_FAILURES) or _has_failed(step):
+    if isinstance(raised, NOT_FAILURES) or memo.matching_failure(step):
         raise raised
     error = raised if isinstance(raised, TroupeflowError) else user_code.step_error(raised)
     own = error.step is None
@@ -183,13 +200,33 @@ async def recover(step: Step, raised: Exception) -> None:
         return
     usage = dict(step.journal.ledger.usage_within.get(step.path, NOTHING))
     fault = error.fault().model_dump()
-    step.record("step_failed", key=step.key, origin=step.origin, error=fault, usage=usage, **aftermath)
+    step.record(
+        "step_failed", key=step.key, origin=step.origin, error=fault, usage=usage, seen=_seen(step), **aftermath
+    )
     await step.journal.flush()
     raise error
 
 
-def _has_failed(step: Step) -> bool:
-    return step.trace.failure is not None and step.trace.failure["key"] == step.key
+async def _work(step: Step) -> Any:
+    try:
+        return await step.member.perform(step)
+    except asyncio.CancelledError:
+        if step.member.leaf:
+            step.execution.cut_short[step.path] = memo.new_entry(step, Result(None))
+        raise
+
+
+def _raise_known_failure(step: Step) -> None:
+    if failure := memo.matching_failure(step):
+        raise Fault(**failure["error"]).error()
+
+
+def _seen(step: Step) -> dict[str, str]:
+    """All that a failed step read. A failed pattern has no last state, so that is taken from the steps inside."""
+    ledger = step.journal.ledger
+    inside = [ledger.traces[path].entry or ledger.traces[path].failure or {} for path in ledger.below(step.path)]
+    read = [each for outcome in inside for each in outcome.get("seen", ()) if each != reads.OUTER]
+    return reads.observed(step, [*step.progress.seen, *read])
 
 
 async def _chosen_input(step: Step) -> Result:
@@ -197,7 +234,7 @@ async def _chosen_input(step: Step) -> Result:
         assert step.member.rules.input is not None
         return Result.of(await user_code.call(step.member.rules.input, StepWorkspace(step))).data
 
-    data = await memo.once(step, "input", choose)
+    data = await memo.once(step, "input", choose, by=definitions.fingerprint_of(step.member.rules.input))
     step.input_seen = step.progress.seen
     read = tuple(each for each in step.input_seen if not each.startswith("#"))
     return Result(data, read, tuple(step.progress.source_ids))

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from itertools import dropwhile
+from itertools import count, dropwhile
 from typing import Any
 
 from troupeflow.engine.dag import cancel_all
@@ -12,6 +12,7 @@ from troupeflow.evaluation.faults import FAULTS, Fault, FaultySearch, is_failed_
 from troupeflow.evaluation.suite import Case, Fact
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.store import Store
+from troupeflow.runs.changes import doubts
 from troupeflow.runs.run import Run
 from troupeflow.state.errors import ModelError, UsageError
 from troupeflow.state.usage import Budget
@@ -98,10 +99,7 @@ async def _run(
     )
     faulty = FaultySearch.of(search, trial.fault) if trial.fault else None
     flow = contender.build(faulty or search)
-    if await store.call(store.head, run_id):
-        run = await Run.load(flow, run_id, checkpointer=store)
-    else:
-        run = await Run.create(flow, trial.case.task, checkpointer=store, run_id=run_id, recipe=recipe)
+    run = await _stored_or_new(flow, trial.case.task, store, run_id, recipe)
     if faulty:
         for event in run.events:
             faulty.note(event)
@@ -111,6 +109,17 @@ async def _run(
     if run.error and _is_no_verdict(run):
         raise run.error
     return run
+
+
+async def _stored_or_new(flow: Workflow, task: str, store: Store, stem: str, recipe: dict[str, Any]) -> Run:
+    """A run that another version of the workflow made says nothing of this one, which gets the next free id."""
+    run_id, versions = stem, count(2)
+    while await store.call(store.head, run_id):
+        run = await Run.load(flow, run_id, checkpointer=store)
+        if not doubts(run._journal.ledger, flow):
+            return run
+        run_id = f"{stem}-{next(versions)}"
+    return await Run.create(flow, task, checkpointer=store, run_id=run_id, recipe=recipe)
 
 
 def _is_no_verdict(run: Run) -> bool:

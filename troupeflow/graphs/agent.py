@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Unpack
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from troupeflow.engine.member import MODEL_RETRIES
+from troupeflow.engine.member import MODEL_RETRIES, Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.options import UnnamedOptions, output_class, whole_number
 from troupeflow.graphs.workflow import Workflow
@@ -76,17 +76,15 @@ class Agent(Workflow):
     def accept(self, value: Any) -> Any:
         return as_output(self.output, value) if self.output else value
 
-    def settings(self) -> tuple[Any, ...]:
-        tools = [(tool.spec, tool.made_from) for tool in self._tools.values()]
-        return (
-            self.instructions,
-            self.model,
-            tools,
-            self.output,
-            self.max_tool_rounds,
-            self.temperature,
-            self.briefing,
-        )
+    def settings(self) -> Settings:
+        return {
+            "instructions": self.instructions,
+            "model": self.model,
+            "tools": [(tool.spec, tool.made_from) for tool in self._tools.values()],
+            "output schema": self.output,
+            "settings": (self.max_tool_rounds, self.temperature),
+            "search": self.briefing,
+        }
 
     def outline(self) -> Outline:
         tools = [name for name, tool in self._tools.items() if not tool.local]

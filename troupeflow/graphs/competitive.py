@@ -13,7 +13,7 @@ from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes import merging
-from troupeflow.state.errors import StepError, TroupeflowError, UsageError
+from troupeflow.state.errors import StepError, StepTimeout, TroupeflowError, UsageError
 
 MERGE = "@merge"
 
@@ -70,6 +70,8 @@ class Competitive(Workflow):
             await run_child(step, key, sees=sees_no_sibling)
         except TroupeflowError as error:
             step.local(_Losses).failures[key] = error
+            if isinstance(error, StepTimeout):
+                await call_off(step, key)
 
     async def _race(self, key: str, step: Step) -> None:
         if key not in (self._winners(step) or self._rivals):
@@ -90,7 +92,7 @@ class Competitive(Workflow):
                 for task in running.values():
                     task.cancel()
         if key not in (self._winners(step) or self._rivals):
-            call_off(step, key)
+            await call_off(step, key)
 
     def _winners(self, step: Step) -> list[str] | None:
         winners: list[str] | None = step.decided(f"first {self.first} of {self._rivals}") if self.first else None

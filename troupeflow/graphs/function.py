@@ -3,8 +3,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Unpack
 
-from troupeflow.engine import user_code
+from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.context import Context, context_parameter
+from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.options import Options
 from troupeflow.graphs.workflow import Workflow
@@ -46,10 +47,10 @@ class Function(Workflow):
         value = None if self._input is None else received(step.given.data, self._input_annotation)
         keywords |= {self._input: value} if self._input else {}
         arguments = [value] if self._input == "" else []
-        return await user_code.call(self.fn, *arguments, keywords=keywords, on_abandon=step.abandon)
+        return await call_in_step(step, self.fn, arguments, keywords)
 
-    def settings(self) -> tuple[Any, ...]:
-        return (self.fn,)
+    def settings(self) -> Settings:
+        return {"code": self.fn}
 
 
 def _input_parameter(fn: Callable[..., Any], name: str, context: str | None) -> str | None:

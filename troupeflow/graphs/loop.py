@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from troupeflow.engine import user_code
+from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member
@@ -62,5 +63,5 @@ class Loop(Workflow):
     def _last(self, step: Step) -> Result:
         return step.result(paths.numbered(self._body, self._catch_up(step).done))
 
-    def settings(self) -> tuple[Any, ...]:
-        return (self.until, self.max_rounds)
+    def settings(self) -> Settings:
+        return {"`until`": self.until, "settings": self.max_rounds}

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Unpack
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
+from troupeflow.engine.member import Settings
 from troupeflow.engine.memo import once
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.wrapper import run_child
@@ -32,6 +33,11 @@ SPECIFY, CRITIC = "@specify", "@critic"
 class Player(Agent):
     """An agent whose prompt is its script and the dialogue so far, with its own turns as assistant messages."""
 
+    first_words = ""
+
+    def settings(self) -> Settings:
+        return {**dict(super().settings()), "opening": self.first_words}
+
     def script(self, task: str) -> str:
         return fill(self.instructions, task=task)
 
@@ -40,7 +46,7 @@ class Player(Agent):
             return [SystemMessage(self.script(scripts.task_for_the_scripts(step, None))), *super().opening(step)[-1:]]
         dialogue = step.parent.local(Dialogue)
         if self is play.members["user"]:
-            first, rest = play.prompts["begin"], dialogue.seen_by("user")
+            first, rest = self.first_words, dialogue.seen_by("user")
         else:
             first, rest = dialogue.lines[0].content, dialogue.seen_by("assistant")[1:]
         return [SystemMessage(self.script(dialogue.task)), with_attachments(step, first), *rest]
@@ -97,6 +103,7 @@ class RolePlay(Workflow):
         if specify:
             self.add_member(scripts.specify_step(adviser(specify), script["specify"]))
         cast("user", user_model, temperature=user_temperature)
+        self["user"].first_words = self.prompts["begin"]
         cast("assistant", assistant_model, temperature=assistant_temperature, tools=tools)
         if critic:
             self.add_member(judge_step(CRITIC, adviser(critic), script["critic"], _whole_task))

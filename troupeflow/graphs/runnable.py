@@ -15,6 +15,7 @@ from langgraph.pregel import Pregel
 
 from troupeflow.engine import user_code
 from troupeflow.engine.budget import BudgetSpent
+from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.prices import cost_of
@@ -62,8 +63,8 @@ class RunnableMember(Workflow):
             result = result.get("structured_response") or result["messages"][-1]
         return str(result.text) if isinstance(result, BaseMessage) else result
 
-    def settings(self) -> tuple[Any, ...]:
-        return (self.runnable,)
+    def settings(self) -> Settings:
+        return {"code": self.runnable}
 
 
 class _UsageCounter(BaseCallbackHandler):

@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
-from troupeflow.engine.member import Member, Rules, with_all_inside
+from troupeflow.engine.member import Member, Rules, Settings, with_all_inside
 from troupeflow.engine.step import Result, Step
 from troupeflow.graphs import builder, options
 from troupeflow.graphs.interop import adapters
@@ -88,6 +88,7 @@ class Workflow:
         """A run that has executed nothing yet.
 
         It is stored in `checkpointer` under `run_id`, and held to `budget`. `initial` fills keys of the typed state.
+        With `reuse`, it is a fork of the newest stored run on this task, so only what has changed runs again.
         `deps`, LangChain's `config` and LangGraph's `store` reach every step, and are never stored.
         """
         refuse_blocked_saver(start.get("checkpointer"))
@@ -131,13 +132,16 @@ class Workflow:
         checkpointer: Checkpointer = None,
         budget: Budget | None = None,
         initial: Mapping[str, Any] | None = None,
+        reuse: bool = False,
         progress: bool = True,
         temporal: str | None = None,
         **live: Unpack[Live],
     ) -> list[Run]:
         self.setup(**live)
         options.whole_number("max_parallel", max_parallel, 1)
-        return await run_batch(self, tasks, ids, max_parallel, checkpointer, budget, initial, progress, temporal, live)
+        return await run_batch(
+            self, tasks, ids, max_parallel, checkpointer, budget, initial, reuse, progress, temporal, live
+        )
 
     def compile(
         self, checkpointer: Checkpointer | bool = None, *, state: type | None = None, **options: Any
@@ -219,8 +223,8 @@ class Workflow:
     def accept(self, value: Any) -> Any:
         return value
 
-    def settings(self) -> tuple[Any, ...]:
-        """All that bears on the result, apart from the input and the members. A fork compares these."""
+    def settings(self) -> Settings:
+        """All that bears on the result, apart from the input and the members. It goes into the fingerprint."""
         return ()
 
     def outline(self) -> Outline:

@@ -35,6 +35,8 @@ class Journal:
         self.store = store
         self.listeners: dict[Listener, bool] = {}
         """Each with whether it wants tokens."""
+        self.in_flight: set[object] = set()
+        """Sync calls that a cancel left running, kept for the run's next resume."""
         self.announced = 0
         """The `seq` of the last event that is safely stored."""
         self._clear()

@@ -22,7 +22,10 @@ class StepState:
     """The fingerprint of the input that the rest belongs to."""
     origin: list[str] = field(default_factory=list)
     """The keys that lead from the root workflow to the member that does this step."""
+    definition: dict[str, str] | None = None
+    """The fingerprints of that member's aspects. Format 1 has none."""
     open: bool = False
+    failed_once: bool = False
     attempt: int = 1
     started: float = 0.0
     """When the attempt began."""
@@ -35,8 +38,9 @@ class StepState:
     decisions: dict[str, Any] = field(default_factory=dict)
     plan_events: list[Record] = field(default_factory=list)
     entry: Record | None = None
-    standing: Literal["live", "draft", "spare"] = "live"
-    """A draft awaits approval. A spare was inherited by a fork, and counts once its input proves unchanged."""
+    standing: Literal["live", "draft", "spare", "refused"] = "live"
+    """A draft awaits approval. A spare was inherited by a fork, and counts once its input proves unchanged.
+    A refused one is kept only to be undone."""
     undo: Literal["done", "failed"] | None = None
 
 
@@ -55,6 +59,11 @@ class Ledger:
         """The workspace."""
         self.choices: dict[str, dict[str, Record]] = {}
         """For each path, what the user's own conditions and `input` chose."""
+        self.earlier: dict[str, list[Record]] = {}
+        """For each path, the entries and failures that a replan or a retry has dropped since."""
+        self.reasons: dict[str, str] = {}
+        """Why a fork did not take over a step."""
+        self.reruns: dict[str, str] = {}
         self.versions: dict[str, int] = {}
         self.sources: dict[str, Record] = {}
         self.questions: dict[str, Record] = {}
@@ -97,6 +106,14 @@ class Ledger:
 
     def pending(self) -> list[Record]:
         return [question for name, question in self.questions.items() if name not in self.answers]
+
+    def outcome(self, path: str) -> Record | None:
+        """The entry or the failure of a step with nothing inside it, unless it was undone."""
+        trace = self.traces[path]
+        outcome = trace.failure or (trace.entry if trace.standing in ("live", "spare") and not trace.undo else None)
+        if outcome is None or outcome.get("note") or self.children(path):
+            return None
+        return {"definition": trace.definition, "messages": trace.messages, **outcome}
 
     def seconds_since(self, moment: float) -> float:
         """For how long the run has been going since then, without its pauses."""
@@ -151,8 +168,15 @@ class Ledger:
 
     def _step_started(self, record: Record) -> None:
         trace = self.trace(path := record["step"])
-        if trace.key != record["key"]:
+        if trace.key != record["key"] or trace.origin != record["origin"]:
             trace = self.traces[path] = StepState(key=record["key"])
+        elif trace.entry and trace.standing != "refused":  # What it read has changed, so it begins anew.
+            trace.feedback = ""
+        if not (trace.calls and trace.definition):  # A step that goes on from its calls is still the older one's work.
+            trace.definition = record.get("definition")
+        if "why" in record:
+            self.reruns.setdefault(path, record["why"])
+        trace.failure = None
         trace.open, trace.origin, trace.started = True, record["origin"], record["time"]
         self._remove_entry(path)
 
@@ -167,7 +191,7 @@ class Ledger:
     def _step_failed(self, record: Record) -> None:
         trace = self.trace(record["step"])
         trace.open, trace.failure, trace.origin = False, record, record["origin"]
-        trace.must_discard = record["discard"]
+        trace.must_discard, trace.failed_once = record["discard"], True
         if record["fresh"]:
             trace.calls = {}
         self._withdraw_questions(record["step"])
@@ -183,10 +207,12 @@ class Ledger:
         trace = self.trace(path := record["step"])
         self._remove_entry(path)
         sources = [self.sources[name] for name in record["source_ids"]]
-        trace.entry = record | {"messages": trace.messages, "sources": sources, "order": len(self.records)}
+        made_by = {"definition": trace.definition} if trace.definition and not record.get("note") else {}
+        trace.definition = record.get("definition", trace.definition)
+        trace.entry = made_by | record | {"messages": trace.messages, "sources": sources, "order": len(self.records)}
         trace.standing, trace.origin = record.get("standing", "live"), record["origin"]
-        if trace.standing != "draft":
-            trace.open, trace.failure = False, None
+        if trace.standing not in ("draft", "refused"):
+            trace.open, trace.failure, trace.failed_once = False, None, False
             self.versions[path] = record["version"]
         if trace.standing == "live" and path:
             self.entries[path] = trace.entry
@@ -198,6 +224,9 @@ class Ledger:
 
     def _dropped(self, record: Record) -> None:
         """`paths` are forgotten whole. `reopened` steps lose their entry, and keep the calls that they have made."""
+        for path in record["paths"]:
+            if path in self.traces and (outcome := self.outcome(path)):
+                self.earlier.setdefault(path, []).append(outcome)
         for path in (*record["paths"], *record["reopened"]):
             self._remove_entry(path)
             self.trace(path).must_discard = False
@@ -211,7 +240,21 @@ class Ledger:
         trace.key, trace.origin, trace.feedback = record["key"], record["origin"], record["feedback"]
         trace.failure, trace.calls, trace.messages = record["failure"], dict(record["calls"]), record["messages"]
         trace.decisions = dict(record["decisions"])
+        trace.definition, trace.failed_once = record.get("definition"), bool(record["failure"])
         self.versions[path] = record["version"]
+
+    def _reasons(self, record: Record) -> None:
+        self.reasons = record["reasons"]
+
+    def _earlier(self, record: Record) -> None:
+        self.trace(record["step"])
+        self.earlier.setdefault(record["step"], []).append(record["outcome"])
+
+    def _restored(self, record: Record) -> None:
+        outcome = self.earlier[path := record["step"]].pop(record["number"])
+        self._remove_entry(path)
+        self.traces[path] = StepState(outcome["key"], outcome["origin"], outcome.get("definition"))
+        self.traces[path].messages = outcome["messages"]
 
     def _sent(self, record: Record) -> None:
         trace = self.trace(record["step"])
@@ -271,6 +314,8 @@ class Ledger:
         failed = [path for path in steps if self.traces[path].failure]
         for path in failed:
             self.traces[path].failure, self.traces[path].attempt = None, 1
+            if not any(self.traces[inner].entry for inner in self.below(path)):  # Its input may be what is mended.
+                self.choices.get(path, {}).pop("input", None)
         for name, question in list(self.questions.items()):
             rejected = self.answers.get(name, {}).get("action") == "reject"
             if rejected and question["kind"] != "plan" and question["step"] in failed:

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from troupeflow.engine.member import MODEL_RETRIES, Member, Rules
+from troupeflow.engine import reads
+from troupeflow.engine.member import MODEL_RETRIES, Member, Rules, Settings
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.wrapper import run_child
 from troupeflow.models.names import ModelSpec
@@ -25,7 +26,10 @@ def unchanged(value: T) -> T:
 
 
 class Builtin:
-    """`perform(step)` gives the value. `adviser` is whom it may `consult`; a workflow runs as a step inside it."""
+    """`perform(step)` gives the value. `adviser` is whom it may `consult`; a workflow runs as a step inside it.
+
+    Without `asks` it never does, so the default model has no bearing on it.
+    """
 
     kind = "builtin"
     description = ""
@@ -39,12 +43,13 @@ class Builtin:
         adviser: Adviser = None,
         settings: tuple[Any, ...] = (),
         accept: Callable[[Any], Any] = unchanged,
+        asks: bool = True,
     ) -> None:
         self.name = name
         self.members: Mapping[str, Member] = {adviser.name: adviser} if isinstance(adviser, Member) else {}
         self.leaf = not self.members
         self.rules = Rules(retries=MODEL_RETRIES if self.leaf else 0)
-        self.adviser = adviser
+        self.adviser, self._asks = adviser, asks
         self._perform, self._settings, self._accept = perform, settings, accept
 
     def child(self, key: str) -> Member:
@@ -57,8 +62,9 @@ class Builtin:
     def accept(self, value: Any) -> Any:
         return self._accept(value)
 
-    def settings(self) -> tuple[Any, ...]:
-        return (tuple(self.members) or self.adviser, self.briefing, *self._settings)
+    def settings(self) -> Settings:
+        asks = {} if self.members or not self._asks else {"model": self.adviser}
+        return {**asks, "instructions" if self._asks else "code": self._settings, "search": self.briefing}
 
     def outline(self) -> Outline:
         nodes = [OutlineNode(id=key, step=key, member=member.outline()) for key, member in self.members.items()]
@@ -85,6 +91,7 @@ async def consult(
     """
     assert isinstance(step.member, Builtin)
     adviser = step.member.adviser
+    reads.note(step, reads.OUTER)  # Most are also shown what their pattern was asked.
     if not isinstance(adviser, Member):
         messages = (await briefed(step, step.member.briefing, opening_messages(step, instructions, body))).messages
         reply = await model_calls.ask(step, adviser, messages, schema=schema, final=final)

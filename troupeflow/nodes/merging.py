@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import AliasChoices, BaseModel, Field, field_validator
 
 from troupeflow.engine import user_code
+from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.step import Result, Step, storable
 from troupeflow.models.objects import read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
@@ -77,13 +78,13 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
 
     async def by_function(step: Step) -> Any:
         assert callable(merge)
-        return await user_code.call(merge, step.given.value, on_abandon=step.abandon)
+        return await call_in_step(step, merge, [step.given.value])
 
     if isinstance(merge, Vote) or merge == "vote":
         settings = ("vote", getattr(merge, "key", None), prompts["best"])
-        return Builtin("@merge", vote, adviser=lead if has_lead else None, settings=settings)
+        return Builtin("@merge", vote, adviser=lead if has_lead else None, settings=settings, asks=has_lead)
     if callable(merge):
-        return Builtin("@merge", by_function, settings=(merge,))
+        return Builtin("@merge", by_function, settings=(merge,), asks=False)
     if merge not in PROMPTS:
         raise UsageError(f"merge={merge!r} is unknown", 'Give "best", "vote", "fusion", Vote(key=…) or a function.')
     return Builtin("@merge", best if merge == "best" else fusion, adviser=lead, settings=(prompts[merge],))

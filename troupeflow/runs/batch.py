@@ -10,6 +10,7 @@ from troupeflow.engine.budget import Meter
 from troupeflow.engine.dag import cancel_all
 from troupeflow.journal.opening import Checkpointer, aopen_store
 from troupeflow.journal.store import Store
+from troupeflow.runs import changes
 from troupeflow.runs.jobs import Job
 from troupeflow.runs.run import Run
 from troupeflow.runs.setup import Flow, Live
@@ -29,6 +30,7 @@ async def run_batch(
     checkpointer: Checkpointer,
     budget: Budget | None,
     initial: Mapping[str, Any] | None,
+    reuse: bool,
     progress: bool,
     temporal: str | None,
     live: Live,
@@ -41,8 +43,17 @@ async def run_batch(
     store = None if checkpointer is None else await aopen_store(checkpointer)
     hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, live)
     stored = [await _stored(flow, task, run_id, store, live) for task, run_id in pairs]
+    changed = [(run, changes.doubts(run._journal.ledger, flow)) for run in stored if run]
+    changed = [(run, doubts) for run, doubts in changed if doubts]
+    if changed and not reuse:
+        what = f"{len(changed)} of the batch's runs keep results that this workflow might not give"
+        changes.warn_of(what, changed[0][1], "To run what has changed, pass reuse=True; or choose new ids.")
+    outdated = {run.id for run, _ in changed if reuse}
+    how: dict[str, Any] = {"budget": budget, "initial": initial, "reuse": reuse}
     runs = [
-        run or await _created(flow, task, run_id, store, live, budget=budget, initial=initial)
+        run
+        if run and run.id not in outdated
+        else await _created(flow, task, None if run else run_id, store, live, **how)
         for run, (task, run_id) in zip(stored, pairs, strict=True)
     ]
     ledgers = [run._journal.ledger for run in runs]
@@ -61,7 +72,7 @@ async def run_batch(
             return True
         if run.status != "running":
             with contextlib.suppress(RunBusy):
-                await run._drive(raises=False, budget=budget, meter=meter)
+                await run._drive(raises=False, warns=False, budget=budget, meter=meter)
                 return True
         return False
 

@@ -11,9 +11,9 @@ from troupeflow.journal.background import blocking, iterate
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.opening import Checkpointer, aopen_store, refuse_blocked_saver
 from troupeflow.journal.thread_journal import ThreadJournal
-from troupeflow.runs import forking, tasks
+from troupeflow.runs import changes, forking, tasks
+from troupeflow.runs.reuse import newest_on_task, warn_of_kept
 from troupeflow.runs.runner import Runner
-from troupeflow.runs.settings import Snapshot
 from troupeflow.runs.setup import Flow, Live, Setup
 from troupeflow.runs.stored_run import StoredRun
 from troupeflow.state.errors import StoreError, UsageError, missing_extra
@@ -32,7 +32,8 @@ class Run(StoredRun):
     def __init__(self, setup: Setup, journal: Journal) -> None:
         super().__init__(journal)
         self._driver = Runner(setup, journal)
-        self._settings = Snapshot(setup.flow)
+        self._assumed = changes.assumed(journal.ledger, setup.flow)
+        self._stale_told: set[str] | None = None
         self._forks_go_to = journal.store
 
     @classmethod
@@ -45,15 +46,22 @@ class Run(StoredRun):
         run_id: str | None = None,
         budget: Budget | None = None,
         initial: Mapping[str, Any] | None = None,
+        reuse: bool = False,
         recipe: dict[str, Any] | None = None,
         **live: Unpack[Live],
     ) -> Self:
         setup = flow.setup(**live)
         creation = tasks.creation_record(task) | tasks.checked_initial(setup.schema, initial or {})
-        records = [creation, *([] if budget is None else [tasks.budget_record(budget)])]
+        limits, records = [] if budget is None else [tasks.budget_record(budget)], [creation]
         head = tasks.new_head(flow.name, creation, run_id, recipe)
         store = None if checkpointer is None else await aopen_store(checkpointer)
-        return cls(setup, await Journal.create(head, store, records))
+        if reuse and (parent := await newest_on_task(store, head, creation)):
+            head.parent = creation["forked_from"] = parent.head.run_id
+            records = await forking.inheritance(parent.ledger, {}, flow, creation, {}, [])
+        run = cls(setup, await Journal.create(head, store, [*records, *limits]))
+        if head.parent:
+            warn_of_kept(run._journal.ledger, head.parent)
+        return run
 
     @classmethod
     async def load(
@@ -72,6 +80,11 @@ class Run(StoredRun):
     def state(self) -> dict[str, Any]:
         """The keys that the workflow's `state=` class adds, as they now stand."""
         return dict(final_state(self._driver.setup.execution(self._journal)))
+
+    @property
+    def stale(self) -> list[str]:
+        """The finished steps whose definition has changed since. `resume` keeps them, and a fork runs them again."""
+        return list(changes.stale_steps(self._journal.ledger, self._driver.root))
 
     @property
     def next(self) -> list[str]:
@@ -157,8 +170,11 @@ class Run(StoredRun):
             raise UsageError(f"flow={flow!r} is not a workflow", "Wrap a function in Function(…).")
         setup = flow.setup(**self._driver.setup.live)
         dropped = [rerun] if isinstance(rerun, str) else list(rerun)
-        records = await forking.inheritance(self._journal, self._settings, flow, edits or {}, dropped)
-        head = tasks.new_head(flow.name, records[0], run_id, self._journal.head.recipe)
+        ledger = self._journal.scratch_copy().ledger  # The run itself may be going on.
+        creation = ledger.creation | {"forked_from": self.id}
+        records = await forking.inheritance(ledger, self._assumed, flow, creation, edits or {}, dropped)
+        records += [{"type": "budget", "step": "", "limits": ledger.budget}] if ledger.budget else []
+        head = tasks.new_head(flow.name, creation, run_id, self._journal.head.recipe)
         return type(self)(setup, await Journal.create(head, self._forks_go_to, records))
 
     def outline(self) -> Outline:
@@ -187,10 +203,12 @@ class Run(StoredRun):
 
         return mimebundle(self.outline(), self.events, self.state)
 
-    async def _drive(self, *, raises: bool = True, **how: Any) -> Self:
+    async def _drive(self, *, raises: bool = True, warns: bool = True, **how: Any) -> Self:
         self._driver_died = False
         if self._forks_go_to and not self._journal.store and self.status != "done":
             raise UsageError(f"run '{self.id}' belongs to a compiled graph's thread", "Resume that, or fork this run.")
+        if warns and (self._stale_told is None or how.get("permits") is None):
+            self._warn_if_stale()
         try:
             self._raised = await self._driver.drive(**how)
         except StoreError:
@@ -201,6 +219,13 @@ class Run(StoredRun):
         if self._raised and raises:
             raise run_failed(self._journal.ledger, self) from self._raised
         return self
+
+    def _warn_if_stale(self) -> None:
+        told, stale = self._stale_told or set(), changes.stale_steps(self._journal.ledger, self._driver.root)
+        self._stale_told = told | stale.keys()
+        if stale.keys() - told:
+            what = f"run '{self.id}' keeps the results of steps that have changed since they ran"
+            changes.warn_of(what, stale, "To run them again, fork it.")
 
     def _blocking(self, twin: Coroutine[Any, Any, T]) -> T:
         try:

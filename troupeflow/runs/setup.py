@@ -28,6 +28,7 @@ class Start(Live, total=False):
     run_id: str | None
     budget: Budget | None
     initial: Mapping[str, Any] | None
+    reuse: bool
 
 
 @dataclass(frozen=True, repr=False)

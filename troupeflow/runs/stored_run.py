@@ -15,7 +15,7 @@ from troupeflow.state.messages import load_message
 from troupeflow.state.plan import Plan
 from troupeflow.state.questions import Question
 from troupeflow.state.sources import Source
-from troupeflow.state.usage import RunUsage
+from troupeflow.state.usage import RunUsage, Usage
 from troupeflow.state.values import as_text, decode, plain, shorten
 from troupeflow.state.workspace import Workspace
 
@@ -73,6 +73,26 @@ class StoredRun:
         ledger = self._journal.ledger
         total = dict(ledger.usage_within.get("", NOTHING))
         return RunUsage(**total, by_step=dict(ledger.usage_by_step), by_model=dict(ledger.usage_by_model))
+
+    @property
+    def parent(self) -> str | None:
+        """The id of the run that this one is a fork of."""
+        parent: str | None = self._journal.ledger.creation.get("forked_from")
+        return parent
+
+    @property
+    def reruns(self) -> dict[str, str]:
+        """For a fork: each agent, function or built-in step that it has run, with why."""
+        return dict(self._journal.ledger.reruns)
+
+    @property
+    def saved(self) -> Usage:
+        """For a fork: what the steps that it took over had cost."""
+        ledger = self._journal.ledger
+        kept = [(path, entry) for path, entry in list(ledger.entries.items()) if entry.get("inherited")]
+        paid = [entry for path, entry in kept if "usage" in entry and not _is_pattern(entry)]
+        inside = {inner for entry in paid for inner in ledger.below(entry["step"])}
+        return sum((Usage(**entry["usage"]) for entry in paid if entry["step"] not in inside), NOTHING)
 
     @property
     def events(self) -> list[Event]:
@@ -148,3 +168,7 @@ class StoredRun:
 
     def __repr__(self) -> str:
         return f"Run({self.id!r}, {self.status}, task={shorten(self._journal.head.task, 50)!r})"
+
+
+def _is_pattern(entry: dict[str, Any]) -> bool:
+    return entry.get("kind") not in ("agent", "function", "builtin")

@@ -15,7 +15,7 @@ from troupeflow.state.errors import UsageError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.typed_state import TypedState
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import as_data, as_text, encode, plain, shorten
+from troupeflow.state.values import as_data, as_text, encode, fingerprint, plain, shorten
 
 _LONGEST_ID = 200
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
@@ -24,7 +24,19 @@ _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
 def new_head(workflow: str, creation: Record, run_id: str | None, recipe: dict[str, Any] | None = None) -> Head:
     run_id = uuid.uuid4().hex[:12] if run_id is None else checked_id(run_id)
     task = shorten(as_text(plain(creation["task"])), 200).replace("\0", "")
-    return Head(run_id=run_id, workflow=workflow, task=task, created=time.time(), recipe=recipe)
+    return Head(
+        run_id=run_id,
+        workflow=workflow,
+        task=task,
+        created=time.time(),
+        recipe=recipe,
+        task_key=task_key(creation),
+        parent=creation.get("forked_from"),
+    )
+
+
+def task_key(creation: Record) -> str:
+    return fingerprint([creation.get(part) for part in ("task", "conversation", "attachments")])
 
 
 def checked_id(run_id: object) -> str:

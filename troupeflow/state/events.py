@@ -50,6 +50,8 @@ class Event(BaseModel, frozen=True):
     """`step_started`, `step_completed`: the name of the member that does the step."""
     task: str | None = None
     """`step_started`: what a plan or a pipeline asked of this step."""
+    why: str | None = None
+    """`step_started`: why a fork does this step's work."""
     reads: list[str] | None = None
     """`step_started`, `step_completed`: the entries that it is made from."""
     value: Any = None

@@ -10,7 +10,7 @@ from troupeflow.state.display import Displayed
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
 from troupeflow.state.usage import Usage
-from troupeflow.state.values import as_text, decode, shorten
+from troupeflow.state.values import as_text, decode, fingerprint, shorten
 
 
 class Entry(Displayed, BaseModel, frozen=True):
@@ -25,6 +25,8 @@ class Entry(Displayed, BaseModel, frozen=True):
     usage: Usage = Usage()
     messages: list[SerializeAsAny[BaseMessage]] = []
     sources: list[Source] = []
+    fingerprint: str | None = None
+    """Of the step's definition: its prompts, model, tools, options and code."""
     details: dict[str, Any] = {}
     """How the value came about: a merge's ballots or reason, or why an agent stopped early."""
     updates: list[tuple[str, Any]] = []
@@ -57,6 +59,7 @@ class Workspace(Displayed, Mapping[str, Entry]):
             usage=data.get("usage", {}),
             messages=[load_message(message) for message in data.get("messages", ())],
             sources=_sources(data),
+            fingerprint=fingerprint(data["definition"]) if data.get("definition") else None,
             details=decode(data.get("details", {})),
             updates=[(key, decode(value)) for key, value, *_ in written_by(data)],
         )

@@ -15,7 +15,7 @@ from langchain_core.tools import Tool as SimpleTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, ValidationError, create_model
 
-from troupeflow.engine import user_code
+from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.context import Context, context_parameter
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step, storable
@@ -133,7 +133,7 @@ def _function_tool(fn: Callable[..., Any]) -> Tool:
 
     async def run(step: Step, arguments: dict[str, Any], turn: int) -> Outcome:
         keywords = _validated(schema, arguments) | ({context: Context(step)} if context else {})
-        work = partial(user_code.call, fn, keywords=keywords, on_abandon=step.abandon)
+        work = partial(call_in_step, step, fn, keywords=keywords, slot=f"{name} {turn}")
         return _outcome(step, await traced_tool(name, arguments, work))
 
     return Tool(spec, run, fn)
@@ -158,7 +158,8 @@ def _langchain_tool(tool: BaseTool) -> Tool:
         request = {"type": "tool_call", "id": f"call_{turn}", "name": tool.name, "args": arguments}
         sync_only = isinstance(tool, StructuredTool | SimpleTool) and tool.coroutine is None
         sync_only = sync_only or type(tool)._arun is BaseTool._arun
-        message = await user_code.call(tool.invoke if sync_only else tool.ainvoke, request, on_abandon=step.abandon)
+        invoke = tool.invoke if sync_only else tool.ainvoke
+        message = await call_in_step(step, invoke, [request], slot=f"{tool.name} {turn}")
         if not isinstance(message, ToolMessage):
             return _outcome(step, message)
         texts = [block["text"] for block in message.content_blocks if block["type"] == "text"]

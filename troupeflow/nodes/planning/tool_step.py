@@ -16,7 +16,7 @@ class ToolStep(Builtin):
     kind = "function"
 
     def __init__(self, tool: Tool) -> None:
-        super().__init__(tool.name, self._call, settings=(tool.spec, tool.made_from))
+        super().__init__(tool.name, self._call, settings=(tool.spec, tool.made_from), asks=False)
         self._tool, self.description = tool, tool.description
         self.members, self.rules = workflows_in({tool.name: tool}), Rules()
 

@@ -1,0 +1,64 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+APP = """
+from helpers import shout
+from troupeflow import Sequential
+
+def clean(text):
+    return text.strip()  # {comment}
+
+def finish(text):
+    return shout(text)
+
+flow = Sequential([clean, finish])
+"""
+
+
+def save(mark, comment=""):
+    Path("app.py").write_text(APP.format(comment=comment))
+    Path("helpers.py").write_text(f"def shout(text):\n    return text.upper() + {mark!r}\n")
+
+
+def test_reuse_sees_an_edit_of_a_helper_and_none_of_a_comment(troupeflow, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def run(mark, comment=""):
+        save(mark, comment)
+        for module in "app", "helpers":
+            sys.modules.pop(module, None)
+        return troupeflow("run", "app.py:flow", " hi ", "--reuse")
+
+    assert "Ran " not in run("!").stderr
+    assert "Ran 0 steps and kept 2." in run("!", "a comment").stderr
+    edited = run("?")
+    assert edited.stdout == "HI?\n" and "Ran finish: its code changed.\nRan 1 step and kept 1." in edited.stderr
+    assert "--id" in troupeflow("run", "app.py:flow", "hi", "--watch", "--id", "x", code=2).stderr
+
+
+@pytest.mark.slow
+def test_watch_runs_again_on_each_save(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save("!")
+    command = [sys.executable, "-m", "troupeflow", "run", "app.py:flow", "hi", "--watch", "--max-calls", "5"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler), **pipes
+    ) as watching:
+
+        def said():
+            return "".join(iter(watching.stdout.readline, "Waiting for a change. Ctrl-C stops.\n"))
+
+        try:
+            assert "HI!" in said()
+            Path("helpers.py").write_text("def shout(text):\n    return text.upper() + '?'\n")
+            assert all(
+                part in text for text in [said()] for part in ("helpers.py", "HI?", "its code changed", "kept 1")
+            )
+        finally:
+            watching.send_signal(signal.SIGINT)
+        assert "Traceback" not in watching.stdout.read()

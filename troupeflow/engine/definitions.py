@@ -1,0 +1,62 @@
+"""What a step is made of, as a fingerprint for each aspect, so that a change can be named."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from troupeflow.engine.fingerprints import NoFingerprint, digest
+from troupeflow.engine.member import Member
+
+Definition = dict[str, str]
+
+INPUT, STATE_KEYS, LIMITS = "`input`", "`reads` or `writes`", "`timeout` or `retries`"
+_UNKNOWN = "?"
+
+
+def definition_of(member: Member) -> Definition:
+    rules, settings = member.rules, member.settings()
+    aspects: dict[str, Any] = dict(settings) if isinstance(settings, Mapping) else {"settings": settings}
+    if "model" in aspects and aspects["model"] is None:
+        aspects["model"] = os.environ.get("TROUPEFLOW_MODEL")
+    aspects |= {"prompts": dict(getattr(member, "prompts", {})), "members": list(member.members)}
+    aspects |= {INPUT: rules.input, "`check`": rules.check, "`approve`": sorted(rules.approve - {"before"})}
+    aspects[STATE_KEYS] = [*rules.reads, rules.writes] if rules.reads or rules.writes else None
+    if not type(member).__module__.startswith("troupeflow."):
+        aspects["class"] = member
+    used = {name: fingerprint_of(value) for name, value in aspects.items() if not _is_blank(value)}
+    return used | {"kind": member.kind, LIMITS: f"{rules.timeout} {rules.retries}"}
+
+
+def fingerprint_of(value: Any) -> str:
+    try:
+        return digest(value)[:12]
+    except NoFingerprint as refusal:
+        return _UNKNOWN + refusal.reason
+
+
+def is_same(old: str | None, new: str | None) -> bool:
+    return old == new and not (old or "").startswith(_UNKNOWN)
+
+
+def changed_aspect(old: Definition, new: Definition, failed: bool = False) -> str | None:
+    """One that is known to differ. The limits bear only on whether a step fails."""
+    for name in new | old:
+        before, now = old.get(name, ""), new.get(name, "")
+        if (
+            before != now
+            and (failed or name != LIMITS)
+            and not (before.startswith(_UNKNOWN) or now.startswith(_UNKNOWN))
+        ):
+            return name
+    return None
+
+
+def why_not_kept(old: Definition, new: Definition, failed: bool = False) -> str | None:
+    if aspect := changed_aspect(old, new, failed):
+        return f"its {aspect} changed"
+    unknown = (text.removeprefix(_UNKNOWN) for text in (*new.values(), *old.values()) if text.startswith(_UNKNOWN))
+    return next((f"it has no fingerprint, since {reason}" for reason in unknown), None)
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (type(value) in (str, list, tuple, dict) and not value)
