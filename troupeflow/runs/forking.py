@@ -74,6 +74,7 @@ class _Fork:
         differs = bool(self._changed or edited or has_new_state)
         self._restarted = {path for path in ledger.traces if differs and self._must_restart(path, set(mended))}
         self._unsettled |= _with_ancestors(self._restarted)
+        self._doubtful |= {inner for path in self._restarted for inner in ledger.below(path)}
 
     def _changed_steps(self) -> tuple[dict[str, str], set[str]]:
         """The steps to do again whole, with why; and the patterns to go through again, whose members may be kept."""

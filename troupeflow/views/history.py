@@ -152,6 +152,7 @@ class History:
         step.kind, step.author = event.kind or step.kind, event.author or step.author
         step.reads = step.reads if event.reads is None else event.reads
         begins = event.type in ("step_started", "question_asked")
+        begins = begins or bool(event.inherited and step.attempts and step.last.status == "failed")
         if not step.attempts or (begins and step.last.status not in _OPEN):
             step.attempts.append(Attempt(self._seq))
         attempt = step.last
