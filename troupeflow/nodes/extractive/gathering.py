@@ -25,14 +25,14 @@ async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -
     rivals = [each.text for each in goal_parts(goal) if each.compared and each.text != part.text]
     if widely and part.compared:
         part = part.model_copy(update={"text": plain_name(part.text)})
-    found: list[Source] = []
+    covered, found = part, list[Source]()
     outage: SearchError | None = None
     for tool in tools:
         try:
             if not isinstance(tool, FolderSearch):
                 found += await _from_engine(part, widely, tool)
             elif part.compared:
-                part, sources = await off_loop(_compared, part, rivals, is_chinese(goal), tool)
+                covered, sources = await off_loop(_compared, part, rivals, is_chinese(goal), tool)
                 found += sources
             else:
                 found += await off_loop(_answering, part.text, widely, tool)
@@ -46,7 +46,7 @@ async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -
         _log.warning("One source was not searched for %r: %s", part.text, outage.cause)
     if not widely and not found:
         raise NothingFound(f"no passage matches {part.text!r}", "Search for fewer words, or synonyms")
-    return part, list(dict.fromkeys(found))
+    return covered, list(dict.fromkeys(found))
 
 
 def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch) -> tuple[Part, list[Source]]:
@@ -57,7 +57,7 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
     quoted = {quote.source for row in rows for quote in row.cells[list(manuals).index(part.text)]}
     own = [source for source in manuals[part.text] if source.id in quoted]
     own = own or [each.source for each in statements(part.text, names, manuals[part.text])[:1]]
-    return part.model_copy(update={"aspects": part.aspects or [row.aspect for row in rows[1:]]}), own
+    return part.model_copy(update={"aspects": part.aspects or [row.aspect for row in rows[1:] or rows]}), own
 
 
 def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source]:

@@ -49,7 +49,7 @@ def _introduction(thing: str, column: list[Statement]) -> list[Statement]:
     home.sort(key=lambda each: (each.source.location.count("/"), "readme" not in each.source.location.lower()))
     said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]
     # A notice may stand before the first words, which start with the name if they have it.
-    for first in sorted(home[:3], key=lambda each: not re.match(f"(?i){name}", each.text))[:1]:
+    for first in sorted(home[:3], key=lambda each: not re.match(f"(?i){name}", each.text)):
         heading = headings(first.source.title)[-1]
         is_the_opening = not heading or is_introduction(heading) or re.search(f"(?i){name}", heading)
         said += [first] if is_the_opening and first.place < 4 and clarity(first.text) >= -1 else []

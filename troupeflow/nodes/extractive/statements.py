@@ -48,7 +48,7 @@ def statements(thing: str, things: Sequence[str], sources: Sequence[Source]) -> 
         for place, (text, starts_a_paragraph) in enumerate(quotable(source.text), start):
             here = named(text)
             subject = owner or here or (set() if starts_a_paragraph else subject)
-            starts_well = not text[0].islower() or patterns[thing].match(text)
+            starts_well = not text[0].islower() or (patterns[thing].match(text) and not re.match(r"\w+\.\w", text))
             if subject == {thing} and (thing in here or not here) and starts_well and is_statement(text):
                 yield Statement(text, source, place, patterns[thing])
 
