@@ -35,6 +35,21 @@ def test_every_way_of_running_gives_the_same_output_for_the_same_calls(pattern, 
         assert ElementTree.fromstring(drawn.draw()).tag.endswith("svg") and drawn.draw("mermaid")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_graph_that_is_built_anew_at_each_node_gives_the_same_output_for_the_same_calls(pattern, tmp_path, caplog):
+    with ModelServer(cooperate) as server:
+        whole, given, thread = PATTERNS[pattern].build(server.model()).run(TASK), {"task": TASK}, {"thread_id": "t"}
+        calls, config = len(server.requests), {"configurable": thread}
+        for _ in range(100):
+            graph = PATTERNS[pattern].build(server.model()).compile(tmp_path / "threads.db", interrupt_after="*")
+            state, given = graph.invoke(given, config), None
+            if not graph.get_state(config).next:
+                break
+        assert (state["messages"][-1].text, len(server.requests)) == (as_text(whole.output), 2 * calls)
+    assert "replayed from its start" not in caplog.text
+
+
 ENDING_IN = {
     "Sequential": lambda model, **rules: Sequential([str.strip, Agent("a", model=model)], **rules),
     "Pipeline": lambda model, **rules: Pipeline(**rules).add("a", Agent("a", model=model)),

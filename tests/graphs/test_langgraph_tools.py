@@ -16,7 +16,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.config import get_config, get_store, get_stream_writer
 from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 from tests.support.steps import fails, fails_at_first, noted, plan, says
 from tests.support.stores import Backwards
@@ -89,6 +89,35 @@ def test_each_step_of_a_plan_needs_an_answer_of_its_own(graph_of):
         assert (asked(graph.invoke(None, THREAD)), len(calls)) == ([(name, "before")], paid)
         result = graph.invoke(Command(resume=Approve()), THREAD)
     assert result["output"] == "pay(pay(pay(t)))"
+
+
+@pytest.mark.parametrize("saver", [InMemorySaver, lambda: SqliteSaver(sqlite3.connect("", check_same_thread=False))])
+def test_the_answer_to_a_host_graphs_own_question_approves_nothing_of_ours(saver):
+    child = Sequential([noted("a", calls := [], approve="before")]).compile()
+
+    def node(state):
+        interrupt("Go on?")
+        return {"output": [child.invoke({"task": task})["output"] for task in "12"]}
+
+    host = StateGraph(WorkflowState).add_node(node).add_edge(START, "node").compile(saver())
+    host.invoke(TASK, THREAD)
+    for paid in 0, 1:
+        for given in Command(resume=Approve()), None:
+            assert (asked(host.invoke(given, THREAD)), len(calls)) == ([("a", "before")], paid)
+    assert host.invoke(Command(resume=Approve()), THREAD)["output"] == ["a(1)", "a(2)"]
+
+
+def test_an_entry_of_a_waiting_subgraph_is_edited_in_the_subgraph():
+    inner = Sequential([noted("a", []), noted("b", [], approve="before")], name="inner")
+    graph, edit = Sequential([inner]).compile(InMemorySaver()), {"workspace": {"inner/a": {"value": "mine"}}}
+    graph.invoke(TASK, THREAD)
+    with pytest.raises(UsageError, match="subgraph's state"):
+        graph.invoke(Command(resume=Approve(), update=edit), THREAD)
+    graph.update_state(THREAD, {"workspace": {"inner/a": None}})
+    graph.invoke(None, THREAD)
+    graph.update_state(graph.get_state(THREAD, subgraphs=True).tasks[0].state.config, edit)
+    assert graph.invoke(None, THREAD)["__interrupt__"][0].value["value"] == "mine"
+    assert graph.invoke(Command(resume=Approve()), THREAD)["output"] == "b(mine)"
 
 
 def test_a_rejected_step_asks_again_on_a_resume(graph_of):

@@ -1,6 +1,7 @@
 import asyncio
 import operator
 import random
+from datetime import date
 from typing import Annotated
 
 import pytest
@@ -225,6 +226,24 @@ def test_two_functions_side_by_side_cannot_update_a_key_with_no_reducer(finish):
 
     with pytest.raises(RunFailed, match="side by side"):
         finish(Pipeline(state=Research).add("a", score).add("b", score))
+
+
+def test_keys_of_any_type_and_reducers_of_any_kind_hold_through_a_retry(finish):
+    class Mixed(WorkflowState):
+        when: date
+        tags: Annotated[set[str], operator.or_]
+        one_by_one: Annotated[list[int], lambda old, item: [*old, item]]
+        in_place: Annotated[list[str], operator.iadd]
+        optional: Annotated[list[int] | None, lambda old, new: (old or []) + new]
+
+    def write(context: Context):
+        context.update(when=date(2020, 1, 1), tags={"a"}, one_by_one=1, in_place=["a"], optional=[1])
+        context.update(one_by_one=2)
+
+    nested = Sequential([write, Pipeline().add("write", write)])
+    state, _ = finish(Sequential([write, nested, fails_at_first()], state=Mixed, retries=1))
+    assert (state["when"], state["tags"], state["one_by_one"]) == (date(2020, 1, 1), {"a"}, [1, 2] * 3)
+    assert (state["in_place"], state["optional"]) == (["a"] * 3, [1] * 3)
 
 
 def test_messages_keep_their_reducer(finish):

@@ -31,6 +31,7 @@ async def take_edits(pattern: Step, workspace: Mapping[str, Record]) -> dict[str
         known, value = ledger.entries.get(path), _value_in(path, entry)
         is_changed = known is None or fingerprint(known["value"]) != fingerprint(value)
         if is_changed and not _is_outdated(ledger, path, entry):
+            _refuse_inside_a_subgraph(pattern, path)
             origin = ledger.trace(path).origin if ledger.trace(path).key or known else _origin_of(pattern, path)
             member = None if known and known.get("note") else member_at(pattern.execution.root, origin)
             value = (await checked_edit(member, Edit(restore(value)), f"'{path}'"))["value"]
@@ -56,6 +57,13 @@ async def label_after_edit(wiring: Wiring, node: Node, schema: TypedState, state
         workspace[path] = {"value": Edit(member.accept(value) if member and "/" not in key else value)["value"]}
     state = {**state, "workspace": workspace}
     return await label_of(node, node_state.step_at(pattern, wiring, node.name, state, Superstep(), after=True))
+
+
+def _refuse_inside_a_subgraph(pattern: Step, path: str) -> None:
+    member = paths.join(pattern.path, path[len(paths.join(pattern.path, "")) :].partition("/")[0])
+    if member != path and pattern.journal.ledger.trace(member).open:
+        remedy = "Set it to None here, and edit it in that subgraph's state, from get_state(config, subgraphs=True)."
+        raise UsageError(f"the entry '{path}' belongs to '{member}', which has not finished", remedy)
 
 
 def _is_outdated(ledger: Ledger, path: str, entry: Record) -> bool:

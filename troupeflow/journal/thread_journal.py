@@ -16,7 +16,6 @@ from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple, empty_checkpoint
-from langgraph.checkpoint.serde.types import RESUME
 
 from troupeflow.journal.journal import Journal, Unwritable
 from troupeflow.journal.packing import Packer, Record
@@ -26,7 +25,6 @@ from troupeflow.state.values import dumps, fingerprint, shorten
 
 _ANCHOR = "00000000-0000-6000-8000-000000000000"
 _NO_CHECKPOINT = "00000000-0000-6000-8000-000000000001"
-_THE_CALLER = str(uuid.UUID(int=0))  # The task that a `Command` is written as.
 _RUN_ID = re.compile("[0-9a-f]{20}")
 
 
@@ -115,12 +113,6 @@ class ThreadJournal(Journal):
         line = dumps({"type": "task", **notes})
         self._apply_line(task, line)
         self._queue(task, line)
-
-    async def use_up_resume(self, checkpoint_id: str) -> None:
-        """LangGraph keeps a `Command(resume=…)` with the root's checkpoint, and would hand it to the next question."""
-        if self._saver:
-            root = self._place["configurable"] | {"checkpoint_ns": "", "checkpoint_id": checkpoint_id}
-            await self._saver.aput_writes({"configurable": root}, [(RESUME, None)], _THE_CALLER)
 
     def waits_for(self, question_id: str) -> None:
         current_task.get().waiting.append(question_id)

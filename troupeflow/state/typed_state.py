@@ -111,10 +111,11 @@ class TypedState:
         for key, update in updates:
             if key not in channels:
                 channel = self._channels[key]
-                if key in values and self.has_reducer(key):  # A reducer may change the old value in place.
-                    channels[key] = channel.from_checkpoint(copy.deepcopy(values[key]))
+                if key in values or channel.is_available():  # A reducer may change the old value in place.
+                    old = values[key] if key in values else channel.get()
+                    channels[key] = channel.from_checkpoint(copy.deepcopy(old) if self.has_reducer(key) else old)
                 else:
-                    channels[key] = copy.deepcopy(channel)
+                    channels[key] = channel.copy()
             channels[key].update([update])
         return {**values, **{key: channel.get() for key, channel in channels.items()}}
 

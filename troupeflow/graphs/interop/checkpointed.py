@@ -129,8 +129,11 @@ class Checkpointed(Invocation):
             output = await work(state, task)
         except Paused as pause:
             await self.stop(pause, superstep)
-            asked = pause.signal if isinstance(pause, SubgraphStopped) else None
-            raise asked or interrupts.interrupt_for(self.journal, task, refusals) from None
+            if isinstance(pause, SubgraphStopped):
+                raise pause.signal from None
+            if self.caller.resumes is None and self.caller.saver:
+                await interrupts.clear_old_answer(self.caller.saver, get_config())
+            raise interrupts.interrupt_for(self.journal, task, refusals) from None
         except Exception as error:
             await self.stop(error, superstep)
             raise

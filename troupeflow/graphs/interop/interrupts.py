@@ -2,9 +2,12 @@
 
 import contextlib
 import hashlib
+import uuid
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 
@@ -15,6 +18,8 @@ from troupeflow.journal.thread_journal import Task, ThreadJournal
 from troupeflow.state.config_keys import RESUME_MAP
 from troupeflow.state.errors import UsageError
 from troupeflow.state.values import plain
+
+_THE_CALLER = str(uuid.UUID(int=0))  # The task that LangGraph writes a `Command` as.
 
 
 def interrupt_for(journal: ThreadJournal, task: Task, refusals: dict[str, str]) -> GraphInterrupt:
@@ -35,8 +40,6 @@ async def given_answers(
     if len(values) <= (0 if is_sure else task.notes.get("resumed", 0)):
         return []
     journal.note(task, resumed=len(values))
-    if not is_sure:
-        await journal.use_up_resume(config["configurable"]["checkpoint_map"][""])
     return [(questions[0], values[-1])]
 
 
@@ -55,6 +58,15 @@ async def take_answers(
             stands = with_edits and question["kind"] == "before"
             journal.append("answer", id=question["id"], **answer, **{"with_edits": True} if stands else {})
     return refusals
+
+
+async def clear_old_answer(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> None:
+    """A host graph keeps its last `Command(resume=…)`, and its `invoke(None)` would hand that to the next question."""
+    own = config["configurable"]
+    place = {"thread_id": str(own["thread_id"]), "checkpoint_ns": "", "checkpoint_id": own["checkpoint_map"].get("")}
+    found = await saver.aget_tuple({"configurable": place})
+    if found and any(write[:2] == (_THE_CALLER, RESUME) for write in found.pending_writes or ()):
+        await saver.aput_writes(found.config, [(RESUME, None)], _THE_CALLER)
 
 
 def shown(question: Record, refusal: str | None) -> dict[str, Any]:
