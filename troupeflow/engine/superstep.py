@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from functools import cached_property
 from typing import Any
 
 
@@ -17,8 +18,11 @@ class Superstep:
         self.writers: list[str] = []
         self.ended = 0
         self._working = 0
-        self._idle = asyncio.Event()
         self._arrived: list[tuple[int, asyncio.Future[None]]] = []
+
+    @cached_property
+    def _idle(self) -> asyncio.Event:
+        return asyncio.Event()
 
     @contextlib.asynccontextmanager
     async def working(self, rank: int | None, patience: float) -> AsyncIterator[None]:

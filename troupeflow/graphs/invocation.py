@@ -46,7 +46,7 @@ class Invocation:
     async def invoke(self, graph: Any, state: dict[str, Any], config: RunnableConfig, **options: Any) -> State:
         token = current.set(self)
         try:
-            last: State = await graph.ainvoke(state, config, **options)
+            last: State = (await graph.ainvoke(state, config, version="v2", **options)).value
             return last
         except GraphPaused:
             raise self.failure or self.pause or AssertionError() from None

@@ -91,19 +91,21 @@ def output_of(step: Step, wiring: Wiring, node: Node, state: State, carry: Resul
     carried = _carried(step, wiring, wiring.sources(node.name), stored)
     if step.carry is not carry:
         carried = {"carry": codec.dump(step.carry), "set": clock}
-    kept = {"details": codec.dump(progress.details), "notes": codec.dump(progress.notes)}
-    kept |= {"variables": dump_variables(step, codec)}
-    kept |= {"nodes": {node.id: {**carried, "visits": visits(state, node) + 1, **more}}}
+    variables = dump_variables(step, codec)
     old = {"details": stored.get("details", {}), "notes": stored.get("notes", {}), "variables": superstep.stored}
-    old["nodes"] = {node.id: stored.get("nodes", {}).get(node.id, {})}
-    superstep.stored = kept["variables"]
+    kept = {"details": progress.details, "notes": progress.notes}
+    kept = {name: codec.dump(it) if it else {} for name, it in kept.items()} | {"variables": variables}
+    superstep.stored, visit = variables, {**carried, "visits": visits(state, node) + 1, **more}
+    if earlier := stored.get("nodes", {}).get(node.id):
+        visit = difference(earlier, visit)
     added = {
         "seen": dict.fromkeys(reads.outside(step, progress.seen), True),
         "sources": dict.fromkeys(progress.source_ids, True),
         "writers": {path: [clock[0], node.id, n] for n, path in enumerate(updates.own_writers(step))},
         "holds_objects": not codec.is_plain and step.execution.id,
     }
-    patch = {"clock": clock, **difference(old, kept), **{key: value for key, value in added.items() if value}}
+    patch = {"clock": clock, "nodes": {node.id: visit}, **{key: value for key, value in added.items() if value}}
+    patch |= difference(old, kept) if any([*old.values(), *kept.values()]) else {}
     written = updates.updates_of(step.execution, updates.own_writers(step))
     update = {"workspace": _entries_changed(step), PROGRESS: patch}
     return NodeOutput(update, step.execution.schema.merged(progress.state or {}, written))

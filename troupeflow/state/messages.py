@@ -1,5 +1,6 @@
 """Chat messages as plain JSON, with all that a provider needs to be sent back."""
 
+from functools import cache
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
@@ -19,13 +20,16 @@ _METADATA = ("model_provider", "output_version")
 
 
 def dump_message(message: BaseMessage) -> dict[str, Any]:
-    kind = next(name for name, kind in _CLASSES.items() if isinstance(message, kind))
     fields = vars(message)
-    data = {"type": kind, "content": message.content} | {name: fields[name] for name in _FIELDS if fields.get(name)}
+    data = {name: encode(fields[name]) for name in _FIELDS if fields.get(name)}
     if metadata := {name: message.response_metadata[name] for name in _METADATA if name in message.response_metadata}:
-        data["response_metadata"] = metadata
-    dumped: dict[str, Any] = encode(data)
-    return dumped
+        data["response_metadata"] = encode(metadata)
+    return {"type": _name_of(type(message)), "content": encode(message.content), **data}
+
+
+@cache
+def _name_of(kind: type) -> str:
+    return next(name for name, base in _CLASSES.items() if issubclass(kind, base))
 
 
 def load_message(data: dict[str, Any]) -> BaseMessage:
