@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from troupeflow.engine.fingerprints import NoFingerprint, digest
+from troupeflow.engine.fingerprints import Masking, NoFingerprint, digest
 from troupeflow.engine.member import Member
 
 Definition = dict[str, str]
@@ -23,13 +23,14 @@ def definition_of(member: Member) -> Definition:
     aspects[STATE_KEYS] = [*rules.reads, rules.writes] if rules.reads or rules.writes else None
     if not type(member).__module__.startswith("troupeflow."):
         aspects["class"] = member
-    used = {name: fingerprint_of(value) for name, value in aspects.items() if not _is_blank(value)}
+    masking = Masking()  # One for all aspects, since each reads the environment.
+    used = {name: fingerprint_of(value, masking) for name, value in aspects.items() if not _is_blank(value)}
     return used | {"kind": member.kind, LIMITS: f"{rules.timeout} {rules.retries}"}
 
 
-def fingerprint_of(value: Any) -> str:
+def fingerprint_of(value: Any, masking: Masking | None = None) -> str:
     try:
-        return digest(value)[:12]
+        return digest(value, masking)[:12]
     except NoFingerprint as refusal:
         return _UNKNOWN + refusal.reason
 

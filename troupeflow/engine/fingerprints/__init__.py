@@ -4,7 +4,8 @@
 and `own_state` keeps out what the code itself changes. `classes` and `libraries` say which parts of an object count.
 """
 
+from troupeflow.engine.fingerprints.masking import Masking
 from troupeflow.engine.fingerprints.refusal import NoFingerprint
 from troupeflow.engine.fingerprints.walk import digest
 
-__all__ = ["NoFingerprint", "digest"]
+__all__ = ["Masking", "NoFingerprint", "digest"]

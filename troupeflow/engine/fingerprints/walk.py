@@ -30,12 +30,12 @@ _SIMPLE = frozenset((type(None), bool, float, complex, type(...), type(NotImplem
 _tables: dict[tuple[Any, ...], str] = {}
 
 
-def digest(value: Any) -> str:
+def digest(value: Any, masking: Masking | None = None) -> str:
     """A text that changes when `value`, or the code and constants that it leads to, are edited.
 
     It is the same in every process of one Python version. Raises `NoFingerprint` where there is no telling.
     """
-    state, masking = OwnState(), Masking()
+    state, masking = OwnState(), masking or Masking()
     for _ in range(_MOST_PASSES):
         state.begin_pass()
         walk = _Walk(state, masking)
