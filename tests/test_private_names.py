@@ -20,6 +20,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Interrupt
 
 import troupeflow
+from troupeflow.models.fallbacks import Binding
 from troupeflow.models.invoking import invoke
 
 PACKAGE = Path(troupeflow.__file__).parent
@@ -76,7 +77,7 @@ def the_sdk_client_of_chat_anthropic():
 async def the_protocol_of_a_handler_that_wants_tokens():
     """`stream=True` would change the cache's key, and reach a model that cannot stream as an unknown argument."""
     tokens = []
-    await invoke(FakeListChatModel(responses=["Hi"]), [("user", "t")], (), tokens.append)
+    await invoke(FakeListChatModel(responses=["Hi"]), [("user", "t")], (), tokens.append, Binding())
     assert tokens[:2] == ["H", "i"]
 
 

@@ -60,7 +60,7 @@ def test_a_name_gives_its_model_and_address(name, variables, model, url, environ
         ("vllm:m", {"VLLM_BASE_URL": "http://a.test:port"}, "not a web address"),
         ("ollama:m", {"TROUPEFLOW_CONTEXT_WINDOW": "4k"}, "number of tokens"),
         ("upstage:solar", {}, "langchain-upstage"),
-        (FakeListChatModel(responses=[]).bind(stop=["x"]), {}, "chat model itself"),
+        (FakeListChatModel(responses=[]) | str, {}, "chat model itself"),
     ],
 )
 async def test_a_name_that_cannot_work_gets_one_fatal_line(name, variables, words, environment):

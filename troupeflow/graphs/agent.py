@@ -8,7 +8,8 @@ from troupeflow.engine.member import MODEL_RETRIES, Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.options import UnnamedOptions, output_class, whole_number
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.models.names import ModelSpec, aresolve_model, with_temperature
+from troupeflow.models.fallbacks import check_model
+from troupeflow.models.names import AtTemperature, ModelSpec
 from troupeflow.models.objects import describe
 from troupeflow.nodes.agent.react import OUT_OF_ROUNDS, react
 from troupeflow.nodes.agent.toolbox import to_tools, workflows_in
@@ -45,6 +46,7 @@ class Agent(Workflow):
     ) -> None:
         if not isinstance(instructions, str):
             raise UsageError(f"the instructions of '{name}' are not text", "Pass a model as model=….")
+        check_model(model)
         options.setdefault("description", shorten(instructions, 200))
         super().__init__(name=name, **options)
         self.instructions, self.model, self.output = instructions, model, output_class(output)
@@ -56,12 +58,9 @@ class Agent(Workflow):
         self.members = workflows_in(self._tools)
 
     async def perform(self, step: Step) -> Any:
-        model = self.model
-        if self.temperature is not None:
-            model = with_temperature(await aresolve_model(model), self.temperature)
         return await react(
             step,
-            model,
+            self.model if self.temperature is None else AtTemperature(self.model, self.temperature),
             await briefed(step, self.briefing, self.opening(step)),
             self._tools,
             output=self.output,

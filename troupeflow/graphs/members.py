@@ -1,7 +1,7 @@
 """Turns what users pass as a member, or as an adviser, into one."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
@@ -9,11 +9,13 @@ from langchain_core.runnables import Runnable
 from troupeflow.graphs.function import Function
 from troupeflow.graphs.runnable import RunnableMember
 from troupeflow.graphs.workflow import Workflow
+from troupeflow.models.fallbacks import models_in
+from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.builtin import Adviser
 from troupeflow.state.errors import UsageError
 
 MemberLike = Workflow | Runnable[Any, Any] | Callable[..., Any]
-AdviserLike = MemberLike | BaseChatModel | str | None
+AdviserLike = MemberLike | ModelSpec
 
 
 def to_member(item: object) -> Workflow:
@@ -37,4 +39,5 @@ def to_members(items: object, argument: str = "members") -> list[Workflow]:
 
 def to_adviser(item: AdviserLike) -> Adviser:
     """A planner, lead, critic or judge: a model as it is, anything else as a member."""
-    return item if item is None or isinstance(item, str | BaseChatModel) else to_member(item)
+    is_model = all(model is None or isinstance(model, str | BaseChatModel) for model in models_in(item))
+    return cast(ModelSpec, item) if is_model else to_member(item)

@@ -13,6 +13,7 @@ from troupeflow.models import window
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endpoints import Endpoint, endpoint_of, is_openai_compatible
 from troupeflow.models.failures import explain, is_overflow, window_in
+from troupeflow.models.fallbacks import Binding
 from troupeflow.models.invoking import finish_reasons, invoke, is_cut_off, without_cut_off_call
 from troupeflow.models.prices import cost_at
 from troupeflow.models.settings import with_settings
@@ -24,6 +25,7 @@ from troupeflow.state.usage import Usage
 
 # The rest of a window is left for the reply.
 _PROMPT_SHARE = 0.75
+_BARE = Binding()
 # Models seen to think without an opening tag, which the start of a stream cannot show.
 _think_untagged: set[Endpoint] = set()
 
@@ -45,6 +47,7 @@ async def call_model(
     tools: Sequence[dict[str, Any]] = (),
     schema: type[BaseModel] | None = None,
     on_token: Callable[[str], None] | None = None,
+    binding: Binding = _BARE,
 ) -> Reply:
     """One reply, or a `ModelError`. A temporary error is the caller's to retry.
 
@@ -58,7 +61,7 @@ async def call_model(
     tokens = AnswerTokens(on_token, thinking=endpoint in _think_untagged) if on_token else None
     while True:
         try:
-            message = await _ask(model, endpoint, prompt, offered, schema, tokens.add if tokens else None)
+            message = await _ask(model, endpoint, prompt, offered, schema, tokens.add if tokens else None, binding)
             break
         except TroupeflowError:
             raise
@@ -87,15 +90,16 @@ async def _ask(
     tools: list[dict[str, Any]],
     schema: type[BaseModel] | None,
     on_token: Callable[[str], None] | None,
+    binding: Binding,
 ) -> AIMessage:
     if is_openai_compatible(model):
         from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
-        return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token)
+        return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token, binding)
     if vars(model).keys() >= {"anthropic_proxy", "async_client"}:
         client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
         model = with_settings(model, async_client=client)
-    return without_cut_off_call(await invoke(model, prompt, tools, on_token))
+    return without_cut_off_call(await invoke(model, prompt, tools, on_token, binding))
 
 
 def _declared_window(model: BaseChatModel) -> int | None:

@@ -11,6 +11,7 @@ from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.outputs import ChatGenerationChunk, GenerationChunk
 from langchain_core.runnables.config import ensure_config, merge_configs
 
+from troupeflow.models.fallbacks import Binding
 from troupeflow.state.errors import ModelError
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
@@ -41,16 +42,20 @@ async def invoke(
     messages: list[BaseMessage],
     tools: Sequence[dict[str, Any]],
     on_token: Callable[[str], None] | None,
+    binding: Binding,
 ) -> AIMessage:
+    options, config = dict(binding.options), binding.config
+    if tools:
+        ours = {tool["function"]["name"] for tool in tools}
+        tools = [*tools, *(it for it in options.pop("tools", ()) if it.get("function", it).get("name") not in ours)]
     try:
         bound = model.bind_tools(tools) if tools else model
     except NotImplementedError:
         raise ModelError(f"{type(model).__name__} cannot call tools", "Use a model that can.", fatal=True) from None
-    if on_token is None:
-        return await bound.ainvoke(messages)
-    # Not `astream`, which passes the cache by.
-    config = merge_configs(ensure_config(), {"callbacks": [_Tokens(on_token)]})
-    return await bound.ainvoke(messages, config)
+    if on_token or config:
+        # Not `astream`, which passes the cache by.
+        config = merge_configs(ensure_config(), config, {"callbacks": [_Tokens(on_token)]} if on_token else None)
+    return await bound.ainvoke(messages, config, **options)
 
 
 def without_cut_off_call(reply: AIMessage) -> AIMessage:

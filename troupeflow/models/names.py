@@ -2,12 +2,18 @@
 
 import asyncio
 import os
+import re
 import threading
+import warnings
+from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
 
 from troupeflow.models.connections import has_proxy, without_proxy
 from troupeflow.models.providers import LOCAL, OLLAMA, OPENAI, PROVIDER_KEY, PROVIDERS, Provider
@@ -15,10 +21,20 @@ from troupeflow.models.settings import with_settings
 from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import remember_secret
 
-ModelSpec: TypeAlias = BaseChatModel | str | None
+
+@dataclass(frozen=True)
+class AtTemperature:
+    model: "ModelSpec"
+    temperature: float
+
+
+ModelSpec: TypeAlias = Runnable[Any, Any] | str | Sequence[Runnable[Any, Any] | str] | AtTemperature | None
 
 _EXAMPLES = "such as openai:gpt-5-mini, deepseek:deepseek-v4-flash, qwen:qwen-plus, ollama:qwen3 or local"
 _WINDOW_VARIABLE = "TROUPEFLOW_CONTEXT_WINDOW"
+_OPENAI_NAMES = ("gpt-", "o1", "o3", "o4", "chatgpt")
+# A model's own name may hold a colon, as "qwen3:4b", "mistral:latest" and "ft:gpt-4o:team" do.
+_NAMES_A_PROVIDER = re.compile(r"(?!ft:)[a-z_ -]*[:：](?!\d|latest|instruct|free|cloud)", re.I)
 _NO_KEY = "none"
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 _models: dict[tuple[str | None, ...], BaseChatModel] = {}
@@ -62,12 +78,26 @@ def with_temperature(model: BaseChatModel, temperature: float) -> BaseChatModel:
     return with_settings(model, temperature=temperature) if "temperature" in type(model).model_fields else model
 
 
+def check_name(spec: object) -> None:
+    name = _name_in(spec)
+    provider, model = _split(name)
+    prefix, colon, rest = name.partition(":")
+    known = provider is not None or (bool(colon) and _langchain_has(prefix))
+    if known and provider is not LOCAL and not (model if provider else rest.strip()):
+        raise UsageError(f"'{name}' names a provider but no model", f"Write {prefix}:MODEL.", fatal=True)
+    if not (known or name.startswith(_OPENAI_NAMES) or any(map(_setting, OPENAI.url_variables))):
+        if _NAMES_A_PROVIDER.match(name):
+            raise _unknown(name)
+        # Not refused, since the program may yet set the address.
+        warnings.warn(str(_unknown(name)), stacklevel=1)
+
+
 def _name_in(spec: object) -> str:
     name = _setting("TROUPEFLOW_MODEL") if spec is None else spec
     if not isinstance(name, str):
         raise UsageError(
             f"the model is a {type(spec).__name__}, not a LangChain chat model or a name",
-            f"Pass the chat model itself, with no tools or parser bound to it, or a name {_EXAMPLES}.",
+            f"Pass the chat model itself, with no prompt or parser, a list of models, or a name {_EXAMPLES}.",
             fatal=True,
         )
     if not name.strip():
@@ -98,12 +128,11 @@ def _build(name: str) -> BaseChatModel:
     provider, model = _split(name)
     if provider is None:
         return _unlisted(name)
+    check_name(name)
     if provider is LOCAL:
         from troupeflow.models.local import embedded_model
 
         return embedded_model(model, _declared_window())
-    if not model:
-        raise UsageError(f"'{name}' names a provider but no model", f"Write {provider.name}:MODEL.", fatal=True)
     return _compatible(provider, model)
 
 
@@ -169,28 +198,38 @@ def _declared_window() -> int | None:
 
 
 def _unlisted(name: str) -> BaseChatModel:
-    # A model's own name may hold a colon, as "qwen3:4b" does.
-    if ":" in name and (model := _from_langchain(*name.split(":", 1))) is not None:
-        return model
-    if _own_url(OPENAI) or name.startswith(("gpt-", "o1", "o3", "o4", "chatgpt")):
+    prefix, colon, rest = name.partition(":")
+    if colon and _langchain_has(prefix):
+        return _from_langchain(prefix, rest)
+    if _own_url(OPENAI) or name.startswith(_OPENAI_NAMES):
         return _compatible(OPENAI, name)
-    raise UsageError(
-        f"'{name}' does not start with a known provider",
-        f"Write a name {_EXAMPLES}, or set OPENAI_BASE_URL to the server that has this model.",
-        fatal=True,
-    )
+    raise _unknown(name)
 
 
-def _from_langchain(provider: str, name: str) -> BaseChatModel | None:
-    """`None` if LangChain has no such provider."""
+def _unknown(name: str) -> UsageError:
+    remedy = f"Write a name {_EXAMPLES}, or set OPENAI_BASE_URL to the server that has this model."
+    return UsageError(f"'{name}' does not start with a known provider", remedy, fatal=True)
+
+
+@cache
+def _langchain_has(provider: str) -> bool:
+    from langchain.chat_models import init_chat_model
+
+    # Setting a model up may reach the network, and only this error lists the providers.
+    try:
+        init_chat_model("?", model_provider="?")
+    except ValueError as error:
+        return provider.replace("-", "_").lower() in re.findall(r"\w+", str(error).rpartition(":")[2])
+    return False
+
+
+def _from_langchain(provider: str, name: str) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
     settings: dict[str, Any] = {"profile": {"max_input_tokens": window}} if (window := _declared_window()) else {}
     try:
         model: BaseChatModel = init_chat_model(name, model_provider=provider, **settings)
     except Exception as error:
-        if str(error).startswith(("Unsupported provider", "Unable to infer")):
-            return None
         raise UsageError(
             f"LangChain could not set up '{provider}:{name}': {' '.join(str(error).split())[:300]}",
             "Install that provider's LangChain package and set its key.",

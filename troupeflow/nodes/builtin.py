@@ -9,6 +9,7 @@ from troupeflow.engine import reads
 from troupeflow.engine.member import MODEL_RETRIES, Member, Rules, Settings
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.wrapper import run_child
+from troupeflow.models.fallbacks import check_model
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes import model_calls
 from troupeflow.nodes.briefing import Briefing, briefed
@@ -45,6 +46,8 @@ class Builtin:
         accept: Callable[[Any], Any] = unchanged,
         asks: bool = True,
     ) -> None:
+        if not isinstance(adviser, Member):
+            check_model(adviser)
         self.name = name
         self.members: Mapping[str, Member] = {adviser.name: adviser} if isinstance(adviser, Member) else {}
         self.leaf = not self.members

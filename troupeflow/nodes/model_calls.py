@@ -4,13 +4,15 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import BaseModel
 
 from troupeflow.engine.step import Step
 from troupeflow.models.call import Reply, call_model
-from troupeflow.models.names import ModelSpec, aresolve_model
-from troupeflow.state.errors import OutputError
+from troupeflow.models.fallbacks import Binding, first_answer
+from troupeflow.models.names import ModelSpec
+from troupeflow.state.errors import ModelError, OutputError
 from troupeflow.state.messages import dump_message, load_message
 from troupeflow.state.usage import Usage
 from troupeflow.state.values import fingerprint, well_formed
@@ -20,6 +22,38 @@ T = TypeVar("T")
 TRIES = 3
 ASK_AGAIN = "That reply cannot be used: {fault}\nReply again, whole, with this put right."
 CUT_OFF = "it was cut off at the model's output limit"
+
+
+class _Tokens:
+    """Announces a reply's tokens. When another try takes over in mid-reply, what was announced is not repeated."""
+
+    def __init__(self, step: Step, is_output: bool) -> None:
+        self._step, self._is_output = step, is_output
+        self._announced: list[str] = []
+        self._earlier = self._held = ""
+
+    def start_again(self) -> None:
+        self._earlier, self._held = "".join(self._announced), ""
+
+    def add(self, text: str) -> None:
+        if self._earlier:
+            self._held += text
+            if not self._earlier.startswith(self._held):
+                self.finish()
+        else:
+            self._announced.append(text)
+            self._step.journal.token(self._step.path, well_formed(text), self._is_output)
+
+    def finish(self) -> None:
+        earlier, held, self._earlier, self._held = self._earlier, self._held, "", ""
+        if not held.startswith(earlier):
+            # Readers of tokens start again at this event. It uses up none of the step's retries.
+            fault = ModelError("a reply broke off, and another takes its place", step=self._step.path, passing=True)
+            about = {"attempt": self._step.trace.attempt, "feedback": "", "wait": 0, "fresh": False, "discard": False}
+            self._step.record("step_retried", error=fault.fault().model_dump(), **about)
+            self._announced, earlier = [], ""
+        if rest := held[len(earlier) :]:
+            self.add(rest)
 
 
 async def ask(
@@ -36,19 +70,23 @@ async def ask(
     sent = [dump_message(message) for message in messages]
     call = fingerprint([sent, bool(tools)])
     if call not in step.trace.calls:
-        chat_model = await aresolve_model(model)
-        is_output = final and step.final
+        tokens = _Tokens(step, final and step.final)
 
-        def on_token(text: str) -> None:
-            journal.token(step.path, well_formed(text), is_output)
+        async def call_one(chat_model: BaseChatModel, binding: Binding) -> Reply:
+            tokens.start_again()
+            listener = tokens.add if journal.wants_tokens else None
+            async with meter.admit() if meter else contextlib.nullcontext():
+                shared = _shared_start(step.trace.messages, sent)
+                step.record("sent", at=shared, messages=sent[shared:])
+                reply = await call_model(
+                    chat_model, messages, tools=tools, schema=schema, on_token=listener, binding=binding
+                )
+                if meter:
+                    meter.count(reply.model, reply.usage)
+            tokens.finish()
+            return reply
 
-        async with meter.admit() if meter else contextlib.nullcontext():
-            shared = _shared_start(step.trace.messages, sent)
-            step.record("sent", at=shared, messages=sent[shared:])
-            listener = on_token if journal.wants_tokens else None
-            reply = await call_model(chat_model, messages, tools=tools, schema=schema, on_token=listener)
-            if meter:
-                meter.count(reply.model, reply.usage)
+        reply = await first_answer(model, call_one, Binding())
         about = {"usage": dict(reply.usage), "model": reply.model, "cut_off": reply.cut_off}
         step.record("reply", call=call, message=dump_message(reply.message), **about)
     # Always from the record, so that the first pass and a replay go on from the very same message.

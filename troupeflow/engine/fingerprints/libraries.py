@@ -16,7 +16,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableBinding
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -101,6 +101,8 @@ def model_attributes(model: BaseModel) -> dict[str, Any]:
             found["tool_calls"] = [{**call, "id": None} for call in found["tool_calls"]]
     if not isinstance(model, Runnable):
         return found
+    if isinstance(model, RunnableBinding):  # The rest of a config says how a call is watched.
+        found |= {"config": model.config.get("configurable"), "config_factories": None}
     left_out = _not_settings(type(model))
     return {
         name: _without_credentials(value) if isinstance(value, str) and value.startswith("http") else value

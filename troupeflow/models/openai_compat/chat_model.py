@@ -6,7 +6,7 @@ LangChain do still runs: overrides, callbacks, the cache and the rate limiter.
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -20,6 +20,7 @@ from pydantic import BaseModel
 
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endpoints import Endpoint
+from troupeflow.models.fallbacks import Binding
 from troupeflow.models.invoking import invoke, without_cut_off_call
 from troupeflow.models.openai_compat.completions import Completions
 from troupeflow.models.openai_compat.dialect import Dialect
@@ -37,7 +38,11 @@ async def invoke_compatible(
     tools: Sequence[dict[str, Any]],
     schema: type[BaseModel] | None,
     on_token: Callable[[str], None] | None,
+    binding: Binding,
 ) -> AIMessage:
+    if "response_format" in binding.options:
+        model = with_settings(model, model_kwargs=model.model_kwargs | binding.options)
+        binding = replace(binding, options={"tools": binding.options["tools"]} if "tools" in binding.options else {})
     client = await _client(model, endpoint)
     completions = Completions(
         inner=model.async_client if _is_replaced(model) else client.chat.completions,
@@ -52,7 +57,7 @@ async def invoke_compatible(
     replies = model.cache if isinstance(model.cache, BaseCache) else get_llm_cache()
     if replies is not None and model.cache is not False:
         settings["cache"] = _CacheWithExtras(replies, completions)
-    reply = await invoke(with_settings(model, **settings), messages, tools, on_token)
+    reply = await invoke(with_settings(model, **settings), messages, tools, on_token, binding)
     completions.extras.add_to(reply)
     # The Responses API is not wrapped.
     return without_cut_off_call(reply) if "incomplete_details" in reply.response_metadata else reply
