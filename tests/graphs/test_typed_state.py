@@ -127,6 +127,18 @@ def test_updates_of_a_failed_attempt_or_a_failed_rival_do_not_count(finish):
     assert finish(flow)[0]["notes"] == ["try 2", "won"]
 
 
+def test_a_paused_or_failed_run_shows_only_the_updates_that_count():
+    def race(last):
+        loser = Sequential([note("lost"), fails()], name="loser")
+        return Competitive([loser, Sequential([note("won"), last])], merge=len)
+
+    flow = Sequential([race(str), race(note("asks", approve="before")), fails()], state=Research)
+    assert (run := flow.run("t")).state["notes"] == ["won", "won"]
+    with pytest.raises(RunFailed):
+        run.resume({"q1": Approve()})
+    assert run.state["notes"] == ["won", "won", "asks"]
+
+
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_pattern_that_is_tried_again_writes_once(finish, nested):
     def score(context: Context):

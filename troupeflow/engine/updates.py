@@ -4,11 +4,12 @@ An entry holds its step's updates. So the state at any step is the updates of th
 whether those were just made, replayed, inherited by a fork or edited.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.step import Step
+from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
 from troupeflow.state.errors import StepError
@@ -121,5 +122,16 @@ def final_state(execution: ExecutionContext) -> Mapping[str, Any]:
     """Of a run as it stands. Until it is done, steps count in the order in which they finished."""
     ledger = execution.journal.ledger
     root = ledger.trace("").entry if ledger.status == "done" else None
-    writers = writers_in("", root) if root else list(ledger.entries)
+    writers = writers_in("", root) if root else _writers_so_far(ledger, "")
     return execution.schema.fold(initial_state(execution), updates_of(execution, writers))
+
+
+def _writers_so_far(ledger: Ledger, path: str) -> Iterator[str]:
+    """Without those inside a member that failed or lost, where its pattern has gone on."""
+    children = ledger.children(path)
+    finished = [each for each in children if each in ledger.entries]
+    for child in sorted(finished, key=lambda each: ledger.entries[each]["order"]):
+        yield from writers_in(child, ledger.entries[child])
+    for child in children:
+        if child not in ledger.entries and (ledger.trace(child).open or not ledger.trace(path).open):
+            yield from _writers_so_far(ledger, child)
