@@ -133,7 +133,8 @@ def test_a_paused_or_failed_run_shows_only_the_updates_that_count():
         return Competitive([loser, Sequential([note("won"), last])], merge=len)
 
     flow = Sequential([race(str), race(note("asks", approve="before")), fails()], state=Research)
-    assert (run := flow.run("t")).state["notes"] == ["won", "won"]
+    run = flow.run("t")
+    assert run.state["notes"] == ["won", "won"]
     with pytest.raises(RunFailed):
         run.resume({"q1": Approve()})
     assert run.state["notes"] == ["won", "won", "asks"]
