@@ -98,6 +98,8 @@ def test_what_they_lack_is_marked(text, kind, about):
         ("| | Acme | Bolt |\n|-|-|-|\n| Price | $11 | $11 |", True),
         ("| Name | Price |\n|-|-|\n| Acme | $11 |\n| Bolt | $11 |", True),
         ("## Acme\n\n- Price: $11\n\n## Bolt\n\n- Price: $11", True),
+        ("| | Bolt | Acme |\n|-|-|-|\n| Price | a || b | $11 |", True),
+        ("Both cost $11.", True),
         ("Acme is dearer than Bolt at $11 {b}.", False),
         ("It undercuts Acme at $11 {b}.", False),
     ],

@@ -18,6 +18,7 @@ from troupeflow.tools.documents.terms import has_name, is_chinese
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
 # Fewer words than these in quotation marks are a name or a term, and no quotation.
 _LONG_ENOUGH = re.compile(r"(?:\S+\s+){2}\S|[\u3400-\u9fff]{6}")
+_OF_BOTH = re.compile(r"\W*(?:both\b|[两二]者[都均])", re.IGNORECASE)
 
 
 class _Evidence:
@@ -88,7 +89,7 @@ class _Checker:
         self, references: References, sources: Sequence[Source], task: str, compared: Sequence[str], *, quotations: bool
     ) -> None:
         self._references, self._sources, self._task = references, sources, _Evidence(task)
-        self._quotations = quotations
+        self._compared, self._quotations = compared, quotations
         self._evidence = cache(lambda source: _Evidence(f"{source.title}\n|{source.text}"))
         self._named = cache(lambda text: {name for name in compared if has_name(text, name)})
 
@@ -121,8 +122,11 @@ class _Checker:
         if not holding:
             return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
         # A model that mixes up two products gives one of them the other's true figure.
+        owners = set().union(*map(self._about, holding))
+        if len(self._compared) == 2 and len(owners) == 1 and _OF_BOTH.match(statement.wording):
+            return "about_another"
         subjects = self._subjects(statement)
-        if not subjects or any(self._about(source) & subjects for source in holding):
+        if not subjects or owners & subjects:
             return None
         # A page may be about a product that it never names.
         return None if cited and not all(map(self._about, holding)) else "about_another"

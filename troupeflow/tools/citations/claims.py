@@ -12,7 +12,8 @@ QUOTATION = r'(?<!\d)"[^"\n]{1,600}"|“[^“”\n]{1,600}”|「[^「」\n]{1,6
 _BLOCK = re.compile(rf"{FENCE}|(?P<line>.+(?:\n(?=[a-z]).+)*)|\n", re.MULTILINE)
 _LINE_START = re.compile(r"(?:\s*(?:>|#{1,6}\s+(?:\d{1,2}(?:\.\d{1,2})*[.、\s])?|[-*+]\s|\d{1,3}[.)]\s|\d{1,2}、))*\s*")
 _ITEM_NUMBER = re.compile(r"^(?:\*\*|__)\d{1,2}[.)、](?!\d)")
-_BETWEEN_CELLS = re.compile(r"(\s?(?<!\\)\|\s?)")
+# In "a || b" the bars are an operator that the writer did not escape.
+_BETWEEN_CELLS = re.compile(r"(\s?(?<!\\)(?<!\w \|)(?!(?<=\w )\|\| )\|\s?)")
 _TABLE_RULE = re.compile(r"[\s|:-]*")
 _CLOSERS = r"""["”’」)）*_]*"""
 _END = re.compile(
