@@ -5,20 +5,20 @@ from pathlib import Path
 from troupeflow.cli.destination import deliver
 from troupeflow.cli.terminal import say
 from troupeflow.runs.reporting import checked_report
-from troupeflow.runs.run_data import has_report, result_text
+from troupeflow.runs.run_data import result_text
 from troupeflow.runs.stored_run import StoredRun
 from troupeflow.views.wording import counted, usage_words
 
 
 def deliver_result(run: StoredRun, path: Path | None, *, remedy: str = "Name another file.") -> None:
     # A workflow that searched nothing may have written HTML itself.
-    as_page = path is not None and path.suffix.lower() in (".html", ".htm") and has_report(run)
+    as_page = path is not None and path.suffix.lower() in (".html", ".htm") and run.has_report
     deliver(run.report("html") if as_page else result_text(run), path, remedy=remedy)
 
 
 def say_marks(run: StoredRun, *, quiet: bool) -> None:
     """`quiet` leaves out only the good news."""
-    if not has_report(run):
+    if not run.has_report:
         return
     report = checked_report(run._journal, run.output)
     if report.notice:

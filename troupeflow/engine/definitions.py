@@ -1,7 +1,7 @@
 """What a step is made of, as a fingerprint for each aspect, so that a change can be named."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from troupeflow.engine.fingerprints import Masking, NoFingerprint, digest
@@ -13,9 +13,16 @@ INPUT, STATE_KEYS, LIMITS = "`input`", "`reads` or `writes`", "`timeout` or `ret
 _UNKNOWN = "?"
 
 
-def definition_of(member: Member) -> Definition:
+def edited_instructions(creation: Mapping[str, Any], origin: Iterable[str]) -> str | None:
+    """What a fork has put in place of the instructions of the agent at `origin`."""
+    return next((text for place, text in creation.get("instructions", ()) if place == list(origin)), None)
+
+
+def definition_of(member: Member, instructions: str | None = None) -> Definition:
     rules, settings = member.rules, member.settings()
     aspects: dict[str, Any] = dict(settings) if isinstance(settings, Mapping) else {"settings": settings}
+    if instructions is not None:
+        aspects["instructions"] = instructions
     if "model" in aspects and aspects["model"] is None:
         aspects["model"] = os.environ.get("TROUPEFLOW_MODEL")
     aspects |= {"prompts": dict(getattr(member, "prompts", {})), "members": list(member.members)}

@@ -118,11 +118,14 @@ def _equal(first: Any, second: Any) -> bool:
         return True
 
 
-def final_state(execution: ExecutionContext) -> Mapping[str, Any]:
+def final_state(execution: ExecutionContext, until: str | None = None) -> Mapping[str, Any]:
     """Of a run as it stands. Until it is done, steps count in the order in which they finished."""
     ledger = execution.journal.ledger
     root = ledger.trace("").entry if ledger.status == "done" else None
     writers = writers_in("", root) if root else _writers_so_far(ledger, "")
+    if until is not None:
+        last = ledger.entries[until]["order"]
+        writers = [path for path in writers if (ledger.trace(path).entry or {}).get("order", 0) <= last]
     return execution.schema.fold(initial_state(execution), updates_of(execution, writers))
 
 

@@ -4,14 +4,19 @@ import asyncio
 import contextvars
 import inspect
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 
 from troupeflow.state.errors import RunFailed, StepError, TroupeflowError
-from troupeflow.state.values import shorten
+from troupeflow.state.secrets import redact
+from troupeflow.state.values import shorten, well_formed
 
 _LONGEST_CAUSE = 2000
+_MOST_FRAMES = 30
+_PACKAGE = Path(__file__).parents[1]
 
 Outcome = Future[tuple[Any, BaseException | None]]
 """What a sync call returned, or what it raised."""
@@ -54,6 +59,15 @@ def step_error(error: BaseException) -> StepError:
     failure.cause = shorten(failure.cause, _LONGEST_CAUSE)
     failure.__cause__ = error
     return failure
+
+
+def traceback_of(error: TroupeflowError) -> str:
+    """Where the user's code raised what became `error`, without our own frames. Empty if it raised nothing."""
+    if not isinstance(error, StepError):
+        return ""
+    frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
+    theirs = [frame for frame in frames if not Path(frame.filename).is_relative_to(_PACKAGE)][-_MOST_FRAMES:]
+    return redact(well_formed("".join(traceback.format_list(theirs)))) + error.cause if theirs else ""
 
 
 async def in_thread(fn: Callable[[], Any], on_abandon: Callable[[Outcome], None] | None = None) -> Any:

@@ -130,7 +130,8 @@ async def start(step: Step) -> None:
         await undo.compensate(step.execution, [step.path])
     if not step.trace.open or step.trace.key != step.key:
         about: Record = {"kind": step.member.kind, "author": step.member.name, "task": step.own_task}
-        about["definition"] = None if step.execution.probing else definitions.definition_of(step.member)
+        edited = definitions.edited_instructions(step.journal.ledger.creation, step.origin)
+        about["definition"] = None if step.execution.probing else definitions.definition_of(step.member, edited)
         if step.member.leaf and "forked_from" in step.journal.ledger.creation:
             about["why"] = memo.why_again(step)
         step.record("step_started", key=step.key, origin=step.origin, reads=list(step.given.reads), **about)
@@ -188,7 +189,7 @@ async def recover(step: Step, raised: Exception) -> None:
     # Replies are kept through an outage, a time-out or a wrong key. Those that led to a bad result are not.
     # Nor are the steps inside that did, which would only give it again.
     bad_result = own and isinstance(error, CheckFailed | OutputError) and not step.member.leaf
-    aftermath = {"fresh": not (error.passing or error.fatal), "discard": bad_result}
+    aftermath: Record = {"fresh": not (error.passing or error.fatal), "discard": bad_result}
     if _may_retry(step, error):
         wait = _wait_before_retry(step.trace.attempt, error)
         feedback = _feedback(error) if isinstance(error, CheckFailed) and own else ""
@@ -200,6 +201,8 @@ async def recover(step: Step, raised: Exception) -> None:
         return
     usage = dict(step.journal.ledger.usage_within.get(step.path, NOTHING))
     fault = error.fault().model_dump()
+    if own and step.member.leaf:
+        aftermath |= {"input": step.given.data, "traceback": user_code.traceback_of(error)}
     step.record(
         "step_failed", key=step.key, origin=step.origin, error=fault, usage=usage, seen=_seen(step), **aftermath
     )

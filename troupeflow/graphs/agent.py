@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Unpack
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
+from troupeflow.engine.definitions import edited_instructions
 from troupeflow.engine.member import MODEL_RETRIES, Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.options import UnnamedOptions, output_class, whole_number
@@ -68,8 +69,13 @@ class Agent(Workflow):
             out_of_rounds=self.prompts["out_of_rounds"],
         )
 
+    def instructions_for(self, step: Step) -> str:
+        """Its own, unless a fork has edited them."""
+        edited = edited_instructions(step.journal.ledger.creation, step.origin)
+        return self.instructions if edited is None else edited
+
     def opening(self, step: Step) -> list[BaseMessage]:
-        instructions = [self.instructions, describe(self.output) if self.output else ""]
+        instructions = [self.instructions_for(step), describe(self.output) if self.output else ""]
         return opening_messages(step, "\n\n".join(filter(None, instructions)))
 
     def accept(self, value: Any) -> Any:

@@ -38,18 +38,21 @@ class Player(Agent):
     def settings(self) -> Settings:
         return {**dict(super().settings()), "opening": self.first_words}
 
-    def script(self, task: str) -> str:
-        return fill(self.instructions, task=task)
+    def script(self, step: Step, task: str) -> str:
+        return fill(self.instructions_for(step), task=task)
 
     def opening(self, step: Step) -> list[BaseMessage]:
         if not (step.parent and isinstance(play := step.parent.member, RolePlay)):
-            return [SystemMessage(self.script(scripts.task_for_the_scripts(step, None))), *super().opening(step)[-1:]]
+            return [
+                SystemMessage(self.script(step, scripts.task_for_the_scripts(step, None))),
+                *super().opening(step)[-1:],
+            ]
         dialogue = step.parent.local(Dialogue)
         if self is play.members["user"]:
             first, rest = self.first_words, dialogue.seen_by("user")
         else:
             first, rest = dialogue.lines[0].content, dialogue.seen_by("assistant")[1:]
-        return [SystemMessage(self.script(dialogue.task)), with_attachments(step, first), *rest]
+        return [SystemMessage(self.script(step, dialogue.task)), with_attachments(step, first), *rest]
 
 
 class RolePlay(Workflow):

@@ -52,6 +52,8 @@ class Ledger:
         self.status: Status = "ready"
         self.ending: Record = {}
         self.budget: Record | None = None
+        self.own_budget: Record | None = None
+        """`budget`, without the limits that a server has laid over it."""
         self.spans: list[list[float]] = []
         """When the run was being driven."""
         self.traces: dict[str, StepState] = {}
@@ -142,7 +144,7 @@ class Ledger:
         self.creation = record
 
     def _budget(self, record: Record) -> None:
-        self.budget = record["limits"]
+        self.budget, self.own_budget = record["limits"], record.get("own", record["limits"])
 
     def _source(self, record: Record) -> None:
         self.sources[record["id"]] = record["source"]

@@ -17,7 +17,7 @@ from troupeflow.runs.changes import Definitions, Origin
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.questions import Edit
-from troupeflow.state.values import shorten
+from troupeflow.state.values import shorten, well_formed
 
 _ASKED = "it was named in `rerun`"
 
@@ -32,7 +32,7 @@ async def inheritance(
 ) -> list[Record]:
     """Entries that the changes cannot reach are taken over. Those made from a changed one are kept aside as spares."""
     _refuse_unknown(ledger, edits, rerun)
-    now = Definitions(flow)
+    now = Definitions(flow, creation)
     edited = {path: await _edited_entry(ledger, now, path, value) for path, value in edits.items()}
     fork = _Fork(ledger, assumed, now, edited, rerun, creation.get("initial") != ledger.creation.get("initial"))
     records = [creation, {"type": "reasons", "step": "", "reasons": fork.reasons}]
@@ -41,6 +41,28 @@ async def inheritance(
         if path not in fork.gone:
             records += fork.step_records(path, trace)
     return [*records, *fork.entries(), *fork.earlier_outcomes(), *fork.answers()]
+
+
+def instructions_at(ledger: Ledger, flow: Member, path: str) -> str | None:
+    """Those of the agent that did the step. `None` if no agent did, and empty if a function writes them."""
+    trace = ledger.traces.get(path) or StepState()
+    member = member_at(flow, trace.origin) if path and (trace.key or trace.entry or trace.failure) else None
+    if member is None or member.kind != "agent" or (trace.entry or {}).get("note"):
+        return None
+    edited, own = definitions.edited_instructions(ledger.creation, trace.origin), getattr(member, "instructions", None)
+    return edited if edited is not None else own if own is None or isinstance(own, str) else ""
+
+
+def with_instructions(ledger: Ledger, flow: Member, edits: Mapping[str, str]) -> Record:
+    """For a fork's first record: the run's own edited instructions, and these."""
+    if not isinstance(edits, Mapping) or not all(isinstance(text, str) for text in edits.values()):
+        raise UsageError("instructions= must map paths to texts", 'Write, for example, {"writer": "Be brief."}.')
+    texts = {tuple(origin): text for origin, text in ledger.creation.get("instructions", ())}
+    for path, text in edits.items():
+        if instructions_at(ledger, flow, path) is None:
+            raise UsageError(f"no agent has done a step {path!r} in this run", "Give the path of an agent's step.")
+        texts[tuple(ledger.traces[path].origin)] = well_formed(text)
+    return {"instructions": [[list(origin), text] for origin, text in texts.items()]} if texts else {}
 
 
 class _Fork:

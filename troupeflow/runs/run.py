@@ -81,6 +81,14 @@ class Run(StoredRun):
         """The keys that the workflow's `state=` class adds, as they now stand."""
         return dict(final_state(self._driver.setup.execution(self._journal)))
 
+    def state_after(self, path: str) -> dict[str, Any]:
+        """`state`, as it stood when the step `path` had finished."""
+        return dict(final_state(self._driver.setup.execution(self._journal), until=self.workspace[path].path))
+
+    def instructions(self, path: str) -> str | None:
+        """Those of the agent that did the step `path`, with a fork's edits. `None` if no agent did."""
+        return forking.instructions_at(self._journal.ledger, self._driver.root, path)
+
     @property
     def stale(self) -> list[str]:
         """The finished steps whose definition has changed since. `resume` keeps them, and a fork runs them again."""
@@ -139,7 +147,7 @@ class Run(StoredRun):
 
     async def acancel(self) -> Self:
         await self._driver.cancel()
-        self._driver_died = False
+        self._abandoned_at = None
         return self
 
     def refresh(self) -> None:
@@ -152,10 +160,14 @@ class Run(StoredRun):
         *,
         flow: Flow | None = None,
         rerun: str | Iterable[str] = (),
+        instructions: Mapping[str, str] | None = None,
         run_id: str | None = None,
     ) -> Self:
-        """A new run with entries changed or dropped, or on a changed workflow. Only what that affects runs again."""
-        return self._blocking(self.afork(edits, flow=flow, rerun=rerun, run_id=run_id))
+        """A new run with entries changed or dropped, or on a changed workflow. Only what that affects runs again.
+
+        `instructions` maps a step's path to new instructions for its agent. They are stored with the fork.
+        """
+        return self._blocking(self.afork(edits, flow=flow, rerun=rerun, instructions=instructions, run_id=run_id))
 
     async def afork(
         self,
@@ -163,6 +175,7 @@ class Run(StoredRun):
         *,
         flow: Flow | None = None,
         rerun: str | Iterable[str] = (),
+        instructions: Mapping[str, str] | None = None,
         run_id: str | None = None,
     ) -> Self:
         flow = cast(Flow, self._driver.root) if flow is None else flow
@@ -172,8 +185,9 @@ class Run(StoredRun):
         dropped = [rerun] if isinstance(rerun, str) else list(rerun)
         ledger = self._journal.scratch_copy().ledger  # The run itself may be going on.
         creation = ledger.creation | {"forked_from": self.id}
+        creation |= forking.with_instructions(ledger, flow, instructions or {})
         records = await forking.inheritance(ledger, self._assumed, flow, creation, edits or {}, dropped)
-        records += [{"type": "budget", "step": "", "limits": ledger.budget}] if ledger.budget else []
+        records += [{"type": "budget", "step": "", "limits": ledger.own_budget}] if ledger.own_budget else []
         head = tasks.new_head(flow.name, creation, run_id, self._journal.head.recipe)
         return type(self)(setup, await Journal.create(head, self._forks_go_to, records))
 
@@ -204,7 +218,7 @@ class Run(StoredRun):
         return mimebundle(self.outline(), self.events, self.state)
 
     async def _drive(self, *, raises: bool = True, warns: bool = True, **how: Any) -> Self:
-        self._driver_died = False
+        self._abandoned_at = None
         if self._forks_go_to and not self._journal.store and self.status != "done":
             raise UsageError(f"run '{self.id}' belongs to a compiled graph's thread", "Resume that, or fork this run.")
         if warns and (self._stale_told is None or how.get("permits") is None):
@@ -214,7 +228,7 @@ class Run(StoredRun):
         except StoreError:
             with contextlib.suppress(StoreError):
                 await self._journal.catch_up()  # So that it shows only what was stored.
-            self._driver_died = self._journal.ledger.status != "ready"
+            self._abandoned_at = None if self._journal.ledger.status == "ready" else len(self._journal.ledger.events)
             raise
         if self._raised and raises:
             raise run_failed(self._journal.ledger, self) from self._raised

@@ -3,17 +3,16 @@
 from typing import Any
 
 from troupeflow.journal.store import Head
-from troupeflow.runs.reporting import is_research
 from troupeflow.runs.run import Run
 from troupeflow.runs.stored_run import StoredRun
-from troupeflow.state.values import Prose, as_data
+from troupeflow.state.values import as_data
 from troupeflow.views.wording import output_text
 
 _ENTRY_FIELDS = ("value", "author", "reads", "version", "usage", "details", "updates")
 
 
 def head_data(head: Head) -> dict[str, Any]:
-    return {"id": head.run_id} | head.model_dump(include={"status", "created", "workflow", "task"})
+    return {"id": head.run_id} | head.model_dump(include={"status", "created", "workflow", "task", "parent"})
 
 
 def run_data(run: StoredRun) -> dict[str, Any]:
@@ -34,11 +33,5 @@ def run_data(run: StoredRun) -> dict[str, Any]:
     }
 
 
-def has_report(run: StoredRun) -> bool:
-    """Citations are checked only if the run could search: elsewhere, a URL or a `[1]` is no citation."""
-    could_search = run.sources or (run._journal.head.recipe or {}).get("docs") or is_research(run._journal)
-    return bool(could_search) and isinstance(run.output, str | Prose)
-
-
 def result_text(run: StoredRun) -> str:
-    return run.report() if has_report(run) else output_text(run.output)
+    return run.report() if run.has_report else output_text(run.output)

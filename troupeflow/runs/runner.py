@@ -80,10 +80,13 @@ class Runner:
             outcomes.open_execution(execution)
             return await self._watch_over(current)
 
-    async def amend(self, answers: Mapping[str, object] | None, budget: Budget | None) -> None:
-        """Record answers or a budget, and leave the driving to another."""
+    async def amend(self, answers: Mapping[str, object] | None, budget: Budget | None, own: Budget) -> None:
+        """Record answers or a budget, and leave the driving to another. `own` is what the run itself asks for."""
         async with self._seat():
-            await self._take_in(answers, budget)
+            await self._take_in(answers, None)
+            if budget is not None:
+                self.journal.add(budget_record(budget) | {"own": budget_record(own)["limits"]})
+                await self.journal.flush()
 
     async def cancel(self) -> None:
         if current := _running.get(self._key):

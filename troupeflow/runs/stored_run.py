@@ -1,6 +1,7 @@
 """What can be read of a run without its workflow."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Literal
 
 from langchain_core.messages import BaseMessage
@@ -15,8 +16,8 @@ from troupeflow.state.messages import load_message
 from troupeflow.state.plan import Plan
 from troupeflow.state.questions import Question
 from troupeflow.state.sources import Source
-from troupeflow.state.usage import RunUsage, Usage
-from troupeflow.state.values import as_text, decode, plain, shorten
+from troupeflow.state.usage import Budget, RunUsage, Usage
+from troupeflow.state.values import Prose, as_text, decode, plain, restore, shorten
 from troupeflow.state.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
 class StoredRun:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._driver_died = False
+        self._abandoned_at: int | None = None
+        """How many events it had when it was found with no driver. One more shows that it has a driver again."""
         self._raised: TroupeflowError | None = None
 
     @property
@@ -39,8 +41,33 @@ class StoredRun:
 
     @property
     def status(self) -> Status:
-        """A run whose driver died is "paused"."""
-        return "paused" if self._driver_died else self._journal.ledger.status
+        """A run whose driver died is "paused". Every view and route takes the status from here."""
+        ledger = self._journal.ledger
+        return "paused" if self._abandoned_at == len(ledger.events) else ledger.status
+
+    @property
+    def revision(self) -> int:
+        """A number that grows whenever the run records something, also what is no event."""
+        return len(self._journal.ledger.records) + self._journal.announced
+
+    @property
+    def budget(self) -> Budget:
+        """The limits under which it was last driven."""
+        return Budget(**self._journal.ledger.budget or {})
+
+    @property
+    def own_budget(self) -> Budget:
+        """The limits that it was given, without those of a server."""
+        return Budget(**self._journal.ledger.own_budget or {})
+
+    @property
+    def has_report(self) -> bool:
+        """Whether it is done, and could search. Elsewhere, a URL or a `[1]` in the output is no citation."""
+        from troupeflow.runs.reporting import is_research
+
+        journal = self._journal
+        could_search = journal.ledger.sources or (journal.head.recipe or {}).get("docs") or is_research(journal)
+        return self.status == "done" and bool(could_search) and isinstance(self.output, str | Prose)
 
     @property
     def output(self) -> Any:
@@ -117,6 +144,25 @@ class StoredRun:
         trace = self._journal.ledger.traces.get(path)
         return [load_message(message) for message in trace.messages] if trace else []
 
+    def failure(self, path: str) -> dict[str, Any]:
+        """The `input` and the `traceback` of a step's last failure, as far as they were recorded."""
+        failures = (it for it in reversed(self._journal.ledger.events) if it["type"] == "step_failed")
+        last = next((it for it in failures if it["step"] == path), {})
+        return {name: decode(last[name]) for name in ("input", "traceback") if name in last}
+
+    def exact_value(self, of: str | Question) -> Any:
+        """An entry's or a question's value with every type that it had: a date is no text, and a tuple no list."""
+        ledger = self._journal.ledger
+        return restore((ledger.questions[of.id] if isinstance(of, Question) else ledger.entries[of])["value"])
+
+    def as_of(self, seq: int) -> "StoredRun":
+        """A copy to read, of the run as it stood after the event `seq`."""
+        copy = Journal(self._journal.head)
+        for record in takewhile(lambda _: len(copy.ledger.events) < seq, list(self._journal.ledger.records)):
+            copy.ledger.apply(record)
+        copy.announced = len(copy.ledger.events)
+        return StoredRun(copy)
+
     def report(self, format: Literal["markdown", "html"] = "markdown") -> str:
         """The output with a number for each cited passage, and a mark on each claim that the passages do not bear out.
 
@@ -138,8 +184,8 @@ class StoredRun:
     def diff(self, other: "StoredRun") -> Diff:
         ours, theirs = dict(self._journal.ledger.entries), dict(other._journal.ledger.entries)
         same = [path for path in ours if path in theirs and plain(ours[path]["value"]) == plain(theirs[path]["value"])]
-        before, after = Workspace(ours), Workspace(theirs)
-        changes = {path: Change(before.get(path), after.get(path)) for path in ours | theirs if path not in same}
+        before, after, alike = Workspace(ours), Workspace(theirs), set(same)
+        changes = {path: Change(before.get(path), after.get(path)) for path in ours | theirs if path not in alike}
         return Diff((self.id, other.id), (self.usage, other.usage), changes, same)
 
     def diagnose(self) -> "Diagnosis":
@@ -158,13 +204,15 @@ class StoredRun:
         """Read what a driver in another process has written since. Watchers hear of it."""
         journal = self._journal
         await journal.catch_up()
-        if journal.store and journal.ledger.status == "running":
-            driven = await journal.store.call(journal.store.is_driven, self.id)
-            if not driven:
-                await journal.catch_up()  # It may have ended between the two looks.
-            self._driver_died = not driven and journal.ledger.status == "running"
-        else:
-            self._driver_died = False
+        while journal.store and journal.ledger.status == "running":
+            events = len(journal.ledger.events)
+            if await journal.store.call(journal.store.is_driven, self.id):
+                break
+            await journal.catch_up()  # It may have ended, or found a driver, between the two looks.
+            if events == len(journal.ledger.events):
+                self._abandoned_at = events
+                return
+        self._abandoned_at = None
 
     def __repr__(self) -> str:
         return f"Run({self.id!r}, {self.status}, task={shorten(self._journal.head.task, 50)!r})"

@@ -24,7 +24,7 @@ class QueueFull(TroupeflowError):
 
 class Service:
     def __init__(self, cache: RunCache, executor: Executor, budget: Budget | None) -> None:
-        self.cache, self._executor, self._budget = cache, executor, budget
+        self.cache, self._executor, self.budget = cache, executor, budget or Budget()
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._being_admitted = 0
         # A burst of starts would otherwise fill the loop and the store's thread, ahead of the events of running runs.
@@ -32,7 +32,8 @@ class Service:
 
     async def begin(self, task: Any, run_id: str | None, budget: Budget | None, start: bool) -> Run:
         async with self._admission() if start else contextlib.nullcontext():
-            run = await self.cache.create(task, run_id, self._capped(budget) or self._budget)
+            run = await self.cache.create(task, run_id, budget)
+            await self._amend(run, None, None)
             if start:
                 async with self._turn(run):
                     await self._executor.take(run, Job.of(run))
@@ -97,17 +98,15 @@ class Service:
         await self._executor.close()
 
     async def _amend(self, run: Run, answers: Mapping[str, object] | None, asked: Budget | None) -> None:
-        """The server's limits also hold for a run that was made without them."""
-        stored = Budget(**run._journal.ledger.budget or {})
-        budget = self._capped(asked or stored)
-        if answers or budget != stored:
-            await run._driver.amend(answers, None if budget == stored else budget)
+        """A run follows the server's present limits, and its own where they are lower."""
+        own = asked or run.own_budget
+        budget = self._capped(own)
+        is_new = (budget, own) != (run.budget, run.own_budget)
+        if answers or is_new:
+            await run._driver.amend(answers, budget if is_new else None, own)
 
-    def _capped(self, asked: Budget | None) -> Budget | None:
-        """A client may lower the server's limits, and never lift them."""
-        if asked is None or self._budget is None:
-            return asked
-        ours, theirs = dataclasses.asdict(self._budget), dataclasses.asdict(asked)
+    def _capped(self, asked: Budget) -> Budget:
+        ours, theirs = dataclasses.asdict(self.budget), dataclasses.asdict(asked)
         given = {name: [limit for limit in (ours[name], theirs[name]) if limit is not None] for name in ours}
         return Budget(**{name: min(limits) for name, limits in given.items() if limits})
 
