@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import time
 import traceback
@@ -6,7 +7,7 @@ from email.utils import formatdate
 import pytest
 from langchain_core import exceptions
 from langchain_core.language_models import FakeListChatModel
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from tests.support.model_server import ModelServer, Refuse, Say
 from tests.support.provider_rules import OUT_OF_QUOTA, THROTTLED
@@ -41,6 +42,21 @@ async def failure(model, **options):
         (Refuse(200, "upstream fell over"), "passing", "upstream fell over"),
         (Refuse(200, body="\n\n"), "passing", "no reply"),
         (Refuse(200, "slow down", 429), "passing", "rate-limited"),
+        (Refuse(400, "API key not valid. Please pass a valid API key."), "fatal", "refused the key"),
+        (Refuse(429, extra={"details": [{"quotaId": "RequestsPerDayPerProject"}]}), "fatal", "today"),
+        (Refuse(403, "Your input was flagged", extra={"metadata": {"reasons": ["violence"]}}), "neither", "violence"),
+        (
+            Refuse(403, "Provider returned error", extra={"metadata": {"raw": "Blocked by X"}}),
+            "neither",
+            "Blocked by X",
+        ),
+        (Refuse(400, "Failed to call a function.", "tool_use_failed"), "passing", "call a function"),
+        (Refuse(429, "This would exceed your rate limit of 9 input tokens per minute."), "passing", "rate-limited"),
+        (Refuse(429, "Too many tokens, please wait before trying again."), "passing", "rate-limited"),
+        (Refuse(500, "context deadline exceeded"), "passing", "500"),
+        (Refuse(504, "The request took too long"), "passing", "504"),
+        (Refuse(400, "max_tokens is too large: 9000"), "neither", "refused the request"),
+        (Refuse(400, "Invalid 'tools[0].function.name': string too long"), "neither", "refused the request"),
         (Say("Half", finish="insufficient_system_resource"), "passing", "mid-reply"),
         (Say("Half", finish="content_filter"), "neither", "declined"),
     ],
@@ -88,6 +104,52 @@ async def test_retry_after_is_read(headers, seconds):
 async def test_dashscopes_limit_by_the_minute_asks_for_a_long_wait():
     with ModelServer(THROTTLED["dashscope"]) as server:
         assert (await failure(server.model())).retry_after == 30
+
+
+@pytest.mark.parametrize(
+    ("refusal", "seconds"),
+    [
+        (THROTTLED["gemini"], 37),
+        (THROTTLED["llamacpp"], 20),
+        (Refuse(429, "Please try again in 1m2.5s."), 62.5),
+        (Refuse(429, "Please try again in 250ms."), 0.25),
+        (Refuse(429, "Please try again in a while."), None),
+    ],
+)
+async def test_a_wait_that_is_told_in_words_is_read(refusal, seconds):
+    with ModelServer(refusal, "gemini") as server:
+        error = await failure(server.model())
+    assert error.retry_after == seconds and error.cause.endswith(refusal.message)
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 300, Requested 900."),
+        (400, "Input is too long for requested model."),
+        (400, "This model's maximum prompt length is 300 but the request contains 900 tokens."),
+        (400, "Please reduce the length of the messages or completion."),
+        (400, "prompt token count of 900 exceeds the limit of 300"),
+        (400, "The number of tokens to keep from the initial prompt is greater than the context length"),
+        (400, "invalid params, context window exceeds limit"),
+        (400, "Prompt contains 900 tokens, too large for model with 300 maximum context length"),
+        (422, "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 300."),
+        (400, "Prompt 超长"),
+    ],
+)
+async def test_any_wording_of_too_long_gets_a_shorter_prompt(status, words):
+    history = [*ASK, AIMessage("word " * 700), *ASK]
+    with ModelServer([Refuse(status, words), "Fine."]) as server, pytest.warns(UserWarning, match="clipped"):
+        await call_model(server.model(), history)
+    assert len(server.requests[1].text) < len(server.requests[0].text) * 0.6
+
+
+async def test_an_account_that_may_not_stream_gets_plain_calls():
+    tokens, refusal = [], Refuse(400, "Your organization must be verified to stream this model.", "unsupported_value")
+    with ModelServer(lambda request: refusal if request["stream"] else "Fine.") as server:
+        await asyncio.gather(*(call_model(server.model(), ASK, on_token=tokens.append) for _ in range(2)))
+        await call_model(server.model(streaming=True), ASK, on_token=tokens.append)
+    assert tokens == ["Fine."] * 3 and len(server.refusals) <= 2
 
 
 async def test_retry_after_may_be_a_date():

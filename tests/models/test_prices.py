@@ -1,9 +1,9 @@
 import genai_prices
 import pytest
 from langchain_core.messages import HumanMessage
-from langchain_openai import ChatOpenAI
+from langchain_openai import AzureChatOpenAI, ChatOpenAI
 
-from tests.support.model_server import ModelServer, Say
+from tests.support.model_server import ModelServer, Say, whole
 from troupeflow.models.call import call_model
 from troupeflow.models.endpoints import endpoint_of
 from troupeflow.models.names import resolve_model
@@ -30,6 +30,18 @@ async def test_tokens_from_the_providers_cache_cost_less():
     assert reply.usage.cost == listed("gpt-4o", input_tokens=1000, cache_read_tokens=900, output_tokens=10)
 
 
+@pytest.mark.parametrize("deployment", ["production", "gpt-4o"])
+async def test_a_deployment_costs_what_the_model_behind_it_does(deployment):
+    choice, usage = (
+        {"message": {"content": "Hi."}, "finish_reason": "stop"},
+        {"prompt_tokens": 9, "completion_tokens": 2},
+    )
+    with ModelServer(whole({"model": "gpt-4o-mini-2024-07-18", "choices": [choice], "usage": usage})) as server:
+        model = AzureChatOpenAI(azure_endpoint=server.url, azure_deployment=deployment, api_version="1", api_key="k")
+        reply = await call_model(model, [HumanMessage("Hi.")])
+    assert reply.usage.cost == listed("gpt-4o-mini", input_tokens=9, output_tokens=2)
+
+
 def test_an_unknown_price_or_count_is_an_unknown_cost():
     assert cost_of("no-such-model", USAGE) is None
     assert cost_of("qwen:deepseek-chat", USAGE) is None
@@ -47,8 +59,8 @@ def test_an_unknown_price_or_count_is_an_unknown_cost():
 )
 def test_only_a_model_known_to_be_local_is_free(url, model, cost, monkeypatch):
     monkeypatch.setenv("OLLAMA_BASE_URL", url)
-    assert cost_at(endpoint_of(resolve_model(f"ollama:{model}")), 10, 10, 0) == cost
-    assert cost_at(endpoint_of(ChatOpenAI(model="unlisted", base_url=url, api_key="k")), 10, 10, 0) is None
+    assert cost_at(endpoint_of(resolve_model(f"ollama:{model}")), 10, 10) == cost
+    assert cost_at(endpoint_of(ChatOpenAI(model="unlisted", base_url=url, api_key="k")), 10, 10) is None
 
 
 async def test_an_own_price_holds_with_or_without_the_provider(monkeypatch):

@@ -18,9 +18,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.provider_rules import REASONING_FIELD, Refuse, objection, overflow
+from tests.support.provider_rules import (
+    REASONING_FIELD,
+    UNNAMED,
+    Refuse,
+    objection,
+    overflow,
+    reasoning_details,
+    signature,
+)
 
-__all__ = ["ModelServer", "Refuse", "Request", "Say"]
+__all__ = ["ModelServer", "Refuse", "Request", "Say", "stream_of", "whole"]
 CHARACTERS_A_TOKEN = 4
 _used_ports = set()
 
@@ -89,9 +97,10 @@ class ModelServer:
     @property
     def environment(self):
         """The variables that make this server the default model."""
-        prefix = self.provider.upper()
+        name = "openai" if self.provider in UNNAMED else self.provider
+        prefix = name.upper()
         return {
-            "TROUPEFLOW_MODEL": f"{self.provider}:test-model",
+            "TROUPEFLOW_MODEL": f"{name}:test-model",
             f"{prefix}_BASE_URL": self.url,
             f"{prefix}_API_KEY": self.key or "test-key",
         }
@@ -113,6 +122,8 @@ class ModelServer:
         if not request.path.partition("?")[0].endswith("/chat/completions") or not request.path.startswith("/v1/"):
             return Refuse(404, body="404 page not found")
         if self.key and given_key != self.key:
+            if self.provider == "gemini":
+                return Refuse(400, "API key not valid. Please pass a valid API key.", 400)
             return Refuse(401, f"Incorrect API key provided: {given_key}.", "invalid_api_key")
         if reason := objection(self.provider, request, self._reasoned_calls):
             return Refuse(400, reason)
@@ -144,11 +155,20 @@ class ModelServer:
             function = {"name": name, "arguments": arguments}
             message.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
             self._reasoned_calls[call_id] = say.reasoning
+        if self.provider == "gemini" and say.calls:
+            message["tool_calls"][0]["extra_content"] = signature(message["tool_calls"][0]["id"])
+            finish = say.finish
+        if self.provider == "openrouter" and say.reasoning:
+            message["reasoning_details"] = reasoning_details(say.reasoning)
         if not say.usage or (request.get("stream") and not request.get("stream_options", {}).get("include_usage")):
             return message, finish, None
         spent = {"prompt_tokens": _tokens(request.text), "completion_tokens": _tokens(text) + 5 * len(say.calls)}
         usage = spent | {"total_tokens": sum(spent.values())} if say.usage is True else say.usage
+        thinking = _tokens(say.reasoning) if self.provider == "gemini" and say.usage is True else 0
+        if thinking:
+            usage["total_tokens"] += thinking
         with self._lock:
+            self.output_tokens += thinking
             self.input_tokens += usage.get("prompt_tokens") or 0
             self.output_tokens += usage.get("completion_tokens") or 0
         return message, finish, usage
@@ -157,7 +177,14 @@ class ModelServer:
         yield {"role": "assistant", "content": ""}
         for name in ("reasoning_content", "reasoning", "content"):
             yield from ({name: piece} for piece in _pieces(message.get(name) or ""))
+        if details := message.get("reasoning_details"):
+            text, encrypted = details
+            pieces = [text | {"text": piece, "signature": ""} for piece in _pieces(text["text"])]
+            yield from ({"reasoning_details": [part]} for part in (*pieces, text | {"text": ""}, encrypted))
         for index, call in enumerate(message.get("tool_calls", ())):
+            if self.provider == "gemini":
+                yield {"tool_calls": [call]}  # Whole, and with no index.
+                continue
             if self.provider == "ollama":
                 # Whole calls, which some releases all number 0.
                 yield {"tool_calls": [call | {"index": 0}]}
@@ -209,7 +236,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, Refuse):
             owner.refusals.append(answer)
             error = {"message": answer.message, "type": answer.type, "code": answer.code} | answer.extra
-            self._send(answer.status, {"error": error} if answer.body is None else answer.body, answer.headers)
+            body = [{"error": error}] if owner.provider == "gemini" else {"error": error}
+            self._send(answer.status, body if answer.body is None else answer.body, answer.headers)
             return
         time.sleep(answer.delay)
         message, finish, usage = owner.message(request, answer)
@@ -248,3 +276,13 @@ class _Handler(BaseHTTPRequestHandler):
         event = f"data: {data}\n\n".encode()
         self.wfile.write(b"%x\r\n%b\r\n" % (len(event), event))
         self.wfile.flush()
+
+
+def whole(body, status=200):
+    """Any JSON as the answer, for `fail`, which takes a request to any path."""
+    return Refuse(status, body=json.dumps(body), headers={"Content-Type": "application/json"})
+
+
+def stream_of(*events):
+    lines = (f"event: {it.get('type')}\n" * ("type" in it) + f"data: {json.dumps(it)}\n\n" for it in events)
+    return Refuse(200, body="".join(lines), headers={"Content-Type": "text/event-stream"})

@@ -41,8 +41,8 @@ class Pattern:
     most_calls: int | None
 
 
-# An unreadable reply is asked for three times in all, and a researcher may have two tool rounds before that.
-ANSWER, RESEARCH = 3, 5
+# An unusable reply is asked for three times in all, also in each of a researcher's two tool rounds.
+ANSWER, RESEARCH = 3, 9
 PATTERNS = {
     "Agent": Pattern(researcher, RESEARCH),
     "Agent, typed": Pattern(lambda model: agent(model, output=Summary), ANSWER),

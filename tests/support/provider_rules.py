@@ -17,13 +17,16 @@ class Refuse:
     body: str | None = None
 
 
-PROVIDERS = ("openai", "deepseek", "dashscope", "ollama", "vllm", "llamacpp")
+PROVIDERS = ("openai", "deepseek", "dashscope", "ollama", "vllm", "llamacpp", "gemini", "openrouter")
+# These have no name of their own, and are reached through OPENAI_BASE_URL.
+UNNAMED = ("gemini", "openrouter")
 REASONING_FIELD = {
     "deepseek": "reasoning_content",
     "dashscope": "reasoning_content",
     "llamacpp": "reasoning_content",
     "ollama": "reasoning",
     "vllm": "reasoning",
+    "openrouter": "reasoning",
 }
 _OVER_QUOTA = "You exceeded your current quota, please check your plan and billing details."
 THROTTLED = {
@@ -38,11 +41,14 @@ THROTTLED = {
     "ollama": Refuse(503, "server busy, please try again.  maximum pending requests exceeded", type="api_error"),
     "vllm": Refuse(503, "Service Unavailable", 503),
     "llamacpp": Refuse(503, "Loading model", 503, "unavailable_error"),
+    "gemini": Refuse(429, _OVER_QUOTA, 429, extra={"status": "RESOURCE_EXHAUSTED", "details": [{"retryDelay": "37s"}]}),
+    "openrouter": Refuse(429, "Provider returned error", 429, extra={"metadata": {"raw": "rate-limited upstream"}}),
 }
 OUT_OF_QUOTA = {
     "openai": Refuse(429, _OVER_QUOTA, "insufficient_quota", "insufficient_quota"),
     "deepseek": Refuse(402, "Insufficient Balance", "invalid_request_error", "unknown_error"),
     "dashscope": Refuse(400, "Access denied, please make sure your account is in good standing.", "Arrearage"),
+    "openrouter": Refuse(402, "Insufficient credits", 402),
 }
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -55,6 +61,8 @@ def overflow(provider, tokens, window):
         "dashscope": Refuse(400, f"Range of input length should be [1, {window}]", "invalid_parameter_error"),
         "ollama": Refuse(400, "the prompt is longer than the context length currently available to the model"),
         "vllm": Refuse(400, usual, 400, "BadRequestError"),
+        "gemini": Refuse(400, f"The input token count ({tokens}) exceeds the maximum number of tokens allowed", 400),
+        "openrouter": Refuse(400, usual.replace("model's", "endpoint's"), 400),
         "llamacpp": Refuse(
             400,
             "the request exceeds the available context size, try increasing it",
@@ -63,6 +71,17 @@ def overflow(provider, tokens, window):
             extra={"n_prompt_tokens": tokens, "n_ctx": window},
         ),
     }[provider]
+
+
+def signature(call_id):
+    return {"google": {"thought_signature": f"signed {call_id}"}}
+
+
+def reasoning_details(reasoning):
+    return [
+        {"type": "reasoning.text", "text": reasoning, "signature": "c2ln", "format": "anthropic-claude-v1", "index": 0},
+        {"type": "reasoning.encrypted", "data": "c2VjcmV0", "format": "anthropic-claude-v1", "index": 1},
+    ]
 
 
 def objection(provider, request, reasoned_calls):
@@ -98,6 +117,14 @@ def objection(provider, request, reasoned_calls):
             reasoning = next((reasoned_calls.get(call["id"]) for call in message.get("tool_calls") or ()), None)
             if reasoning and message.get("reasoning_content") != reasoning:
                 return "The `reasoning_content` in the thinking mode must be passed back to the API."
+    for message in filter(lambda message: message.get("tool_calls"), messages):
+        first = message["tool_calls"][0]
+        signed = first.get("extra_content") == signature(first["id"]) or "skip_thought_signature" in str(first)
+        if provider == "gemini" and not signed:
+            return "Function call is missing a thought_signature in functionCall parts."
+        reasoning = reasoned_calls.get(first["id"])
+        if provider == "openrouter" and reasoning and message.get("reasoning_details") != reasoning_details(reasoning):
+            return "The latest assistant message must keep its blocks as they were in the original response."
     if provider == "llamacpp" and [message["role"] for message in messages[-2:]] == ["assistant"] * 2:
         return "Cannot have 2 or more assistant messages at the end of the list."
     return None

@@ -25,11 +25,11 @@ def _stand_in(error: UnicodeError) -> tuple[str, int]:
 
 
 def tolerate_any_encoding() -> None:
-    """A GBK or ASCII terminal gets a stand-in or an escape for each character that it lacks."""
+    """A GBK or ASCII terminal gets a stand-in or an escape for each character that it lacks. A file or pipe gets UTF-8."""
     codecs.register_error(_ERRORS, _stand_in)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors=_ERRORS)
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors=_ERRORS)
 
 
 def say(text: str) -> None:

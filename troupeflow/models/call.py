@@ -1,8 +1,9 @@
 """One call of any LangChain chat model."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -11,14 +12,15 @@ from pydantic import BaseModel, SecretStr
 
 from troupeflow.models import window
 from troupeflow.models.connections import client_for_call
+from troupeflow.models.endings import bad_ending, is_cut_off, is_paused, without_cut_off_call
 from troupeflow.models.endpoints import Endpoint, endpoint_of, is_openai_compatible
-from troupeflow.models.failures import explain, is_overflow, window_in
+from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, window_in
 from troupeflow.models.fallbacks import Binding
-from troupeflow.models.invoking import finish_reasons, invoke, is_cut_off, without_cut_off_call
+from troupeflow.models.invoking import invoke
 from troupeflow.models.prices import cost_at
 from troupeflow.models.settings import with_settings
-from troupeflow.models.thinking import AnswerTokens, content_without_thinking, thinks_untagged
-from troupeflow.models.tool_names import message_to_send, restore_calls, tool_to_send
+from troupeflow.models.thinking import AnswerTokens, answer_in, content_without_thinking, thinks_untagged
+from troupeflow.models.tool_names import message_to_send, restore_calls, tool_to_send, tools_called_in
 from troupeflow.state.errors import ModelError, TroupeflowError
 from troupeflow.state.secrets import remember_secret
 from troupeflow.state.usage import Usage
@@ -28,6 +30,11 @@ _PROMPT_SHARE = 0.75
 _BARE = Binding()
 # Models seen to think without an opening tag, which the start of a stream cannot show.
 _think_untagged: set[Endpoint] = set()
+_MOST_IDLE_CONNECTIONS = 100
+_UNSUPPORTED = re.compile("unsupported|not support|deprecated|only the default", re.I)
+_NO_STREAM = re.compile(r"verified to stream|stream\w*\W+(is |mode )*(not |un)support|not support\W+stream", re.I)
+# The settings that each model's refusals have called for.
+_settings: dict[Endpoint, dict[str, Any]] = {}
 
 
 @dataclass
@@ -59,27 +66,45 @@ async def call_model(
     whole = [message_to_send(message) for message in messages]
     prompt = _within_declared_window(model, endpoint, whole, offered)
     tokens = AnswerTokens(on_token, thinking=endpoint in _think_untagged) if on_token else None
+    listener, stale = tokens.add if tokens else None, 0
     while True:
+        sent_with = _settings.get(endpoint, {})
         try:
-            message = await _ask(model, endpoint, prompt, offered, schema, tokens.add if tokens else None, binding)
-            break
+            message = await _ask(model, endpoint, prompt, offered, schema, listener, binding)
         except TroupeflowError:
             raise
         except Exception as error:
-            shorter = None if tokens and tokens.started else _after_overflow(error, model, whole, prompt)
-            if shorter is None:
-                _remember_keys(model)
-                # Not chained: a provider's own message can quote the key.
-                raise explain(error, endpoint) from None
-            _warn_of_clipping(endpoint)
-            prompt = shorter
-    _check_ending(message, endpoint)
+            _remember_keys(model)
+            failure, complaint = explain(error, endpoint), complaint_in(error)
+            # Never chained: a provider's own message can quote the key.
+            if failure.fatal or (tokens and tokens.started):
+                raise failure from None
+            if shorter := _after_overflow(error, model, whole, prompt):
+                _warn_of_clipping(endpoint)
+                prompt = shorter
+            elif is_stale_connection(error) and stale < _MOST_IDLE_CONNECTIONS:
+                stale += 1  # Calls on other event loops leave these open. Each failure closes one.
+            elif not offered and "tool" in complaint.lower() and (offered := tools_called_in(prompt)):
+                # Some gateways take earlier calls only beside their tools.
+                binding = replace(binding, options=binding.options | _no_tool_choice(model))
+            elif not (changes := _settings_against(complaint)).keys() <= sent_with.keys():
+                _settings[endpoint] = _settings.get(endpoint, {}) | changes
+            else:
+                raise failure from None
+            continue
+        if not (ending := bad_ending(message, endpoint.model)):
+            break
+        if not _is_from_cache(message) or model.cache is False:
+            raise ending
+        model = with_settings(model, cache=False)
+    if is_paused(message):
+        message.response_metadata["finish_state"] = "suspended"
     if thinks_untagged(message.text):
         _think_untagged.add(endpoint)
     changes = restore_calls(message, tools, messages) if message.tool_calls or message.invalid_tool_calls else {}
     message = message.model_copy(update=changes | {"content": content_without_thinking(message.content)})
     if tokens:
-        tokens.finish(message.text)
+        tokens.finish(answer_in(message).text)
     return Reply(message, _usage(message, endpoint), endpoint.model, is_cut_off(message))
 
 
@@ -92,14 +117,35 @@ async def _ask(
     on_token: Callable[[str], None] | None,
     binding: Binding,
 ) -> AIMessage:
+    if settings := _settings.get(endpoint):
+        model = with_settings(model, **{name: it for name, it in settings.items() if name in vars(model)})
+        binding = replace(binding, options={name: it for name, it in binding.options.items() if name not in settings})
     if is_openai_compatible(model):
         from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
         return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token, binding)
-    if vars(model).keys() >= {"anthropic_proxy", "async_client"}:
+    if "google_api_key" in vars(model):
+        binding = replace(binding, options=binding.options | {"max_retries": 1})  # Google counts the first try too.
+    if _is_anthropic(model):
         client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
         model = with_settings(model, async_client=client)
     return without_cut_off_call(await invoke(model, prompt, tools, on_token, binding))
+
+
+def _is_anthropic(model: BaseChatModel) -> bool:
+    return vars(model).keys() >= {"anthropic_proxy", "async_client"}
+
+
+def _no_tool_choice(model: BaseChatModel) -> dict[str, Any]:
+    if _is_anthropic(model):
+        return {"tool_choice": {"type": "none"}}
+    return {"tool_choice": "none"} if is_openai_compatible(model) else {}
+
+
+def _settings_against(complaint: str) -> dict[str, Any]:
+    refused = [name for name in ("temperature", "top_p") if name in complaint and _UNSUPPORTED.search(complaint)]
+    plain = {"disable_streaming": True, "streaming": False} if _NO_STREAM.search(complaint) else {}
+    return dict.fromkeys(refused) | plain
 
 
 def _declared_window(model: BaseChatModel) -> int | None:
@@ -155,22 +201,19 @@ def _remember_keys(model: BaseChatModel) -> None:
             remember_secret(setting.get_secret_value())
 
 
-def _check_ending(message: AIMessage, endpoint: Endpoint) -> None:
-    reasons = finish_reasons(message)
-    if "insufficient_system_resource" in reasons or "error" in reasons:
-        raise ModelError(
-            f"the server of model '{endpoint.model}' gave up in mid-reply", "Try again later.", passing=True
-        )
-    if "content_filter" in reasons or "refusal" in reasons:
-        why = " ".join(str(message.additional_kwargs.get("refusal") or "a content filter stopped it").split())
-        raise ModelError(f"model '{endpoint.model}' declined to answer: {why[:200]}", "Reword the task.")
+def _is_from_cache(message: AIMessage) -> bool:
+    return dict(message.usage_metadata or {}).get("total_cost") == 0
 
 
 def _usage(message: AIMessage, endpoint: Endpoint) -> Usage:
-    told: dict[str, Any] = dict(message.usage_metadata or {})
-    # How LangChain marks a reply from its cache.
-    if told.get("total_cost") == 0:
+    if _is_from_cache(message):
         return Usage(calls=1)
-    read, written = told.get("input_tokens"), told.get("output_tokens")
-    cached = told.get("input_token_details", {}).get("cache_read") or 0
-    return Usage(input_tokens=read, output_tokens=written, calls=1, cost=cost_at(endpoint, read, written, cached))
+    if not (told := message.usage_metadata):
+        return Usage(input_tokens=None, output_tokens=None, calls=1, cost=cost_at(endpoint, None, None))
+    # Gemini counts its thinking only in the total.
+    read = told["input_tokens"]
+    written = max(told["output_tokens"], told["total_tokens"] - read)
+    cost = cost_at(
+        endpoint, read, written, told.get("input_token_details"), message.response_metadata.get("model_name")
+    )
+    return Usage(input_tokens=read, output_tokens=written, calls=1, cost=cost)

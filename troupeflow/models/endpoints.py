@@ -33,7 +33,8 @@ def endpoint_of(model: BaseChatModel) -> Endpoint:
     settings, kind = vars(model), type(model).__name__
     names = (settings.get(key) for key in ("model_name", "model", "model_id", "deployment_name", "name"))
     name = next((name for name in names if name and isinstance(name, str)), kind)
-    url = getattr(settings.get("root_async_client"), "base_url", None) or settings.get("base_url") or ""
+    url = getattr(settings.get("root_async_client"), "base_url", None) or settings.get("base_url")
+    url = url or settings.get("anthropic_api_url") or ""
     return _endpoint(name, str(url), kind, (model.metadata or {}).get(PROVIDER_KEY, ""))
 
 

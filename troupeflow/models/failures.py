@@ -18,17 +18,32 @@ from troupeflow.state.secrets import redact
 _LONGEST_QUOTE = 240
 # Two retries then outlast a limit that is counted by the minute.
 _HALF_A_MINUTE = 30.0
+_SECONDS_TO_LOAD = 20.0
+# LangChain has a type for this, but knows the words of few providers.
 _OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|maximum context length|range of input length|prompt is too long"
-    r"|longer than the (context|maximum model) length|context size has been exceeded|exceeds the context window"
-    r"|exceeded model token limit|input tokens exceed",
+    r"\b(prompt|inputs?|context|messages?|request|tokens?|conversation)\b[^.']{0,40}(?<!took )too (long|large)"
+    r"|exceed[^.']{0,40}(context|token|max\w* (\w+ )?length|max_(seq|model)_len)|too many (\w+ )?tokens"
+    r"|(context|token|prompt|input)s?.?(length|size|window|limit|count)[^.']{0,40}exceed|tokens exceed"
+    r"|max\w* (context|prompt|model|input|sequence) length|than the (model's )?context|range of input length"
+    r"|reduce the (length|prompt|input)|tokens.{0,30}must be <=|must have less than \d+ tokens|context.?overflow"
+    r"|content'?: string too long"
+    r"|(输入|上下文|提示词|prompt|token).{0,12}(超长|过长|太长|超过|超出)",
     re.I,
 )
-_WINDOW = re.compile(r"(?:maximum context length is|input length should be \[\d+,|n_ctx':|tokens >) ?(\d+)")
+# Waiting helps with a limit by the minute, unless one request alone is over it.
+_OVER_THE_RATE = re.compile(r"request too large|tokens must be reduced|reduce your message size", re.I)
+_THROTTLED = re.compile(r"rate.?limit|per.min|quota|throttl|please wait", re.I)
+_WINDOW = re.compile(r"(?:(?:context|prompt) length is|should be \[\d+,|n_ctx':|tokens >|\(TPM\): Limit) ?(\d+)")
 _SPENT = re.compile(
-    r"insufficient.(quota|balance)|arrearage|FreeTierOnly|free allocated quota|credit balance is too low|余额不足|欠费",
+    r"insufficient.(quota|balance|credits)|arrearage|FreeTierOnly|free allocated quota|credit balance is too low"
+    r"|余额不足|欠费",
     re.I,
 )
+_NONE_TODAY = re.compile(r"PerDay|models-per-day|limit: 0\b")
+_BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(incorrect|invalid|valid) api.key", re.I)
+_FILTERED = re.compile(r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection", re.I)
+_BAD_GENERATION = re.compile(r"tool_use_failed|failed_generation|error parsing tool call")
+_DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(?:(\d+)h)?(?:(\d+)m(?!s))?(?:(\d+\.?\d*)(m?)s)?", re.I)
 _NO_SUCH_MODEL = re.compile(r"model_not_found|model not exist|supported API model names|invalid model", re.I)
 _NO_TOOLS = re.compile(r"does not support tools|enable-auto-tool-choice|requires --jinja")
 _OTHER_LOOP = re.compile("Event loop is closed|bound to a different event loop")
@@ -55,7 +70,12 @@ class EmptyReply(Exception):
 def is_overflow(error: Exception) -> bool:
     if isinstance(error, langchain.ContextOverflowError):
         return True
-    return _status(error) == 413 or bool(_OVERFLOW.search(complaint_in(error)))
+    status, complaint = _status(error), complaint_in(error)
+    if status == 429 or _THROTTLED.search(complaint):
+        return bool(_OVER_THE_RATE.search(complaint))
+    # These two quote the prompt or the reply, which may hold any words.
+    quotes = _FILTERED.search(complaint) or _BAD_GENERATION.search(complaint)
+    return status == 413 or (not quotes and bool(_OVERFLOW.search(complaint)))
 
 
 def window_in(error: Exception) -> int | None:
@@ -89,12 +109,17 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
     if is_overflow(error):
         remedy = "Shorten the task or the step's input, or use a model with a larger context window."
         return ModelError(f"the prompt is too long for {who}: {said}", remedy)
-    if status == 402 or (
-        status and _SPENT.search(complaint.replace("insufficient_quota", "") if by_the_minute else complaint)
-    ):
+    if _BAD_GENERATION.search(complaint):
+        return ModelError(f"{who} wrote a reply that its server could not read: {said}", "Try again.", passing=True)
+    # With "raw", a gateway passes on another company's refusal, which says nothing about the key.
+    if status in (400, 403) and (_FILTERED.search(complaint) or (status == 403 and "'raw':" in complaint)):
+        return ModelError(f"{who} declined the request: {said}", "Reword the task, or use another model.")
+    if status == 402 or _SPENT.search(complaint.replace("insufficient_quota", "") if by_the_minute else complaint):
         return ModelError(f"the account for {who} is out of credit: {said}", "Top it up, then resume.", fatal=True)
-    if status == 401:
-        key = provider.key_variable or ("OPENAI_API_KEY or the model's api_key" if endpoint.url else "the model's key")
+    if status == 429 and _NONE_TODAY.search(complaint):
+        return ModelError(f"{who} has no quota left today: {said}", "Raise the quota, or resume later.", fatal=True)
+    if status == 401 or (status == 400 and _BAD_KEY.search(complaint)):
+        key = provider.key_variable or "the model's api_key, or its variable such as OPENAI_API_KEY"
         return ModelError(f"{who} refused the key", f"Check {key}, and that it is for this address.", fatal=True)
     if status == 403:
         return ModelError(f"{who} denied access: {said}", "Check what the key may use, and from where.", fatal=True)
@@ -106,13 +131,13 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
         return ModelError(f"{who} cannot call tools: {said}", "Use a model and server settings that can.", fatal=True)
     if status == 429:
         remedy = "Wait and resume, lower max_parallel, or give the model a rate_limiter."
-        wait = _retry_after(error)
-        if wait is None and by_the_minute:
-            wait = _HALF_A_MINUTE
+        wait = _retry_after(error, _HALF_A_MINUTE if by_the_minute else None)
         return ModelError(f"{who} is rate-limited: {said}", remedy, passing=True, retry_after=wait)
     if status and (status >= 500 or status in (408, 409)):
-        cause = f"{who} failed with HTTP {status}: {said}"
-        return ModelError(cause, "Try again later.", passing=True, retry_after=_retry_after(error))
+        wait = _retry_after(error, _SECONDS_TO_LOAD if re.search("loading model|is loading", said, re.I) else None)
+        return ModelError(
+            f"{who} failed with HTTP {status}: {said}", "Try again later.", passing=True, retry_after=wait
+        )
     if status:
         return ModelError(
             f"{who} refused the request (HTTP {status}): {said}", "Check the model's settings and the prompt."
@@ -140,10 +165,9 @@ def _without_status(error: Exception, who: str, where_to_look: str) -> ModelErro
         return ModelError(f"the reply of {who} broke off", "Try again.", passing=True)
     if re.search("Connect|TransportError", kinds):
         return ModelError(f"cannot reach {who}: {said}", where_to_look, passing=True)
-    if type(error).__name__ in ("APIError", "EmptyReply"):
-        # The server failed after it had answered 200.
-        return ModelError(f"{who} failed: {_quote(error)}", "Try again later.", passing=True)
-    passing = getattr(error, "is_retryable", False)
+    # An SDK's error with no status, or with one of these codes, came after the server had answered 200.
+    late = re.search("APIError|EmptyReply", kinds) or re.search("rate_limit|overloaded|server_error", said)
+    passing = bool(late) or getattr(error, "is_retryable", False)
     remedy = "Try again later." if passing else "Check the model's settings."
     return ModelError(f"{who} failed: {type(error).__name__}: {_quote(error)}", remedy, passing=passing)
 
@@ -163,6 +187,7 @@ def _status(error: Exception) -> int | None:
         getattr(error, "status_code", None),
         getattr(getattr(error, "response", None), "status_code", None),
         body.get("code") if isinstance(body, dict) else getattr(error, "code", None),
+        getattr(error.__cause__, "code", None),
         *(status for kind, status in _STATUS_OF_KIND.items() if isinstance(error, kind)),
     )
     return next((status for status in candidates if isinstance(status, int) and 300 <= status < 600), None)
@@ -170,8 +195,8 @@ def _status(error: Exception) -> int | None:
 
 def _quote(error: BaseException) -> str:
     body: Any = getattr(error, "body", None)
-    while isinstance(body, dict):
-        body = body.get("message") or body.get("error") or body.get("detail") or str(body)
+    while body and isinstance(body, dict | list):
+        body = body[0] if isinstance(body, list) else _cause_in(body)
     # Masked before it is shortened, or half a key could be left.
     text = redact(str(body or error))
     if title := re.search(r"<title>([^<]*)</title>", text, re.I):
@@ -180,15 +205,26 @@ def _quote(error: BaseException) -> str:
     return line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]}…"
 
 
-def _retry_after(error: Exception) -> float | None:
+def _cause_in(body: dict[str, Any]) -> Any:
+    # OpenRouter's own message may be no more than "Provider returned error".
+    about = body.get("metadata")
+    if isinstance(about, dict) and (cause := about.get("raw") or about.get("reasons")):
+        return f"{body.get('message')}: {cause}"
+    return body.get("message") or body.get("error") or body.get("detail") or str(body)
+
+
+def _retry_after(error: Exception, otherwise: float | None) -> float | None:
     headers = getattr(getattr(error, "response", None), "headers", None) or {}
     try:
         if milliseconds := headers.get("retry-after-ms"):
             seconds = float(milliseconds) / 1000
         elif (value := headers.get("retry-after", "")).endswith("GMT"):
             seconds = parsedate_to_datetime(value).timestamp() - time.time()
+        elif not value and (told := next(filter(any, _DELAY.findall(complaint_in(error))), None)):
+            hours, minutes, rest = (float(number or 0) for number in told[:3])
+            seconds = hours * 3600 + minutes * 60 + rest / (1000 if told[3] else 1)
         else:
             seconds = float(value)
     except ValueError:
-        return None
-    return max(seconds, 0) if math.isfinite(seconds) else None
+        return otherwise
+    return max(seconds, 0) if math.isfinite(seconds) else otherwise

@@ -1,20 +1,17 @@
 """Calls a chat model through LangChain's own interface, whatever its provider."""
 
-import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.outputs import ChatGenerationChunk, GenerationChunk
 from langchain_core.runnables.config import ensure_config, merge_configs
 
 from troupeflow.models.fallbacks import Binding
+from troupeflow.models.thinking import is_commentary
 from troupeflow.state.errors import ModelError
-
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
 
 
 class _Tokens(BaseCallbackHandler):
@@ -25,11 +22,16 @@ class _Tokens(BaseCallbackHandler):
 
     def __init__(self, on_token: Callable[[str], None]) -> None:
         self._on_token = on_token
+        self._in_commentary = False
 
     def on_llm_new_token(
         self, token: Any, *, chunk: GenerationChunk | ChatGenerationChunk | None = None, **_: Any
     ) -> None:
-        self._on_token(str(chunk.text if chunk else token))
+        for part in token if isinstance(token, list) else ():
+            if isinstance(part, dict) and "phase" in part | part.get("extras", {}):
+                self._in_commentary = is_commentary(part)
+        if not self._in_commentary:
+            self._on_token(str(chunk.text if chunk else token))
 
     def tap_output_aiter(self, run_id: Any, output: Any) -> Any:
         return output
@@ -56,26 +58,3 @@ async def invoke(
         # Not `astream`, which passes the cache by.
         config = merge_configs(ensure_config(), config, {"callbacks": [_Tokens(on_token)]} if on_token else None)
     return await bound.ainvoke(messages, config, **options)
-
-
-def without_cut_off_call(reply: AIMessage) -> AIMessage:
-    """LangChain completes half-written arguments, and the tool must not run on those."""
-    if not (reply.tool_calls and is_cut_off(reply)):
-        return reply
-    *whole, last = reply.tool_calls
-    cut = invalid_tool_call(
-        name=last["name"], args=json.dumps(last["args"]), id=last["id"], error="the arguments are cut off"
-    )
-    return reply.model_copy(update={"tool_calls": whole, "invalid_tool_calls": [*reply.invalid_tool_calls, cut]})
-
-
-def finish_reasons(reply: AIMessage) -> list[str]:
-    """Why the reply ended, under each name that LangChain's integrations give that."""
-    told = reply.response_metadata
-    reasons = [told.get(key) for key in ("normalized_finish_reason", "finish_reason", "stop_reason", "done_reason")]
-    reasons.append((told.get("incomplete_details") or {}).get("reason"))
-    return [str(reason).lower() for reason in reasons if reason]
-
-
-def is_cut_off(reply: AIMessage) -> bool:
-    return any(reason in _CUT_OFF for reason in finish_reasons(reply))

@@ -2,9 +2,11 @@
 
 import math
 import time
+from collections import Counter
+from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.providers import COMPATIBLE, DASHSCOPE, PROVIDERS
@@ -36,12 +38,18 @@ def cost_of(model: str, usage: Usage) -> float | None:
     prefix, _, name = model.partition(":")
     name = name if name and model not in _own_prices else model
     endpoint = Endpoint(name, "", PROVIDERS.get(prefix, COMPATIBLE), free=prefix == "local")
-    return cost_at(endpoint, usage.input_tokens, usage.output_tokens, 0)
+    return cost_at(endpoint, usage.input_tokens, usage.output_tokens)
 
 
-def cost_at(endpoint: Endpoint, read: int | None, written: int | None, cached: int) -> float | None:
-    """`cached` is the part of the tokens `read` that came from the provider's prompt cache."""
-    own = _own_prices.get(endpoint.model)
+def cost_at(
+    endpoint: Endpoint,
+    read: int | None,
+    written: int | None,
+    details: Mapping[str, Any] | None = None,
+    told: Any = None,
+) -> float | None:
+    """`details` are LangChain's, of the tokens `read`. `told` is the model that a deployment or router says it used."""
+    own = _own_prices.get(endpoint.model) or _own_prices.get(told)
     if own is None and endpoint.free:
         return 0.0
     if read is None or written is None:
@@ -51,8 +59,11 @@ def cost_at(endpoint: Endpoint, read: int | None, written: int | None, cached: i
     # These serve other companies' models, but not at those companies' prices.
     if endpoint.provider.self_hosted or endpoint.provider is DASHSCOPE:
         return None
-    price = _listed_price(endpoint.model, endpoint.url, int(time.time() // 60))
-    return None if price is None else _total(price, read, written, min(cached, read))
+    minute = int(time.time() // 60)
+    price = (told and _listed_price(told, endpoint.url, minute)) or _listed_price(endpoint.model, endpoint.url, minute)
+    return (
+        _total(price, read, written, Counter({name: n for name, n in (details or {}).items() if n})) if price else None
+    )
 
 
 @lru_cache(maxsize=256)
@@ -69,16 +80,17 @@ def _listed_price(model: str, url: str, minute: int) -> "ModelPrice | None":
     return None
 
 
-def _total(price: "ModelPrice", read: int, written: int, cached: int) -> float:
+def _total(price: "ModelPrice", read: int, written: int, details: Counter[str]) -> float:
+    cached, for_an_hour = min(details["cache_read"], read), details["ephemeral_1h_input_tokens"]
+    stored = min(details["cache_creation"] or details["ephemeral_5m_input_tokens"] + for_an_hour, read - cached)
     rates = vars(price)
     reading, writing = rates.get("input_mtok"), rates.get("output_mtok")
     rereading = rates.get("cache_read_mtok", reading)
     flat = isinstance(reading, Decimal) and isinstance(writing, Decimal) and isinstance(rereading, Decimal)
     # The library's general sum would be a tenth of a call's CPU.
-    if flat and not rates.get("requests_kcount"):
+    if flat and not stored and not rates.get("requests_kcount"):
         return float(((read - cached) * reading + cached * rereading + written * writing) / 1_000_000)  # type: ignore[operator]
     from genai_prices import Usage
 
-    return float(
-        price.calc_price(Usage(input_tokens=read, cache_read_tokens=cached, output_tokens=written))["total_price"]
-    )
+    cache = {"cache_read_tokens": cached, "cache_write_tokens": stored, "cache_write_1h_tokens": for_an_hour}
+    return float(price.calc_price(Usage(input_tokens=read, output_tokens=written, **cache))["total_price"])

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from langchain_core.messages import AIMessage
+
 OPEN, CLOSE = "<think>", "</think>"
 _LEADING = re.compile(r"(?:\s*<think>.*?(?:</think>|\Z))++", re.DOTALL)
 # Some chat templates put the opening tag in the prompt. A tag in quotes or backticks is only being talked about.
@@ -21,6 +23,17 @@ def content_without_thinking(content: str | list[Any]) -> str | list[Any]:
         else block
         for block in content
     ]
+
+
+def is_commentary(part: Any) -> bool:
+    """What a model of the Responses API says while it works. It goes back to the provider, but is no answer."""
+    return isinstance(part, dict) and (part | part.get("extras", {})).get("phase") == "commentary"
+
+
+def answer_in(reply: AIMessage) -> AIMessage:
+    if isinstance(reply.content, str):
+        return reply
+    return reply.model_copy(update={"content": [part for part in reply.content if not is_commentary(part)]})
 
 
 def thinks_untagged(text: str) -> bool:

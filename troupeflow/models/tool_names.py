@@ -31,6 +31,12 @@ def tool_to_send(tool: dict[str, Any]) -> dict[str, Any]:
     return tool | {"function": function | {"name": alias(name), "description": description}}
 
 
+def tools_called_in(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
+    names = {call["name"] for message in messages if isinstance(message, AIMessage) for call in message.tool_calls}
+    about = {"description": "No longer available.", "parameters": {"type": "object", "properties": {}}}
+    return [{"type": "function", "function": {"name": name} | about} for name in sorted(names)]
+
+
 def message_to_send(message: BaseMessage) -> BaseMessage:
     changes: dict[str, Any] = {}
     if message.name is not None:

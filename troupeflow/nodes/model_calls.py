@@ -1,17 +1,20 @@
 """A step's model calls: recorded so that none repeats, counted, streamed, and asked again when unreadable."""
 
 import contextlib
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from pydantic import BaseModel
 
 from troupeflow.engine.step import Step
 from troupeflow.models.call import Reply, call_model
+from troupeflow.models.endings import is_paused
 from troupeflow.models.fallbacks import Binding, first_answer
 from troupeflow.models.names import ModelSpec
+from troupeflow.models.thinking import answer_in
 from troupeflow.state.errors import ModelError, OutputError
 from troupeflow.state.messages import dump_message, load_message
 from troupeflow.state.usage import Usage
@@ -22,13 +25,21 @@ T = TypeVar("T")
 TRIES = 3
 ASK_AGAIN = "That reply cannot be used: {fault}\nReply again, whole, with this put right."
 CUT_OFF = "it was cut off at the model's output limit"
+_MOST_PAUSES = 8
+_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+# How each family of models writes a call. A server that fails to read one passes it on as text.
+_MARKUP = re.compile(
+    r"<(\w+:)?(tool_calls?|tool_use|function_calls?)>\s*([{<\[]|[\w.-]+\s*[<({]|\Z)|<function=|<invoke name="
+    r"|<[｜|]+\s*(DSML|tool[▁_]call|python_tag)|\[TOOL_CALLS]|to=functions\."
+)
+_CALL_AS_JSON = re.compile(r'\s*(?:```\w*\s*)?\[?\s*{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)":')
 
 
 class _Tokens:
     """Announces a reply's tokens. When another try takes over in mid-reply, what was announced is not repeated."""
 
     def __init__(self, step: Step, is_output: bool) -> None:
-        self._step, self._is_output = step, is_output
+        self._step, self.is_output = step, is_output
         self._announced: list[str] = []
         self._earlier = self._held = ""
 
@@ -42,7 +53,7 @@ class _Tokens:
                 self.finish()
         else:
             self._announced.append(text)
-            self._step.journal.token(self._step.path, well_formed(text), self._is_output)
+            self._step.journal.token(self._step.path, well_formed(text), self.is_output)
 
     def finish(self) -> None:
         earlier, held, self._earlier, self._held = self._earlier, self._held, "", ""
@@ -65,12 +76,79 @@ async def ask(
     schema: type[BaseModel] | None = None,
     final: bool = False,
 ) -> Reply:
-    """`final` says that the reply's text will be the step's value."""
+    """A reply that calls tools or, if some are on offer, answers. `final` says that its text is the step's value."""
+    tokens = _Tokens(step, final and step.final)
+    for tries_left in reversed(range(TRIES)):
+        reply = await _to_its_end(step, model, messages, tools, schema, tokens)
+        if not (reply.message.tool_calls or reply.message.invalid_tool_calls):
+            reply.message = answer_in(reply.message)
+        if not (fault := _instead_of_a_call(reply, tools, messages)):
+            return reply
+        if not tries_left:
+            raise gave_up(OutputError(fault), str(reply.message.text), OutputError)
+        messages = _with_fault(messages, reply.message, fault)
+        tokens = tokens if final else _Tokens(step, False)
+        await step.journal.flush()
+    raise AssertionError("the last try returns or raises")
+
+
+def _instead_of_a_call(reply: Reply, tools: Sequence[dict[str, Any]], messages: Sequence[BaseMessage]) -> str | None:
+    """The fault of a reply that may have been meant as a tool call. Asked again without tools, a model would guess."""
+    if tools and reply.cut_off:
+        return CUT_OFF + ", so make it shorter"
+    if reply.message.tool_calls or reply.message.invalid_tool_calls:
+        return None
+    text = str(reply.message.text)
+    if tools and not text.strip():
+        return "it was empty"
+    if not (tools or any(isinstance(message, ToolMessage) for message in messages)):
+        return None
+    as_json = _CALL_AS_JSON.match(text)
+    if _MARKUP.search(_CODE.sub("", text)) or (as_json and any(it["function"]["name"] == as_json[1] for it in tools)):
+        return "it has a tool call written as text, and no tool ran" + ("" if tools else "; answer without tools")
+    return None
+
+
+async def _to_its_end(
+    step: Step,
+    model: ModelSpec,
+    messages: Sequence[BaseMessage],
+    tools: Sequence[dict[str, Any]],
+    schema: type[BaseModel] | None,
+    tokens: _Tokens,
+) -> Reply:
+    """A provider that pauses a long turn is sent what it has said so far, and goes on."""
+    reply = await _recorded(step, model, messages, tools, schema, tokens)
+    for _ in range(_MOST_PAUSES):
+        if not is_paused(start := reply.message) or start.tool_calls:
+            return reply
+        await step.journal.flush()
+        reply = await _recorded(step, model, [*messages, start], tools, schema, _Tokens(step, tokens.is_output))
+        first, rest = start.content, reply.message.content
+        is_text = isinstance(first, str) and isinstance(rest, str)
+        reply.message.content = f"{first}{rest}" if is_text else [*_parts(first), *_parts(rest)]
+    if is_paused(reply.message):
+        cause = f"model '{reply.model}' still ended with pause_turn after it was continued {_MOST_PAUSES} times"
+        raise ModelError(cause, "Give it less to do.")
+    return reply
+
+
+def _parts(content: str | list[Any]) -> list[Any]:
+    return content if isinstance(content, list) else [{"type": "text", "text": content}] if content else []
+
+
+async def _recorded(
+    step: Step,
+    model: ModelSpec,
+    messages: Sequence[BaseMessage],
+    tools: Sequence[dict[str, Any]],
+    schema: type[BaseModel] | None,
+    tokens: _Tokens,
+) -> Reply:
     journal, meter = step.journal, step.execution.meter
     sent = [dump_message(message) for message in messages]
     call = fingerprint([sent, bool(tools)])
     if call not in step.trace.calls:
-        tokens = _Tokens(step, final and step.final)
 
         async def call_one(chat_model: BaseChatModel, binding: Binding) -> Reply:
             tokens.start_again()
@@ -116,8 +194,7 @@ async def read_or_ask_again(
         except OutputError as error:
             if not tries_left:
                 raise gave_up(error, text, error_kind) from error
-            echo = AIMessage(text if text.strip() else "(nothing)", additional_kwargs=_reasoning(reply.message))
-            messages = [*messages, echo, HumanMessage(ASK_AGAIN.format(fault=error.cause))]
+            messages = _with_fault(messages, reply.message, error.cause)
         await step.journal.flush()
         reply = await ask(step, model, messages, schema=schema)
     raise AssertionError("the last try returns or raises")
@@ -130,8 +207,10 @@ def gave_up(error: OutputError, reply: Any, error_kind: type[OutputError]) -> Ou
     return failure
 
 
-def _reasoning(message: AIMessage) -> dict[str, Any]:
-    return {name: value for name, value in message.additional_kwargs.items() if name.startswith("reasoning")}
+def _with_fault(messages: Sequence[BaseMessage], reply: AIMessage, fault: str) -> list[BaseMessage]:
+    kept = {name: it for name, it in reply.additional_kwargs.items() if name.startswith(("reasoning", "provider_"))}
+    echo = AIMessage(str(reply.text) if reply.text.strip() else "(nothing)", additional_kwargs=kept)
+    return [*messages, echo, HumanMessage(ASK_AGAIN.format(fault=fault))]
 
 
 def _shared_start(old: Sequence[object], new: Sequence[object]) -> int:

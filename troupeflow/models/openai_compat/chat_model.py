@@ -19,9 +19,10 @@ from openai import Timeout
 from pydantic import BaseModel
 
 from troupeflow.models.connections import client_for_call
+from troupeflow.models.endings import bad_ending, without_cut_off_call
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.fallbacks import Binding
-from troupeflow.models.invoking import invoke, without_cut_off_call
+from troupeflow.models.invoking import invoke
 from troupeflow.models.openai_compat.completions import Completions
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.providers import COMPATIBLE
@@ -60,7 +61,7 @@ async def invoke_compatible(
     reply = await invoke(with_settings(model, **settings), messages, tools, on_token, binding)
     completions.extras.add_to(reply)
     # The Responses API is not wrapped.
-    return without_cut_off_call(reply) if "incomplete_details" in reply.response_metadata else reply
+    return without_cut_off_call(reply) if "status" in reply.response_metadata else reply
 
 
 def _settings(model: BaseChatOpenAI) -> dict[str, Any]:
@@ -112,7 +113,7 @@ def _is_replaced(model: BaseChatOpenAI) -> bool:
 
 @dataclass
 class _CacheWithExtras(BaseCache):
-    """LangChain stores a reply before we get it, so its extras are added on the way."""
+    """LangChain stores a reply before we get it, so its extras are added on the way, and a failed one is kept out."""
 
     inner: BaseCache
     completions: Completions
@@ -131,4 +132,5 @@ class _CacheWithExtras(BaseCache):
 
     async def aupdate(self, prompt: str, llm_string: str, return_val: Any) -> None:
         self.completions.extras.add_to(return_val[0].message)
-        await self.inner.aupdate(prompt, llm_string, return_val)
+        if not bad_ending(return_val[0].message, ""):
+            await self.inner.aupdate(prompt, llm_string, return_val)

@@ -15,13 +15,13 @@ from openai.resources.chat import AsyncCompletions
 from openai.types.chat import ChatCompletion
 
 from troupeflow.models.endpoints import Endpoint
-from troupeflow.models.failures import complaint_in, is_about_the_request, is_stale_connection
-from troupeflow.models.openai_compat.dialect import Body, Dialect
-from troupeflow.models.openai_compat.replies import Extras, StreamedReply, as_chunk, completion_in, split, with_extras
+from troupeflow.models.failures import complaint_in, is_about_the_request
+from troupeflow.models.openai_compat.dialect import Dialect
+from troupeflow.models.openai_compat.extras import Body, Extras, with_extras
+from troupeflow.models.openai_compat.replies import StreamedReply, as_chunk, completion_in, split
 from troupeflow.models.providers import OPENAI
 
 _SDK_ARGUMENTS = frozenset(inspect.signature(AsyncCompletions.create).parameters)
-_MOST_IDLE_CONNECTIONS = 100
 _adjustments: dict[tuple[str, str], set[str]] = {}
 
 
@@ -62,7 +62,6 @@ class Completions:
     async def _send(self, request: Body, *, stream: bool) -> tuple[Any, bool]:
         """Asks again for as long as a refusal says what to change. Gives the response, and whether it is a stream."""
         self.dialect.adjustments |= self._known_adjustments()
-        stale = 0
         while True:
             body = self.dialect.fit(request, stream=stream)
             arguments = {name: value for name, value in body.items() if name in _SDK_ARGUMENTS}
@@ -75,11 +74,6 @@ class Completions:
                 if not is_about_the_request(refusal, self.endpoint):
                     raise
                 if not self.dialect.learn(request, body, refusal.status_code, complaint_in(refusal)):
-                    raise
-            except Exception as error:
-                # The user's own calls leave these in their HTTP client. Each failure closes one.
-                stale += 1
-                if stale > _MOST_IDLE_CONNECTIONS or not is_stale_connection(error):
                     raise
 
     async def _chunks(self, stream: Any, request: Body) -> AsyncGenerator[Body]:

@@ -2,20 +2,19 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from pydantic import BaseModel
 
 from troupeflow.models.objects import json_schema, shape_of
+from troupeflow.models.openai_compat.extras import Body, extra_names, without_extras
 from troupeflow.models.providers import Provider
 
-REASONING_FIELDS = ("reasoning_content", "reasoning")
 _CAPS = ("max_tokens", "max_completion_tokens")
 _STREAM_ONLY = re.compile(
     r"only support stream|enable.thinking.*(non-streaming|stream=false|非流式)|not support http call", re.I
 )
-
-Body = dict[str, Any]
+# Gemini takes this in place of the signature of a call that another model made.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 @dataclass
@@ -39,10 +38,8 @@ class Dialect:
             body[_CAPS[1 - _CAPS.index(usual)] if "other cap" in self.adjustments else usual] = caps[0]
         if not body.get("tools"):
             body.pop("parallel_tool_calls", None)
-        if "no reasoning" in self.adjustments:
-            body["messages"] = [_without_reasoning(message) for message in body["messages"]]
-        elif "reasoning" in self.adjustments:
-            body["messages"] = [_with_reasoning(message) for message in body["messages"]]
+        if self.adjustments:
+            body["messages"] = [self._fit_turn(turn) for turn in body["messages"]]
         if response_format := self._response_format(request):
             body["response_format"] = response_format
         return body
@@ -62,19 +59,28 @@ class Dialect:
         if adjustment := self._json_adjustment(request):
             self.adjustments.add(adjustment)
 
+    def _fit_turn(self, turn: Body) -> Body:
+        """A turn that another model wrote may lack what this server wants, or hold what it refuses."""
+        if "reasoning" in self.adjustments and turn["role"] == "assistant":
+            turn = {"reasoning_content": ""} | turn
+        if "signature" in self.adjustments and (calls := turn.get("tool_calls")):
+            turn = turn | {"tool_calls": [_UNSIGNED | calls[0], *calls[1:]]}
+        return without_extras(turn, {name for name in extra_names(turn) if f"drop {name}" in self.adjustments})
+
     def _adjustment(self, request: Body, sent: Body, complaint: str) -> str | None:
         if not sent["stream"] and _STREAM_ONLY.search(complaint):
             return "stream"
         if "reasoning" in complaint and "passed back" in complaint:
             return "reasoning"
-        if "reasoning" in complaint and any(
-            name in message for message in sent["messages"] for name in REASONING_FIELDS
-        ):
-            return "no reasoning"
+        if re.search("missing a .?thought_signature", complaint):
+            return "signature"
+        for name in sorted(set().union(*map(extra_names, sent["messages"])), key=len, reverse=True):
+            if name in complaint:
+                return f"drop {name}"
         if re.search(r"unsupported|not support|unknown|unrecognized|not permitted|not allowed", complaint, re.I):
             if any(name in sent and name in complaint for name in _CAPS):
                 return "other cap"
-            for name in ("stream_options", "temperature"):
+            for name in ("stream_options", "temperature", "tool_choice"):
                 if name in sent and name in complaint:
                     return f"no {name}"
         # Servers refuse a JSON mode in many wordings, and the prompt asks for JSON anyway.
@@ -99,12 +105,3 @@ class Dialect:
         if modes and asks_for_json and shape_of(self.schema).get("type") == "object":
             return {"type": "json_object"}
         return None
-
-
-def _without_reasoning(message: Body) -> Body:
-    return {key: value for key, value in message.items() if key not in REASONING_FIELDS}
-
-
-def _with_reasoning(message: Body) -> Body:
-    """A turn that another model wrote has no reasoning, but DeepSeek still wants the field."""
-    return {"reasoning_content": ""} | message if message["role"] == "assistant" else message

@@ -1,17 +1,15 @@
 """Reads a chat completion, whole or streamed, as servers really send it."""
 
 import json
-from dataclasses import dataclass, field
 from typing import Any, cast
 
-from langchain_core.messages import AIMessage, BaseMessage, InvalidToolCall
 from langchain_core.messages.tool import invalid_tool_call
 
 from troupeflow.models.failures import EmptyReply, NotAChatReply
-from troupeflow.models.openai_compat.dialect import REASONING_FIELDS, Body
+from troupeflow.models.openai_compat.extras import REASONING_FIELDS, Body, Extras, parts_of, text_of
 
-# Which of the two fields the reasoning came in, and so goes back in.
-_REASONING_FIELD_KEY = "reasoning_field"
+# These come in pieces. Any other text that a stream repeats is the same value again.
+_TEXTS = frozenset({"text", "summary", "thinking", "refusal", *REASONING_FIELDS})
 
 
 def completion_in(text: str) -> Body:
@@ -29,39 +27,67 @@ class StreamedReply:
 
     def __init__(self) -> None:
         self._head: Body = {}
-        self._texts: dict[str, list[str]] = {}
+        self._message: Body = {}
+        self._choice: Body = {"index": 0, "finish_reason": None}
         self._calls: list[Body] = []
         self._open_calls: dict[int | None, Body] = {}
-        self._finish_reason = None
 
     def add(self, chunk: Body) -> Body:
         """Gives the chunk without its tool calls, usage and ending, which are right only once the stream is over."""
         self._head |= {key: value for key, value in chunk.items() if value}
         choice: Body = next((choice for choice in chunk.get("choices") or () if not choice.get("index")), {})
         delta = choice.get("delta") or {}
-        self._finish_reason = choice.get("finish_reason") or self._finish_reason
-        for name in ("content", "refusal", *REASONING_FIELDS):
-            if isinstance(delta.get(name), str):
-                self._texts.setdefault(name, []).append(delta[name])
+        self._choice |= {name: choice[name] for name in ("finish_reason", "error") if choice.get(name)}
+        _add(self._message, delta | {"content": parts_of(delta.get("content")), "tool_calls": None})
         for part in delta.get("tool_calls") or ():
             self._add_to_calls(part)
-        early = choice | {"delta": delta | {"role": "assistant", "tool_calls": None}, "finish_reason": None}
-        return chunk | {"choices": [early], "usage": None}
+        delta = delta | {"role": "assistant", "content": text_of(delta.get("content")), "tool_calls": None}
+        return chunk | {"choices": [choice | {"delta": delta, "finish_reason": None}], "usage": None}
 
     def completion(self) -> Body:
-        message = {"tool_calls": self._calls} | {name: "".join(parts) for name, parts in self._texts.items()}
-        return self._head | {"choices": [{"index": 0, "message": message, "finish_reason": self._finish_reason}]}
+        return self._head | {"choices": [self._choice | {"message": self._message | {"tool_calls": self._calls}}]}
 
     def _add_to_calls(self, part: Body) -> None:
         function = part.get("function") or {}
         call = self._open_calls.get(part.get("index"))
-        # Some servers give every call the same index, or none.
-        if call is None or (function.get("name") and part.get("id") and call["id"] not in (None, "", part["id"])):
+        if call is None or (function.get("name") and _starts_another(call, part)):
             call = self._open_calls[part.get("index")] = {"id": None, "function": {"name": "", "arguments": ""}}
             self._calls.append(call)
         call["id"] = call["id"] or part.get("id")
         call["function"]["name"] = call["function"]["name"] or function.get("name")
         call["function"]["arguments"] += _as_text(function.get("arguments"))
+        _add(call, part | {"id": None, "function": None})
+
+
+def _starts_another(call: Body, part: Body) -> bool:
+    """Some servers give every call the same index, or none, and some give no ids."""
+    if call["id"] and part.get("id"):
+        return bool(call["id"] != part["id"])
+    return bool(part["function"].get("arguments")) and not _fault_in(call["function"]["arguments"], cut_off=True)
+
+
+def _add(total: Body, piece: Body) -> None:
+    for name, new in piece.items():
+        old = total.get(name)
+        if isinstance(new, dict) and isinstance(old, dict):
+            _add(old, new)
+        elif isinstance(new, list) and isinstance(old, list):
+            for part in new:
+                if old and _goes_on(old[-1], part):
+                    _add(old[-1], part)
+                else:
+                    old.append(part)
+        elif isinstance(new, str) and isinstance(old, str):
+            total[name] = old + new if name in _TEXTS or (new != old and name != "id") else old
+        elif new is not None:
+            total[name] = new
+
+
+def _goes_on(last: Any, part: Any) -> bool:
+    """Whether `part` is more of a text, which a signature would have closed."""
+    if not (isinstance(last, dict) and isinstance(part, dict)) or last.get("signature") or _TEXTS.isdisjoint(last):
+        return False
+    return all(last.get(name) == part.get(name) for name in ("type", "index"))
 
 
 def as_chunk(completion: Body, *, with_text: bool) -> Body:
@@ -73,66 +99,25 @@ def as_chunk(completion: Body, *, with_text: bool) -> Body:
     return completion | {"choices": [{"index": 0, "delta": delta, "finish_reason": choice.get("finish_reason")}]}
 
 
-@dataclass
-class Extras:
-    """What LangChain would drop from a reply, or misread. It is added to the message that LangChain makes."""
-
-    fields: Body = field(default_factory=dict)
-    invalid_calls: list[InvalidToolCall] = field(default_factory=list)
-
-    def add_to(self, message: BaseMessage) -> None:
-        # What the model's own class has kept stands.
-        message.additional_kwargs |= {
-            name: value for name, value in self.fields.items() if message.additional_kwargs.get(name) is None
-        }
-        if isinstance(message, AIMessage) and not message.invalid_tool_calls:
-            message.invalid_tool_calls = self.invalid_calls
-
-
 def split(completion: Body) -> tuple[Body, Extras]:
     """The completion as OpenAI would have sent it, and the rest."""
     choice, extras = completion["choices"][0], Extras()
-    message, calls = choice["message"], []
+    if choice.get("error") or completion.get("error"):
+        raise EmptyReply(choice if choice.get("error") else completion)
+    message, calls, invalid = choice["message"], [], []
     for call in message.get("tool_calls") or ():
         function = call.get("function") or {}
         name, text = function.get("name") or "", _as_text(function.get("arguments"))
         if fault := _fault_in(text, cut_off=choice.get("finish_reason") == "length"):
             extras.invalid_calls.append(invalid_tool_call(name=name, args=text, id=call.get("id"), error=fault))
+            invalid.append(call)
         else:
             arguments = "{}" if text.strip() in ("", "null") else text
             calls.append(call | {"id": call.get("id"), "function": {"name": name, "arguments": arguments}})
-    if name := next((name for name in REASONING_FIELDS if message.get(name) and isinstance(message[name], str)), None):
-        extras.fields["reasoning_content"] = message[name]
-        if name != "reasoning_content":
-            extras.fields[_REASONING_FIELD_KEY] = name
-    if message.get("refusal"):
-        extras.fields["refusal"] = message["refusal"]
-    choices = [choice | {"message": message | {"role": "assistant", "tool_calls": calls}}]
+    extras.keep(message, calls + invalid)
+    message = message | {"role": "assistant", "content": text_of(message.get("content")), "tool_calls": calls}
+    choices = [choice | {"message": message}]
     return completion | {"choices": choices, "usage": _usage(completion.get("usage") or {})}, extras
-
-
-def with_extras(turns: list[Body], messages: list[BaseMessage]) -> list[Body]:
-    """A request's `turns`, with the reasoning that each reply among `messages` came with.
-
-    Not matched by position, since the model's own class may have added or dropped turns.
-    """
-    kept: dict[str, list[Body]] = {}
-    for message in messages:
-        if isinstance(message, AIMessage):
-            told = message.additional_kwargs
-            reasoning = {told.get(_REASONING_FIELD_KEY, "reasoning_content"): told.get("reasoning_content")}
-            key = _turn_key(message.tool_calls, message.content)
-            kept.setdefault(key, []).append(reasoning if told.get("reasoning_content") else {})
-
-    def restored(turn: Body) -> Body:
-        found = turn["role"] == "assistant" and kept.get(_turn_key(turn.get("tool_calls"), turn.get("content")))
-        return found.pop(0) | turn if found else turn
-
-    return [restored(turn) for turn in turns]
-
-
-def _turn_key(calls: Any, content: Any) -> str:
-    return str(calls[0]["id"] if calls else AIMessage(content or "").text)
 
 
 def _fault_in(arguments: str, *, cut_off: bool) -> str | None:

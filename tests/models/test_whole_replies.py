@@ -1,0 +1,103 @@
+"""A reply goes back to its provider whole: plain or streamed, and after a resume."""
+
+import pytest
+
+import troupeflow as tf
+from tests.support.model_server import ModelServer, Refuse, Say, stream_of, whole
+from tests.support.provider_rules import signature
+
+streamed_or_not = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
+
+
+def look(query: str = "") -> str:
+    """Looks a thing up."""
+    return "It is 42."
+
+
+def finish(run, streamed):
+    """The output, and the tokens if `streamed`."""
+    tokens = [event.text for event in run.stream() if event.type == "token"] if streamed else run.resume() and []
+    return run.output, "".join(tokens)
+
+
+@streamed_or_not
+@pytest.mark.parametrize("provider", ["gemini", "openrouter"])
+def test_signatures_go_back_after_a_reload(provider, streamed, tmp_path):
+    script = [
+        Say(calls=[("look", {"query": "a"}), ("look", {"query": "b"})], reasoning="Look at both."),
+        Refuse(402),
+        "42.",
+    ]
+    with ModelServer(script, provider) as server:
+        agent = tf.Agent("a", model=server.model(streaming=streamed), tools=[look])
+        *_, failed = agent.stream("t", checkpointer=tmp_path / "runs.db")
+        assert agent.load(failed.run_id, checkpointer=tmp_path / "runs.db").resume().output == "42."
+    assert len(server.requests) == 3 and len(server.requests[2].tool_results) == 2
+
+
+@streamed_or_not
+def test_unknown_fields_and_parts_go_back_though_calls_have_no_ids(streamed):
+    def thought(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    calls = [{"id": "", "type": "function", "function": {"name": "look", "arguments": "{}"}, "seal": n} for n in "ab"]
+    content = [thought("hm, so"), {"type": "text", "text": "Wait."}]
+    message = {"role": "assistant", "content": content, "state": {"blob": "xy", "kind": "v1"}, "tool_calls": calls}
+    deltas = [
+        {"content": [thought("hm, ")], "state": {"blob": "x", "kind": "v1"}},
+        {"content": [thought("so")], "state": {"blob": "y", "kind": "v1"}},
+        {"content": "Wait."},
+        *({"tool_calls": [call]} for call in calls),
+    ]
+    chunks = [{"choices": [{"delta": delta}]} for delta in deltas] + [{"choices": [{"finish_reason": "stop"}]}]
+    first = stream_of(*chunks) if streamed else whole({"choices": [{"message": message, "finish_reason": "stop"}]})
+    with ModelServer([first, "42."]) as server:
+        assert finish(tf.Agent("a", model=server.model(), tools=[look]).start("t"), streamed)[0] == "42."
+    back = next(turn for turn in server.requests[1]["messages"] if turn["role"] == "assistant")
+    assert back | {"tool_calls": [call | {"id": ""} for call in back["tool_calls"]]} == message
+
+
+@pytest.mark.filterwarnings("ignore:The next model is tried")
+def test_a_conversation_can_move_between_providers_that_refuse_each_others_fields():
+    def strict(request):
+        if "extra_content" in str(request):
+            return Refuse(400, "property 'extra_content' is unsupported")
+        return Say(calls=[("look", {})], call_id="other")
+
+    with ModelServer([Say(calls=[("look", {})]), Refuse(503), "42."], "gemini") as gemini, ModelServer(strict) as other:
+        assert tf.Agent("a", model=[gemini.model(), other.model()], tools=[look]).run("t").output == "42."
+    assert str(signature("call_1")) in str(gemini.requests[-1])
+
+
+def response(name, *items, streamed):
+    body = {"id": name, "object": "response", "model": "m", "created_at": 1, "status": "completed", "output": items}
+    events = []
+    for index, item in enumerate(items):
+        events.append({"type": "response.output_item.added", "output_index": index, "item": item})
+        at = {"output_index": index, "content_index": 0, "item_id": item["id"]}
+        events += [{"type": "response.output_text.delta", "delta": it["text"]} | at for it in item.get("content", ())]
+    created = {"type": "response.created", "response": body}
+    return stream_of(created, *events, {"type": "response.completed", "response": body}) if streamed else whole(body)
+
+
+def said(text, phase):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "id": f"msg_{phase}", "role": "assistant", "phase": phase, "content": content}
+
+
+@streamed_or_not
+@pytest.mark.parametrize("by_id", [False, True])
+def test_the_responses_api_is_handled_as_chat_completions_are(streamed, by_id):
+    call = {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "look", "arguments": "{}"}
+    with ModelServer() as server:
+        server.fail(
+            Refuse(400, "Unsupported parameter: 'temperature' is not supported with this model."),
+            response("resp_1", said("Looking.", "commentary"), call, streamed=streamed),
+            response("resp_2", said("Nearly.", "commentary"), said("42.", "final_answer"), streamed=streamed),
+        )
+        model = server.model(use_responses_api=True, use_previous_response_id=by_id)
+        run = tf.Agent("a", model=model, tools=[look], temperature=0.3).start("t")
+        assert finish(run, streamed) == ("42.", "42." * streamed)
+    last = server.requests[2]
+    assert "temperature" not in last and ("Looking." in str(last["input"])) != by_id
+    assert last.get("previous_response_id") == ("resp_1" if by_id else None)
