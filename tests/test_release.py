@@ -15,11 +15,12 @@ ROOT = Path(__file__).parents[1]
 # A name may be added here, and never taken away.
 EXPORTS = {
     troupeflow: """
-        Agent Competitive Function Loop Pipeline PlanExec ReWOO Reflexion RolePlay Router Sequential Workflow
+        Agent Competitive Function Handoff Loop Map Pipeline PlanExec ReWOO Reflexion RolePlay Router Sequential
+        Workflow
         Approve Budget Context Edit Entry Event Plan PlanStep Question Reject Run Setback Source Usage Vote
         WorkflowState Workspace
         ModelError OutputError PlanError RunBusy RunFailed RunNotFound StepError StoreError TroupeflowError UsageError
-        read_page research rule_planner search_folder search_web search_with set_price
+        evaluate read_page research rule_planner search_folder search_web search_with set_price
     """,
     testing: "FunctionModel ScriptedModel tool_call",
     serving: "create_app",

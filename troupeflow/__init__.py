@@ -7,10 +7,13 @@ from troupeflow.state.display import Displayed
 
 if TYPE_CHECKING:
     from troupeflow.engine.context import Context
+    from troupeflow.evaluation.scoring import evaluate
     from troupeflow.graphs.agent import Agent
     from troupeflow.graphs.competitive import Competitive
     from troupeflow.graphs.function import Function
+    from troupeflow.graphs.handoff import Handoff
     from troupeflow.graphs.loop import Loop
+    from troupeflow.graphs.map import Map
     from troupeflow.graphs.pipeline import Pipeline
     from troupeflow.graphs.plan_exec import PlanExec
     from troupeflow.graphs.reflexion import Reflexion
@@ -58,7 +61,9 @@ __all__ = [
     "Entry",
     "Event",
     "Function",
+    "Handoff",
     "Loop",
+    "Map",
     "ModelError",
     "OutputError",
     "Pipeline",
@@ -88,6 +93,7 @@ __all__ = [
     "Workflow",
     "WorkflowState",
     "Workspace",
+    "evaluate",
     "read_page",
     "research",
     "rule_planner",
@@ -99,10 +105,13 @@ __all__ = [
 
 # Imported on first use: LangChain takes a second or more, and the command line starts without it.
 _HOMES = {
+    "evaluation.scoring": "evaluate",
     "graphs.agent": "Agent",
     "graphs.competitive": "Competitive",
     "graphs.function": "Function",
+    "graphs.handoff": "Handoff",
     "graphs.loop": "Loop",
+    "graphs.map": "Map",
     "graphs.pipeline": "Pipeline",
     "graphs.plan_exec": "PlanExec",
     "graphs.reflexion": "Reflexion",

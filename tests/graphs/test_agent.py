@@ -246,7 +246,7 @@ async def test_run_works_inside_a_running_loop_and_its_twin_on_that_loop():
         (lambda: Agent("a/b"), "cannot be a name"),
         (lambda: Agent("a", tools=add), "not a list"),
         (lambda: Agent("a", tools=[add, add]), "two tools"),
-        (lambda: Agent("a", output=dict), "Pydantic"),
+        (lambda: Agent("a", output={}), "not a type"),
         (lambda: Agent("a", retries=-1), "retries"),
         (lambda: Agent("a", approve="always"), "approve"),
         (lambda: Agent("a", prompts={"plan": "x"}), "out_of_rounds"),

@@ -62,8 +62,8 @@ def test_each_task_of_a_thread_is_a_run_of_its_own_that_sees_the_conversation(ch
     first = graph.invoke({"task": "same"}, THREAD)
     assert graph.invoke({"task": "same"}, THREAD)["output"] == "two"
     result = graph.invoke({"messages": [HumanMessage("and now?")]}, THREAD)
-    assert [message.text for message in result["messages"]] == ["one", "two", "and now?", "three"]
-    assert prompt_of(model.requests[2]) == "one\ntwo\nand now?"
+    assert [message.text for message in result["messages"]] == ["same", "one", "same", "two", "and now?", "three"]
+    assert prompt_of(model.requests[2]) == "same\none\nsame\ntwo\nand now?"
     assert flow.load(first["run_id"], checkpointer=checkpointer).workspace["a"].messages[-1].text == "one"
     assert flow.load(first["run_id"], checkpointer=checkpointer).events[-1].type == "run_completed"
     next(graph.get_state_history(THREAD))

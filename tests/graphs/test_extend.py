@@ -13,11 +13,14 @@ from troupeflow.extend import END, START, Result, Workflow, run_child
 
 THREAD = {"configurable": {"thread_id": "t"}}
 # A name may be added here, and never taken away.
-NAMES = "END MemberLike Options Paused Result START Step Wiring Workflow call run_child to_member"
+NAMES = """
+    END MemberLike Options Paused Result START Step StepError TroupeflowError UsageError Wiring Workflow
+    call call_off call_once function_or_none run_child to_member to_members transfer_in whole_number with_transfers
+"""
 ATTRIBUTES = {
-    extend.Wiring: "node edge branch output",
-    extend.Step: "carry details feedback local shared finished result decide decided",
-    extend.Result: "value of join after",
+    extend.Wiring: "node edge branch fan_out output",
+    extend.Step: "carry details feedback local shared finished result decide decided remember remembered",
+    extend.Result: "value of join listing count items after",
     extend.Workflow: "add_member wire settings check_whole",
 }
 

@@ -11,6 +11,7 @@ from troupeflow import (
     Context,
     Function,
     Loop,
+    Map,
     Pipeline,
     PlanExec,
     Router,
@@ -112,12 +113,14 @@ def random_spec(seed):
     def any_spec(depth, may_fail, repeats):
         if depth == 3 or len(names) > 6 or (depth and rng.random() < 0.5):
             return leaf(may_fail, repeats)
-        kind = rng.choice(["chain", "chain", "competition", "dag", "loop", "plan", "router", "checked chain"])
+        kind = rng.choice(["chain", "chain", "competition", "dag", "loop", "plan", "router", "checked chain", "map"])
         names.append(name := f"n{len(names)}")
         # Which steps of a failing DAG get to run depends on timing, so failures there are always caught further in.
-        may_fail = {"competition": 1, "plan": 1, "dag": 0}.get(kind, may_fail)
-        itself, repeats = repeats, repeats or kind in ("loop", "plan", "checked chain")
-        members = [any_spec(depth + 1, may_fail, repeats) for _ in range(1 if kind == "loop" else rng.randint(1, 3))]
+        may_fail = {"competition": 1, "plan": 1, "dag": 0, "map": 0}.get(kind, may_fail)
+        itself, repeats = repeats, repeats or kind in ("loop", "plan", "checked chain", "map")
+        members = [
+            any_spec(depth + 1, may_fail, repeats) for _ in range(1 if kind in ("loop", "map") else rng.randint(1, 3))
+        ]
         if kind in ("competition", "plan"):
             members.append(leaf(0, repeats))
         if kind == "checked chain":
@@ -183,6 +186,8 @@ def pattern(spec, world, members, options):
     name, names = spec.name, [member.name for member in members]
     if spec.kind == "competition":
         return Competitive(members, merge=short, **options)
+    if spec.kind == "map":
+        return Map(members[0], over=lambda value: ["same", short(value)], **options)
     if spec.kind == "router":
         return Router(dict(zip(names, members, strict=True)), choose=chooser(names), **options)
     if spec.kind == "checked chain":

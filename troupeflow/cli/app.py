@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from troupeflow.cli.browse import delete, runs, show
+from troupeflow.cli.chat import chat
 from troupeflow.cli.draw import draw
 from troupeflow.cli.evaluate import evaluate
 from troupeflow.cli.failures import Commands
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (run, resume, runs, show, delete, draw, serve, worker):
+for command in (run, chat, resume, runs, show, delete, draw, serve, worker):
     app.command()(command)
 app.command("eval")(evaluate)
 

@@ -4,16 +4,19 @@ import copy
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, get_args
+from typing import Any, Generic, get_args, get_origin
 
 from pydantic import BaseModel, PrivateAttr
+from typing_extensions import TypeVar
 
 from troupeflow.engine import reads, updates
-from troupeflow.engine.step import Step, storable
+from troupeflow.engine.step import TRANSFER, Step, storable
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
 from troupeflow.state.values import decode
 from troupeflow.state.workspace import Entry, Workspace
+
+Deps = TypeVar("Deps", default=Any, covariant=True)
 
 _WATCHED_FIELDS = frozenset(Entry.model_fields) - {"path", "value"}
 
@@ -66,7 +69,7 @@ class StepWorkspace(Workspace):
     """The entries upstream of one step."""
 
     def __init__(self, step: Step) -> None:
-        super().__init__(_Upstream(step), decode(step.journal.ledger.creation["task"]))
+        super().__init__(_Upstream(step), decode(step.run_task))
         self._step = step
 
     def __getitem__(self, path: str) -> Entry:
@@ -77,6 +80,9 @@ class StepWorkspace(Workspace):
     def write(self, key: str, value: Any) -> None:
         """Make the entry `step/key`. It is kept if the step succeeds."""
         self._step.progress.notes[paths.checked_name(key)] = storable(value)
+
+    def hand_over(self, agent: str) -> None:
+        self._step.progress.notes[TRANSFER] = agent
 
 
 class StateView(Mapping[str, Any]):
@@ -108,13 +114,13 @@ class StateView(Mapping[str, Any]):
         return repr(dict(self))
 
 
-class Context:
-    """Annotate a parameter of a function or a tool with this to receive one."""
+class Context(Generic[Deps]):
+    """Annotate a parameter of a function or a tool with this to receive one. `Context[MyDeps]` types `deps`."""
 
     def __init__(self, step: Step) -> None:
         self._step = step
         self.workspace = StepWorkspace(step)
-        self.deps: Any = step.execution.deps
+        self.deps: Deps = step.execution.deps
         self.run_id: str = step.journal.head.run_id
         self.step: str = step.path
         self.attempt: int = step.trace.attempt
@@ -143,7 +149,7 @@ def context_parameter(fn: Callable[..., Any]) -> str | None:
         return None
     for name, parameter in parameters.items():
         annotation = parameter.annotation
-        if annotation is Context or Context in get_args(annotation):
+        if any(Context in (each, get_origin(each)) for each in (annotation, *get_args(annotation))):
             return name
         # Postponed annotations cannot always be evaluated: the import may be local, or for type checkers only.
         if isinstance(annotation, str) and re.search(r"\bContext\b", annotation):

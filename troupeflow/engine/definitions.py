@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from troupeflow.engine.fingerprints import Masking, NoFingerprint, digest
-from troupeflow.engine.member import Member
+from troupeflow.engine.member import EVERYTHING, Member
 
 Definition = dict[str, str]
 
-INPUT, STATE_KEYS, LIMITS = "`input`", "`reads` or `writes`", "`timeout` or `retries`"
+INPUT, STATE_KEYS, LIMITS = "`input`", "`reads`, `writes` or `sees`", "`timeout` or `retries`"
 _UNKNOWN = "?"
 
 
@@ -27,7 +27,8 @@ def definition_of(member: Member, instructions: str | None = None) -> Definition
         aspects["model"] = os.environ.get("TROUPEFLOW_MODEL")
     aspects |= {"prompts": dict(getattr(member, "prompts", {})), "members": list(member.members)}
     aspects |= {INPUT: rules.input, "`check`": rules.check, "`approve`": sorted(rules.approve - {"before"})}
-    aspects[STATE_KEYS] = [*rules.reads, rules.writes] if rules.reads or rules.writes else None
+    hidden = sorted(EVERYTHING - rules.sees)
+    aspects[STATE_KEYS] = [rules.reads, rules.writes, hidden] if rules.reads or rules.writes or hidden else None
     if not type(member).__module__.startswith("troupeflow."):
         aspects["class"] = member
     masking = Masking()  # One for all aspects, since each reads the environment.

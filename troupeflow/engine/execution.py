@@ -1,6 +1,7 @@
 """One execution of a run's graph, from the top to the end or to a pause."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from troupeflow.engine.budget import Meter
 from troupeflow.engine.member import Member
 from troupeflow.engine.user_code import Interrupted
 from troupeflow.journal.journal import Journal, Unwritable
+from troupeflow.state.turns import Turn
 from troupeflow.state.typed_state import TypedState, typed_state
 
 Reason = Literal["question", "budget", "step"]
@@ -42,6 +44,8 @@ class ExecutionContext:
     compiled: bool = False
     """LangGraph's caller drives it, and there is no `Run`."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    turns: Sequence[Turn] = ()
+    """The thread's earlier turns."""
     ready: list[str] = field(default_factory=list)
     ready_is_whole: bool = True
     pauses: dict[Reason, str] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from troupeflow.state.outline import Outline
 from troupeflow.state.workspace import Entry, Workspace
 
 MODEL_RETRIES = 2
+EVERYTHING = frozenset(("task", "input", "conversation", "attachments"))
 
 Settings = Mapping[str, Any] | tuple[Any, ...]
 
@@ -23,6 +24,7 @@ class Rules:
     state: type | None = None
     reads: tuple[str, ...] = ()
     writes: str | None = None
+    sees: frozenset[str] = EVERYTHING
 
 
 @runtime_checkable

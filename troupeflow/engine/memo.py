@@ -47,7 +47,7 @@ def why_again(step: Step) -> str:
     differences = (_difference(step, outcome) for outcome in outcomes if outcome)
     if why := ledger.reasons.get(step.path) or next(filter(None, differences), None):
         return why
-    if ledger.children(step.path):
+    if ledger.has_inside(step.path):
         return "a workflow that it calls changed"
     return "it had not finished" if trace.key else "it had not run before"
 

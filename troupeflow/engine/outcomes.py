@@ -5,6 +5,7 @@ from troupeflow.engine.step import Result
 from troupeflow.engine.undo import cancel_open, undo_run
 from troupeflow.journal.ledger import NOTHING, Ledger
 from troupeflow.state.errors import Fault, RunFailed, TroupeflowError
+from troupeflow.state.values import dumps
 
 _MOST_PRESSING_FIRST: tuple[Reason, ...] = ("question", "budget", "step")
 
@@ -19,6 +20,7 @@ def open_execution(execution: ExecutionContext) -> None:
 
 async def close_execution(execution: ExecutionContext, outcome: Result | Paused | TroupeflowError) -> None:
     if isinstance(outcome, Result):
+        _adopt_sources(execution, outcome)
         await end_execution(execution, "run_completed", value=outcome.data)
     elif isinstance(outcome, Paused):
         reason = next(
@@ -40,6 +42,14 @@ async def cancel_execution(execution: ExecutionContext) -> None:
 async def end_execution(execution: ExecutionContext, kind: str, **fields: object) -> None:
     execution.journal.append(kind, usage=dict(execution.journal.ledger.usage_within.get("", NOTHING)), **fields)
     await execution.journal.flush()
+
+
+def _adopt_sources(execution: ExecutionContext, output: Result) -> None:
+    """What it cites from a thread's earlier turns becomes the run's own, so that its report can be read alone."""
+    journal, text = execution.journal, dumps(output.data) if execution.turns else ""
+    for name, source in {name: it for turn in execution.turns for name, it in turn.sources.items()}.items():
+        if name in text and name not in journal.ledger.sources:
+            journal.append("source", id=name, source=source)
 
 
 def _stands(execution: ExecutionContext, reason: Reason) -> bool:

@@ -1,11 +1,12 @@
 """A value on its way between steps."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from troupeflow.state.errors import StepError
-from troupeflow.state.values import decode, encode, restore
+from troupeflow.state.values import decode, encode, fingerprint, items_in, restore
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,24 @@ class Result:
         else:  # A name that looks like one of the encoding's own tags.
             data = encode({name: restore(part.data) for name, part in parts.items()})
         return cls(data, *_provenance(list(parts.values())), joined=True, parts=dict(parts))
+
+    @classmethod
+    def listing(cls, results: Sequence["Result"]) -> "Result":
+        """Several results as one list."""
+        return cls([result.data for result in results], *_provenance(results))
+
+    def count(self) -> int | None:
+        """How many items it has. `None` if it is no list, tuple or set."""
+        return None if (items := items_in(self.data)) is None else len(items)
+
+    def items(self, key: str) -> dict[str, "Result"]:
+        """A list's items, each under the name of its step. That comes from the content, so a fork finds it."""
+        seen: Counter[str] = Counter()
+        named = {}
+        for data in items_in(self.data) or ():
+            seen[stem := f"{key}#{fingerprint(data)[:8]}"] += 1
+            named[stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"] = Result(data, self.reads, self.source_ids)
+        return named
 
     def after(self, other: "Result") -> "Result":
         """The same value, marked as also made from `other`, so that a fork which edits that reaches its reader."""

@@ -18,9 +18,12 @@ from troupeflow.state.errors import TroupeflowError, UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import encode
 
-__all__ = ["Progress", "Result", "Step", "storable"]
+__all__ = ["TRANSFER", "Progress", "Result", "Step", "storable"]
 
 T = TypeVar("T")
+
+TRANSFER = "@transfer"
+"""The note of an agent that has handed its request to another. Its value is then no answer."""
 
 
 @dataclass(slots=True, repr=False)
@@ -72,6 +75,7 @@ class Step:
         sees: Callable[[str], bool] | None = None,
         final: bool = True,
         grounded: bool = False,
+        alone: bool = False,
     ) -> None:
         self.execution, self.member, self.parent, self.name = execution, member, parent, name
         self.journal = execution.journal
@@ -80,6 +84,12 @@ class Step:
         self.offered = self.given = given
         self.own_task = task
         self.task: str | None = task or (parent.task if parent else None)
+        self.only: Result | None = given if alone else parent.only if parent else None
+        """The item of a list that the step is for. It stands in for the run's task, which may hold all the others."""
+        self.shown: frozenset[str] = member.rules.sees & (parent.shown if parent else member.rules.sees)
+        """Which of the task, the input, the conversation and the attachments a prompt may hold."""
+        self.item = ""
+        """In a node that runs for each item: the name for this item's step. `carry` is the item."""
         self.objection = feedback
         self.lessons: str = "\n\n".join(filter(None, (parent.lessons if parent else "", lessons)))
         """Like feedback, but every step inside is told too."""
@@ -94,7 +104,7 @@ class Step:
         self.key = ""
         self.input_seen: dict[str, str] = {}
         self.admitted = False
-        self._sees = sees
+        self._sees = (lambda sibling: False) if alone else sees
 
     def __repr__(self) -> str:
         return f"Step({self.path!r})"
@@ -158,7 +168,23 @@ class Step:
         return self.codec.entry_result(paths.join(self.path, name), self._entries_with(name))
 
     def _entries_with(self, name: str) -> Mapping[str, Record]:
-        return self.journal.ledger.entries if name in self.progress.visited else self.progress.workspace
+        return (
+            self.journal.ledger.entries if name.partition("/")[0] in self.progress.visited else self.progress.workspace
+        )
+
+    @property
+    def run_task(self) -> Any:
+        """The run's task, encoded, as this step knows it."""
+        return self.only.data if self.only else self.journal.ledger.creation["task"]
+
+    @property
+    def remembered(self) -> dict[str, Any]:
+        """What this step was told to `remember` in a thread's earlier turns."""
+        return dict(self.journal.ledger.creation.get("remembered", {}).get(self.path, {}))
+
+    def remember(self, **values: Any) -> None:
+        """Keep JSON values for the thread's next turn."""
+        self.details["remembered"] = self.details.get("remembered", {}) | values
 
     def with_progress(self, progress: Progress) -> "Step":
         step = copy.copy(self)

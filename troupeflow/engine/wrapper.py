@@ -7,14 +7,15 @@ A compiled graph has no node around its outermost pattern, so there these phases
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, MappingView
+from itertools import islice
 from typing import Any, TypeVar
 
 from troupeflow.engine import approval, checks, definitions, memo, reads, tracing, undo, updates, user_code
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.context import StepWorkspace
 from troupeflow.engine.execution import NOT_FAILURES, Paused
-from troupeflow.engine.step import Progress, Result, Step
+from troupeflow.engine.step import TRANSFER, Progress, Result, Step, storable
 from troupeflow.engine.undo import cancel_open, discard
 from troupeflow.journal.ledger import NOTHING
 from troupeflow.journal.packing import Record
@@ -28,6 +29,7 @@ T = TypeVar("T")
 FIRST_WAIT_FOR_A_SERVICE, FIRST_WAIT, LONGEST_WAIT = 1.0, 0.1, 30.0
 # A service that asks for more than this is better met by a failed run that can be resumed.
 LONGEST_RETRY_AFTER = 300.0
+MOST_LISTED = 1_000_000
 
 
 async def run_child(
@@ -43,12 +45,13 @@ async def run_child(
     sees: Callable[[str], bool] | None = None,
     final: bool = False,
     grounded: bool = False,
+    alone: bool = False,
 ) -> Result:
     """Run the parent's member `key` on `given` (by default the parent's input), as the step `name#turn`.
 
     `sees` says which sibling steps are upstream of it; by default, those started before it. `final` says that its
     value will be the parent's. `feedback` tells it why an earlier result was turned down,
-    and a final step is told that of its parent.
+    and a final step is told that of its parent. A step that is `alone` knows its input as the run's task.
     """
     name, progress = paths.numbered(name or key, turn), parent.progress
     told: dict[str, Any] = {
@@ -56,7 +59,14 @@ async def run_child(
         "feedback": feedback or (parent.feedback if final else ""),
         "lessons": lessons,
     }
-    place: dict[str, Any] = {"key": key, "name": name, "sees": sees, "final": final, "grounded": grounded}
+    place: dict[str, Any] = {
+        "key": key,
+        "name": name,
+        "sees": sees,
+        "final": final,
+        "grounded": grounded,
+        "alone": alone,
+    }
     step = Step(parent.execution, parent.member.child(key), given or parent.given, parent, **place | told)
     if progress.afresh and name not in progress.visited:
         memo.forget(step)
@@ -80,6 +90,18 @@ async def call_off(parent: Step, name: str) -> None:
     await undo.compensate(parent.execution, [path, *parent.journal.ledger.below(path)])
     parent.progress.paused.pop(name, None)
     parent.progress.writers.pop(name, None)
+
+
+async def call_once(step: Step, fn: Callable[[Any], Any]) -> Result:
+    """A user's `fn` of the step's input, recorded so that a replay gets the same. An iterator becomes a list."""
+
+    async def choose() -> Any:
+        value = await user_code.call(fn, step.given.value)
+        is_lazy = isinstance(value, Iterator | MappingView)
+        return storable(await user_code.call(lambda: list(islice(value, MOST_LISTED))) if is_lazy else value)
+
+    data = await memo.once(step, f"call {step.key} {fingerprint(step.given.data)}", choose)
+    return Result(data, step.given.reads, step.given.source_ids)
 
 
 def sees_no_sibling(sibling: str) -> bool:
@@ -108,7 +130,9 @@ async def prepare(step: Step) -> None:
     if step.member.rules.input:
         _raise_known_failure(step)
         step.given = await _chosen_input(step)
-    step.key = fingerprint([step.given.data, step.task, step.objection, *filter(None, [step.lessons])])
+    step.key = fingerprint(
+        [step.given.data, step.task, step.objection, *filter(None, [step.lessons, step.only and [step.only.data]])]
+    )
 
 
 async def recall(step: Step) -> Result | None:
@@ -158,6 +182,8 @@ async def limited(step: Step, work: Awaitable[T]) -> T:
 
 async def finish(step: Step, value: Any) -> Result:
     result = value if isinstance(value, Result) else step.result_of(value)
+    if TRANSFER in step.progress.notes:
+        return await _complete(step, memo.new_entry(step, result) | {"writes": None})
     try:
         await checks.run_check(step.member, result.data)
         if step.member.rules.writes:

@@ -1,9 +1,10 @@
 """A suite: JSON Lines of tasks, each with a folder and the facts that its result must hold."""
 
+import json
 import re
 import unicodedata
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, Field, StringConstraints, ValidationError
 
@@ -36,6 +37,20 @@ class Case(BaseModel, frozen=True, coerce_numbers_to_str=True):
 
 def read_suite(path: Path) -> list[Case]:
     """Folders are relative to the file. All lines are checked before any is run."""
+    return [_case(path, number, line) for number, line in _lines(path)]
+
+
+def json_lines(path: Path) -> list[Any]:
+    values = []
+    for number, line in _lines(path):
+        try:
+            values.append(json.loads(line))
+        except ValueError as error:
+            raise UsageError(f"{path}, line {number}: it is not JSON: {error}", "Write one case a line.") from None
+    return values
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise ValueError("it is over 50 MB")
@@ -44,10 +59,10 @@ def read_suite(path: Path) -> list[Case]:
     except (OSError, ValueError) as error:
         cause = f"the suite '{path}' cannot be read: {getattr(error, 'strerror', None) or error}"
         raise UsageError(cause, "Name a JSON Lines file.") from None
-    cases = [_case(path, number, line) for number, line in enumerate(lines, 1) if line.strip()]
-    if not cases:
+    filled = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+    if not filled:
         raise UsageError(f"the suite '{path}' holds no task", "Give one a line.")
-    return cases
+    return filled
 
 
 def _case(path: Path, number: int, line: str) -> Case:

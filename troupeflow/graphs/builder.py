@@ -13,8 +13,9 @@ from langgraph.pregel import Pregel
 from troupeflow.engine import updates
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
-from troupeflow.graphs import node_state
-from troupeflow.graphs.edits import label_after_edit
+from troupeflow.engine.superstep import Superstep
+from troupeflow.graphs import fan_out, node_state
+from troupeflow.graphs.edits import idle_step, label_after_edit
 from troupeflow.graphs.invocation import Invocation, current
 from troupeflow.graphs.node_state import State
 from troupeflow.graphs.wiring import END, START, Node, Wiring
@@ -55,7 +56,7 @@ def add_wiring(graph: Graph, wiring: Wiring, schema: TypedState, start: str = ST
     entrances = ids | {name: f"@join {ids[name]}" for name, is_sure in joins.items() if not is_sure}
     for node in wiring.nodes.values():
         graph.add_node(node.id, AsyncWork(node.id, partial(_run, node)))
-        if node.choose:
+        if node.routes:
             routes: dict[Any, str] = {label: entrances[target] for label, target in node.routes.items()}
             graph.add_conditional_edges(node.id, AsyncWork("route", partial(_route, wiring, node, schema)), routes)
     edges = [(START, name) for name in wiring.entries]
@@ -94,7 +95,7 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
     invocation = around.inside(step, wiring) if around and is_inside else Invocation(wiring.in_one_node or wiring)
     invocation.step, wiring, schema = step, invocation.wiring, execution.schema
     graph = graph_of(wiring, schema)
-    config: RunnableConfig = {"recursion_limit": NO_RECURSION_LIMIT, "max_concurrency": len(wiring.nodes) + 8}
+    config: RunnableConfig = {"recursion_limit": NO_RECURSION_LIMIT, "max_concurrency": wiring.concurrency}
     config["configurable"] = {CHECKPOINTER: None}
     options: dict[str, Any] = {}
     if not is_inside:
@@ -136,6 +137,12 @@ async def _route(wiring: Wiring, node: Node, schema: TypedState, state: State, c
     stored, invocation = state.get(PROGRESS, {}), current.get(None)
     if stored.get("halted"):
         return wiring.way_out(node)
+    if node.fans_out:
+        is_running = invocation is not None and invocation.wiring is wiring
+        pattern = invocation.step if invocation and is_running else await idle_step(wiring, schema, state)
+        items = node_state.step_at(pattern, wiring, node.name, state, Superstep(), after=True).carry
+        one_each = not (invocation and is_running) or invocation.checkpointed
+        return fan_out.sends(wiring.nodes[node.routes["each"]], items, state, one_each) or "none"
     visited = stored.get("nodes", {}).get(node.id, {})
     if visited.get("final") or (invocation and invocation.wiring is wiring):
         return list(node.routes)[visited["route"]]

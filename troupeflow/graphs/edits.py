@@ -43,12 +43,16 @@ async def take_edits(pattern: Step, workspace: Mapping[str, Record]) -> dict[str
     return edited
 
 
-async def label_after_edit(wiring: Wiring, node: Node, schema: TypedState, state: node_state.State) -> str:
+async def idle_step(wiring: Wiring, schema: TypedState, state: node_state.State) -> Step:
     """`update_state` follows the last node's edges again, with nothing running. So the state alone must decide."""
     creation = tasks.creation_record("…")
     journal = await Journal.create(tasks.new_head("", creation, None), None, [creation])
-    name = state[PROGRESS]["path"]
-    pattern = Step(ExecutionContext(journal, wiring.owner, schema=schema), wiring.owner, Result(None), name=name)
+    execution = ExecutionContext(journal, wiring.owner, schema=schema)
+    return Step(execution, wiring.owner, Result(None), name=state[PROGRESS]["path"])
+
+
+async def label_after_edit(wiring: Wiring, node: Node, schema: TypedState, state: node_state.State) -> str:
+    pattern, name = await idle_step(wiring, schema, state), state[PROGRESS]["path"]
     workspace = dict(state.get("workspace", {}))
     for path, entry in workspace.items():
         key = path[len(paths.join(name, "")) :]
@@ -91,7 +95,7 @@ def _is_encoded(data: object) -> bool:
 
 def _origin_of(pattern: Step, path: str) -> list[str]:
     key = path[len(paths.join(pattern.path, "")) :]
-    key = key.partition("#")[0] if pattern.member.kind == "loop" else key
+    key = key.partition("#")[0] if pattern.member.kind in ("loop", "map") else key
     if not paths.is_within(path, pattern.path) or key not in pattern.member.members:
         steps = ", ".join(paths.join(pattern.path, key) for key in pattern.member.members)
         remedy = f"Its steps are: {shorten(steps, 300)}. Set it to None with update_state."

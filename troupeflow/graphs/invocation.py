@@ -2,6 +2,7 @@
 
 import inspect
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -11,7 +12,7 @@ from troupeflow.engine import memo, tracing
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
-from troupeflow.graphs import node_state
+from troupeflow.graphs import fan_out, node_state
 from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.packing import Record
@@ -75,18 +76,28 @@ class Invocation:
         step = node_state.step_at(self.step, self.wiring, node.name, state, superstep)
         progress, carry = step.progress, step.carry
         progress.runs, progress.afresh = node.runs, afresh and not node.runs_plan
-        try:
-            if inspect.isawaitable(work := node.action(step)):
-                await work
-        except BaseExceptionGroup:
-            if not progress.paused:
-                raise
-        if progress.paused:  # However the pattern caught it, that member has no result yet.
-            raise next(iter(progress.paused.values()))
-        if progress.failure:
-            await tracing.trace_failure(progress.failure)
+        await (fan_out.run_items(node, step, state, partial(_act, node)) if node.for_each else _act(node, step))
+        _raise_pause(step)
         route = await _route(node, step, node_state.visits(state, node)) if node.choose else {}
         return node_state.output_of(step, self.wiring, node, state, carry, route)
+
+
+async def _act(node: Node, step: Step) -> None:
+    try:
+        if inspect.isawaitable(work := node.action(step)):
+            await work
+    except BaseExceptionGroup:
+        if not step.progress.paused:
+            raise
+    _raise_pause(step)
+    if step.progress.failure:
+        await tracing.trace_failure(step.progress.failure)
+
+
+def _raise_pause(step: Step) -> None:
+    """However the pattern caught it, that member has no result yet."""
+    if step.progress.paused:
+        raise next(iter(step.progress.paused.values()))
 
 
 async def label_of(node: Node, step: Step) -> str:

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from troupeflow.engine import user_code
 from troupeflow.engine.member import Settings
@@ -20,16 +20,25 @@ class _Rounds:
 
 
 class Loop(Workflow):
-    """Runs `body` on its own last output until `until(value)`. Out of rounds, it fails."""
+    """Runs `body` on its own last output until `until(value)`. Out of rounds it fails, or keeps the last value."""
 
     kind = "loop"
 
     def __init__(
-        self, body: MemberLike, *, until: Callable[[Any], Any], max_rounds: int, **options: Unpack[Options]
+        self,
+        body: MemberLike,
+        *,
+        until: Callable[[Any], Any],
+        max_rounds: int,
+        out_of_rounds: Literal["fail", "keep"] = "fail",
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
         if not callable(until):
             raise UsageError(f"until={until!r} is not a function", "Give a function of the body's output.")
+        if out_of_rounds not in ("fail", "keep"):
+            raise UsageError(f"Loop(out_of_rounds={out_of_rounds!r}) is unknown", 'Give "fail" or "keep".')
+        self.out_of_rounds = out_of_rounds
         self.until, self.max_rounds = until, whole_number("max_rounds", max_rounds, 1)
         self._body = self.add_member(to_member(body))
 
@@ -37,7 +46,11 @@ class Loop(Workflow):
         graph.node(self._body, self._round, runs=self._body, skippable=True)
         graph.edge(START, self._body)
         graph.output(self._last)
-        graph.branch(self._body, self._again_or_done, {"again": self._body, "done": END})
+        routes = {"again": self._body, "done": END}
+        if self.out_of_rounds == "keep":
+            graph.node("@keep", lambda step: step.details.update(stopped=f"out of rounds after {self.max_rounds}"))
+            routes["out of rounds"] = "@keep"
+        graph.branch(self._body, self._again_or_done, routes)
 
     async def _round(self, step: Step) -> None:
         rounds = self._catch_up(step)
@@ -57,11 +70,15 @@ class Loop(Workflow):
             return "done"
         if rounds.done < self.max_rounds:
             return "again"
+        if self.out_of_rounds == "keep":
+            return "out of rounds"
         cause = f"`until` was still false after {self.max_rounds} rounds of '{self._body}'"
-        raise StepError(cause, "Raise `max_rounds`, or loosen `until`.", layer="orchestration")
+        raise StepError(
+            cause, "Raise `max_rounds`, loosen `until`, or pass out_of_rounds='keep'.", layer="orchestration"
+        )
 
     def _last(self, step: Step) -> Result:
         return step.result(paths.numbered(self._body, self._catch_up(step).done))
 
     def settings(self) -> Settings:
-        return {"`until`": self.until, "settings": self.max_rounds}
+        return {"`until`": self.until, "settings": (self.max_rounds, self.out_of_rounds)}

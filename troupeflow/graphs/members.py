@@ -32,6 +32,7 @@ def to_member(item: object) -> Workflow:
 
 
 def to_members(items: object, argument: str = "members") -> list[Workflow]:
+    """`to_member` of each item of the list that a user passed as `argument`."""
     if isinstance(items, str | dict) or not isinstance(items, Iterable):
         raise UsageError(f"{argument}={items!r} is not a list", f"Write {argument}=[…].")
     return [to_member(item) for item in items]

@@ -20,6 +20,9 @@ from troupeflow.state.typed_state import Update
 
 State = Mapping[str, Any]
 
+ITEM = "@item"
+"""In the state that a `Send` gives a node: the item's number, and the name for its step."""
+
 # Prompts and inputs repeat other entries, so they stay in the journal alone.
 _SHOWN = ("value", "author", "reads", "version", "usage", "sources", "details", "updates", "writes")
 
@@ -101,10 +104,13 @@ def output_of(step: Step, wiring: Wiring, node: Node, state: State, carry: Resul
     added = {
         "seen": dict.fromkeys(reads.outside(step, progress.seen), True),
         "sources": dict.fromkeys(progress.source_ids, True),
-        "writers": {path: [clock[0], node.id, n] for n, path in enumerate(updates.own_writers(step))},
+        "writers": {
+            path: [clock[0], node.id, *state.get(ITEM, ())[:1], n] for n, path in enumerate(updates.own_writers(step))
+        },
         "holds_objects": not codec.is_plain and step.execution.id,
     }
-    patch = {"clock": clock, "nodes": {node.id: visit}, **{key: value for key, value in added.items() if value}}
+    patch = {"clock": clock, **{key: value for key, value in added.items() if value}}
+    patch |= {} if node.for_each else {"nodes": {node.id: visit}}  # The list stays the pattern's carry.
     patch |= difference(old, kept) if any([*old.values(), *kept.values()]) else {}
     written = updates.updates_of(step.execution, updates.own_writers(step))
     update = {"workspace": _entries_changed(step), PROGRESS: patch}

@@ -1,15 +1,19 @@
 """The keywords that every workflow takes, and checks of arguments."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import difflib
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from pydantic import BaseModel
-
+from troupeflow.engine.member import EVERYTHING
 from troupeflow.state.errors import UsageError
 from troupeflow.state.typed_state import added_keys
 from troupeflow.state.workspace import Entry, Workspace
 
 Moment = Literal["before", "after", "plan"]
+Seen = Literal["task", "input", "conversation", "attachments"]
+# What other frameworks call our keywords.
+_ELSEWHERE = dict.fromkeys(["system_prompt", "prompt", "role", "goal", "backstory"], "instructions")
+_ELSEWHERE |= dict.fromkeys(["response_format", "result_type"], "output") | {"llm": "model", "context": "deps"}
 
 
 class UnnamedOptions(TypedDict, total=False):
@@ -24,6 +28,7 @@ class UnnamedOptions(TypedDict, total=False):
     state: type | None
     reads: str | Sequence[str]
     writes: str | None
+    sees: Seen | Collection[Seen] | None
 
 
 class Options(UnnamedOptions, total=False):
@@ -33,12 +38,14 @@ class Options(UnnamedOptions, total=False):
 
 
 def whole_number(name: str, value: object, least: int) -> int:
+    """The argument `name`, or a `UsageError` that names it."""
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
         raise UsageError(f"{name}={value!r} cannot work", f"Give a whole number, {least} or more.")
     return value
 
 
 def function_or_none(name: str, value: Any) -> Any:
+    """The argument `name`, or a `UsageError` that names it."""
     if value is not None and not callable(value):
         raise UsageError(f"{name}={value!r} is not a function", "Give a function of one argument.")
     return value
@@ -48,12 +55,6 @@ def seconds_or_none(name: str, value: object) -> float | None:
     if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value > 0):
         raise UsageError(f"{name}={value!r} cannot work", "Give a number of seconds above 0.")
     return value
-
-
-def output_class(output: object) -> type[BaseModel] | None:
-    if output is None or (isinstance(output, type) and issubclass(output, BaseModel)):
-        return output
-    raise UsageError(f"output={output!r} is not a Pydantic class", "Give a subclass of BaseModel.")
 
 
 def moments(approve: object) -> frozenset[str]:
@@ -81,3 +82,22 @@ def key_names(reads: object) -> tuple[str, ...]:
     if not isinstance(reads, str | list | tuple):
         raise UsageError(f"reads={reads!r} is not a list of keys", 'Write reads=["notes"].')
     return (reads,) if isinstance(reads, str) else tuple(reads)
+
+
+def seen_parts(sees: object) -> frozenset[str]:
+    given = [sees] if isinstance(sees, str) else EVERYTHING if sees is None else sees
+    if not isinstance(given, list | tuple | set | frozenset) or not all(part in EVERYTHING for part in given):
+        raise UsageError(f"sees={sees!r} is unknown", f"Give any of: {', '.join(sorted(EVERYTHING))}.")
+    return frozenset(given)
+
+
+class UnknownKeyword(UsageError, TypeError):
+    pass
+
+
+def refuse_unknown(called: str, given: Iterable[str], known: Iterable[str]) -> None:
+    names = sorted(set(known))
+    for name in (name for name in given if name not in names):
+        close = [_ELSEWHERE[name]] if _ELSEWHERE.get(name) in names else difflib.get_close_matches(name, names, 1)
+        remedy = f"Write {close[0]}=." if close else f"It takes: {', '.join(names)}."
+        raise UnknownKeyword(f"{called} has no keyword '{name}'", remedy)

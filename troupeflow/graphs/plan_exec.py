@@ -1,9 +1,8 @@
 import json
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Unpack
-
-from pydantic import BaseModel
 
 from troupeflow.engine.dag import final_steps, gathered, run_dag
 from troupeflow.engine.member import Member
@@ -12,17 +11,19 @@ from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.competitive import Competitive
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_members
-from troupeflow.graphs.options import Options, output_class, whole_number
+from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.agent.toolbox import to_tools
+from troupeflow.nodes.outputs import as_output, output_class, typed_result
 from troupeflow.nodes.planning import plan_progress
 from troupeflow.nodes.planning import planner as planning
 from troupeflow.nodes.planning.plan_progress import PlanState
 from troupeflow.nodes.planning.plan_reading import needs_of
 from troupeflow.state.errors import OutputError, UsageError
 from troupeflow.state.plan import Plan, PlanStep
+from troupeflow.state.values import restore
 
 WORKER, FINISHER, TEAM = "@worker", "@finisher", "@team"
 
@@ -43,7 +44,7 @@ class PlanExec(Workflow):
         planner: AdviserLike = None,
         instructions: str = "",
         plan: Plan | dict[str, Any] | list[Any] | str | None = None,
-        output: type[BaseModel] | None = None,
+        output: Any = None,
         max_replans: int = 3,
         max_parallel: int = 8,
         step_timeout: float | None = None,
@@ -51,7 +52,7 @@ class PlanExec(Workflow):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
-        self.model, self.output = model, output_class(output)
+        self.model, self.output = model, (output := output_class(output))
         self.max_replans = whole_number("max_replans", max_replans, 0)
         self.max_parallel = whole_number("max_parallel", max_parallel, 1)
         for agent in to_members(agents, "agents"):
@@ -111,7 +112,11 @@ class PlanExec(Workflow):
         if not self.output:
             return None if results.joined and has_model else results
         try:
-            return None if results.joined else Result.of(self.accept(results.value), results)
+            return (
+                None
+                if results.joined
+                else replace(results, data=typed_result(self.accept(restore(results.data))).data, path=None)
+            )
         except OutputError:
             return None
 
@@ -130,7 +135,7 @@ class PlanExec(Workflow):
         return self._teams[key]
 
     def accept(self, value: Any) -> Any:
-        return planning.as_output(self.output, value) if self.output else value
+        return as_output(self.output, value) if self.output else value
 
     def settings(self) -> tuple[Any, ...]:
         return (self.output, self.max_replans)

@@ -38,21 +38,21 @@ class Player(Agent):
     def settings(self) -> Settings:
         return {**dict(super().settings()), "opening": self.first_words}
 
-    def script(self, step: Step, task: str) -> str:
-        return fill(self.instructions_for(step), task=task)
+    async def script(self, step: Step, task: str) -> str:
+        return fill(await self.instructions_for(step), task=task)
 
-    def opening(self, step: Step) -> list[BaseMessage]:
+    async def opening(self, step: Step) -> list[BaseMessage]:
         if not (step.parent and isinstance(play := step.parent.member, RolePlay)):
             return [
-                SystemMessage(self.script(step, scripts.task_for_the_scripts(step, None))),
-                *super().opening(step)[-1:],
+                SystemMessage(await self.script(step, scripts.task_for_the_scripts(step, None))),
+                *(await super().opening(step))[-1:],
             ]
         dialogue = step.parent.local(Dialogue)
         if self is play.members["user"]:
             first, rest = self.first_words, dialogue.seen_by("user")
         else:
             first, rest = dialogue.lines[0].content, dialogue.seen_by("assistant")[1:]
-        return [SystemMessage(self.script(step, dialogue.task)), with_attachments(step, first), *rest]
+        return [SystemMessage(await self.script(step, dialogue.task)), with_attachments(step, first), *rest]
 
 
 class RolePlay(Workflow):
@@ -122,7 +122,7 @@ class RolePlay(Workflow):
 
     def export(self, runs: Iterable[Run], path: str | os.PathLike[str], *, only_done: bool = False) -> int:
         """Write this play's runs as chat-format JSON Lines, from the solver's side. Gives how many were written."""
-        return export_plays(runs, path, self["assistant"].script, only_done)
+        return export_plays(runs, path, lambda task: fill(self["assistant"].instructions, task=task), only_done)
 
     def wire(self, graph: Wiring) -> None:
         if SPECIFY in self.members:

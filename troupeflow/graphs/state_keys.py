@@ -26,6 +26,10 @@ def checked_state(flow: Member, also: type | None = None) -> TypedState:
 
 
 def _refuse_two_writers(pattern: Member, keys: set[str]) -> None:
+    nodes = pattern.wiring().nodes.values() if not pattern.leaf and hasattr(pattern, "wiring") else ()
+    for name in (node.runs for node in nodes if node.for_each and node.runs):
+        for path, key in _writes_in(name, pattern.members[name], keys):
+            raise UsageError(*two_writers(path, f"{path}#2", key))
     if (side_by_side := getattr(pattern, "side_by_side", None)) is None:
         return
     writers: dict[str, list[tuple[str, str]]] = {}

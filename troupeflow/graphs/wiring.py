@@ -35,6 +35,10 @@ class Node:
     targets: list[str] = field(default_factory=list)
     choose: Chooser | None = None
     routes: Mapping[str, str] = field(default_factory=dict)
+    fans_out: bool = False
+    """Its routes are "each" and "none"."""
+    for_each: bool = False
+    max_parallel: int | None = None
 
 
 class Wiring:
@@ -49,6 +53,7 @@ class Wiring:
         self.graphs: dict[object, Any] = {}
         self._edges: list[tuple[str, str]] = []
         self._branches: list[tuple[str, Chooser, Mapping[str, str]]] = []
+        self._fans: list[tuple[str, str, str, int | None]] = []
         self._ids = {BEGIN, ENTER, FINISH, PAUSE}
 
     def node(
@@ -75,6 +80,14 @@ class Wiring:
         """A conditional edge: `choose(step)` gives a label, and `routes` maps labels to nodes."""
         self._branches.append((source, choose, routes))
 
+    def fan_out(self, source: str, target: str, *, then: str, max_parallel: int | None = None) -> None:
+        """Run the node `target` for each item of the list that `source` carries, side by side, and `then` once.
+
+        `target` finds its item in `step.carry`, and a name for its step in `step.item`. `then` finds the whole list.
+        """
+        self._fans.append((source, target, then, max_parallel))
+        self.edge(target, then)
+
     def output(self, make: Callable[[Step], Result]) -> None:
         """`make(step)` gives the pattern's result at the end, in place of the last node's `carry`."""
         self.make_output = make
@@ -95,8 +108,12 @@ class Wiring:
             if node.targets or node.choose:
                 self._refuse(f"has both a branch and another edge from '{source}'", "Keep one of them.")
             node.choose, node.routes = choose, {label: self._known(target, END) for label, target in routes.items()}
+        for source, target, then, max_parallel in self._fans:
+            node, each = self.nodes[self._known(source)], self.nodes[target]
+            node.fans_out, node.routes = True, {"each": target, "none": then}
+            each.for_each, each.max_parallel = True, max_parallel
         for node in self.nodes.values():
-            node.targets = node.targets or ([] if node.choose else [END])
+            node.targets = node.targets or ([] if node.routes else [END])
             if node.runs is not None and node.runs not in self.owner.members:
                 self._refuse(f"runs '{node.runs}', which is not a member", "Add it with self.add_member.")
         if not self.entries or END in self.entries:
@@ -113,12 +130,17 @@ class Wiring:
         return name if name in (START, END) else self.nodes[name].id
 
     def sources(self, name: str) -> list[str]:
-        return list(self._graph.predecessors(name))
+        return [START] if name != END and self.nodes[name].for_each else list(self._graph.predecessors(name))
 
     def way_out(self, node: Node) -> str:
         """The label of the node's shortest way to the end."""
         distance = nx.shortest_path_length(self._graph, target=END)
         return min(node.routes, key=lambda label: distance.get(node.routes[label], len(distance)))
+
+    @property
+    def concurrency(self) -> int:
+        """For LangGraph's `max_concurrency`. Sync `invoke` has a thread a node, and stores with the same pool."""
+        return sum(node.max_parallel or 1 for node in self.nodes.values()) + 8
 
     @cached_property
     def is_wide(self) -> bool:
@@ -128,7 +150,7 @@ class Wiring:
     def joins(self) -> dict[str, bool]:
         """The nodes where branches meet. True if every source is sure to run, so the node can wait for just those."""
         meeting = [name for name in (*self.nodes, END) if self.is_wide and len(self.sources(name)) > 1]
-        if not self._branches:
+        if not self._branches and not self._fans:
             return dict.fromkeys(meeting, True)
         above = nx.immediate_dominators(self._graph, START)
         joins = {name: self._has_no_choice(above[name], name) for name in meeting if name in above}
@@ -160,7 +182,7 @@ class Wiring:
         return {fork, *nx.ancestors(nx.restricted_view(self._graph, [], list(self._graph.in_edges(fork))), join)}
 
     def _has_no_choice(self, fork: str, join: str) -> bool:
-        return not any(self.nodes[name].choose for name in self._between(fork, join) - {START})
+        return not any(self.nodes[name].routes for name in self._between(fork, join) - {START})
 
     def _is_forked(self, fork: str, join: str) -> bool:
         ways = (self.entries if name == START else self.nodes[name].targets for name in self._between(fork, join))

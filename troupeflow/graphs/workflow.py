@@ -1,11 +1,13 @@
 """What every agent, function and pattern can do."""
 
+import inspect
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Unpack
+from typing import Any, ClassVar, Generic, Literal, Never, Unpack
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
+from typing_extensions import TypeVar
 
 from troupeflow.engine.member import Member, Rules, Settings, with_all_inside
 from troupeflow.engine.step import Result, Step
@@ -27,8 +29,10 @@ from troupeflow.state.outline import Outline
 from troupeflow.state.usage import Budget
 from troupeflow.state.workspace import Entry, Workspace
 
+Output = TypeVar("Output", default=Any, covariant=True)
 
-class Workflow:
+
+class Workflow(Generic[Output]):
     """An agent, a function or a pattern.
 
     A pattern calls `add_member`, and overrides `wire` and `settings`. A leaf overrides `perform`.
@@ -55,7 +59,10 @@ class Workflow:
         state: type | None = None,
         reads: str | Sequence[str] = (),
         writes: str | None = None,
+        sees: options.Seen | Collection[options.Seen] | None = None,
+        **unknown: Never,
     ) -> None:
+        options.refuse_unknown(f"{type(self).__name__}()", unknown, _keywords_of(type(self)) if unknown else ())
         self.name = paths.checked_name(self.kind if name is None else name)
         self.description = description
         self.rules = Rules(
@@ -68,33 +75,36 @@ class Workflow:
             state=options.state_class(state),
             reads=options.key_names(reads),
             writes=writes,
+            sees=options.seen_parts(sees),
         )
         self.prompts = options.chosen_prompts(self.PROMPTS, prompts)
         self.members: dict[str, Member] = {}
-        self.last_run: Run | None = None
+        self.last_run: Run[Output] | None = None
         """The run that `run` or `stream` began last, for when Ctrl-C kept it from being returned."""
         self._wiring: Wiring | None = None
         self._solo: Solo | None = None
 
-    def run(self, task: Any, **start: Unpack[Start]) -> Run:
+    def run(self, task: Any, **start: Unpack[Start]) -> Run[Output]:
         """Run to the end or to a pause. Takes `start`'s keywords. Raises `RunFailed`, whose `run` can be resumed."""
         self.last_run = run = self.start(task, **start)
         return run.resume()
 
-    async def arun(self, task: Any, **start: Unpack[Start]) -> Run:
+    async def arun(self, task: Any, **start: Unpack[Start]) -> Run[Output]:
         return await (await self.astart(task, **start)).aresume()
 
-    def start(self, task: Any, **start: Unpack[Start]) -> Run:
+    def start(self, task: Any, **start: Unpack[Start]) -> Run[Output]:
         """A run that has executed nothing yet.
 
         It is stored in `checkpointer` under `run_id`, and held to `budget`. `initial` fills keys of the typed state.
+        With `thread`, it is the next turn of that conversation.
         With `reuse`, it is a fork of the newest stored run on this task, so only what has changed runs again.
         `deps`, LangChain's `config` and LangGraph's `store` reach every step, and are never stored.
         """
         refuse_blocked_saver(start.get("checkpointer"))
         return blocking(self.astart(task, **start))
 
-    async def astart(self, task: Any, **start: Unpack[Start]) -> Run:
+    async def astart(self, task: Any, **start: Unpack[Start]) -> Run[Output]:
+        options.refuse_unknown(f"{type(self).__name__}.run()", start, Start.__annotations__)
         return await Run.create(self, task, **start)
 
     def stream(self, task: Any, **start: Unpack[Start]) -> Generator[Event, None, None]:
@@ -110,15 +120,15 @@ class Workflow:
         finally:
             await events.aclose()
 
-    def load(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run:
+    def load(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run[Output]:
         """A stored run, in any process. Takes `deps`, `config` and `store` as `start` does."""
         refuse_blocked_saver(checkpointer)
         return blocking(self.aload(run_id, checkpointer=checkpointer, **live))
 
-    async def aload(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run:
+    async def aload(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run[Output]:
         return await Run.load(self, run_id, checkpointer=checkpointer, in_threads=True, **live)
 
-    def batch(self, tasks: Iterable[Any], **settings: Any) -> list[Run]:
+    def batch(self, tasks: Iterable[Any], **settings: Any) -> list[Run[Output]]:
         """A run for each task, failed ones too, under one budget. Takes `abatch`'s keywords."""
         refuse_blocked_saver(settings.get("checkpointer"))
         return blocking(self.abatch(tasks, **settings))
@@ -136,7 +146,7 @@ class Workflow:
         progress: bool = True,
         temporal: str | None = None,
         **live: Unpack[Live],
-    ) -> list[Run]:
+    ) -> list[Run[Output]]:
         self.setup(**live)
         options.whole_number("max_parallel", max_parallel, 1)
         return await run_batch(
@@ -265,3 +275,9 @@ class Workflow:
         if self.leaf and (self._solo is None or self._solo.members != {self.name: self}):
             self._solo = Solo(self)
         return self._solo or self
+
+
+def _keywords_of(kind: type) -> list[str]:
+    signatures = [inspect.signature(vars(each)["__init__"]) for each in kind.__mro__[:-2] if "__init__" in vars(each)]
+    parameters = [it for signature in signatures for it in signature.parameters.values()]
+    return [it.name for it in parameters if it.name != "self" and it.kind is not it.VAR_KEYWORD]

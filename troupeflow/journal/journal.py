@@ -16,6 +16,7 @@ from troupeflow.journal.store import FORMAT, Head, Store
 from troupeflow.state.errors import StoreError
 from troupeflow.state.events import Event
 from troupeflow.state.secrets import redact
+from troupeflow.state.turns import Turn
 
 Listener = Callable[[Event], object]
 
@@ -37,6 +38,8 @@ class Journal:
         """Each with whether it wants tokens."""
         self.in_flight: set[object] = set()
         """Sync calls that a cancel left running, kept for the run's next resume."""
+        self.turns: list[Turn] | None = None
+        """The earlier turns of the run's thread, once they have been read."""
         self.announced = 0
         """The `seq` of the last event that is safely stored."""
         self._clear()

@@ -109,11 +109,22 @@ class Ledger:
     def pending(self) -> list[Record]:
         return [question for name, question in self.questions.items() if name not in self.answers]
 
+    def has_inside(self, path: str) -> bool:
+        return any(self.traces[child].key or self.traces[child].entry for child in self.children(path))
+
+    def remembered(self) -> dict[str, Any]:
+        """What steps have asked to keep for a thread's next turn, by path."""
+        details = ((path, entry.get("details", {})) for path, entry in self.finished())
+        return {
+            **self.creation.get("remembered", {}),
+            **{path: it["remembered"] for path, it in details if "remembered" in it},
+        }
+
     def outcome(self, path: str) -> Record | None:
         """The entry or the failure of a step with nothing inside it, unless it was undone."""
         trace = self.traces[path]
         outcome = trace.failure or (trace.entry if trace.standing in ("live", "spare") and not trace.undo else None)
-        if outcome is None or outcome.get("note") or self.children(path):
+        if outcome is None or outcome.get("note") or self.has_inside(path):
             return None
         return {"definition": trace.definition, "messages": trace.messages, **outcome}
 

@@ -106,6 +106,9 @@ async def consult(
         try:
             return read(answer.value)
         except OutputError as error:
+            if adviser.kind == "function" and turn == model_calls.TRIES:
+                cause = f"the function '{adviser.name}' gave what cannot be used: {error.cause}"
+                raise error_kind(cause, "Change what it returns.") from error
             if turn == model_calls.TRIES:
                 raise model_calls.gave_up(error, answer.value, error_kind) from error
             feedback = "\n\n".join(filter(None, (step.feedback, model_calls.ASK_AGAIN.format(fault=error.cause))))

@@ -17,6 +17,7 @@ from troupeflow.models.names import ModelSpec
 from troupeflow.models.thinking import answer_in
 from troupeflow.state.errors import ModelError, OutputError
 from troupeflow.state.messages import dump_message, load_message
+from troupeflow.state.turns import without_earlier_turns
 from troupeflow.state.usage import Usage
 from troupeflow.state.values import fingerprint, well_formed
 
@@ -154,8 +155,8 @@ async def _recorded(
             tokens.start_again()
             listener = tokens.add if journal.wants_tokens else None
             async with meter.admit() if meter else contextlib.nullcontext():
-                shared = _shared_start(step.trace.messages, sent)
-                step.record("sent", at=shared, messages=sent[shared:])
+                shared = _shared_start(step.trace.messages, kept := without_earlier_turns(messages, sent))
+                step.record("sent", at=shared, messages=kept[shared:])
                 reply = await call_model(
                     chat_model, messages, tools=tools, schema=schema, on_token=listener, binding=binding
                 )

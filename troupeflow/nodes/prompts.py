@@ -1,6 +1,7 @@
 """Lays out what a model is told about a step."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
@@ -41,8 +42,9 @@ def sections_of(tag: str, given: Result) -> list[str]:
 
 
 def input_sections(step: Step, given: Result) -> list[str]:
-    """Nothing if the input is the run's task, which the prompt holds anyway."""
-    return [] if same_json(given.data, step.journal.ledger.creation["task"]) else sections_of("input", given)
+    """Nothing if the input is the run's task, and the prompt holds that anyway."""
+    is_the_task = "task" in step.shown and same_json(given.data, step.run_task)
+    return [] if is_the_task or "input" not in step.shown else sections_of("input", given)
 
 
 def state_sections(step: Step) -> list[str]:
@@ -58,25 +60,33 @@ def request_text(step: Step, body: list[str] | None = None) -> str:
     parts += input_sections(step, step.given) if body is None else body
     parts += state_sections(step)
     parts += [section("feedback", step.advice)] if step.advice else []
-    task = text_of(step.journal.ledger.creation["task"])
+    if "task" not in step.shown:
+        return "\n\n".join(parts) or "Begin."
+    task = text_of(step.run_task)
     return "\n\n".join([section("task", task), *parts]) if parts else task
 
 
 def with_attachments(step: Step, text: str) -> HumanMessage:
-    attachments = step.journal.ledger.creation["attachments"]
+    attachments = step.journal.ledger.creation["attachments"] if "attachments" in step.shown else []
     return HumanMessage([{"type": "text", "text": text}, *attachments] if attachments else text)
 
 
-def earlier_conversation(step: Step) -> list[BaseMessage]:
-    return [load_message(message) for message in step.journal.ledger.creation["conversation"]]
+def earlier_conversation(step: Step, tools: Collection[str] = ()) -> list[BaseMessage]:
+    """A thread's earlier turns, and the messages that came with the task. `tools` are those that the step has."""
+    if "conversation" not in step.shown or step.only:
+        return []
+    turns = [message for turn in step.execution.turns for message in turn.messages(tools)]
+    return [*turns, *map(load_message, step.journal.ledger.creation["conversation"])]
 
 
-def opening_messages(step: Step, instructions: str, body: list[str] | None = None) -> list[BaseMessage]:
+def opening_messages(
+    step: Step, instructions: str, body: list[str] | None = None, tools: Collection[str] = ()
+) -> list[BaseMessage]:
     """Instructions, any earlier conversation, and the request."""
-    earlier = earlier_conversation(step)
+    earlier = earlier_conversation(step, tools)
     system = [message.text for message in earlier if isinstance(message, SystemMessage)] + [instructions]
     return [
-        *([SystemMessage("\n\n".join(filter(None, system)))] if any(system) else []),
+        *([SystemMessage("\n\n".join(filter(None, dict.fromkeys(system))))] if any(system) else []),
         *(message for message in earlier if not isinstance(message, SystemMessage)),
         with_attachments(step, request_text(step, body)),
     ]

@@ -10,13 +10,15 @@ from troupeflow.engine.updates import final_state
 from troupeflow.journal.background import blocking, iterate
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.opening import Checkpointer, aopen_store, refuse_blocked_saver
+from troupeflow.journal.packing import Record
+from troupeflow.journal.store import Store
 from troupeflow.journal.thread_journal import ThreadJournal
-from troupeflow.runs import changes, forking, tasks
+from troupeflow.runs import changes, conversations, forking, tasks
 from troupeflow.runs.reuse import newest_on_task, warn_of_kept
 from troupeflow.runs.runner import Runner
 from troupeflow.runs.setup import Flow, Live, Setup
-from troupeflow.runs.stored_run import StoredRun
-from troupeflow.state.errors import StoreError, UsageError, missing_extra
+from troupeflow.runs.stored_run import Output, StoredRun
+from troupeflow.state.errors import RunBusy, StoreError, UsageError, missing_extra
 from troupeflow.state.events import Event
 from troupeflow.state.outline import Outline
 from troupeflow.state.usage import Budget
@@ -26,7 +28,7 @@ T = TypeVar("T")
 Answers = Mapping[str, Mapping[str, Any]]
 
 
-class Run(StoredRun):
+class Run(StoredRun[Output]):
     """Made by a workflow's `run`, `start`, `batch` and `load`."""
 
     def __init__(self, setup: Setup, journal: Journal) -> None:
@@ -35,6 +37,7 @@ class Run(StoredRun):
         self._assumed = changes.assumed(journal.ledger, setup.flow)
         self._stale_told: set[str] | None = None
         self._forks_go_to = journal.store
+        self._next_turn: Journal | None = None
 
     @classmethod
     async def create(
@@ -47,6 +50,7 @@ class Run(StoredRun):
         budget: Budget | None = None,
         initial: Mapping[str, Any] | None = None,
         reuse: bool = False,
+        thread: str | None = None,
         recipe: dict[str, Any] | None = None,
         **live: Unpack[Live],
     ) -> Self:
@@ -55,6 +59,12 @@ class Run(StoredRun):
         limits, records = [] if budget is None else [tasks.budget_record(budget)], [creation]
         head = tasks.new_head(flow.name, creation, run_id, recipe)
         store = None if checkpointer is None else await aopen_store(checkpointer)
+        if thread is not None:
+            if store is None or reuse:
+                wrong = "cannot go with reuse=True" if reuse else "needs a checkpointer to keep its turns in"
+                raise UsageError(f"thread= {wrong}", "Without one, call run.follow_up(task)." * (not reuse))
+            async with conversations.next_turn(store, tasks.checked_id(thread, "a thread's name")) as last:
+                return await cls._turn(setup, [creation, *limits], thread, last, store, run_id, recipe)
         if reuse and (parent := await newest_on_task(store, head, creation)):
             head.parent = creation["forked_from"] = parent.head.run_id
             records = await forking.inheritance(parent.ledger, {}, flow, creation, {}, [])
@@ -62,6 +72,28 @@ class Run(StoredRun):
         if head.parent:
             warn_of_kept(run._journal.ledger, head.parent)
         return run
+
+    @classmethod
+    async def _turn(
+        cls,
+        setup: Setup,
+        records: list[Record],
+        thread: str,
+        last: Journal | None,
+        store: Store | None,
+        run_id: str | None,
+        recipe: dict[str, Any] | None,
+    ) -> Self:
+        creation = records[0] | {"thread": thread}
+        if last:
+            state = tasks.initial_record(final_state(setup.execution(last))).get("initial", {})
+            creation |= {"previous": conversations.link_to(last), "remembered": last.ledger.remembered()}
+            creation |= {"initial": state | creation.get("initial", {})}
+        head = tasks.new_head(setup.flow.name, creation, run_id, recipe)
+        journal = await Journal.create(head, store, [creation, *records[1:]])
+        if last and store is None:
+            journal.turns = [*(last.turns or ()), conversations.turn_of(last)]
+        return cls(setup, journal)
 
     @classmethod
     async def load(
@@ -189,7 +221,31 @@ class Run(StoredRun):
         records = await forking.inheritance(ledger, self._assumed, flow, creation, edits or {}, dropped)
         records += [{"type": "budget", "step": "", "limits": ledger.own_budget}] if ledger.own_budget else []
         head = tasks.new_head(flow.name, creation, run_id, self._journal.head.recipe)
-        return type(self)(setup, await Journal.create(head, self._forks_go_to, records))
+        journal = await Journal.create(head, self._forks_go_to, records)
+        journal.turns = self._journal.turns
+        return type(self)(setup, journal)
+
+    def follow_up(self, task: Any, *, budget: Budget | None = None, run_id: str | None = None) -> Self:
+        """The conversation's next turn, run to its end or to a pause. It knows this turn and those before it."""
+        return self._blocking(self.afollow_up(task, budget=budget, run_id=run_id))
+
+    async def afollow_up(self, task: Any, *, budget: Budget | None = None, run_id: str | None = None) -> Self:
+        return await (await self.astart_follow_up(task, budget=budget, run_id=run_id)).aresume()
+
+    async def astart_follow_up(self, task: Any, *, budget: Budget | None = None, run_id: str | None = None) -> Self:
+        """The next turn, with nothing executed yet."""
+        await self.arefresh()
+        if self.status != "done":
+            busy = RunBusy if self.status in ("ready", "running", "paused") else UsageError
+            raise busy(f"run '{self.id}' is {self.status}, so it cannot be followed up", "Resume it first.")
+        records = [tasks.creation_record(task), *([] if budget is None else [tasks.budget_record(budget)])]
+        thread, store, journal = self.thread or self.id, self._journal.store, self._journal
+        async with conversations.next_turn(store, thread) if store else contextlib.nullcontext():
+            if self._next_turn and not store:
+                await conversations.refuse_if_open(self._next_turn)
+            turn = await self._turn(self._driver.setup, records, thread, journal, store, run_id, journal.head.recipe)
+            self._next_turn = None if store else turn._journal
+            return turn
 
     def outline(self) -> Outline:
         return self._driver.root.outline()

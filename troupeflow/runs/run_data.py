@@ -18,6 +18,7 @@ def head_data(head: Head) -> dict[str, Any]:
 def run_data(run: StoredRun) -> dict[str, Any]:
     return head_data(run._journal.head) | {
         "status": run.status,
+        "thread": run.thread,
         "seq": run._journal.announced,
         "task": as_data(run.task),
         "output": as_data(run.output) if run.status == "done" else None,

@@ -14,6 +14,7 @@ from troupeflow.engine.step import Result
 from troupeflow.engine.user_code import Interrupted
 from troupeflow.engine.wrapper import execute
 from troupeflow.journal.journal import Journal, Unwritable
+from troupeflow.runs.conversations import earlier_turns
 from troupeflow.runs.setup import Setup
 from troupeflow.runs.tasks import budget_record
 from troupeflow.state.errors import RunBusy, TroupeflowError, UsageError
@@ -68,6 +69,7 @@ class Runner:
         if self.root.name != owner and self.journal.ledger.status != "done":
             cause = f"run '{self._key[1]}' belongs to a workflow called '{owner}', not '{self.root.name}'"
             raise UsageError(cause, "Load it with that one, or fork it onto this one.")
+        await self._read_turns()
         async with self._seat(force) as current:
             await self._take_in(answers, budget)
             ledger, execution = self.journal.ledger, current.execution
@@ -130,6 +132,10 @@ class Runner:
         finally:
             del _running[self._key]
             current.ended.set_result(None)
+
+    async def _read_turns(self) -> None:
+        if self.journal.turns is None:
+            self.journal.turns = await earlier_turns(self.journal)
 
     async def _take_in(self, answers: Mapping[str, object] | None, budget: Budget | None) -> None:
         limits = None if budget is None else budget_record(budget)

@@ -29,6 +29,7 @@ class Start(Live, total=False):
     budget: Budget | None
     initial: Mapping[str, Any] | None
     reuse: bool
+    thread: str | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +53,8 @@ class Setup:
         return {"deps": self.deps, "config": self.config, "store": self.store}
 
     def execution(self, journal: Journal, **how: Any) -> ExecutionContext:
-        return ExecutionContext(journal, self.flow, self.deps, self.schema, self.config, self.store, **how)
+        live = (self.deps, self.schema, self.config, self.store)
+        return ExecutionContext(journal, self.flow, *live, turns=journal.turns or (), **how)
 
     def root_step(self, execution: ExecutionContext) -> Step:
         return Step(execution, self.outermost, Result(execution.journal.ledger.creation["task"]))

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 from langchain_core.messages import BaseMessage
+from typing_extensions import TypeVar
 
 from troupeflow.journal.events import to_event, to_question
 from troupeflow.journal.journal import Journal, Listener
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
     from troupeflow.runs.diagnosis import Diagnosis
 
 
-class StoredRun:
+Output = TypeVar("Output", default=Any, covariant=True)
+
+
+class StoredRun(Generic[Output]):
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._abandoned_at: int | None = None
@@ -70,11 +74,11 @@ class StoredRun:
         return self.status == "done" and bool(could_search) and isinstance(self.output, str | Prose)
 
     @property
-    def output(self) -> Any:
+    def output(self) -> Output:
         if self.status != "done":
             why = self.error or self._journal.ledger.ending.get("text") or ""
             raise UsageError(f"run '{self.id}' is {self.status}, so it has no output", f"{why}" or "Call resume().")
-        return decode(self._journal.ledger.ending["value"])
+        return cast(Output, decode(self._journal.ledger.ending["value"]))
 
     @property
     def error(self) -> TroupeflowError | None:
@@ -106,6 +110,18 @@ class StoredRun:
         """The id of the run that this one is a fork of."""
         parent: str | None = self._journal.ledger.creation.get("forked_from")
         return parent
+
+    @property
+    def thread(self) -> str | None:
+        """The conversation that this run is a turn of."""
+        thread: str | None = self._journal.ledger.creation.get("thread")
+        return thread
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """How the workflow as a whole came to its output, as an entry's `details` say it of a step."""
+        ledger = self._journal.ledger
+        return dict(decode((ledger.trace("").entry or {}).get("details", {})))
 
     @property
     def reruns(self) -> dict[str, str]:

@@ -32,16 +32,17 @@ def new_head(workflow: str, creation: Record, run_id: str | None, recipe: dict[s
         recipe=recipe,
         task_key=task_key(creation),
         parent=creation.get("forked_from"),
+        thread=None if "forked_from" in creation else creation.get("thread"),
     )
 
 
 def task_key(creation: Record) -> str:
-    return fingerprint([creation.get(part) for part in ("task", "conversation", "attachments")])
+    return fingerprint([creation.get(part) for part in ("task", "conversation", "attachments", "previous")])
 
 
-def checked_id(run_id: object) -> str:
+def checked_id(run_id: object, what: str = "a run's id") -> str:
     if not isinstance(run_id, str) or not run_id.strip() or len(run_id) > _LONGEST_ID or not run_id.isprintable():
-        cause = f"{shorten(repr(run_id), 60)} cannot be a run's id"
+        cause = f"{shorten(repr(run_id), 60)} cannot be {what}"
         raise UsageError(cause, f"Give one line of text, of at most {_LONGEST_ID} characters.")
     return run_id
 
@@ -70,6 +71,10 @@ def creation_record(task: Any) -> Record:
         return record | {"task": encode(task)}
     except ValueError as error:
         raise UsageError(f"the task cannot be stored: {error}", "Give JSON data or a Pydantic model.") from None
+
+
+def as_turn(task: Any) -> list[BaseMessage]:
+    return _as_messages(task) or [HumanMessage(as_text(task))]
 
 
 def _as_messages(task: Any) -> list[BaseMessage] | None:

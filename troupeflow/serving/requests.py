@@ -22,6 +22,7 @@ class NewRun(Body):
     id: str | None = None
     budget: Budget | None = None
     start: bool = True
+    thread: str | None = None
 
 
 class Answers(Body):

@@ -22,7 +22,7 @@ _RUN = "/runs/{run_id:path}"
 @router.post("/runs")
 async def begin(request: Request, service: TheService) -> Response:
     asked = await body_of(request, NewRun)
-    run = await service.begin(asked.task, asked.id, asked.budget, asked.start)
+    run = await service.begin(asked.task, asked.id, asked.budget, asked.start, asked.thread)
     return JSONResponse({"id": run.id}, 201)
 
 

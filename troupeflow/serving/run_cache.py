@@ -35,11 +35,10 @@ class RunCache:
         self._followed: Counter[Run] = Counter()
         self._follower: asyncio.Task[None] | None = None
 
-    async def create(self, task: Any, run_id: str | None, budget: Budget | None) -> Run:
+    async def create(self, task: Any, run_id: str | None, budget: Budget | None, thread: str | None) -> Run:
         await self._refuse_used(run_id)
-        run = await Run.create(
-            self.flow, task, checkpointer=self.store, run_id=run_id, budget=budget, deps=self._deps, recipe=self._recipe
-        )
+        how: dict[str, Any] = {"run_id": run_id, "budget": budget, "thread": thread, "recipe": self._recipe}
+        run = await Run.create(self.flow, task, checkpointer=self.store, deps=self._deps, **how)
         return self._keep(run)
 
     async def fork(self, run: Run, edits: dict[str, Any], rerun: list[str] | str, run_id: str | None) -> Run:

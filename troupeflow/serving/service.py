@@ -30,9 +30,9 @@ class Service:
         # A burst of starts would otherwise fill the loop and the store's thread, ahead of the events of running runs.
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
 
-    async def begin(self, task: Any, run_id: str | None, budget: Budget | None, start: bool) -> Run:
+    async def begin(self, task: Any, run_id: str | None, budget: Budget | None, start: bool, thread: str | None) -> Run:
         async with self._admission() if start else contextlib.nullcontext():
-            run = await self.cache.create(task, run_id, budget)
+            run = await self.cache.create(task, run_id, budget, thread)
             await self._amend(run, None, None)
             if start:
                 async with self._turn(run):

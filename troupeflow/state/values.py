@@ -144,6 +144,7 @@ def _decode(data: Any, allowed: Choices | None, warn: bool) -> Any:
 def _decode_other(shown: Any, exact: dict[str, Any], allowed: Choices | None, warn: bool) -> Any:
     # An annotation that the JSON form meets has always had that form.
     wanted = allowed if allowed and not annotations.allows(allowed, type(shown)) else ()
+    wanted = (AsReturned,) if exact.get("pinned") else wanted
     every = AsReturned in wanted
     if "container" in exact:
         named: Any = classes.find(exact["class"]) if wanted and "class" in exact else None
@@ -177,6 +178,24 @@ def plain(data: Any) -> Any:
         pairs = ((plain(key), plain(item)) for key, item in data[_PAIRS])
         return {key if isinstance(key, str) else dumps(key): item for key, item in pairs}
     return {key: plain(item) for key, item in data.items()}
+
+
+def pinned(data: Any) -> Any:
+    """`encode`'s data, such that each part is decoded as what it was, whatever the annotation."""
+    if isinstance(data, list):
+        return [pinned(item) for item in data]
+    if not isinstance(data, dict) or _MODEL in data:
+        return data
+    if _EXACT not in data:
+        return {key: pinned(item) for key, item in data.items()}
+    inner = pinned(data["data"]) if "container" in data[_EXACT] else data["data"]
+    return {"data": inner, _EXACT: data[_EXACT] | {"pinned": True}}
+
+
+def items_in(data: Any) -> list[Any] | None:
+    """The encoded items of a list, a tuple or a set."""
+    data = data["data"] if isinstance(data, dict) and "container" in data.get(_EXACT, ()) else data
+    return data if isinstance(data, list) else None
 
 
 class Prose(BaseModel, frozen=True):

@@ -1,6 +1,6 @@
 """Turns an outline, and a run's history if there is one, into a scene."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
@@ -12,7 +12,7 @@ from troupeflow.state.paths import ancestors, is_within, join
 from troupeflow.state.plan import PlanStep
 from troupeflow.views.history import LEAF_KINDS, Attempt, History, Revision
 from troupeflow.views.scene import Card, Link, Scene
-from troupeflow.views.wording import dotted
+from troupeflow.views.wording import counted, dotted
 
 Port = tuple[str, str]
 """A card's id, and the condition under which a link enters or leaves by it."""
@@ -58,7 +58,10 @@ class _Stage:
                 self.below[outer].setdefault(inner, step.seq)
 
         start = Part.of(self.card("start", None, shape="start"))
-        whole = self.wiring(outline, "", None) if outline.nodes else self.member(outline, outline.name, None)
+        if outline.kind == "map" and self.is_run:
+            whole = self.items(self.card(outline.name, None, kind="map", path=""), "")
+        else:
+            whole = self.wiring(outline, "", None) if outline.nodes else self.member(outline, outline.name, None)
         self.chain([start, whole, Part.of(self.card("end", None, shape="end"))], None)
 
     def card(self, title: str, parent: str | None, **fields: Any) -> Card:
@@ -108,6 +111,8 @@ class _Stage:
         if is_builtin and outline and [node.member and node.member.kind for node in outline.nodes] == ["function"]:
             card.detail = f"by {outline.nodes[0].step}"  # A function has no prompt to look at, so it needs no card.
             return Part.of(card)
+        if kind == "map" and self.is_run:
+            return self.items(card, path)
         if outline and outline.nodes:
             card.shape, card.error = "group", ""
             return self.wiring(outline, path, card.id)
@@ -118,6 +123,14 @@ class _Stage:
             return self.discovered(path, card.id)
         for inner in self.below[path]:
             self.link(Part.of(card), self.member(None, inner, parent), parent, "calls")
+        return Part.of(card)
+
+    def items(self, card: Card, path: str) -> Part:
+        """A map is one box with counts, however many items it has."""
+        steps = (self.history.steps.get(inner) for inner in self.below.get(path, ()))
+        counts = Counter(step.last.status for step in steps if step)
+        card.detail = counted(counts.total(), "item") if counts or card.status != "pending" else ""
+        card.note = dotted(*(f"{count:,} {status}" for status, count in counts.most_common()))
         return Part.of(card)
 
     def discovered(self, path: str, parent: str | None) -> Part:

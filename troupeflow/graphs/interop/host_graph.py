@@ -34,7 +34,7 @@ def compile_workflow(
     compiled = graph.compile(checkpointer, **{**options, "name": options.get("name") or flow.name})
     builder.show_subgraphs(compiled, wiring, schema)
     # Sync `invoke` has a thread a node, and stores with the same pool.
-    config = {"recursion_limit": builder.NO_RECURSION_LIMIT, "max_concurrency": len(wiring.nodes) + 8}
+    config = {"recursion_limit": builder.NO_RECURSION_LIMIT, "max_concurrency": wiring.concurrency}
     streamed = [key for key in compiled.stream_channels_list if key not in released_threads.KEYS]
     parts: dict[str, Any] = {name: part for name, part in vars(compiled).items() if not name.startswith("_")}
     parts |= {"config": config, "stream_channels": streamed}
@@ -51,7 +51,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def fingerprint_parts(self) -> Any:
         """Its nodes do not hold the workflow: each call brings it."""
-        flow, stops = vars(self.builder)["workflow"][0], (self.interrupt_before_nodes, self.interrupt_after_nodes)
+        flow, stops = self._definition.flow, (self.interrupt_before_nodes, self.interrupt_after_nodes)
         return (flow, self.builder.input_schema, stops, (self.config or {}).get("configurable"))
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:

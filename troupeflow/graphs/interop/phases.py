@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langgraph.types import Overwrite
 
 from troupeflow.engine import outcomes, updates, wrapper
@@ -25,13 +25,23 @@ from troupeflow.state.workspace import written_by
 async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     if state.get("task") is None and not state.get("messages"):
         raise UsageError("the graph was given no task", 'Pass {"task": …} or {"messages": […]}.')
-    creation = tasks.creation_record(state["messages"] if state.get("task") is None else state["task"])
+    task_given, messages = state.get("task"), state.get("messages") or []
+    creation = tasks.creation_record(messages if task_given is None else task_given)
+    said: list[BaseMessage] = []
+    if task_given is not None and not outermost.is_subgraph:  # A host's messages are for its own nodes to keep.
+        said = tasks.as_turn(task_given)
+        creation["conversation"] = (
+            tasks.creation_record([*messages, *said])["conversation"] if messages else creation["conversation"]
+        )
+    creation["remembered"] = remembered = state[PROGRESS]["remembered"]
     initial = tasks.initial_record(outermost.definition.schema.values_in(state), strict=False)
     outermost.journal.add(creation | initial)
     outermost.open_run()
     # The task is cleared, or it would outrank the thread's next message.
-    fresh = {"task": None, "output": None, "workspace": Overwrite({}), PROGRESS: Overwrite({"begun": True})}
-    return NodeOutput(fresh | {"run_id": state["run_id"]})
+    fresh = {"task": None, "output": None, "workspace": Overwrite({}), "run_id": state["run_id"]}
+    progress = Overwrite({"begun": True, "remembered": remembered})
+    # As dicts, or LangGraph would stream them as if the graph had said them.
+    return NodeOutput(fresh | {PROGRESS: progress} | ({"messages": convert_to_openai_messages(said)} if said else {}))
 
 
 async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
@@ -105,9 +115,10 @@ async def _recover(outermost: Outermost, error: Exception) -> str:
 def _answer(step: Step, result: Result, is_subgraph: bool) -> dict[str, Any]:
     usage = usage_metadata(Usage(**step.journal.ledger.ending["usage"]))
     output, reply = plain(result.data), AIMessage(text_of(result.data), usage_metadata=usage)
+    kept = {"remembered": step.journal.ledger.remembered()}
     if not is_subgraph:
-        return {"output": output, "messages": [reply]}
+        return {"output": output, "messages": [reply], PROGRESS: kept}
     # As a node of another graph it gives back only what it wrote, or an appending reducer there would double it.
     made = updates.updates_of(step.execution, updates.writers_in(step.path, step.trace.entry or {}))
     written = [[key, encode(value.value if isinstance(value, Overwrite) else value)] for key, value in made]
-    return {"output": output, "messages": Overwrite([reply]), PROGRESS: {"written": written}}
+    return {"output": output, "messages": Overwrite([reply]), PROGRESS: kept | {"written": written}}

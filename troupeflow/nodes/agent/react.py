@@ -9,15 +9,16 @@ from langchain_core.messages import AIMessage, HumanMessage
 from pydantic import BaseModel
 
 from troupeflow.engine.execution import NOT_FAILURES
-from troupeflow.engine.step import Step
+from troupeflow.engine.step import TRANSFER, Step
 from troupeflow.journal.packing import Record
 from troupeflow.models.names import ModelSpec
-from troupeflow.models.objects import read_object
 from troupeflow.nodes import model_calls
 from troupeflow.nodes.agent.results import with_results
 from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.toolbox import Tool
+from troupeflow.nodes.agent.transfers import handover
 from troupeflow.nodes.briefing import Opening
+from troupeflow.nodes.outputs import read_output
 from troupeflow.state.errors import NothingFound, OutputError
 from troupeflow.state.values import as_text, shorten
 
@@ -52,6 +53,8 @@ async def react(
         for request, result in zip(requests, results, strict=True):
             if not (request["name"] in tools and tools[request["name"]].local):
                 evidence.append((request["args"], result))
+        if TRANSFER in step.progress.notes:
+            return handover(step, requests, evidence)
     else:
         if not opening.source_ids:
             _require_evidence(step, evidence)
@@ -64,7 +67,7 @@ async def react(
             raise OutputError(cause, "Raise `max_tool_rounds`, or give it less to do.")
     if not any(name in reply.message.text for name in opening.source_ids):
         _require_evidence(step, evidence)
-    read = (lambda text: read_object(text, output)) if output else str.strip
+    read = (lambda text: read_output(output, text)) if output else str.strip
     return await model_calls.read_or_ask_again(step, model, messages, reply, read, output)
 
 

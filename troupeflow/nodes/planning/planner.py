@@ -9,14 +9,14 @@ from pydantic import BaseModel
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Step
 from troupeflow.models.names import ModelSpec
-from troupeflow.models.objects import describe, read_object
+from troupeflow.models.objects import describe
 from troupeflow.nodes.agent.toolbox import Tool, listed
 from troupeflow.nodes.builtin import Adviser, Builtin, consult, unchanged
+from troupeflow.nodes.outputs import as_output, read_output, typed_result
 from troupeflow.nodes.planning.plan_reading import Revision, Roster, read_plan, read_revision
 from troupeflow.nodes.prompts import fill, input_sections, section, sections_of
 from troupeflow.state.errors import PlanError
 from troupeflow.state.plan import Plan, Setback
-from troupeflow.state.values import as_text
 
 _WHO = """\
 A step with no "agent" is done by a general worker, who has these tools:
@@ -134,15 +134,11 @@ class Planning:
         async def synthesize(step: Step) -> Any:
             assert step.parent is not None
             body = [*input_sections(step, step.parent.given), *sections_of("result", step.given)]
-            read = (lambda text: read_object(text, output)) if output else str.strip
+            read = (lambda text: typed_result(read_output(output, text))) if output else str.strip
             return await consult(step, prompt, read, schema=output, body=body, final=not output)
 
         accept = functools.partial(as_output, output) if output else unchanged
         return Builtin("@synthesize", synthesize, adviser=self.model, settings=(prompt,), accept=accept)
-
-
-def as_output(output: type[BaseModel], value: Any) -> BaseModel:
-    return value if isinstance(value, output) else read_object(as_text(value), output)
 
 
 def _shown(step: Step, setback: Setback) -> list[str]:

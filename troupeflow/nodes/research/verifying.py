@@ -91,7 +91,7 @@ async def recheck(step: Step) -> str:
 
 def _checked(step: Step, text: str) -> Report:
     sources = [Source(**source) for source in step.journal.ledger.sources.values()]
-    task = text_of(step.journal.ledger.creation["task"])
+    task = text_of(step.run_task)
     return check(text, sources, task=task, compared=things_compared(task))
 
 

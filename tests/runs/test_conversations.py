@@ -1,0 +1,111 @@
+import asyncio
+import operator
+import re
+import sqlite3
+import uuid
+from typing import Annotated
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from tests.support.steps import prompt_of, says
+from troupeflow import Agent, Context, Function, RunBusy, RunFailed, Sequential, Source, UsageError, WorkflowState
+from troupeflow.runs import conversations
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
+
+
+def search(query: str) -> list[Source]:
+    """Search."""
+    return [Source(location="oaks.md", text="Oaks live 900 years.")]
+
+
+def librarian(messages):
+    if len(messages) == 1:
+        return tool_call("search", query="oaks")
+    return f"900 years [{re.search(r'S[0-9a-f]{6,}', prompt_of(messages))[0]}]."
+
+
+def test_a_follow_up_after_a_restart_has_the_tool_results_and_can_cite_them(checkpointer):
+    how, model = {"thread": uuid.uuid4().hex, "checkpointer": checkpointer}, FunctionModel(librarian)
+    flow = Agent("a", model=model, tools=[search])
+    flow.run("How old?", **how)
+    conversations._known.clear()
+    second = flow.run("Again?", **how)
+    assert [message.type for message in model.requests[-1]] == ["human", "ai", "tool", "ai", "human"]
+    report = flow.load(second.id, checkpointer=checkpointer).report()
+    assert (second.usage.calls, second.thread, "[1]" in report, "oaks.md" in report) == (1, how["thread"], True, True)
+
+
+def test_an_agent_without_the_tool_gets_its_results_as_text():
+    writer = FunctionModel(lambda _: "Old.")
+    flow = Sequential([Agent("a", model=FunctionModel(librarian), tools=[search]), Agent("b", model=writer)])
+    flow.run("How old?").follow_up("Sure?").follow_up("Really?")
+    assert [message.type for message in writer.requests[-1]] == ["human", "ai", "human", "ai", "human"]
+    assert "Oaks live 900 years." in writer.requests[-1][0].text
+
+
+def test_two_turns_at_once_are_refused_and_a_failed_one_is_left_out(tmp_path):
+    model = ScriptedModel(["one", RuntimeError("down"), "three"])
+    flow, how = Agent("a", model=model, retries=0), {"thread": "t", "checkpointer": tmp_path / "runs.db"}
+    first = flow.start("1", **how)
+    with pytest.raises(RunBusy, match=first.id):
+        flow.run("too soon", **how)
+    first.resume()
+    with pytest.raises(RunFailed):
+        flow.run("2", **how)
+    flow.run("3", **how)
+    assert prompt_of(model.requests[-1]) == "1\none\n3"
+    with pytest.raises(UsageError, match="checkpointer"):
+        flow.run("t", thread="t")
+
+
+@pytest.mark.parametrize("stored", [True, False])
+async def test_of_several_turns_at_once_one_runs(stored, tmp_path):
+    async def slow(text):
+        await asyncio.sleep(0.2)
+        return text
+
+    first = await Function(slow).arun("1", checkpointer=tmp_path / "runs.db" if stored else None)
+    ends = await asyncio.gather(*(first.afollow_up(text) for text in "234"), return_exceptions=True)
+    assert sorted(type(end).__name__ for end in ends) == ["Run", "RunBusy", "RunBusy"]
+
+
+def test_storage_grows_linearly(tmp_path):
+    flow, path, sizes = Agent("a", model=FunctionModel(lambda _: uuid.uuid4().hex * 20)), tmp_path / "runs.db", []
+    for turn in range(1, 41):
+        flow.run(f"turn {turn}", thread="t", checkpointer=path)
+        sizes += [sum(map(len, sqlite3.connect(path).iterdump()))] if turn in (20, 40) else []
+    assert sizes[1] < 2.1 * sizes[0] and len(flow.model.requests[-1]) == 79
+
+
+def test_a_long_one_is_clipped_to_the_window():
+    model = FunctionModel(lambda _: "word " * 200, profile={"max_input_tokens": 1500})
+    run = Agent("a", model=model).run("first")
+    for turn in range(20):
+        run = run.follow_up(f"turn {turn}")
+    assert len(prompt_of(model.requests[-1])) < 1500 * 4 and model.requests[-1][-1].text == "turn 19"
+
+
+def test_the_typed_state_goes_on_and_a_fork_keeps_the_turns_without_joining_them(tmp_path):
+    class Log(WorkflowState):
+        asked: Annotated[list[str], operator.add]
+
+    def note(text, context: Context):
+        context.update(asked=[text])
+
+    flow = Sequential([note, Agent("a", model=(model := says("ok")))], state=Log)
+    how = {"thread": "t", "checkpointer": tmp_path / "runs.db"}
+    flow.run("1", **how)
+    flow.run("2", **how).fork({"a": "aside"}).resume().fork(rerun="a").resume()
+    assert len(model.requests[-1]) == 3
+    assert flow.run("3", **how).state["asked"] == ["1", "2", "3"] and "aside" not in prompt_of(model.requests[-1])
+
+
+def test_a_compiled_graph_keeps_a_task_in_its_messages():
+    graph = Agent("a", model=(model := says("ok"))).compile(InMemorySaver())
+    for task in "12":
+        state = graph.invoke({"task": task}, {"configurable": {"thread_id": "t"}})
+    assert ([it.text for it in state["messages"]], prompt_of(model.requests[-1])) == (
+        ["1", "ok", "2", "ok"],
+        "1\nok\n2",
+    )

@@ -1,0 +1,130 @@
+"""`evaluate`: workflows on cases, with a scorer of the user's own."""
+
+import asyncio
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from troupeflow.engine import user_code
+from troupeflow.evaluation.scores import mean
+from troupeflow.evaluation.suite import json_lines
+from troupeflow.graphs.workflow import Workflow
+from troupeflow.journal.background import blocking
+from troupeflow.journal.opening import Checkpointer
+from troupeflow.models.objects import read_json
+from troupeflow.runs.run import Run
+from troupeflow.state.errors import ModelError, UsageError
+from troupeflow.state.usage import Budget, Usage
+from troupeflow.state.values import as_data, gist_of, shorten
+
+Case = dict[str, Any]
+Scorer = Workflow | Callable[..., Any]
+Flows = Workflow | Iterable[Workflow] | Mapping[str, Workflow]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One workflow's results, in the order of the cases. A run that did not finish scores 0."""
+
+    scores: list[float]
+    runs: list[Run]
+
+    @property
+    def mean(self) -> float:
+        return sum(self.scores) / len(self.scores)
+
+    @property
+    def usage(self) -> Usage:
+        """Of the workflow's runs, without the scorer's."""
+        return sum((run.usage for run in self.runs), Usage())
+
+    def __repr__(self) -> str:
+        unfinished, estimate = sum(run.status != "done" for run in self.runs), mean(self.scores)
+        spread = f" ({estimate.low:.2f} to {estimate.high:.2f})" if estimate and len(self.scores) > 1 else ""
+        return f"Scores(mean {self.mean:.2f}{spread} of {len(self.scores)} cases, {unfinished} unfinished)"
+
+
+def evaluate(
+    flows: Flows,
+    cases: Iterable[Any] | str | os.PathLike[str],
+    *,
+    score: Scorer,
+    max_parallel: int = 4,
+    checkpointer: Checkpointer = None,
+    reuse: bool = False,
+    budget: Budget | None = None,
+    deps: Any = None,
+) -> dict[str, Scores]:
+    """Run each workflow on each case, and score the outputs. Gives the `Scores` by the workflows' names.
+
+    A case is a task, or a dict with a "task" and whatever else the scorer needs; `cases` may be a JSON Lines file.
+    `score` is `fn(output)` or `fn(output, case)`, or an agent, which is given the case and the output. It gives a
+    number or a truth value, alone or as a field called `score`. The other keywords are those of `batch`.
+    """
+    named, checked = _named(flows), _checked(json_lines(Path(cases)) if isinstance(cases, str | os.PathLike) else cases)
+    if not isinstance(score, Workflow) and not callable(score):
+        raise UsageError(f"score={score!r} is no scorer", "Give a function of the output and the case, or an agent.")
+    how = {"max_parallel": max_parallel, "checkpointer": checkpointer, "reuse": reuse, "budget": budget, "deps": deps}
+    return {name: blocking(_scores_of(flow, checked, score, how)) for name, flow in named.items()}
+
+
+async def _scores_of(flow: Workflow, cases: list[Case], score: Scorer, how: dict[str, Any]) -> Scores:
+    runs = await flow.abatch([case["task"] for case in cases], progress=False, **how)
+    for error in (run.error for run in runs):
+        if isinstance(error, ModelError | UsageError) and (error.fatal or error.passing):
+            raise error  # A wrong key or an outage says nothing of the workflow.
+    places = asyncio.Semaphore(how["max_parallel"])
+
+    async def scored(run: Run, case: Case) -> float:
+        async with places:
+            return _number(await _ask(score, gist_of(run.output), case)) if run.status == "done" else 0.0
+
+    return Scores(list(await asyncio.gather(*map(scored, runs, cases))), runs)
+
+
+async def _ask(score: Scorer, output: Any, case: Case) -> Any:
+    if isinstance(score, Workflow):
+        return (await score.arun({**case, "output": output})).output
+    try:
+        inspect.signature(score).bind(output, case)
+    except (TypeError, ValueError):
+        return await user_code.call(score, output)
+    return await user_code.call(score, output, case)
+
+
+def _number(verdict: Any) -> float:
+    found: Any = verdict.item() if getattr(verdict, "shape", None) == () else as_data(gist_of(verdict))
+    if isinstance(found, str):
+        words = {"true": 1, "yes": 1, "false": 0, "no": 0}
+        found = next(iter(read_json(found)), None) or words.get(found.strip(" .\n").lower(), found.strip(" .\n"))
+    found = found.get("score", found.get("passed")) if isinstance(found, dict) else found
+    try:
+        if math.isfinite(number := float(found)):
+            return number
+    except (TypeError, ValueError):
+        pass
+    remedy = "Return a number or a truth value. Give an agent output=float."
+    raise UsageError(f"the scorer gave {shorten(repr(verdict), 80)}, which is no score", remedy)
+
+
+def _named(flows: Flows) -> dict[str, Workflow]:
+    listed = [flows] if isinstance(flows, Workflow) else list(flows.values() if isinstance(flows, Mapping) else flows)
+    if not listed or not all(isinstance(flow, Workflow) for flow in listed):
+        raise UsageError("evaluate needs workflows", "Give one, a list, or {name: workflow}.")
+    named = dict(flows) if isinstance(flows, Mapping) else {flow.name: flow for flow in listed}
+    if len(named) < len(listed):
+        raise UsageError("two of the workflows have the same name", "Give {name: workflow}.")
+    return named
+
+
+def _checked(cases: Iterable[Any]) -> list[Case]:
+    checked = [dict(case) if isinstance(case, Mapping) else {"task": case} for case in cases]
+    if lacking := next((number for number, case in enumerate(checked, 1) if "task" not in case), None):
+        raise UsageError(f'case {lacking} has no "task"', 'Write each as {"task": …}, with what the scorer needs.')
+    if not checked:
+        raise UsageError("there are no cases", "Give at least one.")
+    return checked

@@ -1,0 +1,78 @@
+"""A finished turn of a conversation, and how an agent is told of it."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from troupeflow.state.messages import load_message
+from troupeflow.state.sources import Source
+from troupeflow.state.values import as_text, decode, dumps
+
+Data = dict[str, Any]
+
+_MARK = "troupeflow_earlier_turn"
+
+
+@dataclass(frozen=True)
+class Turn:
+    previous: list[Any] | None
+    asked: list[Data]
+    """Any messages that came with the task, and then the task."""
+    exchanges: list[list[Data]]
+    """Each is a reply that called tools, and their results."""
+    answer: str
+    sources: Mapping[str, Data]
+
+    @classmethod
+    def of(
+        cls, creation: Data, conversations: Iterable[list[Data]], output: Any, sources: Mapping[str, Data]
+    ) -> "Turn":
+        text = as_text(decode(creation["task"]))
+        content = [{"type": "text", "text": text}, *creation["attachments"]] if creation["attachments"] else text
+        asked = [*creation["conversation"], {"type": "human", "content": content}]
+        exchanges = [exchange for messages in conversations for exchange in _exchanges(messages)]
+        return cls(creation.get("previous"), asked, exchanges, as_text(decode(output)), dict(sources))
+
+    def messages(self, tools: Collection[str]) -> list[BaseMessage]:
+        """Providers refuse calls of tools that are not on offer, so the results of other agents' tools come as text."""
+        own = [it for it in self.exchanges if all(call["name"] in tools for call in it[0]["tool_calls"])]
+        others = [text for it in self.exchanges if it not in own for text in _as_text(it)]
+        told = dumps([own, others])
+        cited = [name for name in self.sources if name in self.answer and name not in told]
+        material = "\n\n".join([*others, *(str(Source(**self.sources[name])) for name in cited)])
+        asked = list(self.asked)
+        if material:
+            content, found = asked[-1]["content"], f"\n\n<found_for_this_turn>\n{material}\n</found_for_this_turn>"
+            content = content + found if isinstance(content, str) else [*content, {"type": "text", "text": found}]
+            asked[-1] = {"type": "human", "content": content}
+        said = [*asked, *(message for exchange in own for message in exchange), {"type": "ai", "content": self.answer}]
+        messages = [load_message(message) for message in said]
+        for message in messages:
+            message.response_metadata[_MARK] = True
+        return messages
+
+
+def without_earlier_turns(messages: Iterable[BaseMessage], dumped: list[Data]) -> list[Data]:
+    """What a step records of its prompt. Every turn would otherwise store all those before it."""
+    places = [place for place, message in enumerate(messages) if _MARK in message.response_metadata]
+    if not places:
+        return dumped
+    note = {"type": "system", "content": f"({len(places)} messages of the thread's earlier turns are sent here.)"}
+    return [*dumped[: places[0]], note, *dumped[places[-1] + 1 :]]
+
+
+def _exchanges(messages: list[Data]) -> Iterator[list[Data]]:
+    for place, message in enumerate(messages):
+        calls = message.get("tool_calls", ())
+        results = messages[place + 1 : place + 1 + len(calls)]
+        is_whole = calls and [each["type"] for each in results] == ["tool"] * len(calls)
+        if is_whole and not message.get("invalid_tool_calls"):
+            yield [message, *results]
+
+
+def _as_text(exchange: list[Data]) -> Iterator[str]:
+    for call, result in zip(exchange[0]["tool_calls"], exchange[1:], strict=True):
+        if not call["name"].startswith("transfer_to_"):
+            yield f"{call['name']}({as_text(decode(call['args']))}) gave:\n{load_message(result).text}"
