@@ -187,6 +187,14 @@ def test_an_edit_that_cannot_be_obeyed_says_why(update, as_node, cause):
         graph.invoke(None, THREAD)
 
 
+@pytest.mark.parametrize(("moment", "done"), [("interrupt_before", []), ("interrupt_after", ["a", "b"])])
+def test_a_breakpoint_at_the_one_node_that_a_pipeline_used_to_have_still_stops(moment, done):
+    flow = Pipeline().add("a", noted("a", calls := [])).add("b", noted("b", calls), needs="a")
+    graph = flow.compile(InMemorySaver())
+    assert (graph.invoke(TASK, THREAD, **{moment: ["execute"]})["output"], calls) == (None, done)
+    assert graph.invoke(None, THREAD)["output"] == "b(a(t))"
+
+
 def test_a_node_that_keeps_variables_cannot_be_skipped():
     graph = PlanExec(plan=plan("a"), model=says("ok")).compile(InMemorySaver(), interrupt_before=["plan"])
     graph.invoke(TASK, THREAD)

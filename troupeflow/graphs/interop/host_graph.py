@@ -31,6 +31,7 @@ def compile_workflow(
         checkpointer = StoreSaver(open_store(checkpointer))
     graph = outer_graph(definition := Definition(flow, wiring, schema))
     vars(graph)["definition"] = definition  # The builder is shared by copies, which `with_config` makes.
+    options = released_threads.breakpoints(flow, wiring, options)
     compiled = graph.compile(checkpointer, **{**options, "name": options.get("name") or flow.name})
     builder.show_subgraphs(compiled, wiring, schema)
     # Sync `invoke` has a thread a node, and stores with the same pool.
@@ -56,7 +57,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
-        chunks = super().stream(input, config, **options | self._output_keys(as_node))
+        chunks = super().stream(input, config, **self._breakpoints(options) | self._output_keys(as_node))
         try:
             while True:
                 token = current.set(invocation)  # Only while the graph works: the caller runs between the chunks.
@@ -72,7 +73,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=False), _is_run_as_node(config, options)
-        chunks = super().astream(input, config, **options | self._output_keys(as_node))
+        chunks = super().astream(input, config, **self._breakpoints(options) | self._output_keys(as_node))
         try:
             while True:
                 token = current.set(invocation)
@@ -116,6 +117,9 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         resumes = isinstance(given, Command) and given.resume is not None
         is_unknown = not resumes and _is_inside_a_node(ensure_config(config))
         return Outermost(self._definition, Caller(is_sync, None if is_unknown else resumes))
+
+    def _breakpoints(self, options: dict[str, Any]) -> dict[str, Any]:
+        return released_threads.breakpoints(self._definition.flow, self._definition.wiring, options)
 
     def _output_keys(self, as_node: bool) -> dict[str, Any]:
         keys = [*WorkflowResult.__annotations__, PROGRESS, *self._definition.schema.hints]

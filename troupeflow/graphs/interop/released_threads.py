@@ -13,7 +13,7 @@ from troupeflow.engine import approval
 from troupeflow.engine.member import Member
 from troupeflow.graphs.interop.interrupts import shown
 from troupeflow.graphs.node_state import State
-from troupeflow.graphs.wiring import ENTER, Wiring
+from troupeflow.graphs.wiring import ENTER, FINISH, Wiring
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.opening import aopen_store
 from troupeflow.journal.packing import Record
@@ -28,6 +28,15 @@ KEYS = {_ANSWERS: Annotated[dict[str, Any], lambda old, new: old | new]}
 
 def former_nodes(flow: Member, wiring: Wiring) -> list[str]:
     return ["execute"] if flow.kind == "pipeline" and "execute" not in wiring.nodes else []
+
+
+def breakpoints(flow: Member, wiring: Wiring, options: dict[str, Any]) -> dict[str, Any]:
+    """A breakpoint at a `Pipeline`'s former `execute` stops before its first steps, or after its last."""
+    before, after = (options.get(name) or () for name in ("interrupt_before", "interrupt_after"))
+    if not former_nodes(flow, wiring) or "*" in (before, after) or "execute" not in (*before, *after):
+        return options
+    stops = [*map(wiring.id_of, wiring.entries)] * ("execute" in before) + [FINISH] * ("execute" in after)
+    return options | {"interrupt_before": [*before, *stops]}
 
 
 def is_question(state: State) -> bool:
