@@ -6,7 +6,7 @@ from langchain_core.messages import AIMessage
 
 from tests.support.model_server import ModelServer, Refuse, Say, whole
 from troupeflow import Agent
-from troupeflow.testing import FunctionModel
+from troupeflow.testing import FunctionModel, ScriptedModel
 
 
 def look(query: str) -> str:
@@ -50,6 +50,11 @@ def test_a_model_that_never_manages_a_call_fails(said):
 @pytest.mark.parametrize("said", ["Qwen writes <tool_call> tags, as we saw.", f"Like this:\n```\n{MARKUP[0]}\n```"])
 def test_an_answer_may_talk_about_markup(said):
     assert Agent("a", model=FunctionModel(lambda _: said), tools=[look]).run("t").output == said
+
+
+@pytest.mark.parametrize(("task", "output"), [("What is it?", "42."), ("Write a <tool_call> sample.", MARKUP[0])])
+def test_without_tools_markup_is_an_answer_only_if_it_was_asked_for(task, output):
+    assert Agent("a", model=ScriptedModel([MARKUP[0], "42."])).run(task).output == output
 
 
 def test_markup_after_the_last_round_is_no_answer_and_readers_of_tokens_start_again():

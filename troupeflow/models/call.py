@@ -102,7 +102,8 @@ async def call_model(
     if thinks_untagged(message.text):
         _think_untagged.add(endpoint)
     changes = restore_calls(message, tools, messages) if message.tool_calls or message.invalid_tool_calls else {}
-    message = message.model_copy(update=changes | {"content": content_without_thinking(message.content)})
+    if (content := content_without_thinking(message.content)) != message.content or changes:
+        message = message.model_copy(update=changes | {"content": content})
     if tokens:
         tokens.finish(answer_in(message).text)
     return Reply(message, _usage(message, endpoint), endpoint.model, is_cut_off(message))

@@ -33,6 +33,7 @@ _MARKUP = re.compile(
     r"<(\w+:)?(tool_calls?|tool_use|function_calls?)>\s*([{<\[]|[\w.-]+\s*[<({]|\Z)|<function=|<invoke name="
     r"|<[｜|]+\s*(DSML|tool[▁_]call|python_tag)|\[TOOL_CALLS]|to=functions\."
 )
+_ABOUT_MARKUP = re.compile(r"tool_call|function_call|DSML|<function=|<invoke|markup", re.I)
 _CALL_AS_JSON = re.compile(r'\s*(?:```\w*\s*)?\[?\s*{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)":')
 
 
@@ -102,10 +103,15 @@ def _instead_of_a_call(reply: Reply, tools: Sequence[dict[str, Any]], messages: 
     text = str(reply.message.text)
     if tools and not text.strip():
         return "it was empty"
-    if not (tools or any(isinstance(message, ToolMessage) for message in messages)):
-        return None
-    as_json = _CALL_AS_JSON.match(text)
-    if _MARKUP.search(_CODE.sub("", text)) or (as_json and any(it["function"]["name"] == as_json[1] for it in tools)):
+    if tools or any(isinstance(message, ToolMessage) for message in messages):
+        as_json = _CALL_AS_JSON.match(text)
+        is_call = _MARKUP.search(_CODE.sub("", text)) or (
+            as_json and any(tool["function"]["name"] == as_json[1] for tool in tools)
+        )
+    else:  # Here markup may be the very thing that was asked for.
+        asked = (message.text for message in messages if not isinstance(message, AIMessage))
+        is_call = _MARKUP.match(text.lstrip()) and not any(map(_ABOUT_MARKUP.search, asked))
+    if is_call:
         return "it has a tool call written as text, and no tool ran" + ("" if tools else "; answer without tools")
     return None
 

@@ -50,6 +50,8 @@ def parts_of(content: Any) -> list[Body]:
 
 
 def text_of(content: Any) -> str:
+    if not isinstance(content, list):
+        return str(content or "")
     return "".join(part.get("text") or "" for part in parts_of(content) if part.get("type") == "text")
 
 

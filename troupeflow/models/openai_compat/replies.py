@@ -27,6 +27,7 @@ class StreamedReply:
 
     def __init__(self) -> None:
         self._head: Body = {}
+        self._text: list[str] = []
         self._message: Body = {}
         self._choice: Body = {"index": 0, "finish_reason": None}
         self._calls: list[Body] = []
@@ -38,14 +39,18 @@ class StreamedReply:
         choice: Body = next((choice for choice in chunk.get("choices") or () if not choice.get("index")), {})
         delta = choice.get("delta") or {}
         self._choice |= {name: choice[name] for name in ("finish_reason", "error") if choice.get(name)}
-        _add(self._message, delta | {"content": parts_of(delta.get("content")), "tool_calls": None})
+        content = delta.get("content")
+        self._text.append(content if isinstance(content, str) else text_of(content))
+        _add(self._message, delta | {"content": content if isinstance(content, list) else None, "tool_calls": None})
         for part in delta.get("tool_calls") or ():
             self._add_to_calls(part)
-        delta = delta | {"role": "assistant", "content": text_of(delta.get("content")), "tool_calls": None}
+        delta = delta | {"role": "assistant", "content": self._text[-1], "tool_calls": None}
         return chunk | {"choices": [choice | {"delta": delta, "finish_reason": None}], "usage": None}
 
     def completion(self) -> Body:
-        return self._head | {"choices": [self._choice | {"message": self._message | {"tool_calls": self._calls}}]}
+        others = [part for part in parts_of(self._message.get("content")) if part.get("type") != "text"]
+        message = self._message | {"content": [*others, "".join(self._text)], "tool_calls": self._calls}
+        return self._head | {"choices": [self._choice | {"message": message}]}
 
     def _add_to_calls(self, part: Body) -> None:
         function = part.get("function") or {}
@@ -68,6 +73,8 @@ def _starts_another(call: Body, part: Body) -> bool:
 
 def _add(total: Body, piece: Body) -> None:
     for name, new in piece.items():
+        if new is None:
+            continue
         old = total.get(name)
         if isinstance(new, dict) and isinstance(old, dict):
             _add(old, new)
@@ -79,7 +86,7 @@ def _add(total: Body, piece: Body) -> None:
                     old.append(part)
         elif isinstance(new, str) and isinstance(old, str):
             total[name] = old + new if name in _TEXTS or (new != old and name != "id") else old
-        elif new is not None:
+        else:
             total[name] = new
 
 
