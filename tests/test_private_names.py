@@ -5,6 +5,7 @@ To add one, write a function here that says why no public name will do and check
 
 import ast
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import httpx2
@@ -12,12 +13,13 @@ import openai
 import pytest
 from langchain_core.language_models import BaseChatModel, FakeListChatModel
 from langchain_core.runnables import Runnable
+from langchain_core.runnables.config import set_config_context
 from langchain_core.tools import BaseTool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, interrupt
 
 import troupeflow
 from troupeflow.models.fallbacks import Binding
@@ -109,6 +111,27 @@ def the_answers_by_interrupt_id():
     graph.invoke({"messages": []}, thread)
     graph.invoke(Command(resume={"a" * 32: "yes"}), thread)
     assert found == [None, {"a" * 32: "yes"}]
+
+
+@pins("__pregel_scratchpad", "__pregel_send", "__pregel_resuming", "__pregel_replay_state")
+def what_interrupt_reads_and_writes():
+    """One node can hold several calls of the user's code, and each must get its own answers from `interrupt()`."""
+    found, sent = [], []
+
+    def ask(_, config):
+        node = config["configurable"]
+        found.extend([node["__pregel_resuming"], node["__pregel_replay_state"]])
+        own = {
+            "__pregel_scratchpad": replace(node["__pregel_scratchpad"], resume=["yes"]),
+            "__pregel_send": sent.extend,
+        }
+        with set_config_context({**config, "configurable": node | own}) as context:
+            found.append(context.run(interrupt, "?"))
+
+    graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask").compile(InMemorySaver())
+    graph.invoke({"messages": []}, {"configurable": {"thread_id": "t"}}, interrupt_before=["ask"])
+    graph.invoke(None, {"configurable": {"thread_id": "t"}})
+    assert (found, sent) == ([True, None, "yes"], [("__resume__", ["yes"])])
 
 
 @pytest.mark.parametrize("names", PINS, ids=" ".join)

@@ -17,7 +17,7 @@ EXPORTS = {
     troupeflow: """
         Agent Competitive Function Handoff Loop Map Pipeline PlanExec ReWOO Reflexion RolePlay Router Sequential
         Workflow
-        Approve Budget Context Edit Entry Event Plan PlanStep Question Reject Run Setback Source Usage Vote
+        Answer Approve Budget Context Edit Entry Event Plan PlanStep Question Reject Run Setback Source Tool Usage Vote
         WorkflowState Workspace
         ModelError OutputError PlanError RunBusy RunFailed RunNotFound StepError StoreError TroupeflowError UsageError
         evaluate read_page research rule_planner search_folder search_web search_with set_price

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from troupeflow.graphs.sequential import Sequential
     from troupeflow.graphs.workflow import Workflow
     from troupeflow.models.prices import set_price
+    from troupeflow.nodes.agent.tool import Tool
     from troupeflow.nodes.extractive.rule_planner import rule_planner
     from troupeflow.nodes.merging import Vote
     from troupeflow.runs.run import Run
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from troupeflow.state.events import Event
     from troupeflow.state.graph_state import WorkflowState
     from troupeflow.state.plan import Plan, PlanStep, Setback
-    from troupeflow.state.questions import Approve, Edit, Question, Reject
+    from troupeflow.state.questions import Answer, Approve, Edit, Question, Reject
     from troupeflow.state.sources import Source
     from troupeflow.state.usage import Budget, Usage
     from troupeflow.state.workspace import Entry, Workspace
@@ -53,6 +54,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "Answer",
     "Approve",
     "Budget",
     "Competitive",
@@ -86,6 +88,7 @@ __all__ = [
     "Source",
     "StepError",
     "StoreError",
+    "Tool",
     "TroupeflowError",
     "Usage",
     "UsageError",
@@ -124,6 +127,7 @@ _HOMES = {
     "graphs.workflow": "Workflow",
     "models.prices": "set_price",
     "engine.context": "Context",
+    "nodes.agent.tool": "Tool",
     "nodes.merging": "Vote",
     "nodes.extractive.rule_planner": "rule_planner",
     "state.errors": (
@@ -132,7 +136,7 @@ _HOMES = {
     "state.events": "Event",
     "state.graph_state": "WorkflowState",
     "state.plan": "Plan PlanStep Setback",
-    "state.questions": "Approve Edit Question Reject",
+    "state.questions": "Answer Approve Edit Question Reject",
     "state.sources": "Source",
     "state.usage": "Budget Usage",
     "state.workspace": "Entry Workspace",

@@ -100,15 +100,6 @@ def test_odd_tool_results_are_converted(value, text, tmp_path):
     assert results(model)[0].text == text
 
 
-def test_a_result_with_no_json_form_is_an_error_that_names_the_tool():
-    def odd():
-        return object()
-
-    model = ScriptedModel([tool_call("odd"), "ok"])
-    Agent("a", model=model, tools=[odd]).run("go")
-    assert "'odd' failed: a value cannot be stored" in results(model)[0].text
-
-
 def test_out_of_rounds_it_is_asked_once_to_answer_without_tools():
     model = FunctionModel(lambda m: "partial" if "no more tools" in m[-1].text else tool_call("add", a=1))
     run = Agent("a", model=model, tools=[add], max_tool_rounds=3).run("go")

@@ -37,7 +37,7 @@ async def test_one_session_serves_parallel_calls_and_its_errors_reach_the_model(
             run = await Agent("clerk", tools=await load_mcp_tools(session), model=server.model()).arun("How many?")
     counted, unknown, none, both = run.output.split(" | ")
     assert (counted, none) == ("12", "(no results)")
-    assert "failed" in unknown
+    assert unknown.startswith("Error executing tool count")
     assert "no such item; try 云雀, kelp" in unknown
     assert "云雀" in both
 

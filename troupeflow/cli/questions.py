@@ -1,17 +1,25 @@
 """Asks a paused run's questions at the terminal, or reads their answers from a pipe."""
 
+import contextlib
 import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from troupeflow.cli.terminal import print_text, say
 from troupeflow.state.errors import UsageError
-from troupeflow.state.questions import Answer, Approve, Edit, Question, Reject
+from troupeflow.state.questions import Answer, AnyAnswer, Approve, Edit, Question, Reject
 from troupeflow.state.values import as_text
 from troupeflow.views.wording import clipped, value_text
 
-_ABOUT = {"before": "is about to run on this input", "after": "gave this result", "plan": "made this plan"}
+_ABOUT = {
+    "before": "is about to run on this input",
+    "after": "gave this result",
+    "plan": "made this plan",
+    "tool": "is about to call the tool '{tool}' with",
+    "input": "asks",
+}
 _LONGEST_VALUE = 8000
 
 
@@ -21,13 +29,15 @@ def worded(question: Question) -> str:
     if question.kind == "plan":
         steps = (f"  {as_text(step)}" for step in json.loads(value)["steps"])
         value = '{"steps": [\n' + ",\n".join(steps) + "\n]}"
-    return f"{question.id}: {who} {_ABOUT[question.kind]}:\n{clipped(value, _LONGEST_VALUE)}"
+    return f"{question.id}: {who} {_ABOUT[question.kind].format(tool=question.tool)}:\n{clipped(value, _LONGEST_VALUE)}"
 
 
-def ask(question: Question, directory: Path) -> Answer | None:
+def ask(question: Question, directory: Path) -> AnyAnswer | None:
     """`None` leaves it open. A file's name starts from `directory`."""
     print_text(f"\n{worded(question)}", sys.stderr)
     try:
+        if question.kind == "input":
+            return _value(question, directory)
         while True:
             match _line("[a]pprove, [e]dit, [r]eject or [l]ater? ").strip().lower():
                 case "a" | "approve" | "y" | "yes":
@@ -45,21 +55,45 @@ def ask(question: Question, directory: Path) -> Answer | None:
         return None
 
 
+def _value(question: Question, directory: Path) -> Answer | None:
+    """Text stays text, even "42", unless the question's schema wants another type or it begins as JSON does."""
+    wanted = (question.json_schema or {}).get("type", None if question.json_schema else "any")
+    while (line := _line("Your answer: text, JSON or @FILE (nothing for later): ")).strip():
+        try:
+            text = _text_of(line, directory)
+            looks_like_json = text.lstrip().startswith(("{", "[", '"')) or text.strip() in ("true", "false")
+            if wanted == "any" and looks_like_json:
+                return Answer(_json(text))
+            with contextlib.suppress(UsageError):  # The schema then refuses the text, and says what it wants.
+                return Answer(text if wanted in ("any", "string") else _json(text))
+            return Answer(text)
+        except UsageError as error:
+            say(f"error: {error}")
+    return None
+
+
 def _edit(question: Question, directory: Path) -> Edit:
     is_text = isinstance(question.value, str)
-    text = _line(f"The new {'text' if is_text else 'JSON'} on one line, or @FILE (@@ for an @): ")
-    if not text.strip():
+    line = _line(f"The new {'text' if is_text else 'JSON'} on one line, or @FILE (@@ for an @): ")
+    if not line.strip():
         raise UsageError("the edit is empty", "Nothing was changed.")
-    if text.startswith("@@"):
-        text = text[1:]
-    elif text.startswith("@"):
-        try:
-            file = directory / os.path.expanduser(text[1:].strip())
-            text = file.read_text(encoding="utf-8-sig").removesuffix("\n")
-        except (OSError, UnicodeError) as error:
-            raise UsageError(f"cannot read {text[1:]}: {error}", "Name a UTF-8 file.") from None
+    text = _text_of(line, directory)
+    return Edit(text if is_text else _json(text))
+
+
+def _text_of(line: str, directory: Path) -> str:
+    if line.startswith("@@") or not line.startswith("@"):
+        return line.removeprefix("@")
     try:
-        return Edit(text if is_text else json.loads(text))
+        file = directory / os.path.expanduser(line[1:].strip())
+        return file.read_text(encoding="utf-8-sig").removesuffix("\n")
+    except (OSError, UnicodeError) as error:
+        raise UsageError(f"cannot read {line[1:]}: {error}", "Name a UTF-8 file.") from None
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
     except json.JSONDecodeError as error:
         raise UsageError(f"that is not JSON: {error}", "Nothing was changed.") from None
 

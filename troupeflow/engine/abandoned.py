@@ -52,6 +52,10 @@ async def call_in_step(
     return value
 
 
+def find(step: Step, slot: str) -> Abandoned | None:
+    return _calls.get(_place(step.journal, step.path, slot))
+
+
 def take(journal: Journal, path: str, slot: str = "") -> Abandoned | None:
     if call := _calls.pop(_place(journal, path, slot), None):
         journal.in_flight.discard(call)

@@ -8,27 +8,58 @@ from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.step import Step
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.packing import Record
-from troupeflow.state.errors import TroupeflowError, UsageError
-from troupeflow.state.questions import Answer, Edit, read_answer
-from troupeflow.state.values import fingerprint, restore
+from troupeflow.state.errors import Rejected, TroupeflowError, UsageError, schema_faults
+from troupeflow.state.questions import Answer, AnyAnswer, Edit, Reject, read_answer
+from troupeflow.state.values import fingerprint, plain, restore
 
 WAITING = "Waiting for an answer: see `pending`."
 
 
-def ask(step: Step, kind: str, data: Any, *, about: tuple[str, list[str]] | None = None) -> Answer:
+def ask(step: Step, kind: str, data: Any, *, about: tuple[str, list[str]] | None = None) -> AnyAnswer:
     """The answer, or a hold until there is one. `about` is the path and origin of a step inside that made `data`."""
     path, origin = about or (step.path, step.origin)
     ledger, key = step.journal.ledger, fingerprint([kind, step.key, data])
     # A question with no key was answered together with an edit of what it asks about.
     about_it = [name for name, each in ledger.questions.items() if each["step"] == path and each["kind"] == kind]
     asked = next((name for name in about_it if ledger.questions[name]["key"] in (key, None)), None)
-    if asked in ledger.answers:
-        return read_answer(ledger.answers[asked])
-    if asked is None:
-        asked = f"q{ledger.questions_asked + 1}"
-        step.journal.append("question_asked", path, id=asked, kind=kind, key=key, origin=origin, value=data)
-    step.journal.waits_for(asked)
-    raise step.execution.pause("question", WAITING)
+    return answers_to(step, [asked or _add_question(step, path, kind=kind, key=key, origin=origin, value=data)])[0]
+
+
+def put_question(step: Step, slot: str, kind: str, data: Any, **fields: Any) -> str:
+    """Ask from inside a step's work, where several can be open. `slot` tells them apart. Gives the question's id."""
+    key = fingerprint([step.key, slot])
+    return _add_question(step, step.path, kind=kind, key=key, origin=step.origin, value=data, slot=slot, **fields)
+
+
+def question_in(step: Step, slot: str) -> str | None:
+    """The id of what `put_question` has asked in this slot, on this input."""
+    for name, question in step.journal.ledger.questions.items():
+        is_here = question.get("slot") == slot and question["step"] == step.path
+        if is_here and question["key"] == fingerprint([step.key, slot]):
+            return name
+    return None
+
+
+def answers_to(step: Step, questions: list[str]) -> list[AnyAnswer]:
+    """Or a hold, until each has one."""
+    answers = step.journal.ledger.answers
+    if waiting := [name for name in questions if name not in answers]:
+        for name in waiting:
+            step.journal.waits_for(name)
+        raise step.execution.pause("question", WAITING)
+    return [read_answer(answers[name]) for name in questions]
+
+
+def unless_rejected(answer: AnyAnswer) -> AnyAnswer:
+    if isinstance(answer, Reject):
+        raise Rejected(f"it was rejected: {answer.reason}" if answer.reason else "it was rejected")
+    return answer
+
+
+def _add_question(step: Step, path: str, **fields: Any) -> str:
+    name = f"q{step.journal.ledger.questions_asked + 1}"
+    step.journal.append("question_asked", path, id=name, **fields)
+    return name
 
 
 async def checked_edit(member: Member | None, edit: Edit, what: str) -> Edit:
@@ -42,10 +73,32 @@ async def checked_edit(member: Member | None, edit: Edit, what: str) -> Edit:
     return edit
 
 
-async def checked_answer(root: Member, question: Record, given: object) -> Answer:
-    answer = read_answer(given)
-    if isinstance(answer, Edit) and question["kind"] != "before":
-        return await checked_edit(member_at(root, question["origin"]), answer, f"question {question['id']}")
+async def checked_answer(root: Member, question: Record, given: object) -> AnyAnswer:
+    answer, what = read_answer(given), f"question {question['id']}"
+    if question["kind"] == "input":
+        return _checked_input(question, answer, what)
+    if isinstance(answer, Answer):
+        raise UsageError(f"{what} asks for approval", "Give Approve(), Edit(value) or Reject(reason).")
+    if not isinstance(answer, Edit) or question["kind"] == "before":
+        return answer
+    member = member_at(root, question["origin"])
+    if question["kind"] != "tool":
+        return await checked_edit(member, answer, what)
+    try:
+        if member and (tool := member.rules.tools.get(question["tool"])):
+            tool.validated(plain(answer["value"]))
+    except TroupeflowError as error:
+        raise UsageError(f"the edit of {what} is refused: {error.cause}", "Nothing was changed.") from error
+    return answer
+
+
+def _checked_input(question: Record, answer: AnyAnswer, what: str) -> AnyAnswer:
+    if not isinstance(answer, Answer | Reject):
+        remedy = 'Give Answer(value) or Reject(reason); as JSON, {"action": "answer", "value": …}.'
+        raise UsageError(f"{what} asks for a value", remedy)
+    schema = question.get("json_schema")
+    if isinstance(answer, Answer) and schema and (faults := schema_faults(schema, plain(answer["value"]))):
+        raise UsageError(f"the answer to {what} is refused: {faults}", "Nothing was changed.")
     return answer
 
 
@@ -53,7 +106,7 @@ async def record_answers(journal: Journal, root: Member, answers: Mapping[str, o
     """All of them or, if one is wrong, none."""
     pending = {question["id"]: question for question in journal.ledger.pending()}
     listed = f"The open questions are: {', '.join(pending)}." if pending else "No question is open."
-    if not isinstance(answers, Mapping) or isinstance(answers, Answer):
+    if not isinstance(answers, Mapping) or isinstance(answers, AnyAnswer):
         raise UsageError("answers must map questions' ids to answers, as in {'q1': Approve()}", listed)
     for name in answers:
         if name not in pending:

@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import threading
 import time
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import Future
+from typing import Protocol
 
 from troupeflow.journal.ledger import NOTHING, Ledger
 from troupeflow.models.prices import cost_of
@@ -14,14 +17,31 @@ class BudgetSpent(Exception):
     pass
 
 
+class Limits(Protocol):
+    """A `Meter`; or for a run inside a step, that and the outer run's."""
+
+    def count(self, model: str, usage: Usage) -> None: ...
+
+    def check_time(self) -> None: ...
+
+    def admit(self) -> contextlib.AbstractAsyncContextManager[None]: ...
+
+    def take(self) -> None: ...
+
+    def release(self) -> None: ...
+
+
 class Meter:
+    """A run inside a sync function may be on another thread and loop than the run around it."""
+
     def __init__(self, budget: Budget, ledgers: Sequence[Ledger]) -> None:
         self.budget = budget
         self._started = time.monotonic() - _seconds_driven(ledgers)
         self._by_model: dict[str, Usage] = {}
         self._largest: dict[str, float] = {}
         self._in_flight = 0
-        self._landed = asyncio.Event()
+        self._waiting: list[Future[None]] = []
+        self._lock = threading.Lock()
         for ledger in ledgers:
             for model, usage in ledger.usage_by_model.items():
                 self.count(model, usage)
@@ -29,29 +49,49 @@ class Meter:
     def count(self, model: str, usage: Usage) -> None:
         if usage.cost is None and self.budget.cost is not None:  # The price may have been set since.
             usage = usage.model_copy(update={"cost": cost_of(model, usage)})
-        self._by_model[model] = self._by_model.get(model, NOTHING) + usage
-        for measure in ("tokens", "cost"):
-            a_call = (getattr(usage, measure) or 0) / max(usage.calls, 1)
-            self._largest[measure] = max(self._largest.get(measure, 0), a_call)
+        with self._lock:
+            self._by_model[model] = self._by_model.get(model, NOTHING) + usage
+            for measure in ("tokens", "cost"):
+                a_call = (getattr(usage, measure) or 0) / max(usage.calls, 1)
+                self._largest[measure] = max(self._largest.get(measure, 0), a_call)
 
     def check_time(self) -> None:
         if self.budget.seconds is not None and time.monotonic() - self._started >= self.budget.seconds:
-            raise BudgetSpent(f"The budget of {self.budget.seconds:g} seconds is spent. Resume with a larger one.")
+            raise _spent(f"{self.budget.seconds:g} seconds")
 
     @contextlib.asynccontextmanager
     async def admit(self) -> AsyncIterator[None]:
         """Let one model call through, once the calls in flight are unlikely to use up what is left."""
-        while not self.has_room():
-            self._landed.clear()
-            await self._landed.wait()
-        self._in_flight += 1
+        while True:
+            with self._lock:
+                if self._has_room():
+                    self._in_flight += 1
+                    break
+                self._waiting.append(landed := Future[None]())
+            await asyncio.wrap_future(landed)
         try:
             yield
         finally:
-            self._in_flight -= 1
-            self._landed.set()
+            self.release()
 
-    def has_room(self) -> bool:
+    def take(self) -> None:
+        """`admit` for a call that cannot wait. Only a budget of calls can be kept exactly so."""
+        with self._lock:
+            self._has_room()
+            limit = self.budget.calls
+            if limit is not None and sum(it.calls for it in self._by_model.values()) + self._in_flight >= limit:
+                raise _spent(f"{limit:g} calls")
+            self._in_flight += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._in_flight -= 1
+            waiting, self._waiting = self._waiting, []
+        for landed in waiting:
+            if landed.set_running_or_notify_cancel():
+                landed.set_result(None)
+
+    def _has_room(self) -> bool:
         """Beside the calls in flight. Raises `BudgetSpent` if there never will be."""
         self.check_time()
         total = sum(self._by_model.values(), NOTHING)
@@ -63,8 +103,7 @@ class Meter:
             if spent is None:
                 raise BudgetSpent(self._unknown(measure))
             if spent >= limit:
-                amount = f"${limit:g}" if measure == "cost" else f"{limit:g} {measure}"
-                raise BudgetSpent(f"The budget of {amount} is spent. Resume with a larger one.")
+                raise _spent(f"${limit:g}" if measure == "cost" else f"{limit:g} {measure}")
             # Until one call has come back its size is unknown, so it goes alone.
             a_call = 1 if measure == "calls" else self._largest.get(measure, limit)
             room = room and spent + self._in_flight * a_call < limit
@@ -75,6 +114,10 @@ class Meter:
         if self._by_model[model].tokens is None:
             return f"'{model}' reports no usage, so the budget cannot be kept. Resume with one of calls or seconds."
         return f"The price of '{model}' is unknown, so the budget cannot be kept. Give it with set_price, and resume."
+
+
+def _spent(amount: str) -> BudgetSpent:
+    return BudgetSpent(f"The budget of {amount} is spent. Resume with a larger one.")
 
 
 def _seconds_driven(ledgers: Sequence[Ledger]) -> float:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
-from troupeflow.engine.budget import Meter
+from troupeflow.engine.budget import Limits
 from troupeflow.engine.member import Member
 from troupeflow.engine.user_code import Interrupted
 from troupeflow.journal.journal import Journal, Unwritable
@@ -36,7 +36,7 @@ class ExecutionContext:
     schema: TypedState = field(default_factory=typed_state)
     config: RunnableConfig | None = None
     store: BaseStore | None = None
-    meter: Meter | None = None
+    meter: Limits | None = None
     permits: int | None = None
     """How many more leaves may start; `None` is any number."""
     probing: bool = False

@@ -1,7 +1,7 @@
 """What the step wrapper knows of whoever does a step."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from troupeflow.state.outline import Outline
@@ -11,6 +11,13 @@ MODEL_RETRIES = 2
 EVERYTHING = frozenset(("task", "input", "conversation", "attachments"))
 
 Settings = Mapping[str, Any] | tuple[Any, ...]
+
+
+class ToolRules(Protocol):
+    @property
+    def compensate(self) -> Callable[[Entry], Any] | None: ...
+
+    def validated(self, given: Any) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,11 @@ class Rules:
     reads: tuple[str, ...] = ()
     writes: str | None = None
     sees: frozenset[str] = EVERYTHING
+    tools: Mapping[str, ToolRules] = field(default_factory=dict)
+
+    @property
+    def undoes(self) -> bool:
+        return bool(self.compensate) or any(tool.compensate for tool in self.tools.values())
 
 
 @runtime_checkable

@@ -28,10 +28,12 @@ async def traced_step(name: str, given: Result, work: Work[Result]) -> Result:
     return result
 
 
-async def traced_tool(name: str, arguments: dict[str, Any], work: Work[T]) -> T:
+async def traced_tool(name: str, arguments: dict[str, Any], call_id: str, work: Work[T]) -> T:
     if not (callbacks := _callbacks()):
         return await work()
-    span = await callbacks.on_tool_start({"name": name}, dumps(arguments), name=name, inputs=arguments)
+    span = await callbacks.on_tool_start(
+        {"name": name}, dumps(arguments), name=name, inputs=arguments, tool_call_id=call_id
+    )
     try:
         value = await _inside(span, work)
     except BaseException as error:

@@ -6,6 +6,8 @@ import logging
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from langchain_core.messages import ToolMessage
+
 from troupeflow.engine import abandoned, user_code
 from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import member_at
@@ -58,6 +60,7 @@ async def undo_cut_short(execution: ExecutionContext, path: str) -> None:
     """Undo the steps at or below `path` that a time-out or a lost race stopped in the middle of their work."""
     journal = execution.journal
     for inner in [each for each in (path, *journal.ledger.below(path)) if each in execution.cut_short]:
+        await undo_tools(execution, inner)
         entry, call = execution.cut_short.pop(inner), abandoned.take(journal, inner)
         abandoned.give_up(journal, inner)
         member = member_at(execution.root, entry["origin"])
@@ -65,37 +68,72 @@ async def undo_cut_short(execution: ExecutionContext, path: str) -> None:
             continue
         if call is None:
             await undo_refused(execution, inner, entry | {"details": {"unfinished": True}})
-        elif not (await asyncio.wait([asyncio.wrap_future(call.outcome)], timeout=PATIENCE_SECONDS))[0]:
-            logging.getLogger("troupeflow").warning("Step '%s' still runs. It is undone when it returns.", inner)
-            submit(_undo_later(member.rules.compensate, inner, entry, call.outcome))
-        elif returned := _with_value(entry, call.outcome):
+        elif returned := await _once_returned(member.rules.compensate, inner, entry, call.outcome):
             await undo_refused(execution, inner, returned)
 
 
 async def compensate(execution: ExecutionContext, steps: Collection[str]) -> None:
     journal = execution.journal
     finished = [(path, found) for path in list(steps) if (found := journal.ledger.trace(path).entry)]
-    for path, entry in sorted(finished, key=lambda item: -item[1]["order"]):
+    effects = [(path, it) for path in list(steps) for it in journal.ledger.effects.get(path, {}).values()]
+    for path, entry in sorted([*finished, *effects], key=lambda item: -item[1]["order"]):
+        if entry["type"] == "tool_effect":
+            await undo_tool_call(execution, path, entry["call"])
+            continue
         if entry.get("inherited") or entry.get("note") or journal.ledger.traces[path].undo:
             continue
         # A lone agent or function has a graph around it, whose entry is a second record of the same step.
         member = None if execution.root.leaf and not path else member_at(execution.root, entry["origin"])
         if member is None or member.rules.compensate is None or execution.probing:
             continue
-        await journal.flush()  # The reason for undoing must outlive a crash, or the step would look finished.
-        try:
-            await user_code.call(member.rules.compensate, Workspace({path: entry})[path])
-        except TroupeflowError as error:
-            error.step = path
-            journal.append("step_compensated", path, error=error.fault().model_dump())
-        else:
-            journal.append("step_compensated", path)
+        await _undo(execution, member.rules.compensate, path, entry)
+
+
+async def undo_tools(execution: ExecutionContext, path: str) -> None:
+    """Undo the tool calls of a step that will not go on from them."""
+    for call in reversed(list(execution.journal.ledger.effects.get(path, ()))):
+        await undo_tool_call(execution, path, call)
+
+
+async def undo_tool_call(execution: ExecutionContext, path: str, call: str) -> None:
+    if (effect := execution.journal.ledger.effects.get(path, {}).get(call)) is None or execution.probing:
+        return
+    member = member_at(execution.root, effect["origin"])
+    tool = member.rules.tools.get(effect["tool"]) if member else None
+    if tool is None or tool.compensate is None:
+        return
+    about, entry = {name: effect[name] for name in ("call", "tool", "call_id")}, effect
+    if running := abandoned.take(execution.journal, path, effect["slot"]):
+        entry = await _once_returned(tool.compensate, path, effect | {"details": {}}, running.outcome) or {}
+    if entry:
+        await _undo(execution, tool.compensate, path, entry, **about)
+    else:
+        execution.journal.append("effect_dropped", path, call=call)
+
+
+async def _undo(execution: ExecutionContext, undo: Any, path: str, entry: Record, **about: Any) -> None:
+    await execution.journal.flush()  # The reason for undoing must outlive a crash, or the step would look finished.
+    try:
+        await user_code.call(undo, Workspace({path: entry})[path])
+    except TroupeflowError as error:
+        error.step = path
+        about["error"] = error.fault().model_dump()
+    execution.journal.append("step_compensated", path, **about)
+
+
+async def _once_returned(undo: Any, path: str, entry: Record, outcome: user_code.Outcome) -> Record | None:
+    """The entry of an abandoned call; or `None` if it raised, or takes so long that it is undone in the background."""
+    if (await asyncio.wait([asyncio.wrap_future(outcome)], timeout=PATIENCE_SECONDS))[0]:
+        return _with_value(entry, outcome)
+    logging.getLogger("troupeflow").warning("Step '%s' still runs. It is undone when it returns.", path)
+    submit(_undo_later(undo, path, entry, outcome))
+    return None
 
 
 def _with_value(entry: Record, outcome: user_code.Outcome) -> Record | None:
     value, error = outcome.result()
     with contextlib.suppress(ValueError):
-        entry = entry | {"value": encode(value)}
+        entry = entry | {"value": encode(value.content if isinstance(value, ToolMessage) else value)}
     return None if error else entry
 
 

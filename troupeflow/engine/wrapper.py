@@ -21,7 +21,7 @@ from troupeflow.journal.ledger import NOTHING
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
 from troupeflow.state.errors import CheckFailed, Fault, ModelError, OutputError, Rejected, StepTimeout, TroupeflowError
-from troupeflow.state.questions import Answer, Edit, Reject
+from troupeflow.state.questions import Edit, Reject
 from troupeflow.state.values import as_text, fingerprint, shorten
 
 T = TypeVar("T")
@@ -146,11 +146,11 @@ async def recall(step: Step) -> Result | None:
 
 async def start(step: Step) -> None:
     if "before" in step.member.rules.approve:
-        answer = _unless_rejected(approval.ask(step, "before", step.given.data))
+        answer = approval.unless_rejected(approval.ask(step, "before", step.given.data))
         if isinstance(answer, Edit):
             step.given = Result(answer["value"], step.given.reads, step.given.source_ids)
     _admit(step)
-    if step.trace.entry:  # It is done anew, so what it did before no longer counts.
+    if step.trace.entry or step.trace.key != step.key:  # It is done anew, so what it did before no longer counts.
         await undo.compensate(step.execution, [step.path])
     if not step.trace.open or step.trace.key != step.key:
         about: Record = {"kind": step.member.kind, "author": step.member.name, "task": step.own_task}
@@ -216,8 +216,11 @@ async def recover(step: Step, raised: Exception) -> None:
     # Nor are the steps inside that did, which would only give it again.
     bad_result = own and isinstance(error, CheckFailed | OutputError) and not step.member.leaf
     aftermath: Record = {"fresh": not (error.passing or error.fatal), "discard": bad_result}
-    if _may_retry(step, error):
-        wait = _wait_before_retry(step.trace.attempt, error)
+    goes_on = _may_retry(step, error)
+    if aftermath["fresh"] or not goes_on:
+        await undo.undo_tools(step.execution, step.path)
+    if goes_on:
+        wait = wait_before_retry(step.trace.attempt, error)
         feedback = _feedback(error) if isinstance(error, CheckFailed) and own else ""
         attempt = step.trace.attempt + 1
         fault = error.fault().model_dump()
@@ -273,6 +276,8 @@ def _admit(step: Step) -> None:
     if not step.member.leaf or step.inside_leaf or step.admitted:
         return
     waiting = step.journal.ledger.pending() if step.trace.open and not step.execution.compiled else []
+    if step.execution.permits is None:  # Another call of the same turn may have its answer.
+        waiting = [question for question in waiting if not question.get("tool")]
     if any(paths.is_within(question["step"], step.path) for question in waiting):
         raise step.execution.pause("question", approval.WAITING)  # It would use up a permit, and only wait again.
     if step.execution.meter:
@@ -285,15 +290,9 @@ async def _review(step: Step, draft: Record) -> Result:
     answer = approval.ask(step, "after", draft["value"])
     if isinstance(answer, Reject):
         await discard(step.execution, [step.path], inside=step.parent.path if step.parent else "", failing=step.path)
-    if isinstance(_unless_rejected(answer), Edit):
+    if isinstance(approval.unless_rejected(answer), Edit):
         draft = draft | {"value": answer["value"], "details": draft["details"] | {"edited": True}}
     return await _complete(step, draft)
-
-
-def _unless_rejected(answer: Answer) -> Answer:
-    if isinstance(answer, Reject):
-        raise Rejected(f"it was rejected: {answer.reason}" if answer.reason else "it was rejected")
-    return answer
 
 
 async def _complete(step: Step, entry: Record) -> Result:
@@ -311,7 +310,7 @@ def _may_retry(step: Step, error: TroupeflowError) -> bool:
     return error.passing or isinstance(error, CheckFailed) or step.member.kind not in ("agent", "builtin")
 
 
-def _wait_before_retry(attempt: int, error: TroupeflowError) -> float:
+def wait_before_retry(attempt: int, error: TroupeflowError) -> float:
     first = FIRST_WAIT_FOR_A_SERVICE if isinstance(error, ModelError) and error.retry_after is None else FIRST_WAIT
     backoff: float = min(first * 2 ** min(attempt - 1, 20), LONGEST_WAIT)
     return (error.retry_after or 0) + backoff * random.uniform(0.5, 1)

@@ -1,6 +1,7 @@
 import copy
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
 
 from langchain_core.messages import BaseMessage
@@ -97,7 +98,7 @@ class Agent(Workflow[Output]):
         self._tools = to_tools(tools)
         if workspace:
             self._tools = to_tools([*self._tools.values(), *workspace_tools()])
-        self.members = workflows_in(self._tools)
+        self.members, self.rules = workflows_in(self._tools), replace(self.rules, tools=self._tools)
 
     async def perform(self, step: Step) -> Any:
         value = await react(
@@ -133,6 +134,7 @@ class Agent(Workflow[Output]):
         agent = copy.copy(self)
         agent._tools = to_tools([*self._tools.values(), *tools])
         agent.members, agent._solo = workflows_in(agent._tools), None
+        agent.rules = replace(self.rules, tools=agent._tools)
         return agent
 
     def accept(self, value: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.context import Context, context_parameter
+from troupeflow.engine.interrupts import asking
 from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.options import Options
@@ -47,7 +48,8 @@ class Function(Workflow):
         value = None if self._input is None else received(step.given.data, self._input_annotation)
         keywords |= {self._input: value} if self._input else {}
         arguments = [value] if self._input == "" else []
-        return await call_in_step(step, self.fn, arguments, keywords)
+        with asking(step):
+            return await call_in_step(step, self.fn, arguments, keywords)
 
     def settings(self) -> Settings:
         return {"code": self.fn}

@@ -26,4 +26,5 @@ def to_event(record: Record, run_id: str) -> Event:
 
 
 def to_question(record: Record) -> Question:
-    return Question(id=record["id"], step=record["step"] or None, kind=record["kind"], value=decode(record["value"]))
+    about = {name: record.get(name) for name in ("id", "kind", "tool", "json_schema")}
+    return Question.model_validate(about | {"step": record["step"] or None, "value": decode(record["value"])})

@@ -59,6 +59,8 @@ class Ledger:
         self.traces: dict[str, StepState] = {}
         self.entries: dict[str, Record] = {}
         """The workspace."""
+        self.effects: dict[str, dict[str, Record]] = {}
+        """For each path, the tool calls that can be undone and have not been."""
         self.choices: dict[str, dict[str, Record]] = {}
         """For each path, what the user's own conditions and `input` chose."""
         self.earlier: dict[str, list[Record]] = {}
@@ -183,6 +185,7 @@ class Ledger:
         trace = self.trace(path := record["step"])
         if trace.key != record["key"] or trace.origin != record["origin"]:
             trace = self.traces[path] = StepState(key=record["key"])
+            self._forget_calls(path, and_inputs=True)
         elif trace.entry and trace.standing != "refused":  # What it read has changed, so it begins anew.
             trace.feedback = ""
         if not (trace.calls and trace.definition):  # A step that goes on from its calls is still the older one's work.
@@ -198,7 +201,7 @@ class Ledger:
         trace.attempt, trace.must_discard = record["attempt"], record["discard"]
         trace.feedback, trace.started = record["feedback"] or trace.feedback, record["time"] + record.get("wait", 0)
         if record["fresh"]:
-            trace.calls = {}
+            self._forget_calls(record["step"])
         self._forgive(list(self.below(record["step"])))
 
     def _step_failed(self, record: Record) -> None:
@@ -206,7 +209,7 @@ class Ledger:
         trace.open, trace.failure, trace.origin = False, record, record["origin"]
         trace.must_discard, trace.failed_once = record["discard"], True
         if record["fresh"]:
-            trace.calls = {}
+            self._forget_calls(record["step"], and_inputs=True)
         self._withdraw_questions(record["step"])
 
     def _step_cancelled(self, record: Record) -> None:
@@ -230,7 +233,20 @@ class Ledger:
         if trace.standing == "live" and path:
             self.entries[path] = trace.entry
 
+    def _tool_effect(self, record: Record) -> None:
+        self.effects.setdefault(record["step"], {})[record["call"]] = record | {"order": len(self.records)}
+
+    def _effect_dropped(self, record: Record) -> None:
+        del self.effects[record["step"]][record["call"]]
+
     def _step_compensated(self, record: Record) -> None:
+        if "call" in record:
+            effect = self.effects[record["step"]].pop(record["call"])
+            if record.get("error") or "details" in effect:  # No model was told that an unfinished call had worked.
+                return
+            self._forget_calls(record["step"])
+            if not self.trace(record["step"]).entry:
+                return
         self.trace(record["step"]).undo = "failed" if record.get("error") else "done"
         if not record.get("error"):
             self.entries.pop(record["step"], None)
@@ -288,7 +304,7 @@ class Ledger:
     def _remember_call(self, record: Record) -> None:
         self.trace(record["step"]).calls[record["call"]] = record
 
-    _tool_called = _tool_returned = _remember_call
+    _tool_called = _tool_returned = _graphs_stopped = _remember_call
 
     def _decision(self, record: Record) -> None:
         self.trace(record["step"]).decisions[record["about"]] = record["value"]
@@ -303,7 +319,7 @@ class Ledger:
 
     def _question_asked(self, record: Record) -> None:
         for earlier in self.pending():  # What it was about has been edited since.
-            if (earlier["step"], earlier["kind"]) == (record["step"], record["kind"]):
+            if all(earlier.get(name) == record.get(name) for name in ("step", "kind", "slot")):
                 del self.questions[earlier["id"]]
         self.questions[record["id"]] = record
         self.questions_asked += 1
@@ -316,6 +332,13 @@ class Ledger:
     def _inherited_answer(self, record: Record) -> None:
         self._question_asked(record)
         self.answers[record["id"]] = record["answer"]
+
+    def _forget_calls(self, path: str, and_inputs: bool = False) -> None:
+        """An approval is for one call, and not for a later one that looks the same."""
+        self.trace(path).calls = {}
+        for name, question in list(self.questions.items()):
+            if question["step"] == path and (question.get("tool") or (and_inputs and "slot" in question)):
+                del self.questions[name]
 
     def _remove_entry(self, path: str) -> None:
         trace = self.trace(path)

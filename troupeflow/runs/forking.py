@@ -151,8 +151,7 @@ class _Fork:
             "definition": None if path in self._redefined else trace.definition,
             "feedback": "" if restarted else trace.feedback,
             "failure": trace.failure if settled else None,
-            # Calls matter only to a step that may go on, and an agent does when a workflow that it called has changed.
-            "calls": trace.calls if not trace.entry or ledger.children(path) else {},
+            "calls": trace.calls if self._keeps_calls(path) else {},
             "messages": trace.messages,
             "decisions": {about: it for about, it in decisions.items() if settled or "plan_completed" not in about},
             "version": ledger.versions.get(path, 0),
@@ -166,6 +165,10 @@ class _Fork:
                     yield choice
             elif about != "input" and path not in self._redefined:
                 yield choice
+
+    def _keeps_calls(self, path: str) -> bool:
+        """Calls matter only to a step that may go on, and an agent does when a workflow that it called has changed."""
+        return not self._ledger.traces[path].entry or bool(self._ledger.children(path))
 
     def entries(self) -> Iterator[Record]:
         edited = dict(self._edited)
@@ -198,6 +201,8 @@ class _Fork:
         answered = [
             it for name, it in ledger.questions.items() if name in ledger.answers and it["step"] not in self.gone
         ]
+        # What was asked inside a step's work holds only if the fork goes on with that same work.
+        answered = [it for it in answered if "slot" not in it or self._keeps_calls(it["step"])]
         for number, question in enumerate(answered, 1):
             yield {**question, "type": "inherited_answer", "id": f"q{number}", "answer": ledger.answers[question["id"]]}
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import Future
 
-from troupeflow.engine import outcomes
+from troupeflow.engine import billing, outcomes
 from troupeflow.engine.approval import record_answers
 from troupeflow.engine.budget import Meter
 from troupeflow.engine.execution import ExecutionContext, Paused
@@ -77,10 +77,13 @@ class Runner:
                 await self.journal.mend_head()
                 return None
             execution.permits = permits if execution.permits is None else execution.permits
-            execution.meter = meter or (Meter(Budget(**ledger.budget), [ledger]) if ledger.budget else None)
+            meter = meter or (Meter(Budget(**ledger.budget), [ledger]) if ledger.budget else None)
+            execution.meter = billing.with_outer_run(meter)
             self._ready = None
             outcomes.open_execution(execution)
-            return await self._watch_over(current)
+            failure = await self._watch_over(current)
+        billing.raise_outer_refusal(execution.meter)
+        return failure
 
     async def amend(self, answers: Mapping[str, object] | None, budget: Budget | None, own: Budget) -> None:
         """Record answers or a budget, and leave the driving to another. `own` is what the run itself asks for."""

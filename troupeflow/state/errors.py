@@ -146,6 +146,15 @@ def faults_of(errors: Iterable[Mapping[str, Any]]) -> str:
     return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in list(errors)[:10])
 
 
+def schema_faults(schema: Mapping[str, Any], data: Any) -> str:
+    """What keeps `data` from meeting a JSON Schema, in the same form. No reference outside the schema is fetched."""
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    errors = validator_for(schema)(schema, registry=Registry()).iter_errors(data)
+    return faults_of({"loc": error.absolute_path, "msg": error.message} for error in errors)
+
+
 def missing_extra(extra: str, purpose: str) -> UsageError:
     return UsageError(
         f"{purpose} needs the '{extra}' extra",

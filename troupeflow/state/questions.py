@@ -1,4 +1,4 @@
-"""What a paused run asks a person, and the three answers."""
+"""What a paused run asks a person, and the answers."""
 
 from typing import Any, Literal
 
@@ -9,19 +9,27 @@ from troupeflow.state.values import decode, encode, restore, shorten
 
 
 class Question(BaseModel, frozen=True):
-    """`value` is the step's input (`before`), its result (`after`) or the plan. `step` is `None` for the whole flow."""
+    """What a run waits for. `step` is `None` for the whole workflow.
+
+    By `kind`, `value` is the step's input (`before`), its result (`after`), the `plan`, the arguments of a `tool`, or
+    what `interrupt()` was given (`input`).
+    """
 
     id: str
     step: str | None
-    kind: Literal["before", "after", "plan"]
+    kind: Literal["before", "after", "plan", "tool", "input"]
     value: Any
+    tool: str | None = None
+    """The tool whose call waits, if it is one."""
+    json_schema: dict[str, Any] | None = None
+    """For a form: that of the tool's arguments, or the `response_schema` that `interrupt()` was given."""
 
 
-class Answer(dict[str, Any]):
+class AnyAnswer(dict[str, Any]):
     """Answers are plain JSON underneath, so they pass through LangGraph's checkpoints and HTTP unchanged."""
 
 
-class Approve(Answer):
+class Approve(AnyAnswer):
     def __init__(self) -> None:
         super().__init__(action="approve")
 
@@ -29,8 +37,8 @@ class Approve(Answer):
         return "Approve()"
 
 
-class Edit(Answer):
-    """Go on with `value` in place of the input, the result or the plan."""
+class Edit(AnyAnswer):
+    """Go on with `value` in place of the input, the result, the plan or a tool's arguments."""
 
     def __init__(self, value: Any) -> None:
         try:
@@ -46,8 +54,25 @@ class Edit(Answer):
         return f"Edit({self.value!r})"
 
 
-class Reject(Answer):
-    """Fail the step, or send the plan back, with `reason`."""
+class Answer(AnyAnswer):
+    """For a question of kind "input": `interrupt()` returns `value`."""
+
+    def __init__(self, value: Any) -> None:
+        try:
+            super().__init__(action="answer", value=encode(value))
+        except ValueError as error:
+            raise UsageError(f"this answer cannot be stored: {error}", "Give JSON data or a Pydantic model.") from None
+
+    @property
+    def value(self) -> Any:
+        return decode(self["value"])
+
+    def __repr__(self) -> str:
+        return f"Answer({self.value!r})"
+
+
+class Reject(AnyAnswer):
+    """Fail the step, send the plan back, or refuse a tool call, with `reason`."""
 
     def __init__(self, reason: str = "") -> None:
         super().__init__(action="reject", reason=encode(str(reason)))
@@ -60,20 +85,21 @@ class Reject(Answer):
         return f"Reject({self.reason!r})"
 
 
-def read_answer(answer: object) -> Answer:
+def read_answer(answer: object) -> AnyAnswer:
     """An answer from itself or from its JSON form."""
     match answer:
         case {"action": "approve"}:
             return Approve()
-        case {"action": "edit", "value": value}:
+        case {"action": "edit" | "answer" as action, "value": value}:
+            kind = Edit if action == "edit" else Answer
             try:
-                return Edit(restore(value))
+                return kind(restore(value))
             except (AttributeError, LookupError, TypeError):
-                return Edit(value)  # Not our tags after all, only keys that look like them.
+                return kind(value)  # Not our tags after all, only keys that look like them.
         case {"action": "reject", **rest}:
             return Reject(str(rest.get("reason") or ""))
     raise UsageError(
         f"{shorten(repr(answer), 80)} is not an answer",
-        'Give Approve(), Edit(value) or Reject(reason); as JSON, {"action": "approve"}, '
-        '{"action": "edit", "value": …} or {"action": "reject", "reason": …}.',
+        'Give Approve(), Edit(value), Reject(reason) or Answer(value); as JSON, {"action": "approve"}, '
+        '{"action": "edit", "value": …}, {"action": "reject", "reason": …} or {"action": "answer", "value": …}.',
     )

@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from troupeflow.state.errors import UsageError, faults_of
-from troupeflow.state.questions import Answer, Edit, Question, read_answer
+from troupeflow.state.questions import AnyAnswer, Edit, Question, read_answer
 from troupeflow.state.workspace import Workspace
 
 
-def typed_answers(pending: Sequence[Question], given: Mapping[str, Any]) -> dict[str, Answer]:
+def typed_answers(pending: Sequence[Question], given: Mapping[str, Any]) -> dict[str, AnyAnswer]:
     asked = {question.id: question.value for question in pending if question.kind != "plan"}
     answers = {key: read_answer(answer) for key, answer in given.items()}
     return answers | {

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import uuid
 from typing import Any
 
@@ -17,7 +18,8 @@ from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal
 from troupeflow.state.config_keys import RESUME_MAP
 from troupeflow.state.errors import UsageError
-from troupeflow.state.values import plain
+from troupeflow.state.questions import Answer, AnyAnswer
+from troupeflow.state.values import plain, restore
 
 _THE_CALLER = str(uuid.UUID(int=0))  # The task that LangGraph writes a `Command` as.
 
@@ -26,7 +28,16 @@ def interrupt_for(journal: ThreadJournal, task: Task, refusals: dict[str, str]) 
     """One interrupt for each question, since `interrupt()` could show a plan's parallel steps only one at a time."""
     questions = [question for question in journal.ledger.pending() if question["id"] in task.waiting]
     journal.note(task, asked=[question["id"] for question in questions])
-    return GraphInterrupt([Interrupt(shown(it, refusals.get(it["id"])), _interrupt_id(task, it)) for it in questions])
+    return GraphInterrupt([_interrupt(task, it, refusals.get(it["id"])) for it in questions])
+
+
+def _interrupt(task: Task, question: Record, refusal: str | None) -> Interrupt[Any]:
+    if question["kind"] != "input":
+        return Interrupt(shown(question, refusal), _interrupt_id(task, question))
+    if refusal:  # The value is the user's own, as LangGraph's clients expect, so it has no place for this.
+        logging.getLogger("troupeflow").warning("%s", refusal)
+    value, schema = restore(question["value"]), question["json_schema"]
+    return Interrupt(value, _interrupt_id(task, question), response_schema=schema)
 
 
 async def given_answers(
@@ -50,7 +61,7 @@ async def take_answers(
     refusals = {}
     for question, given in answers:
         try:
-            answer = await approval.checked_answer(root, question, given)
+            answer = await approval.checked_answer(root, question, _as_answer(question, given))
         except UsageError as refusal:
             refusals[question["id"]] = str(refusal)
         else:
@@ -60,10 +71,20 @@ async def take_answers(
     return refusals
 
 
+def _as_answer(question: Record, given: Any) -> Any:
+    """What resumes an `interrupt()` is its value, even if it looks like {"action": "approve"}."""
+    is_wrapped = isinstance(given, dict) and given.keys() == {"action", "value"} and given["action"] == "answer"
+    return given if question["kind"] != "input" or is_wrapped or isinstance(given, AnyAnswer) else Answer(given)
+
+
 async def clear_old_answer(saver: BaseCheckpointSaver[Any], config: RunnableConfig) -> None:
     """A host graph keeps its last `Command(resume=…)`, and its `invoke(None)` would hand that to the next question."""
     own = config["configurable"]
-    place = {"thread_id": str(own["thread_id"]), "checkpoint_ns": "", "checkpoint_id": own["checkpoint_map"].get("")}
+    place = {
+        "thread_id": str(own.get("thread_id")),
+        "checkpoint_ns": "",
+        "checkpoint_id": own["checkpoint_map"].get(""),
+    }
     found = await saver.aget_tuple({"configurable": place})
     if found and any(write[:2] == (_THE_CALLER, RESUME) for write in found.pending_writes or ()):
         await saver.aput_writes(found.config, [(RESUME, None)], _THE_CALLER)
@@ -71,6 +92,7 @@ async def clear_old_answer(saver: BaseCheckpointSaver[Any], config: RunnableConf
 
 def shown(question: Record, refusal: str | None) -> dict[str, Any]:
     about = {"id": question["id"], "step": question["step"] or None, "kind": question["kind"]}
+    about |= {name: question[name] for name in ("tool", "json_schema") if question.get(name)}
     return about | {"value": plain(question["value"])} | ({"refused": refusal} if refusal else {})
 
 

@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import get_runtime
 
-from troupeflow.engine import outcomes, wrapper
+from troupeflow.engine import billing, outcomes, wrapper
 from troupeflow.engine.execution import NOT_FAILURES, ExecutionContext, Paused
 from troupeflow.engine.member import Member, with_all_inside
 from troupeflow.engine.step import Result, Step
@@ -49,7 +49,7 @@ class Definition:
     @cached_property
     def must_recover(self) -> bool:
         """A failure is then data for @finish. Otherwise the node raises it, and a resume starts at that node."""
-        return bool(self.wiring.owner.rules.retries) or any(it.rules.compensate for it in with_all_inside(self.flow))
+        return bool(self.wiring.owner.rules.retries) or any(it.rules.undoes for it in with_all_inside(self.flow))
 
     @property
     def can_go_back(self) -> bool:
@@ -168,6 +168,7 @@ class Outermost(Checkpointed):
         self.journal = ThreadJournal(head, self.caller.saver, str(config["configurable"].get("thread_id")))
         await self.journal.read()
         execution = ExecutionContext(self.journal, flow, get_runtime().context, schema, compiled=True)
+        execution.meter = billing.with_outer_run(None)
         self.step, self._is_connected = Step(execution, self.wiring.owner, Result(None)), True
 
 

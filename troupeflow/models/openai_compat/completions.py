@@ -19,6 +19,7 @@ from troupeflow.models.failures import complaint_in, is_about_the_request
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.openai_compat.extras import Body, Extras, with_extras
 from troupeflow.models.openai_compat.replies import StreamedReply, as_chunk, completion_in, split
+from troupeflow.models.openai_compat.tool_results import with_plain_results
 from troupeflow.models.providers import OPENAI
 
 _SDK_ARGUMENTS = frozenset(inspect.signature(AsyncCompletions.create).parameters)
@@ -51,6 +52,7 @@ class Completions:
         request |= request.pop("extra_body", None) or {}
         if self.endpoint.provider is not OPENAI:
             request["messages"] = with_extras(request["messages"], self.messages)
+        request["messages"] = with_plain_results(request["messages"])
         response, streamed = await self._send(request, stream=stream)
         headers = (response.response if streamed else response).headers
         if stream:

@@ -1,26 +1,29 @@
 """The ReAct loop: the model thinks, its tools run, and their results go back to it."""
 
 import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import BaseModel
 
+from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.execution import NOT_FAILURES
 from troupeflow.engine.step import TRANSFER, Step
 from troupeflow.journal.packing import Record
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes import model_calls
+from troupeflow.nodes.agent.agent_tool import AgentTool
 from troupeflow.nodes.agent.results import with_results
 from troupeflow.nodes.agent.tool_calls import call_tool
-from troupeflow.nodes.agent.toolbox import Tool
 from troupeflow.nodes.agent.transfers import handover
 from troupeflow.nodes.briefing import Opening
 from troupeflow.nodes.outputs import read_output
 from troupeflow.state.errors import NothingFound, OutputError
-from troupeflow.state.values import as_text, shorten
+from troupeflow.state.messages import dump_message
+from troupeflow.state.values import as_text, restore, shorten
 
 OUT_OF_ROUNDS = "You may call no more tools. Give your best answer now from what you have, and say what is missing."
 
@@ -29,7 +32,7 @@ async def react(
     step: Step,
     model: ModelSpec,
     opening: Opening,
-    tools: Mapping[str, Tool],
+    tools: Mapping[str, AgentTool],
     *,
     output: type[BaseModel] | None,
     max_tool_rounds: int,
@@ -47,14 +50,20 @@ async def react(
         requests = _requests(reply.message)
         if not requests or reply.cut_off:
             break
-        results = await _run_together(step, tools, requests, turns)
+        results = await _run_together(step, tools, requests, turns, [*messages, reply.message])
         step.progress.updates += [update for result in results for update in result.get("updates", ())]
-        messages = with_results(step, [*messages, reply.message], results)
+        known, messages = len(messages) + 1, with_results(step, [*messages, reply.message], results)
         for request, result in zip(requests, results, strict=True):
             if not (request["name"] in tools and tools[request["name"]].local):
                 evidence.append((request["args"], result))
         if TRANSFER in step.progress.notes:
             return handover(step, requests, evidence)
+        if all(not result["error"] and tools[result["tool"]].direct for result in results):
+            with contextlib.suppress(OutputError):  # If it is not of the output's type, the model must make that.
+                value = _direct_value(results[-1], output)
+                _require_evidence(step, evidence)
+                _record_results(step, messages[known:])
+                return value
     else:
         if not opening.source_ids:
             _require_evidence(step, evidence)
@@ -71,24 +80,43 @@ async def react(
     return await model_calls.read_or_ask_again(step, model, messages, reply, read, output)
 
 
+def _record_results(step: Step, results: list[BaseMessage]) -> None:
+    """No model is sent them, but the step's messages must not end with a call that has no result."""
+    replies = [place for place, message in enumerate(step.trace.messages) if message["type"] == "ai"]
+    step.record("sent", at=max(replies, default=-1) + 1, messages=[dump_message(message) for message in results])
+
+
+def _direct_value(result: Record, output: Any) -> Any:
+    if output:
+        return read_output(output, result["value"])
+    if any(block["type"] != "text" for block in result.get("content", ())):
+        return restore(result["content"])
+    return restore(result.get("result", result["value"]))
+
+
 def _requests(message: AIMessage) -> list[dict[str, Any]]:
     """A malformed call's arguments are still text."""
     return [{**call, "name": call["name"] or ""} for call in (*message.tool_calls, *message.invalid_tool_calls)]
 
 
 async def _run_together(
-    step: Step, tools: Mapping[str, Tool], requests: list[dict[str, Any]], turns: Counter[str]
+    step: Step,
+    tools: Mapping[str, AgentTool],
+    requests: list[dict[str, Any]],
+    turns: Counter[str],
+    messages: list[BaseMessage],
 ) -> list[Record]:
     calls = []
     for request in requests:
         name = request["name"]
         turns[name] += 1
-        calls.append(call_tool(step, tools, name, request["args"], call_id=request["id"] or "", turn=turns[name]))
+        place: dict[str, Any] = {"call_id": request["id"] or "", "turn": turns[name], "messages": messages}
+        calls.append(call_tool(step, tools, name, request["args"], **place))
     # A call that waits for approval must not cancel those beside it.
     results = await asyncio.gather(*calls, return_exceptions=True)
     stops = [result for result in results if isinstance(result, BaseException)]
     if stops:
-        raise next((stop for stop in stops if not isinstance(stop, NOT_FAILURES)), stops[0])
+        raise next((stop for stop in stops if not isinstance(stop, (*NOT_FAILURES, BudgetSpent))), stops[0])
     return [result for result in results if not isinstance(result, BaseException)]
 
 

@@ -1,27 +1,41 @@
-"""Runs one tool call of a step: recorded so that it never repeats, with any fault as its result."""
+"""Runs one tool call of a step: approved if need be, recorded so that it never repeats, with a fault as its result."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
+
+from troupeflow.engine import approval
 from troupeflow.engine.reads import is_unchanged
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
-from troupeflow.nodes.agent.searching import is_search, run_patiently
-from troupeflow.nodes.agent.toolbox import Tool
-from troupeflow.state.errors import StepError, TroupeflowError
+from troupeflow.nodes.agent.agent_tool import AgentTool, Call
+from troupeflow.nodes.agent.arguments import WrongArguments
+from troupeflow.nodes.agent.attempts import run_tool
+from troupeflow.nodes.agent.injection import CannotInject
+from troupeflow.nodes.agent.outcomes import outcome_of, stored
+from troupeflow.state.errors import Rejected, StepError, TroupeflowError
+from troupeflow.state.questions import AnyAnswer, Approve, Edit, Reject
 from troupeflow.state.sources import with_short_ids
-from troupeflow.state.values import encode, fingerprint, shorten
+from troupeflow.state.values import encode, fingerprint, plain, shorten
 
 
 async def call_tool(
-    step: Step, tools: Mapping[str, Tool], name: str, arguments: Any, *, call_id: str, turn: int = 1
+    step: Step,
+    tools: Mapping[str, AgentTool],
+    name: str,
+    arguments: Any,
+    *,
+    call_id: str,
+    turn: int = 1,
+    messages: Sequence[BaseMessage] = (),
 ) -> Record:
     """The `tool_returned` record: its `value` is the text for the model, and `error` and `empty` say how it went."""
     data = encode(arguments)
-    call, tool = fingerprint([name, data, call_id, turn]), tools.get(name)
-    about = {"call": call, "tool": name, "call_id": call_id}
-    earlier = step.trace.calls.get(call)
+    key, tool = fingerprint([name, data, call_id, turn]), tools.get(name)
+    about = {"call": key, "tool": name, "call_id": call_id}
+    earlier = step.trace.calls.get(key)
     returned = earlier if earlier and earlier["type"] == "tool_returned" else None
     if returned is None or not _still_holds(step, tool, returned):
         if earlier is None:
@@ -30,7 +44,8 @@ async def call_tool(
         notes, seen = dict(step.progress.notes), dict(step.progress.seen)
         # Calls run side by side, so each keeps its updates of the state apart.
         own, known = dataclasses.replace(step.progress, updates=[*step.progress.updates]), len(step.progress.updates)
-        outcome = await _outcome(step.with_progress(own), tools, name, arguments, turn)
+        call = Call(name, tool.decoded(arguments) if tool else arguments, call_id, turn, messages)
+        outcome = await _outcome(step.with_progress(own), tools, call, key)
         if returned is None or returned["value"] not in (outcome["value"], with_short_ids(outcome["value"])):
             # What the tool did through its `Context` is part of its result.
             touched: Record = {"notes": _added(notes, step.progress.notes), "seen": _added(seen, step.progress.seen)}
@@ -40,12 +55,12 @@ async def call_tool(
     else:
         step.progress.notes.update(returned["notes"])
         step.progress.seen.update(returned["seen"])
-    record = step.trace.calls[call]
+    record = step.trace.calls[key]
     step.progress.source_ids.update(dict.fromkeys(record["source_ids"]))
     return record
 
 
-def _still_holds(step: Step, tool: Tool | None, returned: Record) -> bool:
+def _still_holds(step: Step, tool: AgentTool | None, returned: Record) -> bool:
     # A workflow has a memo of its own, which knows of undone and edited steps.
     return not (tool and (tool.local or tool.workflow)) and is_unchanged(step, returned["seen"])
 
@@ -54,16 +69,45 @@ def _added(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in list(after.items()) if key not in before or before[key] != value}
 
 
-async def _outcome(step: Step, tools: Mapping[str, Tool], name: str, arguments: Any, turn: int) -> Record:
+async def _outcome(step: Step, tools: Mapping[str, AgentTool], call: Call, key: str) -> Record:
+    if (tool := tools.get(call.name)) is None:
+        listed = f"The tools are: {', '.join(tools) or 'none'}."
+        return _failed(call, StepError(f"there is no tool called '{call.name}'", listed))
+    if not isinstance(call.arguments, dict):
+        cause = f"its arguments are not a JSON object: {shorten(str(call.arguments), 200)}"
+        return _failed(call, StepError(cause, "Call it again."))
     try:
-        if name not in tools:
-            raise StepError(f"there is no tool called '{name}'", f"The tools are: {', '.join(tools) or 'none'}.")
-        if not isinstance(arguments, dict):
-            raise StepError(f"its arguments are not a JSON object: {shorten(str(arguments), 200)}", "Call it again.")
-        outcome = await run_patiently(tools[name], step, arguments, turn)
+        answer = await _approval(step, tool, call, key)
+    except WrongArguments as error:
+        return _failed(call, error)
+    if isinstance(answer, Reject):
+        why = f": {answer.reason}" if answer.reason else "."
+        text = f"A person rejected this call of '{call.name}', so it did not run{why}"
+        return _failed(call, Rejected(f"it was rejected{why}".removesuffix("."))) | {"value": text}
+    edited: Record = {}
+    if isinstance(answer, Edit):
+        call = dataclasses.replace(call, arguments=tool.decoded(plain(answer["value"])))
+        edited = {"edited": encode(call.arguments)}
+    try:
+        returned = await run_tool(step, tool, call, key)
     except TroupeflowError as error:
-        if error.fatal and name in tools and (tools[name].workflow or is_search(tools[name])):
+        if isinstance(error, CannotInject) or (error.fatal and (tool.workflow or tool.search)):
             raise
-        text = f"The tool '{name}' failed: {error}"
-        return {"value": text, "source_ids": [], "empty": False, "error": error.fault().model_dump()}
-    return {"value": outcome.text, "source_ids": outcome.source_ids, "empty": outcome.empty, "error": None}
+        return _failed(call, error) | edited
+    whole = {"result": stored(returned)} if tool.direct and tool.workflow else {}
+    return outcome_of(step, returned, call.id, call.name) | edited | whole
+
+
+async def _approval(step: Step, tool: AgentTool, call: Call, key: str) -> AnyAnswer:
+    """Nobody is asked about arguments that the tool would refuse."""
+    asked = approval.question_in(step, key)
+    if asked is None and tool.approve and await tool.approve(step, tool.validated(call.arguments)):
+        asked = approval.put_question(
+            step, key, "tool", encode(call.arguments), tool=tool.name, json_schema=tool.parameters
+        )
+    return approval.answers_to(step, [asked])[0] if asked else Approve()
+
+
+def _failed(call: Call, error: TroupeflowError) -> Record:
+    text = f"The tool '{call.name}' failed: {error}"
+    return {"value": text, "source_ids": [], "empty": False, "error": error.fault().model_dump()}

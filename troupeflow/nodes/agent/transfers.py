@@ -8,13 +8,14 @@ from troupeflow.engine.context import Context
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import TRANSFER, Result, Step
 from troupeflow.journal.packing import Record
-from troupeflow.nodes.agent.toolbox import Tool, to_tool
+from troupeflow.nodes.agent.agent_tool import AgentTool
+from troupeflow.nodes.agent.toolbox import to_tool
 from troupeflow.nodes.prompts import section
 from troupeflow.state import paths
 from troupeflow.state.values import as_text
 
 
-def transfer_tool(target: Member) -> Tool:
+def transfer_tool(target: Member) -> AgentTool:
     async def transfer(context: Context, reason: str = "") -> str:
         context.workspace.hand_over(target.name)
         return f"Transferred to {target.name}."

@@ -5,7 +5,8 @@ import functools
 from typing import Any
 
 from troupeflow.engine.context import Context
-from troupeflow.nodes.agent.toolbox import Tool, to_tool
+from troupeflow.nodes.agent.agent_tool import AgentTool
+from troupeflow.nodes.agent.toolbox import to_tool
 from troupeflow.state.errors import StepError
 
 
@@ -25,5 +26,5 @@ async def write_workspace(context: Context, key: str, value: Any) -> str:
 
 
 @functools.cache
-def workspace_tools() -> list[Tool]:
+def workspace_tools() -> list[AgentTool]:
     return [dataclasses.replace(to_tool(fn), local=True) for fn in (read_workspace, write_workspace)]

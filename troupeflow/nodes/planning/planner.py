@@ -10,7 +10,8 @@ from troupeflow.engine.member import Member
 from troupeflow.engine.step import Step
 from troupeflow.models.names import ModelSpec
 from troupeflow.models.objects import describe
-from troupeflow.nodes.agent.toolbox import Tool, listed
+from troupeflow.nodes.agent.agent_tool import AgentTool
+from troupeflow.nodes.agent.toolbox import listed
 from troupeflow.nodes.builtin import Adviser, Builtin, consult, unchanged
 from troupeflow.nodes.outputs import as_output, read_output, typed_result
 from troupeflow.nodes.planning.plan_reading import Revision, Roster, read_plan, read_revision
@@ -81,7 +82,7 @@ class Planning:
         self,
         planner: Adviser,
         model: ModelSpec,
-        tools: Mapping[str, Tool],
+        tools: Mapping[str, AgentTool],
         agents: Mapping[str, Member],
         instructions: str,
         prompts: Mapping[str, str],

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from troupeflow.engine.dag import structural_fault
 from troupeflow.models.objects import read_json
-from troupeflow.nodes.agent.toolbox import Tool
+from troupeflow.nodes.agent.agent_tool import AgentTool
 from troupeflow.nodes.planning.plan_reading import MOST_STEPS, needs_of
 from troupeflow.state.errors import PlanError, StepError
 from troupeflow.state.plan import Plan, PlanStep
@@ -37,7 +37,7 @@ class Calls(BaseModel):
     steps: list[Call]
 
 
-def read_calls(answer: Any, tools: Mapping[str, Tool]) -> Plan:
+def read_calls(answer: Any, tools: Mapping[str, AgentTool]) -> Plan:
     """From a reply's text, data or a `Plan`. Raises `PlanError` with the exact fault."""
     values = read_json(answer) if isinstance(answer, str) else [plain(encode(answer))]
     for value in reversed(values):
@@ -57,7 +57,7 @@ def read_calls(answer: Any, tools: Mapping[str, Tool]) -> Plan:
     return plan
 
 
-def arguments_for(planned: str, tool: Tool, results: Mapping[str, Any]) -> dict[str, Any]:
+def arguments_for(planned: str, tool: AgentTool, results: Mapping[str, Any]) -> dict[str, Any]:
     """A reference that is a whole value keeps the result's type, unless the tool takes text there."""
 
     def filled(value: Any, schema: dict[str, Any]) -> Any:
@@ -71,16 +71,16 @@ def arguments_for(planned: str, tool: Tool, results: Mapping[str, Any]) -> dict[
             return _looked_up(whole, results, _as_data)
         return _REFERENCE.sub(lambda found: as_text(_looked_up(found, results, as_text)), value)
 
-    arguments: dict[str, Any] = filled(json.loads(planned), _parameters(tool))
+    arguments: dict[str, Any] = filled(json.loads(planned), tool.parameters)
     return arguments
 
 
-def _call(item: dict[str, Any], number: int, tools: Mapping[str, Tool]) -> PlanStep:
+def _call(item: dict[str, Any], number: int, tools: Mapping[str, AgentTool]) -> PlanStep:
     name, tool = _id(item.get("id", number)), item.get("tool", item.get("agent"))
     if not isinstance(tool, str) or tool not in tools:
         raise PlanError(f"call '{name}' names the tool {tool!r}, which does not exist (tools: {', '.join(tools)})")
     arguments = _as_data(next((item[key] for key in ("args", "arguments", "task") if item.get(key) is not None), {}))
-    schema = _parameters(tools[tool])
+    schema = tools[tool].parameters
     takes = schema.get("properties", {})
     if not isinstance(arguments, dict):
         raise PlanError(f"the \"args\" of call '{name}' are not a JSON object ({tool} takes: {', '.join(takes)})")
@@ -100,11 +100,6 @@ def _id(value: Any) -> str:
     if not (found := _ID.fullmatch(str(value).strip())):
         raise PlanError(f"{shorten(repr(value), 60)} is not a call's id, which is E1, E2 and so on")
     return f"E{int(found[1])}"
-
-
-def _parameters(tool: Tool) -> dict[str, Any]:
-    parameters: dict[str, Any] = tool.spec["function"].get("parameters", {})
-    return parameters
 
 
 def _takes_text(schema: dict[str, Any]) -> bool:

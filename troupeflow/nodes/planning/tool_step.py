@@ -2,8 +2,9 @@
 
 from troupeflow.engine.member import Rules
 from troupeflow.engine.step import Step
+from troupeflow.nodes.agent.agent_tool import AgentTool
 from troupeflow.nodes.agent.tool_calls import call_tool
-from troupeflow.nodes.agent.toolbox import Tool, workflows_in
+from troupeflow.nodes.agent.toolbox import workflows_in
 from troupeflow.nodes.builtin import Builtin
 from troupeflow.nodes.planning.tool_plan import arguments_for
 from troupeflow.state.errors import Fault, NothingFound
@@ -15,10 +16,10 @@ class ToolStep(Builtin):
 
     kind = "function"
 
-    def __init__(self, tool: Tool) -> None:
+    def __init__(self, tool: AgentTool) -> None:
         super().__init__(tool.name, self._call, settings=(tool.spec, tool.made_from), asks=False)
         self._tool, self.description = tool, tool.description
-        self.members, self.rules = workflows_in({tool.name: tool}), Rules()
+        self.members, self.rules = workflows_in({tool.name: tool}), Rules(tools={tool.name: tool})
 
     async def _call(self, step: Step) -> str:
         assert step.own_task is not None

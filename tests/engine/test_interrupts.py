@@ -1,0 +1,177 @@
+"""LangGraph's `interrupt()` in a function, a tool or a member graph."""
+
+import base64
+import operator
+from typing import Annotated, TypedDict
+
+import ormsgpack
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel
+
+from troupeflow import Agent, Answer, Approve, Function, Pipeline, Reject, RunFailed, Sequential, StoreError, UsageError
+from troupeflow.journal.step_saver import StepSaver
+from troupeflow.testing import FunctionModel, tool_call
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+@pytest.fixture(params=["run", "compiled", "compiled, wrapped"])
+def converse(request, tmp_path):
+    """Drives a workflow that is built anew for each answer. Gives what it asked, and its output."""
+    store, saver = tmp_path / "runs.db", InMemorySaver()
+
+    def as_run(build, answers):
+        run, asked = build().run("go", checkpointer=store), []
+        for answer in answers:
+            question = run.pending[0]
+            assert question.kind == "input"
+            asked.append(question.value)
+            run = build().load(run.id, checkpointer=store).resume({question.id: Answer(answer)})
+        return asked, run.output
+
+    def compiled(build, answers):
+        state, asked = build().compile(saver).invoke({"task": "go"}, THREAD), []
+        for answer in map(Answer, answers) if "wrapped" in request.param else answers:
+            first, *others = state["__interrupt__"]
+            asked.append(first.value)
+            state = build().compile(saver).invoke(Command(resume={first.id: answer} if others else answer), THREAD)
+        return asked, state["output"]
+
+    return as_run if request.param == "run" else compiled
+
+
+def calling(*calls):
+    return FunctionModel(lambda sent: " | ".join(it.text for it in sent if it.type == "tool") or list(calls))
+
+
+def test_each_interrupt_of_a_function_gets_its_own_answer(converse):
+    def form(_):
+        return [interrupt("Name?"), interrupt({"ask": "Sure?"}), interrupt("Name?")]
+
+    async def last(given):
+        return [*given, interrupt("More?")]
+
+    answers = ["Ann", {"action": "approve"}, False, 0]
+    asked, output = converse(lambda: Sequential([Sequential([form]), last]), answers)
+    assert (asked, output) == (["Name?", {"ask": "Sure?"}, "Name?", "More?"], answers)
+
+
+def test_the_approval_of_a_step_is_not_the_answer_to_its_interrupt():
+    graph = Function(lambda _: interrupt("Name?"), name="form", approve="before").compile(InMemorySaver())
+    graph.invoke({"task": "go"}, THREAD)
+    assert graph.invoke(Command(resume=Approve()), THREAD)["__interrupt__"][0].value == "Name?"
+    assert graph.invoke(None, THREAD)["__interrupt__"][0].value == "Name?"
+    assert graph.invoke(Command(resume="Ann"), THREAD)["output"] == "Ann"
+
+
+@pytest.mark.parametrize("made", [lambda fn: fn, tool], ids=["function", "langchain"])
+def test_tools_of_one_turn_ask_side_by_side_and_nothing_else_is_repeated(converse, made):
+    ran = []
+
+    def ask(about: str) -> str:
+        """Ask the user."""
+        return f"{about}={interrupt(about)}"
+
+    def note() -> None:
+        ran.append("note")
+
+    model = calling(tool_call("ask", about="a"), tool_call("note"), tool_call("ask", about="b"))
+    asked, output = converse(lambda: Agent("clerk", model=model, tools=[made(ask), note]), [1, 2])
+    given = dict(zip(asked, [1, 2], strict=True))
+    assert output == f"a={given['a']} | (done) | b={given['b']}"
+    assert ran == ["note"] and len(model.requests) == 2
+
+
+def reviewed_agent(model, sent):
+    @tool
+    def send(to: str) -> str:
+        """Send the mail."""
+        sent.append(to)
+        return f"sent to {to}"
+
+    return create_agent(model, [send], middleware=[HumanInTheLoopMiddleware({"send": True})], name="mailer")
+
+
+@pytest.mark.parametrize("place", ["member", "function", "tool"])
+def test_langchains_middleware_asks_and_no_model_call_is_paid_twice(converse, place):
+    def reply(messages):
+        results = [it.text for it in messages if it.type == "tool"]
+        return tool_call("send", to=f"user{len(results)}") if len(results) < 2 else " | ".join(results)
+
+    def mail() -> str:
+        return reviewed_agent(model, sent).invoke({"messages": ["go"]})["messages"][-1].text
+
+    def build():
+        boss = Agent("boss", model=calling(tool_call("mail")), tools=[mail])
+        return Sequential([{"member": reviewed_agent(model, sent), "function": mail, "tool": boss}[place]])
+
+    model, sent = FunctionModel(reply), []
+    edit = {"type": "edit", "edited_action": {"name": "send", "args": {"to": "ann"}}}
+    asked, output = converse(build, [{"decisions": [{"type": "approve"}]}, {"decisions": [edit]}])
+    assert [it["action_requests"][0]["args"] for it in asked] == [{"to": "user0"}, {"to": "user1"}]
+    assert output.startswith("sent to user0 | ") and output.endswith("sent to ann")
+    assert sent == ["user0", "ann"] and len(model.requests) == 3
+
+
+class Notes(TypedDict):
+    notes: Annotated[list, operator.add]
+
+
+def test_parallel_nodes_of_a_member_graph_get_their_own_answers(converse):
+    def build():
+        graph = StateGraph(Notes)
+        graph.add_node("a", lambda _: {"notes": [["a1", interrupt("a1")], ["a2", interrupt("a2")]]})
+        graph.add_node("b", lambda _: {"notes": [["b", interrupt("b")]]})
+        return Sequential([lambda _: {"notes": []}, graph.add_edge(START, "a").add_edge(START, "b").compile()])
+
+    asked, output = converse(build, [1, 2, 3])
+    assert dict(output["notes"]) == dict(zip(asked, [1, 2, 3], strict=True))
+
+
+def test_a_compiled_workflow_as_a_member_asks_through_the_run():
+    ran = []
+    inner = Sequential([lambda _: ran.append(1) or "draft", Function(str.upper, approve="before")])
+    run = Sequential([inner.compile()]).run("go")
+    assert run.resume({"q1": Answer(Approve())}).output == "DRAFT" and ran == [1]
+
+
+def test_an_answer_is_held_to_the_response_schema():
+    class Order(BaseModel):
+        count: int
+
+    run = Function(lambda _: interrupt("How many?", response_schema=Order).count, name="form").run("go")
+    assert run.pending[0].json_schema["required"] == ["count"]
+    for wrong in (Answer({"count": "many"}), Approve(), "3"):
+        with pytest.raises(UsageError):
+            run.resume({"q1": wrong})
+    assert run.resume({"q1": Answer({"count": 3})}).output == 3
+
+
+def test_an_answer_lasts_through_a_retry_and_is_asked_again_after_a_failure():
+    run = Function(lambda _: 6 // interrupt("Divisor?"), name="form", retries=1).run("go")
+    with pytest.raises(RunFailed, match="ZeroDivisionError"):
+        run.resume({"q1": Answer(0)})
+    assert run.resume().resume({"q2": Answer(2)}).output == 3
+
+
+def test_a_rejected_question_fails_its_step_while_others_have_gone_on():
+    flow = Pipeline()
+    flow.add("form", lambda _: interrupt("Name?"))
+    flow.add("other", lambda _: "done")
+    run = flow.run("go")
+    assert run.workspace["other"].value == "done"
+    with pytest.raises(RunFailed, match="rejected: No"):
+        run.resume({"q1": Reject("No")})
+
+
+def test_a_stored_checkpoint_that_names_code_is_refused(tmp_path):
+    call = ormsgpack.Ext(0, ormsgpack.packb(["os", "mkdir", str(tmp_path / "made")]))
+    with pytest.raises(StoreError):
+        StepSaver(base64.b64encode(ormsgpack.packb([call, {}])).decode())
+    assert not (tmp_path / "made").exists()

@@ -1,0 +1,101 @@
+"""A tool's arguments: how they are described to a model, and how what it sends is read."""
+
+import contextlib
+import graphlib
+import json
+import re
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from pydantic import BaseModel, ValidationError
+from pydantic.v1 import ValidationError as ValidationErrorV1
+
+from troupeflow.state.errors import StepError, faults_of, schema_faults
+
+Schema = dict[str, Any]
+
+INVALID = (ValidationError, ValidationErrorV1)
+_REFERENCE = re.compile(r'"\$ref": "#/(?:\$defs|definitions)/([^"/]+)')
+
+
+class WrongArguments(StepError):
+    """The tool has not run, and would not on another try."""
+
+    def __init__(self, faults: str, names: Any) -> None:
+        super().__init__(f"wrong arguments ({faults})", f"It takes: {', '.join(names) or 'none'}.")
+
+
+def parameters_of(described: BaseTool | type[BaseModel]) -> Schema:
+    """As LangChain gives them, except that it would describe a recursive type down to an empty `{}`."""
+    schema: Any = described.tool_call_schema if isinstance(described, BaseTool) else described
+    flat: Schema = convert_to_openai_tool(described)["function"].get("parameters", {})
+    whole = schema if isinstance(schema, dict) else getattr(schema, "model_json_schema", None) or schema.schema
+    whole = whole() if callable(whole) else whole
+    named = whole.get("$defs", {}) | whole.get("definitions", {})
+    try:
+        graphlib.TopologicalSorter({name: _REFERENCE.findall(json.dumps(it)) for name, it in named.items()}).prepare()
+    except graphlib.CycleError:
+        return {key: part for key, part in whole.items() if key not in ("title", "description")}
+    return flat
+
+
+def validated(model: Any, parameters: Schema, arguments: Any, *, strict: bool = True) -> dict[str, Any]:
+    """With their types and defaults. `model` is a Pydantic class, or else `parameters` decides."""
+    names = parameters.get("properties", {})
+    if not isinstance(arguments, dict):
+        raise WrongArguments("they are not a JSON object", names)
+    if model is None or isinstance(model, dict):
+        if faults := schema_faults(parameters, arguments):
+            raise WrongArguments(faults, names)
+        return {name: it["default"] for name, it in names.items() if "default" in it} | arguments
+    is_current = issubclass(model, BaseModel)
+    known = {*names, *(model.model_fields if is_current else ())}
+    found = [f"{name}: there is no such argument" for name in arguments if strict and name not in known]
+    try:
+        valid = model.model_validate(arguments) if is_current else model.parse_obj(arguments)
+    except INVALID as error:
+        found.append(faults_of(error.errors()))
+    if found:
+        raise WrongArguments("; ".join(found), names)
+    return dict(valid)
+
+
+def decoded(value: Any, schema: Any, root: Schema) -> Any:
+    """Some models write a list or an object as JSON inside a string. Where text is allowed, it stays text."""
+    choices = _choices(schema, root)
+    if isinstance(value, str) and choices and all(_refuses_text(choice) for choice in choices):
+        with contextlib.suppress(ValueError, RecursionError):
+            inner = json.loads(value)
+            value = inner if inner is None or isinstance(inner, list | dict) else value
+    if isinstance(value, list):
+        items = {"anyOf": [choice.get("items", {}) for choice in choices if _allows(choice, "array")]}
+        return [decoded(item, items, root) for item in value]
+    if isinstance(value, dict):
+        objects = [choice for choice in choices if _allows(choice, "object")]
+        return {key: decoded(it, {"anyOf": [_field(each, key) for each in objects]}, root) for key, it in value.items()}
+    return value
+
+
+def _choices(schema: Any, root: Schema, depth: int = 0) -> list[Schema]:
+    """The plain schemas of which a value must meet one."""
+    if not isinstance(schema, dict) or depth > 8:
+        return [{}]
+    if "$ref" in schema:
+        named = root.get("$defs", {}) | root.get("definitions", {}) | {"#": root}
+        return _choices(named.get(schema["$ref"].rpartition("/")[2]), root, depth + 1)
+    if (several := schema.get("anyOf", schema.get("oneOf", schema.get("allOf")))) is not None:
+        return [choice for each in several for choice in _choices(each, root, depth + 1)]
+    return [schema]
+
+
+def _allows(schema: Schema, kind: str) -> bool:
+    return kind in schema.get("type", kind)
+
+
+def _refuses_text(schema: Schema) -> bool:
+    return not _allows(schema, "string")
+
+
+def _field(schema: Schema, key: str) -> Any:
+    return schema.get("properties", {}).get(key, schema.get("additionalProperties"))

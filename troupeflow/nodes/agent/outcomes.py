@@ -1,0 +1,124 @@
+"""Whatever a tool returns, as what the model is told and what the run keeps."""
+
+import contextlib
+import logging
+from typing import Any
+
+from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
+from langgraph.prebuilt.tool_node import msg_content_output
+from langgraph.types import Command, Overwrite
+from pydantic import BaseModel
+
+from troupeflow.engine import updates
+from troupeflow.engine.result import Result
+from troupeflow.engine.step import Step, storable
+from troupeflow.journal.packing import Record
+from troupeflow.nodes.prompts import text_of
+from troupeflow.state.content import as_blocks, text_in
+from troupeflow.state.errors import StepError
+from troupeflow.state.messages import dump_message
+from troupeflow.state.secrets import redact
+from troupeflow.state.sources import Source
+from troupeflow.state.values import encode, plain, well_formed
+
+_NO_RESULTS, _DONE = "(no results)", "(done)"
+
+
+def outcome_of(step: Step, returned: Any, call_id: str, tool: str) -> Record:
+    """The fields of a `tool_returned` record. `value` is text; `content` is there if the model gets more than that."""
+    parts = returned if isinstance(returned, list) and returned else [returned]
+    if isinstance(returned, Result):
+        return _of_value(step, returned.value) | {"source_ids": list(returned.source_ids)}
+    if not all(isinstance(part, Command | ToolMessage) for part in parts):
+        return _of_value(step, returned)
+    messages: list[BaseMessage] = []
+    for part in parts:
+        messages += _obey(step, part, tool) if isinstance(part, Command) else [part]
+    answers = [it for it in messages if isinstance(it, ToolMessage)]
+    own = next((it for it in answers if it.tool_call_id == call_id), answers[0] if answers else None)
+    others = [dump_message(it) for it in messages if not isinstance(it, ToolMessage)]
+    return (_of_message(step, own) if own else _text(_DONE)) | ({"messages": others} if others else {})
+
+
+def stored(returned: Any) -> Any:
+    """The result itself as JSON data, as far as it can be."""
+    if isinstance(returned, Result):
+        return returned.data
+    try:
+        return encode(returned.content if isinstance(returned, ToolMessage) else returned)
+    except Exception:  # A serializer of the user's may raise anything.
+        return _readable(returned)
+
+
+def _text(text: str, *, empty: bool = False) -> Record:
+    return {"value": well_formed(text), "source_ids": [], "empty": empty, "error": None}
+
+
+def _of_value(step: Step, value: Any) -> Record:
+    if _are_sources(value) and value:
+        return _text("\n\n".join(map(str, value))) | {"source_ids": step.add_sources(value)}
+    if blocks := as_blocks(value):
+        return _text(text_in(blocks)) | {"content": stored(blocks)}
+    data = stored(value)
+    if data is None:  # What a tool with only an effect returns, so it is not an empty search.
+        return _text(_DONE)
+    if (not isinstance(value, BaseModel) and plain(data) in ([], {})) or (isinstance(data, str) and not data.strip()):
+        return _text(_NO_RESULTS, empty=True)
+    return _text(text_of(data))
+
+
+def _of_message(step: Step, message: ToolMessage) -> Record:
+    content, found = msg_content_output(message.content), message.artifact
+    text = content if isinstance(content, str) else text_in(content)
+    if message.status == "error":
+        text = redact(text)
+        return _text(text or "(failed)") | {"error": StepError(text).fault().model_dump()}
+    # Some providers refuse an empty message.
+    outcome = _text(text if text.strip() else _NO_RESULTS, empty=text.strip() in ("", "[]", "{}"))
+    if _are_sources(found):
+        return outcome | {"source_ids": step.add_sources(found), "empty": not found}
+    if isinstance(content, list) and text.strip():
+        outcome["content"] = stored(content)
+    if found is not None:
+        with contextlib.suppress(Exception):  # No model sees an artifact, so one that cannot be stored is left out.
+            outcome["artifact"] = encode(found)
+    return outcome
+
+
+def _obey(step: Step, command: Command[Any], tool: str) -> list[BaseMessage]:
+    """Put its update into the typed state, and give its messages."""
+    update = dict(command.update or {})
+    given = update.pop("messages", [])
+    messages = convert_to_messages(given if isinstance(given, list) else [given])
+    if command.graph or command.goto:
+        cause = f"the tool '{tool}' returned a Command with `goto` or `graph`, and an Agent has no nodes to go to"
+        raise StepError(cause, "Use return_direct=True to end the turn, or Handoff to change the agent.", fatal=True)
+    if any(isinstance(message, RemoveMessage) for message in messages):
+        cause = f"the tool '{tool}' returned a Command that removes messages, which an Agent cannot do"
+        raise StepError(cause, "Make a `create_agent` graph the member.", fatal=True)
+    for key, value in update.items():
+        if key in step.execution.schema.hints:
+            replaces = ["replace"] if isinstance(value, Overwrite) else []
+            updates.check_update(step, key, data := storable(value.value if replaces else value))
+            step.progress.updates.append([key, data, *replaces])
+        else:
+            logging.getLogger("troupeflow").warning(
+                "The tool '%s' updates '%s', which is left out, since the `state=` class has no such key.", tool, key
+            )
+    return messages
+
+
+def _are_sources(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, Source) for item in value)
+
+
+def _readable(value: Any) -> str:
+    kind: Any = type(value)
+    if isinstance(value, bytes | bytearray):
+        return f"({len(value)} bytes of binary data)"
+    with contextlib.suppress(Exception):
+        if kind.__str__ is not object.__str__ or kind.__repr__ is not object.__repr__:
+            return well_formed(str(value))
+        fields = ", ".join(f"{name}={it!r}" for name, it in vars(value).items() if not name.startswith("_"))
+        return well_formed(redact(f"{kind.__name__}({fields})"))
+    return f"(a {kind.__name__})"
