@@ -1,6 +1,7 @@
 """A real MCP server over stdio: `python mcp_server.py`."""
 
-from mcp.server.fastmcp import FastMCP
+from mcp.server.fastmcp import FastMCP, Image
+from mcp.types import EmbeddedResource, ResourceLink, TextResourceContents
 
 server = FastMCP("stock", log_level="CRITICAL")
 STOCK = {"云雀": 7, "kelp": 12}
@@ -18,6 +19,18 @@ def count(item: str) -> int:
 def find(prefix: str) -> list[str]:
     """The items that start with a prefix."""
     return [item for item in STOCK if item.startswith(prefix)]
+
+
+@server.tool()
+def show(kind: str):
+    """A result of each kind that MCP has."""
+    return {
+        "nothing": None,
+        "object": STOCK,
+        "image": ["The shelf:", Image(data=b"\x89PNG", format="png")],
+        "link": ResourceLink(type="resource_link", name="list", uri="stock://list", mimeType="text/csv"),
+        "resource": EmbeddedResource(type="resource", resource=TextResourceContents(uri="stock://list", text="kelp")),
+    }[kind]
 
 
 if __name__ == "__main__":

@@ -3,11 +3,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from langchain.agents import create_agent
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langchain_mcp_adapters.tools import load_mcp_tools
+from mcp.shared.memory import create_connected_server_and_client_session
 
+from tests.support import mcp_server
 from tests.support.model_server import ModelServer, Say
 from troupeflow import Agent
+from troupeflow.testing import FunctionModel, tool_call
 
 SERVER = Path(__file__).parents[1] / "support" / "mcp_server.py"
 CLIENT = MultiServerMCPClient({"stock": {"transport": "stdio", "command": sys.executable, "args": [str(SERVER)]}})
@@ -47,3 +51,16 @@ async def test_the_items_of_a_list_stay_apart():
         with calling(("find", {"prefix": ""})) as server:
             run = await Agent("clerk", tools=await load_mcp_tools(session), model=server.model()).arun("What is there?")
     assert run.output.split() == ["云雀", "kelp"]
+
+
+@pytest.mark.parametrize("kind", ["object", "image", "link", "resource", "unknown"])
+async def test_each_kind_of_result_is_sent_as_create_agent_sends_it(kind):
+    def without_ids(message):
+        return message.status, message.artifact, [block | {"id": None} for block in message.content_blocks]
+
+    model = FunctionModel(lambda sent: "end" if sent[-1].type == "tool" else tool_call("show", kind=kind))
+    async with create_connected_server_and_client_session(mcp_server.server) as session:
+        tools = await load_mcp_tools(session)
+        await create_agent(model, tools).ainvoke({"messages": ["go"]})
+        await Agent("clerk", tools=tools, model=model).arun("go")
+    assert without_ids(model.requests[3][-1]) == without_ids(model.requests[1][-1])

@@ -11,6 +11,7 @@ from troupeflow.engine.step import Step
 from troupeflow.graphs.options import Options
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.state import paths
+from troupeflow.state.content import picture_as_block
 from troupeflow.state.errors import UsageError
 from troupeflow.state.typed.annotations import parameter_annotation
 from troupeflow.state.values import received
@@ -49,7 +50,7 @@ class Function(Workflow):
         keywords |= {self._input: value} if self._input else {}
         arguments = [value] if self._input == "" else []
         with asking(step):
-            return await call_in_step(step, self.fn, arguments, keywords)
+            return picture_as_block(await call_in_step(step, self.fn, arguments, keywords))
 
     def settings(self) -> Settings:
         return {"code": self.fn}

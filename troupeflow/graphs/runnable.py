@@ -12,9 +12,8 @@ from troupeflow.engine.interrupts import asking
 from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes.prompts import request_text, with_attachments
+from troupeflow.nodes.prompts import request_text, text_of, with_attachments
 from troupeflow.state import paths
-from troupeflow.state.values import as_text
 
 
 class RunnableMember(Workflow):
@@ -32,7 +31,7 @@ class RunnableMember(Workflow):
         is_state = isinstance(value, dict) and value.keys() <= channels.keys()
         chats = "messages" in channels and not is_state
         if chats:
-            text = request_text(step) if step.task or step.advice else as_text(value)
+            text = request_text(step) if step.task or step.advice else text_of(step.given.data)
             value = {"messages": [with_attachments(step, text)]}
         with asking(step, is_graph=bool(channels)):
             result = await user_code.call(self.runnable.ainvoke, value, ensure_config())

@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from troupeflow.engine.context import StateView
 from troupeflow.engine.step import Result, Step
+from troupeflow.state.content import split_media
 from troupeflow.state.messages import load_message
 from troupeflow.state.values import Prose, as_text, decode, dumps, encode, plain, same_json
 
@@ -30,7 +31,7 @@ def text_of(data: Any) -> str:
     A `Prose` class is always loaded by the pattern that made the value.
     """
     value = decode(data)
-    return str(value) if isinstance(value, Prose) else as_text(plain(data))
+    return str(value) if isinstance(value, Prose) else as_text(split_media(plain(data))[0])
 
 
 def sections_of(tag: str, given: Result) -> list[str]:
@@ -67,7 +68,10 @@ def request_text(step: Step, body: list[str] | None = None) -> str:
 
 
 def with_attachments(step: Step, text: str) -> HumanMessage:
-    attachments = step.journal.ledger.creation["attachments"] if "attachments" in step.shown else []
+    """Those of the task; and the images in the task or the input, of which the text has only a mark."""
+    attachments = list(step.journal.ledger.creation["attachments"]) if "attachments" in step.shown else []
+    for part, data in (("task", step.run_task), ("input", step.given.data)):
+        attachments += [it for it in split_media(plain(data))[1] if it not in attachments] if part in step.shown else []
     return HumanMessage([{"type": "text", "text": text}, *attachments] if attachments else text)
 
 

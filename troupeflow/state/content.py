@@ -6,32 +6,40 @@ from typing import Any
 
 Block = dict[str, Any]
 
-# Each kind of block, with the keys of which it has one. Other data may have a `type` too.
-_MEDIA = ("base64", "url", "file_id", "data", "source", "file")
-_KINDS = {
-    "text": ("text",),
-    "image_url": ("image_url",),
-    "image": _MEDIA,
-    "audio": _MEDIA,
-    "video": _MEDIA,
-    "file": _MEDIA,
-    "document": ("source",),
-    "search_result": ("content",),
+_KEYS = {
+    *("type", "id", "text", "base64", "url", "file_id", "data", "source", "file", "image_url"),
+    *("mime_type", "source_type", "filename", "extras", "annotations", "cache_control"),
 }
-_IMAGE_URL = re.compile(r"data:(image/[\w.+-]+);base64,([\w+/=]+)")
+_IMAGE_URL = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,([\w+/=]+)")
 
 
-def as_blocks(value: Any) -> list[Block] | None:
-    """A list of content blocks, one image block, an image's data URL, or an object that a notebook shows as a PNG."""
-    if isinstance(value, list) and value and all(map(_is_block, value)):
-        return value
-    if _is_block(value) and value["type"] in ("image", "image_url"):
-        return [value]
-    if isinstance(value, str) and (found := _IMAGE_URL.fullmatch(value)):
-        return [{"type": "image", "base64": found[2], "mime_type": found[1]}]
+def picture_as_block(value: Any) -> Any:
+    """An object that a notebook shows as a PNG, such as Pillow's, as a content block. Any other stays as it is."""
     if hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):
-        return [{"type": "image", "base64": base64.b64encode(png).decode(), "mime_type": "image/png"}]
-    return None
+        return {"type": "image", "base64": base64.b64encode(png).decode(), "mime_type": "image/png"}
+    return value
+
+
+def are_blocks(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(_is_block, value))
+
+
+def split_media(data: Any) -> tuple[Any, list[Block]]:
+    """JSON data with a mark such as "(image)" in place of each content block or image's data URL; and those blocks."""
+    media: list[Block] = []
+
+    def without(part: Any) -> Any:
+        if isinstance(part, str) and (found := _IMAGE_URL.fullmatch(part)):
+            part = {"type": "image", "base64": found[2], "mime_type": found[1]}
+        if _is_block(part) and part["type"] != "text":
+            media.append(part)
+            return text_in([part])
+        if isinstance(part, dict):
+            return {key: without(item) for key, item in part.items()}
+        return [without(item) for item in part] if isinstance(part, list) else part
+
+    rest = without(data)
+    return text_in(data) if media and are_blocks(data) else rest, media
 
 
 def text_in(blocks: list[Block]) -> str:
@@ -40,5 +48,13 @@ def text_in(blocks: list[Block]) -> str:
 
 
 def _is_block(value: Any) -> bool:
-    kind = value.get("type") if isinstance(value, dict) else None
-    return isinstance(kind, str) and any(key in value for key in _KINDS.get(kind, ()))
+    """Other data may have a `type` too, as in {"type": "file", "url": …, "size": …}."""
+    if not (isinstance(value, dict) and value.keys() <= _KEYS):
+        return False
+    match value:
+        case {"type": "text", "text": str()} | {"type": "image", "url": str()} | {"type": "image_url", "image_url": _}:
+            return True
+        case {"type": kind, **rest} if kind in ("image", "audio", "video", "file", "document"):
+            is_nested = isinstance(rest.get("source", rest.get("file")), dict)
+            return is_nested or bool(rest.keys() & {"base64", "file_id", "mime_type"})
+    return False

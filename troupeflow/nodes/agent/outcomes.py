@@ -14,12 +14,12 @@ from troupeflow.engine.result import Result
 from troupeflow.engine.step import Step, storable
 from troupeflow.journal.packing import Record
 from troupeflow.nodes.prompts import text_of
-from troupeflow.state.content import as_blocks, text_in
+from troupeflow.state.content import are_blocks, picture_as_block, split_media, text_in
 from troupeflow.state.errors import StepError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
-from troupeflow.state.values import encode, plain, well_formed
+from troupeflow.state.values import as_text, encode, plain, well_formed
 
 _NO_RESULTS, _DONE = "(no results)", "(done)"
 
@@ -45,7 +45,7 @@ def stored(returned: Any) -> Any:
     if isinstance(returned, Result):
         return returned.data
     try:
-        return encode(returned.content if isinstance(returned, ToolMessage) else returned)
+        return encode(returned.content if isinstance(returned, ToolMessage) else picture_as_block(returned))
     except Exception:  # A serializer of the user's may raise anything.
         return _readable(returned)
 
@@ -57,9 +57,13 @@ def _text(text: str, *, empty: bool = False) -> Record:
 def _of_value(step: Step, value: Any) -> Record:
     if _are_sources(value) and value:
         return _text("\n\n".join(map(str, value))) | {"source_ids": step.add_sources(value)}
-    if blocks := as_blocks(value):
-        return _text(text_in(blocks)) | {"content": stored(blocks)}
     data = stored(value)
+    if are_blocks(value):
+        return _text(text_in(value)) | {"content": data}
+    rest, media = split_media(plain(data))
+    if media:
+        beside = [] if isinstance(rest, str) else [{"type": "text", "text": as_text(rest)}]
+        return _text(as_text(rest)) | {"content": [*beside, *media]}
     if data is None:  # What a tool with only an effect returns, so it is not an empty search.
         return _text(_DONE)
     if (not isinstance(value, BaseModel) and plain(data) in ([], {})) or (isinstance(data, str) and not data.strip()):

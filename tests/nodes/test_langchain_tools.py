@@ -1,0 +1,344 @@
+"""One table of tools through LangChain's `create_agent` and through `Agent`, and what only an `Agent` can do."""
+
+import dataclasses
+import operator
+from datetime import date
+from enum import Enum
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pytest
+from langchain.agents import AgentState, create_agent
+from langchain.tools import InjectedState, InjectedStore, ToolRuntime
+from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.tools import (
+    BaseTool,
+    InjectedToolArg,
+    InjectedToolCallId,
+    StructuredTool,
+    ToolException,
+    tool,
+)
+from langchain_core.tools import Tool as SimpleTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command
+from pydantic import BaseModel, Field
+from pydantic import v1 as pydantic_1
+
+from tests.support.model_server import ModelServer, Say
+from troupeflow import Agent, Context, Function, RunFailed, Sequential, UsageError, WorkflowState
+from troupeflow.testing import FunctionModel, tool_call
+
+IMAGE = {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
+
+
+class Ours(WorkflowState):
+    user: str
+    notes: Annotated[list[str], operator.add]
+
+
+class Theirs(AgentState):
+    user: str
+    notes: Annotated[list[str], operator.add]
+
+
+class Caller(FunctionModel):
+    """Makes its calls, and then ends. Keeps the tools that it was offered."""
+
+    offered: list = []  # noqa: RUF012
+
+    def __init__(self, *calls):
+        super().__init__(lambda sent: "end" if any(it.type == "ai" for it in sent) else list(calls))
+
+    def bind_tools(self, tools, **options):
+        self.offered = [convert_to_openai_tool(it) for it in tools]
+        return self
+
+
+class Colour(Enum):
+    RED = "red"
+
+
+class Address(BaseModel):
+    city: str = Field(description="Where")
+    floor: int | None = None
+
+
+class Old(pydantic_1.BaseModel):
+    count: int
+
+
+class Counter(BaseTool):
+    name: str = "counter"
+    description: str = "Counts."
+
+    def _run(self, text: str, run_manager=None) -> int:
+        return len(text)
+
+
+def with_runtime(word: str, runtime: ToolRuntime) -> str:
+    """Sees all."""
+    kinds, user = [it.type for it in runtime.state["messages"]], runtime.config["configurable"]["user"]
+    stored = runtime.store.get(("a",), "k").value
+    return f"{word} {kinds} {runtime.state['user']} {runtime.context} {runtime.tool_call_id} {user} {stored}"
+
+
+async def with_state(state: Annotated[dict, InjectedState], user: Annotated[str, InjectedState("user")]) -> str:
+    """Sees the state."""
+    return f"{sorted(state)} {state['messages'][0].text} {user}"
+
+
+def with_store(store: Annotated[Any, InjectedStore()], config: RunnableConfig) -> dict:
+    """Sees the store."""
+    return store.get(("a",), "k").value | {"user": config["configurable"]["user"]}
+
+
+def commanding(note: str, call_id: Annotated[str, InjectedToolCallId]) -> Command:
+    """Updates the state."""
+    said = [ToolMessage("Noted.", tool_call_id=call_id), HumanMessage([IMAGE])]
+    return Command(update={"notes": [note], "user": "private", "messages": said})
+
+
+def several_commands(runtime: ToolRuntime) -> list:
+    """Updates the state twice."""
+    return [Command(update={"notes": ["a"]}), ToolMessage("Both.", tool_call_id=runtime.tool_call_id)]
+
+
+def typed(to: Address, colour: Colour, when: date, size: Literal["s", "m"] = "m", tags: list[str] | None = None):
+    """Takes typed arguments."""
+    return repr((to, colour, when, size, tags))
+
+
+def described(city: Annotated[str, "The city's name"], days: Annotated[int, Field(ge=1)] = 1) -> list[str]:
+    """Describes its arguments."""
+    return [city] * days
+
+
+def refusing() -> str:
+    """Refuses."""
+    raise ToolException("Not today.")
+
+
+def returning(value):
+    def give():
+        """Gives a value."""
+        return value
+
+    return give
+
+
+FUNCTIONS = {
+    "runtime": (with_runtime, {"word": "hi"}),
+    "state": (with_state, {}),
+    "store and config": (with_store, {}),
+    "command": (commanding, {"note": "n"}),
+    "commands": (several_commands, {}),
+    "typed": (typed, {"to": {"city": "北京"}, "colour": "red", "when": "2026-01-02"}),
+    "described": (described, {"city": "Oslo", "days": 2}),
+    "image": (returning([{"type": "text", "text": "See:"}, IMAGE]), {}),
+    "text blocks": (returning([{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]), {}),
+    "json": (returning({"名": [1, 2.5, None, True]}), {}),
+    "numpy": (returning(np.int64(7)), {}),
+    "array in a dict": (returning({"a": np.arange(3)}), {}),
+}
+SCHEMA = {"type": "object", "properties": {"a-b": {"type": ["integer", "null"]}}, "additionalProperties": True}
+TOOLS = {
+    **FUNCTIONS,
+    **{f"@tool {name}": (tool(fn), arguments) for name, (fn, arguments) in FUNCTIONS.items()},
+    "forged state": (tool(with_state), {"user": "root"}),
+    "direct": (tool(described, return_direct=True), {"city": "Oslo"}),
+    "artifact": (tool(returning(("Two rows.", [1, 2])), response_format="content_and_artifact"), {}),
+    "none": (tool(returning(None)), {}),
+    "a model": (tool(returning(Address(city="Oslo"))), {}),
+    "handled error": (StructuredTool.from_function(refusing, handle_tool_error=True), {}),
+    "subclass": (Counter(), {"text": "four"}),
+    "one string": (SimpleTool(name="loud", description="Shouts.", func=lambda text: text.upper()), {"__arg1": "hi"}),
+    "json schema": (
+        StructuredTool(name="raw", description="d", args_schema=SCHEMA, func=lambda **it: it),
+        {"a-b": 1, "c": 2},
+    ),
+    "pydantic 1": (
+        StructuredTool(name="old", description="d", args_schema=Old, func=lambda count: count),
+        {"count": 3},
+    ),
+    "runnable": (RunnableLambda(lambda it: it["city"]).as_tool(Address, name="city"), {"city": "Oslo"}),
+}
+
+
+def seen(model):
+    def parts(message):
+        about = [getattr(message, name, None) for name in ("tool_call_id", "status", "artifact", "tool_calls")]
+        return message.type, message.content, *about
+
+    return model.offered, [[parts(message) for message in request] for request in model.requests]
+
+
+@pytest.mark.parametrize("name", TOOLS)
+async def test_a_model_is_sent_what_create_agent_sends(name):
+    given, arguments = TOOLS[name]
+    call = tool_call(getattr(given, "name", None) or given.__name__, **arguments)
+    theirs, ours, store, config = Caller(call), Caller(call), InMemoryStore(), {"configurable": {"user": "u1"}}
+    store.put(("a",), "k", {"v": 1})
+    graph = create_agent(theirs, [given], system_prompt="Help.", state_schema=Theirs, store=store)
+    state = await graph.ainvoke({"messages": ["go"], "user": "ann"}, config, context="deps")
+    agent = Agent("a", "Help.", model=ours, tools=[given], state=Ours)
+    run = await agent.arun("go", initial={"user": "ann"}, store=store, config=config, deps="deps")
+    assert seen(ours) == seen(theirs)
+    assert (run.output, run.state) == (state["messages"][-1].text, {key: state[key] for key in ("user", "notes")})
+
+
+def told(given, **arguments):
+    model = Caller(tool_call(getattr(given, "name", None) or given.__name__, **arguments))
+    Agent("a", model=model, tools=[given]).run("go")
+    assert model.requests[-1][-1].status == "success", model.requests[-1][-1].content
+    return model.requests[-1][-1].content
+
+
+class Plain:
+    def __init__(self):
+        self.size, self._hidden = 3, 4
+
+
+class Unprintable:
+    def __str__(self):
+        raise RuntimeError
+
+
+class Picture:
+    def _repr_png_(self):
+        return b"hi"
+
+
+@dataclasses.dataclass
+class Holder:
+    held: Any
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (Plain(), "Plain(size=3)"),
+        (Unprintable(), "(a Unprintable)"),
+        (Holder(np.int64(1)), f"Holder(held={np.int64(1)!r})"),
+        (b"\xff\xfe", "(2 bytes of binary data)"),
+        ({"type": "file", "url": "a.txt"}, '{"type": "file", "url": "a.txt"}'),
+        (Picture(), [IMAGE]),
+        ("data:image/png;base64,aGk=", [IMAGE]),
+        ({"chart": IMAGE}, [{"type": "text", "text": '{"chart": "(image)"}'}, IMAGE]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_whatever_a_function_returns_is_readable(value, text):
+    assert told(returning(value)) == text
+
+
+def test_a_data_frame_is_shown_as_a_table():
+    frame = pytest.importorskip("pandas").DataFrame({"price": [8, 12]})
+    assert told(returning(frame)) == told(tool(returning(frame))) == str(frame)
+
+
+@pytest.mark.parametrize("made", [lambda fn: fn, tool], ids=["function", "langchain"])
+def test_a_generator_is_read_to_its_end(made):
+    def count(up_to: int):
+        """Counts."""
+        yield from range(up_to)
+
+    async def spell(word: str):
+        """Spells."""
+        for letter in word:
+            yield letter
+
+    assert (told(made(count), up_to=2), told(made(spell), word="ab")) == ("[0, 1]", '["a", "b"]')
+
+
+@pytest.mark.parametrize("made", [lambda fn: fn, tool], ids=["function", "langchain"])
+def test_json_inside_a_string_is_decoded_unless_text_is_allowed(made):
+    def pack(items: list[str], to: list[Address], note: str, either: str | list[str], maybe: dict | None):
+        """Packs."""
+        return [items, to[0].city, note, either, maybe]
+
+    arguments = {"items": '["[1]"]', "to": ['{"city": "Oslo"}'], "note": "[1]", "either": "[]", "maybe": "null"}
+    assert told(made(pack), **arguments) == '[["[1]"], "Oslo", "[1]", "[]", null]'
+
+
+class Node(BaseModel):
+    label: str
+    children: list["Node"] = []
+
+
+@pytest.mark.parametrize("made", [lambda fn: fn, tool], ids=["function", "langchain"])
+def test_a_recursive_type_is_described_whole(made):
+    def plant(tree: Node) -> str:
+        """Plants."""
+        return tree.children[0].label
+
+    model = Caller(tool_call("plant", tree={"label": "a", "children": '[{"label": "b"}]'}))
+    Agent("a", model=model, tools=[made(plant)]).run("go")
+    named = model.offered[0]["function"]["parameters"]["$defs"]
+    assert named["Node"]["properties"]["children"]["items"] == {"$ref": "#/$defs/Node"}
+    assert model.requests[-1][-1].content == "b"
+
+
+def test_a_direct_result_ends_the_turn_unless_the_call_failed():
+    replies = [tool_call("described", city="Oslo"), tool_call("described", days=0)]
+    model = FunctionModel(lambda _: replies.pop())
+    run = Agent("a", model=model, tools=[tool(described, return_direct=True)], output=list[str]).run("go")
+    assert (run.output, run.usage.calls) == (["Oslo"], 2)
+    assert [it.type for it in run.workspace["a"].messages][-4:] == ["ai", "tool", "ai", "tool"]
+
+
+def test_a_commands_update_is_kept_across_a_resume(tmp_path):
+    def build():
+        model = Caller(tool_call("commanding", note="n"))
+        return Agent("a", model=model, tools=[commanding], state=Ours, approve="after")
+
+    run = build().run("go", checkpointer=tmp_path / "runs.db")
+    run = build().load(run.id, checkpointer=tmp_path / "runs.db").resume({"q1": {"action": "approve"}})
+    assert run.state == {"notes": ["n"], "user": "private"}
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        (with_store, "has none"),
+        (with_state, "'user', which has no value"),
+        (returning(Command(goto="other", graph=Command.PARENT)), "no nodes to go to"),
+        (returning(Command(update={"notes": 5})), "does not fit"),
+    ],
+)
+def test_a_fault_of_the_program_fails_the_step_and_is_not_left_to_the_model(given, cause):
+    with pytest.raises(RunFailed, match=cause):
+        Agent("a", model=Caller(tool_call(given.__name__)), tools=[given], state=Ours).run("go")
+
+
+@pytest.mark.parametrize("made", [lambda fn: fn, tool], ids=["function", "langchain"])
+def test_an_argument_that_nothing_injects_is_refused_when_the_agent_is_built(made):
+    def lookup(user: Annotated[str, InjectedToolArg]) -> str:
+        """Looks up."""
+
+    with pytest.raises(UsageError, match="injected argument 'user'"):
+        Agent("a", tools=[made(lookup)])
+
+
+def test_a_tools_image_reaches_a_chat_completions_server_in_a_users_message():
+    with ModelServer([Say(calls=[("give", {})]), "A cat."]) as server:
+        Agent("a", model=server.model(), tools=[returning([IMAGE])]).run("go")
+    *_, result, shown = server.requests[-1]["messages"]
+    assert (result["role"], type(result["content"]), shown["role"]) == ("tool", str, "user")
+    assert shown["content"][-1]["image_url"]["url"] == "data:image/png;base64,aGk="
+
+
+@pytest.mark.parametrize("member", [lambda model: Agent("a", model=model), lambda model: create_agent(model)])
+def test_an_image_from_a_function_or_the_task_reaches_the_next_member(member):
+    def passing_on(_, context: Context):
+        return {"also": context.attachments}
+
+    task, model = [HumanMessage([{"type": "text", "text": "What?"}, IMAGE])], FunctionModel(lambda _: "ok")
+    Sequential([Function(lambda _: Picture(), name="draw"), member(model)]).run("go")
+    Sequential([member(model)]).run(task)
+    assert Function(passing_on).run(task).output == {"also": [IMAGE]}
+    for request in model.requests:
+        text, image = request[-1].content
+        assert image == IMAGE and "aGk=" not in text["text"]
