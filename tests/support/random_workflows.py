@@ -158,9 +158,8 @@ def agent(spec, world, forced, options):
 def function(spec, world, forced, options):
     name, traits = spec.name, spec.traits
     seen = ["context.state['notes']"] * ("state" in traits)
-    seen += [f"[context.workspace[it].value for it in sorted(context.workspace) if it.endswith({spec.reads!r})]"] * (
-        "reads" in traits
-    )
+    looks = f"[context.workspace[it].value if it.endswith({spec.reads!r}) else it for it in sorted(context.workspace)]"
+    seen += [looks] * ("reads" in traits)
     fails = [f"int(short([value, {spec.salt}]), 16) % 3"] * ("fails" in traits)
     fails += ["context.attempt == 1"] * ("flaky" in traits)
     source = FUNCTION.format(
