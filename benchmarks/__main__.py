@@ -13,6 +13,7 @@ for name in (
     "scaling",
     "fingerprints",
     "editing",
+    "shapes",
     "startup",
     "durability",
     "serving",

@@ -47,6 +47,8 @@ PATTERNS = {
     "Agent": Pattern(researcher, RESEARCH),
     "Agent, typed": Pattern(lambda model: agent(model, output=Summary), ANSWER),
     "Sequential": Pattern(lambda model: tf.Sequential(rivals(model)), RESEARCH + ANSWER),
+    "Map": Pattern(lambda model: tf.Sequential([lambda task: [task], tf.Map(researcher(model)), "".join]), RESEARCH),
+    "Handoff": Pattern(lambda model: tf.Handoff(rivals(model), max_handoffs=1), 2 * (RESEARCH + 6 * ANSWER)),
     "Pipeline": Pattern(
         lambda model: tf.Pipeline().add("a", researcher(model)).add("b", agent(model), needs=["a"]), RESEARCH + ANSWER
     ),
