@@ -33,11 +33,7 @@ def deep_research(docs):
         writes="notes",
     )
     critic = Agent(
-        "critic",
-        "List topics that the notes still lack, or none.",
-        reads=["brief", "notes"],
-        output=list[str],
-        sees="task",
+        "critic", "List topics that the notes lack.", reads=["brief", "notes"], output=list[str], sees="task"
     )
     dig = Loop(Sequential([Map(researcher), critic]), until=lambda gaps: not gaps, max_rounds=3, out_of_rounds="keep")
     outline = Agent("outline", "List the report's headings.", reads=["brief", "notes"], output=list[str], sees="task")

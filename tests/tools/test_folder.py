@@ -177,3 +177,10 @@ def test_xquad_answers_are_in_the_top_five(shared_data, language):
         for asked in map(json.loads, lines)
     ]
     assert sum(found) / len(found) >= 0.97
+
+
+def test_a_name_is_not_found_in_another_word_with_its_stem(tmp_path):
+    (tmp_path / "larkspur.md").write_text("The Team plan has a price of 5.")
+    (tmp_path / "other.md").write_text("Teams has a price of 7.")
+    found = search_folder(tmp_path).search("price", about="Teams")
+    assert [source.location for source in found] == ["other.md"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.terms import has_name, keywords, terms, without_filler
+from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, without_filler
 from troupeflow.tools.search.duplicates import Duplicates
 from troupeflow.tools.search.index import sources
 
@@ -69,7 +69,7 @@ def best_passages(
             nearness = {at: nearness[at] for at in _ids(db, _WITHIN, path) if at in nearness}
         scores = _fused(db, scores, nearness, needed)
     topic_words = math.ceil(sum(1 if term.isascii() else 0.4 for term in topic))
-    return _distinct(db, _named_first(scores, owners, topic_words), owners, limit)
+    return _distinct(db, _named_first(scores, owners, topic_words), owners, limit, about)
 
 
 def rarities(db: Connection, wanted: Iterable[str]) -> dict[str, float]:
@@ -135,12 +135,15 @@ def _named_first(scores: Mapping[int, float], owners: Mapping[int, str], topic_w
     return sorted(final, key=lambda at: -final[at])
 
 
-def _distinct(db: Connection, order: Iterable[int], owners: Mapping[int, str], limit: int) -> list[Source]:
+def _distinct(db: Connection, order: Iterable[int], owners: Mapping[int, str], limit: int, about: str) -> list[Source]:
     found: list[Source] = []
     duplicates = Duplicates()
+    # The index holds stems, by which Teams would be found in another product's "Team plan".
+    spellings = [name_pattern(word) for word in about.split() if word.istitle()]
     for at in order:
         [source] = sources(db, "id = ?", at)
-        if duplicates.is_new(source, owners.get(at, "")):
+        is_about = all(it.search(f"{source.location} {source.title} {source.text}") for it in spellings)
+        if is_about and duplicates.is_new(source, owners.get(at, "")):
             found.append(source)
         if len(found) == limit:
             break
