@@ -108,6 +108,7 @@ def random_spec(seed):
         traits = some(before=0.07, after=0.07, writes=0.25, state=0.25, clock=0 if repeats else 0.1)
         if (kind := kind or rng.choice(["function", "function", "agent"])) == "function":
             traits |= some(flaky=0.12, books=0.2, updates=0.2, checked=0.08, reads=0.3, fails=0.4 * may_fail)
+            traits |= some(steady=0.35)
         return Spec(name, kind, traits, repeats=repeats, reads=rng.choice(names))
 
     def any_spec(depth, may_fail, repeats):
@@ -162,11 +163,15 @@ def function(spec, world, forced, options):
     seen += [looks] * ("reads" in traits)
     fails = [f"int(short([value, {spec.salt}]), 16) % 3"] * ("fails" in traits)
     fails += ["context.attempt == 1"] * ("flaky" in traits)
+    # After a steady step the input is as it was, so only what a step reads can carry an edit to it.
+    varying = "0" if "steady" in traits else "seen"
     source = FUNCTION.format(
         name=name,
         salt=spec.salt,
         seen=", ".join(seen),
-        result=repr(EDITED) if forced else f"f'{name}:{{short([seen, {spec.salt}])}}' + '!' * bool(context.feedback)",
+        result=repr(EDITED)
+        if forced
+        else f"f'{name}:{{short([{varying}, {spec.salt}])}}' + '!' * bool(context.feedback)",
         fails=not forced and " or ".join(fails or ["False"]),
         update=f"context.update(notes=[{name!r}])" if "updates" in traits else "pass",
         books="books" in traits,

@@ -32,7 +32,10 @@ def matching_failure(step: Step) -> Record | None:
 
 def restore_earlier(step: Step) -> None:
     """In a fork that goes through a pattern's earlier rounds again, put back what this step gave in one of them."""
-    for number, outcome in enumerate(step.journal.ledger.earlier.get(step.path, ())):
+    earlier = step.journal.ledger.earlier.get(step.path, ())
+    if earlier and (matching_failure(step) or (step.trace.standing == "live" and matching_entry(step))):
+        return  # This is a replay. What is left belongs to a later round.
+    for number, outcome in enumerate(earlier):
         if outcome.get("usable") and not _difference(step, outcome):
             step.record("restored", number=number)
             fields = {name: it for name, it in fields_of(outcome).items() if name != "usable"}

@@ -139,7 +139,8 @@ class Ledger:
         """What a change reaches: the steps made from it, with all inside them; and those that only contain one."""
         readers = defaultdict(list)
         for path, entry in self.finished():
-            for read in entry["reads"]:
+            # A spare is checked against its input when it is reached, and may then still be of use.
+            for read in entry["reads"] if self.traces[path].standing != "spare" else ():
                 readers[read].append(path)
         stale: set[str] = set()
         enclosing: set[str] = set()
