@@ -61,7 +61,7 @@ def test_from_a_task_through_an_edited_plan_to_a_report_and_a_fork(browser, tmp_
         expect(page.locator("nav a")).to_have_count(2)
         press(page, "Run")
         expect(report.locator("em")).to_have_text("own")
-        page.locator("nav a").last.click()
+        page.locator("nav a").first.click()
         expect(report.get_by_role("heading", name="来源")).to_be_visible()
 
 

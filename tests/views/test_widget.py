@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from tests.views.flows import broken, debate, function
 from troupeflow import Agent, Sequential
 from troupeflow.testing import FunctionModel
-from troupeflow.views.panels import run_panel, step_panel
+from troupeflow.views.panels import run_panel
+from troupeflow.views.step_panel import Selection, step_panel
 
 
 class Price(BaseModel):
@@ -18,7 +19,7 @@ class Price(BaseModel):
 
 
 def act(widget, type, **fields):
-    widget._handle_custom_msg({"type": type, **fields}, [])
+    widget._handle_custom_msg(json.dumps({"type": type, **fields}), [])
 
 
 def until(holds):
@@ -71,7 +72,7 @@ def test_an_edited_model_keeps_its_class_and_a_bad_edit_says_why():
     act(widget, "resume")
     until_status(widget, "done")
     assert (run.output, widget.run.output, widget._problem) == (16, 10, "")
-    assert ">10</ins>" in widget._panel["diff"]
+    assert ">10</ins>" in widget._panel["fork"]["diff"]
     act(widget, "open", run=run.id)
     until(lambda: widget._panel["output"] == "16")
 
@@ -90,7 +91,7 @@ def test_a_failure_and_its_retries_are_in_the_panels():
     widget = Sequential([function("f", broken, retries=1)]).start("go").widget()
     act(widget, "resume")
     until_status(widget, "failed")
-    step = step_panel(widget.run, "f")
+    step = step_panel(widget.run, Selection(step="f"))
     assert "no data" in widget._panel["error"] and "no data" in step["error"]
     assert len(step["setbacks"]) == 1
     assert widget._problem == ""
@@ -98,7 +99,7 @@ def test_a_failure_and_its_retries_are_in_the_panels():
 
 def test_panels_are_json_for_any_path():
     run = debate().run("go")
-    panels = [run_panel(run), *(step_panel(run, path) for path in [*run.workspace, "nowhere"])]
+    panels = [run_panel(run), *(step_panel(run, Selection(step=path)) for path in [*run.workspace, "nowhere"])]
     assert json.loads(json.dumps(panels)) == panels
     assert panels[-1]["status"] == "pending"
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 from langchain_core.tools import BaseTool
 from pydantic import TypeAdapter
@@ -16,10 +16,11 @@ from troupeflow.graphs.options import Options
 from troupeflow.graphs.plan_exec import PlanExec
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
+from troupeflow.nodes.builtin import Builtin
 from troupeflow.nodes.extractive.gathering import Search, gather
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
 from troupeflow.nodes.extractive.quoted_report import Findings, findings, quoted_report
-from troupeflow.nodes.extractive.rule_planner import MAX_PARTS, rule_planner, searched_for
+from troupeflow.nodes.extractive.rule_planner import MAX_PARTS, completed_plan, rule_planner, searched_for
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import as_text
@@ -73,11 +74,12 @@ def research(
         raise UsageError(f"research cannot use {given[0]}= without a model", "Pass model= or set TROUPEFLOW_MODEL")
     # Each part is widened once at most, but parts may fail one after another.
     options.setdefault("max_replans", MAX_PARTS)
-    return PlanExec(
-        planner=partial(rule_planner, search="search", analysis="pick_quotes", report="lay_out"),
-        agents=[_searcher(tools), Function(pick_quotes), Function(lay_out)],
-        **options,
-    )
+    roles = {"search": "search", "analysis": "pick_quotes", "report": "lay_out"}
+    agents = [_searcher(tools), Function(pick_quotes), Function(lay_out)]
+    by_rules = PlanExec(planner=partial(rule_planner, **roles), agents=agents, **options)
+    for planning in ("@plan", "@replan"):
+        cast(Builtin, by_rules.members[planning]).finish_edit = partial(completed_plan, **roles)
+    return by_rules
 
 
 def research_tools(docs: Docs = None, *, web: Web = None) -> list[BaseTool]:

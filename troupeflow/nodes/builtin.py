@@ -35,6 +35,8 @@ class Builtin:
     kind = "builtin"
     description = ""
     briefing: Briefing | None = None
+    finish_edit: Callable[[Any], Any] | None = None
+    """Completes, or refuses, what a person put in place of the result."""
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class Builtin:
         return await self._perform(step)
 
     def accept(self, value: Any) -> Any:
-        return self._accept(value)
+        return (self.finish_edit or unchanged)(self._accept(value))
 
     def settings(self) -> Settings:
         asks = {} if self.members or not self._asks else {"model": self.adviser}

@@ -253,12 +253,12 @@ class Run(StoredRun[Output]):
     def draw(self, format: Literal["svg", "mermaid", "dot"] = "svg") -> str:
         from troupeflow.views.drawing import draw
 
-        return draw(self.outline(), self.events, format)
+        return draw(self.outline(), self.events, format, self.status)
 
     def to_networkx(self) -> Any:
         from troupeflow.views.drawing import to_networkx
 
-        return to_networkx(self.outline(), self.events)
+        return to_networkx(self.outline(), self.events, self.status)
 
     def widget(self) -> Any:
         """A live view for Jupyter, with buttons to step, run, pause, answer and fork."""
@@ -269,9 +269,9 @@ class Run(StoredRun[Output]):
         return RunWidget(self)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from troupeflow.views.drawing import mimebundle
+        from troupeflow.views.run_display import run_bundle
 
-        return mimebundle(self.outline(), self.events, self.state)
+        return run_bundle(self)
 
     async def _drive(self, *, raises: bool = True, warns: bool = True, **how: Any) -> Self:
         self._abandoned_at = None

@@ -214,7 +214,7 @@ class StoredRun(Generic[Output]):
         """When each step ran, as SVG."""
         from troupeflow.views.timeline import timeline
 
-        return timeline(self.events)
+        return timeline(self.events, self.status)
 
     async def arefresh(self) -> None:
         """Read what a driver in another process has written since. Watchers hear of it."""

@@ -19,6 +19,8 @@ _ENDINGS = ("run_completed", "run_failed", "run_cancelled")
 
 async def send_events(socket: WebSocket, cache: RunCache, run: Run, after: int, tokens: bool) -> None:
     feed = _Feed(socket, cache, run, after)
+    for so_far in cache.activity(run).replies() if tokens else ():
+        feed.note(so_far)
     stop_watching = run.watch(feed.note, tokens)
     try:
         await socket.accept()

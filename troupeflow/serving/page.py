@@ -1,24 +1,30 @@
 """The web page, its files, and the data that it shows. None of these routes is part of the API."""
 
 import asyncio
+import contextlib
 from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import HTMLResponse, JSONResponse, Response
+from pydantic import NonNegativeInt
 
 from troupeflow.runs.run import Run
-from troupeflow.runs.run_data import result_text
 from troupeflow.serving.markdown import safe_html
 from troupeflow.serving.requests import TheRun, TheService
+from troupeflow.serving.run_cache import RunCache
+from troupeflow.state.errors import RunNotFound, StoreError
 from troupeflow.state.values import Prose, as_text, shorten
-from troupeflow.views.panels import run_panel, step_panel
+from troupeflow.views.language import speaking
+from troupeflow.views.panels import run_panel
+from troupeflow.views.step_panel import Selection, step_panel
 
 router = APIRouter()
 
 _FILES = {
     file.name: file for folder in ("views", "serving") for file in (files("troupeflow") / folder / "static").iterdir()
 }
+_MOST_TURNS = 30
 _TYPES = {"js": "text/javascript", "css": "text/css"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'; "
@@ -48,20 +54,60 @@ async def static(name: str) -> Response:
 
 
 @router.get("/panels")
-async def panels(run: TheRun, service: TheService, step: str | None = None) -> Response:
-    queued = await service.cache.is_queued(run)
+async def panels(
+    run: TheRun,
+    service: TheService,
+    step: str | None = None,
+    until: NonNegativeInt | None = None,
+    start: NonNegativeInt = 0,
+    only: str = "",
+    lang: str = "en",
+    since: str = "",
+) -> Response:
+    """Nothing, if the run stands as it did at the `version` that `since` gives."""
+    cache = service.cache
+    queued, pausing = await cache.is_queued(run), cache.activity(run).is_pausing
+    version = f"{run.revision} {run.status} {queued} {pausing}"
+    if version == since:
+        return Response(status_code=204)
+    host: dict[str, Any] = {
+        "queued": queued,
+        "pausing": pausing,
+        "limits": service.budget,
+        "made_by": cache.made_by(run),
+    }
+    host["parent"] = await _if_there(cache, run.parent)
+    around = {"version": version, "turns": await _turns(cache, run.thread)}
+    chosen = None if step is None else Selection(step=step, until=until, start=start, only=only)
     # In a thread, so that laying out a large graph holds up no run.
-    return JSONResponse(await asyncio.to_thread(_panels, run, step, queued))
+    return JSONResponse(around | await asyncio.to_thread(_panels, run, chosen, lang, host))
 
 
-def _panels(run: Run, step: str | None, queued: bool) -> dict[str, Any]:
-    seq, panel = run._journal.announced, run_panel(run)
+async def _if_there(cache: RunCache, run_id: str | None) -> Run | None:
+    with contextlib.suppress(RunNotFound, StoreError):
+        return await cache.get(run_id) if run_id else None
+    return None
+
+
+async def _turns(cache: RunCache, thread: str | None) -> list[dict[str, str]]:
+    """The conversation's newest runs, oldest first. One that began as a plain run has that run's id as its name."""
+    heads = await cache.heads(_MOST_TURNS, thread=thread) if thread else []
+    turns = {head.run_id: head.task for head in reversed(heads)}
+    if (first := await _if_there(cache, thread)) and first.thread is None:
+        turns = {first.id: shorten(as_text(first.task), 200)} | turns
+    return [{"id": run_id, "task": task} for run_id, task in turns.items()]
+
+
+def _panels(run: Run, chosen: Selection | None, language: str, host: dict[str, Any]) -> dict[str, Any]:
+    with speaking(language):
+        seq, panel = run._journal.announced, run_panel(run, **host)
+        step = step_panel(run, chosen, read_only=panel["readOnly"]) if chosen else None
     is_prose = panel["status"] == "done" and isinstance(run.output, str | Prose)
     return {
         "seq": seq,
         "task": shorten(as_text(run.task), 600),
-        "run": panel | ({"status": "running", "note": "It is waiting for its turn.", "next": []} if queued else {}),
-        "step": step_panel(run, step) if step else None,
-        "report": safe_html(result_text(run)) if is_prose else None,
+        "run": panel,
+        "step": step,
+        "prose": safe_html(panel["output"]) if is_prose and not panel["report"] else None,
         "sources": [source.model_dump() for source in run.sources] if is_prose else [],
     }

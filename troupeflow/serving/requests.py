@@ -25,6 +25,10 @@ class NewRun(Body):
     thread: str | None = None
 
 
+class FollowUp(Body):
+    task: Any
+
+
 class Answers(Body):
     answers: dict[str, Any] | None = None
 
@@ -36,6 +40,7 @@ class Resumption(Answers):
 class Fork(Body):
     edits: dict[str, Any] | None = None
     rerun: list[str] | str = []
+    instructions: dict[str, str] | None = None
     id: str | None = None
 
 

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from troupeflow.runs.run import Run
 from troupeflow.runs.run_data import head_data, result_text, run_data
 from troupeflow.serving.feed import send_events
-from troupeflow.serving.requests import Answers, Fork, NewRun, Resumption, TheRun, TheService, body_of
+from troupeflow.serving.requests import Answers, FollowUp, Fork, NewRun, Resumption, TheRun, TheService, body_of
 from troupeflow.serving.run_cache import QUEUED
 from troupeflow.serving.service import Service
 from troupeflow.state.errors import RunBusy
@@ -33,21 +33,24 @@ async def list_runs(
     before: Annotated[str | None, Query(pattern="^[0-9a-f-]{36}$")] = None,
 ) -> Response:
     heads = await service.cache.heads(limit + 1, before)
-    runs = [head_data(head) | {"queued": head.reason in QUEUED} for head in heads[:limit]]
+    runs = [
+        head_data(head) | {"status": await service.cache.status_of(head), "queued": head.reason in QUEUED}
+        for head in heads[:limit]
+    ]
     return JSONResponse({"runs": runs, "next": heads[limit - 1].cursor if len(heads) > limit else None})
 
 
 @router.post(f"{_RUN}/resume")
 async def resume(request: Request, run: TheRun, service: TheService) -> Response:
     asked = await body_of(request, Resumption)
-    await service.go_on(run, typed_answers(run.pending, asked.answers or {}), asked.budget)
+    await service.go_on(run, typed_answers(run, asked.answers or {}), asked.budget)
     return await _standing(run, service)
 
 
 @router.post(f"{_RUN}/step")
 async def step(request: Request, run: TheRun, service: TheService) -> Response:
     asked = await body_of(request, Answers)
-    await service.go_on(run, typed_answers(run.pending, asked.answers or {}), None, permits=1)
+    await service.go_on(run, typed_answers(run, asked.answers or {}), None, permits=1)
     await service.wait_for_rest(run)
     return await _standing(run, service)
 
@@ -67,8 +70,15 @@ async def cancel(run: TheRun, service: TheService) -> Response:
 @router.post(f"{_RUN}/fork")
 async def fork(request: Request, run: TheRun, service: TheService) -> Response:
     asked = await body_of(request, Fork)
-    made = await service.cache.fork(run, typed_edits(run.workspace, asked.edits or {}), asked.rerun, asked.id)
+    edits = typed_edits(run, asked.edits or {})
+    made = await service.cache.fork(run, edits, asked.id, rerun=asked.rerun, instructions=asked.instructions)
     return JSONResponse({"id": made.id}, 201)
+
+
+@router.post(f"{_RUN}/follow_up")
+async def follow_up(request: Request, run: TheRun, service: TheService) -> Response:
+    turn = await service.follow_up(run, (await body_of(request, FollowUp)).task)
+    return JSONResponse({"id": turn.id}, 201)
 
 
 @router.websocket(f"{_RUN}/events")

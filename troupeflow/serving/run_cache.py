@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 import weakref
 from collections import Counter
@@ -13,7 +14,9 @@ from troupeflow.journal.store import Head, Store
 from troupeflow.runs.run import Run
 from troupeflow.runs.tasks import checked_id
 from troupeflow.state.errors import RunBusy, RunNotFound, StoreError, UsageError
+from troupeflow.state.events import Status
 from troupeflow.state.usage import Budget
+from troupeflow.views.activity import Activity
 
 Mark = Literal["queued", "queued_step", "step"]
 """A head's `reason` while a run waits for its turn, or when a person holds it. Its next start or end clears it."""
@@ -32,6 +35,7 @@ class RunCache:
         self.driven_here: set[Run] = set()
         """These need no reading from the store."""
         self._recent: dict[str, Run] = {}
+        self._activities: weakref.WeakKeyDictionary[Run, Activity] = weakref.WeakKeyDictionary()
         self._followed: Counter[Run] = Counter()
         self._follower: asyncio.Task[None] | None = None
 
@@ -41,9 +45,30 @@ class RunCache:
         run = await Run.create(self.flow, task, checkpointer=self.store, deps=self._deps, **how)
         return self._keep(run)
 
-    async def fork(self, run: Run, edits: dict[str, Any], rerun: list[str] | str, run_id: str | None) -> Run:
+    async def fork(self, run: Run, edits: dict[str, Any], run_id: str | None, **how: Any) -> Run:
+        self.refuse_foreign(run)
         await self._refuse_used(run_id)
-        return self._keep(await run.afork(edits, rerun=rerun, run_id=run_id))
+        return self._keep(await run.afork(edits, run_id=run_id, **how))
+
+    async def follow_up(self, run: Run, task: Any) -> Run:
+        self.refuse_foreign(run)
+        return self._keep(await run.astart_follow_up(task))
+
+    def activity(self, run: Run) -> Activity:
+        return self._activities[run]
+
+    def made_by(self, run: Run) -> str | None:
+        """The name of its workflow, if other options built that one, so that the run can only be read here."""
+        head = run._journal.head
+        return None if self.can_drive(head) else head.workflow
+
+    def can_drive(self, head: Head) -> bool:
+        return head.workflow == self.flow.name and self._agrees(head, "mode")
+
+    def refuse_foreign(self, run: Run) -> None:
+        if self.made_by(run):
+            cause = f"run '{run.id}' was made with another mode or model, so this server can only show it"
+            raise RunBusy(cause, f"Serve with its options again, or run: troupeflow resume {run.id}")
 
     async def get(self, run_id: str) -> Run:
         """As it now stands."""
@@ -53,6 +78,8 @@ class RunCache:
             return self._keep(run)
         try:
             run = await Run.load(self.flow, run_id, checkpointer=self.store, deps=self._deps)
+        except RunNotFound:
+            raise _unknown(run_id) from None
         except UsageError as no_id:
             raise RunNotFound(no_id.cause, no_id.remedy) from None
         if not self._owns(run._journal.head):
@@ -60,20 +87,32 @@ class RunCache:
         return self._keep(run)
 
     async def heads(self, limit: int | None = None, before: str | None = None, **equal: str) -> list[Head]:
-        """Newest first."""
+        """Newest first, as they are stored."""
         found: list[Head] = []
+        equal |= {} if self._serves_research() else {"workflow": self.flow.name}
         while limit is None or len(found) < limit:
-            page = await self.store.call(self._page, limit, before, equal)
+            page = await self.store.call(functools.partial(self.store.heads, limit, before, **equal))
             found += filter(self._owns, page)
             if limit is None or len(page) < limit:
                 break
             before = page[-1].cursor
         return found[:limit]
 
+    async def status_of(self, head: Head) -> Status:
+        """A head says "running" also when its driver has died. Then the run itself is asked."""
+        if head.status != "running" or await self.store.call(self.store.is_driven, head.run_id):
+            return head.status
+        try:
+            return (await self.get(head.run_id)).status
+        except (RunNotFound, StoreError):  # One damaged run must not hide the others.
+            return "paused"
+
     async def is_queued(self, run: Run) -> bool:
         if run.status in ("running", "done"):
             return False
-        return (await self.store.call(self.store.existing_head, run.id)).reason in QUEUED
+        if (head := await self.store.call(self.store.head, run.id)) is None:
+            raise _unknown(run.id)
+        return head.reason in QUEUED
 
     async def mark(self, run: Run, mark: Mark | None, *, while_driving: bool = False) -> None:
         """Leave word for other servers, and for this one's next start. `None` says what the journal says."""
@@ -123,19 +162,24 @@ class RunCache:
                         await run._journal.catch_up()
             spent = min(time.monotonic() - started, 1)
 
-    def _page(self, limit: int | None, before: str | None, equal: dict[str, str]) -> list[Head]:
-        heads = self.store.heads(limit, before, workflow=self.flow.name, **equal)
-        died = [head.status == "running" and not self.store.is_driven(head.run_id) for head in heads]
-        return [h.model_copy(update={"status": "paused"}) if d else h for h, d in zip(heads, died, strict=True)]
+    def _serves_research(self) -> bool:
+        """The command line's own job, whose workflow and its name depend on the mode."""
+        return self._recipe is not None and not self._recipe.get("flow")
 
     def _owns(self, head: Head) -> bool:
         """Names such as "research" are shared, so the command line's note of its file or folder counts too."""
+        is_ours = head.workflow == self.flow.name or (self._serves_research() and bool(head.recipe))
+        return is_ours and self._agrees(head, "flow", "docs", "web")
+
+    def _agrees(self, head: Head, *options: str) -> bool:
         ours, theirs = self._recipe, head.recipe
-        differs = ours and theirs and any(ours.get(key) != theirs.get(key) for key in ("flow", "docs", "web", "mode"))
-        return head.workflow == self.flow.name and not differs
+        return not ours or not theirs or all(ours.get(option) == theirs.get(option) for option in options)
 
     def _keep(self, run: Run) -> Run:
         run = self._open.setdefault(run.id, run)
+        if run not in self._activities:
+            # Watched from the start, so that its models stream before any client has connected.
+            run.watch(self._activities.setdefault(run, Activity()).note, tokens=True)
         self._recent.pop(run.id, None)
         self._recent[run.id] = run
         if len(self._recent) > _KEPT_OPEN:
@@ -147,6 +191,11 @@ class RunCache:
             raise UsageError(f"the run id '{run_id}' would be read as another run's report", "Choose another.")
         if run_id is not None and await self.store.call(self.store.head, checked_id(run_id)) is not None:
             raise RunBusy(f"the run id '{run_id}' is used", "Choose another, or leave it out.")
+
+
+def _unknown(run_id: str) -> RunNotFound:
+    """The store's own message has its path, which is no client's business."""
+    return RunNotFound(f"there is no run '{run_id}' on this server", "Check the id.")
 
 
 def queued_already(run: Run) -> RunBusy:

@@ -39,9 +39,18 @@ class Service:
                     await self._executor.take(run, Job.of(run))
         return run
 
+    async def follow_up(self, run: Run, task: Any) -> Run:
+        async with self._admission():
+            turn = await self.cache.follow_up(run, task)
+            await self._amend(turn, None, None)
+            async with self._turn(turn):
+                await self._executor.take(turn, Job.of(turn))
+        return turn
+
     async def go_on(
         self, run: Run, answers: Mapping[str, object] | None, budget: Budget | None, permits: int | None = None
     ) -> None:
+        self.cache.refuse_foreign(run)
         async with self._turn(run):
             await self._executor.settle(run)
             if run.status == "running":
@@ -70,6 +79,7 @@ class Service:
     async def pause(self, run: Run) -> None:
         async with self._turn(run):
             await self._executor.pause(run)
+            self.cache.activity(run).is_pausing = run.status == "running"
 
     async def cancel(self, run: Run) -> None:
         async with self._turn(run):
@@ -82,7 +92,7 @@ class Service:
         kinds = [{"status": "running"}, *({"reason": reason} for reason in ("interrupted", *QUEUED))]
         heads = {head.run_id: head for kind in kinds for head in await self.cache.heads(None, None, **kind)}
         for head in sorted(heads.values(), key=lambda head: head.cursor):
-            if head.status == "running" or head.reason == "step":
+            if head.reason == "step" or not self.cache.can_drive(head) or await self.cache.status_of(head) == "running":
                 continue
             try:
                 run = await self.cache.get(head.run_id)

@@ -1,5 +1,6 @@
 """What the graph and the timeline are both painted with: tones, marks, measured text and the SVG around them."""
 
+import math
 import re
 import unicodedata
 from functools import cache
@@ -90,6 +91,23 @@ def fitted(words: str, size: float, room: float) -> str:
         if used > room:
             return line[:index].rstrip() + "…"
     return line
+
+
+def fitted_name(name: str, size: float, room: float) -> str:
+    """`fitted`, but cut in the middle, since long names often begin alike."""
+    if (line := fitted(name, size, room)) == fitted(name, size, math.inf):
+        return line
+    end = fitted(printable(name)[::-1], size, room / 2 + size).removesuffix("…")[::-1]
+    return fitted(name, size, room - text_width(end, size)) + end
+
+
+def name_lines(name: str, size: float, room: float, most: int = 3) -> list[str]:
+    lines, rest = [], printable(" ".join(name.split()))
+    while len(lines) < most - 1 and text_width(rest, size) > room:
+        line = fitted(rest, size, room + size).removesuffix("…")
+        lines.append(line.rpartition(" ")[0] or line)
+        rest = rest[len(lines[-1]) :].lstrip()
+    return [*lines, fitted_name(rest, size, room)] if rest else lines or [""]
 
 
 def text(words: str, x: float, y: float, size: float, shade: str = "ink", attributes: str = "") -> str:

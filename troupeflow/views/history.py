@@ -1,5 +1,6 @@
 """A run's events, folded into what became of each step and each plan."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -26,6 +27,7 @@ StepStatus = Literal[
 ]
 LEAF_KINDS = ("agent", "function", "builtin")
 _OPEN = ("running", "paused", "waiting")
+_ABANDONED = "The process that ran it has stopped. Resume it to go on."
 _RUN_ENDINGS: dict[str, Status] = {
     "run_paused": "paused",
     "run_completed": "done",
@@ -46,6 +48,7 @@ class Attempt:
     error: Fault | None = None
     retries: list[tuple[float, Fault | None]] = field(default_factory=list)
     tool_events: list[Event] = field(default_factory=list)
+    last_seq: int = 0
 
 
 @dataclass
@@ -75,12 +78,16 @@ class Revision:
 
 
 class History:
-    """`clock` counts the seconds for which the run has been going, so time spent paused is left out."""
+    """`clock` counts the seconds for which the run has been going, so time spent paused is left out.
 
-    def __init__(self, events: Iterable[Event] = ()) -> None:
+    `status` is the run's own. Its events cannot tell that its driver has died.
+    """
+
+    def __init__(self, events: Iterable[Event] = (), status: Status | None = None) -> None:
         self.run_id = ""
         self.status: Status = "ready"
         self.note = ""
+        self.reason: str | None = None
         self.output: Any = None
         self.error: Fault | None = None
         self.steps: dict[str, Step] = {}
@@ -92,6 +99,12 @@ class History:
         self._seq = 0
         for event in events:
             self.add(event)
+        if (self.status, status) == ("running", "paused"):
+            self.halt("paused")
+            self.note = _ABANDONED
+        self.status = status or self.status
+        if self.status == "cancelled":
+            self.halt("cancelled", among="waiting")
 
     @property
     def usage(self) -> Usage:
@@ -102,6 +115,9 @@ class History:
         outermost = (step for path, step in ended.items() if not any(above in ended for above in ancestors(path)))
         attempts = (attempt for step in outermost for attempt in step.attempts)
         return sum((each.usage for each in attempts if each.usage and each.spans), Usage())
+
+    def seconds_by_now(self) -> float:
+        return self.clock + (max(0.0, time.time() - self._time) if self.status == "running" and self._time else 0.0)
 
     def seconds(self, attempt: Attempt) -> float | None:
         return sum(end - start for start, end in self.spans(attempt)) if attempt.spans else None
@@ -124,9 +140,9 @@ class History:
         elif event.step and event.type != "plan_completed":
             self._add_to_step(event, event.step)
 
-    def halt(self, status: StepStatus) -> None:
+    def halt(self, status: StepStatus, among: StepStatus = "running") -> None:
         for step in self.steps.values():
-            if step.last.status == "running":
+            if step.last.status == among:
                 self._end(step.last, status)
 
     def _add_to_run(self, event: Event) -> None:
@@ -134,7 +150,7 @@ class History:
         self.halt("cancelled" if event.type == "run_cancelled" else "paused")
         if event.type == "run_started" and self.clock:
             self.resumes.append(self.clock)
-        self.status = _RUN_ENDINGS.get(event.type, "running")
+        self.status, self.reason = _RUN_ENDINGS.get(event.type, "running"), event.reason
         self.note, self.output, self.error, self._total = event.text or "", event.value, event.error, event.usage
 
     def _add_plan(self, event: Event, plan: Plan) -> None:
@@ -156,7 +172,7 @@ class History:
         if not step.attempts or (begins and step.last.status not in _OPEN):
             step.attempts.append(Attempt(self._seq))
         attempt = step.last
-        attempt.task = event.task or attempt.task
+        attempt.task, attempt.last_seq = event.task or attempt.task, self._seq
         match event.type:
             case "step_started":
                 around = [self.steps[above].last for above in ancestors(path) if above in self.steps]

@@ -11,6 +11,7 @@ from troupeflow.state.workspace import Entry, Workspace
 from troupeflow.views import html_parts as parts
 from troupeflow.views.differences import Piece, differences
 from troupeflow.views.drawing import draw
+from troupeflow.views.language import say
 from troupeflow.views.turns import Turn, turns
 from troupeflow.views.wording import clipped, counted, dollars, dotted, usage_words, value_text
 
@@ -36,7 +37,7 @@ def to_html(obj: object) -> str:
 
 
 def _number(value: int | None) -> str:
-    return parts.muted("unknown") if value is None else f"{value:,}"
+    return parts.muted(say("unknown")) if value is None else f"{value:,}"
 
 
 def _left_out(total: int) -> str:
@@ -139,11 +140,12 @@ def _usage_table(title: str, usages: list[tuple[str, Usage]]) -> str:
     def row(name: str, usage: Usage) -> list[str]:
         size = f"width:{round(120 * (usage.tokens or 0) / most)}px;height:9px;margin-top:5px;border-radius:2px"
         bar = f'<div style="{size};background-color:{parts.tint("blue", 0.6)}"></div>' if len(usages) > 1 else ""
-        cost = parts.muted("unknown") if usage.cost is None else parts.inline(dollars(usage.cost))
+        cost = parts.muted(say("unknown")) if usage.cost is None else parts.inline(dollars(usage.cost))
         return [name, bar, f"{usage.calls:,}", _number(usage.input_tokens), _number(usage.output_tokens), cost]
 
     rows = [row(*pair) for pair in usages[:_MOST_ROWS]]
-    return parts.table([title, "", "Calls", "Tokens in", "Tokens out", "Cost"], rows, 4) + _left_out(len(usages))
+    titles = [title, "", *map(say, ("Calls", "Tokens in", "Tokens out", "Cost"))]
+    return parts.table(titles, rows, 4) + _left_out(len(usages))
 
 
 def _usage(usage: Usage) -> str:
@@ -159,13 +161,13 @@ def _usage(usage: Usage) -> str:
 
 def _diff(diff: Diff) -> str:
     sides = [f"{side} {run_id}" for side, run_id in zip(("− run", "+ run"), diff.run_ids, strict=True)]
-    body = parts.heading("Diff", parts.muted(f"{len(diff)} different · {len(diff.same)} the same"))
+    body = parts.heading(say("Diff"), parts.muted(say("{} different · {} the same", len(diff), len(diff.same))))
     names = [parts.chip(sides[0], "red"), parts.chip(sides[1], "green")]
-    body += _usage_table("What each cost", list(zip(names, diff.usage, strict=True)))
+    body += _usage_table(say("What each cost"), list(zip(names, diff.usage, strict=True)))
     for path in list(diff)[:_MOST_ROWS]:
         body += parts.section(path, parts.table([], [_change(diff[path])], equal=True))
     body += _left_out(len(diff))
-    return body + parts.section("The same in both", parts.muted(shorten(", ".join(diff.same), 600)))
+    return body + parts.section(say("The same in both"), parts.muted(shorten(", ".join(diff.same), 600)))
 
 
 def _change(change: Change) -> list[str]:
@@ -177,7 +179,7 @@ def _change(change: Change) -> list[str]:
     pieces = differences(clipped(before[skipped:], parts.LONGEST_TEXT), clipped(after[skipped:], parts.LONGEST_TEXT))
     cells = [_marked(pieces[0], "del", "red"), _marked(pieces[1], "ins", "green")]
     return [
-        parts.muted("not in this run") if entry is None else parts.wrapped(lead + cell)
+        parts.muted(say("not in this run")) if entry is None else parts.wrapped(lead + cell)
         for entry, cell in zip(change, cells, strict=True)
     ]
 

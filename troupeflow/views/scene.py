@@ -5,6 +5,7 @@ from typing import Literal
 
 from troupeflow.state.usage import Usage
 from troupeflow.views.history import StepStatus
+from troupeflow.views.language import say
 from troupeflow.views.wording import MARKS, dotted, duration, status_words, token_words
 
 
@@ -26,6 +27,8 @@ class Card:
     error: str = ""
     note: str = ""
     replaced: bool = False
+    until: int | None = None
+    """For a replaced step, whose path another may have taken: the number of the last event about it."""
 
     @property
     def figures(self) -> str:
@@ -33,9 +36,9 @@ class Card:
         if self.status is None:
             return ""
         if self.status in ("inherited", "edited") and self.seconds is None:
-            return self.status
+            return status_words(self.status)
         spent = "" if self.seconds is None or self.status == "running" else duration(self.seconds)
-        tries = f"try {self.retries + 1}" if self.retries else ""
+        tries = say("try {}", self.retries + 1) if self.retries else ""
         return dotted("" if self.status == "done" else status_words(self.status), spent, token_words(self.usage), tries)
 
     @property

@@ -11,8 +11,9 @@ from troupeflow.state.outline import END, START, Outline, OutlineNode
 from troupeflow.state.paths import ancestors, is_within, join
 from troupeflow.state.plan import PlanStep
 from troupeflow.views.history import LEAF_KINDS, Attempt, History, Revision
+from troupeflow.views.language import say
 from troupeflow.views.scene import Card, Link, Scene
-from troupeflow.views.wording import counted, dotted
+from troupeflow.views.wording import counted, dotted, status_words
 
 Port = tuple[str, str]
 """A card's id, and the condition under which a link enters or leaves by it."""
@@ -60,6 +61,8 @@ class _Stage:
         start = Part.of(self.card("start", None, shape="start"))
         if outline.kind == "map" and self.is_run:
             whole = self.items(self.card(outline.name, None, kind="map", path=""), "")
+        elif not outline.kind:  # The workflow is not at hand.
+            whole = self.discovered("", None)
         else:
             whole = self.wiring(outline, "", None) if outline.nodes else self.member(outline, outline.name, None)
         self.chain([start, whole, Part.of(self.card("end", None, shape="end"))], None)
@@ -105,11 +108,13 @@ class _Stage:
         is_builtin = path.rpartition("/")[2].startswith("@")
         kind = outline.kind if outline else step.kind if step else ""
         if outline and not detail:
-            detail = "tools: " + ", ".join(outline.tools) if outline.tools else outline.description
+            detail = say("tools: {}", ", ".join(outline.tools)) if outline.tools else outline.description
         card = self.step_card(path, parent, "builtin" if is_builtin else kind, detail, attempt)
         card.note = note
         if is_builtin and outline and [node.member and node.member.kind for node in outline.nodes] == ["function"]:
-            card.detail = f"by {outline.nodes[0].step}"  # A function has no prompt to look at, so it needs no card.
+            card.detail = say(
+                "by {}", outline.nodes[0].step
+            )  # A function has no prompt to look at, so it needs no card.
             return Part.of(card)
         if kind == "map" and self.is_run:
             return self.items(card, path)
@@ -130,7 +135,7 @@ class _Stage:
         steps = (self.history.steps.get(inner) for inner in self.below.get(path, ()))
         counts = Counter(step.last.status for step in steps if step)
         card.detail = counted(counts.total(), "item") if counts or card.status != "pending" else ""
-        card.note = dotted(*(f"{count:,} {status}" for status, count in counts.most_common()))
+        card.note = dotted(*(f"{count:,} {status_words(status)}" for status, count in counts.most_common()))
         return Part.of(card)
 
     def discovered(self, path: str, parent: str | None) -> Part:
@@ -199,7 +204,7 @@ class _Stage:
     def node(self, node: OutlineNode, path: str, parent: str | None) -> Part:
         if node.step:
             return self.member(node.member, join(path, node.step), parent)
-        detail = "the plan's steps" if node.runs_plan else ""
+        detail = say("the plan's steps") if node.runs_plan else ""
         return Part.of(self.card(node.id, parent, kind="plan" if node.runs_plan else "node", detail=detail))
 
     def plan(self, path: str, parent: str | None, repairs: list[list[Turn]]) -> Part:
@@ -244,7 +249,7 @@ class _Stage:
     def repair(self, turns: list[Turn], causes: list[Part], replaced: list[str], parent: str | None) -> Part | None:
         if not turns:
             return None
-        notes = [""] * (len(turns) - 1) + ["replaced " + ", ".join(replaced) if replaced else ""]
+        notes = [""] * (len(turns) - 1) + [say("replaced {}", ", ".join(replaced)) if replaced else ""]
         parts = [
             self.member(node.member, inner, parent, note=note) for (inner, node), note in zip(turns, notes, strict=True)
         ]
@@ -258,14 +263,15 @@ class _Stage:
         later = range(born + 1, len(revisions))
         ended = next((number for number in later if _ends(step.id, revisions[number])), None)
         if ended is None:
-            return self.member(None, path, parent, step.task, since, f"from replan {born}" if born else "")
+            return self.member(None, path, parent, step.task, since, say("from replan {}", born) if born else "")
         record = self.history.steps.get(path)
         attempts = [each for each in record.attempts if since < each.seq < revisions[ended].seq] if record else []
         card = self.step_card(
             path, parent, record.kind if record else "", step.task, attempts[-1] if attempts else None
         )
         card.status = card.status if attempts else "replaced"
-        card.replaced, card.note = True, f"replaced by replan {ended}"
+        card.replaced, card.note = True, say("replaced by replan {}", ended)
+        card.until = attempts[-1].last_seq if attempts else revisions[born].seq
         return Part.of(card)
 
 

@@ -5,7 +5,19 @@ from collections import defaultdict
 
 import networkx as nx
 
-from troupeflow.views.canvas import document, fitted, mark, rectangle, step_attributes, text, text_width, tone, tone_of
+from troupeflow.views.canvas import (
+    document,
+    fitted,
+    fitted_name,
+    mark,
+    name_lines,
+    rectangle,
+    step_attributes,
+    text,
+    text_width,
+    tone,
+    tone_of,
+)
 from troupeflow.views.layout import HEADER_HEIGHT, LABEL_HEIGHT, Box, Curve, Item, Wire, lay_out
 from troupeflow.views.scene import Card, Link, Scene
 from troupeflow.views.wording import clipped, dotted, markup_text
@@ -69,6 +81,10 @@ def _rows(card: Card) -> list[tuple[str, str]]:
     return [row for row in rows if row[0]] + ([(card.figures, "muted")] if card.status else [])
 
 
+def _title_lines(card: Card) -> list[str]:
+    return name_lines(card.title, _TITLE * _BOLD, _WIDEST_TEXT)
+
+
 def _item(card: Card) -> Item:
     if card.shape in _DOTS:
         return Item(card.id, card.parent, False, _DOTS[card.shape], _DOTS[card.shape])
@@ -83,7 +99,9 @@ def _item(card: Card) -> Item:
     if card.kind == "function" and is_plain:
         figures //= 2  # It has no tokens.
     width = _INDENT + max(title, figures, *widths) + _PADDING
-    return Item(card.id, card.parent, False, math.ceil(width), 36 + _LINE * len(_rows(card)))
+    return Item(
+        card.id, card.parent, False, math.ceil(width), 36 + _LINE * (len(_title_lines(card)) - 1 + len(_rows(card)))
+    )
 
 
 def _label_width(link: Link) -> int:
@@ -92,9 +110,10 @@ def _label_width(link: Link) -> int:
 
 def _wrapped(card: Card, shapes: str, interactive: bool) -> str:
     words = [card.path or card.title, *card.lines[1:]]
-    label = dotted(card.path or "", card.status or card.kind, card.note)
+    label = dotted(card.path or card.title, card.status or card.kind, card.note)
     status = f' data-status="{card.status}"' if card.status else ""
     attributes = step_attributes(card.path, label, interactive) + status
+    attributes += "" if card.until is None else f' data-until="{card.until}"'
     tooltip = markup_text("\n".join(clipped(line, 400) for line in words))
     return f'<g class="tf-{card.shape}"{attributes}><title>{tooltip}</title>{shapes}</g>'
 
@@ -111,9 +130,11 @@ def _step(card: Card, box: Box, interactive: bool) -> str:
         rectangle(*box, 9, f'{tone("paper")} fill="currentColor"'),
         rectangle(*box, 9, f"{tone(tone_of(look), 'tf-frame')} {paint}"),
         mark(look, box.x + 19, box.y + 18),
-        text(fitted(card.title, _TITLE * _BOLD, room), x, box.y + 22.5, _TITLE, "muted" if is_faint else "ink", style),
     ]
-    for row, (words, shade) in enumerate(_rows(card), 1):
+    titles = _title_lines(card)
+    for row, words in enumerate(titles):
+        shapes.append(text(words, x, box.y + 22.5 + row * _LINE, _TITLE, "muted" if is_faint else "ink", style))
+    for row, (words, shade) in enumerate(_rows(card), len(titles)):
         shapes.append(text(fitted(words, _SMALL, room + 6), x, box.y + 23.5 + row * _LINE, _SMALL, shade))
     return _wrapped(card, "".join(shapes), interactive)
 
@@ -126,7 +147,7 @@ def _group(card: Card, box: Box, interactive: bool) -> str:
 def _header(card: Card, box: Box) -> str:
     """Painted after the links, since Graphviz lets a link cross a group's name."""
     x, y = box.x + (32 if card.status else 12), box.y + 20
-    title = fitted(card.title, _TITLE * _BOLD, _WIDEST_TEXT)
+    title = fitted_name(card.title, _TITLE * _BOLD, _WIDEST_TEXT)
     room = box.x + box.width - x - text_width(title, _TITLE * _BOLD) - 10
     words = markup_text(fitted(dotted(card.kind, card.note, card.figures), _SMALL, room))
     rest = f'<tspan dx="7" font-size="{_SMALL}" font-weight="400" {tone("muted")} fill="currentColor">{words}</tspan>'

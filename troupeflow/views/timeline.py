@@ -1,16 +1,32 @@
 """When each step ran, as bars on one clock."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 
-from troupeflow.state.events import Event
+from troupeflow.state.events import Event, Status
 from troupeflow.state.paths import ancestors
-from troupeflow.views.canvas import document, fitted, mark, rectangle, step_attributes, text, text_width, tone, tone_of
+from troupeflow.views.canvas import (
+    document,
+    fitted,
+    fitted_name,
+    mark,
+    rectangle,
+    step_attributes,
+    text,
+    text_width,
+    tone,
+    tone_of,
+)
 from troupeflow.views.history import LEAF_KINDS, History, Step
 from troupeflow.views.html_parts import picture
-from troupeflow.views.wording import dotted, duration, markup_text, status_words, token_words
+from troupeflow.views.language import say
+from troupeflow.views.wording import counted, dotted, duration, markup_text, status_words, token_words
 
 _WIDTH, _ROW, _TOP, _INDENT = 860, 24, 34, 14
+_MOST_ITEMS = 50
+_ITEM = re.compile(r"#[0-9a-f]{8}(-\d+)?$")
 _WIDEST_NAME, _FIGURES_WIDTH = 240, 170
 
 
@@ -21,23 +37,23 @@ class Picture(str):
         return {"text/html": picture(self, "Timeline"), "image/svg+xml": str(self), "text/plain": "<timeline as SVG>"}
 
 
-def timeline(events: Sequence[Event]) -> Picture:
+def timeline(events: Sequence[Event], status: Status | None = None) -> Picture:
     """Time spent paused is left out, and a dashed line stands where the run went on."""
-    return Picture(timeline_svg(History(events)))
+    return Picture(timeline_svg(History(events, status)))
 
 
 def timeline_svg(history: History, interactive: bool = False) -> str:
     if not history.steps:
-        return document("Timeline", 240, 44, [text("No step has run yet.", 16, 26, 12, "muted")], interactive)
+        return document("Timeline", 240, 44, [text(say("No step has run yet."), 16, 26, 12, "muted")], interactive)
 
     def lineage(step: Step) -> list[Step]:
         return [history.steps[path] for path in [step.path, *ancestors(step.path)][::-1] if path in history.steps]
 
-    rows = []
-    for step in sorted(history.steps.values(), key=lambda step: [each.seq for each in lineage(step)]):
+    rows, (shown, left_out) = [], _without_most_items(history)
+    for step in sorted(shown, key=lambda step: [each.seq for each in lineage(step)]):
         above = lineage(step)[:-1]
         name = step.path.removeprefix(above[-1].path + "/") if above else step.path
-        rows.append((step, fitted(name, 12, _WIDEST_NAME), 40 + _INDENT * min(len(above), 8)))
+        rows.append((step, fitted_name(name, 12, _WIDEST_NAME), 40 + _INDENT * min(len(above), 8)))
     left = max(x + text_width(name, 12) for _, name, x in rows) + 22
     span, bottom = max(history.clock, 0.001), _TOP + _ROW * len(rows)
     scale = (_WIDTH - _FIGURES_WIDTH - left) / span
@@ -63,7 +79,20 @@ def timeline_svg(history: History, interactive: bool = False) -> str:
             text(fitted(figures, 11, _FIGURES_WIDTH - 20), _WIDTH - 16, y + 16, 11, "muted", 'text-anchor="end"'),
             "</g>",
         ]
-    return document("Timeline", _WIDTH, bottom + 14, shapes, interactive)
+    if left_out:
+        shapes.append(text(f"… + {counted(left_out, 'item')}", 40, bottom + 16, 12, "muted"))
+    return document("Timeline", _WIDTH, bottom + 14 + _ROW * bool(left_out), shapes, interactive)
+
+
+def _without_most_items(history: History) -> tuple[list[Step], int]:
+    """The steps to show, which of a map are its first items, and how many items are left out."""
+    items: dict[str, list[str]] = defaultdict(list)
+    for path in history.steps:
+        if _ITEM.search(path):
+            items[path.rpartition("#")[0]].append(path)
+    hidden = {path for paths in items.values() for path in paths[_MOST_ITEMS:]}
+    shown = [step for path, step in history.steps.items() if hidden.isdisjoint([path, *ancestors(path)])]
+    return shown, len(hidden)
 
 
 def _ticks(span: float) -> list[float]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from troupeflow.state.usage import Usage
 from troupeflow.state.values import Prose, encode, plain
+from troupeflow.views.language import is_english, say
 
 MARKS = {
     "ready": "○",
@@ -39,11 +40,11 @@ def markup_text(text: str) -> str:
 
 
 def status_words(status: str) -> str:
-    return _STATUS_WORDS.get(status, status)
+    return say(_STATUS_WORDS.get(status, status))
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+    return f"{number:,} {say(noun)}" + ("s" if number != 1 and is_english() else "")
 
 
 def duration(seconds: float) -> str:
@@ -62,12 +63,12 @@ def dollars(cost: float) -> str:
 def token_words(usage: Usage | None) -> str:
     if not usage or not usage.calls:
         return ""
-    return "tokens unknown" if usage.tokens is None else counted(usage.tokens, "token")
+    return say("tokens unknown") if usage.tokens is None else counted(usage.tokens, "token")
 
 
 def usage_words(usage: Usage) -> str:
     if not usage.calls:
-        return "no model calls"
+        return say("no model calls")
     return dotted(counted(usage.calls, "model call"), token_words(usage), dollars(usage.cost) if usage.cost else "")
 
 

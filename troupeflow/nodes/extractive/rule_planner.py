@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
-from troupeflow.state.errors import UsageError
+from troupeflow.state.errors import PlanError, UsageError
 from troupeflow.state.plan import Plan, PlanStep, Setback
 from troupeflow.state.values import as_text, shorten
 from troupeflow.tools.documents.terms import is_chinese
@@ -70,6 +70,18 @@ def rule_planner(
             PlanStep(id="report", task=tasks.report, needs=["analysis"], agent=report),
         ]
     )
+
+
+def completed_plan(plan: Plan, *, search: str, analysis: str, report: str) -> Plan:
+    """A person's edit of a plan by rules. A step with no agent is a search, and the analysis gets every search."""
+    steps = [step if step.agent else step.model_copy(update={"agent": search}) for step in plan.steps]
+    searches, analyses, reports = ([it for it in steps if it.agent == name] for name in (search, analysis, report))
+    if step := next((step for step in searches if step.needs), None):
+        raise PlanError(f"with no model, step '{step.id}' can only be a search, and a search needs no other step")
+    if (len(analyses), len(reports), len(steps)) != (1, 1, len(searches) + 2):
+        raise PlanError(f"with no model, a plan has searches, then one step by {analysis} and one by {report}")
+    sifting = analyses[0].model_copy(update={"needs": [step.id for step in searches]})
+    return Plan(steps=[*searches, sifting, reports[0].model_copy(update={"needs": [sifting.id]})])
 
 
 def searched_for(task: str) -> tuple[Part, bool]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from troupeflow.engine import approval
+from troupeflow.engine.execution import Paused
 from troupeflow.engine.memo import fields_of
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import discard
@@ -21,6 +22,7 @@ from troupeflow.state.questions import Edit, Reject
 from troupeflow.state.values import as_text, fingerprint, shorten
 
 _START_OF_A_RESULT = 500
+_SAME_PLAN = "The planner gave the rejected plan again. Edit the plan, approve it, or cancel the run."
 
 
 @dataclass
@@ -106,18 +108,25 @@ def announce(step: Step, kind: str, **fields: Any) -> None:
 async def _approved_plan(step: Step, key: str, given: Result) -> Result:
     turns, ledger, objection = step.local(PlanState).turns, step.journal.ledger, ""
     wanted = any("plan" in each.member.rules.approve for each in step.lineage())
+    rejected: list[Any] = []
     while True:
         turns[key] += 1
         made = await run_child(step, key, given, turn=turns[key], feedback=objection)
         entry = ledger.entries[path := made.reads[0]]
         if not wanted or entry["details"].get("approved"):
             return made
-        answer = approval.ask(step, "plan", made.data, about=(path, [*step.origin, key]))
+        try:
+            answer = approval.ask(step, "plan", made.data, about=(path, [*step.origin, key]))
+        except Paused:
+            if made.data in rejected:  # Rules, unlike a model, cannot heed a reason.
+                raise step.execution.pause("question", _SAME_PLAN) from None
+            raise
         if isinstance(answer, Edit):  # The entry shows, and a fork starts from, the plan that was carried out.
             edited = {"value": answer["value"], "details": {"edited": True, "approved": True}}
             step.journal.append("step_completed", path, **fields_of(entry) | edited)
             return step.result(paths.numbered(key, turns[key]))
         if not isinstance(answer, Reject):
             return made
+        rejected.append(made.data)
         shown = made.value.model_dump_json(exclude_none=True)
         objection += f"A person rejected this plan: {shown}\nTheir reason: {answer.reason or 'none given'}\n"

@@ -37,7 +37,7 @@ class LocalExecutor:
 
     async def take(self, run: Run, job: Job, *, again: bool = False) -> None:
         waits = len(self._tickets) >= self._max_running
-        if waits and not again:
+        if waits and not (again and await self._cache.is_queued(run)):
             await self._cache.mark(run, queue_mark(job))
         ticket = self._tickets[run] = _Ticket(job)
         ticket.task = asyncio.create_task(self._work(run, ticket, may_be_stale=waits or again))

@@ -1,30 +1,49 @@
 // One run on show: follows its events, redraws it, and carries out its buttons.
 import { ask, openSocket, runPath } from "./api.js";
+import { draftOf } from "./drafts.js";
 import { createRunView } from "./run-view.js";
+import { language } from "./words.js";
 
 const MS_BETWEEN_DRAWINGS = 120;
-const MS_BETWEEN_TRIES = 1000;
+const MS_BETWEEN_LOOKS = 1000;
 
-export function followRun(id, { onPanels, onFork }) {
+export function followRun(id, { onPanels, onOpen, onMissing }) {
   const view = createRunView({ send });
+  const selection = draftOf(id, "selection");
+  let selected = selection.read();
   let streams = Object.create(null);
-  let selected = null;
+  let version = "";
   let socket = null;
   let isStale = false;
   let isDrawing = false;
   let isClosed = false;
   let isCutOff = false;
+  let isOver = false;
 
   async function send({ type, ...body }) {
     view.showProblem("");
     try {
-      if (type === "select") selected = body.step;
-      else if (type === "fork") return onFork((await ask(runPath(id, "fork"), body)).id);
+      if (type === "select") select(body.step === null ? null : body);
+      else if (type === "open") onOpen(body.run);
+      else if (type === "fork") openFork((await ask(runPath(id, "fork"), body)).id);
       else await ask(runPath(id, type), body);
+      return true;
     } catch (error) {
       view.showProblem(error.message);
+      return false;
+    } finally {
+      redraw();
     }
-    redraw();
+  }
+
+  function select(choice) {
+    selection.save((selected = choice));
+    version = "";
+  }
+
+  function openFork(forkId) {
+    draftOf(forkId, "selection").save(selected);
+    onOpen(forkId);
   }
 
   async function redraw() {
@@ -33,27 +52,40 @@ export function followRun(id, { onPanels, onFork }) {
     isDrawing = true;
     while (isStale && !isClosed) {
       isStale = false;
+      const started = performance.now();
       await draw();
-      await new Promise((done) => setTimeout(done, isCutOff ? MS_BETWEEN_TRIES : MS_BETWEEN_DRAWINGS));
+      // Drawing a large run leaves it at least half the server's time.
+      const rest = Math.min(Math.max(MS_BETWEEN_DRAWINGS, performance.now() - started), MS_BETWEEN_LOOKS);
+      await new Promise((done) => setTimeout(done, rest));
     }
     isDrawing = false;
   }
 
   async function draw() {
     try {
-      const step = selected;
-      const panels = await ask(`panels?${new URLSearchParams({ run_id: id, step: step ?? "" })}`);
+      const choice = selected;
+      const panels = await ask(`panels?${new URLSearchParams({ run_id: id, lang: language, since: version, ...choice })}`);
       if (isClosed) return;
       if (isCutOff) view.showProblem("");
       isCutOff = false;
-      view.showRun(panels.run);
-      if (step === selected) view.showStep(panels.step);
-      onPanels(panels);
-      if (!socket && !["done", "failed", "cancelled"].includes(panels.run.status)) listen(panels.seq);
+      if (panels.run) show(panels, choice);
     } catch (error) {
+      if (error.status === 404) return close(), onMissing();
+      // A server that has started again may have other limits.
+      [isCutOff, version] = [true, ""];
       view.showProblem(error.message);
-      isCutOff = isStale = !(error.status < 500);
     }
+  }
+
+  function show(panels, choice) {
+    view.showRun(panels.run);
+    if (choice === selected) {
+      view.showStep(panels.step);
+      version = panels.version;
+    }
+    onPanels(panels);
+    isOver = ["done", "failed", "cancelled"].includes(panels.run.status) && !panels.run.queued;
+    if (!socket && !isOver) listen(panels.seq);
   }
 
   function listen(after) {
@@ -66,18 +98,20 @@ export function followRun(id, { onPanels, onFork }) {
       view.showStreams(streams);
       if (event.type !== "token") redraw();
     };
-    socket.onclose = ({ code }) => {
-      streams = Object.create(null);
-      setTimeout(() => ((socket = null), redraw()), code === 1000 ? 0 : MS_BETWEEN_TRIES);
+    socket.onclose = () => {
+      [socket, version] = [null, isOver ? version : ""];
+      view.showStreams((streams = Object.create(null)));
     };
   }
 
+  function close() {
+    isClosed = true;
+    clearInterval(looking);
+    socket?.close();
+  }
+
+  // No event tells of a prompt, a driver's death, or another tab that resumes a run which had ended.
+  const looking = setInterval(() => document.hidden || redraw(), MS_BETWEEN_LOOKS);
   redraw();
-  return {
-    element: view.element,
-    close() {
-      isClosed = true;
-      socket?.close();
-    },
-  };
+  return { element: view.element, close };
 }

@@ -1,47 +1,71 @@
-// Earlier runs, newest first, a page at a time.
-import { ask } from "./api.js";
-import { badge, button, fill, h } from "./dom.js";
+// Earlier runs, newest first, a page at a time. A fork stands under its parent.
+import { ask, linkTo } from "./api.js";
+import { button, chip, h, redrawing, runBadge } from "./dom.js";
+import { language, t } from "./words.js";
 
 const PAGE = 30;
+const MOST_A_REQUEST = 500;
 
-export const linkTo = (id) => `#${new URLSearchParams({ run: id })}`;
+function linkContent(run) {
+  const when = new Date(run.created * 1000).toLocaleString(language === "zh" ? "zh" : [], { dateStyle: "short", timeStyle: "short" });
+  return [h("span", { class: "task" }, run.task), runBadge(run), run.parent && chip(t("fork"), "violet"), h("small", { class: "tf-muted" }, when)];
+}
 
 export function createRunList() {
   const list = h("ul");
-  const more = button("Show older", () => load(next), { hidden: true });
-  const empty = h("p", { class: "tf-muted", hidden: true }, "None yet.");
+  const more = button(t("Show older"), () => ((wanted += PAGE), refresh()), { hidden: true });
+  const empty = h("p", { class: "tf-muted", hidden: true }, t("None yet."));
   const rows = new Map();
-  let next = null;
+  let wanted = PAGE;
   let current = null;
+  let asked = 0;
+  let answered = 0;
 
-  function show(run) {
-    const link = rows.get(run.id)?.link ?? h("a", { href: linkTo(run.id), title: run.task });
-    const when = new Date(run.created * 1000).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
-    fill(link, h("span", { class: "task" }, run.task), badge(run.queued ? "queued" : run.status), h("small", { class: "tf-muted" }, when));
-    if (!rows.has(run.id)) {
-      // Rows are never rebuilt, which would take the keyboard's focus away.
-      const older = [...rows.values()].filter((row) => row.created < run.created).sort((a, b) => b.created - a.created);
-      list.insertBefore(h("li", {}, link), older[0]?.link.parentNode ?? null);
-      rows.set(run.id, { link, created: run.created });
+  function newRow(run) {
+    const link = redrawing(h("a", { href: linkTo(run.id), title: run.task }), linkContent);
+    const forks = h("ul");
+    return { link, forks, item: h("li", {}, link.element, forks) };
+  }
+
+  function show(runs) {
+    const ids = new Set(runs.map((run) => run.id));
+    for (const [id, row] of rows) if (!ids.has(id) && rows.delete(id)) row.item.remove();
+    const placed = new Map();
+    // Oldest first, so that a parent is there before its forks.
+    for (const run of runs.toReversed()) {
+      const holder = placed.has(rows.get(run.parent)?.forks) ? rows.get(run.parent).forks : list;
+      const row = rows.get(run.id) ?? newRow(run);
+      rows.set(run.id, row);
+      row.link.show(run);
+      // A row that is in its place is not moved, which would take the keyboard's focus away.
+      const older = placed.get(holder) ?? null;
+      if (row.item.parentNode !== holder || row.item.nextSibling !== older) holder.insertBefore(row.item, older);
+      placed.set(holder, row.item).set(row.forks, null);
     }
-    link.ariaCurrent = run.id === current ? "page" : null;
+    choose(current);
+    empty.hidden = runs.length > 0;
   }
 
-  async function load(before) {
-    const page = await ask(`runs?${new URLSearchParams({ limit: PAGE, ...(before && { before }) })}`).catch(() => null);
-    if (!page) return;
-    if (before || rows.size === 0) next = page.next;
-    page.runs.forEach(show);
-    more.hidden = !next;
-    empty.hidden = rows.size > 0;
+  async function refresh() {
+    const number = ++asked;
+    const runs = [];
+    let before = null;
+    do {
+      const limit = Math.min(wanted - runs.length, MOST_A_REQUEST);
+      const page = await ask(`runs?${new URLSearchParams({ limit, ...(before && { before }) })}`).catch(() => null);
+      if (!page || number < answered) return;
+      runs.push(...page.runs);
+      before = page.next;
+    } while (before && runs.length < wanted);
+    answered = number;
+    show(runs);
+    more.hidden = !before;
   }
 
-  return {
-    elements: [list, empty, more],
-    refresh: () => load(null),
-    choose(id) {
-      current = id;
-      for (const [each, { link }] of rows) link.ariaCurrent = each === id ? "page" : null;
-    },
-  };
+  function choose(id) {
+    current = id;
+    for (const [each, { link }] of rows) link.element.ariaCurrent = each === id ? "page" : null;
+  }
+
+  return { elements: [list, empty, more], refresh, choose };
 }

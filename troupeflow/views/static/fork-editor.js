@@ -1,15 +1,28 @@
-// Changes one step's result. `onFork` gets {path: value}.
+// Changes one step's result, or its agent's instructions. `onFork` resolves to whether the fork was made.
 import { button, fill, h, notice } from "./dom.js";
+import { draftOf } from "./drafts.js";
 import { createValueEditor } from "./value-editor.js";
+import { t } from "./words.js";
 
-export function createForkEditor(step, { onFork, onClose }) {
-  const editor = createValueEditor(step.result, `New result of ${step.path}`);
+// `part` is "edits" or "instructions", as the request for a fork names them.
+export const forkDraft = (step, part) => draftOf(step.run, part, step.path);
+
+export function createForkEditor(step, part, { onFork, onClose }) {
+  const draft = forkDraft(step, part);
+  const value = part === "edits" ? step.result : { text: step.instructions, isJson: false };
+  const editor = createValueEditor(value, t(part === "edits" ? "New result of {}" : "New instructions of {}", step.path), draft.read());
   const problem = h("div");
+  editor.element.addEventListener("input", () => draft.save(editor.typed()));
 
-  function fork() {
+  function close() {
+    draft.clear();
+    onClose();
+  }
+
+  async function fork() {
+    fill(problem);
     try {
-      onFork({ [step.path]: editor.read() });
-      fill(problem);
+      if (await onFork({ [part]: { [step.path]: editor.read() } })) close();
     } catch (error) {
       fill(problem, notice(error.message, "red"));
     }
@@ -23,9 +36,9 @@ export function createForkEditor(step, { onFork, onClose }) {
     h(
       "div",
       { class: "tf-actions" },
-      button("Fork", fork, { class: "tf-primary" }),
-      button("Discard", onClose),
-      h("span", { class: "tf-muted" }, "Only the steps that this affects will run again."),
+      button(t("Fork"), fork, { class: "tf-primary" }),
+      button(t("Discard"), close),
+      h("span", { class: "tf-muted" }, t("Only the steps that this affects will run again.")),
     ),
   );
   return { element, focus: () => editor.element.focus() };

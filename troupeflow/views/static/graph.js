@@ -9,9 +9,12 @@ export function createGraph({ onSelect }) {
 
   const steps = () => [...element.querySelectorAll("[data-step]")];
 
+  // A replaced step and its successor can have one path.
+  const isSelected = ({ dataset }) => dataset.step === selected?.path && dataset.until === selected.until?.toString();
+
   function choose(event) {
-    const step = event.target.closest("[data-step]");
-    if (step) onSelect(step.dataset.step);
+    const { step, until } = event.target.closest("[data-step]")?.dataset ?? {};
+    if (step !== undefined) onSelect({ step, ...(until && { until: Number(until) }) });
   }
 
   function press(event) {
@@ -24,17 +27,17 @@ export function createGraph({ onSelect }) {
 
   function highlight() {
     for (const step of steps()) {
-      step.setAttribute("aria-pressed", step.dataset.step === selected);
+      step.setAttribute("aria-pressed", isSelected(step));
       step.classList.toggle("tf-next", upNext.includes(step.dataset.step));
     }
     for (const link of element.querySelectorAll(".tf-link")) {
-      link.classList.toggle("tf-chosen", [link.dataset.from, link.dataset.to].includes(selected));
+      link.classList.toggle("tf-chosen", [link.dataset.from, link.dataset.to].includes(selected?.path || null));
     }
   }
 
   function reveal() {
     const frame = element.getBoundingClientRect();
-    const boxes = steps().filter((step) => step.dataset.step === selected).map((step) => step.getBoundingClientRect());
+    const boxes = steps().filter(isSelected).map((step) => step.getBoundingClientRect());
     const isSeen = (box) => box.left >= frame.left && box.right <= frame.right && box.top >= frame.top && box.bottom <= frame.bottom;
     if (boxes.length === 0 || boxes.some(isSeen)) return;
     element.scrollBy(boxes[0].left - frame.left - frame.width / 3, boxes[0].top - frame.top - frame.height / 3);
@@ -73,9 +76,9 @@ export function createGraph({ onSelect }) {
       upNext = next;
       catchUp();
     },
-    select(path) {
-      const isNew = path !== selected;
-      selected = path;
+    select(step) {
+      const isNew = step?.path !== selected?.path;
+      selected = step;
       highlight();
       // Opening a step narrows the picture, which can push that step out of sight.
       if (isNew) requestAnimationFrame(reveal);

@@ -1,12 +1,13 @@
 // Edits a plan as rows of steps. It has the value editor's interface.
 import { button, h } from "./dom.js";
+import { t } from "./words.js";
 
-export function createPlanEditor({ text }) {
+export function createPlanEditor({ text }, draft) {
   const readers = new Map();
   const rows = h("tbody");
 
   function addRow(step) {
-    const field = (tag, label, value) => Object.assign(h(tag, { "aria-label": label, rows: 1 }), { value });
+    const field = (tag, label, value) => Object.assign(h(tag, { "aria-label": t(label), rows: 1 }), { value });
     const lists = { needs: step.needs ?? [], agent: [step.agent ?? []].flat() };
     const fields = {
       id: field("input", "Step id", step.id),
@@ -18,8 +19,9 @@ export function createPlanEditor({ text }) {
     const isUntouched = (name) => fields[name].value === lists[name].join(", ");
     const names = (name) =>
       isUntouched(name) ? lists[name] : fields[name].value.split(/[,，、]/).map((each) => each.trim()).filter(Boolean);
-    const remove = button("✕", () => row.remove(), { "aria-label": "Remove step", class: "tf-quiet" });
-    const row = h("tr", {}, [...Object.values(fields), remove].map((control) => h("td", {}, control)));
+    const remove = button("✕", () => row.remove(), { "aria-label": t("Remove step"), class: "tf-quiet" });
+    const cells = Object.values(fields).map((control) => h("td", { "data-label": control.ariaLabel }, control));
+    const row = h("tr", {}, cells, h("td", {}, remove));
     readers.set(row, () => {
       const agents = names("agent");
       const agent = agents.length > 1 ? agents : (agents[0] ?? null);
@@ -33,12 +35,16 @@ export function createPlanEditor({ text }) {
   const read = () => ({ steps: [...rows.children].map((row) => readers.get(row)()) });
   JSON.parse(text).steps.forEach(addRow);
   const original = JSON.stringify(read());
-  const titles = h("tr", {}, ["Step", "Task", "Needs", "Agent", ""].map((title) => h("th", {}, title)));
+  if (draft) {
+    rows.replaceChildren();
+    draft.steps.forEach(addRow);
+  }
+  const titles = h("tr", {}, ["Step id", "Task", "Needs", "Agent", ""].map((title) => h("th", {}, t(title))));
   const element = h(
     "div",
     { class: "tf-plan" },
     h("table", {}, h("thead", {}, titles), rows),
-    button("+ Add step", () => addRow({ id: "", task: "" }).focus(), { class: "tf-quiet" }),
+    button(t("+ Add step"), () => addRow({ id: "", task: "" }).focus(), { class: "tf-quiet" }),
   );
-  return { element, isChanged: () => JSON.stringify(read()) !== original, read };
+  return { element, isChanged: () => JSON.stringify(read()) !== original, read, typed: read };
 }

@@ -1,24 +1,18 @@
-// Edits a value: text as text, and anything else as JSON. `read()` throws an Error that says what is wrong.
+// Edits a value: text as text, and anything else as JSON.
+//
+// Every editor has `element`, `isChanged()`, `read()`, which throws an Error that says what is wrong, and `typed()`,
+// whose result it takes back as `draft`.
 import { h } from "./dom.js";
+import { TypedJson } from "./json.js";
 
-export function createValueEditor({ text, isJson }, label) {
-  const rows = Math.min(14, Math.max(3, text.split("\n").length, Math.ceil(text.length / 60)));
+export function createValueEditor({ text, isJson }, label, draft, fewestRows = 3) {
+  const rows = Math.min(14, Math.max(fewestRows, text.split("\n").length, Math.ceil(text.length / 60)));
   const element = h("textarea", { class: isJson && "tf-code", rows, spellcheck: "false", "aria-label": label });
   element.value = text;
   const original = element.value;
-  return { element, isChanged: () => element.value !== original, read: () => readValue(element.value, isJson) };
-}
-
-function readValue(text, isJson) {
-  if (!isJson) return text;
-  try {
-    return JSON.parse(text, (key, value, context) => {
-      if (typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source ?? "")) {
-        throw new Error(`a browser would round ${context.source}, so make this edit in Python`);
-      }
-      return value;
-    });
-  } catch (error) {
-    throw new Error(`This value is edited as JSON: ${error.message}`);
-  }
+  element.value = draft ?? original;
+  const isChanged = () => element.value !== original;
+  // A text box rewrites line ends.
+  const current = () => (isChanged() ? element.value : text);
+  return { element, isChanged, typed: () => element.value, read: () => (isJson ? new TypedJson(current()) : current()) };
 }
