@@ -1,5 +1,6 @@
 """What a step is made of, as a fingerprint for each aspect, so that a change can be named."""
 
+import marshal
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,6 +12,10 @@ Definition = dict[str, str]
 
 INPUT, STATE_KEYS, LIMITS = "`input`", "`reads`, `writes` or `sees`", "`timeout` or `retries`"
 _UNKNOWN = "?"
+_SCALARS = frozenset((str, int, float, bool, type(None)))
+_MOST_KEPT, _LONGEST_KEPT = 2048, 20_000
+_of_plain_data: dict[tuple[bytes, tuple[str, ...]], str] = {}
+"""By the whole content and never by identity, so that no edit can be missed."""
 
 
 def edited_instructions(creation: Mapping[str, Any], origin: Iterable[str]) -> str | None:
@@ -18,7 +23,7 @@ def edited_instructions(creation: Mapping[str, Any], origin: Iterable[str]) -> s
     return next((text for place, text in creation.get("instructions", ()) if place == list(origin)), None)
 
 
-def definition_of(member: Member, instructions: str | None = None) -> Definition:
+def definition_of(member: Member, instructions: str | None = None, masking: Masking | None = None) -> Definition:
     rules, settings = member.rules, member.settings()
     aspects: dict[str, Any] = dict(settings) if isinstance(settings, Mapping) else {"settings": settings}
     if instructions is not None:
@@ -31,14 +36,21 @@ def definition_of(member: Member, instructions: str | None = None) -> Definition
     aspects[STATE_KEYS] = [rules.reads, rules.writes, hidden] if rules.reads or rules.writes or hidden else None
     if not type(member).__module__.startswith("troupeflow."):
         aspects["class"] = member
-    masking = Masking()  # One for all aspects, since each reads the environment.
+    masking = masking or Masking()
     used = {name: fingerprint_of(value, masking) for name, value in aspects.items() if not _is_blank(value)}
     return used | {"kind": member.kind, LIMITS: f"{rules.timeout} {rules.retries}"}
 
 
 def fingerprint_of(value: Any, masking: Masking | None = None) -> str:
+    masking = masking or Masking()
     try:
-        return digest(value, masking)[:12]
+        if (written := _written_out(value)) is None:
+            return digest(value, masking)[:12]
+        if (known := _of_plain_data.get(key := (written, masking.secrets))) is None:
+            if len(_of_plain_data) >= _MOST_KEPT:
+                _of_plain_data.clear()
+            known = _of_plain_data[key] = digest(value, masking)[:12]
+        return known
     except NoFingerprint as refusal:
         return _UNKNOWN + refusal.reason
 
@@ -65,6 +77,16 @@ def why_not_kept(old: Definition, new: Definition, failed: bool = False) -> str 
         return f"its {aspect} changed"
     unknown = (text.removeprefix(_UNKNOWN) for text in (*new.values(), *old.values()) if text.startswith(_UNKNOWN))
     return next((f"it has no fingerprint, since {reason}" for reason in unknown), None)
+
+
+def _written_out(value: Any) -> bytes | None:
+    """All of a scalar, or of a short list or dict of them, such as a model's name or an agent's prompts."""
+    kind = type(value)
+    parts = (*value, *value.values()) if kind is dict else value if kind in (list, tuple) else (value,)
+    if not _SCALARS.issuperset(map(type, parts)):
+        return None
+    written = marshal.dumps(value, 2)
+    return written if len(written) <= _LONGEST_KEPT else None
 
 
 def _is_blank(value: Any) -> bool:

@@ -9,6 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
 from troupeflow.engine.budget import Limits
+from troupeflow.engine.fingerprints import Masking
 from troupeflow.engine.member import Member
 from troupeflow.engine.user_code import Interrupted
 from troupeflow.journal.journal import Journal, Unwritable
@@ -55,6 +56,7 @@ class ExecutionContext:
     """The leaves that were cancelled in the middle of their work, each with the entry that it would have had."""
     objects: dict[object, Any] = field(default_factory=dict)
     """What a pattern's variables hold that is not plain data, by what stands for it in the state."""
+    masking: Masking = field(default_factory=Masking)
 
     def pause(self, reason: Reason, text: str) -> Paused:
         self.pauses[reason] = text

@@ -155,7 +155,8 @@ async def start(step: Step) -> None:
     if not step.trace.open or step.trace.key != step.key:
         about: Record = {"kind": step.member.kind, "author": step.member.name, "task": step.own_task}
         edited = definitions.edited_instructions(step.journal.ledger.creation, step.origin)
-        about["definition"] = None if step.execution.probing else definitions.definition_of(step.member, edited)
+        is_probe, masking = step.execution.probing, step.execution.masking
+        about["definition"] = None if is_probe else definitions.definition_of(step.member, edited, masking)
         if step.member.leaf and "forked_from" in step.journal.ledger.creation:
             about["why"] = memo.why_again(step)
         step.record("step_started", key=step.key, origin=step.origin, reads=list(step.given.reads), **about)

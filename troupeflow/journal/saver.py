@@ -10,8 +10,8 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from troupeflow.journal.blocking_saver import ask
-from troupeflow.journal.sqlite import SqliteStore
 from troupeflow.journal.store import Store
+from troupeflow.journal.versions import next_version
 
 
 def _forwarded(name: str) -> tuple[Any, Any]:
@@ -51,6 +51,4 @@ class StoreSaver(BaseCheckpointSaver[Any]):
             yield found
 
     def get_next_version(self, current: Any, channel: None) -> Any:
-        version = self.store.given.get_next_version(current, channel)
-        # Each checkpoint lists two versions for each node. SQLite has no use for their random half.
-        return str(version).partition(".")[0] if isinstance(self.store, SqliteStore) else version
+        return next_version(self.store.given, current)

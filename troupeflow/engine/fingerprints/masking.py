@@ -34,7 +34,7 @@ def _kind_of_name(name: str) -> str | None:
 
 
 class Masking:
-    """For one fingerprint, so that the environment is read once at most."""
+    """For one fingerprint or one execution, so that the environment's secrets are read once at most."""
 
     @functools.cached_property
     def secrets(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The graph that `compile()` gives."""
 
+import copy
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ from troupeflow.graphs.invocation import current
 from troupeflow.graphs.wiring import PAUSE, Wiring
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.saver import StoreSaver
+from troupeflow.journal.versions import with_short_versions
 from troupeflow.state.graph_state import PROGRESS, WorkflowResult
 from troupeflow.state.typed_state import TypedState
 
@@ -57,7 +59,8 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
-        chunks = super().stream(input, config, **self._breakpoints(options) | self._output_keys(as_node))
+        options = self._breakpoints(options) | self._output_keys(as_node)
+        chunks = super(HostedGraph, self._for_one_call()).stream(input, config, **options)
         try:
             while True:
                 token = current.set(invocation)  # Only while the graph works: the caller runs between the chunks.
@@ -73,7 +76,8 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=False), _is_run_as_node(config, options)
-        chunks = super().astream(input, config, **self._breakpoints(options) | self._output_keys(as_node))
+        options = self._breakpoints(options) | self._output_keys(as_node)
+        chunks = super(HostedGraph, self._for_one_call()).astream(input, config, **options)
         try:
             while True:
                 token = current.set(invocation)
@@ -112,6 +116,12 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def _definition(self) -> Definition:
         definition: Definition = vars(self.builder)["definition"]
         return definition
+
+    def _for_one_call(self) -> "HostedGraph":
+        """A copy, so that `checkpointer` stays the object that the user gave."""
+        graph = copy.copy(self)
+        graph.checkpointer = with_short_versions(self.checkpointer)
+        return graph
 
     def _invocation(self, given: Any, config: RunnableConfig | None, is_sync: bool) -> Outermost:
         resumes = isinstance(given, Command) and given.resume is not None
