@@ -105,10 +105,10 @@ def random_spec(seed):
 
     def leaf(may_fail, repeats, kind=None):
         names.append(name := f"n{len(names)}")
-        traits = some(before=0.07, after=0.07, writes=0.25, state=0.25, clock=0 if repeats else 0.1)
+        traits = some(before=0.07, after=0.07, writes=0.45, state=0.45, clock=0 if repeats else 0.1)
         if (kind := kind or rng.choice(["function", "function", "agent"])) == "function":
             traits |= some(flaky=0.12, books=0.2, updates=0.2, checked=0.08, reads=0.3, fails=0.4 * may_fail)
-            traits |= some(steady=0.35)
+            traits |= some(steady=0.5)
         return Spec(name, kind, traits, repeats=repeats, reads=rng.choice(names))
 
     def any_spec(depth, may_fail, repeats):
