@@ -1,11 +1,14 @@
 """Runs each page's examples in order, in one folder and one namespace, against a scripted model on loopback."""
 
+import ast
 import contextlib
+import inspect
 import os
 import re
 import shlex
 import shutil
 import socket
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -14,12 +17,17 @@ from types import ModuleType
 import pytest
 from typer.testing import CliRunner
 
+import troupeflow
 from tests.support.model_server import ModelServer, Say
 from tests.support.serving import command
+from troupeflow import extend, serving, testing
 from troupeflow.cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+# These promise to need no key. A README first needs a model where it builds an agent.
+KEYLESS = {"README.md", "README.zh.md", "tutorial.md", "tutorial.zh.md"}
+PUBLIC = [troupeflow, extend, serving, testing]
 SLOW = {"workers.md", "tools.md", "evaluation.md"}
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
 # .ci/run runs the first two, and tests/views the third. Benchmarks are no tests, and Ollama is not ours.
@@ -44,6 +52,15 @@ def reply(request):
     return next((answer for mark, answer in BY_PROMPT.items() if mark in system), "A scripted reply.")
 
 
+def blocks(page):
+    return re.findall(r"^```(python|sh|text)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def assert_printed(shown, printed):
+    for line in shown.splitlines():
+        assert re.search(".*".join(re.escape(part.strip()) for part in line.split("…")), printed), line
+
+
 def run_line(line, folder, processes, monkeypatch):
     words = shlex.split(line, comments=True)
     match words:
@@ -52,6 +69,11 @@ def run_line(line, folder, processes, monkeypatch):
                 monkeypatch.setenv(name, value)
         case ["pip", "install", extras, *_]:
             assert set(extras.removeprefix(".[").removesuffix("]").split(",")) <= EXTRAS.keys()
+        case ["sed", *_]:
+            subprocess.run(words, check=True)
+            sys.modules.pop(Path(words[-1]).stem)  # The next command would be a new process.
+        case ["python3", "-m", "venv", *_, "--docs", _]:  # .ci/run also does the install.
+            run_line(line.rpartition(".venv/bin/")[2], folder, processes, monkeypatch)
         case ["troupeflow", "serve" | "worker", *_]:
             processes.enter_context(command(folder, *words[1:]))
         case ["troupeflow", *arguments]:
@@ -59,14 +81,22 @@ def run_line(line, folder, processes, monkeypatch):
                 only_here.setenv("TROUPEFLOW_MODEL", os.environ["TROUPEFLOW_MODEL"])  # The command may change it.
                 result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert result.exit_code == 0, f"{line}\n{result.output}"
+            print(result.output)
         case _:
             assert not words or line.startswith(RUN_ELSEWHERE), f"nothing runs this example: {line}"
 
 
 @pytest.mark.parametrize(
-    "page", [pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in SLOW)) for page in PAGES]
+    ("page", "keyless"),
+    [
+        *(
+            pytest.param(it, it.name in KEYLESS, id=it.name, marks=[pytest.mark.slow] * (it.name in SLOW))
+            for it in PAGES
+        ),
+        pytest.param(ROOT / "docs/tutorial.md", False, id="tutorial.md with a model"),
+    ],
 )
-def test_every_example_runs(page, tmp_path, monkeypatch, request):
+def test_every_example_runs(page, keyless, tmp_path, monkeypatch, request, capfd):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copytree(ROOT / "examples/docs", tmp_path / "docs")
     monkeypatch.chdir(tmp_path)
@@ -78,7 +108,8 @@ def test_every_example_runs(page, tmp_path, monkeypatch, request):
         stand_ins["postgresql://localhost/runs"] = request.getfixturevalue("postgres_url")
         stand_ins["localhost:7233"] = request.getfixturevalue("temporal_address")
     with ModelServer(reply) as server, contextlib.ExitStack() as processes:
-        processes.callback(sys.modules.pop, "app", None)
+        for imported in "app", "brief":
+            processes.callback(sys.modules.pop, imported, None)
         for variable, value in server.environment.items():
             monkeypatch.setenv(variable, value)
         url = server.environment["OPENAI_BASE_URL"]
@@ -87,7 +118,15 @@ def test_every_example_runs(page, tmp_path, monkeypatch, request):
             monkeypatch.setenv(f"{provider}_API_KEY", "any")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         stand_ins["https://dashscope.aliyuncs.com/compatible-mode/v1"] = url
-        for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S):
+        if keyless:
+            monkeypatch.setenv("TROUPEFLOW_MODEL", "")
+        for language, code in blocks(page):
+            if language == "text":
+                if keyless:
+                    assert_printed(code, "".join(capfd.readouterr()))
+                continue
+            if page.parent == ROOT and "Agent(" in code:
+                monkeypatch.setenv("TROUPEFLOW_MODEL", server.environment["TROUPEFLOW_MODEL"])
             for shown, real in stand_ins.items():
                 code = code.replace(shown, real) if shown != "8000" else re.sub(r"(?<=[: ])8000\b", real, code)
             if language == "sh":
@@ -106,3 +145,53 @@ def test_every_link_leads_somewhere(page):
         assert file.exists(), target
         headings = re.findall(r"^#+ (.+)", file.read_text("utf-8"), re.M) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def tokens(language, code):
+    if language == "sh":
+        return shlex.split(code)
+    parts = re.split(r"""Constant\(value=('.*?'|".*?")\)""", ast.dump(ast.parse(code)))
+    return [ast.literal_eval(part) if at % 2 else part for at, part in enumerate(parts)]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if ".zh" in page.suffixes], ids=lambda page: page.name)
+def test_a_chinese_page_has_the_english_code_with_only_its_texts_translated(page):
+    chinese, english = (
+        [token for language, code in blocks(each) if language != "text" for token in tokens(language, code)]
+        for each in (page, page.with_name(page.name.replace(".zh", "")))
+    )
+    differing = [ours for ours, theirs in zip(chinese, english, strict=True) if ours != theirs]
+    assert chinese and all(re.search("[一-鿿]", each) and "Load()" not in each for each in differing), differing
+
+
+def test_every_public_name_and_method_has_a_docstring():
+    missing = []
+    for name, value in {name: getattr(module, name) for module in PUBLIC for name in module.__all__}.items():
+        own = value if inspect.isclass(value) or inspect.isroutine(value) else type(value)
+        if not own.__module__.startswith("troupeflow"):  # A constant of LangGraph's, or an alias of a type.
+            continue
+        if not own.__doc__ or own.__doc__.startswith(f"{name}("):  # A dataclass with none is given its signature.
+            missing.append(name)
+        ours = [kind for kind in getattr(value, "__mro__", ()) if kind.__module__.startswith("troupeflow")]
+        for member in {member for kind in ours for member in vars(kind) if not member.startswith("_")}:
+            found = getattr(value, member, None)
+            if (inspect.isroutine(found) or isinstance(found, property)) and not inspect.getdoc(found):
+                missing.append(f"{name}.{member}")
+    assert missing == []
+
+
+@pytest.mark.slow
+def test_the_site_describes_every_public_name_and_loads_nothing_from_other_hosts(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "-d", tmp_path], cwd=ROOT, check=True)
+    reference = (tmp_path / "api.html").read_text("utf-8")
+    names = {f"{module.__name__}.{name}" for module in PUBLIC for name in module.__all__}
+    names |= {"troupeflow.Workflow.run", "troupeflow.Run.fork", "troupeflow.Run.output"}
+    absent = {name for name in names if f'id="{name}"' not in reference}
+    assert {name.rpartition(".")[2] for name in absent} <= {
+        "END",
+        "START",
+        *set(extend.__all__) & {*troupeflow.__all__},
+    }
+    assert all(name.startswith("troupeflow.extend.") for name in absent)
+    for file in tmp_path.rglob("*.html"):
+        assert not re.findall(r"""<(?!a )\w+ [^>]*(?:src|href)=["'](?:https?:)?//[^>]*""", file.read_text("utf-8"))

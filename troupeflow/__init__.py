@@ -146,7 +146,15 @@ _HOMES = {
     "tools.search.web": "search_web",
 }
 
-Displayed.to_html = lambda shown: import_module("troupeflow.views.html").to_html(shown)
+
+def _to_html(shown: Displayed) -> str:
+    """The HTML that a notebook shows for this."""
+    from troupeflow.views.html import to_html
+
+    return to_html(shown)
+
+
+Displayed.to_html = _to_html
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any name.
 

@@ -45,6 +45,7 @@ class FunctionModel(BaseChatModel):
 
     @property
     def requests(self) -> list[list[BaseMessage]]:
+        """The messages of every call so far."""
         return self._requests
 
     @property
@@ -122,6 +123,7 @@ class ScriptedModel(FunctionModel):
         return self._fn(messages)  # In no thread, so that steps which start in order are answered in order.
 
     def assert_finished(self) -> None:
+        """Raise `AssertionError` if a reply of the script has not been used."""
         if self._unused:
             raise AssertionError(f"{len(self._unused)} scripted replies were not used; the next is {self._unused[0]!r}")
 

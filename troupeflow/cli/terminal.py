@@ -25,7 +25,7 @@ def _stand_in(error: UnicodeError) -> tuple[str, int]:
 
 
 def tolerate_any_encoding() -> None:
-    """A GBK or ASCII terminal gets a stand-in or an escape for each character that it lacks. A file or pipe gets UTF-8."""
+    """A GBK or ASCII terminal gets a stand-in or an escape for a character that it lacks. A file or pipe gets UTF-8."""
     codecs.register_error(_ERRORS, _stand_in)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -120,10 +120,15 @@ class Context(Generic[Deps]):
     def __init__(self, step: Step) -> None:
         self._step = step
         self.workspace = StepWorkspace(step)
+        """The entries of the steps before this one. `write(key, value)` adds one, and `task` is the run's task."""
         self.deps: Deps = step.execution.deps
+        """What the caller passed as `deps=`. It is never stored, or put in a prompt."""
         self.run_id: str = step.journal.head.run_id
+        """The run's id. With `step`, it makes a key for a side effect that must not happen twice."""
         self.step: str = step.path
+        """The step's path."""
         self.attempt: int = step.trace.attempt
+        """Which try at the step this is."""
         self.task: str | None = step.task
         """What a plan or a pipeline asked of this step."""
         self.feedback: str = step.advice

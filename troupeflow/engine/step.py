@@ -111,10 +111,12 @@ class Step:
 
     @property
     def trace(self) -> StepState:
+        """What the journal knows of this step."""
         return self.journal.ledger.trace(self.path)
 
     @property
     def advice(self) -> str:
+        """The lessons and the feedback for this try, as one text."""
         return "\n\n".join(filter(None, (self.lessons, self.feedback)))
 
     @property
@@ -138,6 +140,7 @@ class Step:
 
     @property
     def codec(self) -> Codec:
+        """Turns the pattern's variables into plain data, and back."""
         return Codec(self.execution, self.path, self.given, self.progress.workspace)
 
     def local(self, kind: type[T]) -> T:
@@ -187,17 +190,20 @@ class Step:
         self.details["remembered"] = self.details.get("remembered", {}) | values
 
     def with_progress(self, progress: Progress) -> "Step":
+        """A copy of the step, for a node that has its own view of the graph's state."""
         step = copy.copy(self)
         step.progress = progress
         return step
 
     def lineage(self) -> Iterable["Step"]:
+        """This step, and then each step around it, up to the root."""
         step: Step | None = self
         while step:
             yield step
             step = step.parent
 
     def is_upstream(self, path: str) -> bool:
+        """Whether the entry `path` comes before this step, so that the step may read it."""
         for step in self.lineage():
             if step.parent and paths.is_within(path, step.parent.path) and path != step.parent.path:
                 sibling = path[len(step.parent.path) :].lstrip("/").partition("/")[0]
@@ -210,6 +216,7 @@ class Step:
         return False
 
     def record(self, kind: str, /, **fields: Any) -> None:
+        """Add a record about this step to the journal."""
         self.journal.append(kind, self.path, **fields)
 
     def decided(self, about: str) -> Any:
@@ -221,6 +228,7 @@ class Step:
         self.record("decision", about=about, value=value)
 
     def add_sources(self, sources: Iterable[Source]) -> list[str]:
+        """Count these among the step's sources, and give their ids."""
         by_id = {source.id: source for source in sources}
         for name, source in by_id.items():
             if name not in self.journal.ledger.sources:

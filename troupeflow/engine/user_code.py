@@ -32,7 +32,10 @@ async def call(
     keywords: dict[str, Any] | None = None,
     on_abandon: Callable[[Outcome], None] | None = None,
 ) -> Any:
-    """Exceptions come out as `TroupeflowError`. `on_abandon` hears of a sync call that was cancelled but runs on."""
+    """Call a user's function, sync or async. Its exceptions come out as `TroupeflowError`.
+
+    `on_abandon` hears of a sync call that was cancelled but runs on.
+    """
     kwargs = keywords or {}
     try:
         if inspect.iscoroutinefunction(fn):

@@ -42,7 +42,13 @@ class AgentOptions(UnnamedOptions, total=False):
 
 
 class Agent(Workflow[Output]):
-    """A model that may call tools, round after round, before it answers."""
+    """A model that may call tools, round after round, before it answers.
+
+    `instructions` is text, or a function of the `Context` that gives it. `model` is a name, a LangChain chat model or a
+    list of them; the default is `TROUPEFLOW_MODEL`. `tools` are functions, LangChain tools or workflows. `output` is
+    the type of the answer, which is text by default. After `max_tool_rounds` rounds, the model must answer without
+    tools. `workspace=True` adds tools that read earlier steps' results.
+    """
 
     kind = "agent"
     leaf = True
@@ -113,6 +119,7 @@ class Agent(Workflow[Output]):
         return typed_result(value) if self.output else value
 
     async def opening(self, step: Step) -> list[BaseMessage]:
+        """The messages that the step's conversation starts with."""
         instructions = [await self.instructions_for(step), describe(self.output) if self.output else ""]
         return opening_messages(step, "\n\n".join(filter(None, instructions)), tools=self._tools)
 

@@ -29,7 +29,11 @@ class _Race:
 
 
 class Competitive(Workflow):
-    """All members at once on one input, then a merge of those that succeeded."""
+    """Runs all members at the same time on one input, and merges the results of those that succeed.
+
+    `merge` is `"best"`, `"vote"`, `"fusion"`, a `Vote` or a function of `{name: value}`. `lead` is the model or
+    workflow that picks or fuses. With `first`, it merges once that many have succeeded, and cancels the rest.
+    """
 
     kind = "competitive"
     PROMPTS: ClassVar = merging.PROMPTS
@@ -111,6 +115,7 @@ class Competitive(Workflow):
         )
 
     def side_by_side(self, first: str, second: str) -> bool:
+        """Whether the results of these two members can both count, with neither coming first."""
         return self.first != 1 and MERGE not in (first, second)
 
     def _nobody(self, failures: list[TroupeflowError]) -> TroupeflowError:

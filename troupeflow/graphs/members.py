@@ -15,6 +15,7 @@ from troupeflow.nodes.builtin import Adviser
 from troupeflow.state.errors import UsageError
 
 MemberLike = Workflow | Runnable[Any, Any] | Callable[..., Any]
+"""What can be a member of a pattern: a workflow, a LangChain runnable or a function."""
 AdviserLike = MemberLike | ModelSpec
 
 

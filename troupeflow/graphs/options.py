@@ -38,14 +38,14 @@ class Options(UnnamedOptions, total=False):
 
 
 def whole_number(name: str, value: object, least: int) -> int:
-    """The argument `name`, or a `UsageError` that names it."""
+    """Return `value` if it is a whole number of at least `least`. Else raise a `UsageError` that names `name`."""
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
         raise UsageError(f"{name}={value!r} cannot work", f"Give a whole number, {least} or more.")
     return value
 
 
 def function_or_none(name: str, value: Any) -> Any:
-    """The argument `name`, or a `UsageError` that names it."""
+    """Return `value` if it is a function or `None`. Else raise a `UsageError` that names `name`."""
     if value is not None and not callable(value):
         raise UsageError(f"{name}={value!r} is not a function", "Give a function of one argument.")
     return value

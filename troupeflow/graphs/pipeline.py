@@ -63,6 +63,7 @@ class Pipeline(Workflow):
         return await run_child(step, name, given, task=task, sees=sees, final=outputs == [name])
 
     def side_by_side(self, first: str, second: str) -> bool:
+        """Whether the results of these two members can both count, with neither coming first."""
         upstream = Upstream(self._needs)
         return not (upstream.of(first)(second) or upstream.of(second)(first))
 

@@ -29,7 +29,12 @@ WORKER, FINISHER, TEAM = "@worker", "@finisher", "@team"
 
 
 class PlanExec(Workflow):
-    """A DAG that `planner` writes and repairs, and that `model` works on and sums up."""
+    """A planner divides the task into steps, the steps run, and the plan is repaired if one fails.
+
+    `planner` is a model, a workflow or a function, and `plan` is a first plan of your own. A step goes to one of
+    `agents`, or else to `model` with `tools`. `model` also writes the final answer, whose type is `output`.
+    `step_timeout` and `step_check` apply to each step. After `max_replans` repairs, a failure fails the run.
+    """
 
     kind = "plan_exec"
     PROMPTS: ClassVar = planning.PROMPTS

@@ -22,6 +22,7 @@ class Sequential(Workflow):
             self.add_member(member)
 
     def add(self, member: MemberLike) -> Self:
+        """Add a member at the end, and return this workflow."""
         self.add_member(to_member(member))
         return self
 

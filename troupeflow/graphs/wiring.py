@@ -127,9 +127,11 @@ class Wiring:
         return self
 
     def id_of(self, name: str) -> str:
+        """The node's name in LangGraph, which refuses some characters."""
         return name if name in (START, END) else self.nodes[name].id
 
     def sources(self, name: str) -> list[str]:
+        """The nodes that have an edge to this one."""
         return [START] if name != END and self.nodes[name].for_each else list(self._graph.predecessors(name))
 
     def way_out(self, node: Node) -> str:
@@ -144,6 +146,7 @@ class Wiring:
 
     @cached_property
     def is_wide(self) -> bool:
+        """Whether any nodes run side by side."""
         return len(self.entries) > 1 or any(len(node.targets) > 1 for node in self.nodes.values())
 
     @cached_property
@@ -163,6 +166,7 @@ class Wiring:
         return {name: sure for name, sure in joins.items() if sure or name in unsure}
 
     def outline(self) -> tuple[list[OutlineNode], list[OutlineEdge]]:
+        """The nodes and edges as plain data, from which pictures are drawn."""
         nodes, edges = [], [OutlineEdge(source=START, target=self.id_of(name)) for name in self.entries]
         for node in self.nodes.values():
             member = self.owner.child(node.runs).outline() if node.runs else None

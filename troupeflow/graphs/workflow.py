@@ -33,9 +33,16 @@ Output = TypeVar("Output", default=Any, covariant=True)
 
 
 class Workflow(Generic[Output]):
-    """An agent, a function or a pattern.
+    """An agent, a function or a pattern. All of them have these methods, and take these keywords.
 
-    A pattern calls `add_member`, and overrides `wire` and `settings`. A leaf overrides `perform`.
+    `name` is the step's name, and planners and routers read `description`. `input(workspace)` picks the step's input.
+    If `check(value)` raises or returns `False`, the step fails. `retries` is how often it is tried again, and `timeout`
+    is the seconds for each try. `approve` pauses for a person, and `compensate(entry)` undoes the step if the run
+    fails. `prompts` replaces built-in prompts by name. `state` is the class of the typed state, whose keys `reads` and
+    `writes` name. `sees` limits what a prompt may hold.
+
+    To write a pattern, subclass this, call `add_member`, and override `wire` and `settings`. A workflow with no members
+    overrides `perform`.
     """
 
     kind = "workflow"
@@ -90,6 +97,7 @@ class Workflow(Generic[Output]):
         return run.resume()
 
     async def arun(self, task: Any, **start: Unpack[Start]) -> Run[Output]:
+        """The async form of `run`."""
         return await (await self.astart(task, **start)).aresume()
 
     def start(self, task: Any, **start: Unpack[Start]) -> Run[Output]:
@@ -104,6 +112,7 @@ class Workflow(Generic[Output]):
         return blocking(self.astart(task, **start))
 
     async def astart(self, task: Any, **start: Unpack[Start]) -> Run[Output]:
+        """The async form of `start`."""
         options.refuse_unknown(f"{type(self).__name__}.run()", start, Start.__annotations__)
         return await Run.create(self, task, **start)
 
@@ -113,6 +122,7 @@ class Workflow(Generic[Output]):
         return iterate(run.astream())
 
     async def astream(self, task: Any, **start: Unpack[Start]) -> AsyncGenerator[Event, None]:
+        """The async form of `stream`."""
         events = (await self.astart(task, **start)).astream()
         try:
             async for event in events:
@@ -126,6 +136,7 @@ class Workflow(Generic[Output]):
         return blocking(self.aload(run_id, checkpointer=checkpointer, **live))
 
     async def aload(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run[Output]:
+        """The async form of `load`."""
         return await Run.load(self, run_id, checkpointer=checkpointer, in_threads=True, **live)
 
     def batch(self, tasks: Iterable[Any], **settings: Any) -> list[Run[Output]]:
@@ -147,6 +158,12 @@ class Workflow(Generic[Output]):
         temporal: str | None = None,
         **live: Unpack[Live],
     ) -> list[Run[Output]]:
+        """The async form of `batch`.
+
+        `ids` names the runs, so that a second call finishes what the first left. `max_parallel` runs go at once.
+        `progress=False` hides the progress bar, and `temporal` is the address of a Temporal server whose workers do the
+        runs. The other keywords are those of `start`.
+        """
         self.setup(**live)
         options.whole_number("max_parallel", max_parallel, 1)
         return await run_batch(
@@ -172,11 +189,13 @@ class Workflow(Generic[Output]):
         return adapters.as_tool(self, name or self.name, description or self.description)
 
     def draw(self, format: Literal["svg", "mermaid", "dot"] = "svg") -> str:
+        """A picture, as text. `"svg"` needs the `notebook` extra; `"mermaid"` and `"dot"` do not."""
         from troupeflow.views.drawing import draw
 
         return draw(self.outline(), None, format)
 
     def to_networkx(self) -> Any:
+        """The steps and their order, as a `networkx.DiGraph`."""
         from troupeflow.views.drawing import to_networkx
 
         return to_networkx(self.outline())
@@ -219,18 +238,22 @@ class Workflow(Generic[Output]):
         graph.edge(self.name, END)
 
     def wiring(self) -> Wiring:
+        """What `wire` declared, checked once and then kept."""
         if self._wiring is None:
             self.wire(wiring := Wiring(self))
             self._wiring = wiring.checked()
         return self._wiring
 
     async def perform(self, step: Step) -> Any:
+        """One try at a step. By default this runs the graph that `wire` declared."""
         return await builder.run_graph(step, self.wiring())
 
     def child(self, key: str) -> Member:
+        """The member that has this key."""
         return self.members[key]
 
     def accept(self, value: Any) -> Any:
+        """Check a value that a person put in place of this workflow's result, and give it its type."""
         return value
 
     def settings(self) -> Settings:
@@ -238,6 +261,7 @@ class Workflow(Generic[Output]):
         return ()
 
     def outline(self) -> Outline:
+        """The workflow's shape as plain data, from which pictures are drawn."""
         nodes, edges = ([], []) if self.leaf else self.wiring().outline()
         return Outline(name=self.name, kind=self.kind, description=self.description, nodes=nodes, edges=edges)
 
@@ -257,6 +281,7 @@ class Workflow(Generic[Output]):
         """Raise `UsageError` for what only shows once all members are added."""
 
     def validate(self) -> None:
+        """Raise `UsageError` if this workflow, or one inside it, cannot run."""
         for member in with_all_inside(self):
             if not isinstance(member, Workflow):
                 continue

@@ -29,7 +29,7 @@ Answers = Mapping[str, Mapping[str, Any]]
 
 
 class Run(StoredRun[Output]):
-    """Made by a workflow's `run`, `start`, `batch` and `load`."""
+    """One execution of a workflow on a task. You get one from a workflow's `run`, `start`, `batch` or `load`."""
 
     def __init__(self, setup: Setup, journal: Journal) -> None:
         super().__init__(journal)
@@ -54,6 +54,7 @@ class Run(StoredRun[Output]):
         recipe: dict[str, Any] | None = None,
         **live: Unpack[Live],
     ) -> Self:
+        """Store a new run. `Workflow.start` calls this."""
         setup = flow.setup(**live)
         creation = tasks.creation_record(task) | tasks.checked_initial(setup.schema, initial or {})
         limits, records = [] if budget is None else [tasks.budget_record(budget)], [creation]
@@ -99,7 +100,7 @@ class Run(StoredRun[Output]):
     async def load(
         cls, flow: Flow, run_id: str, *, checkpointer: Checkpointer, in_threads: bool = False, **live: Unpack[Live]
     ) -> Self:
-        """With `in_threads`, it may also be a copy of a compiled graph's run."""
+        """Open a stored run. With `in_threads`, it may also be a copy of a compiled graph's run."""
         store = await aopen_store(checkpointer, create=False)
         journal = await ThreadJournal.find(store, tasks.checked_id(run_id)) if in_threads else None
         journal = journal or await Journal.open(store, tasks.checked_id(run_id))
@@ -118,7 +119,7 @@ class Run(StoredRun[Output]):
         return dict(final_state(self._driver.setup.execution(self._journal), until=self.workspace[path].path))
 
     def instructions(self, path: str) -> str | None:
-        """Those of the agent that did the step `path`, with a fork's edits. `None` if no agent did."""
+        """The instructions of the agent that did the step `path`, with a fork's edits. `None` if no agent did."""
         return forking.instructions_at(self._journal.ledger, self._driver.root, path)
 
     @property
@@ -132,6 +133,7 @@ class Run(StoredRun[Output]):
         return self._blocking(self.anext())
 
     async def anext(self) -> list[str]:
+        """The async form of `next`."""
         return await self._driver.ready()
 
     def step(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Self:
@@ -139,6 +141,7 @@ class Run(StoredRun[Output]):
         return self._blocking(self.astep(answers, budget=budget))
 
     async def astep(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Self:
+        """The async form of `step`."""
         return await self._drive(permits=1, answers=answers, budget=budget)
 
     def resume(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Self:
@@ -146,6 +149,7 @@ class Run(StoredRun[Output]):
         return self._blocking(self.aresume(answers, budget=budget))
 
     async def aresume(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Self:
+        """The async form of `resume`."""
         return await self._drive(answers=answers, budget=budget)
 
     def stream(self, answers: Answers | None = None, *, budget: Budget | None = None) -> Generator[Event, None, None]:
@@ -156,6 +160,7 @@ class Run(StoredRun[Output]):
     async def astream(
         self, answers: Answers | None = None, *, budget: Budget | None = None
     ) -> AsyncGenerator[Event, None]:
+        """The async form of `stream`."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
         stop_watching = self.watch(events.put_nowait)
         driving = asyncio.create_task(self._drive(raises=False, answers=answers, budget=budget))
@@ -178,12 +183,13 @@ class Run(StoredRun[Output]):
         return self._blocking(self.acancel())
 
     async def acancel(self) -> Self:
+        """The async form of `cancel`."""
         await self._driver.cancel()
         self._abandoned_at = None
         return self
 
     def refresh(self) -> None:
-        """Read what a driver in another process has written since."""
+        """Read what another process has stored since this run was loaded."""
         self._blocking(self.arefresh())
 
     def fork(
@@ -210,6 +216,7 @@ class Run(StoredRun[Output]):
         instructions: Mapping[str, str] | None = None,
         run_id: str | None = None,
     ) -> Self:
+        """The async form of `fork`."""
         flow = cast(Flow, self._driver.root) if flow is None else flow
         if not hasattr(flow, "setup"):
             raise UsageError(f"flow={flow!r} is not a workflow", "Wrap a function in Function(…).")
@@ -230,6 +237,7 @@ class Run(StoredRun[Output]):
         return self._blocking(self.afollow_up(task, budget=budget, run_id=run_id))
 
     async def afollow_up(self, task: Any, *, budget: Budget | None = None, run_id: str | None = None) -> Self:
+        """The async form of `follow_up`."""
         return await (await self.astart_follow_up(task, budget=budget, run_id=run_id)).aresume()
 
     async def astart_follow_up(self, task: Any, *, budget: Budget | None = None, run_id: str | None = None) -> Self:
@@ -248,14 +256,17 @@ class Run(StoredRun[Output]):
             return turn
 
     def outline(self) -> Outline:
+        """The shape of the run's workflow as plain data, from which pictures are drawn."""
         return self._driver.root.outline()
 
     def draw(self, format: Literal["svg", "mermaid", "dot"] = "svg") -> str:
+        """A picture of what happened, as text. `"svg"` needs the `notebook` extra; `"mermaid"` and `"dot"` do not."""
         from troupeflow.views.drawing import draw
 
         return draw(self.outline(), self.events, format, self.status)
 
     def to_networkx(self) -> Any:
+        """The steps as a `networkx.DiGraph`, each with its status, seconds and tokens."""
         from troupeflow.views.drawing import to_networkx
 
         return to_networkx(self.outline(), self.events, self.status)

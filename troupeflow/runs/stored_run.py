@@ -29,6 +29,8 @@ Output = TypeVar("Output", default=Any, covariant=True)
 
 
 class StoredRun(Generic[Output]):
+    """A run that can be read, but not resumed."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._abandoned_at: int | None = None
@@ -37,15 +39,17 @@ class StoredRun(Generic[Output]):
 
     @property
     def id(self) -> str:
+        """The name under which the run is stored."""
         return self._journal.head.run_id
 
     @property
     def task(self) -> Any:
+        """The input that the run was started with."""
         return decode(self._journal.ledger.creation["task"])
 
     @property
     def status(self) -> Status:
-        """A run whose driver died is "paused". Every view and route takes the status from here."""
+        """Where the run stands. One whose process died is "paused". Every view and route takes the status from here."""
         ledger = self._journal.ledger
         return "paused" if self._abandoned_at == len(ledger.events) else ledger.status
 
@@ -56,7 +60,7 @@ class StoredRun(Generic[Output]):
 
     @property
     def budget(self) -> Budget:
-        """The limits under which it was last driven."""
+        """The limits under which it last ran."""
         return Budget(**self._journal.ledger.budget or {})
 
     @property
@@ -75,6 +79,7 @@ class StoredRun(Generic[Output]):
 
     @property
     def output(self) -> Output:
+        """The workflow's result. Raises `UsageError` unless the run is done."""
         if self.status != "done":
             why = self.error or self._journal.ledger.ending.get("text") or ""
             raise UsageError(f"run '{self.id}' is {self.status}, so it has no output", f"{why}" or "Call resume().")
@@ -82,6 +87,7 @@ class StoredRun(Generic[Output]):
 
     @property
     def error(self) -> TroupeflowError | None:
+        """Why the run failed, or `None` if it has not."""
         if self.status != "failed":
             return None
         fault = Fault(**self._journal.ledger.ending["error"])
@@ -89,11 +95,12 @@ class StoredRun(Generic[Output]):
 
     @property
     def workspace(self) -> Workspace:
+        """The entry of each finished step, by its path."""
         return Workspace(dict(self._journal.ledger.entries), self.task)
 
     @property
     def plan(self) -> Plan | None:
-        """As it now stands. Of several, the outermost."""
+        """The plan as it now stands, or `None`. Of several plans, this is the outermost."""
         traces = list(self._journal.ledger.traces.items())
         plans = [(path.count("/") + bool(path), trace.plan_events[-1]) for path, trace in traces if trace.plan_events]
         return Plan(**min(plans, key=lambda plan: plan[0])[1]["plan"]) if plans else None
@@ -139,10 +146,12 @@ class StoredRun(Generic[Output]):
 
     @property
     def events(self) -> list[Event]:
+        """Every stored event, oldest first. Tokens are not stored."""
         return self.events_after(0)
 
     @property
     def pending(self) -> list[Question]:
+        """The questions that wait for an answer. Pass the answers to `resume`, by the questions' ids."""
         return [to_question(question) for question in self._journal.ledger.pending()]
 
     @property
@@ -151,7 +160,7 @@ class StoredRun(Generic[Output]):
         return [Source._stored(name, source) for name, source in list(self._journal.ledger.sources.items())]
 
     def events_after(self, seq: int, limit: int | None = None) -> list[Event]:
-        """Only those that are safely stored, so that a number is never given out twice."""
+        """The events after number `seq`. Only stored ones are given, so a number is never given out twice."""
         end = self._journal.announced if limit is None else min(self._journal.announced, seq + limit)
         return [to_event(record, self.id) for record in self._journal.ledger.events[seq:end]]
 
@@ -189,7 +198,7 @@ class StoredRun(Generic[Output]):
         return rendered(checked_report(self._journal, self.output), format, as_text(self.task))
 
     def watch(self, callback: Listener, tokens: bool = True) -> Callable[[], None]:
-        """Call `callback(event)` from now on, on the loop that drives the run. Gives the function that stops it."""
+        """Call `callback(event)` from now on, on the run's event loop. Gives the function that stops it."""
         self._journal.listeners[callback] = tokens
 
         def stop() -> None:
@@ -198,6 +207,7 @@ class StoredRun(Generic[Output]):
         return stop
 
     def diff(self, other: "StoredRun") -> Diff:
+        """The entries whose values differ between this run and `other`, and what each run cost."""
         ours, theirs = dict(self._journal.ledger.entries), dict(other._journal.ledger.entries)
         same = [path for path in ours if path in theirs and plain(ours[path]["value"]) == plain(theirs[path]["value"])]
         before, after, alike = Workspace(ours), Workspace(theirs), set(same)
@@ -217,7 +227,7 @@ class StoredRun(Generic[Output]):
         return timeline(self.events, self.status)
 
     async def arefresh(self) -> None:
-        """Read what a driver in another process has written since. Watchers hear of it."""
+        """The async form of `refresh`. Watchers hear of the new events."""
         journal = self._journal
         await journal.catch_up()
         while journal.store and journal.ledger.status == "running":

@@ -35,10 +35,10 @@ class Fault(BaseModel, frozen=True):
 
 
 class TroupeflowError(Exception):
-    """The root of all errors.
+    """The base class of all errors. `cause` says what went wrong, `remedy` what to do, and `step` where.
 
-    A `passing` error may go away by itself, so a retry waits (`retry_after` seconds, if the service said) and goes on.
-    A `fatal` one, such as a wrong key, is neither retried nor replanned.
+    An error with `passing=True` is temporary, so a retry waits (`retry_after` seconds, if the service said) and goes
+    on. A `fatal` one, such as a wrong key, is neither retried nor replanned.
     """
 
     layer: Layer = "orchestration"
@@ -64,6 +64,7 @@ class TroupeflowError(Exception):
         self.retry_after = retry_after
 
     def fault(self) -> Fault:
+        """The error as plain data, which a run can store."""
         return Fault(
             type=type(self).__name__,
             cause=self.cause,
@@ -132,7 +133,7 @@ class RunNotFound(TroupeflowError, LookupError):
 
 
 class RunBusy(TroupeflowError):
-    """Another driver is running this run."""
+    """The run is already running, in this process or another, or its conversation has an unfinished turn."""
 
 
 class RunFailed(TroupeflowError):

@@ -18,6 +18,8 @@ class PlanStep(BaseModel, frozen=True):
 
 
 class Plan(Displayed, BaseModel, frozen=True):
+    """The steps that a planner chose for a task."""
+
     steps: list[PlanStep]
 
     def __repr__(self) -> str:
@@ -28,7 +30,7 @@ class Plan(Displayed, BaseModel, frozen=True):
 
 
 class Setback(BaseModel, frozen=True):
-    """The input of a replan."""
+    """What a planner is given in place of the task when it must replan: the `goal`, the `plan`, and what failed."""
 
     goal: Any
     plan: Plan

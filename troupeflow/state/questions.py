@@ -30,6 +30,8 @@ class AnyAnswer(dict[str, Any]):
 
 
 class Approve(AnyAnswer):
+    """The answer that lets the run go on with no change."""
+
     def __init__(self) -> None:
         super().__init__(action="approve")
 
@@ -48,6 +50,7 @@ class Edit(AnyAnswer):
 
     @property
     def value(self) -> Any:
+        """The new value."""
         return decode(self["value"])
 
     def __repr__(self) -> str:
@@ -65,6 +68,7 @@ class Answer(AnyAnswer):
 
     @property
     def value(self) -> Any:
+        """What `interrupt()` returns."""
         return decode(self["value"])
 
     def __repr__(self) -> str:
@@ -79,6 +83,7 @@ class Reject(AnyAnswer):
 
     @property
     def reason(self) -> str:
+        """Why it was rejected."""
         return str(self["reason"])
 
     def __repr__(self) -> str:

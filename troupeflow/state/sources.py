@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 
 class Source(BaseModel, frozen=True):
-    """`location` is a file's path inside the searched folder, or a URL."""
+    """A passage that a search found. `location` is a file's path inside the searched folder, or a URL."""
 
     location: str
     text: str = ""

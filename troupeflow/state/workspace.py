@@ -17,14 +17,22 @@ class Entry(Displayed, BaseModel, frozen=True):
     """A step's result, and what it was made from."""
 
     path: str
+    """The step's full name, such as `review/editor`."""
     value: Any
+    """The step's result."""
     input: Any = None
+    """What the step was given."""
     author: str = ""
+    """The name of the member that did the step."""
     reads: list[str] = []
+    """The paths of the entries that it was made from."""
     version: int = 1
     usage: Usage = Usage()
+    """The model calls, tokens and cost of the step."""
     messages: list[SerializeAsAny[BaseMessage]] = []
+    """An agent's prompt, tool calls and replies."""
     sources: list[Source] = []
+    """The passages that the value rests on."""
     fingerprint: str | None = None
     """Of the step's definition: its prompts, model, tools, options and code."""
     details: dict[str, Any] = {}

@@ -25,6 +25,8 @@ class _Address(BaseModel):
 
 
 class PageReader(SourceTool):
+    """The tool `read_page`: it reads the main text of a web page or a PDF."""
+
     allow_private: bool | list[str] = False
     max_bytes: int = 5_000_000
     max_characters: int = 8000
@@ -81,6 +83,11 @@ read_page = PageReader(
     description="Read a web page or a PDF. Returns passages, each with an id in square brackets to cite.",
     args_schema=_Address,
 )
+"""A tool that reads the main text of a web page or a PDF. It needs the `web` extra.
+
+It refuses private addresses. `read_page.with_options(…)` gives a copy with other limits, and `read_page.read(url)`
+gives the passages to your own code.
+"""
 
 
 def _blocks(page: Download) -> Iterable[Block]:
