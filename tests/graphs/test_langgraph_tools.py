@@ -261,8 +261,8 @@ class Spans(BaseCallbackHandler):
     def on_tool_start(self, serialized, input_str, **_):
         self.started[serialized["name"]] += 1
 
-    def on_chain_error(self, error, *, parent_run_id=None, **_):
-        self.failed.append((self.names.get(parent_run_id), str(error)))
+    def on_chain_error(self, error, *, run_id, parent_run_id=None, **_):
+        self.failed.append((self.names[parent_run_id if self.names[run_id] == "@failure" else run_id], str(error)))
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -275,7 +275,7 @@ def test_callbacks_hear_once_of_each_node_tool_plan_step_and_failed_rival(compil
     flow, config = Sequential([rivals, PlanExec(plan=plan("step"), model=says("ok"))]), {"callbacks": [Spans()]}
     flow.compile().invoke(TASK, config) if compiled else flow.run("t", config=config)
     [spans] = config["callbacks"]
-    assert [spans.started[name] for name in ("agent", "loser", "lookup", "execute", "step")] == [1] * 5
+    assert [spans.started[name] for name in ("agent", "loser", "lookup", "step")] == [1] * 4
     assert [(name, "boom" in error) for name, error in spans.failed] == [("loser", True)]
 
 

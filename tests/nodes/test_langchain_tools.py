@@ -18,6 +18,7 @@ from langchain_core.tools import (
     InjectedToolCallId,
     StructuredTool,
     ToolException,
+    convert_runnable_to_tool,
     tool,
 )
 from langchain_core.tools import Tool as SimpleTool
@@ -163,7 +164,7 @@ TOOLS = {
         StructuredTool(name="old", description="d", args_schema=Old, func=lambda count: count),
         {"count": 3},
     ),
-    "runnable": (RunnableLambda(lambda it: it["city"]).as_tool(Address, name="city"), {"city": "Oslo"}),
+    "runnable": (convert_runnable_to_tool(RunnableLambda(lambda it: it["city"]), Address, name="a"), {"city": "Oslo"}),
 }
 
 

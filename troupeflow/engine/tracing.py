@@ -1,13 +1,26 @@
-"""Spans for what LangGraph does not trace, since it is no node: a plan's steps, and tools that are plain functions."""
+"""One span for each step that does work and for each tool call, through LangChain's callbacks.
+
+A pattern's span is that of its graph. Under `compile()` LangGraph also traces each node. Any other step makes its own.
+"""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+import contextlib
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
 
-from langchain_core.callbacks import AsyncCallbackManager, AsyncParentRunManager
-from langchain_core.runnables.config import patch_config, set_config_context, var_child_runnable_config
+from langchain_core.callbacks import (
+    AsyncCallbackManager,
+    AsyncCallbackManagerForChainRun,
+    BaseCallbackManager,
+)
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import set_config_context, var_child_runnable_config
+from langgraph.errors import GraphInterrupt
 
+from troupeflow.engine.budget import BudgetSpent
+from troupeflow.engine.execution import Paused
 from troupeflow.engine.result import Result
+from troupeflow.engine.step import Step
 from troupeflow.state.values import dumps, plain
 
 T = TypeVar("T")
@@ -15,45 +28,87 @@ T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, T]]
 
 
-async def traced_step(name: str, given: Result, work: Work[Result]) -> Result:
-    if not (callbacks := _callbacks()):
-        return await work()
-    span = await callbacks.on_chain_start(None, {"input": plain(given.data)}, name=name)
+class StepSpan:
+    """It opens with the step's first attempt, so a step that the journal gives has none."""
+
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._callbacks: BaseCallbackManager | None = None
+        self._span: AsyncCallbackManagerForChainRun | None = None
+        self.result: Result | None = None
+
+    async def around(self, work: Work[T]) -> T:
+        self._callbacks = self._callbacks or await self._open()
+        return await (_with_callbacks(self._callbacks, work) if self._callbacks else work())
+
+    async def close(self, error: BaseException | None) -> None:
+        if self._span and error:
+            await self._span.on_chain_error(_as_told(error))
+        elif self._span and self.result:
+            await self._span.on_chain_end({"output": plain(self.result.data)})
+
+    async def _open(self) -> BaseCallbackManager | None:
+        step = self._step
+        if _is_traced_by_langgraph(step) or not (callbacks := _inherited()):
+            return None
+        self._span = await callbacks.on_chain_start(None, {"input": plain(step.given.data)}, name=step.name)
+        return self._span.get_child()
+
+
+@contextlib.asynccontextmanager
+async def step_span(step: Step) -> AsyncIterator[StepSpan]:
+    span = StepSpan(step)
     try:
-        result = await _inside(span, work)
+        yield span
     except BaseException as error:
-        await span.on_chain_error(error)
+        await span.close(error)
         raise
-    await span.on_chain_end({"output": plain(result.data)})
-    return result
+    await span.close(None)
+
+
+def is_traced(config: RunnableConfig) -> bool:
+    """Whether a graph invoked here is heard by a handler, which an instrumentation or LangSmith may add unasked."""
+    around = (var_child_runnable_config.get() or {}).get("callbacks")
+    return bool(config.get("callbacks") or AsyncCallbackManager.configure(around).inheritable_handlers)
 
 
 async def traced_tool(name: str, arguments: dict[str, Any], call_id: str, work: Work[T]) -> T:
-    if not (callbacks := _callbacks()):
+    if not (callbacks := _inherited()):
         return await work()
-    span = await callbacks.on_tool_start(
-        {"name": name}, dumps(arguments), name=name, inputs=arguments, tool_call_id=call_id
-    )
+    about: dict[str, Any] = {"name": name, "inputs": arguments, "tool_call_id": call_id}
+    span = await callbacks.on_tool_start({"name": name}, dumps(arguments), **about)
     try:
-        value = await _inside(span, work)
+        value = await _with_callbacks(span.get_child(), work)
     except BaseException as error:
-        await span.on_tool_error(error)
+        await span.on_tool_error(_as_told(error))
         raise
     await span.on_tool_end(value)
     return value
 
 
-async def trace_failure(error: Exception) -> None:
+async def trace_failure(step: Step, error: Exception) -> None:
     """A node that goes on after its member failed ends well itself, so the error gets a span inside it."""
-    if callbacks := _callbacks():
+    if step.execution.compiled and (callbacks := _inherited()):
         await (await callbacks.on_chain_start(None, {}, name="@failure")).on_chain_error(error)
 
 
-def _callbacks() -> AsyncCallbackManager | None:
+def _is_traced_by_langgraph(step: Step) -> bool:
+    member, execution = step.member, step.execution
+    has_graph = step.parent is None or member is execution.root or not (member.leaf or member.kind == "builtin")
+    return has_graph or execution.probing or (execution.compiled and step.is_node)
+
+
+def _inherited() -> AsyncCallbackManager | None:
     inherited = (var_child_runnable_config.get() or {}).get("callbacks")
     return AsyncCallbackManager.configure(inherited) if getattr(inherited, "inheritable_handlers", inherited) else None
 
 
-async def _inside(span: AsyncParentRunManager, work: Work[T]) -> T:
-    with set_config_context(patch_config(var_child_runnable_config.get(), callbacks=span.get_child())) as context:
+async def _with_callbacks(callbacks: BaseCallbackManager, work: Work[T]) -> T:
+    with set_config_context({**(var_child_runnable_config.get() or {}), "callbacks": callbacks}) as context:
         return await asyncio.create_task(work(), context=context)
+
+
+def _as_told(error: BaseException) -> BaseException:
+    """Tracers know that LangGraph's interrupt is no failure."""
+    is_pause = isinstance(error, Paused | BudgetSpent) or isinstance(error.__cause__, GraphInterrupt)
+    return GraphInterrupt() if is_pause else error

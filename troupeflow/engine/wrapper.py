@@ -72,7 +72,7 @@ async def run_child(
         memo.forget(step)
     progress.visited.setdefault(name, len(progress.visited))
     try:
-        return await (execute(step) if step.is_node else tracing.traced_step(name, step.given, lambda: execute(step)))
+        return await execute(step)
     except Paused as pause:
         progress.paused[name] = pause
         raise
@@ -109,6 +109,15 @@ def sees_no_sibling(sibling: str) -> bool:
 
 
 async def execute(step: Step) -> Result:
+    async with tracing.step_span(step) as span:
+        span.result = await _attempts(step, span)
+        return span.result
+
+
+async def _attempts(step: Step, span: tracing.StepSpan) -> Result:
+    async def attempt() -> Result:
+        return await finish(step, await limited(step, _work(step)))
+
     try:
         while True:
             try:
@@ -116,7 +125,7 @@ async def execute(step: Step) -> Result:
                 if known := await recall(step):
                     return known
                 await start(step)
-                return await finish(step, await limited(step, _work(step)))
+                return await span.around(attempt)
             except Exception as error:
                 await recover(step, error)
     except asyncio.CancelledError:

@@ -10,7 +10,7 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
-from troupeflow.engine import updates
+from troupeflow.engine import tracing, updates
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Superstep
@@ -18,6 +18,7 @@ from troupeflow.graphs import fan_out, node_state
 from troupeflow.graphs.edits import idle_step, label_after_edit
 from troupeflow.graphs.invocation import Invocation, current
 from troupeflow.graphs.node_state import State
+from troupeflow.graphs.untraced import with_untraced_nodes
 from troupeflow.graphs.wiring import END, START, Node, Wiring
 from troupeflow.journal.background import blocking
 from troupeflow.state.config_keys import CHECKPOINTER
@@ -103,6 +104,10 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
         config = {**given, **config, "configurable": {**given.get("configurable", {}), CHECKPOINTER: None}}
         graph = graph if execution.store is None else graph.copy({"store": execution.store})
         options["context"] = execution.deps
+    if execution.probing or (is_inside and not (execution.compiled and step.is_node)):
+        config["run_name"] = "@next" if execution.probing else step.name
+    if not execution.compiled and tracing.is_traced(config):
+        graph = with_untraced_nodes(graph)
     values = updates.state_of(step) if schema.hints else {}
     state = {PROGRESS: node_state.first_progress(step), **schema.replacing(values)}
     last = await invocation.invoke(graph, state, config, **options)

@@ -26,6 +26,9 @@ current: ContextVar["Invocation"] = ContextVar("troupeflow_invocation")
 class GraphPaused(GraphBubbleUp):
     """Stops a graph after its superstep. Any other exception would cancel the nodes beside this one."""
 
+    def __repr__(self) -> str:
+        return "GraphInterrupt()"  # By this, tracers tell a pause from a failure.
+
 
 class Invocation:
     """With no checkpoints: after a stop, the graph is replayed from the top, and the journal gives what is known."""
@@ -91,7 +94,7 @@ async def _act(node: Node, step: Step) -> None:
             raise
     _raise_pause(step)
     if step.progress.failure:
-        await tracing.trace_failure(step.progress.failure)
+        await tracing.trace_failure(step, step.progress.failure)
 
 
 def _raise_pause(step: Step) -> None:
