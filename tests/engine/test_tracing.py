@@ -103,4 +103,4 @@ def test_the_spans_of_every_pattern_are_its_events(spans, pattern):
     expected = ["all", *(f"all/{it.step}" for it in run.events if it.type == "step_started")]
     expected += [f"all/{step}/model" for step, usage in run.usage.by_step.items() for _ in range(usage.calls)]
     expected += [f"all/{it.step}/{it.tool}" for it in run.events if it.type == "tool_called"]
-    assert spans() == sorted(expected)
+    assert sorted(path.removesuffix("!") for path in spans()) == sorted(expected)

@@ -15,11 +15,12 @@ from troupeflow.models.endings import is_paused
 from troupeflow.models.fallbacks import Binding, first_answer
 from troupeflow.models.names import ModelSpec
 from troupeflow.models.thinking import answer_in
+from troupeflow.nodes.transcript import Transcript
 from troupeflow.state.errors import ModelError, OutputError
 from troupeflow.state.messages import dump_message, load_message
 from troupeflow.state.turns import without_earlier_turns
 from troupeflow.state.usage import Usage
-from troupeflow.state.values import fingerprint, well_formed
+from troupeflow.state.values import well_formed
 
 T = TypeVar("T")
 
@@ -153,8 +154,7 @@ async def _recorded(
     tokens: _Tokens,
 ) -> Reply:
     journal, meter = step.journal, step.execution.meter
-    sent = [dump_message(message) for message in messages]
-    call = fingerprint([sent, bool(tools)])
+    sent, call = step.shared(Transcript).of(messages, bool(tools))
     if call not in step.trace.calls:
 
         async def call_one(chat_model: BaseChatModel, binding: Binding) -> Reply:

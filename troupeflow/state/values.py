@@ -228,11 +228,15 @@ def fingerprint(data: Any, *, typed: bool = False) -> str:
 
     `typed` also tells a date from its text, a tuple from a list, and one hidden default from another.
     """
+    return hashlib.sha256(fingerprinted_text(data, typed=typed).encode()).hexdigest()[:20]
+
+
+def fingerprinted_text(data: Any, *, typed: bool = False) -> str:
     text = dumps(data)
     if f'"{_EXACT}":' in text:
         text = dumps(_counted(data, typed))
     # A script's module is `__main__` in one process and its file's name in the next.
-    return hashlib.sha256(_MODULE_TAG.sub("", text).encode()).hexdigest()[:20]
+    return _MODULE_TAG.sub("", text)
 
 
 def same_json(first: Any, second: Any) -> bool:

@@ -44,7 +44,7 @@ class Injector:
         self._node = ToolNode([tool], handle_tool_errors=False, messages_key=_CALL, awrap_tool_call=_without_running)
 
     async def arguments(self, step: Step, call: ToolCall, messages: Sequence[BaseMessage]) -> dict[str, Any]:
-        state = {**StateView(step), "messages": [it for it in messages if not isinstance(it, SystemMessage)]}
+        state = {**StateView(step), "messages": _as_in_a_state(messages)}
         try:
             made = await self._node.ainvoke(state | {_CALL: [AIMessage("", tool_calls=[call])]})
         except KeyError as error:
@@ -55,6 +55,16 @@ class Injector:
             raise CannotInject(cause, "Pass store= to run() or compile().", fatal=True) from error
         arguments: dict[str, Any] = made[_CALL][0].artifact
         return arguments
+
+
+def _as_in_a_state(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Copies, as `create_agent` has them: without the instructions, and each result with its tool's name."""
+    names = {call["id"]: call["name"] for it in messages if isinstance(it, AIMessage) for call in it.tool_calls}
+    return [
+        it.model_copy(update={"name": names.get(it.tool_call_id)} if isinstance(it, ToolMessage) else None)
+        for it in messages
+        if not isinstance(it, SystemMessage)
+    ]
 
 
 class _Echo:
