@@ -14,6 +14,7 @@ for name in (
     "fingerprints",
     "editing",
     "shapes",
+    "tool_rounds",
     "startup",
     "durability",
     "serving",

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 from langchain.agents import create_agent
 
-from troupeflow import Agent, Budget, Function, Sequential
+from troupeflow import Agent, Budget, Function, Map, Sequential
 from troupeflow.testing import FunctionModel, tool_call
 
 ITEMS = [f"item {number}" for number in range(6)]
@@ -75,3 +75,13 @@ def test_a_compiled_graphs_entry_has_the_usage_of_a_workflow_inside():
     scorer = Agent("scorer", model=FunctionModel(lambda _: "ok"))
     state = Sequential([Function(lambda _: len(scorer.batch(ITEMS)), name="score")]).compile().invoke({"task": "go"})
     assert state["workspace"]["score"]["usage"]["calls"] == 6
+
+
+def test_the_first_of_parallel_member_graphs_goes_alone_under_a_budget_of_tokens():
+    run = Map(create_agent(FunctionModel(lambda _: "word " * 200))).run(ITEMS, budget=Budget(tokens=100))
+    assert (run.status, run.usage.calls) == ("paused", 1)
+
+
+def test_a_workflow_as_a_runnable_member_does_not_wait_for_its_own_place():
+    member = Agent("scorer", model=FunctionModel(lambda _: "ok")).as_agent()
+    assert Sequential([member]).run("go", budget=Budget(calls=1)).output == "ok"

@@ -14,8 +14,22 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from troupeflow import Agent, Answer, Approve, Function, Pipeline, Reject, RunFailed, Sequential, StoreError, UsageError
+from tests.support.serving import eventually, serving
+from troupeflow import (
+    Agent,
+    Answer,
+    Approve,
+    Function,
+    Pipeline,
+    Reject,
+    RunFailed,
+    Sequential,
+    StoreError,
+    Tool,
+    UsageError,
+)
 from troupeflow.journal.step_saver import StepSaver
+from troupeflow.serving import create_app
 from troupeflow.testing import FunctionModel, tool_call
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -175,3 +189,22 @@ def test_a_stored_checkpoint_that_names_code_is_refused(tmp_path):
     with pytest.raises(StoreError):
         StepSaver(base64.b64encode(ormsgpack.packb([call, {}])).decode())
     assert not (tmp_path / "made").exists()
+
+
+def test_a_tool_call_and_its_interrupt_are_answered_over_http(tmp_path):
+    def book(nights: int) -> str:
+        return f"{nights} in {interrupt('Which city?')}"
+
+    clerk = Agent("clerk", model=calling(tool_call("book", nights=9)), tools=[Tool(book, approve=True)])
+    with serving(create_app(clerk, checkpointer=tmp_path / "runs.db")) as client:
+
+        def answer(name, action, value):
+            given = {"answers": {name: {"action": action, "value": value}}}
+            return client.post(f"/runs/{run_id}/resume", json=given).is_success
+
+        [question] = client.wait(run_id := client.begin(), "paused")["pending"]
+        assert (question["tool"], question["json_schema"]["required"]) == ("book", ["nights"])
+        assert not answer("q1", "edit", {"nights": "many"}) and answer("q1", "edit", {"nights": 2})
+        eventually(lambda: [it["value"] for it in client.wait(run_id, "paused")["pending"]] == ["Which city?"])
+        assert answer("q2", "answer", "Oslo")
+        assert client.wait(run_id)["output"].endswith("2 in Oslo")

@@ -79,7 +79,7 @@ class Counter(BaseTool):
         return len(text)
 
 
-def with_runtime(word: str, runtime: ToolRuntime) -> str:
+def with_runtime(word: str, runtime: ToolRuntime[str, dict]) -> str:
     """Sees all."""
     kinds, user = [it.type for it in runtime.state["messages"]], runtime.config["configurable"]["user"]
     stored = runtime.store.get(("a",), "k").value
@@ -102,9 +102,12 @@ def commanding(note: str, call_id: Annotated[str, InjectedToolCallId]) -> Comman
     return Command(update={"notes": [note], "user": "private", "messages": said})
 
 
-def several_commands(runtime: ToolRuntime) -> list:
+def several_commands(runtime: ToolRuntime[str, dict]) -> list:
     """Updates the state twice."""
-    return [Command(update={"notes": ["a"]}), ToolMessage("Both.", tool_call_id=runtime.tool_call_id)]
+    return [
+        Command(update={"notes": ["a"], "unknown": 1}, goto="__end__"),
+        ToolMessage("Both.", tool_call_id=runtime.tool_call_id),
+    ]
 
 
 def typed(to: Address, colour: Colour, when: date, size: Literal["s", "m"] = "m", tags: list[str] | None = None):

@@ -32,6 +32,17 @@ class Bill(BaseCallbackHandler):
         self.refusal: BudgetSpent | None = None
         self.is_open = True
         self._in_flight: dict[UUID, str] = {}
+        self._reserved: list[Limits] = []
+
+    async def reserve(self) -> None:
+        """A callback cannot wait, so code that is likely to call a model waits for that call's place beforehand."""
+        if meter := self.meter:
+            await meter.wait_for_room()
+            self._reserved.append(meter)
+
+    def give_place_back(self) -> None:
+        with contextlib.suppress(IndexError):
+            self._reserved.pop().release()
 
     def count(self, model: str, usage: Usage) -> None:
         if not self.is_open:
@@ -56,12 +67,16 @@ class Bill(BaseCallbackHandler):
         """What the call has left running, such as a task in the background, is no longer the step's."""
         for run_id in list(self._in_flight):
             self.on_llm_error(run_id=run_id)
+        self.give_place_back()
         self.is_open, self.meter = False, None
 
     def on_llm_start(self, *_: Any, run_id: UUID, metadata: dict[str, Any] | None = None, **__: Any) -> None:
-        if meter := self.meter:
-            with self.noting_refusal():
-                meter.take()
+        try:
+            self._reserved.pop()
+        except IndexError:
+            if meter := self.meter:
+                with self.noting_refusal():
+                    meter.take()
         self._in_flight[run_id] = (metadata or {}).get("ls_model_name") or "unknown"
 
     on_chat_model_start = on_llm_start
@@ -88,11 +103,11 @@ register_configure_hook(_bill, inheritable=False)
 
 
 @contextlib.contextmanager
-def billed_to(step: Step) -> Iterator[None]:
+def billed_to(step: Step) -> Iterator[Bill]:
     """Raises `BudgetSpent` even if the code inside caught it, since its result is not what it would have been."""
     token = _bill.set(bill := Bill(step))
     try:
-        yield
+        yield bill
     except TroupeflowError:
         if not bill.refusal:
             raise
@@ -105,8 +120,10 @@ def billed_to(step: Step) -> Iterator[None]:
 
 def with_outer_run(own: Limits | None) -> Limits | None:
     """The limits of a run that starts here: its own and, inside a step, those of that step's run."""
-    bill = _bill.get()
-    return _Inside(own, bill) if bill and bill.is_open else own
+    if (bill := _bill.get()) is None or not bill.is_open:
+        return own
+    bill.give_place_back()  # The run's calls would wait for it.
+    return _Inside(own, bill)
 
 
 def raise_outer_refusal(limits: Limits | None) -> None:
@@ -144,6 +161,16 @@ class _Inside:
     def release(self) -> None:
         for limits in filter(None, (self._own, self.bill.meter)):
             limits.release()
+
+    async def wait_for_room(self) -> None:
+        with contextlib.ExitStack() as if_refused:
+            if self._own:
+                await self._own.wait_for_room()
+                if_refused.callback(self._own.release)
+            if outer := self.bill.meter:
+                with self.bill.noting_refusal():
+                    await outer.wait_for_room()
+            if_refused.pop_all()
 
     @contextlib.asynccontextmanager
     async def admit(self) -> AsyncIterator[None]:

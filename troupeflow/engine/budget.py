@@ -26,6 +26,8 @@ class Limits(Protocol):
 
     def admit(self) -> contextlib.AbstractAsyncContextManager[None]: ...
 
+    async def wait_for_room(self) -> None: ...
+
     def take(self) -> None: ...
 
     def release(self) -> None: ...
@@ -40,6 +42,8 @@ class Meter:
         self._by_model: dict[str, Usage] = {}
         self._largest: dict[str, float] = {}
         self._in_flight = 0
+        self._counted = 0
+        """Of those, how many have come back and are about to be released."""
         self._waiting: list[Future[None]] = []
         self._lock = threading.Lock()
         for ledger in ledgers:
@@ -50,6 +54,7 @@ class Meter:
         if usage.cost is None and self.budget.cost is not None:  # The price may have been set since.
             usage = usage.model_copy(update={"cost": cost_of(model, usage)})
         with self._lock:
+            self._counted = min(self._counted + 1, self._in_flight)
             self._by_model[model] = self._by_model.get(model, NOTHING) + usage
             for measure in ("tokens", "cost"):
                 a_call = (getattr(usage, measure) or 0) / max(usage.calls, 1)
@@ -61,31 +66,36 @@ class Meter:
 
     @contextlib.asynccontextmanager
     async def admit(self) -> AsyncIterator[None]:
-        """Let one model call through, once the calls in flight are unlikely to use up what is left."""
-        while True:
-            with self._lock:
-                if self._has_room():
-                    self._in_flight += 1
-                    break
-                self._waiting.append(landed := Future[None]())
-            await asyncio.wrap_future(landed)
+        """Let one model call through."""
+        await self.wait_for_room()
         try:
             yield
         finally:
             self.release()
 
+    async def wait_for_room(self) -> None:
+        """Take a place for one call, once the calls in flight are unlikely to use up what is left."""
+        while True:
+            with self._lock:
+                if self._has_room():
+                    self._in_flight += 1
+                    return
+                self._waiting.append(landed := Future[None]())
+            await asyncio.wrap_future(landed)
+
     def take(self) -> None:
-        """`admit` for a call that cannot wait. Only a budget of calls can be kept exactly so."""
+        """The same for a call that cannot wait. Only a budget of calls can be kept exactly so."""
         with self._lock:
             self._has_room()
             limit = self.budget.calls
-            if limit is not None and sum(it.calls for it in self._by_model.values()) + self._in_flight >= limit:
+            made = sum(usage.calls for usage in self._by_model.values()) + self._in_flight - self._counted
+            if limit is not None and made >= limit:
                 raise _spent(f"{limit:g} calls")
             self._in_flight += 1
 
     def release(self) -> None:
         with self._lock:
-            self._in_flight -= 1
+            self._in_flight, self._counted = self._in_flight - 1, max(self._counted - 1, 0)
             waiting, self._waiting = self._waiting, []
         for landed in waiting:
             if landed.set_running_or_notify_cancel():

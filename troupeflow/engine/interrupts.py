@@ -17,7 +17,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from troupeflow.engine import approval
-from troupeflow.engine.billing import billed_to
+from troupeflow.engine.billing import Bill, billed_to
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.step import Step, storable
 from troupeflow.journal.step_saver import StepSaver
@@ -27,7 +27,7 @@ from troupeflow.state.values import restore
 
 
 @contextlib.contextmanager
-def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: bool = False) -> Iterator[None]:
+def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: bool = False) -> Iterator[Bill]:
     """Around a call of the user's code: it may ask, and what it spends is the step's. `slot` names the call.
 
     With `is_graph`, the call also goes on from its last checkpoint after the budget has stopped it.
@@ -35,8 +35,8 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
     call = _Call(step, slot, tool)
     token = var_child_runnable_config.set(call.config(var_child_runnable_config.get() or {}))
     try:
-        with billed_to(step):
-            yield
+        with billed_to(step) as bill:
+            yield bill
     except BudgetSpent:
         if is_graph:
             with contextlib.suppress(StepError):

@@ -33,7 +33,8 @@ class RunnableMember(Workflow):
         if chats:
             text = request_text(step) if step.task or step.advice else text_of(step.given.data)
             value = {"messages": [with_attachments(step, text)]}
-        with asking(step, is_graph=bool(channels)):
+        with asking(step, is_graph=bool(channels)) as bill:
+            await bill.reserve()
             result = await user_code.call(self.runnable.ainvoke, value, ensure_config())
         if chats:
             result = result.get("structured_response") or result["messages"][-1]

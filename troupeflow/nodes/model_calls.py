@@ -221,5 +221,7 @@ def _with_fault(messages: Sequence[BaseMessage], reply: AIMessage, fault: str) -
 
 
 def _shared_start(old: Sequence[object], new: Sequence[object]) -> int:
+    if old == new[: len(old)]:
+        return len(old)
     pairs = enumerate(zip(old, new, strict=False))
     return next((index for index, (before, after) in pairs if before != after), min(len(old), len(new)))

@@ -195,7 +195,7 @@ class History:
                 attempt.usage, attempt.error = event.usage, event.error
             case "step_cancelled":
                 self._end(attempt, "cancelled")
-            case "step_compensated":
+            case "step_compensated" if not (event.tool and attempt.status == "running"):
                 self._end(attempt, attempt.status if event.error else "undone")
                 attempt.error = event.error
 

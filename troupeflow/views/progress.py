@@ -110,7 +110,8 @@ class Progress:
             case "step_cancelled":
                 return [_line(MARKS["cancelled"], "dim", path, "cancelled")]
             case "step_compensated":
-                return [_line(MARKS["undone"], "yellow", path, f"could not be undone: {cause}" if cause else "undone")]
+                told = f"could not be undone: {cause}" if cause else "undone"
+                return [_line(MARKS["undone"], "yellow", path, f"{event.tool}: {told}" if event.tool else told)]
             case "question_asked" if event.question:
                 return [_line("?", "yellow", path or "the run", f"needs an answer ({event.question.kind})")]
             case "run_paused" | "run_completed" | "run_failed" | "run_cancelled":

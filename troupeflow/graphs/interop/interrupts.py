@@ -19,6 +19,7 @@ from troupeflow.journal.thread_journal import Task, ThreadJournal
 from troupeflow.state.config_keys import RESUME_MAP
 from troupeflow.state.errors import UsageError
 from troupeflow.state.questions import Answer, AnyAnswer
+from troupeflow.state.typed_state import holds_secret
 from troupeflow.state.values import plain, restore
 
 _THE_CALLER = str(uuid.UUID(int=0))  # The task that LangGraph writes a `Command` as.
@@ -37,6 +38,7 @@ def _interrupt(task: Task, question: Record, refusal: str | None) -> Interrupt[A
     if refusal:  # The value is the user's own, as LangGraph's clients expect, so it has no place for this.
         logging.getLogger("troupeflow").warning("%s", refusal)
     value, schema = restore(question["value"]), question["json_schema"]
+    value = plain(question["value"]) if holds_secret(value) else value
     return Interrupt(value, _interrupt_id(task, question), response_schema=schema)
 
 

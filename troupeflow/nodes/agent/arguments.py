@@ -16,7 +16,7 @@ from troupeflow.state.errors import StepError, faults_of, schema_faults
 Schema = dict[str, Any]
 
 INVALID = (ValidationError, ValidationErrorV1)
-_REFERENCE = re.compile(r'"\$ref": "#/(?:\$defs|definitions)/([^"/]+)')
+_REFERENCE = re.compile(r'"\$ref": "#(?:"|/(?:\$defs|definitions)/([^"/]+))')
 
 
 class WrongArguments(StepError):
@@ -33,8 +33,9 @@ def parameters_of(described: BaseTool | type[BaseModel]) -> Schema:
     whole = schema if isinstance(schema, dict) else getattr(schema, "model_json_schema", None) or schema.schema
     whole = whole() if callable(whole) else whole
     named = whole.get("$defs", {}) | whole.get("definitions", {})
+    parts = named | {"": whole | {"$defs": None, "definitions": None}}
     try:
-        graphlib.TopologicalSorter({name: _REFERENCE.findall(json.dumps(it)) for name, it in named.items()}).prepare()
+        graphlib.TopologicalSorter({name: _REFERENCE.findall(json.dumps(it)) for name, it in parts.items()}).prepare()
     except graphlib.CycleError:
         return {key: part for key, part in whole.items() if key not in ("title", "description")}
     return flat
@@ -48,7 +49,9 @@ def validated(model: Any, parameters: Schema, arguments: Any, *, strict: bool = 
     if model is None or isinstance(model, dict):
         if faults := schema_faults(parameters, arguments):
             raise WrongArguments(faults, names)
-        return {name: it["default"] for name, it in names.items() if "default" in it} | arguments
+        return {
+            name: it["default"] for name, it in names.items() if isinstance(it, dict) and "default" in it
+        } | arguments
     is_current = issubclass(model, BaseModel)
     known = {*names, *(model.model_fields if is_current else ())}
     found = [f"{name}: there is no such argument" for name in arguments if strict and name not in known]

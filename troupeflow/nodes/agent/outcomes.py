@@ -94,8 +94,11 @@ def _obey(step: Step, command: Command[Any], tool: str) -> list[BaseMessage]:
     update = dict(command.update or {})
     given = update.pop("messages", [])
     messages = convert_to_messages(given if isinstance(given, list) else [given])
-    if command.graph or command.goto:
-        cause = f"the tool '{tool}' returned a Command with `goto` or `graph`, and an Agent has no nodes to go to"
+    warn = logging.getLogger("troupeflow").warning
+    if command.goto and not command.graph:  # In `create_agent` too, the model comes next all the same.
+        warn("The tool '%s' returned a `goto`, which is left out. return_direct=True would end the turn.", tool)
+    if command.graph:
+        cause = f"the tool '{tool}' returned a Command for a parent graph, and an Agent has no nodes to go to"
         raise StepError(cause, "Use return_direct=True to end the turn, or Handoff to change the agent.", fatal=True)
     if any(isinstance(message, RemoveMessage) for message in messages):
         cause = f"the tool '{tool}' returned a Command that removes messages, which an Agent cannot do"
@@ -106,9 +109,7 @@ def _obey(step: Step, command: Command[Any], tool: str) -> list[BaseMessage]:
             updates.check_update(step, key, data := storable(value.value if replaces else value))
             step.progress.updates.append([key, data, *replaces])
         else:
-            logging.getLogger("troupeflow").warning(
-                "The tool '%s' updates '%s', which is left out, since the `state=` class has no such key.", tool, key
-            )
+            warn("The tool '%s' updates '%s', which is left out, since the `state=` class has no such key.", tool, key)
     return messages
 
 

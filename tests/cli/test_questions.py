@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+
+FLOWS = """
+from langgraph.types import interrupt
+from troupeflow import Agent, Function, Tool
+from troupeflow.testing import FunctionModel, tool_call
+
+def refund(amount: float) -> str:
+    return f"paid {amount:g}"
+
+model = FunctionModel(lambda sent: sent[-1].text if sent[-1].type == "tool" else tool_call("refund", amount=500))
+clerk = Agent("clerk", model=model, tools=[Tool(refund, approve=True)])
+form = Function(lambda _: repr(interrupt("Which city?")), name="form")
+count = Function(lambda _: repr(interrupt("How many?", response_schema=int)), name="count")
+"""
+
+
+@pytest.mark.parametrize(
+    ("flow", "typed", "shown", "output"),
+    [
+        ("clerk", "a\n", "is about to call the tool 'refund' with", "paid 500"),
+        ("clerk", 'e\n{"amount": "x"}\ne\n{"amount": 5}\n', "is refused: wrong arguments", "paid 5"),
+        ("clerk", "r\nToo much.\n", '"amount": 500', "Too much."),
+        ("form", "0042\n", "Step 'form' asks:\nWhich city?", "'0042'"),
+        ("form", '{"city": \n{"city": "北京"}\n', "that is not JSON", "{'city': '北京'}"),
+        ("count", "many\n42\n", "is not of type 'integer'", "42"),
+    ],
+)
+def test_a_tool_call_and_an_interrupt_are_answered_at_the_terminal(troupeflow, flow, typed, shown, output):
+    Path("asking.py").write_text(FLOWS, encoding="utf-8")
+    run_id = troupeflow("run", f"asking.py:{flow}", "go", code=3).stderr.split()[-1]
+    result = troupeflow("resume", run_id, typed=typed)
+    assert shown in result.stderr and result.stdout.strip().endswith(output)
