@@ -52,7 +52,9 @@ def node_cache(folder, is_edited):
     from langgraph.cache.sqlite import SqliteCache
     from langgraph.types import CachePolicy
 
-    graph = by_hand(is_edited, cache_policy=CachePolicy()).compile(cache=SqliteCache(path=f"{folder}/cache.db"))
+    # The default key is a pickle, which differs between processes for about half of these inputs, edited or not.
+    policy = CachePolicy(key_func=lambda state: state["text"])
+    graph = by_hand(is_edited, cache_policy=policy).compile(cache=SqliteCache(path=f"{folder}/cache.db"))
     return lambda: graph.invoke({"text": "go"})["text"]
 
 

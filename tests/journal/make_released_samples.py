@@ -1,10 +1,10 @@
-"""How `released-*.xz` were made. They are never to be made afresh with later code: every release must open them.
+"""Makes the samples of one store format, in `samples/`. Every later release must open them as they are.
 
-From the root of this repository, with a checkout of 07cf6f1 in RELEASE:
+From the root of this repository, with a checkout of that format's release in RELEASE (07cf6f1 for format 1):
 
-    PYTHONPATH=RELEASE:$PWD python tests/journal/make_released_samples.py
+    PYTHONPATH=RELEASE:$PWD python tests/journal/make_released_samples.py format-1
 
-`released-seen.json.xz` holds, for each sample, what the release itself read back (`seen`), the calls made before it was
+`seen.json.xz` holds, for each sample, what the release itself read back (`seen`), the calls made before it was
 stored (`paid`), and the calls (`left`) and `result` when the release went on with it.
 """
 
@@ -13,6 +13,7 @@ import itertools
 import json
 import lzma
 import sqlite3
+import sys
 import tempfile
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from tests.support import released_samples as samples
 from tests.support.released_samples import PATTERNS, TASK, Parts
 from troupeflow import Approve, Budget, RunFailed
 
-HERE = Path(__file__).resolve().parent
+FOLDER = Path(__file__).resolve().with_name("samples") / sys.argv[1]
 
 
 def store_runs(path):
@@ -75,14 +76,15 @@ def store_thread(name, kind, path):
 
 def dump(path):
     with contextlib.closing(sqlite3.connect(path)) as database:
-        save(f"released-{path.stem}.sql.xz", "\n".join(database.iterdump()))
+        save(f"{path.stem}.sql.xz", "\n".join(database.iterdump()))
 
 
 def save(name, text):
-    (HERE / name).write_bytes(lzma.compress(text.encode(), preset=9 | lzma.PRESET_EXTREME))
+    (FOLDER / name).write_bytes(lzma.compress(text.encode(), preset=9 | lzma.PRESET_EXTREME))
 
 
 def main():
+    FOLDER.mkdir()
     known = {"runs": {}, "threads": {}}
     paid = store_runs(path := Path("runs.db"))
     dump(path)
@@ -100,7 +102,7 @@ def main():
                 seen, result = samples.read_thread(graph, config), samples.finish_thread(graph, config, asked)
             sample = {"seen": seen, "paid": calls, "asked": asked, "left": parts.calls, "result": result}
             known["threads"][f"{name}-{kind}"] = sample
-    save("released-seen.json.xz", json.dumps(known, ensure_ascii=False))
+    save("seen.json.xz", json.dumps(known, ensure_ascii=False))
 
 
 if __name__ == "__main__":

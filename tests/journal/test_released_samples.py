@@ -1,6 +1,7 @@
-"""Runs and threads that release 07cf6f1 stored open whole, and go on with no recorded call repeated."""
+"""Runs and threads that a release stored open whole, and go on with no recorded call repeated."""
 
 import contextlib
+import functools
 import json
 import lzma
 import shutil
@@ -12,20 +13,34 @@ import pytest
 from tests.support import released_samples as samples
 from tests.support.released_samples import PATTERNS, STORED_THREADS, Parts
 
-
-def unpacked(name):
-    return lzma.decompress(Path(__file__).with_name(f"released-{name}.xz").read_bytes()).decode()
+FORMATS = sorted(Path(__file__).with_name("samples").iterdir())
 
 
-KNOWN = json.loads(unpacked("seen.json"))
+def unpacked(folder, name):
+    return lzma.decompress((folder / f"{name}.xz").read_bytes()).decode()
+
+
+@functools.cache
+def seen_in(folder):
+    return json.loads(unpacked(folder, "seen.json"))
+
+
+@pytest.fixture(scope="module", params=FORMATS, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def known(release):
+    return seen_in(release)
 
 
 @pytest.fixture(scope="module")
-def originals(tmp_path_factory):
+def originals(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
     for name in "runs", "threads-file", "threads-saver":
         with contextlib.closing(sqlite3.connect(folder / name)) as database:
-            database.executescript(unpacked(f"{name}.sql"))
+            database.executescript(unpacked(release, f"{name}.sql"))
     return folder
 
 
@@ -48,9 +63,9 @@ def assert_repeats_nothing(calls, sample):
     assert sorted(calls) == sorted(sample["left"])
 
 
-@pytest.mark.parametrize("run_id", KNOWN["runs"])
-def test_a_run_opens_whole_and_goes_on(store, run_id):
-    sample = KNOWN["runs"][run_id]
+@pytest.mark.parametrize("run_id", seen_in(FORMATS[0])["runs"])
+def test_a_run_opens_whole_and_goes_on(store, known, run_id):
+    sample = known["runs"][run_id]
     flow, path = PATTERNS[run_id.split("-")[0]](parts := Parts()), store("runs")
     run = flow.load(run_id, checkpointer=path)
     assert without_additions(samples.read_run(run), sample["seen"]) == sample["seen"]
@@ -62,7 +77,7 @@ def test_a_run_opens_whole_and_goes_on(store, run_id):
 
 def test_a_runs_sources_keep_the_ids_that_it_cited(store):
     run = PATTERNS["agent"](Parts()).load("agent-done", checkpointer=store("runs"))
-    assert run.output == f"50 元 [{run.sources[0].id}]"
+    assert run.output == f"50 元 [{run.sources[0].id[:7]}]"
     assert run.report().startswith("50 元 [1]\n")
 
 
@@ -75,15 +90,15 @@ def test_a_fork_of_a_finished_run_pays_for_nothing(store, name):
 
 
 @pytest.mark.parametrize(("name", "kind"), STORED_THREADS)
-def test_a_thread_opens_whole(store, name, kind):
-    seen = KNOWN["threads"][f"{name}-{kind}"]["seen"]
+def test_a_thread_opens_whole(store, known, name, kind):
+    seen = known["threads"][f"{name}-{kind}"]["seen"]
     with samples.opened_thread(name, kind, Parts(), store(f"threads-{kind}")) as (graph, config):
         assert without_additions(samples.read_thread(graph, config), seen) == seen
 
 
 @pytest.mark.parametrize(("name", "kind"), STORED_THREADS)
-def test_a_thread_goes_on(store, name, kind):
-    sample = KNOWN["threads"][f"{name}-{kind}"]
+def test_a_thread_goes_on(store, known, name, kind):
+    sample = known["threads"][f"{name}-{kind}"]
     with samples.opened_thread(name, kind, parts := Parts(), store(f"threads-{kind}")) as (graph, config):
         result = samples.finish_thread(graph, config, sample["asked"])
         assert without_additions(result, sample["result"]) == sample["result"]
@@ -92,15 +107,15 @@ def test_a_thread_goes_on(store, name, kind):
 
 
 @pytest.mark.parametrize("kind", ["file", "saver"])
-def test_a_thread_takes_another_turn_and_remembers_the_earlier_ones(store, kind):
-    sample = KNOWN["threads"][f"second_turn-{kind}"]
+def test_a_thread_takes_another_turn_and_remembers_the_earlier_ones(store, known, kind):
+    sample = known["threads"][f"second_turn-{kind}"]
     with samples.opened_thread("second_turn", kind, Parts(), store(f"threads-{kind}")) as (graph, config):
         second = samples.finish_thread(graph, config, sample["asked"])["output"]
         third = graph.invoke(samples.approval(graph.invoke(samples.said("three"), config)["__interrupt__"]), config)
     assert (third["output"], len(third["messages"])) == (f"send(two/{second}/three)", 6)
 
 
-def test_the_run_behind_a_finished_thread_still_loads(store):
-    values = KNOWN["threads"]["finished-file"]["seen"]["values"]
+def test_the_run_behind_a_finished_thread_still_loads(store, known):
+    values = known["threads"]["finished-file"]["seen"]["values"]
     run = samples.THREADS["finished"].build(Parts()).load(values["run_id"], checkpointer=store("threads-file"))
     assert (run.output, run.usage.calls, len(run.workspace["finder"].messages)) == (values["output"], 3, 7)

@@ -14,6 +14,7 @@ import random
 import signal
 import sys
 import traceback
+from collections import Counter
 from pathlib import Path
 
 from langgraph.checkpoint.memory import InMemorySaver
@@ -130,7 +131,10 @@ async def check_a_fork_equals_a_fresh_run(seed):
     assert needed <= set(world.calls), "a fork skipped a call"
     # What was undone must be done again, and so must all of a step if a later attempt of it differs.
     undone = {effect[1] for effect in before.effects if effect[0] == "undo"}
-    free = undone | {call[0] for call in needed} | {each.name for each in spec.walk() if undone}
+    more_often = Counter(anew.calls) - Counter(before.calls)
+    free = (
+        undone | {call[0] for call in more_often if call[0] != forced} | {each.name for each in spec.walk() if undone}
+    )
     if parent.status == "failed":  # Its failures are tried again, as on a resume.
         free |= {each.name for each in spec.walk() if "fails" in each.traits}
     assert not [call for call in set(world.calls) - needed if call[0] not in free], "a fork paid twice"

@@ -52,6 +52,8 @@ def why_again(step: Step) -> str:
         return why
     if ledger.has_inside(step.path):
         return "a workflow that it calls changed"
+    if ledger.earlier.get(step.path) and not trace.key:
+        return "the pattern around it was tried again"
     return "it had not finished" if trace.key else "it had not run before"
 
 
