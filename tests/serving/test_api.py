@@ -235,3 +235,19 @@ def test_the_servers_budget_holds_for_a_run_made_before_it(serve, tmp_path):
 def test_what_json_has_no_number_for_is_null(serve, value):
     with serve(Function(lambda _: value)) as client:
         assert client.events(run_id := client.begin())[-1]["value"] is None and client.run(run_id)["output"] is None
+
+
+def test_runs_with_one_thread_are_one_conversation_across_a_restart(serve, gate):
+    def repeat(messages):
+        return " ".join(message.text for message in messages if message.type == "human")
+
+    flow = Sequential([waiting(gate), Agent("parrot", model=FunctionModel(repeat))])
+    with serve(flow) as client:
+        first = client.begin("I am Ann.", thread="ann")
+        assert client.post("/runs", json={"task": "Too soon.", "thread": "ann"}).status_code == 409
+        gate.set()
+        client.wait(first)
+    with serve(flow) as client:
+        second, other = (client.wait(client.begin("Who am I?", thread=name)) for name in ("ann", "bob"))
+    assert second["thread"] == "ann" and "I am Ann." in second["output"] and "Too soon." not in second["output"]
+    assert "Ann" not in other["output"]
