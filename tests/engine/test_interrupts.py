@@ -184,6 +184,17 @@ def test_a_rejected_question_fails_its_step_while_others_have_gone_on():
         run.resume({"q1": Reject("No")})
 
 
+def test_a_tool_that_swallows_its_interrupt_fails_the_step():
+    def ask() -> str:
+        try:
+            return interrupt("Sure?")
+        except Exception as error:
+            return f"Error: {error}"
+
+    with pytest.raises(RunFailed, match="nobody was asked"):
+        Agent("clerk", model=calling(tool_call("ask")), tools=[ask]).run("go")
+
+
 def test_a_stored_checkpoint_that_names_code_is_refused(tmp_path):
     call = ormsgpack.Ext(0, ormsgpack.packb(["os", "mkdir", str(tmp_path / "made")]))
     with pytest.raises(StoreError):

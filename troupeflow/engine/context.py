@@ -139,7 +139,7 @@ class Context(Generic[Deps]):
     @property
     def attachments(self) -> list[dict[str, Any]]:
         """The images and files that came with the run's task, as content blocks."""
-        return copy.deepcopy(self._step.journal.ledger.creation["attachments"])
+        return list(copy.deepcopy(self._step.journal.ledger.creation["attachments"]))
 
     def update(self, **values: Any) -> None:
         """Put values into the state's keys, through their reducers. This takes effect if the step succeeds."""

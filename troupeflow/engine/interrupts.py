@@ -22,7 +22,7 @@ from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.step import Step, storable
 from troupeflow.journal.step_saver import StepSaver
 from troupeflow.state import config_keys as keys
-from troupeflow.state.errors import StepError
+from troupeflow.state.errors import StepError, Unworkable
 from troupeflow.state.values import restore
 
 
@@ -48,6 +48,9 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
         raise
     finally:
         var_child_runnable_config.reset(token)
+    if call.has_asked():
+        cause = "it caught the exception with which interrupt() pauses the run, so nobody was asked"
+        raise Unworkable(cause, "Call interrupt() outside the `try`, or raise GraphInterrupt again.", fatal=True)
 
 
 class _Call:
@@ -92,12 +95,16 @@ class _Call:
         }
         return {**around, "configurable": node | own}
 
+    def has_asked(self) -> bool:
+        """Whether the call itself, and not a subgraph, has reached an `interrupt()` with no answer. Ask only once."""
+        return next(self._calls_made) > len(self._answers)
+
     def ask(self, interrupts: Sequence[Interrupt[Any]]) -> None:
         """Raises the pause."""
         if not interrupts:
             cause = "a graph inside it stopped at a breakpoint, which nobody can pass"
-            raise StepError(cause, "Call interrupt() there, or compile it without breakpoints.", fatal=True)
-        if next(self._calls_made) > len(self._answers):  # The call's own, and not a subgraph's.
+            raise Unworkable(cause, "Call interrupt() there, or compile it without breakpoints.", fatal=True)
+        if self.has_asked():
             slots, inner = [f"{self._slot} {len(self._answers)}"], {}
         else:
             inner = {it.id: f"{self._slot} {self._saved.get('stops', 0)} {it.id}" for it in interrupts}

@@ -16,7 +16,7 @@ from langgraph.checkpoint.base import (
 )
 
 from troupeflow.journal.serializers import TypedSerializer
-from troupeflow.state.errors import StepError
+from troupeflow.state.errors import Unworkable
 from troupeflow.state.typed_state import holds_secret
 
 _SERIALIZER = TypedSerializer()
@@ -38,11 +38,11 @@ class StepSaver(BaseCheckpointSaver[int]):
             return None
         held, cause = [self._checkpoints, self._writes], "the state of a graph that stops cannot be stored"
         if holds_secret(held):
-            raise StepError(f"{cause}, since it holds a secret", "Pass that in `deps`.", fatal=True)
+            raise Unworkable(f"{cause}, since it holds a secret", "Pass that in `deps`.", fatal=True)
         try:
             return base64.b64encode(_SERIALIZER.dumps_typed(held)[1]).decode()
         except TypeError as error:
-            raise StepError(f"{cause}: {error}", "Keep only data in it.", fatal=True) from error
+            raise Unworkable(f"{cause}: {error}", "Keep only data in it.", fatal=True) from error
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         place = config["configurable"]

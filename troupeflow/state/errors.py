@@ -124,6 +124,10 @@ class NothingFound(StepError):
     pass
 
 
+class Unworkable(StepError):
+    """A fault of the program itself. Inside a tool it fails the step, since no model can mend it."""
+
+
 class StoreError(TroupeflowError):
     """The checkpointer cannot be opened, read or written."""
 

@@ -9,13 +9,9 @@ from langgraph.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRunti
 
 from troupeflow.engine.context import StateView
 from troupeflow.engine.step import Step
-from troupeflow.state.errors import StepError, UsageError
+from troupeflow.state.errors import Unworkable, UsageError
 
 _CALL = "@call"
-
-
-class CannotInject(StepError):
-    """The program's own fault, which no model can mend."""
 
 
 def is_marked(hint: Any, *marks: type) -> bool:
@@ -49,10 +45,10 @@ class Injector:
             made = await self._node.ainvoke(state | {_CALL: [AIMessage("", tool_calls=[call])]})
         except KeyError as error:
             cause = f"the tool '{call['name']}' is given the state's key {error}, which has no value"
-            raise CannotInject(cause, "Add it to the `state=` class, and to `initial=`.", fatal=True) from None
+            raise Unworkable(cause, "Add it to the `state=` class, and to `initial=`.", fatal=True) from None
         except ValueError as error:
             cause = f"the tool '{call['name']}' is given a store, and this run has none"
-            raise CannotInject(cause, "Pass store= to run() or compile().", fatal=True) from error
+            raise Unworkable(cause, "Pass store= to run() or compile().", fatal=True) from error
         arguments: dict[str, Any] = made[_CALL][0].artifact
         return arguments
 

@@ -13,9 +13,8 @@ from troupeflow.journal.packing import Record
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call
 from troupeflow.nodes.agent.arguments import WrongArguments
 from troupeflow.nodes.agent.attempts import run_tool
-from troupeflow.nodes.agent.injection import CannotInject
 from troupeflow.nodes.agent.outcomes import outcome_of, stored
-from troupeflow.state.errors import Rejected, StepError, TroupeflowError
+from troupeflow.state.errors import Rejected, StepError, TroupeflowError, Unworkable
 from troupeflow.state.questions import AnyAnswer, Approve, Edit, Reject
 from troupeflow.state.sources import with_short_ids
 from troupeflow.state.values import encode, fingerprint, plain, shorten
@@ -91,7 +90,7 @@ async def _outcome(step: Step, tools: Mapping[str, AgentTool], call: Call, key: 
     try:
         returned = await run_tool(step, tool, call, key)
     except TroupeflowError as error:
-        if isinstance(error, CannotInject) or (error.fatal and (tool.workflow or tool.search)):
+        if isinstance(error, Unworkable) or (error.fatal and (tool.workflow or tool.search)):
             raise
         return _failed(call, error) | edited
     whole = {"result": stored(returned)} if tool.direct and tool.workflow else {}
