@@ -226,3 +226,15 @@ def test_the_calls_of_a_competitor_that_loses_the_race_are_undone(refund, paid):
 def test_rules_that_cannot_work_are_refused(refund, options):
     with pytest.raises(UsageError):
         clerk(Tool(refund, **options))
+
+
+def test_a_fork_runs_the_agent_again_only_if_its_tools_rules_changed():
+    def refund(order: str, amount: float) -> str:
+        return "paid"
+
+    agent = clerk(Tool(refund, approve=lambda amount: amount > 100), 5)
+    run = agent.run("go")
+    assert not run.fork().resume().reruns
+    stricter = Agent("clerk", model=agent.model, tools=[Tool(refund, approve=lambda amount: amount > 1)])
+    fork = run.fork(flow=stricter).resume()
+    assert fork.pending and fork.reruns == {"clerk": "its tools changed"}
