@@ -35,7 +35,7 @@ from troupeflow.testing import FunctionModel, tool_call
 THREAD = {"configurable": {"thread_id": "t"}}
 
 
-@pytest.fixture(params=["run", "compiled", "compiled, wrapped"])
+@pytest.fixture(params=["run", "compiled", pytest.param("compiled, wrapped", marks=pytest.mark.slow)])
 def converse(request, tmp_path):
     """Drives a workflow that is built anew for each answer. Gives what it asked, and its output."""
     store, saver = tmp_path / "runs.db", InMemorySaver()
@@ -112,7 +112,9 @@ def reviewed_agent(model, sent):
     return create_agent(model, [send], middleware=[HumanInTheLoopMiddleware({"send": True})], name="mailer")
 
 
-@pytest.mark.parametrize("place", ["member", "function", "tool"])
+@pytest.mark.parametrize(
+    "place", ["member", *(pytest.param(it, marks=pytest.mark.slow) for it in ("function", "tool"))]
+)
 def test_langchains_middleware_asks_and_no_model_call_is_paid_twice(converse, place):
     def reply(messages):
         results = [it.text for it in messages if it.type == "tool"]
@@ -202,6 +204,7 @@ def test_a_stored_checkpoint_that_names_code_is_refused(tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+@pytest.mark.slow
 def test_a_tool_call_and_its_interrupt_are_answered_over_http(tmp_path):
     def book(nights: int) -> str:
         return f"{nights} in {interrupt('Which city?')}"
