@@ -16,8 +16,9 @@ def code_cells(notebook):
 
 @pytest.mark.slow
 @each_notebook
-def test_notebook_runs_without_errors_or_warnings(path):
+def test_notebook_runs_without_errors_or_warnings_also_with_each_cell_run_twice(path):
     notebook = nbformat.read(path, as_version=4)
+    notebook.cells = [nbformat.v4.new_code_cell(cell.source) for cell in code_cells(notebook) for _ in range(2)]
     nbclient.NotebookClient(notebook, timeout=120, resources={"metadata": {"path": path.parent}}).execute()
     outputs = [output for cell in code_cells(notebook) for output in cell.outputs]
     assert outputs

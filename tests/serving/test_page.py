@@ -5,30 +5,15 @@ import threading
 
 import pytest
 
-from tests.support.browser import chromium, keep_screenshot, open_page
+from tests.support.browser import keep_screenshot, open_page
+from tests.support.run_view import card, expect, press
 from tests.support.serving import GATED_FLOW, ROOT, command, eventually, notes, serving
 from tests.support.steps import noted, says
 from troupeflow import Agent, Sequential
 from troupeflow.serving import create_app
 from troupeflow.testing import FunctionModel, tool_call
 
-expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=20_000)
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def card(page, path):
-    return page.locator(f'.tf-graph:visible [data-step="{path}"]').first
 
 
 def test_from_a_task_through_an_edited_plan_to_a_report_and_a_fork(browser, tmp_path):
@@ -42,7 +27,7 @@ def test_from_a_task_through_an_edited_plan_to_a_report_and_a_fork(browser, tmp_
         keep_screenshot(page, "page-plan")
         first_task.fill("搜索：云雀 价格")
         press(page, "Approve with edits")
-        report = page.get_by_label("Report")
+        report = page.get_by_role("region", name="Report")
         expect(report.get_by_role("heading", name="来源")).to_be_visible()
         run_id = page.url.partition("=")[2]
         steps = server.client.run(run_id)["plan"]["steps"]
@@ -130,7 +115,7 @@ def test_by_keyboard_in_a_narrow_window_behind_a_token_and_mounted(browser, tmp_
         tab_to(page.get_by_role("button", name="Step"))
         expect(card(page, "a")).to_have_attribute("data-status", "done")
         tab_to(page.get_by_role("button", name="Run", exact=True))
-        expect(page.get_by_label("Report")).to_contain_text(markup)
+        expect(page.get_by_role("region", name="Report")).to_contain_text(markup)
         tab_to(card(page, "a"))
         expect(page.locator(".tf-inspector")).to_contain_text(f"a({markup})")
         assert page.locator("img").count() == 0 and page.evaluate("document.documentElement.scrollWidth") <= 380
@@ -146,7 +131,7 @@ def test_the_page_goes_on_after_the_server_restarts(browser, tmp_path):
         expect(page.get_by_text("The server cannot be reached.")).to_be_visible()
         (tmp_path / "go").touch()
         with command(tmp_path, "serve", GATED_FLOW, "--port", server.client.url.rpartition(":")[2]):
-            expect(page.get_by_label("Report")).to_contain_text("c(b(a(x)))")
+            expect(page.get_by_role("region", name="Report")).to_contain_text("c(b(a(x)))")
             expect(page.get_by_text("The server cannot be reached.")).to_have_count(0)
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 import nbformat
 import pytest
 from PIL import Image
-from playwright.sync_api import expect
 
 from tests.support.browser import chromium, jupyterlab, keep_screenshot, open_page
+from tests.support.run_view import card, expect, open_step, open_tab
+from tests.support.serving import eventually
 from tests.views.flows import MARKUP, function, repaired
 from troupeflow import Sequential
 
@@ -48,12 +49,22 @@ for n in range(100):
     flow.add(f"step {n}", function("f", lambda value: "ok"), needs=sorted(needs))
 flow.start("go").widget()
 """
+TYPED = """
+from pydantic import BaseModel
+from troupeflow import Budget
+
+class Price(BaseModel):
+    dollars: int
+
+make = function("make", lambda task: {1: [Price(dollars=7)], 2: 1.0}, approve="after")
+agents = [Agent(name, model=FunctionModel(lambda messages: messages[-1].text)) for name in "ab"]
+Sequential([make, function("show", lambda value: repr(value)), *agents]).run("go", budget=Budget(calls=1)).widget()
+"""
 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
-    expect.set_options(timeout=60_000)
 
     @contextmanager
     def opened(name, cells=None, theme="light", run=True):
@@ -82,10 +93,6 @@ def code(*sources):
 
 def press(page, name):
     page.locator(".tf-run").get_by_role("button", name=name, exact=True).click()
-
-
-def card(page, path):
-    return page.locator(f'.tf-graph:visible [data-step="{path}"]').last
 
 
 def is_dark(element):
@@ -168,6 +175,39 @@ def test_a_hundred_steps_stay_legible(lab, theme):
         expect(card(page, "step 50")).to_be_in_viewport()
         assert card(page, "step 50").locator("text").first.bounding_box()["height"] >= 10
         keep_screenshot(page.locator(".tf-run"), f"hundred-{theme}")
+
+
+def test_edits_keep_their_types_and_the_saved_notebook_shows_the_run_as_it_ended(lab):
+    with lab("typed.ipynb", code(SETUP, TYPED)) as page:
+        view = page.locator(".tf-run")
+        view.locator("textarea").fill(view.locator("textarea").input_value().replace("7", "8"))
+        press(page, "Approve with edits")
+        view.get_by_label("Model calls").fill("9")
+        press(page, "Run with this budget")
+        expect(open_tab(view, "Output")).to_contain_text("{1: [Price(dollars=8)], 2: 1.0}")
+        view.get_by_role("tab", name="Graph").click()
+        editor = open_step(view, "make").locator("textarea")
+        press(page, "Edit and fork")
+        editor.fill(editor.input_value().replace("8", "9"))
+        view.get_by_role("button", name="Fork", exact=True).dblclick()
+        press(page, "Run")
+        expect(open_tab(view, "Output")).to_contain_text("{1: [Price(dollars=9)], 2: 1.0}")
+        expect(view.get_by_label("Run on show").locator("option")).to_have_count(2)
+        expect(page.locator(".tf-still")).to_contain_text("dollars=9")
+        expect(page.locator(".tf-still")).to_be_hidden()
+        page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+        eventually(lambda: "dollars=9" in (lab.folder / "typed.ipynb").read_text())
+    # A copy has a new kernel. It is trusted while it is the same as what JupyterLab signed.
+    saved = (lab.folder / "typed.ipynb").read_text()
+    for name, text in {"trusted": saved, "untrusted": saved.replace("import asyncio", "import  asyncio")}.items():
+        (lab.folder / f"{name}.ipynb").write_text(text)
+        with lab(f"{name}.ipynb", run=False) as page:
+            expect(page.get_by_text("| Idle")).to_be_visible()
+            expect(page.get_by_text("✓ done")).to_be_visible()
+            expect(page.get_by_text("Price(dollars=9)")).to_be_visible()
+            expect(page.locator(".jp-OutputArea style")).to_have_count(2 if name == "trusted" else 0)
+            expect(page.get_by_text("model not found")).to_be_hidden()
+            keep_screenshot(page, f"reopened-{name}")
 
 
 def test_a_batch_has_a_bar(lab):

@@ -74,7 +74,7 @@ def research(
         raise UsageError(f"research cannot use {given[0]}= without a model", "Pass model= or set TROUPEFLOW_MODEL")
     # Each part is widened once at most, but parts may fail one after another.
     options.setdefault("max_replans", MAX_PARTS)
-    roles = {"search": "search", "analysis": "pick_quotes", "report": "lay_out"}
+    roles: dict[str, Any] = {"search": "search", "analysis": "pick_quotes", "report": "lay_out"}
     agents = [_searcher(tools), Function(pick_quotes), Function(lay_out)]
     by_rules = PlanExec(planner=partial(rule_planner, **roles), agents=agents, **options)
     for planning in ("@plan", "@replan"):

@@ -63,11 +63,15 @@ async def panels(
     only: str = "",
     lang: str = "en",
     since: str = "",
+    new_step: bool = False,
 ) -> Response:
-    """Nothing, if the run stands as it did at the `version` that `since` gives."""
+    """If the run stands as it did at the `version` that `since` gives: nothing, or only the `new_step`."""
     cache = service.cache
     queued, pausing = await cache.is_queued(run), cache.activity(run).is_pausing
     version = f"{run.revision} {run.status} {queued} {pausing}"
+    chosen = None if step is None else Selection(step=step, until=until, start=start, only=only)
+    if version == since and new_step:
+        return JSONResponse({"step": await asyncio.to_thread(_step, run, chosen, lang, bool(cache.made_by(run)))})
     if version == since:
         return Response(status_code=204)
     host: dict[str, Any] = {
@@ -78,7 +82,6 @@ async def panels(
     }
     host["parent"] = await _if_there(cache, run.parent)
     around = {"version": version, "turns": await _turns(cache, run.thread)}
-    chosen = None if step is None else Selection(step=step, until=until, start=start, only=only)
     # In a thread, so that laying out a large graph holds up no run.
     return JSONResponse(around | await asyncio.to_thread(_panels, run, chosen, lang, host))
 
@@ -98,16 +101,20 @@ async def _turns(cache: RunCache, thread: str | None) -> list[dict[str, str]]:
     return [{"id": run_id, "task": task} for run_id, task in turns.items()]
 
 
+def _step(run: Run, chosen: Selection | None, language: str, read_only: bool) -> dict[str, Any] | None:
+    with speaking(language):
+        return step_panel(run, chosen, read_only) if chosen else None
+
+
 def _panels(run: Run, chosen: Selection | None, language: str, host: dict[str, Any]) -> dict[str, Any]:
     with speaking(language):
         seq, panel = run._journal.announced, run_panel(run, **host)
-        step = step_panel(run, chosen, read_only=panel["readOnly"]) if chosen else None
     is_prose = panel["status"] == "done" and isinstance(run.output, str | Prose)
     return {
         "seq": seq,
         "task": shorten(as_text(run.task), 600),
         "run": panel,
-        "step": step,
+        "step": _step(run, chosen, language, panel["readOnly"]),
         "prose": safe_html(panel["output"]) if is_prose and not panel["report"] else None,
         "sources": [source.model_dump() for source in run.sources] if is_prose else [],
     }

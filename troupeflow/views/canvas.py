@@ -102,7 +102,8 @@ def fitted_name(name: str, size: float, room: float) -> str:
 
 
 def name_lines(name: str, size: float, room: float, most: int = 3) -> list[str]:
-    lines, rest = [], printable(" ".join(name.split()))
+    lines: list[str] = []
+    rest = printable(" ".join(name.split()))
     while len(lines) < most - 1 and text_width(rest, size) > room:
         line = fitted(rest, size, room + size).removesuffix("…")
         lines.append(line.rpartition(" ")[0] or line)

@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 
 from troupeflow.state.values import as_text, shorten
-from troupeflow.state.workspace import Workspace
+from troupeflow.state.workspace import Entry
 from troupeflow.views.history import History, Step
+from troupeflow.views.viewed_run import RecordedRun
 from troupeflow.views.wording import status_words
 
 ROWS_A_PAGE = 50
@@ -15,18 +16,24 @@ def steps_inside(history: History, path: str) -> list[Step]:
     return [step for inner, step in history.steps.items() if inner.rpartition("/")[0] == path]
 
 
-def row_of(step: Step, workspace: Workspace, longest: int) -> dict[str, Any]:
-    entry, error = workspace.get(step.path), step.last.error
+def rows_of(run: RecordedRun, steps: list[Step], longest: int) -> list[dict[str, Any]]:
+    workspace = run.workspace
+    return [_row(run, step, workspace.get(step.path), longest) for step in steps]
+
+
+def _row(run: RecordedRun, step: Step, entry: Entry | None, longest: int) -> dict[str, Any]:
+    error = step.last.error
+    given = entry.input if entry else run.failure(step.path).get("input") if error else None
     return {
         "path": step.path,
         "status": step.last.status,
         "statusWords": status_words(step.last.status),
-        "input": shorten(as_text(entry.input), longest) if entry and entry.input is not None else "",
+        "input": "" if given is None else shorten(as_text(given), longest),
         "result": shorten(error.cause if error else as_text(entry.value) if entry else "", longest),
     }
 
 
-def page_inside(history: History, workspace: Workspace, path: str, start: int, only: str) -> dict[str, Any] | None:
+def page_inside(run: RecordedRun, history: History, path: str, start: int, only: str) -> dict[str, Any] | None:
     """One page of rows, from the number `start` on, of the steps whose status is `only` if that is given."""
     if not (steps := steps_inside(history, path)):
         return None
@@ -40,5 +47,5 @@ def page_inside(history: History, workspace: Workspace, path: str, start: int, o
         "total": len(chosen),
         "start": start,
         "size": ROWS_A_PAGE,
-        "rows": [row_of(step, workspace, 120) for step in chosen[start : start + ROWS_A_PAGE]],
+        "rows": rows_of(run, chosen[start : start + ROWS_A_PAGE], 120),
     }

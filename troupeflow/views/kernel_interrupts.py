@@ -22,8 +22,10 @@ _listeners: "weakref.WeakSet[Interruptible]" = weakref.WeakSet()
 
 def tell_of_interrupts(listener: Interruptible) -> None:
     """Call it in a cell. From then on the listener hears when the kernel is interrupted, be it busy or idle."""
-    shell, loop = get_ipython(), running_loop()  # type: ignore[no-untyped-call]
-    if not hasattr(shell, "kernel") or loop is None or threading.current_thread() is not threading.main_thread():
+    shell, loop = get_ipython(), running_loop()
+    if shell is None or loop is None or not hasattr(shell, "kernel"):
+        return
+    if threading.current_thread() is not threading.main_thread():
         return
     _listeners.add(listener)
     if _after_cell not in shell.events.callbacks["post_run_cell"]:

@@ -3,7 +3,7 @@
 from troupeflow.views import html_parts as parts
 from troupeflow.views.drawing import pictured
 from troupeflow.views.history import History
-from troupeflow.views.inner_steps import row_of, steps_inside
+from troupeflow.views.inner_steps import rows_of, steps_inside
 from troupeflow.views.scene_builder import stage
 from troupeflow.views.viewed_run import ViewedRun, history_of
 from troupeflow.views.wording import counted, dotted, duration, output_text, usage_words
@@ -32,12 +32,12 @@ def run_bundle(run: ViewedRun) -> dict[str, str]:
 
 
 def _items(run: ViewedRun, history: History, path: str, title: str) -> str:
-    steps, workspace = steps_inside(history, path), run.workspace
+    steps = steps_inside(history, path)
     if len(steps) > _MOST_ITEMS:  # Those that went wrong must not be the ones left out.
         steps.sort(key=lambda step: step.last.status in ("done", "inherited"))
     rows = [
         [parts.name(row["path"]), parts.badge(row["status"]), parts.inline(row["input"]), parts.inline(row["result"])]
-        for row in (row_of(step, workspace, 300) for step in steps[:_MOST_ITEMS])
+        for row in rows_of(run, steps[:_MOST_ITEMS], 300)
     ]
     more = parts.muted(f"… and {len(steps) - _MOST_ITEMS:,} more") if len(steps) > _MOST_ITEMS else ""
     table = parts.table(["Step", "Status", "Item", "Result"], rows) + more

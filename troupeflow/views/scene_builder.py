@@ -60,7 +60,8 @@ class _Stage:
 
         start = Part.of(self.card("start", None, shape="start"))
         if outline.kind == "map" and self.is_run:
-            whole = self.items(self.card(outline.name, None, kind="map", path=""), "")
+            status = "pending" if self.history.status == "ready" else self.history.status
+            whole = self.items(self.card(outline.name, None, kind="map", path="", status=status), "")
         elif not outline.kind:  # The workflow is not at hand.
             whole = self.discovered("", None)
         else:

@@ -88,7 +88,7 @@ def _recorded(run: RecordedRun, history: History, chosen: Selection) -> dict[str
         "result": editable(entry.value) if entry else None,
         "details": readable(entry.details) if entry and entry.details.keys() - {"edited"} else None,
         "sources": [{"id": source.id, **source.model_dump()} for source in entry.sources] if entry else [],
-        "inside": page_inside(history, workspace, path, chosen.start, chosen.only),
+        "inside": page_inside(run, history, path, chosen.start, chosen.only),
     }
 
 

@@ -59,11 +59,15 @@ class ViewedRun(RecordedRun, Protocol):
     def as_of(self, seq: int) -> RecordedRun: ...
 
 
-# A run on show is drawn again and again, and making its events is most of the work.
-_events: "weakref.WeakKeyDictionary[RecordedRun, list[Event]]" = weakref.WeakKeyDictionary()
+# A run on show is drawn again and again, and for a large one this is most of the work.
+_known: "weakref.WeakKeyDictionary[RecordedRun, tuple[list[Event], History]]" = weakref.WeakKeyDictionary()
 
 
 def history_of(run: RecordedRun) -> History:
-    status, known = run.status, _events.get(run, [])
-    events = _events[run] = [*known, *run.events_after(len(known))]
-    return History(events, status)
+    """Shared between callers, so it is only to be read."""
+    status, (events, history) = run.status, _known.get(run, ([], History()))
+    if (new := run.events_after(len(events))) or history.status != status:
+        events = [*events, *new]
+        history = History(events, status)
+        _known[run] = (events, history)
+    return history

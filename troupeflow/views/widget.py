@@ -25,7 +25,7 @@ from troupeflow.views.viewed_run import ViewedRun
 try:
     import anywidget
     import traitlets
-    from IPython.display import publish_display_data
+    from IPython.display import display
 
     from troupeflow.views.kernel_interrupts import tell_of_interrupts
 except ImportError:
@@ -40,6 +40,7 @@ _ONE_OR_THE_OTHER = (
     ".jp-OutputArea-child:has(.tf-run) + :has(.tf-still){display:none}</style>"
 )
 
+_display: Callable[..., object] = display
 _Answers = Mapping[str, AnyAnswer] | None
 
 
@@ -71,13 +72,13 @@ class RunWidget(anywidget.AnyWidget):
     _step = traitlets.Any().tag(sync=True)
     _streams = traitlets.Dict().tag(sync=True)
     _problem = traitlets.Unicode().tag(sync=True)
-    _still_id = traitlets.Unicode().tag(sync=True)
+    _id = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, run: DrivenRun) -> None:
         super().__init__(_panel=run_panel(run))
         self.run = run
         self.runs = [run]
-        self._still_id = f"tf-still-{self.model_id}"
+        self._id = self.model_id
         self._still_of: tuple[object, ...] | None = None
         self._activities: dict[str, Activity] = {}
         self._unwatch: list[Callable[[], None]] = []
@@ -101,7 +102,7 @@ class RunWidget(anywidget.AnyWidget):
     def _ipython_display_(self) -> None:
         """Two outputs: the widget, and a still display that follows the run, which is what a saved notebook shows."""
         data, _ = super()._repr_mimebundle_() or ({}, {})
-        publish_display_data({_VIEW: data[_VIEW], "text/plain": ""})
+        _display({_VIEW: data[_VIEW], "text/plain": ""}, raw=True)
         self._publish_still(update=False)
 
     def close(self) -> None:
@@ -231,6 +232,6 @@ class RunWidget(anywidget.AnyWidget):
 
     def _publish_still(self, update: bool) -> None:
         self._still_of = self._still_key()
-        html = f'<div class="tf-still {self._still_id}">{_ONE_OR_THE_OTHER}{run_bundle(self.run)["text/html"]}</div>'
+        html = f'<div class="tf-still tf-still-{self._id}">{_ONE_OR_THE_OTHER}{run_bundle(self.run)["text/html"]}</div>'
         bundle = {"text/html": html, "text/plain": repr(self)}
-        publish_display_data(bundle, transient={"display_id": self._still_id}, update=update)
+        _display(bundle, raw=True, display_id=self._id, update=update)

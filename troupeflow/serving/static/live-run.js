@@ -19,6 +19,7 @@ export function followRun(id, { onPanels, onOpen, onMissing }) {
   let isClosed = false;
   let isCutOff = false;
   let isOver = false;
+  let isNewStep = false;
 
   async function send({ type, ...body }) {
     view.showProblem("");
@@ -38,7 +39,7 @@ export function followRun(id, { onPanels, onOpen, onMissing }) {
 
   function select(choice) {
     selection.save((selected = choice));
-    version = "";
+    isNewStep = true;
   }
 
   function openFork(forkId) {
@@ -64,11 +65,16 @@ export function followRun(id, { onPanels, onOpen, onMissing }) {
   async function draw() {
     try {
       const choice = selected;
-      const panels = await ask(`panels?${new URLSearchParams({ run_id: id, lang: language, since: version, ...choice })}`);
+      const query = new URLSearchParams({ run_id: id, lang: language, since: version, new_step: isNewStep, ...choice });
+      const panels = await ask(`panels?${query}`);
       if (isClosed) return;
       if (isCutOff) view.showProblem("");
       isCutOff = false;
-      if (panels.run) show(panels, choice);
+      if (panels.run) show(panels);
+      if ("step" in panels && choice === selected) {
+        view.showStep(panels.step);
+        isNewStep = false;
+      }
     } catch (error) {
       if (error.status === 404) return close(), onMissing();
       // A server that has started again may have other limits.
@@ -77,12 +83,9 @@ export function followRun(id, { onPanels, onOpen, onMissing }) {
     }
   }
 
-  function show(panels, choice) {
+  function show(panels) {
     view.showRun(panels.run);
-    if (choice === selected) {
-      view.showStep(panels.step);
-      version = panels.version;
-    }
+    version = panels.version;
     onPanels(panels);
     isOver = ["done", "failed", "cancelled"].includes(panels.run.status) && !panels.run.queued;
     if (!socket && !isOver) listen(panels.seq);

@@ -8,7 +8,7 @@ import { t } from "./words.js";
 const ROLE_TONES = { user: "blue", assistant: "green", call: "violet", result: "teal" };
 
 export function createInspector({ onSelect, onFork }) {
-  const element = h("aside", { class: "tf-inspector", hidden: true, "aria-label": t("The step on show") });
+  const element = h("aside", { class: "tf-inspector", hidden: true, tabindex: -1, "aria-label": t("The step on show") });
   const stream = h("div", { class: "tf-text tf-stream", hidden: true });
   const opened = new Map();
   const editors = new Map();
@@ -60,6 +60,8 @@ export function createInspector({ onSelect, onFork }) {
       (turn, index) => !(index === step.turns.length - 1 && turn.role === "assistant" && turn.text === step.result?.text),
     );
     const { scrollTop } = element;
+    const controls = () => [...element.querySelectorAll("button, summary")];
+    const focused = controls().find((control) => control === document.activeElement)?.textContent;
     fill(
       element,
       h(
@@ -91,6 +93,7 @@ export function createInspector({ onSelect, onFork }) {
       step.status === "pending" && !step.inside && h("div", { class: "tf-muted" }, t("Its prompt and result appear here once it starts.")),
     );
     element.scrollTop = scrollTop;
+    controls().find((control) => control.textContent === focused)?.focus({ preventScroll: true });
   }
 
   return {

@@ -122,7 +122,7 @@ export function createRunView({ send }) {
       inspector.show(step);
       inspector.element.inert = false;
       showStream();
-      keepFocus(step ? () => inspector.element.querySelector("button").focus({ preventScroll: true }) : controls.focus);
+      keepFocus(step ? () => inspector.element.focus({ preventScroll: true }) : controls.focus);
     },
     // Each running step's reply so far, by path.
     showStreams(texts) {

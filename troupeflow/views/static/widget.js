@@ -33,6 +33,6 @@ export default {
     view.element.setAttribute("data-lm-suppress-shortcuts", "true");
     view.element.addEventListener("keydown", (event) => event.stopPropagation());
     // The still display under the widget is for when there is no widget.
-    el.append(h("style", {}, `.${model.get("_still_id")} { display: none; }`), view.element);
+    el.append(h("style", {}, `.tf-still-${model.get("_id")} { display: none; }`), view.element);
   },
 };

@@ -1,0 +1,29 @@
+import contextlib
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.support.browser import chromium
+
+    with chromium() as opened:
+        yield opened
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Serves a workflow, starts a run and opens its page. Gives the page, with `client` and `run_id`."""
+    from tests.support.browser import open_page
+    from tests.support.serving import serving
+    from troupeflow.serving import create_app
+
+    def opened(flow, task="x", *, start=True, budget=None, **options):
+        client = stack.enter_context(serving(create_app(flow, checkpointer=tmp_path / "runs.db")))
+        page = stack.enter_context(open_page(browser, **options))
+        page.client, page.run_id = client, client.begin(task, start=start, budget=budget)
+        page.goto(f"{client.url}/#run={page.run_id}")
+        return page
+
+    with contextlib.ExitStack() as stack:
+        yield opened
