@@ -9,6 +9,8 @@ print(hardware())
 failed = False
 for name in (
     "peers",
+    "streaming",
+    "at_size",
     "dags",
     "scaling",
     "fingerprints",

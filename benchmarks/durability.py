@@ -11,6 +11,9 @@ import time
 from pathlib import Path
 from statistics import median
 
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+
 from benchmarks.measuring import ROOT, report
 from troupeflow import Agent, Sequential
 from troupeflow.testing import FunctionModel
@@ -46,9 +49,29 @@ def compiled(flow, store):
     flow.compile(store).invoke({"task": "go"}, {"configurable": {"thread_id": "1"}})
 
 
+def compiled_with_own_saver(flow, store):
+    with contextlib.closing(sqlite3.connect(store, check_same_thread=False)) as connection:
+        compiled(flow, SqliteSaver(connection))
+
+
+def size_in_memory_saver():
+    def size(held):
+        if isinstance(held, dict | tuple):
+            return sum(map(size, held.items() if isinstance(held, dict) else held))
+        return len(held) if isinstance(held, bytes | str) else 8
+
+    compiled(chain(MANY), saver := InMemorySaver())
+    kept = size((saver.storage, saver.writes, saver.blobs))
+    report(f"{MANY} steps, compiled with the memory saver: size over payload", kept / MANY / PAYLOAD, 8)
+
+
+def chain(count):
+    return Sequential([Agent("a", "Go on.", model=FunctionModel(four_kb))] * count)
+
+
 def cost_a_step(drive, count):
     """CPU seconds, and bytes once SQLite has folded its log into the file."""
-    flow = Sequential([Agent("a", "Go on.", model=FunctionModel(four_kb))] * count)
+    flow = chain(count)
     with tempfile.TemporaryDirectory() as scratch:
         started = time.process_time()
         drive(flow, store := Path(scratch, "runs.db"))
@@ -81,6 +104,8 @@ def main(count=KILLS):
     cost_a_step(at_once, FEW)  # Imports are not a step's cost.
     growth(at_once, 2, rounds=5)
     growth(compiled, 8, rounds=3)
+    growth(compiled_with_own_saver, 8, rounds=1)
+    size_in_memory_saver()
     growth(stepped, 2, rounds=1)
     growth(reloaded, 2, rounds=1)
     kills(count)

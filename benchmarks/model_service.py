@@ -19,6 +19,18 @@ _BODY = json.dumps(
         "usage": {"prompt_tokens": 20, "completion_tokens": 10, "total_tokens": 30},
     }
 ).encode()
+TOKENS = 1000
+
+
+def _event(delta, finish_reason=None):
+    choices = [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
+    chunk = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "stand-in"}
+    return f"data: {json.dumps(chunk | {'choices': choices})}\n\n".encode()
+
+
+_STREAM = (
+    _event({"role": "assistant"}) + _event({"content": "word."}) * TOKENS + _event({}, "stop") + b"data: [DONE]\n\n"
+)
 
 
 async def _serve():
@@ -33,11 +45,12 @@ async def _serve():
                 else:
                     asked = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
                     calls, body = calls + 1, _BODY
+                    body = _STREAM if re.search(rb'"stream": ?true', asked) else body
                     if b'"slow"' in asked:
                         await asyncio.sleep(SLOW_SECONDS)
+                kind = b"text/event-stream" if body is _STREAM else b"application/json"
                 writer.write(
-                    b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
-                    % (len(body), body)
+                    b"HTTP/1.1 200 OK\r\ncontent-type: %s\r\ncontent-length: %d\r\n\r\n%s" % (kind, len(body), body)
                 )
 
     server = await asyncio.start_server(connection, "127.0.0.1", 0, backlog=4096)

@@ -1,4 +1,4 @@
-"""troupeflow beside its peers, on one loopback model server: python -m benchmarks.peers
+"""troupeflow beside its peers, on one loopback model server: python -m benchmarks.peers [ROUNDS]
 
 Each has a process of its own, so none pays for another's imports in garbage collection. They take turns.
 """
@@ -6,6 +6,7 @@ Each has a process of its own, so none pays for another's imports in garbage col
 import asyncio
 import multiprocessing
 import os
+import sys
 import time
 from statistics import median
 
@@ -42,7 +43,7 @@ def _contend(name, pipe):
             pipe.send(runner.run(measure(job)))
 
 
-def main():
+def main(rounds=ROUNDS):
     with model_service() as url, httpx.Client(trust_env=False) as counter:
         os.environ.update(QUIET, OPENAI_BASE_URL=url)
         processes, pipes = multiprocessing.get_context("spawn"), {}
@@ -59,7 +60,7 @@ def main():
             return wall, cpu
 
         steps, fans = {name: [] for name in pipes}, {name: [] for name in pipes}
-        for _ in range(WARM_UPS + ROUNDS):
+        for _ in range(WARM_UPS + rounds):
             for name in pipes:
                 steps[name].append(turn(name, 0, REPLY, CHAIN)[1] / CHAIN)
                 fans[name].append(turn(name, 1, WIDE, WIDE)[0])
@@ -77,4 +78,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from troupeflow.state.errors import StepError
-from troupeflow.state.values import decode, encode, fingerprint, items_in, restore
+from troupeflow.state.values import decode, encode, fingerprint, items_in, restore, within_limits
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +73,6 @@ def _provenance(results: Iterable[Result]) -> tuple[tuple[str, ...], tuple[str, 
 
 def storable(value: Any) -> Any:
     try:
-        return encode(value)
+        return within_limits(encode(value))
     except ValueError as error:
         raise StepError(f"a value cannot be stored: {error}", "Give JSON data or a Pydantic model.") from None

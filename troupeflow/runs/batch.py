@@ -50,16 +50,22 @@ async def run_batch(
         changes.warn_of(what, changed[0][1], "To run what has changed, pass reuse=True; or choose new ids.")
     outdated = {run.id for run, _ in changed if reuse}
     how: dict[str, Any] = {"budget": budget, "initial": initial, "reuse": reuse}
-    runs = [
-        run
-        if run and run.id not in outdated
-        else await _created(flow, task, None if run else run_id, store, live, **how)
-        for run, (task, run_id) in zip(stored, pairs, strict=True)
-    ]
-    ledgers = [run._journal.ledger for run in runs]
+    runs: dict[int, tuple[Run, Job]] = {}
+
+    async def prepared(number: int) -> tuple[Run, Job]:
+        if number not in runs:
+            run, (task, run_id) = stored[number], pairs[number]
+            if run is None or run.id in outdated:
+                run = await _created(flow, task, None if run else run_id, store, live, **how)
+            runs[number] = run, Job.of(run)
+        return runs[number]
+
+    # A run is made when its turn comes. But with ids, a budget or reuse, what is stored at the start matters to all.
+    is_all_new = ids is None and budget is None and not reuse
+    ledgers = [] if is_all_new else [(await prepared(number))[0]._journal.ledger for number in range(len(pairs))]
     budget = budget or next((Budget(**ledger.budget) for ledger in ledgers if ledger.budget), None)
     meter = Meter(budget, ledgers) if budget else None
-    waiting = deque((run, Job.of(run)) for run in runs)
+    waiting = deque(range(len(pairs)))
 
     async def finish(run: Run, job: Job) -> bool:
         """False while another process, which has the same batch, is doing this one."""
@@ -76,24 +82,24 @@ async def run_batch(
                 return True
         return False
 
-    with batch_bar(len(runs)) if progress else contextlib.nullcontext(lambda failed: None) as advance:
+    with batch_bar(len(pairs)) if progress else contextlib.nullcontext(lambda failed: None) as advance:
 
         async def work() -> None:
             while waiting:
-                run, job = waiting.popleft()
+                run, job = await prepared(number := waiting.popleft())
                 if await finish(run, job):
                     advance(run.status == "failed")
                 else:
-                    waiting.append((run, job))
+                    waiting.append(number)
                     await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
-        workers = [asyncio.create_task(work()) for _ in range(min(max_parallel, len(runs)))]
+        workers = [asyncio.create_task(work()) for _ in range(min(max_parallel, len(pairs)))]
         try:
             await asyncio.gather(*workers)
         finally:
             await cancel_all([worker for worker in workers if not worker.done() and not worker.cancelling()])
             await asyncio.gather(*workers, return_exceptions=True)
-    return runs
+    return [runs[number][0] for number in range(len(pairs))]
 
 
 async def _workers(

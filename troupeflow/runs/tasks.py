@@ -15,7 +15,7 @@ from troupeflow.state.errors import UsageError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.typed_state import TypedState
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import as_data, as_text, encode, fingerprint, plain, shorten
+from troupeflow.state.values import as_data, as_text, encode, fingerprint, plain, shorten, within_limits
 
 _LONGEST_ID = 200
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")
@@ -68,7 +68,7 @@ def creation_record(task: Any) -> Record:
     if isinstance(task, str) and not task.strip() and not record["attachments"]:
         raise UsageError("the task is empty", "Say in a sentence what should be done.")
     try:
-        return record | {"task": encode(task)}
+        return record | {"task": within_limits(encode(task))}
     except ValueError as error:
         raise UsageError(f"the task cannot be stored: {error}", "Give JSON data or a Pydantic model.") from None
 

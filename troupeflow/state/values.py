@@ -28,6 +28,9 @@ _MODULE_TAG = re.compile(r'"\$module":"[^"]*"')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _classes: "weakref.WeakValueDictionary[tuple[str, str], type[BaseModel]]" = weakref.WeakValueDictionary()
 
+# SQLite and PostgreSQL hold 1 GB in a row, and LangGraph's serializer stops at 255 levels.
+LARGEST, DEEPEST = 200_000_000, 200
+
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -39,6 +42,19 @@ def well_formed(text: str) -> str:
 def encode(value: Any) -> Any:
     """`value` as JSON data. Raises `ValueError` for what has no such form."""
     return _encode_whole(value, keep=True)
+
+
+def within_limits(data: Any) -> Any:
+    """`encode`'s data as it is. Raises `ValueError` if it is larger or deeper than every store can hold."""
+    level, size = [data], 0
+    for _ in range(DEEPEST + 1):
+        size += sum(len(item) if type(item) is str else 1 for item in level)
+        if size > LARGEST:
+            raise ValueError(f"it has over {LARGEST:,} characters, so keep it in a file and pass the path")
+        holders = (item.values() if type(item) is dict else item for item in level if type(item) in (dict, list))
+        if not (level := [item for holder in holders for item in holder]):
+            return data
+    raise ValueError(f"it is nested over {DEEPEST} levels deep")
 
 
 def _encode_whole(value: Any, keep: bool) -> Any:
