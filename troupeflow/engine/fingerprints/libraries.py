@@ -29,8 +29,8 @@ from troupeflow.state.secrets import is_secret_name
 from troupeflow.state.typed.held import SECRET_TYPES
 
 _PLUMBING_PACKAGES = frozenset(
-    ("_thread", "threading", "asyncio", "_asyncio", "queue", "_queue", "concurrent", "multiprocessing", "logging")
-) | {"socket", "_socket", "ssl", "loguru", "structlog", "tqdm", "filelock", "opentelemetry", "anyio", "_pytest"}
+    ("thread", "threading", "asyncio", "queue", "concurrent", "multiprocessing", "logging")
+) | {"socket", "ssl", "loguru", "structlog", "tqdm", "filelock", "opentelemetry", "anyio", "pytest"}
 _PLUMBING_CLASS = re.compile(
     r"(Client|ClientSession|APIResource|Pool|Lock|Semaphore|Logger|Tracer|CheckpointSaver|Limiter|CallbackHandler"
     r"|CallbackManager|^Session|^Console|^Redis|^Engine|^BaseCache|^_Environ|^TemporaryDirectory|InteractiveShell)$"
@@ -54,7 +54,7 @@ def _is_plumbing_class(kind: type) -> bool:
         return False
     bases = [base for base in kind.__mro__ if base is not object]
     return kind is itertools.count or any(
-        base.__module__.partition(".")[0] in _PLUMBING_PACKAGES or _PLUMBING_CLASS.search(base.__name__)
+        base.__module__.partition(".")[0].lstrip("_") in _PLUMBING_PACKAGES or _PLUMBING_CLASS.search(base.__name__)
         for base in bases
     )
 
