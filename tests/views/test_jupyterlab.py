@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from tests.support.browser import chromium, jupyterlab, keep_screenshot, open_page
-from tests.support.run_view import card, expect, open_step, open_tab
+from tests.support.run_view import card, expect, expect_status, open_step, open_tab
 from tests.support.serving import eventually
 from tests.views.flows import MARKUP, function, repaired
 from troupeflow import Sequential
@@ -59,6 +59,13 @@ class Price(BaseModel):
 make = function("make", lambda task: {1: [Price(dollars=7)], 2: 1.0}, approve="after")
 agents = [Agent(name, model=FunctionModel(lambda messages: messages[-1].text)) for name in "ab"]
 Sequential([make, function("show", lambda value: repr(value)), *agents]).run("go", budget=Budget(calls=1)).widget()
+"""
+ENDLESS = """
+async def endless(task):
+    await asyncio.sleep(600)
+
+widget = Sequential([endless]).start("go").widget()
+widget
 """
 
 
@@ -208,6 +215,23 @@ def test_edits_keep_their_types_and_the_saved_notebook_shows_the_run_as_it_ended
             expect(page.locator(".jp-OutputArea style")).to_have_count(2 if name == "trusted" else 0)
             expect(page.get_by_text("model not found")).to_be_hidden()
             keep_screenshot(page, f"reopened-{name}")
+
+
+def test_cancel_stops_a_cells_run_and_an_interrupt_stops_the_widgets(lab):
+    with lab("endless.ipynb", code(SETUP, ENDLESS, "widget.run.resume().status")) as page:
+        expect_status(page, "running")
+        press(page, "Cancel")
+        expect(page.locator(".jp-OutputArea-output").last).to_have_text("'cancelled'")
+        press(page, "Run")
+        expect_status(page, "running")
+
+        def interrupted():
+            page.evaluate("jupyterapp.commands.execute('notebook:interrupt-kernel')")
+            page.wait_for_timeout(500)
+            return "It was interrupted" in page.locator(".tf-run").inner_text()
+
+        eventually(interrupted)
+        expect_status(page, "paused")
 
 
 def test_a_batch_has_a_bar(lab):

@@ -72,7 +72,7 @@ def _fields_like(original: Any, edited: Any) -> Any:
     if not isinstance(edited, dict):
         return edited
     fields = type(original).model_fields if isinstance(original, BaseModel) else {}
-    names = {field.serialization_alias: name for name, field in fields.items() if field.serialization_alias}
+    names = {field.serialization_alias or name: name for name, field in fields.items()}
     named: dict[str, Any] = {names.get(key, key): value for key, value in edited.items()}
     return {name: _like_or_as_given(getattr(original, name, None), value) for name, value in named.items()}
 

@@ -25,6 +25,7 @@ from troupeflow.views.viewed_run import ViewedRun
 try:
     import anywidget
     import traitlets
+    from comm import get_comm_manager
     from IPython.display import display
 
     from troupeflow.views.kernel_interrupts import tell_of_interrupts
@@ -90,6 +91,7 @@ class RunWidget(anywidget.AnyWidget):
         self._drawn: tuple[object, ...] = ()
         self._follow(run)
         self.on_msg(lambda widget, message, buffers: self._receive(json.loads(message)))
+        get_comm_manager().register_target(f"troupeflow-{self._id}", self._receive_past_cell)
         tell_of_interrupts(self)
 
     def __repr__(self) -> str:
@@ -106,6 +108,8 @@ class RunWidget(anywidget.AnyWidget):
         self._publish_still(update=False)
 
     def close(self) -> None:
+        if "_unwatch" in self.__dict__:
+            get_comm_manager().unregister_target(f"troupeflow-{self._id}", self._receive_past_cell)
         for unwatch in self.__dict__.pop("_unwatch", ()):
             unwatch()
         super().close()
@@ -130,6 +134,10 @@ class RunWidget(anywidget.AnyWidget):
             else:
                 self._acknowledge(action, True)
         self._refresh()
+
+    def _receive_past_cell(self, comm: Any, opening: dict[str, Any]) -> None:
+        self._receive(json.loads(opening["content"]["data"]["action"]))
+        comm.close()
 
     def _acknowledge(self, action: dict[str, Any], taken: bool) -> None:
         self.send({"ticket": action.get("ticket"), "taken": taken})

@@ -6,14 +6,28 @@ import { language, t } from "./words.js";
 
 const MS_TO_ANSWER = 4000;
 
+// The widget's own messages wait until a running cell has ended. One that opens a comm in a subshell does not.
+// The subshell is never deleted, since the kernel may route the widget's later messages to it.
+function sendPastCell(kernel, subshell, target, text) {
+  const usual = kernel.subshellId;
+  kernel.subshellId = subshell;
+  kernel.createComm(target).open({ action: text });
+  kernel.subshellId = usual;
+}
+
 export default {
   render({ model, el }) {
     const waiting = new Map();
+    let subshell;
 
     function send(action) {
       const ticket = Math.random();
       const late = setTimeout(() => view.showProblem(t("The kernel is busy or has stopped. To stop a cell, interrupt the kernel.")), MS_TO_ANSWER);
-      model.send(toJson({ ...action, ticket }));
+      const [text, kernel] = [toJson({ ...action, ticket }), model.widget_manager?.kernel];
+      if (kernel?.supportsSubshells && ["pause", "cancel"].includes(action.type)) {
+        subshell ??= kernel.requestCreateSubshell({}).done;
+        subshell.then(({ content }) => sendPastCell(kernel, content.subshell_id, `troupeflow-${model.get("_id")}`, text));
+      } else model.send(text);
       return new Promise((resolve) => waiting.set(ticket, resolve)).finally(() => {
         clearTimeout(late);
         waiting.delete(ticket);
