@@ -73,7 +73,7 @@ def _fields_like(original: Any, edited: Any) -> Any:
         return edited
     fields = type(original).model_fields if isinstance(original, BaseModel) else {}
     names = {field.serialization_alias or name: name for name, field in fields.items()}
-    named: dict[str, Any] = {names.get(key, key): value for key, value in edited.items()}
+    named: dict[str, Any] = {names.get(key) or str(key): value for key, value in edited.items()}
     return {name: _like_or_as_given(getattr(original, name, None), value) for name, value in named.items()}
 
 
