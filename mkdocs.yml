@@ -66,6 +66,7 @@ nav:
       - reasoning.md
   - Connect it:
       - models.md
+      - agent-tools.md
       - tools.md
       - langgraph.md
   - Debug and improve it:

@@ -109,7 +109,7 @@ def resume(
     repeated = {"--flow": flow, "--docs": docs, "--model": model, "--out": path, "--json": as_events}
     sitting = Sitting(store, NextCommand(checkpointer, repeated), path, as_events, quiet, asks=True)
     if kept.status == "running":
-        raise RunBusy(f"run '{run_id}' is being driven by another process", "Wait for it to end, or stop that process.")
+        raise RunBusy(f"run '{run_id}' is running in another process", "Wait for it to end, or stop that process.")
     if kept.status == "done":
         say(f"Run {run_id} is done already.")
         sitting.conclude(kept)

@@ -9,7 +9,7 @@ from troupeflow.cli.options import DEFAULT_CHECKPOINTER
 from troupeflow.cli.run import budget_of
 from troupeflow.cli.terminal import say
 
-_MaxRunning = Annotated[int, Option("--max-running", metavar="N", min=1, help="How many runs are driven at once.")]
+_MaxRunning = Annotated[int, Option("--max-running", metavar="N", min=1, help="How many runs execute at once.")]
 
 
 def serve(
@@ -86,7 +86,7 @@ def worker(
     checkpointer: options.CheckpointerOption = DEFAULT_CHECKPOINTER,
     max_running: _MaxRunning = 32,
 ) -> None:
-    """Take runs from Temporal and drive them. The checkpointer is the PostgreSQL database that all share."""
+    """Take runs from Temporal and execute them. The checkpointer is the PostgreSQL database that all share."""
     import asyncio
 
     from troupeflow.cli.flows import Recipe

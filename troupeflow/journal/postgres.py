@@ -140,7 +140,7 @@ class PostgresStore(IndexedStore):
         seat = self._seats.get(run_id) if run_id in self.drivers else self._ask(_TAKEOVERS, run_id)
         if seat is None or not connection.execute(statement, [*values, run_id, seat]).rowcount:
             raise StoreError(
-                f"the connection that held run '{run_id}' was lost, or another driver took the run over",
+                f"the connection that held run '{run_id}' was lost, or another process took the run over",
                 "Load the run again to see where it stands.",
                 fatal=True,
             )

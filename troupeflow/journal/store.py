@@ -241,7 +241,7 @@ class Store:
     def take(self, run_id: str, driver: object, force: bool = False) -> None:
         """Make `driver` the run's only one. `force` unseats a driver in another process, where the store can."""
         if run_id in self.drivers or not self._lock(run_id, force):
-            raise RunBusy(f"run '{run_id}' is being driven already", "Wait for it to pause or end, or stop its driver.")
+            raise RunBusy(f"run '{run_id}' is running already", "Wait for it to pause or end, or stop its process.")
         self.drivers[run_id] = driver
 
     def release(self, run_id: str, driver: object) -> None:

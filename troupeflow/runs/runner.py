@@ -123,9 +123,7 @@ class Runner:
         current = _Running(self.setup.execution(self.journal))
         with _claiming:
             if _running.setdefault(self._key, current) is not current:
-                raise RunBusy(
-                    f"run '{self._key[1]}' is being driven already", "Wait for it to pause or end, or cancel it."
-                )
+                raise RunBusy(f"run '{self._key[1]}' is running already", "Wait for it to pause or end, or cancel it.")
         try:
             async with self.journal.lease(force):
                 await self.journal.catch_up()

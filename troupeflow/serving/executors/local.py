@@ -53,7 +53,7 @@ class LocalExecutor:
             run.pause()
             await self._hold(run, ticket)
         elif run.status == "running":
-            raise RunBusy(f"run '{run.id}' is driven by another process", "Pause it there.")
+            raise RunBusy(f"run '{run.id}' is running in another process", "Pause it there.")
         elif await self._leave_queue(run) or await self._cache.is_queued(run):
             await self._cache.mark(run, "step")
 
