@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import damaging
 from tests.support.stores import sql
-from troupeflow import Approve, Function, Sequential, StoreError
+from troupeflow import Approve, Budget, Function, Sequential, StoreError
 from troupeflow.journal.opening import open_store
 
 LONG = Sequential([str.upper] * 110)
@@ -37,7 +37,7 @@ def test_a_lost_page_is_noticed_in_a_run_whose_driver_died(tmp_path):
 def test_a_lost_answer_is_noticed(tmp_path):
     flow = Function(str, approve="before")
     run = flow.run("go", checkpointer=(path := tmp_path / "runs.db"))
-    run._blocking(run._driver.amend({run.pending[0].id: Approve()}, None))
+    run._blocking(run._driver.amend({run.pending[0].id: Approve()}, None, Budget()))
     sql(path, "DELETE FROM writes WHERE rowid = (SELECT max(rowid) FROM writes)")
     with pytest.raises(StoreError, match="lost records"):
         flow.load(run.id, checkpointer=path)

@@ -25,6 +25,9 @@ def seen_in(folder):
     return json.loads(unpacked(folder, "seen.json"))
 
 
+RUNS = [pytest.param(it, marks=[pytest.mark.slow] * ("-step" in it)) for it in seen_in(FORMATS[0])["runs"]]
+
+
 @pytest.fixture(scope="module", params=FORMATS, ids=lambda folder: folder.name)
 def release(request):
     return request.param
@@ -63,7 +66,7 @@ def assert_repeats_nothing(calls, sample):
     assert sorted(calls) == sorted(sample["left"])
 
 
-@pytest.mark.parametrize("run_id", seen_in(FORMATS[0])["runs"])
+@pytest.mark.parametrize("run_id", RUNS)
 def test_a_run_opens_whole_and_goes_on(store, known, run_id):
     sample = known["runs"][run_id]
     flow, path = PATTERNS[run_id.split("-")[0]](parts := Parts()), store("runs")

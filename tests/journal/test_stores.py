@@ -250,7 +250,10 @@ def chain(kind, count):
     return flow
 
 
-@pytest.mark.parametrize(("kind", "stepped"), [("agents", False), ("agents", True), ("functions", True)])
+@pytest.mark.parametrize(
+    ("kind", "stepped"),
+    [("agents", False), *(pytest.param(kind, True, marks=pytest.mark.slow) for kind in ("agents", "functions"))],
+)
 def test_300_steps_of_4_kb_take_at_most_four_times_their_payload(kind, stepped, tmp_path):
     run = chain(kind, 300).start("go", checkpointer=tmp_path / "runs.db")
     while run.status != "done":

@@ -6,9 +6,15 @@ from tests.support.model_server import ModelServer
 from tests.support.pattern_table import FINDING, PATTERNS, TASK, cooperate
 from tests.support.provider_rules import PROVIDERS
 
+# The default tests take every third pair, which still covers each pattern and each provider.
+PAIRS = [
+    pytest.param(pattern, provider, marks=[pytest.mark.slow] * bool((row + column) % 3))
+    for row, pattern in enumerate(PATTERNS)
+    for column, provider in enumerate(PROVIDERS)
+]
 
-@pytest.mark.parametrize("provider", PROVIDERS)
-@pytest.mark.parametrize("pattern", PATTERNS)
+
+@pytest.mark.parametrize(("pattern", "provider"), PAIRS)
 def test_each_pattern_works_with_each_provider(pattern, provider, monkeypatch):
     with ModelServer(cooperate, provider, key="the-right-key") as server:
         for variable, value in server.environment.items():

@@ -33,6 +33,7 @@ async def test_the_property_fails_if_conditions_are_asked_again_on_a_replay(monk
             await laws.check_every_way_agrees(seed)
 
 
+@pytest.mark.slow
 async def test_the_property_fails_if_only_reads_of_values_are_noted(monkeypatch):
     note = reads.note
     monkeypatch.setattr(reads, "note", lambda step, read: read.startswith("#") or note(step, read))
