@@ -6,7 +6,7 @@ from troupeflow.cli.destination import deliver
 from troupeflow.cli.terminal import say
 from troupeflow.runs.reporting import checked_report
 from troupeflow.runs.run_data import result_text
-from troupeflow.runs.stored_run import StoredRun
+from troupeflow.runs.stored_run import StoredRun, journal_of
 from troupeflow.views.wording import counted, usage_words
 
 
@@ -20,7 +20,7 @@ def say_marks(run: StoredRun, *, quiet: bool) -> None:
     """`quiet` leaves out only the good news."""
     if not run.has_report:
         return
-    report = checked_report(run._journal, run.output)
+    report = checked_report(journal_of(run), run.output)
     if report.notice:
         say("warning: the report cites no source.")
     if count := len(report.marked):

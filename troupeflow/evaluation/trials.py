@@ -13,7 +13,8 @@ from troupeflow.evaluation.suite import Case, Fact
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.store import Store
 from troupeflow.runs.changes import doubts
-from troupeflow.runs.run import Run
+from troupeflow.runs.run import Run, drive_run
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.state.errors import ModelError, UsageError
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import as_text, fingerprint, gist_of
@@ -105,7 +106,7 @@ async def _run(
             faulty.note(event)
         run.watch(faulty.note, tokens=False)
     if run.status != "done" and not run.pending and (run.status != "failed" or _is_no_verdict(run)):
-        await run._drive(raises=False, budget=budget)
+        await drive_run(run, budget=budget)
     if run.error and _is_no_verdict(run):
         raise run.error
     return run
@@ -116,7 +117,7 @@ async def _stored_or_new(flow: Workflow, task: str, store: Store, stem: str, rec
     run_id, versions = stem, count(2)
     while await store.call(store.head, run_id):
         run = await Run.load(flow, run_id, checkpointer=store)
-        if not doubts(run._journal.ledger, flow):
+        if not doubts(journal_of(run).ledger, flow):
             return run
         run_id = f"{stem}-{next(versions)}"
     return await Run.create(flow, task, checkpointer=store, run_id=run_id, recipe=recipe)
@@ -131,7 +132,7 @@ def _is_no_verdict(run: Run) -> bool:
 def _outcome(trial: Trial, run: Run) -> Outcome:
     missing, why_not = [], ""
     if run.status != "done":
-        why_not = str(run.error or run._journal.ledger.ending.get("text") or run.status)
+        why_not = str(run.error or journal_of(run).ledger.ending.get("text") or run.status)
     elif blank := _steps_without_output(run):
         why_not = f"no output from {', '.join(blank)}"
     elif missing := trial.case.missing_from(as_text(gist_of(run.output))):
@@ -141,7 +142,7 @@ def _outcome(trial: Trial, run: Run) -> Outcome:
         event.type == "step_started" and (event.step or "").rpartition("/")[2].startswith(("@reflect", "@replan"))
         for event in after_the_fault
     )
-    seconds = sum(end - start for start, end in run._journal.ledger.spans)
+    seconds = sum(end - start for start, end in journal_of(run).ledger.spans)
     usage = run.usage
     return Outcome(
         run.id,

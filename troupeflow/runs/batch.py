@@ -12,8 +12,9 @@ from troupeflow.journal.opening import Checkpointer, aopen_store
 from troupeflow.journal.store import Store
 from troupeflow.runs import changes
 from troupeflow.runs.jobs import Job
-from troupeflow.runs.run import Run
+from troupeflow.runs.run import Run, drive_run
 from troupeflow.runs.setup import Flow, Live
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.tasks import budget_record, checked_id, creation_record
 from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.usage import Budget
@@ -43,7 +44,7 @@ async def run_batch(
     store = None if checkpointer is None else await aopen_store(checkpointer)
     hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, live)
     stored = [await _stored(flow, task, run_id, store, live) for task, run_id in pairs]
-    changed = [(run, changes.doubts(run._journal.ledger, flow)) for run in stored if run]
+    changed = [(run, changes.doubts(journal_of(run).ledger, flow)) for run in stored if run]
     changed = [(run, doubts) for run, doubts in changed if doubts]
     if changed and not reuse:
         what = f"{len(changed)} of the batch's runs keep results that this workflow might not give"
@@ -78,7 +79,7 @@ async def run_batch(
             return True
         if run.status != "running":
             with contextlib.suppress(RunBusy):
-                await run._drive(raises=False, warns=False, budget=budget, meter=meter)
+                await drive_run(run, warns=False, budget=budget, meter=meter)
                 return True
         return False
 
@@ -144,7 +145,7 @@ async def _stored(flow: Flow, task: Any, run_id: str | None, store: Store | None
     if store is None or run_id is None or await store.call(store.head, run_id) is None:
         return None
     run = await Run.load(flow, run_id, checkpointer=store, **live)
-    if plain(run._journal.ledger.creation["task"]) != plain(creation_record(task)["task"]):
+    if plain(journal_of(run).ledger.creation["task"]) != plain(creation_record(task)["task"]):
         raise UsageError(
             f"the run id '{run_id}' is used by another task", "Keep each id with its task, or choose new ids."
         )

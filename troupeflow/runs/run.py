@@ -315,3 +315,13 @@ class Run(StoredRun[Output]):
             twin.close()
             raise
         return blocking(twin)
+
+
+def runner_of(run: Run) -> Runner:
+    """For the package's own use, like `journal_of`."""
+    return run._driver
+
+
+async def drive_run(run: Run, **how: Any) -> None:
+    """`resume`, for servers and batches: it takes `Runner.drive`'s options, and leaves a failure in `run.error`."""
+    await run._drive(raises=False, **how)

@@ -4,7 +4,7 @@ from typing import Any
 
 from troupeflow.journal.store import Head
 from troupeflow.runs.run import Run
-from troupeflow.runs.stored_run import StoredRun
+from troupeflow.runs.stored_run import StoredRun, journal_of
 from troupeflow.state.values import as_data
 from troupeflow.views.wording import output_text
 
@@ -16,10 +16,10 @@ def head_data(head: Head) -> dict[str, Any]:
 
 
 def run_data(run: StoredRun) -> dict[str, Any]:
-    return head_data(run._journal.head) | {
+    return head_data(journal_of(run).head) | {
         "status": run.status,
         "thread": run.thread,
-        "seq": run._journal.announced,
+        "seq": journal_of(run).announced,
         "task": as_data(run.task),
         "output": as_data(run.output) if run.status == "done" else None,
         "error": as_data(run.error.fault()) if run.error else None,

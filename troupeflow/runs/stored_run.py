@@ -246,3 +246,8 @@ class StoredRun(Generic[Output]):
 
 def _is_pattern(entry: dict[str, Any]) -> bool:
     return entry.get("kind") not in ("agent", "function", "builtin")
+
+
+def journal_of(run: StoredRun) -> Journal:
+    """For the package's own use. It is no attribute, since each attribute of a run is a promise to users."""
+    return run._journal

@@ -7,6 +7,7 @@ from collections import deque
 from fastapi import WebSocket, WebSocketDisconnect
 
 from troupeflow.runs.run import Run
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.serving.run_cache import RunCache
 from troupeflow.state.events import Event
 from troupeflow.state.values import dumps
@@ -80,11 +81,11 @@ class _Feed:
         await self._socket.send_text(dumps(event._data()))
 
     async def _has_ended(self) -> bool:
-        events = self._run._journal.ledger.events
+        events = journal_of(self._run).ledger.events
         if not events or len(events) > self._sent or events[-1]["type"] not in _ENDINGS:
             return False
         if await self._cache.is_queued(self._run):
             return False
         if self._run.status != "done":  # It may have left the queue for a worker just now.
             await self._cache.get(self._run.id)
-        return len(self._run._journal.ledger.events) <= self._sent
+        return len(journal_of(self._run).ledger.events) <= self._sent

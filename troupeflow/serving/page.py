@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from pydantic import NonNegativeInt
 
 from troupeflow.runs.run import Run
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.serving.markdown import safe_html
 from troupeflow.serving.requests import TheRun, TheService
 from troupeflow.serving.run_cache import RunCache
@@ -108,7 +109,7 @@ def _step(run: Run, chosen: Selection | None, language: str, read_only: bool) ->
 
 def _panels(run: Run, chosen: Selection | None, language: str, host: dict[str, Any]) -> dict[str, Any]:
     with speaking(language):
-        seq, panel = run._journal.announced, run_panel(run, **host)
+        seq, panel = journal_of(run).announced, run_panel(run, **host)
     is_prose = panel["status"] == "done" and isinstance(run.output, str | Prose)
     return {
         "seq": seq,

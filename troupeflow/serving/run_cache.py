@@ -12,6 +12,7 @@ from typing import Any, Literal
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.store import Head, Store
 from troupeflow.runs.run import Run
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.tasks import checked_id
 from troupeflow.state.errors import RunBusy, RunNotFound, StoreError, UsageError
 from troupeflow.state.events import Status
@@ -59,7 +60,7 @@ class RunCache:
 
     def made_by(self, run: Run) -> str | None:
         """The name of its workflow, if other options built that one, so that the run can only be read here."""
-        head = run._journal.head
+        head = journal_of(run).head
         return None if self.can_drive(head) else head.workflow
 
     def can_drive(self, head: Head) -> bool:
@@ -82,7 +83,7 @@ class RunCache:
             raise _unknown(run_id) from None
         except UsageError as no_id:
             raise RunNotFound(no_id.cause, no_id.remedy) from None
-        if not self._owns(run._journal.head):
+        if not self._owns(journal_of(run).head):
             raise RunNotFound(f"run '{run_id}' belongs to another workflow", "Serve that one to see it.")
         return self._keep(run)
 
@@ -116,7 +117,7 @@ class RunCache:
 
     async def mark(self, run: Run, mark: Mark | None, *, while_driving: bool = False) -> None:
         """Leave word for other servers, and for this one's next start. `None` says what the journal says."""
-        store, ledger = self.store, run._journal.ledger
+        store, ledger = self.store, journal_of(run).ledger
 
         def write() -> None:
             holder = object()
@@ -159,7 +160,7 @@ class RunCache:
             for run in list(self._followed):
                 if run not in self.driven_here:
                     with contextlib.suppress(StoreError):  # The next look may find the store back.
-                        await run._journal.catch_up()
+                        await journal_of(run).catch_up()
             spent = min(time.monotonic() - started, 1)
 
     def _serves_research(self) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 from troupeflow.runs.jobs import Job, was_cut_short
-from troupeflow.runs.run import Run
+from troupeflow.runs.run import Run, runner_of
 from troupeflow.serving.executors.executor import Executor
 from troupeflow.serving.run_cache import QUEUED, RunCache, queued_already
 from troupeflow.state.errors import RunBusy, TroupeflowError
@@ -113,7 +113,7 @@ class Service:
         budget = self._capped(own)
         is_new = (budget, own) != (run.budget, run.own_budget)
         if answers or is_new:
-            await run._driver.amend(answers, budget if is_new else None, own)
+            await runner_of(run).amend(answers, budget if is_new else None, own)
 
     def _capped(self, asked: Budget) -> Budget:
         ours, theirs = dataclasses.asdict(self.budget), dataclasses.asdict(asked)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from datetime import timedelta
 
 # First, for its message about a missing extra.
+from troupeflow.runs.run import drive_run
+
 from troupeflow.runs.temporal import WORKFLOW_TYPE, Workers, WorkersUnreachable  # isort: skip
 
 from temporalio import activity, workflow
@@ -137,7 +139,7 @@ class _Attempt:
             force = look > 0 and activity.info().attempt > 1
             with contextlib.suppress(RunBusy):
                 self._run = run
-                await run._drive(raises=False, permits=self._job.permits, force=force)
+                await drive_run(run, permits=self._job.permits, force=force)
                 return
             self._run = None
             await asyncio.sleep(look * 0.5)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from enum import Enum
 from itertools import islice
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from pydantic import BaseModel
 
@@ -74,7 +74,7 @@ class Follower:
         if name.scope == "import":
             return None, None, _imported(fn, *name.root)
         if name.scope == "global":
-            built_in = fn.__builtins__.get(name.root, ABSENT)
+            built_in = cast(Any, fn).__builtins__.get(name.root, ABSENT)
             return fn.__globals__, name.root, fn.__globals__.get(name.root, built_in)
         if name.root not in fn.__code__.co_freevars:
             return None, None, self._given.get(name.root, ABSENT)

@@ -12,6 +12,7 @@ from troupeflow.engine.outcomes import run_failed
 from troupeflow.journal.background import blocking, iterate
 from troupeflow.nodes.agent.toolbox import WorkflowTask, WorkflowTool
 from troupeflow.runs.run import Run
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.state.errors import UsageError
 from troupeflow.state.paths import checked_name
 from troupeflow.state.usage import usage_metadata
@@ -28,7 +29,7 @@ class Startable(Protocol):
 
 def _answer(run: Run) -> str:
     if run.status == "failed":
-        raise run_failed(run._journal.ledger, run) from run.error
+        raise run_failed(journal_of(run).ledger, run) from run.error
     if run.pending:
         raise UsageError("the workflow asked for approval, and here nobody can answer", "Use run() or compile().")
     return as_text(run.output)

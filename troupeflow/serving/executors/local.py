@@ -6,7 +6,7 @@ import logging
 from dataclasses import dataclass, field
 
 from troupeflow.runs.jobs import Job, was_cut_short
-from troupeflow.runs.run import Run
+from troupeflow.runs.run import Run, drive_run
 from troupeflow.serving.executors.executor import queue_mark
 from troupeflow.serving.run_cache import RunCache
 from troupeflow.state.errors import RunBusy, TroupeflowError
@@ -111,7 +111,7 @@ class LocalExecutor:
         ticket.is_driving = True
         self._cache.driven_here.add(run)
         try:
-            await run._drive(raises=False, permits=ticket.job.permits)
+            await drive_run(run, permits=ticket.job.permits)
         finally:
             self._cache.driven_here.discard(run)
             stop_watching()

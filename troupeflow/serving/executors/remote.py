@@ -7,6 +7,7 @@ from typing import Self
 
 from troupeflow.runs.jobs import Job
 from troupeflow.runs.run import Run
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.temporal import Workers
 from troupeflow.serving.executors.executor import queue_mark
 from troupeflow.serving.run_cache import RunCache
@@ -69,7 +70,7 @@ class RemoteExecutor:
                     await run.acancel()
                     return
             await asyncio.sleep(0.1)
-        async with run._journal.lease(force=True):  # Its worker is frozen.
+        async with journal_of(run).lease(force=True):  # Its worker is frozen.
             pass
         await run.acancel()
 
