@@ -64,18 +64,18 @@ nav:
       - shapes.md
       - role-play.md
       - reasoning.md
-  - Connect it:
+  - Add models and tools:
       - models.md
       - agent-tools.md
       - tools.md
       - langgraph.md
-  - Debug and improve it:
+  - Debug and improve a workflow:
       - edit-and-rerun.md
       - stepping.md
       - notebook.md
       - testing.md
       - evaluation.md
-  - Run it for real:
+  - Run in production:
       - runs.md
       - stores.md
       - command-line.md

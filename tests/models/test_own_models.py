@@ -136,7 +136,8 @@ async def test_a_request_is_what_the_model_itself_would_have_sent():
         model.model_kwargs = {"extra_headers": {"X-Team": "red"}}
         await call_model(model, ASK)
     _, ours, sdks, changed = server.requests
-    assert (ours, ours.path, dict(ours.headers)) == (sdks, sdks.path, dict(sdks.headers))
+    our_headers, sdks_headers = ({name.lower(): it for name, it in each.headers.items()} for each in (ours, sdks))
+    assert (ours, ours.path, our_headers) == (sdks, sdks.path, sdks_headers)
     assert changed.headers["X-Team"] == "red"
 
 

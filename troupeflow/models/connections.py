@@ -20,10 +20,7 @@ if TYPE_CHECKING:
 # OpenAI's async client or Anthropic's, which are generated alike but share no class.
 SdkClient: TypeAlias = Any
 
-# Routers drop a connection that is silent while a model thinks.
-_KEEP_ALIVE: list[tuple[int, int, int]] = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
-if hasattr(socket, "TCP_KEEPIDLE"):
-    _KEEP_ALIVE.append((socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60))
+_MOST_CONNECTIONS, _IDLE_SECONDS = 1000, 5
 _copies: WeakKeyDictionary[SdkClient, dict[asyncio.AbstractEventLoop, tuple[SdkClient, object]]] = WeakKeyDictionary()
 
 
@@ -76,12 +73,29 @@ def _copy(original: SdkClient, **options: Any) -> SdkClient:
 
 
 def _new_client() -> "AsyncClient":
+    """aiohttp takes much less CPU for a request than httpx's own transport, which is kept for its proxies."""
+    import aiohttp
     import httpx2
+    from httpx_aiohttp.httpx2 import AiohttpTransport
 
-    limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
-    # Given a transport, httpx ignores the environment's proxies.
-    transport = None if has_proxy() else httpx2.AsyncHTTPTransport(limits=limits, socket_options=_KEEP_ALIVE)
-    return httpx2.AsyncClient(transport=transport, limits=limits, follow_redirects=True)
+    if has_proxy():
+        limits = httpx2.Limits(max_connections=_MOST_CONNECTIONS, max_keepalive_connections=100)
+        return httpx2.AsyncClient(limits=limits, follow_redirects=True)
+    trusted = httpx2.create_ssl_context()
+    connector = aiohttp.TCPConnector(
+        ssl=trusted, limit=_MOST_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS, socket_factory=_kept_alive
+    )
+    session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+    return httpx2.AsyncClient(transport=AiohttpTransport(verify=trusted, client=session), follow_redirects=True)
+
+
+def _kept_alive(address: Any) -> socket.socket:
+    """Routers drop a connection that is silent while a model thinks."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if hasattr(socket, "TCP_KEEPIDLE"):
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
+    return made
 
 
 async def _close_at_end(http: "AsyncClient") -> AsyncGenerator[None]:
