@@ -190,3 +190,16 @@ async def test_after_a_cancel_in_mid_tool_each_call_has_exactly_one_result():
 def test_a_paused_run_can_be_cancelled_and_a_finished_one_stays_done():
     assert noted("a", [], approve="before").run("go").cancel().status == "cancelled"
     assert noted("a", []).run("go").cancel().status == "done"
+
+
+@pytest.mark.parametrize("trouble", [[ModelError("it declined the request")], ["", "", ""]], ids=["refusal", "empty"])
+def test_a_resume_after_the_models_failure_runs_no_tool_again(trouble):
+    paid = []
+
+    def pay():
+        """Pay."""
+        paid.append(1)
+
+    with pytest.raises(RunFailed) as failure:
+        Agent("a", model=ScriptedModel([tool_call("pay"), *trouble, "Paid."]), tools=[pay]).run("Pay.")
+    assert (failure.value.run.resume().output, paid) == ("Paid.", [1])

@@ -222,10 +222,11 @@ async def recover(step: Step, raised: Exception) -> None:
     own = error.step is None
     error.step = step.path if own else error.step
     cancel_open(step.execution, step.journal.ledger.below(step.path))
-    # Replies are kept through an outage, a time-out or a wrong key. Those that led to a bad result are not.
+    # Calls are kept through an outage, a time-out or a provider's refusal. Those that led to a bad result are not.
     # Nor are the steps inside that did, which would only give it again.
     bad_result = own and isinstance(error, CheckFailed | OutputError) and not step.member.leaf
-    aftermath: Record = {"fresh": not (error.passing or error.fatal), "discard": bad_result}
+    is_outside = error.passing or error.fatal or isinstance(error, ModelError)
+    aftermath: Record = {"fresh": not is_outside, "discard": bad_result}
     goes_on = _may_retry(step, error)
     if aftermath["fresh"] or not goes_on:
         await undo.undo_tools(step.execution, step.path)
@@ -242,6 +243,7 @@ async def recover(step: Step, raised: Exception) -> None:
     fault = error.fault().model_dump()
     if own and step.member.leaf:
         aftermath |= {"input": step.given.data, "traceback": user_code.traceback_of(error)}
+        aftermath |= {"only_the_answer": True} if isinstance(error, OutputError) else {}
     step.record(
         "step_failed", key=step.key, origin=step.origin, error=fault, usage=usage, seen=_seen(step), **aftermath
     )

@@ -209,7 +209,10 @@ class Ledger:
         trace = self.trace(record["step"])
         trace.open, trace.failure, trace.origin = False, record, record["origin"]
         trace.must_discard, trace.failed_once = record["discard"], True
-        if record["fresh"]:
+        if record.get("only_the_answer"):  # What is bad came after the last tool result.
+            while trace.calls and next(reversed(trace.calls.values()))["type"] == "reply":
+                trace.calls.popitem()
+        elif record["fresh"]:
             self._forget_calls(record["step"], and_inputs=True)
         self._withdraw_questions(record["step"])
 
