@@ -18,6 +18,7 @@ from langchain_core.tools import BaseTool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
+from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Interrupt, interrupt
 
@@ -132,6 +133,20 @@ def what_interrupt_reads_and_writes():
     graph.invoke({"messages": []}, {"configurable": {"thread_id": "t"}}, interrupt_before=["ask"])
     graph.invoke(None, {"configurable": {"thread_id": "t"}})
     assert (found, sent) == ([True, None, "yes"], [("__resume__", ["yes"])])
+
+
+@pins("__pregel_call")
+def what_starts_a_task():
+    """One node can hold several calls of the user's code, and none may get the result of another's `@task`."""
+    found = []
+
+    def node(_, config):
+        own = {**config["configurable"], "__pregel_call": lambda fn, given, **_: (fn.__name__, given)}
+        with set_config_context({**config, "configurable": own}) as context:
+            found.append(context.run(task(node), 1))
+
+    StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile().invoke({"messages": []})
+    assert found == [("node", ((1,), {}))]
 
 
 @pytest.mark.parametrize("names", PINS, ids=" ".join)

@@ -10,6 +10,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
@@ -222,3 +223,31 @@ def test_a_tool_call_and_its_interrupt_are_answered_over_http(tmp_path):
         eventually(lambda: [it["value"] for it in client.wait(run_id, "paused")["pending"]] == ["Which city?"])
         assert answer("q2", "answer", "Oslo")
         assert client.wait(run_id)["output"].endswith("2 in Oslo")
+
+
+def test_a_tools_task_never_gets_the_result_of_an_earlier_tools_task():
+    @task
+    def pay(what):
+        return what
+
+    def first():
+        """Pay."""
+        return pay("first").result()
+
+    def second():
+        """Pay, and ask."""
+        return [pay("second").result(), interrupt("Right?")][0]
+
+    def reply(messages):
+        return [tool_call("first"), tool_call("second"), messages[-1].text][len(messages) // 2]
+
+    graph = Agent("a", model=FunctionModel(reply), tools=[first, second]).compile(InMemorySaver())
+    thread = {"configurable": {"thread_id": "t"}}
+    with pytest.warns(UserWarning, match="the task 'pay' in step 'a' may run again"):
+        graph.invoke({"task": "x"}, thread)
+    assert graph.invoke(Command(resume="yes"), thread)["output"] == "second"
+
+
+def test_a_check_cannot_ask():
+    with pytest.raises(RunFailed, match=r'interrupt\(\) cannot be called here.*approve="after"'):
+        Function(str.upper, check=lambda value: interrupt("Right?")).run("x")

@@ -6,8 +6,10 @@ Both come from the step's journal, so they work alike in a `Run` and under `comp
 
 import contextlib
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -23,7 +25,7 @@ from troupeflow.engine.step import Step, storable
 from troupeflow.journal.step_saver import StepSaver
 from troupeflow.state import config_keys as keys
 from troupeflow.state.errors import StepError, Unworkable
-from troupeflow.state.values import restore
+from troupeflow.state.values import fingerprint, restore
 
 
 @contextlib.contextmanager
@@ -60,6 +62,7 @@ class _Call:
         self._saver = StepSaver(self._saved.get("checkpoints"))
         self._namespace = self._saved.get("namespace")
         self._calls_made = itertools.count()
+        self._tasks: list[str] = []
         slots = (f"{self._slot} {number}" for number in itertools.count())
         own = list(itertools.takewhile(bool, (approval.question_in(step, each) for each in slots)))
         self._answers = self._values([name for name in own if name])
@@ -88,12 +91,31 @@ class _Call:
             "checkpoint_ns": self._namespace,
             keys.SCRATCHPAD: scratchpad,
             keys.SEND: send,
+            keys.CALL: functools.partial(self._start_task, node.get(keys.CALL)),
             keys.CHECKPOINTER: self._saver,
             keys.RESUMING: bool(self._saved),
             keys.RESUME_MAP: self._answers_inside or None,
             keys.REPLAY_STATE: None,
         }
         return {**around, "configurable": node | own}
+
+    def _start_task(self, start: Any, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """LangGraph knows a `@task` by its name and its position in the node.
+
+        A resume skips the node's recorded calls, which moves the positions. So each task needs a name of its own, or it
+        would be given another's result.
+        """
+        if self._has_own_node():
+            return start(task, *arguments, **options)
+        self._tasks.append(name := getattr(task, "__name__", "task"))
+        if self._step.execution.compiled:
+            task = functools.wraps(task)(functools.partial(task))
+            place = [self._step.path, self._step.trace.attempt, self._slot, len(self._tasks)]
+            task.__name__ = f"{name}#{fingerprint(place)[:8]}"
+        return start(task, *arguments, **options)
+
+    def _has_own_node(self) -> bool:
+        return self._step.execution.compiled and self._step.is_node and self._tool is None
 
     def has_asked(self) -> bool:
         """Whether the call itself, and not a subgraph, has reached an `interrupt()` with no answer. Ask only once."""
@@ -111,6 +133,12 @@ class _Call:
             slots = list(inner.values())
         asked = {slot: (storable(it.value), it.response_schema) for slot, it in zip(slots, interrupts, strict=False)}
         self.save(inner)
+        if self._tasks:
+            warnings.warn(
+                f"the task '{self._tasks[0]}' in step '{self._step.path}' may run again after its interrupt(). "
+                "Make it a step or a tool of its own.",
+                stacklevel=1,
+            )
         questions = [
             approval.put_question(self._step, slot, "input", data, tool=self._tool, json_schema=schema)
             for slot, (data, schema) in asked.items()

@@ -10,6 +10,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+from langgraph.errors import GraphInterrupt
+
 from troupeflow.state.errors import RunFailed, StepError, TroupeflowError
 from troupeflow.state.secrets import redact
 from troupeflow.state.values import shorten, well_formed
@@ -57,6 +59,11 @@ async def call(
 
 
 def step_error(error: BaseException) -> StepError:
+    if isinstance(error, GraphInterrupt):  # Where it is allowed, `asking` turns this into a question.
+        remedy = 'Call it in a function or a tool, or use approve="after".'
+        failure = StepError("interrupt() cannot be called here", remedy, fatal=True)
+        failure.__cause__ = error
+        return failure
     # Built whole first, so that a secret is masked before the cut can split it.
     failure = StepError(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
     failure.cause = shorten(failure.cause, _LONGEST_CAUSE)
