@@ -6,6 +6,7 @@ import uuid
 from typing import Annotated
 
 import pytest
+from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.support.steps import prompt_of, says
@@ -109,3 +110,49 @@ def test_a_compiled_graph_keeps_a_task_in_its_messages():
         ["1", "ok", "2", "ok"],
         "1\nok\n2",
     )
+
+
+def heard(messages):
+    return "/".join(message.text for message in messages if message.type == "human")
+
+
+def test_initial_on_a_later_turn_goes_through_the_reducer_as_in_a_graph():
+    class Noted(WorkflowState):
+        notes: Annotated[list[str], operator.add]
+
+    flow, saver = Function(lambda task: [task], writes="notes", state=Noted), InMemorySaver()
+    graph = flow.compile(InMemorySaver())
+    for task, notes in {"a": [], "b": [], "c": ["more"]}.items():
+        ours = flow.run(task, thread="t", checkpointer=saver, initial={"notes": notes}).state["notes"]
+        assert ours == graph.invoke({"task": task, "notes": notes}, {"configurable": {"thread_id": "t"}})["notes"]
+    assert ours == ["a", "b", "more", "c"]
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_step_that_may_not_see_the_task_remembers_only_its_own_part(nested):
+    model, sees = FunctionModel(lambda _: "Noted."), {"sees": ["input", "conversation"]}
+    agent = Sequential([Agent("a", model=model)], **sees) if nested else Agent("a", model=model, **sees)
+    flow = Sequential([lambda task: task.replace("ann@x", "[removed]"), agent, lambda reply: f"To ann@x: {reply}"])
+    flow.run("I am ann@x").follow_up("Hello")
+    assert [message.text for message in model.requests[-1]][:2] == ["I am [removed]", "Noted."]
+    assert "ann@x" not in prompt_of(model.requests[-1])
+    with pytest.warns(UserWarning, match="earlier messages as they are"):
+        flow.run([("user", "I am ann@x"), ("ai", "Hi."), ("user", "Hello")])
+
+
+def test_a_member_graph_gets_the_earlier_turns():
+    flow = Sequential([create_agent(FunctionModel(heard))])
+    assert flow.run("I am Ann").follow_up("Who am I?").output == "I am Ann/Who am I?"
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_going_on_from_an_older_turn_warns(stored):
+    first = Agent("a", model=FunctionModel(heard)).run("1", checkpointer=InMemorySaver() if stored else None)
+    first.follow_up("2")
+    with pytest.warns(UserWarning, match="not the last turn"):
+        assert first.follow_up("3").output == "1/3"
+
+
+def test_langgraphs_thread_id_is_not_taken_for_a_thread_in_silence():
+    with pytest.warns(UserWarning, match="pass thread="):
+        Function(len).run("a", checkpointer=InMemorySaver(), config={"configurable": {"thread_id": "t"}})

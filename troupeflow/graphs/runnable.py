@@ -12,7 +12,7 @@ from troupeflow.engine.interrupts import asking
 from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes.prompts import request_text, text_of, with_attachments
+from troupeflow.nodes.prompts import earlier_conversation, request_text, text_of, with_attachments
 from troupeflow.state import paths
 
 
@@ -32,7 +32,7 @@ class RunnableMember(Workflow):
         chats = "messages" in channels and not is_state
         if chats:
             text = request_text(step) if step.task or step.advice else text_of(step.given.data)
-            value = {"messages": [with_attachments(step, text)]}
+            value = {"messages": [*earlier_conversation(step), with_attachments(step, text)]}
         with asking(step, is_graph=bool(channels)) as bill:
             await bill.reserve()
             result = await user_code.call(self.runnable.ainvoke, value, ensure_config())

@@ -1,6 +1,7 @@
 """Lays out what a model is told about a step."""
 
 import re
+import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -79,8 +80,18 @@ def earlier_conversation(step: Step, tools: Collection[str] = ()) -> list[BaseMe
     """A thread's earlier turns, and the messages that came with the task. `tools` are those that the step has."""
     if "conversation" not in step.shown or step.only:
         return []
-    turns = [message for turn in step.execution.turns for message in turn.messages(tools)]
-    return [*turns, *map(load_message, step.journal.ledger.creation["conversation"])]
+    turns, given = step.execution.turns, step.journal.ledger.creation["conversation"]
+    hidden_at = [tuple(each.origin) for each in step.lineage() if "task" not in each.shown]
+    if hidden_at and hidden_at[-1] and "input" in step.shown:
+        # The earlier tasks may hold what a step before this one removes.
+        turns = [part for turn in turns if (part := turn.parts.get(hidden_at[-1]))]
+        if any(message["type"] == "human" for message in given):
+            warnings.warn(
+                f"step '{step.path}' does not see the task, but is sent the user's earlier messages as they are. "
+                'To keep them from it, leave "conversation" out of `sees`.',
+                stacklevel=1,
+            )
+    return [*(message for turn in turns for message in turn.messages(tools)), *map(load_message, given)]
 
 
 def opening_messages(

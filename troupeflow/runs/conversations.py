@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator
+
+from langchain_core.runnables import RunnableConfig
 
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.store import Store
@@ -19,8 +22,8 @@ _known: "weakref.WeakKeyDictionary[Store, OrderedDict[tuple[str, float], Turn]]"
 
 def turn_of(journal: Journal) -> Turn:
     ledger, creation = journal.ledger, journal.ledger.creation
-    conversations = [ledger.traces[path].messages for path in ledger.entries]
-    return Turn.of(creation, conversations, ledger.ending["value"], ledger.sources)
+    steps = [(entry, ledger.traces[path].messages) for path, entry in ledger.entries.items()]
+    return Turn.of(creation, steps, ledger.ending["value"], ledger.sources)
 
 
 def link_to(journal: Journal) -> list[object]:
@@ -78,3 +81,18 @@ async def refuse_if_open(turn: Journal) -> None:
     if is_running or ledger.status in ("ready", "paused"):
         doing = "waits for an answer" if ledger.pending() else f"is {ledger.status}"
         raise RunBusy(f"the thread's last turn, run '{run_id}', {doing}", "Finish that run, or cancel it.")
+
+
+def warn_of_later_turns(turn: Journal, last: Journal) -> None:
+    """Going on from a fork is meant to leave the thread's other turns behind."""
+    if last.ledger.status == "done" and last.head.run_id != turn.head.run_id and not turn.head.parent:
+        warnings.warn(
+            f"run '{turn.head.run_id}' is not the last turn of its conversation, which now forgets the turns after it. "
+            f"To keep them, follow up on the last turn, such as run '{last.head.run_id}'.",
+            stacklevel=1,
+        )
+
+
+def warn_of_thread_id(config: RunnableConfig | None) -> None:
+    if "thread_id" in (config or {}).get("configurable", {}):
+        warnings.warn("a thread_id in config= gives a run no memory. For a conversation, pass thread=.", stacklevel=1)

@@ -56,7 +56,7 @@ class Run(StoredRun[Output]):
     ) -> Self:
         """Store a new run. `Workflow.start` calls this."""
         setup = flow.setup(**live)
-        creation = tasks.creation_record(task) | tasks.checked_initial(setup.schema, initial or {})
+        creation = tasks.creation_record(task) | tasks.checked_initial(setup.schema, initial or {}, {})
         limits, records = [] if budget is None else [tasks.budget_record(budget)], [creation]
         head = tasks.new_head(flow.name, creation, run_id, recipe)
         store = None if checkpointer is None else await aopen_store(checkpointer)
@@ -65,7 +65,9 @@ class Run(StoredRun[Output]):
                 wrong = "cannot go with reuse=True" if reuse else "needs a checkpointer to keep its turns in"
                 raise UsageError(f"thread= {wrong}", "Without one, call run.follow_up(task)." * (not reuse))
             async with conversations.next_turn(store, tasks.checked_id(thread, "a thread's name")) as last:
-                return await cls._turn(setup, [creation, *limits], thread, last, store, run_id, recipe)
+                return await cls._turn(setup, [creation, *limits], thread, last, store, run_id, recipe, initial)
+        if store and not reuse:
+            conversations.warn_of_thread_id(live.get("config"))
         if reuse and (parent := await newest_on_task(store, head, creation)):
             head.parent = creation["forked_from"] = parent.head.run_id
             records = await forking.inheritance(parent.ledger, {}, flow, creation, {}, [])
@@ -84,12 +86,12 @@ class Run(StoredRun[Output]):
         store: Store | None,
         run_id: str | None,
         recipe: dict[str, Any] | None,
+        initial: Mapping[str, Any] | None = None,
     ) -> Self:
         creation = records[0] | {"thread": thread}
         if last:
-            state = tasks.initial_record(final_state(setup.execution(last))).get("initial", {})
             creation |= {"previous": conversations.link_to(last), "remembered": last.ledger.remembered()}
-            creation |= {"initial": state | creation.get("initial", {})}
+            creation |= tasks.checked_initial(setup.schema, initial or {}, final_state(setup.execution(last)))
         head = tasks.new_head(setup.flow.name, creation, run_id, recipe)
         journal = await Journal.create(head, store, [creation, *records[1:]])
         if last and store is None:
@@ -248,9 +250,10 @@ class Run(StoredRun[Output]):
             raise busy(f"run '{self.id}' is {self.status}, so it cannot be followed up", "Resume it first.")
         records = [tasks.creation_record(task), *([] if budget is None else [tasks.budget_record(budget)])]
         thread, store, journal = self.thread or self.id, self._journal.store, self._journal
-        async with conversations.next_turn(store, thread) if store else contextlib.nullcontext():
-            if self._next_turn and not store:
-                await conversations.refuse_if_open(self._next_turn)
+        async with conversations.next_turn(store, thread) if store else contextlib.nullcontext(self._next_turn) as last:
+            if last:
+                await conversations.refuse_if_open(last)
+                conversations.warn_of_later_turns(journal, last)
             turn = await self._turn(self._driver.setup, records, thread, journal, store, run_id, journal.head.recipe)
             self._next_turn = None if store else turn._journal
             return turn

@@ -13,7 +13,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.journal.store import Head
 from troupeflow.state.errors import UsageError
 from troupeflow.state.messages import dump_message
-from troupeflow.state.typed_state import TypedState
+from troupeflow.state.typed_state import TypedState, Values
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import as_data, as_text, encode, fingerprint, plain, shorten, within_limits
 
@@ -121,14 +121,15 @@ def initial_record(values: Mapping[str, Any], strict: bool = True) -> Record:
     return {"initial": stored} if stored else {}
 
 
-def checked_initial(schema: TypedState, initial: object) -> Record:
+def checked_initial(schema: TypedState, initial: object, earlier: Values) -> Record:
+    """`initial` goes through the reducers onto `earlier`, as a graph's input does onto its thread's state."""
     if not isinstance(initial, Mapping):
         raise UsageError(f"initial={shorten(repr(initial), 60)} is not a dict", "Map the state's keys to values.")
     stored = initial_record({schema.known(key, "initial= names"): it for key, it in initial.items()}).get("initial", {})
     for key, data in stored.items():
         try:
-            schema.check(key, data, dict)
+            schema.check(key, data, lambda: earlier)
         except ValueError as error:
             raise UsageError(f"in initial=, {error}", "Give a value of that type.") from None
-    values = schema.fold({}, [(key, schema.typed(key, data)) for key, data in stored.items()])
+    values = schema.fold(earlier, [(key, schema.typed(key, data)) for key, data in stored.items()])
     return initial_record(values)

@@ -1,7 +1,7 @@
 """A finished turn of a conversation, and how an agent is told of it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -11,6 +11,7 @@ from troupeflow.state.sources import Source
 from troupeflow.state.values import as_text, decode, dumps
 
 Data = dict[str, Any]
+Origin = tuple[str, ...]
 
 _MARK = "troupeflow_earlier_turn"
 
@@ -24,16 +25,29 @@ class Turn:
     """Each is a reply that called tools, and their results."""
     answer: str
     sources: Mapping[str, Data]
+    parts: Mapping[Origin, "Turn"] = field(default_factory=dict)
+    """The turn as each member with a model knew it: its input, its own tool calls and its result."""
 
     @classmethod
     def of(
-        cls, creation: Data, conversations: Iterable[list[Data]], output: Any, sources: Mapping[str, Data]
+        cls, creation: Data, steps: Iterable[tuple[Data, list[Data]]], output: Any, sources: Mapping[str, Data]
     ) -> "Turn":
+        """`steps` are the finished ones, each an entry and its messages."""
         text = as_text(decode(creation["task"]))
         content = [{"type": "text", "text": text}, *creation["attachments"]] if creation["attachments"] else text
         asked = [*creation["conversation"], {"type": "human", "content": content}]
-        exchanges = [exchange for messages in conversations for exchange in _exchanges(messages)]
-        return cls(creation.get("previous"), asked, exchanges, as_text(decode(output)), dict(sources))
+        entries: dict[Origin, Data] = {}
+        within: dict[Origin, list[list[Data]]] = {(): []}
+        for entry, messages in steps:
+            origin, own = tuple(entry["origin"]), list(_exchanges(messages))
+            entries |= {} if entry.get("note") else {origin: entry}
+            for depth in range(len(origin) + 1) if messages else ():
+                within.setdefault(origin[:depth], []).extend(own)
+        exchanges, parts = within.pop(()), {}
+        for origin in within.keys() & entries.keys():
+            given, value = (as_text(decode(entries[origin].get(name))) for name in ("input", "value"))
+            parts[origin] = cls(None, [{"type": "human", "content": given}], within[origin], value, {})
+        return cls(creation.get("previous"), asked, exchanges, as_text(decode(output)), dict(sources), parts)
 
     def messages(self, tools: Collection[str]) -> list[BaseMessage]:
         """Providers refuse calls of tools that are not on offer, so the results of other agents' tools come as text."""
