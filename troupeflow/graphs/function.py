@@ -3,6 +3,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Unpack
 
+from langgraph.types import Command
+
 from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.context import Context, context_parameter
 from troupeflow.engine.interrupts import asking
@@ -12,7 +14,7 @@ from troupeflow.graphs.options import Options
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.state import paths
 from troupeflow.state.content import picture_as_block
-from troupeflow.state.errors import UsageError
+from troupeflow.state.errors import StepError, UsageError
 from troupeflow.state.typed.annotations import parameter_annotation
 from troupeflow.state.values import received
 
@@ -50,7 +52,11 @@ class Function(Workflow):
         keywords |= {self._input: value} if self._input else {}
         arguments = [value] if self._input == "" else []
         with asking(step):
-            return picture_as_block(await call_in_step(step, self.fn, arguments, keywords))
+            returned = await call_in_step(step, self.fn, arguments, keywords)
+        if isinstance(returned, Command):
+            remedy = "Change the state with context.update(…), and choose the next step with a Router."
+            raise StepError("it returned a LangGraph Command, which a step cannot obey", remedy, fatal=True)
+        return picture_as_block(returned)
 
     def settings(self) -> Settings:
         return {"code": self.fn}

@@ -49,7 +49,8 @@ class Map(extend.Workflow[list[Any]]):
         items = step.carry = await extend.call_once(step, self.over) if self.over else step.given
         if (count := items.count()) is None:
             cause = f"'{self.name}' needs a list, and was given {type(items.value).__name__}"
-            raise StepError(cause, "Pass over=, a function that gives the list.", layer="orchestration")
+            remedy = "Pass over=, a function that gives the list. If the task is a list of chat messages, put it in a "
+            raise StepError(cause, remedy + "dict, or it is read as a conversation.", layer="orchestration")
         if count > MOST_ITEMS:
             raise UsageError(f"'{self.name}' was given {count:,} items", f"Give it at most {MOST_ITEMS:,}.", fatal=True)
 

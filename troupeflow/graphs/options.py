@@ -1,6 +1,7 @@
 """The keywords that every workflow takes, and checks of arguments."""
 
 import difflib
+import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -91,7 +92,7 @@ def seen_parts(sees: object) -> frozenset[str]:
     return frozenset(given)
 
 
-class UnknownKeyword(UsageError, TypeError):
+class WrongArguments(UsageError, TypeError):
     pass
 
 
@@ -100,4 +101,16 @@ def refuse_unknown(called: str, given: Iterable[str], known: Iterable[str]) -> N
     for name in (name for name in given if name not in names):
         close = [_ELSEWHERE[name]] if _ELSEWHERE.get(name) in names else difflib.get_close_matches(name, names, 1)
         remedy = f"Write {close[0]}=." if close else f"It takes: {', '.join(names)}."
-        raise UnknownKeyword(f"{called} has no keyword '{name}'", remedy)
+        raise WrongArguments(f"{called} has no keyword '{name}'", remedy)
+
+
+def refuse_misplaced(kind: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """In place of Python's own error for too many or too few arguments, which does not say what to write."""
+    signature = inspect.signature(kind.__init__, follow_wrapped=False)
+    try:
+        signature.bind(None, *args, **keywords)
+    except TypeError as error:
+        placed = [it.name for it in signature.parameters.values() if it.kind is it.POSITIONAL_OR_KEYWORD][1:]
+        shown = [f"[{name}…]" if name in ("members", "agents") else name for name in placed]
+        remedy = f"Write {kind.__name__}({', '.join(shown)}), and any other arguments as keywords."
+        raise WrongArguments(f"{kind.__name__}() cannot be called so: {error}", remedy) from None

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, Never, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Never, Unpack
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
@@ -50,6 +50,13 @@ class Workflow(Generic[Output]):
     PROMPTS: ClassVar[Mapping[str, str]] = {}
     DEFAULT_RETRIES = 0
     PLANS = False
+
+    if not TYPE_CHECKING:
+
+        def __new__(cls, *args, **keywords):
+            if args or keywords:  # A copy is made with none.
+                options.refuse_misplaced(cls, args, keywords)
+            return super().__new__(cls)
 
     def __init__(
         self,

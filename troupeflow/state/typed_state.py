@@ -32,6 +32,9 @@ def added_keys(state: object) -> dict[str, Any]:
     if not keys.keys() >= WorkflowState.__annotations__.keys():
         raise UsageError(f"state={state!r} is not a subclass of WorkflowState", "Derive it from WorkflowState.")
     added = {key: hint for key, hint in keys.items() if key not in WorkflowState.__annotations__}
+    for key in (key for key in added if key in vars(state)):
+        cause = f"the state's key '{key}' has a default, which a TypedDict does not use"
+        raise UsageError(cause, f"Remove it, and pass initial={{'{key}': …}}.")
     return {key: get_args(it)[0] if get_origin(it) in (Required, NotRequired) else it for key, it in added.items()}
 
 
