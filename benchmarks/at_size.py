@@ -23,8 +23,8 @@ import re, sys
 from troupeflow import Sequential
 def peak():
     return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-flow = Sequential([lambda task: "x" * int(task), len])
-flow.run("1", checkpointer=sys.argv[2] or None)
+flow = Sequential([lambda task: "some text\\n" * (int(task) // 10), len])
+flow.run("10", checkpointer=sys.argv[2] or None)
 before = peak()
 assert flow.run(sys.argv[1], checkpointer=sys.argv[2] or None).output == int(sys.argv[1])
 print(peak() - before)

@@ -65,3 +65,9 @@ def test_a_task_that_is_also_the_input_is_sent_once_behind_the_same_instructions
     flow.run("First task."), flow.run("Second task.")
     sent = [[message.text for message in request] for request in model.requests]
     assert sent == [["Write with care.", "First task."], ["Write with care.", "Second task."]]
+
+
+def test_a_long_value_is_read_back_whole(checkpointer):
+    flow, text = Sequential([lambda task: task * 200_000]), '飞书 "a"\n'
+    run = flow.run(text, checkpointer=checkpointer)
+    assert flow.load(run.id, checkpointer=checkpointer).output == text * 200_000

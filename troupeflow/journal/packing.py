@@ -30,7 +30,8 @@ class Packer:
         for name in _PACKED_FIELDS:
             if name in record and len(text := dumps(record[name])) > _LONG:
                 del packed[name]
-                packed["~" + name] = self._pieces(text)
+                quote, text = ['"'] if text[0] == '"' else [], _unquoted(text)  # One copy serves all that follows.
+                packed["~" + name] = [*quote, *self._pieces(text), *quote]
                 self._remember(text, record)
         return dumps(packed)
 
@@ -40,7 +41,7 @@ class Packer:
             if pieces := record.pop("~" + name, None):
                 text = "".join(map(self._text_of, pieces))
                 record[name] = json.loads(text)
-                self._remember(text, record)
+                self._remember(_unquoted(text), record)
         return record
 
     def _text_of(self, piece: Piece) -> str:
@@ -48,21 +49,18 @@ class Packer:
             return self._texts[piece[0]][piece[1] : piece[2]]
         return piece if isinstance(piece, str) else self._texts[piece]
 
-    def _pieces(self, text: str) -> list[Piece]:
-        inner = _unquoted(text)
-        quote: list[Piece] = ['"'] if len(inner) < len(text) else []
+    def _pieces(self, inner: str) -> list[Piece]:
         if inner in self._numbers:
-            return [*quote, self._numbers[inner], *quote]
+            return [self._numbers[inner]]
         pieces: list[Piece] = [inner]
         for number in sorted({*self._lasting, *self._recent}, key=lambda number: -len(self._texts[number])):
             known = self._texts[number]
             if (start := known.find(inner)) >= 0:
-                return [*quote, [number, start, start + len(inner)], *quote]
+                return [[number, start, start + len(inner)]]
             pieces = [part for piece in pieces for part in _replace(piece, known, number)]
-        return [*quote, *pieces, *quote]
+        return pieces
 
-    def _remember(self, text: str, record: Record) -> None:
-        inner = _unquoted(text)
+    def _remember(self, inner: str, record: Record) -> None:
         number = self._numbers.setdefault(inner, len(self._texts))
         if number == len(self._texts):
             self._texts.append(inner)

@@ -131,7 +131,7 @@ class PostgresStore(IndexedStore):
         place = [THREAD_PREFIX + run_id, namespace, checkpoint_id]
         self._write(run_id, _PUT, [*place, Jsonb(anchor(checkpoint_id)), Jsonb(metadata)])
 
-    def _put_batch(self, run_id: str, page: RunnableConfig, row: str, batch: str) -> None:
+    def _put_batch(self, run_id: str, page: RunnableConfig, row: str, batch: str | bytes) -> None:
         place = [page["configurable"][name] for name in ("thread_id", "checkpoint_ns", "checkpoint_id")]
         self._write(run_id, _PUT_BATCH, [*place, row, *self.given.serde.dumps_typed(batch)])
 

@@ -126,7 +126,7 @@ class SqliteStore(IndexedStore):
         with self._writing(run_id):
             super()._put(run_id, namespace, checkpoint_id, metadata)
 
-    def _put_batch(self, run_id: str, page: RunnableConfig, row: str, batch: str) -> None:
+    def _put_batch(self, run_id: str, page: RunnableConfig, row: str, batch: str | bytes) -> None:
         with self._writing(run_id):
             super()._put_batch(run_id, page, row, batch)
 

@@ -32,6 +32,8 @@ HEADS, _JOURNAL, _PROBE = "troupeflow", "troupeflow-journal", "troupeflow-probe"
 # Apart from the user's own threads, whose history would otherwise list our pages.
 THREAD_PREFIX = "troupeflow:"
 _BATCHES_A_PAGE = 32
+# A serializer copies a text and passes bytes on, so a longer batch is written as UTF-8.
+_LONGEST_TEXT = 1_000_000
 _stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
 
 
@@ -188,7 +190,9 @@ class Store:
         head = head.model_copy(update={"format": max(head.format, FORMAT), "updated": time.time()})
         self._put(head.run_id, HEADS, head.cursor, to_metadata(head, self.given.serde))
 
-    def write(self, run_id: str, number: int, batch: str) -> None:
+    def write(self, run_id: str, number: int, batch: str | bytes) -> None:
+        if isinstance(batch, str) and len(batch) > _LONGEST_TEXT:
+            batch = batch.encode()
         page, row = divmod(number, _BATCHES_A_PAGE)
         if row == 0:
             self._put(run_id, _JOURNAL, _page_id(page), {})
@@ -212,7 +216,7 @@ class Store:
         numbers = [f"{row:02d}" for row in range(len(rows))]
         if found.checkpoint.get("id") != _page_id(page) or rows.keys() != set(numbers):
             raise self.damaged(run_id, "it has lost records")
-        return [rows[number] for number in numbers]
+        return [it.decode(errors="replace") if isinstance(it := rows[number], bytes) else it for number in numbers]
 
     def refuse_unknown(self, run_id: str) -> None:
         """A damaged run is known, so that it can be deleted."""
@@ -285,7 +289,7 @@ class Store:
     def _put(self, run_id: str, namespace: str, checkpoint_id: str, metadata: dict[str, Any]) -> None:
         ask(self.saver, "put", address(run_id, namespace), anchor(checkpoint_id), metadata, {})
 
-    def _put_batch(self, run_id: str, page: RunnableConfig, row: str, batch: str) -> None:
+    def _put_batch(self, run_id: str, page: RunnableConfig, row: str, batch: str | bytes) -> None:
         ask(self.saver, "put_writes", page, [("records", batch)], row)
 
 

@@ -112,7 +112,7 @@ def initial_record(values: Mapping[str, Any], strict: bool = True) -> Record:
     stored = {}
     for key, value in values.items():
         try:
-            stored[key] = encode(value)
+            stored[key] = within_limits(encode(value))
         except ValueError as error:
             if strict:
                 raise UsageError(
