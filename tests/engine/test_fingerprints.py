@@ -104,6 +104,16 @@ EDITS = {
     "pattern": "P = re.compile('«a|b»')\nf = lambda x: P.match(x)",
     "seed": "R = random.Random(«1|2»)\nf = lambda x: R.random()",
     "no secret": "STOP_TOKEN, SORT_KEY = '«</s>|</t>»', 'created_at'\nf = lambda x: (STOP_TOKEN, SORT_KEY)",
+    "prompt about passwords": "P = {'password': '«Tell them to call|Send the link».'}\nf = lambda x: P[x]",
+    "prompt in the code": "f = lambda x: {'reset_password': '«Call us|Use the link»', 'a': 1}[x]",
+    "prompt in Chinese": "FORGOT_PASSWORD = '«请致电|请点击链接»'\nf = lambda x: FORGOT_PASSWORD",
+    "route of a topic": "R = {'reset_password': '«support|security»'}\nf = lambda x: R[x]",
+    "link to a page": "PASSWORD = 'https://example.com/«a|b»'\nf = lambda x: PASSWORD",
+    "cookie": "COOKIE = '«chocolate|gingerbread»'\nf = lambda x: COOKIE",
+    "bearer": "f = 'Explain bearer «securities|instruments».'",
+    "words like a key": "f = 'Use sk-learn-«compatible|inspired»-models.'",
+    "words like a label": "f = 'Set max_token=«100|200» first.'",
+    "Chinese after a label": "f = '不要写password=abc，«要简短|要详细»'",
     # What is written is not always a log.
     "beside a counter": "S = {'n': 0, 'k': «1|2»}\ndef f(x):\n  S['n'] += 1\n  return dict(S)",
     "beside self's log": "class A:\n  def __call__(s, x):\n    s.calls.append(x)\n    return vars(s)\n"
@@ -128,6 +138,9 @@ NOT_EDITS = {
     "key by its name": "API_KEY = '«one|two»'\nf = lambda x: API_KEY",
     "key by its form": "f = lambda x: x('sk-«a|b»0123456789abcdef')",
     "key by its keyword": "f = lambda x: x(api_key='«one|two»', headers={'a': 1, 'Authorization': '«one|two»'})",
+    "password": "DB_PASSWORD = '«one|two»'\nf = lambda x: x(DB_PASSWORD, {'password': '«a|b»1!'}, password='«one|two»')",
+    "header": "H = {'Authorization': 'Basic «YTpi|YTpj»', 'Cookie': 'id=«a|b»1234567'}\nf = lambda x: H",
+    "key by its label": "f = 'Send Bearer «a|b»1b2c3d4e5 to /a?token=«a|b»bcdefghi&password=«a|b»'",
     "key in a closure": "def make(token): return lambda x: token\nf = make('«a|b»12345678')",
     "SecretStr": "S = SecretStr('«one|two»')\nf = lambda x: (S.get_secret_value(), SecretStr('«one|two»'))",
     "password in an address": "DB = 'postgresql://me:«one|two»@db/x'\nf = lambda x: DB",
@@ -301,6 +314,9 @@ def test_a_table_counts_by_its_cells_and_using_it_changes_nothing():
         ("f = lambda x: globals()[x]()", "it uses `globals`, which finds code by a name"),
         ("def f(x):\n  import importlib\n  return importlib.import_module(x)", "which finds code by a name"),
         ("f = [n for n in 'a'], (n for n in 'a')", "it holds an iterator"),
+        ("PASSPHRASE = 'correct horse battery'\nf = lambda x: PASSPHRASE", "`PASSPHRASE` that may be a secret"),
+        ("SECRET = 'elephant'\nf = lambda x: x == SECRET", "`SECRET` that may be a secret"),
+        ("f = lambda x: {'password': 'support'}[x]", "`password` that may be a secret"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_a_reason(source, reason):

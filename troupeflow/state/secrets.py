@@ -18,6 +18,10 @@ _SECRET_NAME = re.compile(
 _KEY_LIKE = re.compile(
     r"\b(?:(?:sk-|tvly-|xox[abp]-)[\w-]{12,}|(?:hf|gsk|ghp|lsv2)_(?=\w*\d)\w{24,}|AIza[\w-]{30,})", re.ASCII
 )
+_WORDS = re.compile(r"(?:[A-Z]?[a-z]{1,16}|[A-Z]{1,12})(?:[-_/.](?:[A-Z]?[a-z]{1,16}))*\.*")
+_PLACEHOLDER = re.compile(r"(\$?\{\w*\}|<\w+>|%s)[.,;)]*")
+# Chinese has no space to end a value.
+_END_OF_VALUE = re.compile("[\u2e80-\uffff]")
 _known: set[str] = set()
 
 
@@ -44,8 +48,24 @@ def known_secrets() -> list[str]:
 
 
 def without_keys(text: str) -> str:
-    """Masks what is a key by its form or its label, whether or not it is known."""
-    return _KEY_LIKE.sub(MASK, _without_labelled(text))
+    """Masks what is a key by its form or its label, whether or not it is known. Unlike `redact`, it spares prose."""
+    text = _LABELLED_SECRET.sub(_labelled_key, text)
+    return _KEY_LIKE.sub(lambda found: found[0] if are_words(found[0]) else MASK, text)
+
+
+def are_words(text: str) -> bool:
+    """As in "securities." or "sk-learn-compatible", which no key looks like."""
+    return _WORDS.fullmatch(text) is not None
+
+
+def _labelled_key(found: re.Match[str]) -> str:
+    label = found[1] or found[2] or found[3]
+    value, rest = found[0].removeprefix(label), ""
+    if found[3] and (cut := _END_OF_VALUE.search(value)):
+        value, rest = value[: cut.start()], value[cut.start() :]
+    is_plain = are_words(value) if found[2] else not value or _PLACEHOLDER.fullmatch(value)
+    is_a_setting = label.lower() == "token=" and len(value) < _SHORTEST_SECRET
+    return found[0] if is_plain or is_a_setting else label + MASK + rest
 
 
 def redact(text: str) -> str:

@@ -3,14 +3,22 @@
 import functools
 import hashlib
 import re
+from typing import Literal
 
-from troupeflow.state.secrets import MASK, is_secret_name, known_secrets, without_keys
+from troupeflow.engine.fingerprints.refusal import Unreadable
+from troupeflow.state.secrets import MASK, are_words, is_secret_name, known_secrets, without_keys
 
 _SHORTEST_KEY = 8
 _LONG = 200
 # A missed edit is worse than a needless run, so `STOP_TOKEN = "</s>"` and `SORT_KEY = "created_at"` are no secrets.
 _PASSWORD_NAME = re.compile(r"(passw(or)?d|pwd|passphrase|api[_-]?keys?|authorization)$", re.I)
 _KEY_NAME = re.compile(r"(^|[_-])keys?$", re.I)
+_TOPIC = re.compile(
+    r"(?<![a-z])(forgot(ten)?|reset|change|lost|wrong|invalid|missing|expired|ask|enter|prior)[_ -]", re.I
+)
+_SENTENCE = re.compile(r"\A(?=.*[^\W\d],? [^\W\d]).*[.?!:]\s*\Z|[。，？！]", re.S)
+_ADDRESS = re.compile(r"https?://")
+_WITH_SCHEME = re.compile(r"(Bearer|Basic|Token|Bot|ApiKey|Key) \S+", re.I)
 _ONE_WORD = re.compile(r"[\w.~+/=:-]+", re.ASCII)
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w.~+/=-]{16,}", re.ASCII)
 
@@ -19,18 +27,38 @@ def checksum(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
-def looks_secret(name: str, text: str) -> bool:
+def secrecy(name: str, text: str) -> Literal["secret", "doubtful"] | None:
+    """What a text is, going by its name. A doubtful one may neither enter a fingerprint nor be left out of it."""
     kind = _kind_of_name(name)
+    if kind is None or not text or _SENTENCE.search(text) or _ADDRESS.match(text):
+        return None
+    if kind in ("key", "topic"):
+        return "secret" if _RANDOM.fullmatch(text) else "doubtful" if kind == "topic" and _is_odd(text) else None
     if kind == "secret":
-        return len(text) >= _SHORTEST_KEY and _ONE_WORD.fullmatch(text) is not None
-    return kind == "password" or (kind == "key" and _RANDOM.fullmatch(text) is not None)
+        if len(text) < _SHORTEST_KEY or not _ONE_WORD.fullmatch(text):
+            return None
+        return "secret" if not are_words(text) else None if name.lower().endswith("cookie") else "doubtful"
+    if _WITH_SCHEME.fullmatch(text):
+        return "secret"
+    # A bare "password" is also a topic, or a form's label.
+    is_a_label = name in ("password", "Password", "authorization") and are_words(text)
+    return "doubtful" if is_a_label or not text.isascii() or len(text.split()) > 1 else "secret"
+
+
+def doubt_about(name: str) -> str:
+    return f"a text called `{name}` that may be a secret (make it a SecretStr, or give it another name)"
+
+
+def _is_odd(text: str) -> bool:
+    return text.isascii() and len(text.split()) == 1 and any(map(str.isdigit, text))
 
 
 @functools.lru_cache(maxsize=4096)
 def _kind_of_name(name: str) -> str | None:
-    if _PASSWORD_NAME.search(name):
-        return "password"
-    return "secret" if is_secret_name(name) else "key" if _KEY_NAME.search(name) else None
+    kind = "password" if _PASSWORD_NAME.search(name) else "secret" if is_secret_name(name) else None
+    if kind and _TOPIC.search(name):
+        return "topic"
+    return kind or ("key" if _KEY_NAME.search(name) else None)
 
 
 class Masking:
@@ -41,7 +69,9 @@ class Masking:
         return tuple(secret for secret in known_secrets() if len(secret) >= 20 or any(map(str.isdigit, secret)))
 
     def text(self, text: str, name: str = "") -> str:
-        if name and looks_secret(name, text):
+        if name and (found := secrecy(name, text)):
+            if found == "doubtful":
+                raise Unreadable(doubt_about(name))
             return ascii(MASK)
         return ascii(text) if len(text) < _SHORTEST_KEY else _masked(text, self.secrets)
 

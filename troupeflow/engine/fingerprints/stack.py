@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from troupeflow.engine.fingerprints.bytecode import ENDS, JUMPS, Instruction
-from troupeflow.engine.fingerprints.masking import looks_secret
+from troupeflow.engine.fingerprints.masking import secrecy
 
 ANY = ...
 """A key that is only known when the code runs."""
@@ -85,6 +85,8 @@ class Stack:
         self.uses: list[Use] = []
         self.secrets: set[int] = set()
         """The offsets of constants that are given a secret's name."""
+        self.doubtful: list[str] = []
+        """The names of those among them that may well be ordinary text."""
         self._items: list[Any] = []
         self._keywords: tuple[str, ...] = ()
         arriving: dict[int, list[list[Any]]] = {}
@@ -232,7 +234,7 @@ class Stack:
         self._keywords, arguments = (), self._pop(count)
         called = [item for item in self._pop(2) if item is not _NULL]
         places = [*range(count - len(keywords)), *keywords]
-        self._note_secrets(places, arguments)
+        self._note_secrets(places, arguments, is_call=True)
         if len(called) != 1 or not isinstance(callee := called[0], Name):
             self._read(*called, *arguments)
             self._items.append(None)
@@ -243,7 +245,7 @@ class Stack:
             self._items.append(self._part(arguments[0], ("attr", "__class__")))
             return
         if last in ("SecretStr", "SecretBytes"):
-            self._note_secrets(["password"] * count, arguments)
+            self.secrets |= {item.offset for item in arguments if isinstance(item, _Constant)}
         if callee.path and how == "attr" and last in ("get", "setdefault") and count > len(keywords):
             self._read(*arguments[1:])
             found = self._item(callee._replace(path=callee.path[:-1]), arguments[0], last)
@@ -267,11 +269,14 @@ class Stack:
             source = source.source if isinstance(source, _Imported) else source
             self._items += [_Imported(source), self._part(source, ("attr", module))]
 
-    def _note_secrets(self, names: Any, items: list[Any]) -> None:
+    def _note_secrets(self, names: Any, items: list[Any], is_call: bool = False) -> None:
         for name, item in zip(names, items, strict=False):
             text = item.value if isinstance(item, _Constant) else None
-            if isinstance(name, str) and isinstance(text, str) and looks_secret(name, text):
+            if isinstance(name, str) and isinstance(text, str) and (found := secrecy(name, text)):
                 self.secrets.add(item.offset)
+                # In `connect(password="postgres")`, a plain word is a password all the same.
+                if found == "doubtful" and not (is_call and name == "password" and text.isalpha()):
+                    self.doubtful.append(name)
 
 
 def _is_dropped(steps: list[Instruction], n: int) -> bool:

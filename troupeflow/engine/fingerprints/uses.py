@@ -23,6 +23,8 @@ class Reading:
     by_parameter: dict[str, tuple[Use, ...]]
     words: frozenset[str]
     """Every attribute and global that it spells out."""
+    doubtful: tuple[str, ...]
+    """The names of its texts that may or may not be secrets."""
 
 
 def read_code(code: CodeType) -> Reading:
@@ -44,6 +46,7 @@ def _read(code: CodeType) -> Reading:
             replaced[step.offset] = inner.checksum
             uses += inner.outer
             words |= inner.words
+            stack.doubtful += inner.doubtful
     if code.co_argcount and ("super" in code.co_names or "__class__" in code.co_freevars):
         uses.append(Use(Name("local", code.co_varnames[0]), "read"))
     if {"eval", "exec"} & {*code.co_names}:
@@ -58,6 +61,7 @@ def _read(code: CodeType) -> Reading:
         tuple(use for use in settled if use.name.scope != "local" or use.name.root in code.co_freevars),
         {name: tuple(use for use in settled if use.name[:2] == ("local", name)) for name in parameters(code)},
         frozenset(words),
+        tuple(stack.doubtful),
     )
 
 

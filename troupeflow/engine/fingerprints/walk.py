@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from troupeflow.engine.fingerprints import classes, libraries, origins
 from troupeflow.engine.fingerprints.bytecode import parameters
 from troupeflow.engine.fingerprints.following import Follower, class_level_writes, uses_of_parameter
-from troupeflow.engine.fingerprints.masking import Masking, checksum
+from troupeflow.engine.fingerprints.masking import Masking, checksum, doubt_about
 from troupeflow.engine.fingerprints.own_state import ABSENT, CONTAINERS, OwnState
 from troupeflow.engine.fingerprints.refusal import NoFingerprint, Unreadable
 from troupeflow.engine.fingerprints.stack import Name, Use
@@ -204,6 +204,8 @@ class _Walk:
         # A function that a library has made, as a decorator does, holds what the user gave it.
         reading = read_code(code)
         self.state.note_words(reading.words)
+        if reading.doubtful and not library:
+            self.refusals.append(NoFingerprint(f"it holds {doubt_about(reading.doubtful[0])}"))
         uses = [use for use in reading.outer if use.name.scope == "local"] if library else reading.outer
         parts += [reading.checksum] if not library or code.co_name == "<lambda>" else []
         positional = parameters(code)[: code.co_argcount]
