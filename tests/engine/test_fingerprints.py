@@ -138,7 +138,7 @@ NOT_EDITS = {
     "key by its name": "API_KEY = '«one|two»'\nf = lambda x: API_KEY",
     "key by its form": "f = lambda x: x('sk-«a|b»0123456789abcdef')",
     "key by its keyword": "f = lambda x: x(api_key='«one|two»', headers={'a': 1, 'Authorization': '«one|two»'})",
-    "password": "DB_PASSWORD = '«one|two»'\nf = lambda x: x(DB_PASSWORD, {'password': '«a|b»1!'}, password='«one|two»')",
+    "password": "DB_PWD = '«one|two»'\nf = lambda x: x(DB_PWD, {'password': '«a|b»1!'}, password='«one|two»')",
     "header": "H = {'Authorization': 'Basic «YTpi|YTpj»', 'Cookie': 'id=«a|b»1234567'}\nf = lambda x: H",
     "key by its label": "f = 'Send Bearer «a|b»1b2c3d4e5 to /a?token=«a|b»bcdefghi&password=«a|b»'",
     "key in a closure": "def make(token): return lambda x: token\nf = make('«a|b»12345678')",

@@ -5,13 +5,14 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from troupeflow.engine.fingerprints import Masking, NoFingerprint, digest
+from troupeflow.engine import passed
+from troupeflow.engine.fingerprints import Masking, NoFingerprint, Survey, digest
+from troupeflow.engine.fingerprints.refusal import UNKNOWN
 from troupeflow.engine.member import EVERYTHING, Member
 
 Definition = dict[str, str]
 
 INPUT, STATE_KEYS, LIMITS = "`input`", "`reads`, `writes` or `sees`", "`timeout` or `retries`"
-_UNKNOWN = "?"
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 _MOST_KEPT, _LONGEST_KEPT = 2048, 20_000
 _of_plain_data: dict[tuple[bytes, tuple[str, ...]], str] = {}
@@ -23,7 +24,10 @@ def edited_instructions(creation: Mapping[str, Any], origin: Iterable[str]) -> s
     return next((text for place, text in creation.get("instructions", ()) if place == list(origin)), None)
 
 
-def definition_of(member: Member, instructions: str | None = None, masking: Masking | None = None) -> Definition:
+def definition_of(
+    member: Member, instructions: str | None = None, masking: Masking | None = None, surveys: list[Survey] | None = None
+) -> Definition:
+    """`surveys` gains one for each aspect that is more than plain data."""
     rules, settings = member.rules, member.settings()
     aspects: dict[str, Any] = dict(settings) if isinstance(settings, Mapping) else {"settings": settings}
     if instructions is not None:
@@ -37,37 +41,40 @@ def definition_of(member: Member, instructions: str | None = None, masking: Mask
     if not type(member).__module__.startswith("troupeflow."):
         aspects["class"] = member
     masking = masking or Masking()
-    used = {name: fingerprint_of(value, masking) for name, value in aspects.items() if not _is_blank(value)}
+    used = {name: fingerprint_of(value, masking, surveys) for name, value in aspects.items() if not _is_blank(value)}
     return used | {"kind": member.kind, LIMITS: f"{rules.timeout} {rules.retries}"}
 
 
-def fingerprint_of(value: Any, masking: Masking | None = None) -> str:
+def without_passed(recorded: Definition) -> Definition:
+    """A step records the run's `config` too, which counts only if its code may read that."""
+    return {name: it for name, it in recorded.items() if name not in passed.ASPECTS}
+
+
+def fingerprint_of(value: Any, masking: Masking | None = None, surveys: list[Survey] | None = None) -> str:
     masking = masking or Masking()
     try:
         if (written := _written_out(value)) is None:
-            return digest(value, masking)[:12]
+            if surveys is not None:
+                surveys.append(Survey())
+            return digest(value, masking, surveys[-1] if surveys else None)[:12]
         if (known := _of_plain_data.get(key := (written, masking.secrets))) is None:
             if len(_of_plain_data) >= _MOST_KEPT:
                 _of_plain_data.clear()
             known = _of_plain_data[key] = digest(value, masking)[:12]
         return known
     except NoFingerprint as refusal:
-        return _UNKNOWN + refusal.reason
+        return UNKNOWN + refusal.reason
 
 
 def is_same(old: str | None, new: str | None) -> bool:
-    return old == new and not (old or "").startswith(_UNKNOWN)
+    return old == new and not (old or "").startswith(UNKNOWN)
 
 
 def changed_aspect(old: Definition, new: Definition, failed: bool = False) -> str | None:
     """One that is known to differ. The limits bear only on whether a step fails."""
     for name in new | old:
         before, now = old.get(name, ""), new.get(name, "")
-        if (
-            before != now
-            and (failed or name != LIMITS)
-            and not (before.startswith(_UNKNOWN) or now.startswith(_UNKNOWN))
-        ):
+        if before != now and (failed or name != LIMITS) and not (before.startswith(UNKNOWN) or now.startswith(UNKNOWN)):
             return name
     return None
 
@@ -75,7 +82,7 @@ def changed_aspect(old: Definition, new: Definition, failed: bool = False) -> st
 def why_not_kept(old: Definition, new: Definition, failed: bool = False) -> str | None:
     if aspect := changed_aspect(old, new, failed):
         return f"its {aspect} changed"
-    unknown = (text.removeprefix(_UNKNOWN) for text in (*new.values(), *old.values()) if text.startswith(_UNKNOWN))
+    unknown = (text.removeprefix(UNKNOWN) for text in (*new.values(), *old.values()) if text.startswith(UNKNOWN))
     return next((f"it has no fingerprint, since {reason}" for reason in unknown), None)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from troupeflow.engine import reads, updates
+from troupeflow.engine import reads, received, updates
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import cancel_open
@@ -65,8 +65,7 @@ def _difference(step: Step, outcome: Record) -> str | None:
         return None
     if outcome["key"] != step.key or (outcome.get("inherited") and _has_another_type(step, outcome)):
         return "its input changed"
-    changed = (read for read, found in outcome.get("seen", {}).items() if reads.observe(step, read) != found)
-    return next((f"{reads.described(read)} changed" for read in changed), None)
+    return next((f"{reads.described(read)} changed" for read in reads.changed(step, outcome.get("seen", {}))), None)
 
 
 def _has_another_type(step: Step, entry: Record) -> bool:
@@ -109,6 +108,8 @@ async def once(
         return made["value"]
     value = await choose()
     if keep():
+        if about != "input":
+            received.note_own(step, step.carry.data)
         seen = {read: reads.observe(step, read) for read in progress.seen}
         step.record("choice", about=about, by=by, value=value, seen=seen, source_ids=list(progress.source_ids))
         await step.journal.flush()  # What follows from it must not outlive it in a crash.
@@ -117,6 +118,9 @@ async def once(
 
 def new_entry(step: Step, result: Result) -> Record:
     progress, ledger, writes = step.progress, step.journal.ledger, step.member.rules.writes
+    received.note_own(step)
+    if step.member.kind == "function" or step.member.rules.check:
+        received.note(step, result.data)
     seen = reads.observed(step, progress.seen)
     written = {"writers": updates.own_writers(step), "updates": progress.updates, "writes": writes}
     return {
@@ -183,5 +187,7 @@ def drop_unused(step: Step) -> None:
 
 def _hand_on(step: Step, entry: Record) -> Result:
     reads.hand_on(step, entry["seen"])
+    if step.parent and step.parent.member.kind != "agent":
+        received.note(step.parent, entry["value"])
     updates.hand_on_updates(step, entry)
     return Result(entry["value"], (step.path,), tuple(entry["source_ids"]), path=step.path)

@@ -2,12 +2,13 @@
 
 A read is named by a path, for that entry's value, or by `#kind/name`: another field of an entry, whether there is one
 (`has`), which there are (`paths`), a key of the typed `state`, or the input of the pattern around the step (`outer`).
-One that finds nothing is a read too.
+One that finds nothing is a read too. For `class`, see `received`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from troupeflow.engine import received
 from troupeflow.engine.step import Step
 from troupeflow.engine.updates import state_of
 from troupeflow.state import paths
@@ -19,12 +20,15 @@ OUTER, _NOTHING = "#outer/", "nothing"
 def note(step: Step, read: str) -> None:
     if read not in step.progress.seen:
         step.progress.seen[read] = observe(step, read)
+        received.note(step, _found(step, read))
 
 
 def observe(step: Step, read: str) -> str:
     """The fingerprint of what the read finds from this step."""
     kind, _, name = (read if read.startswith("#") else f"#value/{read}").removeprefix("#").partition("/")
     entries = step.journal.ledger.entries
+    if kind == "class":
+        return received.observe(step, read)
     if kind == "state":
         state = state_of(step)
         return _fingerprint(state[name]) if name in state else _NOTHING
@@ -37,8 +41,12 @@ def observe(step: Step, read: str) -> str:
     return fingerprint(kind == "has" or entries[name].get(kind))
 
 
+def changed(step: Step, seen: Mapping[str, str]) -> Iterator[str]:
+    return (read for read, it in seen.items() if not read.startswith(received.CLASS) and observe(step, read) != it)
+
+
 def is_unchanged(step: Step, seen: Mapping[str, str]) -> bool:
-    return all(observe(step, read) == found for read, found in seen.items())
+    return not any(changed(step, seen))
 
 
 def described(read: str) -> str:
@@ -50,14 +58,18 @@ def described(read: str) -> str:
 def is_outside(read: str, path: str) -> bool:
     """Whether a read by a step inside the pattern at `path` looks beyond that pattern."""
     kind, _, name = read.partition("/") if read.startswith("#") else ("", "", read)
-    return kind != "#outer" and (
+    return kind not in ("#outer", "#class") and (
         kind == "#state" or (bool(path) and (kind == "#paths" or not paths.is_within(name, path)))
     )
 
 
 def outside(step: Step, seen: Iterable[str]) -> list[str]:
     """Of all that was read within a step, what the step as a whole depends on."""
-    return [read for read in seen if step.parent and (read == OUTER or is_outside(read, step.path))]
+    return [
+        read
+        for read in seen
+        if read.startswith(received.CLASS) or (step.parent and (read == OUTER or is_outside(read, step.path)))
+    ]
 
 
 def observed(step: Step, seen: Iterable[str]) -> dict[str, str]:
@@ -66,7 +78,21 @@ def observed(step: Step, seen: Iterable[str]) -> dict[str, str]:
 
 def hand_on(step: Step, seen: Mapping[str, str]) -> None:
     if step.parent:
-        step.parent.progress.seen |= {read: it for read, it in {**seen, **step.input_seen}.items() if read != OUTER}
+        own = (OUTER, received.CLASS)
+        step.parent.progress.seen |= {
+            read: it for read, it in {**seen, **step.input_seen}.items() if not read.startswith(own)
+        }
+
+
+def _found(step: Step, read: str) -> Any:
+    """What a read hands to the step's code, encoded."""
+    kind, _, name = (read if read.startswith("#") else f"#value/{read}").removeprefix("#").partition("/")
+    if kind != "state":
+        return step.journal.ledger.entries.get(name, {}).get(kind)
+    try:
+        return encode(state_of(step).get(name))
+    except ValueError:
+        return None
 
 
 def _fingerprint(value: Any) -> str:

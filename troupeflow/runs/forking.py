@@ -7,32 +7,36 @@ reaches it: see `memo`.
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from troupeflow.engine import definitions, reads
+from troupeflow.engine import definitions, outages, reads
 from troupeflow.engine.approval import checked_edit
 from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.memo import edited_entry, fields_of
+from troupeflow.engine.received import CLASS
 from troupeflow.journal.ledger import Ledger, StepState
 from troupeflow.journal.packing import Record
-from troupeflow.runs.changes import Definitions, Origin
+from troupeflow.runs.changes import Definitions, records_of
+from troupeflow.runs.sharing import Origin, Shared
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.questions import Edit
 from troupeflow.state.values import shorten, well_formed
 
 _ASKED = "it was named in `rerun`"
+_OUTAGE = "it had failed, for a cause that may have passed"
+_STRAIGHT = ("sequential", "pipeline")
+"""The patterns that run each member once, whatever the others give."""
 
 
 async def inheritance(
     ledger: Ledger,
     assumed: Mapping[Origin, definitions.Definition | None],
-    flow: Member,
+    now: Definitions,
     creation: Record,
     edits: Mapping[str, Any],
     rerun: list[str],
 ) -> list[Record]:
     """Entries that the changes cannot reach are taken over. Those made from a changed one are kept aside as spares."""
     _refuse_unknown(ledger, edits, rerun)
-    now = Definitions(flow, creation)
     edited = {path: await _edited_entry(ledger, now, path, value) for path, value in edits.items()}
     fork = _Fork(ledger, assumed, now, edited, rerun, creation.get("initial") != ledger.creation.get("initial"))
     records = [creation, {"type": "reasons", "step": "", "reasons": fork.reasons}]
@@ -41,6 +45,15 @@ async def inheritance(
         if path not in fork.gone:
             records += fork.step_records(path, trace)
     return [*records, *fork.entries(), *fork.earlier_outcomes(), *fork.answers()]
+
+
+def refuse_keywords(keywords: Mapping[str, Any]) -> None:
+    if "task" in keywords:
+        remedy = "Start a new run. To pay only for new items, have a first step give the list, and edit that step."
+        raise UsageError("a fork keeps its run's task", remedy)
+    if keywords:
+        remedy = "It takes edits, flow, rerun, instructions and run_id. For others, call run(…, reuse=True)."
+        raise UsageError(f"fork takes no {min(keywords)}=", remedy)
 
 
 def instructions_at(ledger: Ledger, flow: Member, path: str) -> str | None:
@@ -84,16 +97,29 @@ class _Fork:
         mended = {
             path: why for path, earlier in ledger.earlier.items() for it in earlier if (why := self._why(path, it))
         }
+        self._has_new_state = has_new_state
+        # An edited note leaves the step that wrote it alone: run again, it would write over the edit.
+        owners = {next(paths.ancestors(path)) for path in notes & edited.keys()}
+        self._work_out(dropped, reopened, mended, owners)
+        while sharers := {path: why for path, why in self._sharers() if path not in self.gone | reopened}:
+            for path, why in sharers.items():
+                if (member := member_at(now.flow, ledger.traces[path].origin)) and not member.leaf:
+                    reopened.add(path)
+                else:
+                    dropped[path] = why
+            self._work_out(dropped, reopened, mended, owners)
+
+    def _work_out(self, dropped: dict[str, str], reopened: set[str], mended: dict[str, str], owners: set[str]) -> None:
+        """What the changes reach."""
+        ledger, edited = self._ledger, self._edited
         self.gone = {inner for path in (*dropped, *edited) for inner in (path, *ledger.below(path))}
         self.reasons = mended | {inner: why for path, why in dropped.items() for inner in (path, *ledger.below(path))}
         self._redefined = reopened
         self._changed = _with_ancestors([*dropped, *reopened, *mended])
-        # An edited note leaves the step that wrote it alone: run again, it would write over the edit.
-        owners = {next(paths.ancestors(path)) for path in notes & edited.keys()}
         self._unsettled = (self._changed | _with_ancestors(self.gone) | {""}) - owners
         stale, enclosing = ledger.affected([*dropped, *edited], ["", *reopened, *mended])
         self._doubtful = (stale | enclosing) - owners
-        differs = bool(self._changed or edited or has_new_state)
+        differs = self._differs = bool(self._changed or edited or self._has_new_state)
         self._restarted = {path for path in ledger.traces if differs and self._must_restart(path, set(mended))}
         self._unsettled |= _with_ancestors(self._restarted)
         self._doubtful |= {inner for path in self._restarted for inner in ledger.below(path)}
@@ -106,23 +132,61 @@ class _Fork:
                 dropped[path] = "it was undone" if trace.undo else "its result was turned down"
             elif (trace.key or trace.failure) and path not in self._edited and (path or not self._now.flow.leaf):
                 recorded = trace.definition or self._assumed.get(tuple(trace.origin))
-                member, fault = member_at(self._now.flow, trace.origin), (trace.failure or {}).get("error", {})
-                if why := self._now.why_not_kept(trace.origin, recorded, trace.failed_once):
+                member = member_at(self._now.flow, trace.origin)
+                why = self._now.why_not_kept(trace.origin, recorded, trace.failed_once)
+                if why := why or self._now.changed_class(records_of(self._ledger, path)):
                     keys = [it.get(definitions.STATE_KEYS) for it in (recorded or {}, self._now.at(trace.origin) or {})]
                     if member and not member.leaf:
                         reopened.add(path)
                         dropped |= dict.fromkeys(self._ledger.children(path) if keys[0] != keys[1] else (), why)
                     else:
                         dropped[path] = why
-                elif _is_outage(fault) and member and member.leaf:
-                    dropped[path] = "it had failed, for a cause that may have passed"
+                elif trace.failure and not trace.failure["key"]:  # It never started, so it recorded no definition.
+                    dropped[path] = "its `input` had failed"
+                elif member and member.leaf and (why := _outage_in(trace)):
+                    dropped[path] = why
+                elif trace.failure and trace.failure["error"]["step"] == path and outages.is_outage(trace.failure):
+                    reopened.add(path)
         return dropped, reopened
+
+    def _sharers(self) -> Iterator[tuple[str, str]]:
+        """The steps that must run again, with why, since another that shares a variable with them may."""
+        for shared in self._now.shared:
+            origins = shared.writers | shared.readers
+            traces = {path: it for path, it in self._ledger.traces.items() if it.key and tuple(it.origin) in origins}
+            if self._now.flow.leaf:  # The graph around it has its origin too.
+                traces.pop("", None)
+            if self._may_be_used(shared, traces):
+                for path, trace in traces.items():
+                    if tuple(trace.origin) in shared.writers:
+                        yield path, f"it changes `{shared.name}`, which a step reads"
+                    else:
+                        yield path, f"it reads `{shared.name}`, which a step changes"
+
+    def _may_be_used(self, shared: Shared, traces: dict[str, StepState]) -> bool:
+        goes_on = self._differs or self._ledger.status != "done"
+        if goes_on and (shared.readers | shared.writers) - {tuple(trace.origin) for trace in traces.values()}:
+            return True
+        around = {outer for path in traces for outer in paths.ancestors(path)} & self._unsettled
+        patterns = [member_at(self._now.flow, self._ledger.traces[path].origin) for path in around]
+        if goes_on and any(it and not it.leaf and it.kind not in _STRAIGHT for it in patterns):
+            return True
+        if len(traces) < 2:
+            return False
+        for path, trace in traces.items():
+            outcome = trace.entry or trace.failure
+            if not outcome or path in self.gone or path in self._changed or (path and path in self._doubtful):
+                return True
+            if self._differs and not all(read.startswith(CLASS) for read in outcome.get("seen", ())):
+                return True
+        return bool(around & self._redefined)
 
     def _why(self, path: str, outcome: Record) -> str | None:
         if any(paths.is_within(path, asked) for asked in self._rerun) and "error" in outcome:
             return _ASKED
         recorded = outcome.get("definition") or self._assumed.get(tuple(outcome["origin"]))
-        return self._now.why_not_kept(outcome["origin"], recorded, "error" in outcome)
+        why = self._now.why_not_kept(outcome["origin"], recorded, "error" in outcome)
+        return why or self._now.changed_class([outcome]) or (_OUTAGE if outages.is_outage(outcome) else None)
 
     def _must_restart(self, path: str, mended: set[str]) -> bool:
         """Whether a pattern that replanned or tried again must go through its earlier rounds anew."""
@@ -161,6 +225,8 @@ class _Fork:
         member = member_at(self._now.flow, trace.origin)
         for about, choice in ledger.choices.get(path, {}).items():
             if member and about == "input" and (trace.key or trace.failure):
+                if path in self._redefined and self._now.input_may_differ(trace.origin, choice):
+                    continue
                 if definitions.is_same(choice.get("by"), definitions.fingerprint_of(member.rules.input)):
                     yield choice
             elif about != "input" and path not in self._redefined:
@@ -211,8 +277,13 @@ def _with_ancestors(steps: Iterable[str]) -> set[str]:
     return {each for path in steps for each in (path, *paths.ancestors(path))}
 
 
-def _is_outage(fault: Record) -> bool:
-    return bool(fault.get("fatal") or (fault.get("passing") and fault["type"] != "StepTimeout"))
+def _outage_in(trace: StepState) -> str | None:
+    """An agent may also have answered without a tool that was down."""
+    if trace.failure and outages.is_outage(trace.failure):
+        return _OUTAGE
+    last = {call["tool"]: call for call in trace.calls.values() if call["type"] == "tool_returned"}
+    down = (name for name, call in last.items() if outages.is_outage(call))
+    return next((f"its tool '{name}' had failed, for a cause that may have passed" for name in down), None)
 
 
 def _refuse_unknown(ledger: Ledger, edits: object, rerun: list[str]) -> None:
@@ -235,4 +306,4 @@ async def _edited_entry(ledger: Ledger, now: Definitions, path: str, value: Any)
     member = None if (trace.entry or {}).get("note") else member_at(now.flow, trace.origin)
     edit = await checked_edit(member, value if isinstance(value, Edit) else Edit(value), f"'{path}'")
     entry = edited_entry(ledger, path, edit["value"], member, trace.origin)
-    return entry | {"inherited": True, "definition": now.at(trace.origin) if member else None}
+    return entry | {"inherited": True, "definition": now.as_recorded(trace.origin) if member else None}

@@ -3,12 +3,13 @@
 import functools
 import importlib
 import inspect
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum
 from itertools import islice
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, Protocol, cast
 
 from pydantic import BaseModel
@@ -19,7 +20,8 @@ from troupeflow.engine.fingerprints.classes import attributes, functions_in, is_
 from troupeflow.engine.fingerprints.masking import checksum
 from troupeflow.engine.fingerprints.own_state import ABSENT, CONTAINERS, OwnState
 from troupeflow.engine.fingerprints.refusal import NoFingerprint, Unreadable
-from troupeflow.engine.fingerprints.stack import ANY, WRITES, Hop, Name, Use
+from troupeflow.engine.fingerprints.stack import ANY, LAZY, WRITES, Hop, Name, Use
+from troupeflow.engine.fingerprints.survey import Survey, Write, changes_library_object, is_moved_on
 from troupeflow.engine.fingerprints.uses import read_code
 
 ADDING = frozenset(("append", "extend", "add"))
@@ -35,6 +37,7 @@ _MOST_ITEMS_WRITTEN = 1000
 class Walker(Protocol):
     state: OwnState
     refusals: list[NoFingerprint]
+    survey: Survey | None
 
     def value(self, value: Any, name: str = "") -> str: ...
 
@@ -48,6 +51,7 @@ class Follower:
 
     def __init__(self, walker: Walker, fn: FunctionType, given: dict[str, Any]) -> None:
         self._walker, self._state, self._fn, self._given = walker, walker.state, fn, given
+        self._survey = None if walker.state.idle else walker.survey
 
     def all(self, uses: Any) -> str:
         parts = []
@@ -85,11 +89,20 @@ class Follower:
             return cell, None, ABSENT
 
     def _slot(self, holder: Any, key: Any, value: Any, path: tuple[Hop, ...], use: Use, name: str) -> str:
+        if self._survey and holder is not None:
+            self._note(self._survey, holder, key, path, use)
         if use.action in WRITES and not path:
             self._state.note_slot(holder, key, value, use.action, self._fn.__code__)
             return ""
         counted = value if holder is None else self._state.slot(holder, key, value)
         return self._follow(counted, path, use, name)
+
+    def _note(self, survey: Survey, holder: Any, key: Any, rest: tuple[Hop, ...], use: Use) -> None:
+        """A write further in counts for the part that leads there too, since that may not exist yet."""
+        if not _writes(use, rest):
+            survey.reads.add(survey.place(holder, key))
+        elif not rest or not (holder is self._fn.__globals__ or isinstance(holder, CellType)):
+            survey.note_write(holder, key, Write(_variable_of(use), is_caching=use.action == "fill" or use.to == LAZY))
 
     def _follow(self, value: Any, path: tuple[Hop, ...], use: Use, name: str) -> str:
         if value is ABSENT:
@@ -120,7 +133,7 @@ class Follower:
         if use.action == "pass":
             callee, place = self._peek(use.to[0]), use.to[1]
             if callee is len and self._is_log(value):
-                return "a log"
+                return self._log(value)
             if isinstance(callee, MethodType):
                 callee, place = callee.__func__, place + 1 if isinstance(place, int) else place
             if isinstance(callee, FunctionType) and not origins.is_library_function(inspect.unwrap(callee)):
@@ -128,12 +141,25 @@ class Follower:
         return self._whole(value, use, name)
 
     def _whole(self, value: Any, use: Use, name: str) -> str:
+        if survey := self._survey:
+            if origins.is_library_class(type(value)) and changes_library_object(value, use):
+                survey.note_write(value, ANY, Write(_variable_of(use), is_caching=False))
+            elif use.action != "tell" and not callable(value):
+                survey.reads.add(survey.place(value))
+            if is_moved_on(value, use):
+                survey.note_write(value, ANY, Write(_variable_of(use), is_caching=False))
         try:
             return self._walker.value(value, name)
         except Unreadable:
             if use.action in ("tell", *WRITES) and _is_only_a_library_object(value):
                 return origins.library_name(type(value))  # It is told something, and asked nothing.
             raise
+
+    def _log(self, log: Any) -> str:
+        """For the length of a log, or a count in it."""
+        if self._survey:
+            self._survey.reads.add(self._survey.place(log))
+        return "a log"
 
     def _is_log(self, value: Any) -> bool:
         return isinstance(value, CONTAINERS) and self._state.only_grows(value)
@@ -143,6 +169,9 @@ class Follower:
         key = key if how == "attr" else how
         if module is sys and key == "modules" and len(path) > 1:
             raise Unreadable("which finds code by a name that is only known when it runs")
+        if self._survey and module is os and key in ("environ", "getenv"):
+            variable = path[1][1] if len(path) > 1 and path[1][0] != "attr" else ANY
+            self._note(self._survey, os.environ, variable, path[2:] if variable is not ANY else path[1:], use)
         if origins.is_library_module(module):
             return module.__name__
         if key in _OF_THE_FILE:
@@ -156,8 +185,12 @@ class Follower:
     def _container_method(self, container: Any, method: str, use: Use, name: str) -> str:
         if method in ADDING or method in _CHANGING or method in _TAKING:
             self._state.note_container(container, "fill" if method in ADDING else "change")
+            if self._survey:
+                self._survey.note_write(container, ANY, Write(_variable_of(use), is_caching=False))
             if method not in _TAKING or use.action == "tell":
                 return ""
+        if self._survey:
+            self._survey.reads.add(self._survey.place(container))
         return "a log" if method == "count" and self._is_log(container) else self._walker.value(container, name)
 
     def _item(self, owner: Any, how: str, key: Any, rest: tuple[Hop, ...], use: Use, name: str) -> str:
@@ -165,6 +198,12 @@ class Follower:
         if not isinstance(owner, dict | list) or any(_own_definitions(kind, it) for it in _ITEM_METHODS):
             return self._whole(owner, use, name)
         self._state.is_nested |= bool(rest) and _writes(use, rest)
+        if survey := self._survey:
+            part = key if isinstance(owner, dict) else ANY
+            if how == "setdefault":
+                survey.note_write(owner, part, Write(_variable_of(use), is_caching=True))
+            if how != "setdefault" or use.action != "tell" or rest:
+                self._note(survey, owner, part, rest, use)
         if how == "setdefault" or (isinstance(owner, defaultdict) and how == "item"):
             self._state.note_container(owner, "fill")
             if how == "setdefault" and use.action == "tell" and not rest:
@@ -315,6 +354,12 @@ def _imported(fn: FunctionType, module: str, level: int, names: tuple[str, ...] 
         return __import__(module, fn.__globals__, None, names or (), level)
     except (Exception, SystemExit) as error:
         raise Unreadable(f"which cannot be imported ({type(error).__name__})") from error
+
+
+def _variable_of(use: Use) -> str:
+    """Without the method that is called on it."""
+    is_call = use.action in ("call", "tell") and use.name.path
+    return _spelled(use.name._replace(path=use.name.path[:-1]) if is_call else use.name)
 
 
 def _spelled(name: Name) -> str:

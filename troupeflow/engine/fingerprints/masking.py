@@ -30,8 +30,12 @@ def checksum(*parts: str) -> str:
 def secrecy(name: str, text: str) -> Literal["secret", "doubtful"] | None:
     """What a text is, going by its name. A doubtful one may neither enter a fingerprint nor be left out of it."""
     kind = _kind_of_name(name)
-    if kind is None or not text or _SENTENCE.search(text) or _ADDRESS.match(text):
+    if kind is None or not text or _ADDRESS.match(text):
         return None
+    # A bare "password" is also a topic, or a form's label.
+    is_bare = name in ("password", "Password", "authorization")
+    if _SENTENCE.search(text):
+        return "doubtful" if kind == "password" and not is_bare else None
     if kind in ("key", "topic"):
         return "secret" if _RANDOM.fullmatch(text) else "doubtful" if kind == "topic" and _is_odd(text) else None
     if kind == "secret":
@@ -40,9 +44,7 @@ def secrecy(name: str, text: str) -> Literal["secret", "doubtful"] | None:
         return "secret" if not are_words(text) else None if name.lower().endswith("cookie") else "doubtful"
     if _WITH_SCHEME.fullmatch(text):
         return "secret"
-    # A bare "password" is also a topic, or a form's label.
-    is_a_label = name in ("password", "Password", "authorization") and are_words(text)
-    return "doubtful" if is_a_label or not text.isascii() or len(text.split()) > 1 else "secret"
+    return "doubtful" if (is_bare and are_words(text)) or not text.isascii() or len(text.split()) > 1 else "secret"
 
 
 def doubt_about(name: str) -> str:

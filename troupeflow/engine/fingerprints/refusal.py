@@ -1,3 +1,7 @@
+UNKNOWN = "?"
+"""With the reason after it, this is stored in place of a fingerprint."""
+
+
 class NoFingerprint(Exception):
     """There is no telling whether the definition has changed. `reason` says why, for a user to read."""
 

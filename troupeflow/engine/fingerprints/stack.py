@@ -12,9 +12,10 @@ from troupeflow.engine.fingerprints.masking import secrecy
 ANY = ...
 """A key that is only known when the code runs."""
 Hop = tuple[Literal["attr", "item", "get", "setdefault", "each"], Any]
-Action = Literal["read", "call", "tell", "pass", "keep", "has", "count", "fill", "change"]
+Action = Literal["read", "call", "tell", "pass", "keep", "has", "test", "count", "fill", "change"]
 """`tell` is a call whose result is dropped, `keep` gives it a local name, and `count` adds a fixed number."""
 WRITES = ("count", "fill", "change")
+LAZY = "lazy"
 
 _NULL = object()
 _LOADS: dict[str, Any] = {"LOAD_FAST": "local", "LOAD_DEREF": "local", "LOAD_GLOBAL": "global"}
@@ -53,7 +54,8 @@ class Use(NamedTuple):
     name: Name
     action: Action
     to: Any = None
-    """For `pass`, the function's name and the argument's position or keyword. For `keep`, the local name."""
+    """For `pass`, the function's name and the argument's position or keyword. For `keep`, the local name.
+    For `change`, `LAZY` if the code also tests whether there is a value yet."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,7 @@ class Stack:
         if step.name not in JUMPS:
             self._read(top := self._pop(1)[0])
             self._items.append(None)
+            self.uses += [Use(top, "test")] if isinstance(top, Name) else []
         before, target = self._items, step.target or 0
         self._items = before.copy()
         self._resize(step.jump_effect)
@@ -182,7 +185,9 @@ class Stack:
             return
         taken = max(1 - step.effect, 0 if step.name.startswith("BUILD_") else 1)
         items = self._pop(taken)
-        if step.name == "CONTAINS_OP" and isinstance(items[1], Name):
+        if step.name in ("IS_OP", "TO_BOOL") and isinstance(items[0], Name):
+            self.uses.append(Use(items[0], "test"))
+        elif step.name == "CONTAINS_OP" and isinstance(items[1], Name):
             self.uses.append(Use(items[1], "has"))
         elif step.name == "BUILD_CONST_KEY_MAP":
             self._note_secrets(items[-1].value, items[:-1])

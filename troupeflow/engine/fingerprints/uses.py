@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import CodeType
 
 from troupeflow.engine.fingerprints.bytecode import code_checksum, instructions, parameters
-from troupeflow.engine.fingerprints.stack import WRITES, Name, Stack, Use
+from troupeflow.engine.fingerprints.stack import LAZY, WRITES, Name, Stack, Use
 from troupeflow.state.secrets import MASK
 
 _MOST_RENAMINGS = 8
@@ -105,8 +105,9 @@ def _guarded(uses: list[Use]) -> Iterator[Use]:
     """`d[k] = v` only fills `d` where the code also looks whether `k` is there. Otherwise it may overwrite."""
     looked = {use.name for use in uses if use.action == "has"}
     looked |= {use.name._replace(path=use.name.path[:-1]) for use in uses if [*use.name.path[-1:]] == [("get", ...)]}
+    tested = {use.name for use in uses if use.action == "test"}
     for use in uses:
         if use.action == "fill" and use.name._replace(path=use.name.path[:-1]) not in looked:
-            yield use._replace(action="change")
-        elif use.action != "has":
+            yield use._replace(action="change", to=LAZY if use.name in tested else None)
+        elif use.action not in ("has", "test"):
             yield use

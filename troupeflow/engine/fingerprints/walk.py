@@ -21,6 +21,7 @@ from troupeflow.engine.fingerprints.masking import Masking, checksum, doubt_abou
 from troupeflow.engine.fingerprints.own_state import ABSENT, CONTAINERS, OwnState
 from troupeflow.engine.fingerprints.refusal import NoFingerprint, Unreadable
 from troupeflow.engine.fingerprints.stack import Name, Use
+from troupeflow.engine.fingerprints.survey import Survey
 from troupeflow.engine.fingerprints.uses import read_code
 
 _MOST_OBJECTS = 100_000
@@ -30,7 +31,7 @@ _SIMPLE = frozenset((type(None), bool, float, complex, type(...), type(NotImplem
 _tables: dict[tuple[Any, ...], str] = {}
 
 
-def digest(value: Any, masking: Masking | None = None) -> str:
+def digest(value: Any, masking: Masking | None = None, survey: Survey | None = None) -> str:
     """A text that changes when `value`, or the code and constants that it leads to, are edited.
 
     It is the same in every process of one Python version. Raises `NoFingerprint` where there is no telling.
@@ -38,7 +39,7 @@ def digest(value: Any, masking: Masking | None = None) -> str:
     state, masking = OwnState(), masking or Masking()
     for _ in range(_MOST_PASSES):
         state.begin_pass()
-        walk = _Walk(state, masking)
+        walk = _Walk(state, masking, survey)
         try:
             found = walk.value(value)
         except Unreadable as what:
@@ -57,8 +58,8 @@ def digest(value: Any, masking: Masking | None = None) -> str:
 
 
 class _Walk:
-    def __init__(self, state: OwnState, masking: Masking) -> None:
-        self.state, self._masking = state, masking
+    def __init__(self, state: OwnState, masking: Masking, survey: Survey | None = None) -> None:
+        self.state, self._masking, self.survey = state, masking, survey
         self.refusals: list[NoFingerprint] = []
         # Each keeps its object alive, or a later one could have its id.
         self._seen: dict[tuple[Any, ...], tuple[Any, str | Unreadable]] = {}
@@ -98,6 +99,8 @@ class _Walk:
             return "b" + (
                 self._masking.text(value.decode("latin-1"), name) if short else hashlib.sha256(value).hexdigest()
             )
+        if self.survey:
+            self._note(self.survey, value)
         if kind in (tuple, list, dict) and len(value) > _MANY_ITEMS and (table := self._table(value, name)):
             return table
         if kind is tuple:
@@ -109,6 +112,14 @@ class _Walk:
         if kind is FunctionType:
             return checksum(self.function(value), self._handed_on(value) if self._inside_code else "")
         return self._once((id(value),), value, lambda: self._parts(value, name))
+
+    def _note(self, survey: Survey, value: Any) -> None:
+        if isinstance(value, type):
+            (survey.borrowed.append if origins.is_library_class(value) else survey.classes.add)(value)
+        elif isinstance(value, ModuleType) and origins.is_library_module(value):
+            survey.borrowed.append(value)
+        elif not self.state.idle:
+            survey.counted.add(survey.place(value))
 
     def _handed_on(self, fn: FunctionType) -> str:
         """Code that passes a function on may be making a tool of it, whose name and docstring a model reads."""
@@ -185,6 +196,8 @@ class _Walk:
         return [self.value(item, name) for item in contents]
 
     def _named(self, holder: Any, values: dict[str, Any]) -> list[str]:
+        if self.survey and not self.state.idle:
+            self.survey.counted.update(self.survey.place(holder, name) for name in values)
         return self._pairs(self.state.slots(holder, values), "")
 
     def _pairs(self, values: dict[Any, Any], name: str) -> list[str]:
@@ -199,11 +212,15 @@ class _Walk:
         code, library = fn.__code__, origins.is_library_function(fn)
         parts = [f"{fn.__globals__.get('__name__', '').partition('.')[0]}.{code.co_qualname}"] if library else []
         inner = [self.value(fn.__dict__["__wrapped__"])] if "__wrapped__" in fn.__dict__ else []
+        if self.survey and library:
+            self.survey.borrowed.append(fn)
         if library and "<" not in code.co_qualname:
             return parts + inner
         # A function that a library has made, as a decorator does, holds what the user gave it.
         reading = read_code(code)
         self.state.note_words(reading.words)
+        if self.survey and not library:
+            self.survey.words.update(reading.words, parameters(code))
         if reading.doubtful and not library:
             self.refusals.append(NoFingerprint(f"it holds {doubt_about(reading.doubtful[0])}"))
         uses = [use for use in reading.outer if use.name.scope == "local"] if library else reading.outer
