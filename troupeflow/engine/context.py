@@ -9,7 +9,7 @@ from typing import Any, Generic, get_args, get_origin
 from pydantic import BaseModel, PrivateAttr
 from typing_extensions import TypeVar
 
-from troupeflow.engine import reads, updates
+from troupeflow.engine import reads, received, updates
 from troupeflow.engine.step import TRANSFER, Step, storable
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
@@ -70,6 +70,7 @@ class StepWorkspace(Workspace):
 
     def __init__(self, step: Step) -> None:
         super().__init__(_Upstream(step), decode(step.run_task))
+        received.note(step, step.run_task)
         self._step = step
 
     def __getitem__(self, path: str) -> Entry:

@@ -1,5 +1,6 @@
 """One execution of a run's graph, from the top to the end or to a pause."""
 
+import functools
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
+from troupeflow.engine import passed
 from troupeflow.engine.budget import Limits
 from troupeflow.engine.fingerprints import Masking
 from troupeflow.engine.member import Member
@@ -57,6 +59,12 @@ class ExecutionContext:
     objects: dict[object, Any] = field(default_factory=dict)
     """What a pattern's variables hold that is not plain data, by what stands for it in the state."""
     masking: Masking = field(default_factory=Masking)
+    class_fingerprints: dict[str, str] = field(default_factory=dict)
+
+    @functools.cached_property
+    def passed(self) -> dict[str, str]:
+        """The fingerprints of `config` and `deps`, which each step records."""
+        return passed.fingerprints(self.config, self.deps, self.masking)
 
     def pause(self, reason: Reason, text: str) -> Paused:
         self.pauses[reason] = text

@@ -11,7 +11,19 @@ from collections.abc import Awaitable, Callable, Iterator, MappingView
 from itertools import islice
 from typing import Any, TypeVar
 
-from troupeflow.engine import approval, checks, definitions, memo, reads, tracing, undo, updates, user_code
+from troupeflow.engine import (
+    approval,
+    checks,
+    definitions,
+    memo,
+    outages,
+    reads,
+    received,
+    tracing,
+    undo,
+    updates,
+    user_code,
+)
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.context import StepWorkspace
 from troupeflow.engine.execution import NOT_FAILURES, Paused
@@ -165,7 +177,9 @@ async def start(step: Step) -> None:
         about: Record = {"kind": step.member.kind, "author": step.member.name, "task": step.own_task}
         edited = definitions.edited_instructions(step.journal.ledger.creation, step.origin)
         is_probe, masking = step.execution.probing, step.execution.masking
-        about["definition"] = None if is_probe else definitions.definition_of(step.member, edited, masking)
+        about["definition"] = (
+            None if is_probe else definitions.definition_of(step.member, edited, masking) | step.execution.passed
+        )
         if step.member.leaf and "forked_from" in step.journal.ledger.creation:
             about["why"] = memo.why_again(step)
         step.record("step_started", key=step.key, origin=step.origin, reads=list(step.given.reads), **about)
@@ -199,6 +213,7 @@ async def finish(step: Step, value: Any) -> Result:
         if step.member.rules.writes:
             updates.check_update(step, step.member.rules.writes, result.data)
     except TroupeflowError as error:
+        received.note(step, result.data)
         if isinstance(error, CheckFailed):
             error.rejected_text = shorten(as_text(result.value), 2000)
         if step.member.rules.compensate:
@@ -244,6 +259,8 @@ async def recover(step: Step, raised: Exception) -> None:
     if own and step.member.leaf:
         aftermath |= {"input": step.given.data, "traceback": user_code.traceback_of(error)}
         aftermath |= {"only_the_answer": True} if isinstance(error, OutputError) else {}
+    if own and outages.comes_from_outage(error):
+        aftermath["outage"] = True
     step.record(
         "step_failed", key=step.key, origin=step.origin, error=fault, usage=usage, seen=_seen(step), **aftermath
     )
@@ -269,6 +286,7 @@ def _seen(step: Step) -> dict[str, str]:
     """All that a failed step read. A failed pattern has no last state, so that is taken from the steps inside."""
     ledger = step.journal.ledger
     inside = [ledger.traces[path].entry or ledger.traces[path].failure or {} for path in ledger.below(step.path)]
+    received.note_own(step, *(outcome.get("value") for outcome in inside))
     read = [each for outcome in inside for each in outcome.get("seen", ()) if each != reads.OUTER]
     return reads.observed(step, [*step.progress.seen, *read])
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +15,7 @@ from troupeflow.runs.jobs import Job
 from troupeflow.runs.run import Run, drive_run
 from troupeflow.runs.setup import Flow, Live
 from troupeflow.runs.stored_run import journal_of
-from troupeflow.runs.tasks import budget_record, checked_id, creation_record
+from troupeflow.runs.tasks import budget_record, checked_id, creation_record, task_key
 from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import plain
@@ -35,7 +35,9 @@ async def run_batch(
     progress: bool,
     temporal: str | None,
     live: Live,
+    variant: str = "",
 ) -> list[Run]:
+    """`variant` keeps these runs apart from those of another workflow with the same name."""
     from troupeflow.views.progress import batch_bar
 
     if budget is not None:
@@ -44,20 +46,21 @@ async def run_batch(
     store = None if checkpointer is None else await aopen_store(checkpointer)
     hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, live)
     stored = [await _stored(flow, task, run_id, store, live) for task, run_id in pairs]
-    changed = [(run, changes.doubts(journal_of(run).ledger, flow)) for run in stored if run]
+    changed = [(run, changes.doubts(journal_of(run).ledger, flow, live)) for run in stored if run]
     changed = [(run, doubts) for run, doubts in changed if doubts]
     if changed and not reuse:
         what = f"{len(changed)} of the batch's runs keep results that this workflow might not give"
         changes.warn_of(what, changed[0][1], "To run what has changed, pass reuse=True; or choose new ids.")
     outdated = {run.id for run, _ in changed if reuse}
     how: dict[str, Any] = {"budget": budget, "initial": initial, "reuse": reuse}
+    samples = _samples(pairs, variant) if store else [""] * len(pairs)
     runs: dict[int, tuple[Run, Job]] = {}
 
     async def prepared(number: int) -> tuple[Run, Job]:
         if number not in runs:
             run, (task, run_id) = stored[number], pairs[number]
             if run is None or run.id in outdated:
-                run = await _created(flow, task, None if run else run_id, store, live, **how)
+                run = await _created(flow, task, None if run else run_id, store, live, sample=samples[number], **how)
             runs[number] = run, Job.of(run)
         return runs[number]
 
@@ -139,6 +142,16 @@ def _checked_pairs(tasks: Iterable[Any], ids: Sequence[str] | None) -> list[tupl
     if not len(set(checked)) == len(checked) == len(tasks):
         raise UsageError(f"there are {len(tasks)} tasks and {len(set(checked))} different ids", "Give one id a task.")
     return list(zip(tasks, checked, strict=True))
+
+
+def _samples(pairs: list[tuple[Any, str | None]], variant: str) -> list[str]:
+    """Each repeat of a task is a sample of its own, so that `reuse` does not make them copies of one."""
+    repeats: Counter[str] = Counter()
+    samples = []
+    for task, _ in pairs:
+        repeats[key := task_key(creation_record(task))] += 1
+        samples.append(variant if repeats[key] == 1 else f"{variant}#{repeats[key]}")
+    return samples
 
 
 async def _stored(flow: Flow, task: Any, run_id: str | None, store: Store | None, live: Live) -> Run | None:

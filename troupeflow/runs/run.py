@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Coroutine, Generator, Iterable, Mapping
-from typing import Any, Literal, Self, TypeVar, Unpack, cast
+from typing import Any, Literal, Never, Self, TypeVar, Unpack, cast
 
 from troupeflow.engine.outcomes import run_failed
 from troupeflow.engine.updates import final_state
@@ -14,7 +14,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.journal.store import Store
 from troupeflow.journal.thread_journal import ThreadJournal
 from troupeflow.runs import changes, conversations, forking, tasks
-from troupeflow.runs.reuse import newest_on_task, warn_of_kept
+from troupeflow.runs.reuse import newest_on_task, warn_of_kept, warn_of_uncompared
 from troupeflow.runs.runner import Runner
 from troupeflow.runs.setup import Flow, Live, Setup
 from troupeflow.runs.stored_run import Output, StoredRun
@@ -34,7 +34,7 @@ class Run(StoredRun[Output]):
     def __init__(self, setup: Setup, journal: Journal) -> None:
         super().__init__(journal)
         self._driver = Runner(setup, journal)
-        self._assumed = changes.assumed(journal.ledger, setup.flow)
+        self._assumed = changes.assumed(journal.ledger, setup)
         self._stale_told: set[str] | None = None
         self._forks_go_to = journal.store
         self._next_turn: Journal | None = None
@@ -52,11 +52,13 @@ class Run(StoredRun[Output]):
         reuse: bool = False,
         thread: str | None = None,
         recipe: dict[str, Any] | None = None,
+        sample: str = "",
         **live: Unpack[Live],
     ) -> Self:
-        """Store a new run. `Workflow.start` calls this."""
+        """Store a new run. `Workflow.start` calls this. `reuse` forks only a run of the same `sample`."""
         setup = flow.setup(**live)
         creation = tasks.creation_record(task) | tasks.checked_initial(setup.schema, initial or {}, {})
+        creation |= {"sample": sample} if sample else {}
         limits, records = [] if budget is None else [tasks.budget_record(budget)], [creation]
         head = tasks.new_head(flow.name, creation, run_id, recipe)
         store = None if checkpointer is None else await aopen_store(checkpointer)
@@ -70,10 +72,12 @@ class Run(StoredRun[Output]):
             conversations.warn_of_thread_id(live.get("config"))
         if reuse and (parent := await newest_on_task(store, head, creation)):
             head.parent = creation["forked_from"] = parent.head.run_id
-            records = await forking.inheritance(parent.ledger, {}, flow, creation, {}, [])
+            now = changes.Definitions(flow, parent.ledger, creation, setup.live)
+            records = await forking.inheritance(parent.ledger, {}, now, creation, {}, [])
         run = cls(setup, await Journal.create(head, store, [*records, *limits]))
         if head.parent:
             warn_of_kept(run._journal.ledger, head.parent)
+            warn_of_uncompared(run._journal.ledger, now, setup)
         return run
 
     @classmethod
@@ -202,12 +206,15 @@ class Run(StoredRun[Output]):
         rerun: str | Iterable[str] = (),
         instructions: Mapping[str, str] | None = None,
         run_id: str | None = None,
+        **refused: Never,
     ) -> Self:
         """A new run with entries changed or dropped, or on a changed workflow. Only what that affects runs again.
 
         `instructions` maps a step's path to new instructions for its agent. They are stored with the fork.
         """
-        return self._blocking(self.afork(edits, flow=flow, rerun=rerun, instructions=instructions, run_id=run_id))
+        return self._blocking(
+            self.afork(edits, flow=flow, rerun=rerun, instructions=instructions, run_id=run_id, **refused)
+        )
 
     async def afork(
         self,
@@ -217,8 +224,10 @@ class Run(StoredRun[Output]):
         rerun: str | Iterable[str] = (),
         instructions: Mapping[str, str] | None = None,
         run_id: str | None = None,
+        **refused: Never,
     ) -> Self:
         """The async form of `fork`."""
+        forking.refuse_keywords(refused)
         flow = cast(Flow, self._driver.root) if flow is None else flow
         if not hasattr(flow, "setup"):
             raise UsageError(f"flow={flow!r} is not a workflow", "Wrap a function in Function(…).")
@@ -227,7 +236,10 @@ class Run(StoredRun[Output]):
         ledger = self._journal.scratch_copy().ledger  # The run itself may be going on.
         creation = ledger.creation | {"forked_from": self.id}
         creation |= forking.with_instructions(ledger, flow, instructions or {})
-        records = await forking.inheritance(ledger, self._assumed, flow, creation, edits or {}, dropped)
+        # A run that was loaded without its config has no other one.
+        given = cast(Live, {name: it for name, it in setup.live.items() if it is not None})
+        now = changes.Definitions(flow, ledger, creation, given)
+        records = await forking.inheritance(ledger, self._assumed, now, creation, edits or {}, dropped)
         records += [{"type": "budget", "step": "", "limits": ledger.own_budget}] if ledger.own_budget else []
         head = tasks.new_head(flow.name, creation, run_id, self._journal.head.recipe)
         journal = await Journal.create(head, self._forks_go_to, records)
@@ -306,6 +318,9 @@ class Run(StoredRun[Output]):
 
     def _warn_if_stale(self) -> None:
         told, stale = self._stale_told or set(), changes.stale_steps(self._journal.ledger, self._driver.root)
+        if self._stale_told is None and (lost := changes.lost_variables(self._journal.ledger, self._driver.root)):
+            what = f"run '{self.id}' goes on without what its steps put into variables in another process"
+            changes.warn_of(what, lost, "To run them again, fork it. To have such data stored, use the typed state.")
         self._stale_told = told | stale.keys()
         if stale.keys() - told:
             what = f"run '{self.id}' keeps the results of steps that have changed since they ran"

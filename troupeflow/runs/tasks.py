@@ -37,7 +37,8 @@ def new_head(workflow: str, creation: Record, run_id: str | None, recipe: dict[s
 
 
 def task_key(creation: Record) -> str:
-    return fingerprint([creation.get(part) for part in ("task", "conversation", "attachments", "previous")])
+    parts = [creation.get(part) for part in ("task", "conversation", "attachments", "previous")]
+    return fingerprint([*parts, creation["sample"]] if "sample" in creation else parts)
 
 
 def checked_id(run_id: object, what: str = "a run's id") -> str:
