@@ -1,6 +1,6 @@
 import pytest
 
-from troupeflow import Agent, Function, ModelError, UsageError, evaluate
+from troupeflow import Agent, Function, ModelError, TroupeflowError, UsageError, evaluate
 from troupeflow.testing import FunctionModel
 
 CASES = [{"task": "a", "expected": "A"}, {"task": "1", "expected": "1"}]
@@ -20,6 +20,32 @@ def test_an_agent_scores(reply, output, tmp_path):
     judge = Agent("judge", model=(model := FunctionModel(lambda _: reply)), output=output)
     assert evaluate(Function(str.upper), file, score=judge)["upper"].scores == [0.5]
     assert '"zz"' in model.requests[0][-1].text and '"A"' in model.requests[0][-1].text
+
+
+def test_reuse_keeps_each_variant_and_each_repeat_apart(tmp_path):
+    samples, how = iter(range(100)), {"score": int, "checkpointer": tmp_path / "runs.db", "reuse": True}
+    model = FunctionModel(lambda _: str(next(samples)))
+    flows = {"v1": Agent("writer", "One.", model=model), "v2": Agent("writer", "Two.", model=model)}
+    first, again = ({name: it.scores for name, it in evaluate(flows, ["x", "x"], **how).items()} for _ in range(2))
+    assert first == again and sorted(first["v1"] + first["v2"]) == [0, 1, 2, 3] and len(model.requests) == 4
+
+
+def test_a_scorer_takes_a_cases_keys_by_name_and_is_not_let_compare_with_the_whole_case():
+    flow = Function(str.lower)
+    assert evaluate(flow, CASES, score=lambda output, expected: output == expected)["lower"].scores == [0, 1]
+    assert evaluate(flow, CASES, score=lambda out, case, task, most=5: most * (out == task))["lower"].scores == [5, 5]
+    with pytest.raises(UsageError, match=r"whole case.*task, expected"):
+        evaluate(flow, CASES, score=lambda output, gold: output == gold)
+    with pytest.raises(UsageError, match='case 3 has no "expected"'):
+        evaluate(flow, [*CASES, "b"], score=lambda output, expected: 1)
+
+
+def test_a_functions_outage_is_no_score_of_0():
+    def fetch(_):
+        raise ConnectionError("down")
+
+    with pytest.raises(TroupeflowError, match="down"):
+        evaluate(Function(fetch), CASES, score=len)
 
 
 def test_what_says_nothing_of_the_workflow_is_raised():

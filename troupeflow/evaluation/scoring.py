@@ -10,13 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from troupeflow.engine import user_code
+from troupeflow.engine.outages import is_outage
 from troupeflow.evaluation.scores import mean
 from troupeflow.evaluation.suite import json_lines
+from troupeflow.graphs.options import whole_number
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.background import blocking
 from troupeflow.journal.opening import Checkpointer
 from troupeflow.models.objects import read_json
+from troupeflow.runs.batch import run_batch
 from troupeflow.runs.run import Run
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.state.errors import ModelError, UsageError
 from troupeflow.state.usage import Budget, Usage
 from troupeflow.state.values import as_data, gist_of, shorten
@@ -62,21 +66,30 @@ def evaluate(
     """Run each workflow on each case, and score the outputs. Gives the `Scores` by the workflows' names.
 
     A case is a task, or a dict with a "task" and whatever else the scorer needs; `cases` may be a JSON Lines file.
-    `score` is `fn(output)` or `fn(output, case)`, or an agent, which is given the case and the output. It gives a
-    number or a truth value, alone or as a field called `score`. The other keywords are those of `batch`.
+    `score` is `fn(output)`, `fn(output, case)`, or a function that takes a case's keys by name, as in
+    `fn(output, expected)`. It may also be an agent, which is given the case and the output. It gives a number or a
+    truth value, alone or as a field called `score`. The other keywords are those of `batch`.
     """
     named, checked = _named(flows), _checked(json_lines(Path(cases)) if isinstance(cases, str | os.PathLike) else cases)
     if not isinstance(score, Workflow) and not callable(score):
         raise UsageError(f"score={score!r} is no scorer", "Give a function of the output and the case, or an agent.")
-    how = {"max_parallel": max_parallel, "checkpointer": checkpointer, "reuse": reuse, "budget": budget, "deps": deps}
-    return {name: blocking(_scores_of(flow, checked, score, how)) for name, flow in named.items()}
+    how = {
+        "max_parallel": whole_number("max_parallel", max_parallel, 1),
+        "checkpointer": checkpointer,
+        "reuse": reuse,
+        "budget": budget,
+        "live": {"deps": deps},
+    }
+    scorer = score if isinstance(score, Workflow) else _of_output_and_case(score, checked)
+    return {name: blocking(_scores_of(name, flow, checked, scorer, how)) for name, flow in named.items()}
 
 
-async def _scores_of(flow: Workflow, cases: list[Case], score: Scorer, how: dict[str, Any]) -> Scores:
-    runs = await flow.abatch([case["task"] for case in cases], progress=False, **how)
-    for error in (run.error for run in runs):
-        if isinstance(error, ModelError | UsageError) and (error.fatal or error.passing):
-            raise error  # A wrong key or an outage says nothing of the workflow.
+async def _scores_of(name: str, flow: Workflow, cases: list[Case], score: Scorer, how: dict[str, Any]) -> Scores:
+    tasks, variant = [case["task"] for case in cases], "" if name == flow.name else str(name)
+    runs = await run_batch(flow, tasks, None, initial=None, progress=False, temporal=None, variant=variant, **how)
+    for run in runs:
+        if run.error and _met_an_outage(run):
+            raise run.error  # A wrong key or an outage says nothing of the workflow.
     places = asyncio.Semaphore(how["max_parallel"])
 
     async def scored(run: Run, case: Case) -> float:
@@ -89,11 +102,53 @@ async def _scores_of(flow: Workflow, cases: list[Case], score: Scorer, how: dict
 async def _ask(score: Scorer, output: Any, case: Case) -> Any:
     if isinstance(score, Workflow):
         return (await score.arun({**case, "output": output})).output
+    return await score(output, case)
+
+
+def _met_an_outage(run: Run) -> bool:
+    error = run.error
+    if error is None or isinstance(error, ModelError | UsageError) or error.fatal:
+        return isinstance(error, ModelError | UsageError) and (error.fatal or error.passing)
+    events = journal_of(run).ledger.events
+    return is_outage(next((it for it in events[::-1] if it["type"] == "step_failed" and it["step"] == error.step), {}))
+
+
+class _WholeCase(dict[str, Any]):
+    def __eq__(self, other: object) -> bool:
+        """`output == expected` would be false for each case, and pass for a score of 0."""
+        if not (isinstance(other, Mapping) and "task" in other):
+            remedy = (
+                f"Name the parameter after one of its keys ({', '.join(map(str, self))}), or look the key up in it."
+            )
+            raise UsageError("the scorer compares a value with the whole case", remedy)
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+def _of_output_and_case(score: Callable[..., Any], cases: list[Case]) -> Callable[[Any, Case], Any]:
+    """After the output, a parameter that is named after a key of the cases gets that. One other may get the case."""
     try:
-        inspect.signature(score).bind(output, case)
+        parameters = list(inspect.signature(score).parameters.values())
     except (TypeError, ValueError):
-        return await user_code.call(score, output)
-    return await user_code.call(score, output, case)
+        parameters = []
+    keys = {key for case in cases for key in case} - {"case"}
+    named = [it for it in parameters[1:] if it.name in keys and it.kind in (it.POSITIONAL_OR_KEYWORD, it.KEYWORD_ONLY)]
+    others = [it for it in parameters[1:] if it not in named and it.kind not in (it.KEYWORD_ONLY, it.VAR_KEYWORD)]
+    # A default, as in `limit=80`, is not to be replaced with a case.
+    whole = next((it for it in others if it.default is it.empty or it.name == "case"), None)
+    for number, case in enumerate(cases, 1):
+        if lacking := next((it.name for it in named if it.name not in case and it.default is it.empty), None):
+            raise UsageError(f'case {number} has no "{lacking}"', "Add it, or give the scorer's parameter a default.")
+
+    def call(output: Any, case: Case) -> Any:
+        keywords = {it.name: case[it.name] for it in named if it.name in case}
+        if whole and whole.kind is whole.POSITIONAL_OR_KEYWORD:
+            return user_code.call(score, output, keywords=keywords | {whole.name: _WholeCase(case)})
+        return user_code.call(score, output, *([_WholeCase(case)] if whole else []), keywords=keywords)
+
+    return call
 
 
 def _number(verdict: Any) -> float:
