@@ -100,6 +100,14 @@ def test_what_they_lack_is_marked(text, kind, about):
         ("## Acme\n\n- Price: $11\n\n## Bolt\n\n- Price: $11", True),
         ("| | Bolt | Acme |\n|-|-|-|\n| Price | a || b | $11 |", True),
         ("Both cost $11.", True),
+        ("On price, the Acme seat is $11 {b}.", True),
+        ("# Acme vs Bolt\n\nAcme costs $11 {b}.", True),
+        ("## Acme\n\n### Price\n\nIt is $11 {b}.", True),
+        ("**Acme**\n\n- Price: $11 {b}\n\n**Bolt**\n\n- Price: $11 {b}", True),
+        ("Topic | Acme | Bolt\n--- | --- | ---\nPrice | $11 | $11", True),
+        ("## Acme\n\nIt is good.\n\n## Verdict\n\nThe cheaper is $11 {b}.", False),
+        ("For Bolt and Acme, it is $11 and $19 {a}{b}.", False),
+        ("Acme costs $19 against $11 {a}{b}.", False),
         ("Acme is dearer than Bolt at $11 {b}.", False),
         ("It undercuts Acme at $11 {b}.", False),
     ],
@@ -107,6 +115,41 @@ def test_what_they_lack_is_marked(text, kind, about):
 def test_one_products_figure_is_not_anothers(text, is_marked):
     assert marks(text, compared=["Acme", "Bolt"]) == [("about_another", "$11")] * is_marked
     assert marks(text, task="What do Acme and Bolt charge?") == [("about_another", "$11")] * is_marked
+
+
+@pytest.mark.parametrize(
+    ("passage", "right", "wrong"),
+    [
+        ("最多 300 人。", "最多三百人", "最多五百人"),
+        ("有 3.2 万家客户。", "有三万二千家客户，十分好用", "有五万家客户"),
+        ("共一万五千名用户。", "共一万五名用户，即 15000 名", "共 10000 名用户"),
+        ("可用性 99.9%。", "百分之九十九点九", "百分之九十九"),
+        ("2020 年上线。", "二〇二〇年上线", "二〇一八年上线"),
+        ("年付打八折，份额 30%。", "打 8 折，份额三成", "打七折"),
+        ("每人每月 45 元。", "45 元/人/月", "每人每年 45 元"),
+        ("每月 45 元，20 人以下免费。", "20 人以下免费", "45 人以下免费"),
+        ("已通过 ISO 27001。", "通过 ISO27001", "通过 ISO27701"),
+        ("数据存放在杭州。", "它说『数据存放在杭州』", "它说『数据永远不会丢失』"),
+        ("It has 205,000 users.", "It has two hundred and five thousand users", "It has two million users"),
+        ("It is $8 per user a month.", "It is $8/user/mo, billed annually", "It is $8 per user per year"),
+        ("It keeps 90 days for 10 people.", "It takes 10 users", "It takes 90 users"),
+        ("It raised $3 million, and costs $8.", "It raised $3M", "It raised $8M"),
+        ("It is $8 or $15, for 90 days.", "It is $8-15", "It is $8-90"),
+        ("It is 3 times faster, for 4 hours.", "It is 3x faster", "It is 4x faster"),
+        ("It came on March 14, 2023.", "It came on 2023-03-14, in Mar 2023", "It came on 14 June 2023"),
+        ("It came on 14/03/2023.", "2023年3月14日发布", "2023年3月3日发布"),
+        ("We don't sell data.", "Its users' page says 'we don't sell data'", "It says ‘we do sell data’"),
+    ],
+)
+def test_a_figure_is_read_in_any_form(passage, right, wrong):
+    source = Source(location="a.md", text=passage)
+    assert not check(f"{right} [{source.id}].", [source]).marked
+    assert check(f"{wrong} [{source.id}].", [source]).marked
+
+
+def test_each_clause_is_held_against_its_own_subject():
+    swapped = "Acme costs $11, while Bolt costs $19 {a}{b}."
+    assert marks(swapped, compared=["Acme", "Bolt"]) == [("about_another", "$11, $19")]
 
 
 def test_the_task_bears_out_only_what_cites_nothing():

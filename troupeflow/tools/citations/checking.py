@@ -13,6 +13,7 @@ from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement, s
 from troupeflow.tools.citations.figures import Figure, figures_claimed, figures_in
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
+from troupeflow.tools.citations.subjects import clauses
 from troupeflow.tools.documents.terms import has_name, is_chinese
 
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
@@ -26,13 +27,11 @@ class _Evidence:
         self._text = text
 
     @cached_property
-    def _units(self) -> dict[Decimal | str, set[str | None]]:
-        units = defaultdict(set)
+    def _figures(self) -> dict[Decimal | str, set[Figure]]:
+        by_value = defaultdict(set)
         for figure in figures_in(self._text):
-            units[figure.value].add(figure.unit)
-            if isinstance(figure.value, str):  # Version 1.2.3 is a version 1.2.
-                units[Decimal(".".join(figure.value.split(".")[:2]))].add("version")
-        return units
+            by_value[figure.value].add(figure)
+        return by_value
 
     @cached_property
     def _letters(self) -> str:
@@ -40,7 +39,7 @@ class _Evidence:
 
     def holds(self, said: Figure | str) -> bool:
         if isinstance(said, Figure):
-            return any(map(said.may_come_from, self._units.get(said.value, ())))
+            return any(map(said.may_come_from, self._figures.get(said.value, ())))
         return all(_letters(piece) in self._letters for piece in _ELLIPSIS.split(said))
 
 
@@ -112,30 +111,24 @@ class _Checker:
     def _marks(self, statement: Statement, numbers: list[int]) -> list[Mark]:
         cited = [source for number in numbers for source in self._references.behind(number)]
         doubts: dict[MarkKind, dict[str, None]] = defaultdict(dict)
-        for said in self._checkable(statement, bool(cited)):
-            if (cited or not self._task.holds(said)) and (doubt := self._doubt(said, statement, cited)):
-                doubts[doubt][said.text if isinstance(said, Figure) else f"“{' '.join(said.split())}”"] = None
+        for clause, subjects in clauses(statement, self._compared):
+            for said in self._checkable(clause, bool(cited)):
+                if (cited or not self._task.holds(said)) and (doubt := self._doubt(said, clause, subjects, cited)):
+                    doubts[doubt][said.text if isinstance(said, Figure) else f"“{' '.join(said.split())}”"] = None
         return [Mark(kind=kind, about=", ".join(things)) for kind, things in doubts.items()]
 
-    def _doubt(self, said: Figure | str, statement: Statement, cited: Sequence[Source]) -> MarkKind | None:
+    def _doubt(self, said: Figure | str, clause: Statement, subjects: set[str], cited: list[Source]) -> MarkKind | None:
         holding = self._holding(said, cited or self._sources)
         if not holding:
             return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
         # A model that mixes up two products gives one of them the other's true figure.
         owners = set().union(*map(self._about, holding))
-        if len(self._compared) == 2 and len(owners) == 1 and _OF_BOTH.match(statement.wording):
+        if len(self._compared) == 2 and len(owners) == 1 and _OF_BOTH.match(clause.wording):
             return "about_another"
-        subjects = self._subjects(statement)
         if not subjects or owners & subjects:
             return None
         # A page may be about a product that it never names.
         return None if cited and not all(map(self._about, holding)) else "about_another"
-
-    def _subjects(self, statement: Statement) -> set[str]:
-        """The compared things that a claim is about. In "cheaper than Acme", Acme is not the subject."""
-        named, start = self._named(statement.wording), _letters(statement.wording)
-        heads = self._named(statement.heads)
-        return named | heads if heads or any(start.startswith(_letters(name)) for name in named) else set()
 
     def _about(self, source: Source) -> set[str]:
         return self._named(f"{source.location} {source.title} {source.text}")

@@ -7,7 +7,11 @@ from dataclasses import dataclass, replace
 from troupeflow.tools.citations.references import FENCE, SLOT
 
 CODE_SPAN = r"(?<![\\`])(?:``(?:[^`\n]|`(?!`))+``|`[^`\n]+`)"
-QUOTATION = r'(?<!\d)"[^"\n]{1,600}"|“[^“”\n]{1,600}”|「[^「」\n]{1,600}」'
+QUOTATION = (
+    r'(?<!\d)"[^"\n]{1,600}"|“[^“”\n]{1,600}”|「[^「」\n]{1,600}」|『[^『』\n]{1,600}』'
+    # A single mark inside a word is an apostrophe.
+    r"|(?:‘|(?<![^\s(])')(?=[^\W\d])(?:[^‘’'\n]|['’](?=[a-z])){1,600}['’](?![a-z])"
+)
 # A line that starts in lower case goes on from the one before.
 _BLOCK = re.compile(rf"{FENCE}|(?P<line>.+(?:\n(?=[a-z]).+)*)|\n", re.MULTILINE)
 _LINE_START = re.compile(r"(?:\s*(?:>|#{1,6}\s+(?:\d{1,2}(?:\.\d{1,2})*[.、\s])?|[-*+]\s|\d{1,3}[.)]\s|\d{1,2}、))*\s*")
@@ -23,6 +27,9 @@ _END = re.compile(
     """,
     re.VERBOSE,
 )
+_A_RULE_IS_NEXT = re.compile(r"\n[ :-]*-[ :]*\|[ |:-]*$", re.MULTILINE)
+_LABEL = re.compile(r"\*\*[^*]{1,60}\*\*[:：]?|[^.。,，]{1,60}[:：]")
+_BELOW_ALL_HEADINGS = 7
 _ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT})*", re.I)
 
 
@@ -37,6 +44,8 @@ class Statement:
     """Of a section, a column or a row."""
     heads: str = ""
     """The heading that it stands under or, for a cell, what its row and its column are called."""
+    above: tuple[str, ...] = ()
+    """All the headings, labels and outer items that it stands under, the nearest first."""
     sources_cell: str = ""
 
     @property
@@ -48,6 +57,7 @@ def statements(text: str) -> Iterator[str | Statement]:
     """The pieces of `text`, in order. Those that are plain text are layout."""
     rows: list[list[str]] = []
     heading = ""
+    outline: list[tuple[int, str]] = []
     for block in _BLOCK.finditer(text):
         line = block["line"]
         if block["fence"]:
@@ -55,18 +65,26 @@ def statements(text: str) -> Iterator[str | Statement]:
         elif line is None or _TABLE_RULE.fullmatch(line):
             rows = [] if text[block.start() - 1 : block.end()] == "\n\n" else rows
             yield block[0]
-        elif line.lstrip().startswith("|"):
-            rows.append(_BETWEEN_CELLS.split(line))
+        elif (has_edge := line.lstrip().startswith("|")) or (
+            "|" in line and (rows or _A_RULE_IS_NEXT.match(text, block.end()))
+        ):
+            rows.append(([] if has_edge else ["", ""]) + _BETWEEN_CELLS.split(line))
             yield from _cells(rows)
         else:
             rows, start = [], _LINE_START.match(line)
             assert start is not None
             yield start[0]
+            words = line[start.end() :]
+            depth = start[0].count("#") or _BELOW_ALL_HEADINGS + len(start[0].replace("\t", "    "))
+            outline = [each for each in outline if each[0] < depth]
             if "#" in start[0]:
-                heading = _name(line[start.end() :])
-                yield from _sentences(line[start.end() :], Statement(is_heading=True))
+                heading = _name(words)
+                yield from _sentences(words, Statement(is_heading=True))
             else:
-                yield from _sentences(line[start.end() :], Statement(is_quoted=">" in start[0], heads=heading))
+                above = tuple(name for _, name in reversed(outline))
+                yield from _sentences(words, Statement(is_quoted=">" in start[0], heads=heading, above=above))
+            if "#" in start[0] or _LABEL.fullmatch(words.strip()):
+                outline.append((depth, _name(words)))
 
 
 def _cells(rows: list[list[str]]) -> Iterator[str | Statement]:

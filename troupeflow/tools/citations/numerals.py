@@ -1,0 +1,42 @@
+"""Numbers that are written in words, in English and Chinese."""
+
+import re
+from decimal import Decimal
+
+SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "十": 1, "百": 2, "千": 3, "万": 4, "亿": 8}
+_ONES = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_ENGLISH = {word: n for n, word in enumerate(_ONES.split())} | {word: n * 10 for n, word in enumerate(_TENS.split(), 2)}
+_CHINESE = {digit: n for n, digit in enumerate("零一二三四五六七八九")} | {"两": 2, "〇": 0}
+_SMALL = rf"(?:(?:{'|'.join(_TENS.split())})[ -](?:{'|'.join(_ONES.split()[1:10])})|{'|'.join(_ENGLISH)})(?![a-z])"
+_LARGE = r"(?:[ -](?:hundred|thousand|million|billion)(?![a-z]))+"
+_DIGIT = "[〇零一二三四五六七八九]"
+
+IN_ENGLISH = rf"(?<![a-z]){_SMALL}(?:{_LARGE}(?:[ ](?:and[ ])?{_SMALL})?){{0,4}}"
+IN_CHINESE = rf"[一二]{_DIGIT}{{3}}|[一二两三四五六七八九十][零一二两三四五六七八九十百千万亿]{{0,20}}(?:点{_DIGIT}+)?"
+
+
+def value_of(numeral: str) -> Decimal:
+    """Of a match of `IN_ENGLISH` or `IN_CHINESE`."""
+    whole, _, fraction = numeral.partition("点")
+    if re.fullmatch(f"{_DIGIT}{{4}}", whole):
+        return Decimal(_digits(whole))
+    words = re.split("[ -]", whole.lower()) if whole.isascii() else list(whole)
+    parts: list[int] = []
+    for word in words:
+        if word in SCALES:
+            # A scale multiplies all the smaller parts before it: "two hundred and five thousand".
+            scale = 10 ** SCALES[word]
+            smaller = sum(part for part in parts if part < scale)
+            parts = [*(part for part in parts if part >= scale), (smaller or 1) * scale]
+        else:
+            parts.append(_ENGLISH.get(word) or _CHINESE.get(word, 0))
+    # 一万五 is short for 一万五千.
+    if len(words) > 2 and words[-1] in _CHINESE and words[-2] in SCALES:
+        parts[-1] *= 10 ** (SCALES[words[-2]] - 1)
+    return Decimal(f"{sum(parts)}.{_digits(fraction)}")
+
+
+def _digits(numeral: str) -> str:
+    return "".join(str(_CHINESE[digit]) for digit in numeral)
