@@ -52,6 +52,7 @@ SHARED = {
     "variable": ("G = None", "global G; G = t", "G", "t"),
     "groups": ("G = collections.defaultdict(list)", "G[t].append(1)", "dict(G)", {"t": [1]}),
     "conversation": ("G = []", "G.append(t)", "G.append('u') or G", ["t", "u"]),
+    "through a getter": ("G = []\ndef get(): return G", "get().append(t)", "get()", ["t"]),
     "queue": ("G = queue.Queue()", "G.put(t)", "G.qsize()", 1),
     "heap": ("G = []", "heapq.heappush(G, t)", "G", ["t"]),
     "seeded draws": ("G = random.Random(1)", "G.random()", "round(G.random(), 2)", 0.85),

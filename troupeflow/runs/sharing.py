@@ -28,7 +28,7 @@ def shared_variables(surveys: Mapping[Origin, list[Survey]]) -> Iterator[Shared]
     written: defaultdict[int, dict[Place, Shared]] = defaultdict(dict)
     each = [(origin, survey) for origin, found in surveys.items() for survey in found]
     for origin, survey in each:
-        for place, write in survey.writes.items():
+        for place, write in survey.likely_writes.items():
             shared = written[place[0]].setdefault(place, Shared(write.name))
             shared.is_cache &= write.is_caching
             shared.writers.add(origin)
@@ -37,7 +37,7 @@ def shared_variables(surveys: Mapping[Origin, list[Survey]]) -> Iterator[Shared]
             for place, shared in written.get(read[0], {}).items():
                 if not overlaps(place, [read]):
                     continue
-                if not overlaps(place, survey.writes):
+                if not overlaps(place, survey.likely_writes):
                     shared.onlookers.add(origin)
                     shared.readers.add(origin)
                 elif read in survey.reads and not shared.is_cache:

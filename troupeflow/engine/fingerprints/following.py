@@ -18,9 +18,9 @@ from troupeflow.engine.fingerprints import origins
 from troupeflow.engine.fingerprints.bytecode import parameters
 from troupeflow.engine.fingerprints.classes import attributes, functions_in, is_workflow
 from troupeflow.engine.fingerprints.masking import checksum
-from troupeflow.engine.fingerprints.own_state import ABSENT, CONTAINERS, OwnState
+from troupeflow.engine.fingerprints.own_state import ABSENT, CONTAINERS, OwnState, began_empty
 from troupeflow.engine.fingerprints.refusal import NoFingerprint, Unreadable
-from troupeflow.engine.fingerprints.stack import ANY, LAZY, WRITES, Hop, Name, Use
+from troupeflow.engine.fingerprints.stack import ANY, HANDED_ON, LAZY, WRITES, Hop, Name, Use
 from troupeflow.engine.fingerprints.survey import Survey, Write, changes_library_object, is_moved_on
 from troupeflow.engine.fingerprints.uses import read_code
 
@@ -130,14 +130,18 @@ class Follower:
     def _arrive(self, value: Any, use: Use, name: str) -> str:
         if use.action in ("call", "tell") and isinstance(value, FunctionType):
             return self._walker.function(value)
+        is_handed_on = use.to == HANDED_ON
         if use.action == "pass":
             callee, place = self._peek(use.to[0]), use.to[1]
+            is_handed_on = isinstance(callee, type) and not origins.is_library_class(callee)
             if callee is len and self._is_log(value):
                 return self._log(value)
             if isinstance(callee, MethodType):
                 callee, place = callee.__func__, place + 1 if isinstance(place, int) else place
             if isinstance(callee, FunctionType) and not origins.is_library_function(inspect.unwrap(callee)):
                 return self._walker.bound(callee, place, value, name)
+        if is_handed_on and isinstance(value, CONTAINERS) and began_empty(value) and self._survey:
+            self._survey.handed_on[self._survey.place(value)] = Write(_variable_of(use), is_caching=False)
         return self._whole(value, use, name)
 
     def _whole(self, value: Any, use: Use, name: str) -> str:

@@ -17,7 +17,7 @@ from typing import Any
 ABSENT: Any = type("Absent", (), {})()
 COUNTER = "a counter"
 CONTAINERS = (list, dict, set, deque, bytearray)
-_WHOLE = object()
+_WHOLE, _EMPTY = object(), object()
 
 
 @dataclass
@@ -42,6 +42,10 @@ def at_first_sight(holder: Any, take: Callable[[], Any], key: Any = _WHOLE, writ
         if writer:
             known.writers[writer.co_qualname] = writer
         return known.value
+
+
+def began_empty(container: Any) -> bool:
+    return (id(container), _EMPTY) in _beginnings or (not container and at_first_sight(container, lambda: True, _EMPTY))
 
 
 def _sweep() -> None:

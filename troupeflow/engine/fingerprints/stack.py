@@ -15,7 +15,7 @@ Hop = tuple[Literal["attr", "item", "get", "setdefault", "each"], Any]
 Action = Literal["read", "call", "tell", "pass", "keep", "has", "test", "count", "fill", "change"]
 """`tell` is a call whose result is dropped, `keep` gives it a local name, and `count` adds a fixed number."""
 WRITES = ("count", "fill", "change")
-LAZY = "lazy"
+LAZY, HANDED_ON = "lazy", "handed on"
 
 _NULL = object()
 _LOADS: dict[str, Any] = {"LOAD_FAST": "local", "LOAD_DEREF": "local", "LOAD_GLOBAL": "global"}
@@ -55,7 +55,8 @@ class Use(NamedTuple):
     action: Action
     to: Any = None
     """For `pass`, the function's name and the argument's position or keyword. For `keep`, the local name.
-    For `change`, `LAZY` if the code also tests whether there is a value yet."""
+    For `change`, `LAZY` if the code also tests whether there is a value yet. For `read`, `HANDED_ON` if the
+    value lives on under a name that cannot be followed."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Stack:
     def _merged(self, other: list[Any]) -> list[Any]:
         depth = max(len(other), len(self._items))
         pairs = list(zip(*([None] * (depth - len(it)) + it for it in (self._items, other)), strict=True))
-        self._read(*(item for ours, theirs in pairs if ours is not theirs for item in (ours, theirs)))
+        self._read(*(item for ours, theirs in pairs if ours is not theirs for item in (ours, theirs)), to=HANDED_ON)
         return [ours if ours is theirs else None for ours, theirs in pairs]
 
     def _branch(self, step: Instruction, arriving: dict[int, list[list[Any]]]) -> None:
@@ -138,10 +139,10 @@ class Stack:
         # A handler of exceptions is entered with items of which nothing is known.
         return [self._items.pop() if self._items else None for _ in range(count)][::-1]
 
-    def _read(self, *items: Any) -> None:
+    def _read(self, *items: Any, to: str | None = None) -> None:
         for item in items:
             if isinstance(item, Name | _Result):
-                self.uses.append(Use(item if isinstance(item, Name) else item.of, "read"))
+                self.uses.append(Use(item if isinstance(item, Name) else item.of, "read", to))
 
     def _run(self, step: Instruction, dropped: bool) -> None:
         name, value, push = step.name, step.value, self._items.append
@@ -193,7 +194,7 @@ class Stack:
             self._note_secrets(items[-1].value, items[:-1])
         elif step.name == "BUILD_MAP":
             self._note_secrets([getattr(key, "value", None) for key in items[::2]], items[1::2])
-        self._read(*items)
+        self._read(*items, to=HANDED_ON if step.name == "RETURN_VALUE" else None)
         self._items += [None] * (taken + step.effect)
 
     def _part(self, owner: Any, hop: Hop) -> Name | None:
@@ -231,7 +232,7 @@ class Stack:
         if target and isinstance(item, Name) and target.scope == "local" and not target.path:
             self.uses.append(Use(item, "keep", variable))
         else:
-            self._read(item)
+            self._read(item, to=HANDED_ON)
         if target:
             self.uses.append(Use(target, "change" if isinstance(item, _Result) or verb != "STORE" else "fill"))
 

@@ -14,6 +14,7 @@ from troupeflow.engine.fingerprints.stack import ANY, WRITES, Use
 Place = tuple[int, Any]
 """An object's id, with a variable, an attribute or a key of it. `ANY` stands for all of it."""
 
+_ADDS = frozenset(("append", "extend", "add", "insert", "update", "setdefault"))
 _STORES = re.compile(r"a?(add_(texts|documents|messages?)|put|put_nowait|upsert|write)")
 _CHANGES = re.compile(
     r"a?(add|append|clear|delete|execute(many|script)?|extend|fit|insert|load|remove|set|update)(_\w+)?"
@@ -38,6 +39,8 @@ class Survey:
     borrowed: list[Any] = field(default_factory=list)
     """Functions, classes and modules of libraries."""
     writes: dict[Place, Write] = field(default_factory=dict)
+    handed_on: dict[Place, Write] = field(default_factory=dict)
+    """Containers that began empty, and that the code returns or stores, so that their use cannot be followed."""
     reads: set[Place] = field(default_factory=set)
     counted: set[Place] = field(default_factory=set)
     """All that enters the fingerprint, whether or not the code is seen to read it."""
@@ -46,6 +49,11 @@ class Survey:
     def place(self, holder: Any, key: Any = ANY) -> Place:
         self._alive.append(holder)  # Or a later object could have its id.
         return id(holder), key
+
+    @property
+    def likely_writes(self) -> dict[Place, Write]:
+        """An empty list is seldom a constant, so code that hands one on and adds to something is taken to fill it."""
+        return self.writes if self.words.isdisjoint(_ADDS) else self.handed_on | self.writes
 
     def note_write(self, holder: Any, key: Any, write: Write) -> None:
         if (place := self.place(holder, key)) not in self.writes or not write.is_caching:
