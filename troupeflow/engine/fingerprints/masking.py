@@ -71,7 +71,7 @@ class Masking:
         return tuple(secret for secret in known_secrets() if len(secret) >= 20 or any(map(str.isdigit, secret)))
 
     def text(self, text: str, name: str = "") -> str:
-        if name and (found := secrecy(name, text)):
+        if name and _kind_of_name(name) and (found := secrecy(name, text)):
             if found == "doubtful":
                 raise Unreadable(doubt_about(name))
             return ascii(MASK)

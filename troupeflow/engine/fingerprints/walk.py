@@ -28,6 +28,8 @@ _MOST_OBJECTS = 100_000
 _MOST_PASSES = 8
 _MANY_ITEMS = 64
 _SIMPLE = frozenset((type(None), bool, float, complex, type(...), type(NotImplemented), range))
+_PLAIN_HOLDERS = frozenset((tuple, list, dict))
+_EMPTY: dict[type, str] = {kind: checksum(kind.__name__) for kind in _PLAIN_HOLDERS}
 _tables: dict[tuple[Any, ...], str] = {}
 
 
@@ -101,14 +103,17 @@ class _Walk:
             )
         if self.survey:
             self._note(self.survey, value)
-        if kind in (tuple, list, dict) and len(value) > _MANY_ITEMS and (table := self._table(value, name)):
-            return table
+        if kind in _PLAIN_HOLDERS:
+            if len(value) > _MANY_ITEMS and (table := self._table(value, name)):
+                return table
+            if not value and (kind is tuple or not self.state.is_written(value)):
+                return _EMPTY[kind]
         if kind is tuple:
             return checksum("tuple", *[self.value(item, name) for item in value])
         if value is ABSENT:
             return "absent"
         if isinstance(value, type) and origins.is_library_class(value):
-            return origins.library_name(value)
+            return _name_of_class(value)
         if kind is FunctionType:
             return checksum(self.function(value), self._handed_on(value) if self._inside_code else "")
         return self._once((id(value),), value, lambda: self._parts(value, name))
@@ -201,8 +206,10 @@ class _Walk:
         return self._pairs(self.state.slots(holder, values), "")
 
     def _pairs(self, values: dict[Any, Any], name: str) -> list[str]:
+        text, value = self._masking.text, self.value
         return [
-            f"{self.value(key)}:{self.value(item, key if type(key) is str else name)}" for key, item in values.items()
+            f"{text(key)}:{value(item, key)}" if type(key) is str else f"{value(key)}:{value(item, name)}"
+            for key, item in values.items()
         ]
 
     def function(self, fn: FunctionType) -> str:
@@ -315,6 +322,9 @@ class _Walk:
         names = vars(module)
         own = {name: it for name, it in sorted(names.items()) if name == "__getattr__" or not name.startswith("__")}
         return self._named(names, own)
+
+
+_name_of_class = origins.by_class(origins.library_name)
 
 
 def _workflow_parts(flow: Any) -> tuple[Any, ...]:
