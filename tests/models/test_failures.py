@@ -1,4 +1,5 @@
 import asyncio
+import json
 import socket
 import time
 import traceback
@@ -9,7 +10,7 @@ from langchain_core import exceptions
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 
-from tests.support.model_server import ModelServer, Refuse, Say
+from tests.support.model_server import ModelServer, Refuse, Say, whole
 from tests.support.provider_rules import OUT_OF_QUOTA, THROTTLED
 from troupeflow.models.call import call_model
 from troupeflow.models.providers import PROVIDER_KEY
@@ -69,6 +70,37 @@ async def test_a_failure_is_one_attempt_and_says_whether_to_try_again(answer, ve
     assert len(server.requests) == 1
 
 
+async def test_the_status_counts_before_the_words_and_the_cause_is_named():
+    raw = json.dumps({"error": {"code": 403, "message": "Provider returned error", "metadata": {"raw": "Blocked"}}})
+    table = [
+        (Refuse(402, "Prompt tokens limit exceeded: 7000 > 4000."), "fatal", "out of credit"),
+        (Refuse(503, "Too many tokens in flight"), "passing", "HTTP 503"),
+        (Refuse(500, "Too many tokens in flight"), "passing", "HTTP 500"),
+        (Refuse(400, "You have reached your specified workspace API usage limits."), "fatal", "out of credit"),
+        (Refuse(429, "Your project has exceeded its monthly spending cap."), "fatal", "out of credit"),
+        (Refuse(429, "Your prepayment credits are depleted."), "fatal", "out of credit"),
+        (Refuse(400, "User location is not supported for the API use."), "fatal", "denied access"),
+        (Refuse(400, "Function calling is not enabled for models/gemma"), "fatal", "cannot call tools"),
+        (Refuse(404, "No endpoints found that support tool use."), "fatal", "cannot call tools"),
+        (Refuse(404, "No endpoints found that support image input"), "fatal", "cannot take this request"),
+        (Refuse(400, "a/b is not a valid model ID"), "fatal", "not found"),
+        (Refuse(498, "Flex tier capacity exceeded."), "passing", "capacity"),
+        (Refuse(200, "Your prompt was flagged.", "invalid_prompt"), "neither", "declined"),
+        (Refuse(200, "Inappropriate content.", "data_inspection_failed"), "neither", "declined"),
+        (Refuse(403, body=raw), "neither", "error: Blocked"),
+        (whole([{"error": {"code": 503, "message": "Overloaded."}}]), "passing", "Overloaded"),
+        (whole({"choices": [{"finish_reason": "content_filter: OTHER"}]}), "neither", "declined"),
+    ]
+    with ModelServer() as server:
+        model = server.model()
+        for answer, verdict, words in table:
+            server.fail(answer)
+            with pytest.raises(ModelError, match=words) as caught:
+                await call_model(model, [*ASK, AIMessage("word " * 700), *ASK])
+            assert (caught.value.passing, caught.value.fatal) == (verdict == "passing", verdict == "fatal"), words
+    assert len(server.requests) == len(table)
+
+
 async def test_a_wrong_key_is_fatal_and_is_never_shown():
     key = "-".join(["wrong", "key", "0123456789"])
     with ModelServer(key="the-right-key") as server:
@@ -113,6 +145,8 @@ async def test_dashscopes_limit_by_the_minute_asks_for_a_long_wait():
         (THROTTLED["llamacpp"], 20),
         (Refuse(429, "Please try again in 1m2.5s."), 62.5),
         (Refuse(429, "Please try again in 250ms."), 0.25),
+        (Refuse(429, "Please retry after 60 seconds."), 60),
+        (Refuse(429, "Try again in 1 minute 5 seconds."), 65),
         (Refuse(429, "Please try again in a while."), None),
     ],
 )
@@ -135,6 +169,7 @@ async def test_a_wait_that_is_told_in_words_is_read(refusal, seconds):
         (400, "Prompt contains 900 tokens, too large for model with 300 maximum context length"),
         (422, "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 300."),
         (400, "Prompt 超长"),
+        (500, "Context size has been exceeded."),
     ],
 )
 async def test_any_wording_of_too_long_gets_a_shorter_prompt(status, words):

@@ -1,5 +1,7 @@
 """Turns whatever a provider raised into one line of cause and remedy, and says whether trying again can help."""
 
+import contextlib
+import json
 import math
 import re
 import ssl
@@ -30,22 +32,28 @@ _OVERFLOW = re.compile(
     r"|(输入|上下文|提示词|prompt|token).{0,12}(超长|过长|太长|超过|超出)",
     re.I,
 )
+# A server's own error is an overflow only if it says so plainly, as llama.cpp's and some gateways' do.
+_PLAIN_OVERFLOW = re.compile(r"context.?(size|length|window)|(prompt|input) is too long", re.I)
 # Waiting helps with a limit by the minute, unless one request alone is over it.
 _OVER_THE_RATE = re.compile(r"request too large|tokens must be reduced|reduce your message size", re.I)
 _THROTTLED = re.compile(r"rate.?limit|per.min|quota|throttl|please wait", re.I)
 _WINDOW = re.compile(r"(?:(?:context|prompt) length is|should be \[\d+,|n_ctx':|tokens >|\(TPM\): Limit) ?(\d+)")
 _SPENT = re.compile(
     r"insufficient.(quota|balance|credits)|arrearage|FreeTierOnly|free allocated quota|credit balance is too low"
-    r"|余额不足|欠费",
+    r"|credits are depleted|spend(ing)?.(cap|limit)|reached your specified|exceeded_current_quota|余额不足|欠费",
     re.I,
 )
 _NONE_TODAY = re.compile(r"PerDay|models-per-day|limit: 0\b")
 _BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(incorrect|invalid|valid) api.key", re.I)
 _FILTERED = re.compile(r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection", re.I)
 _BAD_GENERATION = re.compile(r"tool_use_failed|failed_generation|error parsing tool call")
-_DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(?:(\d+)h)?(?:(\d+)m(?!s))?(?:(\d+\.?\d*)(m?)s)?", re.I)
-_NO_SUCH_MODEL = re.compile(r"model_not_found|model not exist|supported API model names|invalid model", re.I)
-_NO_TOOLS = re.compile(r"does not support tools|enable-auto-tool-choice|requires --jinja")
+_DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:[\d.]+ ?[a-z]+ ?)+)", re.I)
+_AMOUNT = re.compile(r"(\d+\.?\d*) ?(ms|milli|[hms])")
+_SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "milli": 0.001}
+_NO_SUCH_MODEL = re.compile(r"model_not_found|model not exist|supported API model names|(in|not a )valid model", re.I)
+_NO_TOOLS = re.compile(r"not support tools|support tool use|calling is not enabled|auto-tool-choice|requires --jinja")
+# Google's pointer to its documentation would push the cause out of the quote.
+_POINTER = re.compile(r"For more information on this error, head to: \S+( To monitor [^:]*: \S+)?")
 _OTHER_LOOP = re.compile("Event loop is closed|bound to a different event loop")
 _STATUS_OF_KIND = {
     langchain.ModelAuthenticationError: 401,
@@ -68,9 +76,14 @@ class EmptyReply(Exception):
 
 
 def is_overflow(error: Exception) -> bool:
+    status, complaint = _status(error), complaint_in(error)
+    # A spent account or a busy server may speak of tokens too, and a clipped prompt would then pass for the whole.
+    if status in (500, 502):
+        return bool(_PLAIN_OVERFLOW.search(complaint))
+    if status not in (None, 400, 413, 422, 429):
+        return False
     if isinstance(error, langchain.ContextOverflowError):
         return True
-    status, complaint = _status(error), complaint_in(error)
     if status == 429 or _THROTTLED.search(complaint):
         return bool(_OVER_THE_RATE.search(complaint))
     # These two quote the prompt or the reply, which may hold any words.
@@ -96,7 +109,7 @@ def is_stale_connection(error: Exception) -> bool:
 
 def complaint_in(error: Exception) -> str:
     """All that the server said, codes included."""
-    return f"{error} {getattr(error, 'body', None) or ''}"
+    return f"{error} {_body(error) or ''}"
 
 
 def explain(error: Exception, endpoint: Endpoint) -> ModelError:
@@ -111,8 +124,9 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
         return ModelError(f"the prompt is too long for {who}: {said}", remedy)
     if _BAD_GENERATION.search(complaint):
         return ModelError(f"{who} wrote a reply that its server could not read: {said}", "Try again.", passing=True)
+    is_refusal = status in (400, 403) or (status is None and _body(error))
     # With "raw", a gateway passes on another company's refusal, which says nothing about the key.
-    if status in (400, 403) and (_FILTERED.search(complaint) or (status == 403 and "'raw':" in complaint)):
+    if is_refusal and (_FILTERED.search(complaint) or (status == 403 and "'raw':" in complaint)):
         return ModelError(f"{who} declined the request: {said}", "Reword the task, or use another model.")
     if status == 402 or _SPENT.search(complaint.replace("insufficient_quota", "") if by_the_minute else complaint):
         return ModelError(f"the account for {who} is out of credit: {said}", "Top it up, then resume.", fatal=True)
@@ -121,19 +135,22 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
     if status == 401 or (status == 400 and _BAD_KEY.search(complaint)):
         key = provider.key_variable or "the model's api_key, or its variable such as OPENAI_API_KEY"
         return ModelError(f"{who} refused the key", f"Check {key}, and that it is for this address.", fatal=True)
-    if status == 403:
+    if status == 403 or (status == 400 and "location is not supported" in complaint):
         return ModelError(f"{who} denied access: {said}", "Check what the key may use, and from where.", fatal=True)
+    if status and _NO_TOOLS.search(complaint):
+        return ModelError(f"{who} cannot call tools: {said}", "Use a model and server settings that can.", fatal=True)
+    if status == 404 and re.search("No endpoints found (that|matching)", complaint):
+        return ModelError(f"{who} cannot take this request: {said}", "Use a model that can.", fatal=True)
     if status in (404, 405) or (status == 400 and _NO_SUCH_MODEL.search(complaint)):
         pull = f" (`ollama pull {endpoint.model}` fetches it)" if provider is OLLAMA else ""
         remedy = f"Check the model's name{pull}, and {address}, which usually ends in /v1."
         return ModelError(f"{who} was not found: {said}", remedy, fatal=True)
-    if status and _NO_TOOLS.search(complaint):
-        return ModelError(f"{who} cannot call tools: {said}", "Use a model and server settings that can.", fatal=True)
     if status == 429:
         remedy = "Wait and resume, lower max_parallel, or give the model a rate_limiter."
         wait = _retry_after(error, _HALF_A_MINUTE if by_the_minute else None)
         return ModelError(f"{who} is rate-limited: {said}", remedy, passing=True, retry_after=wait)
-    if status and (status >= 500 or status in (408, 409)):
+    # Groq sends 498 when it has no capacity, and Google 499 when it drops a request.
+    if status and (status >= 498 or status in (408, 409)):
         wait = _retry_after(error, _SECONDS_TO_LOAD if re.search("loading model|is loading", said, re.I) else None)
         return ModelError(
             f"{who} failed with HTTP {status}: {said}", "Try again later.", passing=True, retry_after=wait
@@ -181,8 +198,18 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
         link = link.__cause__ or (link.args[0] if link.args and isinstance(link.args[0], BaseException) else None)
 
 
+def _body(error: BaseException) -> Any:
+    """Google's SDK calls it `details`, and OpenRouter's leaves it as text."""
+    body = getattr(error, "body", None) or next(
+        (vars(it)["details"] for it in _chain(error) if "details" in vars(it)), None
+    )
+    with contextlib.suppress(TypeError, ValueError):
+        return json.loads(body)
+    return body
+
+
 def _status(error: Exception) -> int | None:
-    body = getattr(error, "body", None)
+    body = _body(error)
     candidates = (
         getattr(error, "status_code", None),
         getattr(getattr(error, "response", None), "status_code", None),
@@ -194,11 +221,11 @@ def _status(error: Exception) -> int | None:
 
 
 def _quote(error: BaseException) -> str:
-    body: Any = getattr(error, "body", None)
+    body = _body(error)
     while body and isinstance(body, dict | list):
         body = body[0] if isinstance(body, list) else _cause_in(body)
     # Masked before it is shortened, or half a key could be left.
-    text = redact(str(body or error))
+    text = _POINTER.sub("", redact(str(body or error)))
     if title := re.search(r"<title>([^<]*)</title>", text, re.I):
         text = f"a web page titled '{title[1]}'"
     line = " ".join("".join(char if char.isprintable() else " " for char in text[: _LONGEST_QUOTE * 4]).split())
@@ -220,9 +247,8 @@ def _retry_after(error: Exception, otherwise: float | None) -> float | None:
             seconds = float(milliseconds) / 1000
         elif (value := headers.get("retry-after", "")).endswith("GMT"):
             seconds = parsedate_to_datetime(value).timestamp() - time.time()
-        elif not value and (told := next(filter(any, _DELAY.findall(complaint_in(error))), None)):
-            hours, minutes, rest = (float(number or 0) for number in told[:3])
-            seconds = hours * 3600 + minutes * 60 + rest / (1000 if told[3] else 1)
+        elif not value and (told := _AMOUNT.findall("".join(_DELAY.findall(complaint_in(error))[:1]).lower())):
+            seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in told)
         else:
             seconds = float(value)
     except ValueError:

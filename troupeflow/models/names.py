@@ -235,6 +235,4 @@ def _from_langchain(provider: str, name: str) -> BaseChatModel:
             "Install that provider's LangChain package and set its key.",
             fatal=True,
         ) from None
-    if "max_retries" in type(model).model_fields:
-        model = init_chat_model(name, model_provider=provider, max_retries=0, **settings)
     return model

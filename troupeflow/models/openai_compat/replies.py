@@ -1,6 +1,7 @@
 """Reads a chat completion, whole or streamed, as servers really send it."""
 
 import json
+import re
 from typing import Any, cast
 
 from langchain_core.messages.tool import invalid_tool_call
@@ -14,11 +15,17 @@ _TEXTS = frozenset({"text", "summary", "thinking", "refusal", *REASONING_FIELDS}
 
 def completion_in(text: str) -> Body:
     text = text.strip()
-    if text and not text.startswith("{"):
+    if text and not re.match(r"\[?\s*{", text):
         raise NotAChatReply(text)
     match completion := json.loads(text or "null"):
         case {"choices": [{"message": dict()}, *_]}:
             return cast(Body, completion)
+        case {"choices": [{"finish_reason": str()} as choice, *_]}:  # Gemini leaves out a message that it stopped.
+            return cast(Body, completion | {"choices": [choice | {"message": {}}]})
+        case [{"error": _} as error]:
+            raise EmptyReply(error)
+        case list():
+            raise NotAChatReply(text)
     raise EmptyReply(completion)
 
 
