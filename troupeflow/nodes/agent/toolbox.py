@@ -1,20 +1,18 @@
 """What a user gives as `tools`, turned into an agent's tools."""
 
 import dataclasses
-import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel
 
-from troupeflow.engine import user_code
-from troupeflow.engine.context import Context, context_parameter
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.wrapper import run_child, sees_no_sibling
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call, spec_of
 from troupeflow.nodes.agent.arguments import parameters_of, validated
+from troupeflow.nodes.agent.conditions import condition_of
 from troupeflow.nodes.agent.function_tools import function_tool, langchain_tool
 from troupeflow.nodes.agent.tool import Tool
 from troupeflow.state.errors import UsageError
@@ -80,37 +78,11 @@ def _with_rules(tool: AgentTool, rules: Tool) -> AgentTool:
     return dataclasses.replace(
         tool,
         made_from=(tool.made_from, rules.approve, rules.retries, rules.timeout),
-        approve=_condition(tool, rules.approve) if rules.approve else None,
+        approve=condition_of(tool, rules.approve) if rules.approve else None,
         retries=rules.retries,
         timeout=rules.timeout,
         compensate=rules.compensate,
     )
-
-
-def _condition(tool: AgentTool, approve: Any) -> Callable[[Step, dict[str, Any]], Awaitable[bool]]:
-    """`approve` gets the arguments that it names. If it has one parameter, of another name, that gets them all."""
-
-    async def always(step: Step, arguments: dict[str, Any]) -> bool:
-        return True
-
-    if not callable(approve):
-        return always
-    context, offered = context_parameter(approve), tool.parameters.get("properties", {})
-    parameters = [it for it in inspect.signature(approve).parameters.values() if it.name != context]
-    takes_all = any(it.kind is it.VAR_KEYWORD for it in parameters)
-    named = {it.name: it for it in parameters if it.kind not in (it.VAR_KEYWORD, it.VAR_POSITIONAL)}
-    unknown = [name for name, it in named.items() if name not in offered and it.default is it.empty]
-    if unknown and len(parameters) > 1:
-        cause = f"`approve` takes '{unknown[0]}', which is not an argument of the tool '{tool.name}'"
-        raise UsageError(cause, f"Name any of: {', '.join(offered) or 'none'}.")
-
-    async def asks(step: Step, arguments: dict[str, Any]) -> bool:
-        left_out = {name: None for name, it in named.items() if it.default is it.empty}
-        wanted = left_out | {name: it for name, it in arguments.items() if takes_all or name in named}
-        keywords = ({unknown[0]: arguments} if unknown else wanted) | ({context: Context(step)} if context else {})
-        return bool(await user_code.call(approve, keywords=keywords))
-
-    return asks
 
 
 def workflows_in(tools: Mapping[str, AgentTool]) -> dict[str, Member]:
