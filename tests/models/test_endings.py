@@ -1,12 +1,17 @@
 """Only a normal ending is an answer."""
 
+from itertools import pairwise
+
 import pytest
 from langchain_core.caches import InMemoryCache
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
+from pydantic import BaseModel
 
-from tests.support.model_server import ModelServer, Refuse, Say, whole
-from troupeflow import Agent
-from troupeflow.testing import FunctionModel, ScriptedModel
+from tests.support.model_server import ModelServer, Refuse, Say, stream_of, whole
+from troupeflow import Agent, ModelError, RunFailed
+from troupeflow.nodes import model_calls
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 
 def look(query: str) -> str:
@@ -117,3 +122,166 @@ def test_a_failed_reply_never_comes_from_the_cache():
         ):
             agent = Agent("a", model=model, retries=0)
             assert [ending(agent).value for _ in range(2)] == [None, "42."]
+
+
+class Total(BaseModel):
+    value: int
+
+
+def test_a_typed_agent_that_starts_with_a_preamble_keeps_its_tools():
+    def honest(request):
+        if request.tool_results:
+            return {"value": 42}
+        return "I will look it up." if len(request["messages"]) == 2 else CALL if request.tool_names else {"value": 7}
+
+    with ModelServer(honest) as server:
+        assert Agent("a", model=server.model(), tools=[look], output=Total).run("t").output == Total(value=42)
+
+
+def test_a_stored_run_that_asked_again_without_tools_does_not_repeat_that_call(monkeypatch):
+    replies = iter(["Well.", "Hm.", None, '{"value": 42}'])
+
+    def reply(_):
+        if (text := next(replies)) is None:
+            raise ModelError("no credit", fatal=True)
+        return text
+
+    async def without_tools(step, model, messages, reply, read, schema, tools):
+        return await with_tools(step, model, messages, reply, read, schema, ())
+
+    with_tools = model_calls.answer_or_calls
+    run = Agent("a", model=FunctionModel(reply), tools=[look], output=Total).start("t")
+    with monkeypatch.context() as patch, pytest.raises(RunFailed):
+        patch.setattr(model_calls, "answer_or_calls", without_tools)
+        run.resume()
+    assert run.resume().output == Total(value=42)
+    assert [message.text for message in run.messages("a") if message.type == "ai"] == ["Well.", "Hm.", '{"value": 42}']
+
+
+def test_a_call_in_any_spelling_is_known_by_the_tools_name():
+    as_json = '{"name": "look", "arguments": {"query": "it"}}'
+    for written in (
+        '```tool_code\nprint(default_api.look(query="it"))\n```',
+        "call:default_api:look{query:it}",
+        '[look(query="it")]',
+        'One moment.\nlook(\n  query="it"\n)',
+        '{"type": "function", "name": "look", "parameters": {"query": "it"}}',
+        f"Let me check.\n```json\n{as_json}\n```\nPlease wait.",
+        '{"arguments": {"query": "it"}, "name": "look"}',
+        f"<TOOLCALL>[{as_json}]</TOOLCALL>",
+        f"```xml\n<tool_call>\n{as_json}\n</tool_call>\n```",
+        '{"tool_calls": [{"function": {"name": "look", "arguments": "{}"}}]}',
+        "<look>\n<query>it</query>\n</look>",
+        "Action: look\nAction Input: it",
+    ):
+        agent = Agent("a", model=ScriptedModel([written, "42."]), tools=[look])
+        assert agent.run("Call look, and answer in JSON.").output == "42.", written
+
+
+def test_an_answer_may_name_a_tool_or_tell_of_a_call():
+    for said in (
+        'I ran `look(query="it")`, and it is 42.',
+        'I ran:\n```\nlook(query="it")\n```\nIt is 42.',
+        '{"name": "look", "description": "Looks.", "parameters": {"type": "object"}}',
+        '{"answer": 42, "steps": [{"tool": "look", "args": {"query": "it"}}]}',
+        '```python\nfrom shop import look\nlook("it")\n```',
+        "look (the tool) found 42 (exactly)",
+    ):
+        assert (
+            Agent("a", model=ScriptedModel([tool_call("look", query="it"), said]), tools=[look]).run("t").output == said
+        )
+
+
+def test_a_call_that_was_asked_for_is_an_answer():
+    class Next(BaseModel):
+        tool: str
+        args: dict
+
+    said = '{"tool": "look", "args": {"query": "it"}}'
+    assert Agent("a", model=ScriptedModel([said]), tools=[look], output=Next).run("t").output.tool == "look"
+    with pytest.warns(UserWarning, match="No tool ran"):
+        assert Agent("a", model=ScriptedModel([said]), tools=[look]).run("Show a call of look as JSON.").output == said
+
+
+def test_text_beside_a_call_is_no_answer_once_the_tools_are_gone():
+    call = {"name": "look", "args": {"query": "it"}, "id": "1"}
+    preamble = AIMessage("One more thing.", tool_calls=[call])
+    model = ScriptedModel([tool_call("look", query="it"), preamble, "42."])
+    assert Agent("a", model=model, tools=[look], max_tool_rounds=1).run("t").output == "42."
+    assert Agent("a", model=ScriptedModel(["", preamble, "42."])).run("t").output == "42."
+
+
+def test_an_ending_that_hides_a_fault_is_an_error_that_quotes_it():
+    def choice(finish, content="Let me look.", **more):
+        return stream_of({"choices": [{"delta": {"content": content}, "finish_reason": finish} | more]})
+
+    table = {
+        "tool_calls, but": choice("tool_calls"),
+        "function_call, but": choice("function_call"),
+        "malformed_function_call": choice("stop", native_finish_reason="MALFORMED_FUNCTION_CALL"),
+        "safety": choice("stop", native_finish_reason="SAFETY"),
+        "I cannot": choice("stop", [{"type": "text", "text": "Well"}, {"type": "refusal", "refusal": "I cannot"}]),
+    }
+    with ModelServer() as server:
+        agent = Agent("a", model=server.model(), tools=[look], retries=0)
+        for words, answer in table.items():
+            server.fail(answer)
+            assert words in ending(agent).error.cause
+        server.fail(choice("stop", "42.", native_finish_reason="anything"), choice("tool_calls", "42."))
+        assert ending(agent).value == ending(Agent("a", model=server.model())).value == "42."
+
+
+def test_a_cut_off_reply_is_seen_behind_a_stop():
+    half, stop = {"delta": {"content": "It is 4"}}, {"finish_reason": "stop"}
+    with ModelServer("42.") as server:
+        agent = Agent("a", model=server.model())
+        for choices in (
+            [half | {"finish_reason": "length"}, stop],
+            [half | stop | {"native_finish_reason": "MAX_TOKENS"}],
+        ):
+            server.fail(stream_of(*({"choices": [choice]} for choice in choices)))
+            assert ending(agent).value == "42."
+
+
+@pytest.mark.filterwarnings("ignore:A stream of model")
+@pytest.mark.parametrize(("pieces", "finish"), [(['{"query": ', '"/srv/da'], "tool_use"), ([""], None)])
+def test_no_tool_runs_on_half_written_arguments_of_any_model_nor_from_its_cache(pieces, finish):
+    class Halting(FunctionModel):
+        async def _astream(self, messages, *_, **__):
+            if messages[-1].type == "tool":
+                yield ChatGenerationChunk(message=AIMessageChunk("Sorry.", response_metadata={"stop_reason": "stop"}))
+                return
+            for piece in [{"name": "remove", "id": "1"}, *({"args": text} for text in pieces)]:
+                yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=[piece | {"index": 0}]))
+            yield ChatGenerationChunk(message=AIMessageChunk("", response_metadata={"stop_reason": finish}))
+
+    def remove(query: str = "everything"):
+        """Removes."""
+        removed.append(query)
+
+    removed = []
+    agent = Agent("a", model=Halting(lambda _: "Sorry.", cache=InMemoryCache()), tools=[remove])
+    assert (ending(agent).value, agent.run("What is it?").output, removed) == ("Sorry.", "Sorry.", [])
+
+
+@pytest.mark.parametrize("bad", ["", AIMessage("It", response_metadata={"finish_reason": "length"}), MARKUP[0]])
+def test_unusable_replies_in_the_cache_do_not_fail_later_runs(bad):
+    agent = Agent("a", model=ScriptedModel([bad, bad, bad, "42."], cache=InMemoryCache()), tools=[look], retries=0)
+    assert [ending(agent).value for _ in range(2)] == [None, "42."]
+
+
+def test_mistral_gets_a_reply_between_a_result_and_a_users_message():
+    def picture():
+        """Draws."""
+        return "data:image/png;base64,aGk="
+
+    def mistral(request):
+        roles = [message["role"] for message in request["messages"]]
+        if ("tool", "user") in pairwise(roles):
+            return Refuse(400, "Unexpected role 'user' after role 'tool'")
+        return "42." if "tool" in roles else Say(calls=[(request.tool_names[0], {})])
+
+    with ModelServer(mistral) as server:
+        for tool, rounds in (look, 1), (picture, 2):
+            assert Agent("a", model=server.model(), tools=[tool], max_tool_rounds=rounds).run("t").output == "42."
+    assert len(server.refusals) == 1

@@ -93,7 +93,7 @@ async def test_a_proxy_is_not_used_for_this_machine(environment):
     assert (len(server.requests), len(proxy.requests)) == (1, 0)
 
 
-def test_other_providers_go_to_langchain_with_its_retries_off(environment):
+def test_other_providers_go_to_langchain(environment):
     environment({"AZURE_OPENAI_API_KEY": "k", "AZURE_OPENAI_ENDPOINT": "https://a.test", "OPENAI_API_VERSION": "1"})
     model = resolve_model("azure_openai:gpt-4o")
     assert type(model).__name__ == "AzureChatOpenAI"

@@ -4,12 +4,18 @@ import asyncio
 
 import genai_prices
 import pytest
+from langchain_core.tools import tool
 
 import troupeflow as tf
 from tests.support.model_server import ModelServer, stream_of, whole
 from troupeflow.models.tool_names import alias
 
 streamed_or_not = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
+OVER_QUOTA = (
+    "You exceeded your current quota, please check your plan and billing details. For more information on this error, "
+    "head to: https://ai.google.dev/gemini-api/docs/rate-limits.\n* Quota exceeded for metric: "
+    "generativelanguage.googleapis.com/generate_content_free_tier_input_token_count, limit: 1250"
+)
 
 
 def 搜索(query: str = "") -> str:
@@ -103,6 +109,7 @@ def test_gemini_gets_its_signature_back_on_successive_loops(streamed):
         (google_error(400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."), "fatal", "the key"),
         (google_error(429, "RESOURCE_EXHAUSTED", "Over quota.", {"retryDelay": "7s"}), "passing", "rate-limited"),
         (google_error(503, "UNAVAILABLE", "The model is overloaded."), "passing", "overloaded"),
+        (google_error(429, "RESOURCE_EXHAUSTED", OVER_QUOTA), "passing", "input_token_count, limit: 1250"),
         (whole(candidate({"text": "It"}, ending="RECITATION")), "neither", "recitation"),
         (whole(candidate(ending="MALFORMED_FUNCTION_CALL")), "passing", "malformed_function_call"),
         (whole({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}), "neither", "prohibited_content"),
@@ -114,3 +121,59 @@ def test_geminis_failures_are_sorted_after_one_attempt(answer, verdict, words):
         error = failure(gemini(server, streaming=False))
     assert (error.passing, error.fatal, len(server.requests)) == (verdict == "passing", verdict == "fatal", 1)
     assert words in error.cause.lower()
+
+
+def using(name):
+    return whole(message("", "tool_use") | {"content": [{"type": "tool_use", "id": "t", "name": name, "input": {}}]})
+
+
+def test_claude_gets_a_tools_extras_and_each_call_once_under_its_own_id():
+    cached = tool("look", extras={"cache_control": {"type": "ephemeral"}})(搜索)
+    with ModelServer() as server:
+        server.fail(using("look"), using("look"), whole(message("42.")))
+        assert tf.Agent("a", model=claude(server), tools=[cached]).run("t").output == "42."
+    last = server.requests[-1]
+    [first], [second] = (turn["content"] for turn in last["messages"] if turn["role"] == "assistant")
+    assert first["id"] != second["id"] and last["tools"][0]["cache_control"] == {"type": "ephemeral"}
+
+
+def test_claude_gets_a_shorter_prompt_when_its_window_ends_in_mid_reply():
+    def read() -> str:
+        """Reads."""
+        return "word " * 2000
+
+    with ModelServer() as server, pytest.warns(UserWarning, match="clipped"):
+        server.fail(using("read"), whole(message("It", "model_context_window_exceeded")), whole(message("42.")))
+        run = tf.Agent("a", model=claude(server), tools=[read]).run("t")
+    assert (run.output, run.usage.calls) == ("42.", 3)
+    assert len(server.requests[2].text) < len(server.requests[1].text) * 0.6
+
+
+def test_claude_is_asked_again_without_a_refused_setting_and_its_own_refusal_is_explained():
+    with ModelServer() as server:
+        complaint = whole({"type": "error", "error": {"message": "`temperature` is deprecated for this model."}}, 400)
+        server.fail(complaint, whole(message("I", "refusal") | {"stop_details": {"explanation": "It is harmful."}}))
+        with pytest.raises(tf.RunFailed, match="It is harmful"):
+            tf.Agent("a", model=claude(server, temperature=0.3), retries=0).run("t")
+    assert "temperature" not in server.requests[1]
+
+
+def test_a_stream_that_stops_early_is_retried_for_gemini_and_warned_of_for_an_unknown_server():
+    start = {"type": "message_start", "message": message("", None) | {"content": [], "model": "m"}}
+    block = {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
+    delta = {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "It is 4"}}
+    with ModelServer() as server:
+        server.fail(stream_of(candidate({"text": "It is 4"}, ending=None)), stream_of(start, block, delta))
+        error = failure(gemini(server))
+        assert error.passing and "broke off" in error.cause
+        with pytest.warns(UserWarning, match="may be cut off"):
+            tf.Agent("a", model=claude(server, streaming=True)).run("t")
+
+
+def test_geminis_signatures_follow_calls_that_share_an_id():
+    calls = [{"functionCall": {"id": "1", "name": alias("搜索")}, "thoughtSignature": it} for it in ("b25l", "dHdv")]
+    with ModelServer() as server:
+        server.fail(*(whole(candidate(part)) for part in (*calls, {"text": "42."})))
+        tf.Agent("a", model=gemini(server), tools=[搜索]).run("t")
+    turns = [turn for turn in server.requests[-1]["contents"] if turn["role"] == "model"]
+    assert [turn["parts"][0].get("thoughtSignature") for turn in turns] == ["b25l", "dHdv"]

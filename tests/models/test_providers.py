@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel, RootModel
@@ -226,6 +228,9 @@ async def test_absent_usage_is_unknown_and_not_zero(usage, on_token):
         ("<think>hm</think>\n\nYes.", "Yes."),
         ("\n <think>a</think> <think>b</think>Yes.", "Yes."),
         ("<think>never ends", ""),
+        ("<thought>Maybe 41?</thought>42.", "42."),
+        ("Close it with </think> and answer.", "Close it with </think> and answer."),
+        ("用</think>结束。", "用</think>结束。"),
         ("<thin", "<thin"),
         ("  indented", "  indented"),
         ("Models write <think> and </think> tags.", "Models write <think> and </think> tags."),
@@ -246,3 +251,41 @@ async def test_a_model_seen_to_think_without_an_opening_tag_has_its_tokens_held_
         first = await call_model(server.model(), ASK)
         await call_model(server.model(), ASK, on_token=tokens.append)
     assert first.message.text == "".join(tokens) == "Yes, it is so."
+
+
+async def test_a_thought_tag_that_the_prompt_asks_for_stays():
+    tokens, said = [], "<thought>Easy.</thought>42."
+    with ModelServer(said) as server:
+        reply = await call_model(server.model(), [HumanMessage("Start with <thought>.")], on_token=tokens.append)
+    assert reply.message.text == "".join(tokens) == said
+
+
+async def test_a_temperature_is_dropped_if_it_is_fixed_but_not_if_it_is_out_of_range():
+    with ModelServer() as server:
+        model = server.model(temperature=0.3)
+        server.fail(Refuse(400, "Invalid 'temperature': above the maximum value."))
+        with pytest.raises(ModelError, match="maximum"):
+            await call_model(model, ASK)
+        server.fail(Refuse(400, "invalid temperature: only 1 is allowed for this model"))
+        await call_model(model, ASK)
+    assert [request.get("temperature") for request in server.requests] == [0.3, 0.3, None]
+
+
+async def test_kimi_gets_reasoning_on_each_turn_and_none_is_dropped():
+    def kimi(request):
+        if all(turn.get("reasoning_content") for turn in request["messages"] if turn["role"] == "assistant"):
+            return "Fine."
+        return Refuse(400, "thinking is enabled but reasoning_content is missing in assistant tool call message")
+
+    history = [*ASK, AIMessage("A", additional_kwargs={"reasoning_content": "R"}), *ASK, AIMessage("B"), *ASK]
+    with ModelServer(kimi) as server:
+        await call_model(server.model(), history)
+    assert [turn["reasoning_content"] for turn in server.requests[-1]["messages"][1::2]] == ["R", " "]
+
+
+async def test_rows_that_look_like_content_blocks_are_sent_as_text():
+    rows = [{"type": "text", "name": "title"}, {"type": "file", "name": "a.txt"}]
+    asked = AIMessage("", tool_calls=[{"name": "look", "args": {}, "id": "1"}])
+    with ModelServer() as server:
+        await call_model(server.model(), [*ASK, asked, ToolMessage(rows, tool_call_id="1")])
+    assert list(map(json.loads, server.requests[0]["messages"][-1]["content"].splitlines())) == rows

@@ -1,6 +1,7 @@
 """A reply goes back to its provider whole: plain or streamed, and after a resume."""
 
 import pytest
+from langchain_openai import AzureChatOpenAI
 
 import troupeflow as tf
 from tests.support.model_server import ModelServer, Refuse, Say, stream_of, whole
@@ -75,7 +76,9 @@ def response(name, *items, streamed):
     for index, item in enumerate(items):
         events.append({"type": "response.output_item.added", "output_index": index, "item": item})
         at = {"output_index": index, "content_index": 0, "item_id": item["id"]}
-        events += [{"type": "response.output_text.delta", "delta": it["text"]} | at for it in item.get("content", ())]
+        events += [
+            {"type": "response.output_text.delta", "delta": it.get("text")} | at for it in item.get("content", ())
+        ]
     created = {"type": "response.created", "response": body}
     return stream_of(created, *events, {"type": "response.completed", "response": body}) if streamed else whole(body)
 
@@ -101,3 +104,58 @@ def test_the_responses_api_is_handled_as_chat_completions_are(streamed, by_id):
     last = server.requests[2]
     assert "temperature" not in last and ("Looking." in str(last["input"])) != by_id
     assert last.get("previous_response_id") == ("resp_1" if by_id else None)
+
+
+@streamed_or_not
+def test_each_kind_of_extra_goes_back_as_it_came(streamed):
+    function = {"name": "look", "arguments": "{}"}
+    call = {"id": "c", "type": "function", "function": function}
+    parts = [
+        {"type": "text", "text": "A", "signature": "s"},
+        {"type": "reference", "ids": [1]},
+        {"type": "text", "text": "B"},
+    ]
+    table = [
+        ({"content": "<think>Plan.</think>\n"}, None),
+        ({"reasoning_content": ""}, None),
+        ({"content": parts}, None),
+        ({"tool_calls": [call | {"function": function | {"thought_signature": "s"}}]}, None),
+        ({"notes": "1010 ok"}, [{"notes": "10"}, {"notes": "10"}, {"notes": " ok"}, {"tool_calls": [call]}]),
+    ]
+    with ModelServer("42.") as server:
+        agent = tf.Agent("a", model=server.model(), tools=[look])
+        for extra, deltas in table:
+            message = {"role": "assistant", "content": None, "tool_calls": [call]} | extra
+            chunks = [{"choices": [{"delta": delta, "finish_reason": "stop"}]} for delta in deltas or [message]]
+            server.fail(stream_of(*chunks) if streamed else whole({"choices": [{"message": message}]}))
+            assert finish(agent.start("t"), streamed)[0] == "42."
+            assert server.requests[-1]["messages"][-2] == message
+
+
+def test_a_call_whose_pieces_each_have_a_new_id_is_one_call():
+    pieces = enumerate(["", '{"query":', '"it"}'])
+    calls = [{"index": 0, "id": f"c{n}", "function": {"name": "look", "arguments": text}} for n, text in pieces]
+    chunks = [{"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]} for call in calls]
+    with ModelServer([stream_of(*chunks), "42."]) as server:
+        finish(tf.Agent("a", model=server.model(), tools=[look]).start("t"), streamed=True)
+    [call] = server.requests[1]["messages"][-2]["tool_calls"]
+    assert call["function"]["arguments"] == '{"query": "it"}'
+
+
+def test_another_makers_model_on_azure_gets_its_reasoning_back():
+    with ModelServer(provider="deepseek") as server:
+        server.fail(Say(calls=[("look", {})], reasoning="R"), Say("42."))
+        model = AzureChatOpenAI(model="kimi", azure_endpoint=server.url, api_key="a-test-key", api_version="1")
+        tf.Agent("a", model=model, tools=[look]).run("t")
+    assert server.requests[1]["messages"][-2]["reasoning_content"] == "R"
+
+
+def test_the_responses_api_has_a_repeated_id_changed_everywhere_and_its_refusal_quoted():
+    call = {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "look", "arguments": "{}"}
+    refusal = said("", "final_answer") | {"content": [{"type": "refusal", "refusal": "Not that."}]}
+    with ModelServer() as server:
+        server.fail(*(response("resp_1", item, streamed=False) for item in (call, call, refusal)))
+        with pytest.raises(tf.RunFailed, match="Not that"):
+            tf.Agent("a", model=server.model(use_responses_api=True), tools=[look]).run("t")
+    ids = [item["call_id"] for item in server.requests[2]["input"] if "call_id" in item]
+    assert ids == ["c", "c", ids[2], ids[2]] and ids[2] != "c"

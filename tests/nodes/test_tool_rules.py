@@ -1,7 +1,9 @@
 """`Tool`: approval, retries, time limits and undoing, for one call."""
 
 import asyncio
+import operator
 import threading
+from typing import Annotated
 
 import pytest
 from langchain_core.tools import StructuredTool, tool
@@ -13,6 +15,7 @@ from troupeflow import (
     Answer,
     Approve,
     Competitive,
+    Context,
     Edit,
     Function,
     Reject,
@@ -21,6 +24,7 @@ from troupeflow import (
     Sequential,
     Tool,
     UsageError,
+    WorkflowState,
 )
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
@@ -238,3 +242,50 @@ def test_a_fork_runs_the_agent_again_only_if_its_tools_rules_changed():
     stricter = Agent("clerk", model=agent.model, tools=[Tool(refund, approve=lambda amount: amount > 1)])
     fork = run.fork(flow=stricter).resume()
     assert fork.pending and fork.reruns == {"clerk": "its tools changed"}
+
+
+def test_a_condition_gets_all_the_arguments_only_if_it_takes_a_dict(refund, paid):
+    def annotated(given: dict):
+        return bool(given)
+
+    for misnamed in lambda dollars: dollars == 500, lambda dollars=0: dollars == 500, lambda sum: "5" in sum:
+        with pytest.raises(UsageError, match="Name any of: order, amount, note"):
+            clerk(Tool(refund, approve=misnamed), 500)
+    for condition in (
+        annotated,
+        lambda call: len(call) == 3,
+        lambda x: x["amount"] > 100,
+        lambda x, limit=100: x.get("amount") > limit,
+        lambda x: any(letter in x["order"] for letter in "AB"),
+    ):
+        assert clerk(Tool(refund, approve=condition), 500).run("go").pending
+    assert not paid
+
+
+def test_an_unknown_option_says_what_to_write(refund):
+    for option, remedy in ("needs_approval", "Write approve="), ("timeot", "Write timeout="), ("name", "It takes"):
+        with pytest.raises(UsageError, match=remedy):
+            Tool(refund, **{option: True})
+
+
+class Account(WorkflowState):
+    balance: int
+    spent: Annotated[int, operator.add]
+
+
+def test_calls_of_one_reply_cannot_both_set_a_key_without_a_reducer():
+    def spend(key: str, context: Context):
+        """Spends."""
+        context.update(**{key: 30})
+
+    def run(given, *calls):
+        agent = Agent("a", model=calling(*calls), tools=[given], state=Account)
+        return agent.run("t", initial={"balance": 100, "spent": 0})
+
+    calls = [tool_call("spend", key=key) for key in ("spent", "spent", "balance", "balance")]
+    assert (run(spend, *calls[:3]).state["spent"], run(spend, *calls[:3]).state["balance"]) == (60, 30)
+    with pytest.raises(RunFailed, match="both set the state's key 'balance'"):
+        run(spend, *calls)
+    teller = Agent("teller", model=FunctionModel(lambda _: "1"), output=int, writes="balance")
+    with pytest.raises(RunFailed, match="both set the state's key 'balance'"):
+        run(teller, tool_call("teller", task="a"), tool_call("teller", task="b"))

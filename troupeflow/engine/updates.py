@@ -12,7 +12,7 @@ from troupeflow.engine.step import Step
 from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.errors import StepError
+from troupeflow.state.errors import StepError, Unworkable
 from troupeflow.state.typed_state import Update, Values, holds_secret
 from troupeflow.state.values import fingerprint, restore
 from troupeflow.state.workspace import written_by
@@ -100,6 +100,27 @@ def hand_on_updates(step: Step, entry: Record) -> None:
             raise StepError(*two_writers(other, step.path, min(both)), layer="orchestration")
     parent.progress.superstep.writers += writers
     parent.progress.writers[step.name] = writers
+
+
+def check_calls_side_by_side(step: Step, results: Iterable[Record], before: Mapping[str, list[str]]) -> None:
+    """The tool calls of one reply read the same state, so one's value would replace another's.
+
+    `before` is `step.progress.writers` as the calls started. A workflow that is a tool adds itself to that.
+    """
+    execution = step.execution
+    written = [(result["tool"], result.get("updates", ())) for result in results]
+    for name, writers in step.progress.writers.items():
+        if name not in before:
+            written.append((name, [each for path in writers for each in _written_at(execution, path)]))
+    first_writer: dict[str, str] = {}
+    for name, stored in written:
+        known = (each for each in stored if each[0] in execution.schema.hints)
+        for key in {key for key, _, *replaces in known if replaces or not execution.schema.has_reducer(key)}:
+            if key in first_writer:
+                cause = f"calls of '{first_writer[key]}' and '{name}' in one reply both set the state's key '{key}'"
+                remedy = "Give it a reducer, as in Annotated[int, operator.add], and have each call write its change."
+                raise Unworkable(cause, remedy, fatal=True)
+            first_writer[key] = name
 
 
 def two_writers(first: str, second: str, key: str) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """One call of any LangChain chat model."""
 
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,17 +9,19 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, SecretStr
 
-from troupeflow.models import window
+from troupeflow.models import endings, window
+from troupeflow.models.adjustments import BRIDGE, adjustment_for, bridged, learned_for, settings_for
+from troupeflow.models.caching import CacheView, cache_of, is_from_cache
 from troupeflow.models.connections import client_for_call
-from troupeflow.models.endings import bad_ending, is_cut_off, is_paused, without_cut_off_call
 from troupeflow.models.endpoints import Endpoint, endpoint_of, is_openai_compatible
 from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, window_in
 from troupeflow.models.fallbacks import Binding
 from troupeflow.models.invoking import invoke
 from troupeflow.models.prices import cost_at
+from troupeflow.models.providers import COMPATIBLE
 from troupeflow.models.settings import with_settings
 from troupeflow.models.thinking import AnswerTokens, answer_in, content_without_thinking, thinks_untagged
-from troupeflow.models.tool_names import message_to_send, restore_calls, tool_to_send, tools_called_in
+from troupeflow.models.tool_names import AS_WRITTEN, message_to_send, restore_calls, tool_to_send, tools_called_in
 from troupeflow.state.errors import ModelError, TroupeflowError
 from troupeflow.state.secrets import remember_secret
 from troupeflow.state.usage import Usage
@@ -31,10 +32,6 @@ _BARE = Binding()
 # Models seen to think without an opening tag, which the start of a stream cannot show.
 _think_untagged: set[Endpoint] = set()
 _MOST_IDLE_CONNECTIONS = 100
-_UNSUPPORTED = re.compile("unsupported|not support|deprecated|only the default", re.I)
-_NO_STREAM = re.compile(r"verified to stream|stream\w*\W+(is |mode )*(not |un)support|not support\W+stream", re.I)
-# The settings that each model's refusals have called for.
-_settings: dict[Endpoint, dict[str, Any]] = {}
 
 
 @dataclass
@@ -54,59 +51,99 @@ async def call_model(
     tools: Sequence[dict[str, Any]] = (),
     schema: type[BaseModel] | None = None,
     on_token: Callable[[str], None] | None = None,
+    on_restart: Callable[[], None] = lambda: None,
     binding: Binding = _BARE,
 ) -> Reply:
     """One reply, or a `ModelError`. A temporary error is the caller's to retry.
 
     `tools` are in OpenAI's format, under any names. `schema` says that the prompt asks for such JSON; the reply is not
-    checked against it. `on_token` gets the reply's text as it comes.
+    checked against it. `on_token` gets the reply's text as it comes, and `on_restart` hears when it starts again.
     """
     endpoint = endpoint_of(model)
     offered = [tool_to_send(tool) for tool in tools]
     whole = [message_to_send(message) for message in messages]
     prompt = _within_declared_window(model, endpoint, whole, offered)
-    tokens = AnswerTokens(on_token, thinking=endpoint in _think_untagged) if on_token else None
-    listener, stale = tokens.add if tokens else None, 0
+    adjustments, stale, discarded = set(learned_for(endpoint)), 0, []
     while True:
-        sent_with = _settings.get(endpoint, {})
+        on_restart()
+        tokens = AnswerTokens(on_token, messages, thinking=endpoint in _think_untagged) if on_token else None
         try:
-            message = await _ask(model, endpoint, prompt, offered, schema, listener, binding)
+            listener = tokens.add if tokens else None
+            message = await _ask(model, endpoint, prompt, offered, schema, listener, binding, adjustments)
         except TroupeflowError:
             raise
         except Exception as error:
             _remember_keys(model)
             failure, complaint = explain(error, endpoint), complaint_in(error)
             # Never chained: a provider's own message can quote the key.
-            if failure.fatal or (tokens and tokens.started):
+            if failure.fatal:
                 raise failure from None
-            if shorter := _after_overflow(error, model, whole, prompt):
-                _warn_of_clipping(endpoint)
+            if is_overflow(error) and (shorter := _shorter(model, endpoint, whole, prompt, window_in(error))):
                 prompt = shorter
+            elif tokens and tokens.started:
+                raise failure from None
             elif is_stale_connection(error) and stale < _MOST_IDLE_CONNECTIONS:
                 stale += 1  # Calls on other event loops leave these open. Each failure closes one.
+            elif adjustment := adjustment_for(complaint, adjustments):
+                adjustments.add(adjustment)
             elif not offered and "tool" in complaint.lower() and (offered := tools_called_in(prompt)):
                 # Some gateways take earlier calls only beside their tools.
                 binding = replace(binding, options=binding.options | _no_tool_choice(model))
-            elif not (changes := _settings_against(complaint)).keys() <= sent_with.keys():
-                _settings[endpoint] = _settings.get(endpoint, {}) | changes
             else:
                 raise failure from None
             continue
-        if not (ending := bad_ending(message, endpoint.model)):
-            break
-        if not _is_from_cache(message) or model.cache is False:
+        # Only now is it known that they were the right ones.
+        learned_for(endpoint).update(adjustments)
+        message = endings.with_checked_calls(message, offered)
+        has_tools = bool(tools) or any(it.type == "tool" for it in messages)
+        ending = _unfinished(message, model, endpoint) or endings.bad_ending(
+            message, endpoint.model, has_tools=has_tools
+        )
+        if is_from_cache(message) and not binding.fresh and (ending or _is_cut_off_or_empty(message)):
+            binding = replace(binding, fresh=True)
+        elif ending:
             raise ending
-        model = with_settings(model, cache=False)
-    if is_paused(message):
-        message.response_metadata["finish_state"] = "suspended"
+        elif endings.ran_out_of_window(message) and (shorter := _shorter(model, endpoint, whole, prompt, None)):
+            prompt = shorter
+            discarded.append(_usage(message, endpoint))
+        else:
+            break
     if thinks_untagged(message.text):
         _think_untagged.add(endpoint)
-    changes = restore_calls(message, tools, messages) if message.tool_calls or message.invalid_tool_calls else {}
-    if (content := content_without_thinking(message.content)) != message.content or changes:
-        message = message.model_copy(update=changes | {"content": content})
+    message = _as_received(message, tools, messages)
     if tokens:
         tokens.finish(answer_in(message).text)
-    return Reply(message, _usage(message, endpoint), endpoint.model, is_cut_off(message))
+    return Reply(message, sum(discarded, _usage(message, endpoint)), endpoint.model, endings.is_cut_off(message))
+
+
+def _as_received(message: AIMessage, tools: Sequence[dict[str, Any]], prompt: Sequence[BaseMessage]) -> AIMessage:
+    """The reply as the rest of troupeflow reads it."""
+    if endings.is_paused(message):
+        message.response_metadata["finish_state"] = "suspended"
+    if (content := content_without_thinking(message.content, prompt)) != message.content:
+        kept = {AS_WRITTEN: message.content} if endings.has_calls(message) else {}
+        message = message.model_copy(update={"content": content, "additional_kwargs": message.additional_kwargs | kept})
+    return restore_calls(message, tools, prompt) if endings.has_calls(message) else message
+
+
+def _is_cut_off_or_empty(message: AIMessage) -> bool:
+    return endings.is_cut_off(message) or not (message.text.strip() or endings.has_calls(message))
+
+
+def _unfinished(message: AIMessage, model: BaseChatModel, endpoint: Endpoint) -> ModelError | None:
+    """For a stream with no finish reason. LangChain's own check knows few providers, and is off on our clients."""
+    if not endings.may_have_stopped_early(message) or model.require_finish_signal is False:
+        return None
+    always_sends_one = endpoint.provider is not COMPATIBLE or _is_google(model) or "api.anthropic.com" in endpoint.url
+    if model.require_finish_signal or always_sends_one:
+        return ModelError(f"the reply of model '{endpoint.model}' broke off", "Try again.", passing=True)
+    if not type(model).__module__.startswith("langchain_core."):  # Its fake models never give a reason.
+        warnings.warn(
+            f"A stream of model '{endpoint.model}' ended with no finish_reason, so it may be cut off. "
+            "Set require_finish_signal on the model: True retries such a reply, and False accepts it.",
+            stacklevel=1,
+        )
+    return None
 
 
 async def _ask(
@@ -117,20 +154,29 @@ async def _ask(
     schema: type[BaseModel] | None,
     on_token: Callable[[str], None] | None,
     binding: Binding,
+    adjustments: set[str],
 ) -> AIMessage:
-    if settings := _settings.get(endpoint):
+    if _is_anthropic(model):  # First, since a copy would build a client whose connections close with it.
+        client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
+        model = with_settings(model, async_client=client)
+    if adjustments and (settings := settings_for(adjustments)):
         model = with_settings(model, **{name: it for name, it in settings.items() if name in vars(model)})
         binding = replace(binding, options={name: it for name, it in binding.options.items() if name not in settings})
+    if BRIDGE in adjustments:
+        prompt = bridged(prompt)
+    if binding.fresh and (cache := cache_of(model)) is not None:
+        model = with_settings(model, cache=CacheView(cache, fresh=True))
     if is_openai_compatible(model):
         from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
-        return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token, binding)
-    if "google_api_key" in vars(model):
+        return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token, binding, adjustments)
+    if _is_google(model):
         binding = replace(binding, options=binding.options | {"max_retries": 1})  # Google counts the first try too.
-    if _is_anthropic(model):
-        client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
-        model = with_settings(model, async_client=client)
-    return without_cut_off_call(await invoke(model, prompt, tools, on_token, binding))
+    return await invoke(model, prompt, tools, on_token, binding)
+
+
+def _is_google(model: BaseChatModel) -> bool:
+    return "google_api_key" in vars(model)
 
 
 def _is_anthropic(model: BaseChatModel) -> bool:
@@ -141,12 +187,6 @@ def _no_tool_choice(model: BaseChatModel) -> dict[str, Any]:
     if _is_anthropic(model):
         return {"tool_choice": {"type": "none"}}
     return {"tool_choice": "none"} if is_openai_compatible(model) else {}
-
-
-def _settings_against(complaint: str) -> dict[str, Any]:
-    refused = [name for name in ("temperature", "top_p") if name in complaint and _UNSUPPORTED.search(complaint)]
-    plain = {"disable_streaming": True, "streaming": False} if _NO_STREAM.search(complaint) else {}
-    return dict.fromkeys(refused) | plain
 
 
 def _declared_window(model: BaseChatModel) -> int | None:
@@ -179,17 +219,19 @@ def _within_declared_window(
     return shorter
 
 
-def _after_overflow(
-    error: Exception, model: BaseChatModel, whole: list[BaseMessage], refused: list[BaseMessage]
+def _shorter(
+    model: BaseChatModel, endpoint: Endpoint, whole: list[BaseMessage], refused: list[BaseMessage], told: int | None
 ) -> list[BaseMessage] | None:
-    if not is_overflow(error):
-        return None
-    size, told = window.size(refused), window_in(error)
+    """`told` is the context window, if the server gave it."""
+    size = window.size(refused)
     limit = int(min(size, told) * _PROMPT_SHARE) if told else size // 2
     shorter = window.shorten(whole, limit)
     if window.size(shorter) >= size and _declared_window(model):
         shorter = window.shorten_task_too(whole, limit)
-    return shorter if window.size(shorter) < size else None
+    if window.size(shorter) >= size:
+        return None
+    _warn_of_clipping(endpoint)
+    return shorter
 
 
 def _warn_of_clipping(endpoint: Endpoint) -> None:
@@ -202,12 +244,8 @@ def _remember_keys(model: BaseChatModel) -> None:
             remember_secret(setting.get_secret_value())
 
 
-def _is_from_cache(message: AIMessage) -> bool:
-    return dict(message.usage_metadata or {}).get("total_cost") == 0
-
-
 def _usage(message: AIMessage, endpoint: Endpoint) -> Usage:
-    if _is_from_cache(message):
+    if is_from_cache(message):
         return Usage(calls=1)
     if not (told := message.usage_metadata):
         return Usage(input_tokens=None, output_tokens=None, calls=1, cost=cost_at(endpoint, None, None))

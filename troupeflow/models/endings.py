@@ -2,25 +2,33 @@
 
 import json
 import re
+from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage
-from langchain_core.messages.tool import invalid_tool_call
+from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 from troupeflow.state.errors import ModelError
 
+# In a reply's metadata: that it came as a stream, and its calls with their arguments as the model wrote them.
+STREAMED, RAW_CALLS = "troupeflow_streamed", "troupeflow_raw_calls"
 # LangChain's own word comes first. A stream that repeats its reason has it added up, as "stopstop".
 _KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason")
+# OpenRouter says "stop" for much that the provider behind it does not.
+NATIVE_REASON = "native_finish_reason"
 _NORMAL = re.compile(
     r"(stop(_sequence|_word|ped)?|tool_(calls?|use)|function_call|end(_?turn)?|eos(_token)?|completed?|finish(ed)?"
     r"|normal|success|null|none)*"
 )
 _CUT_OFF = re.compile(r"length|max_(output_)?tokens|context_(window_)?exceeded|token_limit")
+_BROKEN = re.compile(r"malformed|unexpected|error|abort|missing|^other$")
+_CALLING = re.compile(r"tool_(call|use)|function_call")
 _FILTERED = re.compile(r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|guardrail|spii")
 
 
 def _reasons(reply: AIMessage) -> list[str]:
     told = reply.response_metadata
-    reasons = [str(told[key]).lower() for key in _KEYS if told.get(key)]
+    reasons = [str(told[key]).lower() for key in (*_KEYS, NATIVE_REASON) if told.get(key)]
     if blocked := (told.get("prompt_feedback") or {}).get("block_reason"):  # Gemini then gives no reply at all.
         return ["content_filter", str(getattr(blocked, "name", blocked)).lower()]
     return reasons[1:] or reasons if reasons[:1] == ["other"] else reasons
@@ -30,28 +38,87 @@ def is_cut_off(reply: AIMessage) -> bool:
     return any(map(_CUT_OFF.search, _reasons(reply)))
 
 
+def ran_out_of_window(reply: AIMessage) -> bool:
+    return any("context" in reason for reason in _reasons(reply))
+
+
+def may_have_stopped_early(reply: AIMessage) -> bool:
+    return STREAMED in reply.response_metadata and not _reasons(reply)
+
+
+def has_calls(reply: AIMessage) -> bool:
+    return bool(reply.tool_calls or reply.invalid_tool_calls)
+
+
 def is_paused(reply: AIMessage) -> bool:
     """Whether the provider wants the reply sent back, to go on with it."""
     return "pause_turn" in _reasons(reply) or reply.response_metadata.get("finish_state") == "suspended"
 
 
-def bad_ending(reply: AIMessage, model: str) -> ModelError | None:
-    reasons = _reasons(reply)
-    why = reply.additional_kwargs.get("refusal") or ", ".join(dict.fromkeys(reasons[:2]))
-    why = " ".join(str(why).split())[:200]
-    if reply.additional_kwargs.get("refusal") or any(map(_FILTERED.search, reasons)):
-        return ModelError(f"model '{model}' declined to answer: {why}", "Reword the task.")
-    if not reasons or _NORMAL.fullmatch(reasons[0]) or is_cut_off(reply) or is_paused(reply):
+def bad_ending(reply: AIMessage, model: str, *, has_tools: bool) -> ModelError | None:
+    reasons, refusal = _reasons(reply), _refusal_in(reply)
+    if refusal or any(map(_FILTERED.search, reasons)):
+        return ModelError(f"model '{model}' declined to answer: {_why(reply)}", "Reword the task.")
+    if not reasons or is_cut_off(reply) or is_paused(reply):
         return None
-    return ModelError(f"model '{model}' gave up in mid-reply: it ended with {why}", "Try again later.", passing=True)
+    if not _NORMAL.fullmatch(reasons[0]) or any(map(_BROKEN.search, reasons)):
+        cause = f"model '{model}' gave up in mid-reply: it ended with {_why(reply)}"
+    # Some servers end every reply so, which does no harm where there is nothing to call.
+    elif has_tools and not has_calls(reply) and any(map(_CALLING.search, reasons)):
+        cause = f"model '{model}' ended with {_why(reply)}, but its server sent no tool call"
+    else:
+        return None
+    return ModelError(cause, "Try again later.", passing=True)
 
 
-def without_cut_off_call(reply: AIMessage) -> AIMessage:
-    """LangChain completes half-written arguments, and the tool must not run on those."""
-    if not (reply.tool_calls and is_cut_off(reply)):
-        return reply
-    *whole, last = reply.tool_calls
-    cut = invalid_tool_call(
-        name=last["name"], args=json.dumps(last["args"]), id=last["id"], error="the arguments are cut off"
+def _refusal_in(reply: AIMessage) -> Any:
+    parts = (
+        [part.get("value", part) for part in reply.content if isinstance(part, dict)]
+        if isinstance(reply.content, list)
+        else []
     )
-    return reply.model_copy(update={"tool_calls": whole, "invalid_tool_calls": [*reply.invalid_tool_calls, cut]})
+    in_parts = (part.get("refusal") for part in parts if isinstance(part, dict))
+    return reply.additional_kwargs.get("refusal") or next(filter(None, in_parts), None)
+
+
+def _why(reply: AIMessage) -> str:
+    told, reasons = reply.response_metadata, ", ".join(dict.fromkeys(_reasons(reply)))
+    details = told.get("stop_details") or {}
+    words = told.get("finish_message") or details.get("explanation") or details.get("category")
+    why = _refusal_in(reply) or (f"{reasons} ({words})" if words else reasons)
+    return " ".join(str(why).split())[:200]
+
+
+def fault_in(arguments: str) -> str | None:
+    try:
+        value = json.loads(arguments.strip() or "{}", strict=False)
+    except (ValueError, RecursionError) as error:
+        return f"the arguments are not valid JSON: {error}"
+    return None if isinstance(value, dict | None) else "the arguments are not a JSON object"
+
+
+def with_checked_calls(reply: AIMessage, tools: Sequence[dict[str, Any]]) -> AIMessage:
+    """LangChain completes half-written arguments, and the tool must not run on those."""
+    calls = reply.response_metadata.get(RAW_CALLS)
+    if not calls and reply.tool_calls and is_cut_off(reply):
+        calls = [*({**call, "args": json.dumps(call["args"])} for call in reply.tool_calls), *reply.invalid_tool_calls]
+    if not calls:
+        return reply
+    faults = [fault_in(call["args"] or "") for call in calls]
+    if is_cut_off(reply) or (may_have_stopped_early(reply) and _lacks_arguments(calls[-1], tools)):
+        faults[-1] = "the arguments are cut off"
+    if not any(faults):
+        return reply
+    whole, broken = [], []
+    for call, fault in zip(calls, faults, strict=True):
+        name, text = call["name"] or "", call["args"] or ""
+        if fault:
+            broken.append(invalid_tool_call(name=name, args=text, id=call["id"], error=fault))
+        else:
+            whole.append(tool_call(name=name, args=json.loads(text.strip() or "{}", strict=False) or {}, id=call["id"]))
+    return reply.model_copy(update={"tool_calls": whole, "invalid_tool_calls": broken})
+
+
+def _lacks_arguments(call: dict[str, Any], tools: Sequence[dict[str, Any]]) -> bool:
+    called = (tool["function"] for tool in tools if tool["function"]["name"] == call["name"])
+    return not call["args"] and any(function.get("parameters", {}).get("properties") for function in called)

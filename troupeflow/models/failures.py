@@ -32,8 +32,8 @@ _OVERFLOW = re.compile(
     r"|(输入|上下文|提示词|prompt|token).{0,12}(超长|过长|太长|超过|超出)",
     re.I,
 )
-# A server's own error is an overflow only if it says so plainly, as llama.cpp's and some gateways' do.
-_PLAIN_OVERFLOW = re.compile(r"context.?(size|length|window)|(prompt|input) is too long", re.I)
+# For llama.cpp's 500, a gateway's 502 and Together's 403, which count only if they say so plainly.
+_PLAIN_OVERFLOW = re.compile(r"context.?(size|length|window)|(prompt|input) is too long|max_new_tokens", re.I)
 # Waiting helps with a limit by the minute, unless one request alone is over it.
 _OVER_THE_RATE = re.compile(r"request too large|tokens must be reduced|reduce your message size", re.I)
 _THROTTLED = re.compile(r"rate.?limit|per.min|quota|throttl|please wait", re.I)
@@ -78,7 +78,7 @@ class EmptyReply(Exception):
 def is_overflow(error: Exception) -> bool:
     status, complaint = _status(error), complaint_in(error)
     # A spent account or a busy server may speak of tokens too, and a clipped prompt would then pass for the whole.
-    if status in (500, 502):
+    if status in (403, 500, 502):
         return bool(_PLAIN_OVERFLOW.search(complaint))
     if status not in (None, 400, 413, 422, 429):
         return False
@@ -200,7 +200,7 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
 
 def _body(error: BaseException) -> Any:
     """Google's SDK calls it `details`, and OpenRouter's leaves it as text."""
-    body = getattr(error, "body", None) or next(
+    body: Any = getattr(error, "body", None) or next(
         (vars(it)["details"] for it in _chain(error) if "details" in vars(it)), None
     )
     with contextlib.suppress(TypeError, ValueError):

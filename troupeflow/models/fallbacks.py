@@ -22,11 +22,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Binding:
-    """What `bind` and `with_config` have put around a model, and an agent's own temperature."""
+    """What `bind` and `with_config` have put around a model, and what the caller adds. `fresh` passes the cache by."""
 
     options: dict[str, Any] = field(default_factory=dict)
     config: RunnableConfig | None = None
     temperature: float | None = None
+    fresh: bool = False
 
 
 def models_in(spec: Any) -> list[Any]:

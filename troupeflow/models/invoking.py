@@ -5,28 +5,38 @@ from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.outputs import ChatGenerationChunk, GenerationChunk
-from langchain_core.runnables.config import ensure_config, merge_configs
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
+from langchain_core.tools import StructuredTool
 
+from troupeflow.models.endings import RAW_CALLS, STREAMED
 from troupeflow.models.fallbacks import Binding
 from troupeflow.models.thinking import is_commentary
 from troupeflow.state.errors import ModelError
 
 
-class _Tokens(BaseCallbackHandler):
-    """LangChain streams a reply, if the model can and may, for a handler that has the two `tap` methods."""
+class _RawCalls(BaseCallbackHandler):
+    """Notes the pieces of calls in each chunk's metadata. LangChain adds those up, and keeps them in its cache too."""
 
     run_inline = True
     raise_error = True
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
+        if isinstance(message := getattr(chunk, "message", None), AIMessageChunk):
+            message.response_metadata[STREAMED] = True
+            if message.tool_call_chunks:
+                message.response_metadata[RAW_CALLS] = [dict(piece) for piece in message.tool_call_chunks]
+
+
+class _Tokens(_RawCalls):
+    """LangChain streams a reply, if the model can and may, for a handler that has the two `tap` methods."""
 
     def __init__(self, on_token: Callable[[str], None]) -> None:
         self._on_token = on_token
         self._in_commentary = False
 
-    def on_llm_new_token(
-        self, token: Any, *, chunk: GenerationChunk | ChatGenerationChunk | None = None, **_: Any
-    ) -> None:
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
+        super().on_llm_new_token(token, chunk=chunk)
         for part in token if isinstance(token, list) else ():
             if isinstance(part, dict) and "phase" in part | part.get("extras", {}):
                 self._in_commentary = is_commentary(part)
@@ -51,10 +61,25 @@ async def invoke(
         ours = {tool["function"]["name"] for tool in tools}
         tools = [*tools, *(it for it in options.pop("tools", ()) if it.get("function", it).get("name") not in ours)]
     try:
-        bound = model.bind_tools(tools) if tools else model
+        bound = model.bind_tools([_with_extras(tool) for tool in tools]) if tools else model
     except NotImplementedError:
         raise ModelError(f"{type(model).__name__} cannot call tools", "Use a model that can.", fatal=True) from None
-    if on_token or config:
+    if on_token or config or _may_stream(model, options):
         # Not `astream`, which passes the cache by.
-        config = merge_configs(ensure_config(), config, {"callbacks": [_Tokens(on_token)]} if on_token else None)
+        config = merge_configs(ensure_config(), config, {"callbacks": [_Tokens(on_token) if on_token else _RawCalls()]})
     return await bound.ainvoke(messages, config, **options)
+
+
+def _may_stream(model: BaseChatModel, options: dict[str, Any]) -> bool:
+    """A handler costs CPU, so it is left out where nothing could ask for a stream."""
+    inherited = (var_child_runnable_config.get() or {}).get("callbacks")
+    handlers = getattr(inherited, "handlers", inherited)
+    return bool(handlers or model.callbacks or vars(model).get("streaming") or options.get("stream"))
+
+
+def _with_extras(tool: dict[str, Any]) -> Any:
+    """Providers' packages read options such as `cache_control` only from a tool object."""
+    if not (tool.get("extras") and (function := tool.get("function"))):
+        return tool
+    about = {"name": function["name"], "description": function["description"], "extras": tool["extras"]}
+    return StructuredTool(args_schema=function["parameters"], **about)

@@ -11,6 +11,8 @@ from langchain_core.messages.tool import tool_call
 
 _ACCEPTED = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _REFUSED = re.compile(r"[^A-Za-z0-9_-]+")
+# Where a reply keeps its content with the inline thinking, which a model such as MiniMax needs back beside its calls.
+AS_WRITTEN = "content_as_written"
 
 
 def alias(name: str) -> str:
@@ -41,8 +43,9 @@ def message_to_send(message: BaseMessage) -> BaseMessage:
     changes: dict[str, Any] = {}
     if message.name is not None:
         changes["name"] = None
-    if "name" in message.additional_kwargs:
-        changes["additional_kwargs"] = {key: value for key, value in message.additional_kwargs.items() if key != "name"}
+    if "name" in (others := message.additional_kwargs) or AS_WRITTEN in others:
+        changes["content"] = others.get(AS_WRITTEN, message.content)
+        changes["additional_kwargs"] = {key: it for key, it in others.items() if key not in ("name", AS_WRITTEN)}
     if isinstance(message, AIMessage) and (
         message.invalid_tool_calls or any(alias(call["name"]) != call["name"] for call in message.tool_calls)
     ):
@@ -55,19 +58,39 @@ def message_to_send(message: BaseMessage) -> BaseMessage:
     return message.model_copy(update=changes) if changes else message
 
 
-def restore_calls(reply: AIMessage, tools: Sequence[dict[str, Any]], history: Sequence[BaseMessage]) -> dict[str, Any]:
+def restore_calls(reply: AIMessage, tools: Sequence[dict[str, Any]], history: Sequence[BaseMessage]) -> AIMessage:
     """The reply's calls under their real names, each with an id that the conversation has not used."""
     real_names = {alias(tool["function"]["name"]): tool["function"]["name"] for tool in tools}
     used = {message.tool_call_id for message in history if isinstance(message, ToolMessage)}
+    new_ids: dict[str, list[str]] = {}
 
     def restore(call: Any) -> Any:
         call_id = call.get("id")
         if not call_id or call_id in used:
             call_id = f"call_{uuid4().hex[:24]}"
         used.add(call_id)
+        new_ids.setdefault(call.get("id") or "", []).append(call_id)
         return call | {"id": call_id, "name": real_names.get(call["name"], call["name"] or "")}
 
-    return {
+    changes: dict[str, Any] = {
         "tool_calls": [restore(call) for call in reply.tool_calls],
         "invalid_tool_calls": [restore(call) for call in reply.invalid_tool_calls],
     }
+    if renamed := {old: new for old, new in new_ids.items() if new != [old]}:
+        changes["content"] = _with_ids(reply.content, renamed)
+        changes["additional_kwargs"] = _with_ids(reply.additional_kwargs, renamed)
+    return reply.model_copy(update=changes)
+
+
+def _with_ids(value: Any, new_ids: dict[str, list[str]]) -> Any:
+    """Content blocks and signatures name their calls by id. Calls that shared one take the new ids in order."""
+    if isinstance(value, dict):
+        return {new_ids.get(key, [key])[0]: _with_ids(it, new_ids) for key, it in value.items()}
+    if not isinstance(value, list):
+        return value
+    unused, parts = {old: iter(new) for old, new in new_ids.items()}, []
+    for part in value:
+        key = "call_id" if isinstance(part, dict) and "call_id" in part else "id"
+        is_named = isinstance(part, dict) and isinstance(part.get(key), str) and part[key] in unused
+        parts.append(part | {key: next(unused[part[key]], part[key])} if is_named else part)
+    return parts

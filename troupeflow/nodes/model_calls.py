@@ -1,21 +1,23 @@
 """A step's model calls: recorded so that none repeats, counted, streamed, and asked again when unreadable."""
 
 import contextlib
-import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import BaseModel
 
 from troupeflow.engine.step import Step
 from troupeflow.models.call import Reply, call_model
-from troupeflow.models.endings import is_paused
+from troupeflow.models.endings import has_calls, is_paused
 from troupeflow.models.fallbacks import Binding, first_answer
 from troupeflow.models.names import ModelSpec
+from troupeflow.models.openai_compat.extras import parts_of
 from troupeflow.models.thinking import answer_in
 from troupeflow.nodes.transcript import Transcript
+from troupeflow.nodes.written_calls import has_written_call
 from troupeflow.state.errors import ModelError, OutputError
 from troupeflow.state.messages import dump_message, load_message
 from troupeflow.state.turns import without_earlier_turns
@@ -27,15 +29,9 @@ T = TypeVar("T")
 TRIES = 3
 ASK_AGAIN = "That reply cannot be used: {fault}\nReply again, whole, with this put right."
 CUT_OFF = "it was cut off at the model's output limit"
+_WRITTEN_CALL = "it has a tool call written as text, and no tool ran"
+_NO_TOOLS = "; answer without tools"
 _MOST_PAUSES = 8
-_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
-# How each family of models writes a call. A server that fails to read one passes it on as text.
-_MARKUP = re.compile(
-    r"<(\w+:)?(tool_calls?|tool_use|function_calls?)>\s*([{<\[]|[\w.-]+\s*[<({]|\Z)|<function=|<invoke name="
-    r"|<[｜|]+\s*(DSML|tool[▁_]call|python_tag)|\[TOOL_CALLS]|to=functions\."
-)
-_ABOUT_MARKUP = re.compile(r"tool_call|function_call|DSML|<function=|<invoke|markup", re.I)
-_CALL_AS_JSON = re.compile(r'\s*(?:```\w*\s*)?\[?\s*{\s*"name":\s*"([^"]+)",\s*"(?:arguments|parameters)":')
 
 
 class _Tokens:
@@ -70,6 +66,13 @@ class _Tokens:
             self.add(rest)
 
 
+@dataclass
+class Asked(Reply):
+    """`output` holds the tokens of a reply that is to be the step's value, for another try to go on from."""
+
+    output: _Tokens | None = None
+
+
 async def ask(
     step: Step,
     model: ModelSpec,
@@ -78,43 +81,12 @@ async def ask(
     tools: Sequence[dict[str, Any]] = (),
     schema: type[BaseModel] | None = None,
     final: bool = False,
-) -> Reply:
-    """A reply that calls tools or, if some are on offer, answers. `final` says that its text is the step's value."""
+) -> Asked:
+    """One reply. `final` says that its text is the step's value."""
     tokens = _Tokens(step, final and step.final)
-    for tries_left in reversed(range(TRIES)):
-        reply = await _to_its_end(step, model, messages, tools, schema, tokens)
-        if not (reply.message.tool_calls or reply.message.invalid_tool_calls):
-            reply.message = answer_in(reply.message)
-        if not (fault := _instead_of_a_call(reply, tools, messages)):
-            return reply
-        if not tries_left:
-            raise gave_up(OutputError(fault), str(reply.message.text), OutputError)
-        messages = _with_fault(messages, reply.message, fault)
-        tokens = tokens if final else _Tokens(step, False)
-        await step.journal.flush()
-    raise AssertionError("the last try returns or raises")
-
-
-def _instead_of_a_call(reply: Reply, tools: Sequence[dict[str, Any]], messages: Sequence[BaseMessage]) -> str | None:
-    """The fault of a reply that may have been meant as a tool call. Asked again without tools, a model would guess."""
-    if tools and reply.cut_off:
-        return CUT_OFF + ", so make it shorter"
-    if reply.message.tool_calls or reply.message.invalid_tool_calls:
-        return None
-    text = str(reply.message.text)
-    if tools and not text.strip():
-        return "it was empty"
-    if tools or any(isinstance(message, ToolMessage) for message in messages):
-        as_json = _CALL_AS_JSON.match(text)
-        is_call = _MARKUP.search(_CODE.sub("", text)) or (
-            as_json and any(tool["function"]["name"] == as_json[1] for tool in tools)
-        )
-    else:  # Here markup may be the very thing that was asked for.
-        asked = (message.text for message in messages if not isinstance(message, AIMessage))
-        is_call = _MARKUP.match(text.lstrip()) and not any(map(_ABOUT_MARKUP.search, asked))
-    if is_call:
-        return "it has a tool call written as text, and no tool ran" + ("" if tools else "; answer without tools")
-    return None
+    reply = await _to_its_end(step, model, messages, tools, schema, tokens, Binding())
+    reply.output = tokens if final else None
+    return reply
 
 
 async def _to_its_end(
@@ -124,25 +96,26 @@ async def _to_its_end(
     tools: Sequence[dict[str, Any]],
     schema: type[BaseModel] | None,
     tokens: _Tokens,
-) -> Reply:
+    binding: Binding,
+) -> Asked:
     """A provider that pauses a long turn is sent what it has said so far, and goes on."""
-    reply = await _recorded(step, model, messages, tools, schema, tokens)
+    reply = await _recorded(step, model, messages, tools, schema, tokens, binding)
     for _ in range(_MOST_PAUSES):
         if not is_paused(start := reply.message) or start.tool_calls:
-            return reply
+            break
         await step.journal.flush()
-        reply = await _recorded(step, model, [*messages, start], tools, schema, _Tokens(step, tokens.is_output))
+        reply = await _recorded(
+            step, model, [*messages, start], tools, schema, _Tokens(step, tokens.is_output), binding
+        )
         first, rest = start.content, reply.message.content
         is_text = isinstance(first, str) and isinstance(rest, str)
-        reply.message.content = f"{first}{rest}" if is_text else [*_parts(first), *_parts(rest)]
-    if is_paused(reply.message):
+        reply.message.content = f"{first}{rest}" if is_text else [*parts_of(first), *parts_of(rest)]
+    if is_paused(reply.message) and not reply.message.tool_calls:
         cause = f"model '{reply.model}' still ended with pause_turn after it was continued {_MOST_PAUSES} times"
         raise ModelError(cause, "Give it less to do.")
+    if not has_calls(reply.message):
+        reply.message = answer_in(reply.message)
     return reply
-
-
-def _parts(content: str | list[Any]) -> list[Any]:
-    return content if isinstance(content, list) else [{"type": "text", "text": content}] if content else []
 
 
 async def _recorded(
@@ -152,58 +125,95 @@ async def _recorded(
     tools: Sequence[dict[str, Any]],
     schema: type[BaseModel] | None,
     tokens: _Tokens,
-) -> Reply:
+    binding: Binding,
+) -> Asked:
     journal, meter = step.journal, step.execution.meter
     sent, call = step.shared(Transcript).of(messages, bool(tools))
+    if tools and step.trace.calls and call not in step.trace.calls and isinstance(messages[-1], HumanMessage):
+        # An older run asked again without its tools, and that call must not be repeated.
+        _, without_tools = step.shared(Transcript).of(messages, False)
+        call = without_tools if without_tools in step.trace.calls else call
     if call not in step.trace.calls:
 
         async def call_one(chat_model: BaseChatModel, binding: Binding) -> Reply:
-            tokens.start_again()
             listener = tokens.add if journal.wants_tokens else None
             async with meter.admit() if meter else contextlib.nullcontext():
                 shared = _shared_start(step.trace.messages, kept := without_earlier_turns(messages, sent))
                 step.record("sent", at=shared, messages=kept[shared:])
                 reply = await call_model(
-                    chat_model, messages, tools=tools, schema=schema, on_token=listener, binding=binding
+                    chat_model,
+                    messages,
+                    tools=tools,
+                    schema=schema,
+                    on_token=listener,
+                    on_restart=tokens.start_again,
+                    binding=binding,
                 )
                 if meter:
                     meter.count(reply.model, reply.usage)
             tokens.finish()
             return reply
 
-        reply = await first_answer(model, call_one, Binding())
+        reply = await first_answer(model, call_one, binding)
         about = {"usage": dict(reply.usage), "model": reply.model, "cut_off": reply.cut_off}
         step.record("reply", call=call, message=dump_message(reply.message), **about)
     # Always from the record, so that the first pass and a replay go on from the very same message.
     record = step.trace.calls[call]
     message = cast(AIMessage, load_message(record["message"]))
-    return Reply(message=message, usage=Usage(**record["usage"]), model=record["model"], cut_off=record["cut_off"])
+    return Asked(message=message, usage=Usage(**record["usage"]), model=record["model"], cut_off=record["cut_off"])
 
 
 async def read_or_ask_again(
     step: Step,
     model: ModelSpec,
     messages: Sequence[BaseMessage],
-    reply: Reply,
+    reply: Asked,
     read: Callable[[str], T],
     schema: type[BaseModel] | None,
     error_kind: type[OutputError] = OutputError,
 ) -> T:
-    """`read` of the reply's text. Its `OutputError` goes back to the model, twice at most."""
+    """`read` of the reply's text, where no tools are on offer."""
+    return cast(T, await answer_or_calls(step, model, messages, reply, read, schema, (), error_kind))
+
+
+async def answer_or_calls(
+    step: Step,
+    model: ModelSpec,
+    messages: Sequence[BaseMessage],
+    reply: Asked,
+    read: Callable[[str], T],
+    schema: type[BaseModel] | None,
+    tools: Sequence[dict[str, Any]],
+    error_kind: type[OutputError] = OutputError,
+) -> T | Asked:
+    """`read` of a reply's text, or a reply that calls `tools`.
+
+    A fault goes back to the model, twice at most. The tools stay on offer, since without them a model would guess.
+    """
+    prompt, output = messages, reply.output
     for tries_left in reversed(range(TRIES)):
         text = str(reply.message.text)
         try:
             if reply.cut_off:
                 raise error_kind(CUT_OFF + ", so make it shorter")
+            if tools and has_calls(reply.message):
+                return reply
             if not text.strip():
                 raise error_kind("it was empty")
-            return read(text)
+            if has_written_call(text, tools, prompt):
+                raise error_kind(_WRITTEN_CALL + ("" if tools else _NO_TOOLS))
+            answer = read(text)
+            if has_calls(reply.message):  # Text beside a call is only a preamble.
+                raise error_kind("it calls a tool, and none is on offer" + _NO_TOOLS)
+            return answer
         except OutputError as error:
             if not tries_left:
                 raise gave_up(error, text, error_kind) from error
             messages = _with_fault(messages, reply.message, error.cause)
         await step.journal.flush()
-        reply = await ask(step, model, messages, schema=schema)
+        # With every try in LangChain's cache, each later run would fail without a request.
+        binding = Binding(fresh=tries_left == 1)
+        reply = await _to_its_end(step, model, messages, tools, schema, output or _Tokens(step, False), binding)
     raise AssertionError("the last try returns or raises")
 
 

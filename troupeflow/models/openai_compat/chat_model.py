@@ -6,26 +6,23 @@ LangChain do still runs: overrides, callbacks, the cache and the rate limiter.
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from langchain_core.caches import BaseCache
-from langchain_core.globals import get_llm_cache
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai import Timeout
 from pydantic import BaseModel
 
+from troupeflow.models.caching import CacheView, cache_of
 from troupeflow.models.connections import client_for_call
-from troupeflow.models.endings import bad_ending, without_cut_off_call
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.fallbacks import Binding
 from troupeflow.models.invoking import invoke
 from troupeflow.models.openai_compat.completions import Completions
 from troupeflow.models.openai_compat.dialect import Dialect
-from troupeflow.models.providers import COMPATIBLE
 from troupeflow.models.settings import with_settings
 
 _CONNECT_SECONDS = 10
@@ -40,6 +37,7 @@ async def invoke_compatible(
     schema: type[BaseModel] | None,
     on_token: Callable[[str], None] | None,
     binding: Binding,
+    adjustments: set[str],
 ) -> AIMessage:
     if "response_format" in binding.options:
         model = with_settings(model, model_kwargs=model.model_kwargs | binding.options)
@@ -48,20 +46,18 @@ async def invoke_compatible(
     completions = Completions(
         inner=model.async_client if _is_replaced(model) else client.chat.completions,
         endpoint=endpoint,
-        dialect=Dialect(endpoint.provider, schema, stream_usage=model.stream_usage is not False),
+        dialect=Dialect(endpoint.provider, schema, adjustments, stream_usage=model.stream_usage is not False),
         messages=messages,
-        needs_finish_reason=_needs_finish_reason(model, endpoint),
         # ChatOpenAI itself would only turn them into a dict again.
         needs_sdk_objects=type(model) is not ChatOpenAI,
     )
     settings = _settings(model) | {"root_async_client": client, "async_client": completions}
-    replies = model.cache if isinstance(model.cache, BaseCache) else get_llm_cache()
-    if replies is not None and model.cache is not False:
-        settings["cache"] = _CacheWithExtras(replies, completions)
+    if (replies := cache_of(model)) is not None:
+        # LangChain stores a reply before we get it.
+        settings["cache"] = CacheView(replies, complete=completions.add_extras)
     reply = await invoke(with_settings(model, **settings), messages, tools, on_token, binding)
-    completions.extras.add_to(reply)
-    # The Responses API is not wrapped.
-    return without_cut_off_call(reply) if "status" in reply.response_metadata else reply
+    completions.add_extras(reply)
+    return reply
 
 
 def _settings(model: BaseChatOpenAI) -> dict[str, Any]:
@@ -75,13 +71,6 @@ def _settings(model: BaseChatOpenAI) -> dict[str, Any]:
         settings["model_kwargs"] = {name: it for name, it in model.model_kwargs.items() if name != "response_format"}
         settings["extra_body"] = {"response_format": response_format, **(model.extra_body or {})}
     return settings
-
-
-def _needs_finish_reason(model: BaseChatOpenAI, endpoint: Endpoint) -> bool | None:
-    """`None` for a server that may never send one."""
-    if model.require_finish_signal is None and endpoint.provider is not COMPATIBLE:
-        return True
-    return model.require_finish_signal
 
 
 @cache
@@ -109,28 +98,3 @@ async def _client(model: BaseChatOpenAI, endpoint: Endpoint) -> Any:
 def _is_replaced(model: BaseChatOpenAI) -> bool:
     """Whether the user has replaced or patched the model's `async_client`, as tracing libraries do."""
     return model.async_client is not model.root_async_client.chat.completions or "create" in vars(model.async_client)
-
-
-@dataclass
-class _CacheWithExtras(BaseCache):
-    """LangChain stores a reply before we get it, so its extras are added on the way, and a failed one is kept out."""
-
-    inner: BaseCache
-    completions: Completions
-
-    def lookup(self, prompt: str, llm_string: str) -> Any:
-        return self.inner.lookup(prompt, llm_string)
-
-    def update(self, prompt: str, llm_string: str, return_val: Any) -> None:
-        self.inner.update(prompt, llm_string, return_val)
-
-    def clear(self, **kwargs: Any) -> None:
-        self.inner.clear(**kwargs)
-
-    async def alookup(self, prompt: str, llm_string: str) -> Any:
-        return await self.inner.alookup(prompt, llm_string)
-
-    async def aupdate(self, prompt: str, llm_string: str, return_val: Any) -> None:
-        self.completions.extras.add_to(return_val[0].message)
-        if not bad_ending(return_val[0].message, ""):
-            await self.inner.aupdate(prompt, llm_string, return_val)

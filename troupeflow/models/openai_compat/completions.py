@@ -1,29 +1,27 @@
 """A wrapper of the SDK's `chat.completions` that makes any compatible server behave as OpenAI's does."""
 
 import inspect
-import warnings
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import BaseMessage
 from openai import APIStatusError
 from openai.resources.chat import AsyncCompletions
 from openai.types.chat import ChatCompletion
 
+from troupeflow.models.adjustments import BRIDGE
+from troupeflow.models.endings import STREAMED
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.failures import complaint_in, is_about_the_request
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.openai_compat.extras import Body, Extras, with_extras
 from troupeflow.models.openai_compat.replies import StreamedReply, as_chunk, completion_in, split
 from troupeflow.models.openai_compat.tool_results import with_plain_results
-from troupeflow.models.providers import OPENAI
 
 _SDK_ARGUMENTS = frozenset(inspect.signature(AsyncCompletions.create).parameters)
-_adjustments: dict[tuple[str, str], set[str]] = {}
 
 
 @dataclass
@@ -34,7 +32,6 @@ class Completions:
     endpoint: Endpoint
     dialect: Dialect
     messages: list[BaseMessage]
-    needs_finish_reason: bool | None
     needs_sdk_objects: bool
     extras: Extras = field(default_factory=Extras)
 
@@ -45,25 +42,29 @@ class Completions:
     async def create(self, **request: Any) -> Any:
         return (await self._raw_response(**request)).parse()
 
+    def add_extras(self, reply: BaseMessage) -> None:
+        self.extras.add_to(reply)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
 
     async def _raw_response(self, *, stream: bool = False, **request: Any) -> "_RawResponse":
         request |= request.pop("extra_body", None) or {}
-        if self.endpoint.provider is not OPENAI:
+        if "//api.openai.com" not in self.endpoint.url:  # It sends none. Azure also serves other makers' models.
             request["messages"] = with_extras(request["messages"], self.messages)
-        request["messages"] = with_plain_results(request["messages"])
+        request["messages"] = with_plain_results(request["messages"], bridge=BRIDGE in self.dialect.adjustments)
         response, streamed = await self._send(request, stream=stream)
         headers = (response.response if streamed else response).headers
         if stream:
             return _RawResponse(headers, aclosing(self._chunks(response, request)))
         completion = self._accept(await self._joined(response) if streamed else completion_in(response.text), request)
+        if streamed:
+            self.extras.metadata[STREAMED] = True
         parsed = ChatCompletion.model_construct(**completion) if self.needs_sdk_objects else completion
         return _RawResponse(headers, parsed)
 
     async def _send(self, request: Body, *, stream: bool) -> tuple[Any, bool]:
         """Asks again for as long as a refusal says what to change. Gives the response, and whether it is a stream."""
-        self.dialect.adjustments |= self._known_adjustments()
         while True:
             body = self.dialect.fit(request, stream=stream)
             arguments = {name: value for name, value in body.items() if name in _SDK_ARGUMENTS}
@@ -87,7 +88,7 @@ class Completions:
                 return
             async for chunk in stream:
                 yield reply.add(chunk.to_dict(warnings=False))
-        yield as_chunk(self._accept(self._ended(reply), request), with_text=False)
+        yield as_chunk(self._accept(reply.completion(), request), with_text=False)
 
     async def _joined(self, stream: Any) -> Body:
         """For a model that only streams."""
@@ -95,32 +96,14 @@ class Completions:
         async with stream:
             async for chunk in stream:
                 reply.add(chunk.to_dict(warnings=False))
-        return self._ended(reply)
-
-    def _ended(self, reply: StreamedReply) -> Body:
-        completion = reply.completion()
-        if not completion["choices"][0]["finish_reason"]:
-            if self.needs_finish_reason:
-                raise IncompleteStreamError
-            if self.needs_finish_reason is None:
-                warnings.warn(
-                    f"A stream of model '{self.endpoint.model}' ended with no finish_reason, so it may be cut off. "
-                    "Set require_finish_signal on the model: True retries such a reply, and False accepts it.",
-                    stacklevel=1,
-                )
-        return completion
+        return reply.completion()
 
     def _accept(self, completion: Body, request: Body) -> Body:
         completion, self.extras = split(completion)
         choice = completion["choices"][0]
         if choice.get("finish_reason") == "stop" and not str(choice["message"].get("content") or "").strip():
             self.dialect.note_blank_reply(request)
-        # Only now is it known that the adjustments were the right ones.
-        self._known_adjustments().update(self.dialect.adjustments)
         return completion
-
-    def _known_adjustments(self) -> set[str]:
-        return _adjustments.setdefault((self.endpoint.url, self.endpoint.model), set())
 
 
 @dataclass

@@ -1,10 +1,11 @@
 """Fits a chat request to one server, by what is known of its provider and by what it has refused."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from troupeflow.models.adjustments import UNSUPPORTED, adjustment_for
 from troupeflow.models.objects import json_schema, shape_of
 from troupeflow.models.openai_compat.extras import Body, extra_names, without_extras
 from troupeflow.models.providers import Provider
@@ -12,6 +13,9 @@ from troupeflow.models.providers import Provider
 _CAPS = ("max_tokens", "max_completion_tokens")
 _STREAM_ONLY = re.compile(
     r"only support stream|enable.thinking.*(non-streaming|stream=false|非流式)|not support http call", re.I
+)
+_NEEDS_REASONING = re.compile(
+    r"reasoning.{0,80}passed back|reasoning\w*\W+is (missing|required)|missing \W?reasoning", re.I
 )
 # Gemini takes this in place of the signature of a call that another model made.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
@@ -22,9 +26,9 @@ class Dialect:
     """`adjustments` name the changes that the server's refusals have called for."""
 
     provider: Provider
-    schema: type[BaseModel] | None = None
-    stream_usage: bool = True
-    adjustments: set[str] = field(default_factory=set)
+    schema: type[BaseModel] | None
+    adjustments: set[str]
+    stream_usage: bool
 
     def fit(self, request: Body, *, stream: bool) -> Body:
         body = {key: value for key, value in request.items() if f"no {key}" not in self.adjustments}
@@ -46,6 +50,8 @@ class Dialect:
 
     def learn(self, request: Body, sent: Body, status: int, complaint: str) -> bool:
         """Adjusts to a refusal of `sent`, and says whether that is a reason to ask again."""
+        if adjustment_for(complaint, self.adjustments):
+            return False  # The caller makes that one, as for any model.
         adjustment = (
             self._adjustment(request, sent, complaint) if status in (400, 422) or "grammar" in complaint else None
         )
@@ -62,7 +68,8 @@ class Dialect:
     def _fit_turn(self, turn: Body) -> Body:
         """A turn that another model wrote may lack what this server wants, or hold what it refuses."""
         if "reasoning" in self.adjustments and turn["role"] == "assistant":
-            turn = {"reasoning_content": ""} | turn
+            # Kimi takes an empty text as missing.
+            turn = turn | {"reasoning_content": turn.get("reasoning_content") or " "}
         if "signature" in self.adjustments and (calls := turn.get("tool_calls")):
             turn = turn | {"tool_calls": [_UNSIGNED | calls[0], *calls[1:]]}
         return without_extras(turn, {name for name in extra_names(turn) if f"drop {name}" in self.adjustments})
@@ -70,17 +77,17 @@ class Dialect:
     def _adjustment(self, request: Body, sent: Body, complaint: str) -> str | None:
         if not sent["stream"] and _STREAM_ONLY.search(complaint):
             return "stream"
-        if "reasoning" in complaint and "passed back" in complaint:
+        if _NEEDS_REASONING.search(complaint):
             return "reasoning"
         if re.search("missing a .?thought_signature", complaint):
             return "signature"
         for name in sorted(set().union(*map(extra_names, sent["messages"])), key=len, reverse=True):
             if name in complaint:
                 return f"drop {name}"
-        if re.search(r"unsupported|not support|unknown|unrecognized|not permitted|not allowed", complaint, re.I):
+        if re.search(UNSUPPORTED, complaint, re.I):
             if any(name in sent and name in complaint for name in _CAPS):
                 return "other cap"
-            for name in ("stream_options", "temperature", "tool_choice"):
+            for name in ("stream_options", "tool_choice"):
                 if name in sent and name in complaint:
                     return f"no {name}"
         # Servers refuse a JSON mode in many wordings, and the prompt asks for JSON anyway.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, InvalidToolCall
+from langchain_core.messages import AIMessage, BaseMessage
 
 Body = dict[str, Any]
 
@@ -11,37 +11,40 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 # The fields of OpenAI's own messages and tool calls.
 _USUAL = {"role", "content", "name", "refusal", "annotations", "audio", "function_call", "tool_calls", "tool_call_id"}
 _USUAL_IN_CALLS = {"id", "index", "type", "function"}
+_USUAL_IN_FUNCTIONS = {"name", "arguments"}
+_USUAL_IN_TEXTS = {"type", "text"}
 
 
 @dataclass
 class Extras:
-    """`fields` go into the `additional_kwargs` of the message that LangChain makes."""
+    """`fields` go into the `additional_kwargs` of the message that LangChain makes, beside its `metadata`."""
 
     fields: Body = field(default_factory=dict)
-    invalid_calls: list[InvalidToolCall] = field(default_factory=list)
+    metadata: Body = field(default_factory=dict)
 
     def keep(self, message: Body, calls: list[Body]) -> None:
         """`calls` are in LangChain's order. Their fields are kept by place, since ids may be missing or repeated."""
         others = _unusual(message, _USUAL)
         name = next((name for name in REASONING_FIELDS if isinstance(others.get(name), str)), "")
-        of_calls = [_unusual(call, _USUAL_IN_CALLS) for call in calls]
+        of_calls, parts = list(map(_unusual_in_call, calls)), parts_of(message.get("content"))
         found = {
             "reasoning_content": others.pop(name, None),
             "reasoning_field": name == "reasoning" and name,
-            "refusal": message.get("refusal"),
+            "refusal": message.get("refusal") or "".join(part.get("refusal") or "" for part in parts),
             "provider_fields": others,
-            "provider_parts": [part for part in parts_of(message.get("content")) if part.get("type") != "text"],
+            "provider_parts": any(_unusual(part, _USUAL_IN_TEXTS) for part in parts) and parts,
             "call_fields": any(of_calls) and of_calls,
         }
         self.fields = {name: value for name, value in found.items() if value}
+        if message.get("reasoning_content") == "":  # Kimi wants it back even so.
+            self.fields.setdefault("reasoning_content", "")
 
     def add_to(self, message: BaseMessage) -> None:
         # What the model's own class has kept stands.
         message.additional_kwargs |= {
             name: value for name, value in self.fields.items() if message.additional_kwargs.get(name) is None
         }
-        if isinstance(message, AIMessage) and not message.invalid_tool_calls:
-            message.invalid_tool_calls = self.invalid_calls
+        message.response_metadata |= self.metadata
 
 
 def parts_of(content: Any) -> list[Body]:
@@ -70,30 +73,46 @@ def with_extras(turns: list[Body], messages: list[BaseMessage]) -> list[Body]:
         if not (found and (told := found.pop(0))):
             return turn
         turn = {**told.get("provider_fields", {}), **turn}
-        if told.get("reasoning_content"):
+        if told.get("reasoning_content") is not None:
             turn.setdefault(told.get("reasoning_field", "reasoning_content"), told["reasoning_content"])
         if parts := told.get("provider_parts"):
-            turn["content"] = [*parts, *parts_of(turn.get("content"))]
+            if text_of(parts) != text_of(turn.get("content")):  # It was clipped, or the model's class changed it.
+                parts = [*(part for part in parts if part.get("type") != "text"), *parts_of(turn.get("content"))]
+            turn["content"] = parts
         if (calls := turn.get("tool_calls")) and len(calls) == len(told.get("call_fields", ())):
-            turn["tool_calls"] = [fields | call for fields, call in zip(told["call_fields"], calls, strict=True)]
+            turn["tool_calls"] = [
+                fields | call | {"function": fields.get("function", {}) | call["function"]}
+                for fields, call in zip(told["call_fields"], calls, strict=True)
+            ]
         return turn
 
     return [restored(turn) for turn in turns]
 
 
 def extra_names(turn: Body) -> set[str]:
-    in_calls = (name for call in turn.get("tool_calls") or () for name in call.keys() - _USUAL_IN_CALLS)
-    in_parts = (part.get("type", "text") for part in parts_of(turn.get("content")) if turn["role"] == "assistant")
-    return {*turn.keys() - _USUAL, *in_calls, *in_parts} - {"text"}
+    names = turn.keys() - _USUAL
+    for call in turn.get("tool_calls") or ():
+        names |= (call.keys() - _USUAL_IN_CALLS) | (call["function"].keys() - _USUAL_IN_FUNCTIONS)
+    for part in parts_of(turn.get("content")) if turn["role"] == "assistant" else ():
+        names |= part.keys() - _USUAL_IN_TEXTS if part.get("type", "text") == "text" else {part["type"]}
+    return names
 
 
 def without_extras(turn: Body, names: set[str]) -> Body:
     kept = {name: value for name, value in turn.items() if name not in names}
     if calls := turn.get("tool_calls"):
-        kept["tool_calls"] = [without_extras(call, names) for call in calls]
-    if isinstance(turn.get("content"), list) and turn["role"] == "assistant":
-        kept["content"] = [part for part in parts_of(turn["content"]) if part.get("type") not in names] or ""
+        kept["tool_calls"] = [
+            without_extras(call, names) | {"function": without_extras(call["function"], names)} for call in calls
+        ]
+    if isinstance(turn.get("content"), list) and turn.get("role") == "assistant":
+        parts = [part for part in parts_of(turn["content"]) if part.get("type") not in names]
+        kept["content"] = [without_extras(part, names) if part.get("type") == "text" else part for part in parts] or ""
     return kept
+
+
+def _unusual_in_call(call: Body) -> Body:
+    in_function = _unusual(call.get("function") or {}, _USUAL_IN_FUNCTIONS)
+    return _unusual(call, _USUAL_IN_CALLS) | ({"function": in_function} if in_function else {})
 
 
 def _unusual(body: Body, usual: set[str]) -> Body:

@@ -4,12 +4,11 @@ import json
 import re
 from typing import Any, cast
 
-from langchain_core.messages.tool import invalid_tool_call
-
+from troupeflow.models.endings import NATIVE_REASON, RAW_CALLS, fault_in
 from troupeflow.models.failures import EmptyReply, NotAChatReply
 from troupeflow.models.openai_compat.extras import REASONING_FIELDS, Body, Extras, parts_of, text_of
 
-# These come in pieces. Any other text that a stream repeats is the same value again.
+# These always come in pieces.
 _TEXTS = frozenset({"text", "summary", "thinking", "refusal", *REASONING_FIELDS})
 
 
@@ -34,29 +33,30 @@ class StreamedReply:
 
     def __init__(self) -> None:
         self._head: Body = {}
-        self._text: list[str] = []
         self._message: Body = {}
         self._choice: Body = {"index": 0, "finish_reason": None}
         self._calls: list[Body] = []
         self._open_calls: dict[int | None, Body] = {}
+        self._repeats: dict[tuple[int, str], int] = {}
 
     def add(self, chunk: Body) -> Body:
         """Gives the chunk without its tool calls, usage and ending, which are right only once the stream is over."""
         self._head |= {key: value for key, value in chunk.items() if value}
         choice: Body = next((choice for choice in chunk.get("choices") or () if not choice.get("index")), {})
         delta = choice.get("delta") or {}
-        self._choice |= {name: choice[name] for name in ("finish_reason", "error") if choice.get(name)}
-        content = delta.get("content")
-        self._text.append(content if isinstance(content, str) else text_of(content))
-        _add(self._message, delta | {"content": content if isinstance(content, list) else None, "tool_calls": None})
+        for name in ("finish_reason", NATIVE_REASON, "error"):
+            # A gateway may add a "stop" of its own after the real ending.
+            if choice.get(name) and not (self._choice.get(name) and choice[name] in ("stop", "tool_calls")):
+                self._choice[name] = choice[name]
+        text = text_of(delta.get("content"))
+        self._add(self._message, delta | {"content": parts_of(delta.get("content")), "tool_calls": None})
         for part in delta.get("tool_calls") or ():
             self._add_to_calls(part)
-        delta = delta | {"role": "assistant", "content": self._text[-1], "tool_calls": None}
+        delta = delta | {"role": "assistant", "content": text, "tool_calls": None}
         return chunk | {"choices": [choice | {"delta": delta, "finish_reason": None}], "usage": None}
 
     def completion(self) -> Body:
-        others = [part for part in parts_of(self._message.get("content")) if part.get("type") != "text"]
-        message = self._message | {"content": [*others, "".join(self._text)], "tool_calls": self._calls}
+        message = self._message | {"tool_calls": self._calls}
         return self._head | {"choices": [self._choice | {"message": message}]}
 
     def _add_to_calls(self, part: Body) -> None:
@@ -68,33 +68,44 @@ class StreamedReply:
         call["id"] = call["id"] or part.get("id")
         call["function"]["name"] = call["function"]["name"] or function.get("name")
         call["function"]["arguments"] += _as_text(function.get("arguments"))
-        _add(call, part | {"id": None, "function": None})
+        self._add(call, part | {"id": None, "function": function | {"name": None, "arguments": None}})
+
+    def _add(self, total: Body, piece: Body) -> None:
+        for name, new in piece.items():
+            if new is None:
+                continue
+            old = total.get(name)
+            if isinstance(new, dict) and isinstance(old, dict):
+                self._add(old, new)
+            elif isinstance(new, list) and isinstance(old, list):
+                for part in new:
+                    if old and _goes_on(old[-1], part):
+                        self._add(old[-1], part)
+                    else:
+                        old.append(part)
+            elif not (isinstance(new, str) and isinstance(old, str) and old):
+                total[name] = new
+            elif name in _TEXTS:
+                total[name] = old + new
+            elif new and name != "id":
+                total[name] = self._joined((id(total), name), old, new)
+
+    def _joined(self, place: tuple[int, str], old: str, new: str) -> str:
+        """An unknown field is one value for as long as it is only repeated. Once it changes, each was a piece."""
+        times = self._repeats.get(place, 1)
+        is_repeated = times > 0 and new == old
+        self._repeats[place] = times + 1 if is_repeated else 0
+        return old if is_repeated else old * max(times, 1) + new
 
 
 def _starts_another(call: Body, part: Body) -> bool:
-    """Some servers give every call the same index, or none, and some give no ids."""
-    if call["id"] and part.get("id"):
-        return bool(call["id"] != part["id"])
-    return bool(part["function"].get("arguments")) and not _fault_in(call["function"]["arguments"], cut_off=True)
-
-
-def _add(total: Body, piece: Body) -> None:
-    for name, new in piece.items():
-        if new is None:
-            continue
-        old = total.get(name)
-        if isinstance(new, dict) and isinstance(old, dict):
-            _add(old, new)
-        elif isinstance(new, list) and isinstance(old, list):
-            for part in new:
-                if old and _goes_on(old[-1], part):
-                    _add(old[-1], part)
-                else:
-                    old.append(part)
-        elif isinstance(new, str) and isinstance(old, str):
-            total[name] = old + new if name in _TEXTS or (new != old and name != "id") else old
-        else:
-            total[name] = new
+    """Some servers give every call the same index, or none. Some give no ids, and some a new one to each piece."""
+    so_far, new = call["function"], part["function"]
+    is_whole = bool(so_far["arguments"].strip()) and not fault_in(so_far["arguments"])
+    if not (call["id"] and part.get("id")):
+        return is_whole and bool(new.get("arguments"))
+    is_piece = new["name"] == so_far["name"] and not is_whole and bool(fault_in(_as_text(new.get("arguments"))))
+    return call["id"] != part["id"] and not is_piece
 
 
 def _goes_on(last: Any, part: Any) -> bool:
@@ -118,28 +129,24 @@ def split(completion: Body) -> tuple[Body, Extras]:
     choice, extras = completion["choices"][0], Extras()
     if choice.get("error") or completion.get("error"):
         raise EmptyReply(choice if choice.get("error") else completion)
-    message, calls, invalid = choice["message"], [], []
+    message, calls, invalid, raw = choice["message"], [], [], []
     for call in message.get("tool_calls") or ():
         function = call.get("function") or {}
         name, text = function.get("name") or "", _as_text(function.get("arguments"))
-        if fault := _fault_in(text, cut_off=choice.get("finish_reason") == "length"):
-            extras.invalid_calls.append(invalid_tool_call(name=name, args=text, id=call.get("id"), error=fault))
+        raw.append({"id": call.get("id"), "name": name, "args": text})
+        if fault_in(text):
             invalid.append(call)
         else:
             arguments = "{}" if text.strip() in ("", "null") else text
-            calls.append(call | {"id": call.get("id"), "function": {"name": name, "arguments": arguments}})
+            calls.append(call | {"id": call.get("id"), "function": function | {"name": name, "arguments": arguments}})
     extras.keep(message, calls + invalid)
+    if invalid or not all(call["args"] for call in raw):
+        extras.metadata[RAW_CALLS] = raw
+    if choice.get(NATIVE_REASON):
+        extras.metadata[NATIVE_REASON] = choice[NATIVE_REASON]
     message = message | {"role": "assistant", "content": text_of(message.get("content")), "tool_calls": calls}
     choices = [choice | {"message": message}]
     return completion | {"choices": choices, "usage": _usage(completion.get("usage") or {})}, extras
-
-
-def _fault_in(arguments: str, *, cut_off: bool) -> str | None:
-    try:
-        value = json.loads(arguments if arguments.strip() or cut_off else "{}", strict=False)
-    except (ValueError, RecursionError) as error:
-        return "the arguments are cut off" if cut_off else f"the arguments are not valid JSON: {error}"
-    return None if isinstance(value, dict | None) else "the arguments are not a JSON object"
 
 
 def _usage(usage: Body) -> Body | None:

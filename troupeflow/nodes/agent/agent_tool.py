@@ -48,6 +48,12 @@ class AgentTool:
     retries: int = 0
     timeout: float | None = None
     compensate: Callable[[Entry], Any] | None = None
+    extras: dict[str, Any] | None = None
+    """A LangChain tool's options for the provider, such as `cache_control`."""
+
+    @property
+    def offered(self) -> dict[str, Any]:
+        return self.spec | {"extras": self.extras} if self.extras else self.spec
 
     @property
     def name(self) -> str:

@@ -86,7 +86,9 @@ def langchain_tool(given: BaseTool) -> AgentTool:
 
     model = None if isinstance(tool, SimpleTool) and not tool.args_schema else tool.tool_call_schema
     spec = spec_of(tool.name, tool.description, parameters)
-    return AgentTool(spec, run, given, model, search=isinstance(tool, SourceTool), direct=tool.return_direct)
+    return AgentTool(
+        spec, run, given, model, search=isinstance(tool, SourceTool), direct=tool.return_direct, extras=tool.extras
+    )
 
 
 def _injector_of(tool: BaseTool) -> Injector | None:

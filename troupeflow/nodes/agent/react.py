@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import BaseModel
 
+from troupeflow.engine import updates
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.execution import NOT_FAILURES
 from troupeflow.engine.step import TRANSFER, Step
@@ -38,19 +39,31 @@ async def react(
     max_tool_rounds: int,
     out_of_rounds: str = OUT_OF_ROUNDS,
 ) -> Any:
-    specs = [tool.spec for tool in tools.values()]
+    specs = [tool.offered for tool in tools.values()]
     turns: Counter[str] = Counter()
     messages, evidence = opening.messages, list(opening.misses)
+
+    def read(text: str) -> Any:
+        if not any(name in text for name in opening.source_ids):
+            _require_evidence(step, evidence)
+        return read_output(output, text) if output else text.strip()
+
     for _ in range(max_tool_rounds):
         # Text that comes with tools on offer may be a preamble to a call, so it is not streamed as the output.
         bare = not specs
         reply = await model_calls.ask(
             step, model, messages, tools=specs, schema=output if bare else None, final=bare and not output
         )
-        requests = _requests(reply.message)
-        if not requests or reply.cut_off:
-            break
+        # A call where no tools are on offer is answered as one of an unknown tool.
+        if specs or reply.cut_off or not _requests(reply.message):
+            answer = await model_calls.answer_or_calls(step, model, messages, reply, read, output, specs)
+            if not isinstance(answer, model_calls.Asked):
+                return answer
+            reply = answer
+        requests, writers = _requests(reply.message), dict(step.progress.writers)
         results = await _run_together(step, tools, requests, turns, [*messages, reply.message])
+        if len(results) > 1:
+            updates.check_calls_side_by_side(step, results, writers)
         step.progress.updates += [update for result in results for update in result.get("updates", ())]
         known, messages = len(messages) + 1, with_results(step, [*messages, reply.message], results)
         for request, result in zip(requests, results, strict=True):
@@ -64,19 +77,15 @@ async def react(
                 _require_evidence(step, evidence)
                 _record_results(step, messages[known:])
                 return value
-    else:
-        if not opening.source_ids:
-            _require_evidence(step, evidence)
-        if max_tool_rounds:
-            step.details["stopped"] = f"out of tool rounds after {max_tool_rounds}"
-            messages = [*messages, HumanMessage(out_of_rounds)]
-        reply = await model_calls.ask(step, model, messages, schema=output, final=not output)
-        if _requests(reply.message) and not reply.message.text.strip():
-            cause = f"it still called tools after {max_tool_rounds} rounds, and gave no answer"
-            raise OutputError(cause, "Raise `max_tool_rounds`, or give it less to do.")
-    if not any(name in reply.message.text for name in opening.source_ids):
+    if not opening.source_ids:
         _require_evidence(step, evidence)
-    read = (lambda text: read_output(output, text)) if output else str.strip
+    if max_tool_rounds:
+        step.details["stopped"] = f"out of tool rounds after {max_tool_rounds}"
+        messages = [*messages, HumanMessage(out_of_rounds)]
+    reply = await model_calls.ask(step, model, messages, schema=output, final=not output)
+    if _requests(reply.message) and not reply.message.text.strip():
+        cause = f"it still called tools after {max_tool_rounds} rounds, and gave no answer"
+        raise OutputError(cause, "Raise `max_tool_rounds`, or give it less to do.")
     return await model_calls.read_or_ask_again(step, model, messages, reply, read, output)
 
 

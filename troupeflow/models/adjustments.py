@@ -1,0 +1,44 @@
+"""The changes to requests that a model's refusals call for, under names such as "no temperature"."""
+
+import re
+from itertools import pairwise
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from troupeflow.models.endpoints import Endpoint
+
+UNSUPPORTED = "unsupported|not support|unknown|unrecognized|not permitted|not allowed"
+NO_STREAMING, BRIDGE = "no streaming", "bridge"
+BRIDGE_TEXT = "I have read the results."
+_FIXED = rf"({UNSUPPORTED}|deprecated|only the default|only [\d.]+ is allowed|cannot both)"
+# For any model class. A `Dialect` knows more, for the servers that speak OpenAI's protocol.
+_COMPLAINTS = {
+    "no top_p": rf"top_p.{{0,80}}{_FIXED}|{_FIXED}.{{0,80}}top_p",
+    "no temperature": rf"temperature.{{0,80}}{_FIXED}|{_FIXED}.{{0,80}}temperature",
+    NO_STREAMING: r"verified to stream|stream\w*\W+(is |mode )*(not |un)support|not support\W+stream",
+    BRIDGE: r"role \W*user\W* after role \W*tool|roles must alternate",
+}
+_learned: dict[tuple[str, str], set[str]] = {}
+
+
+def learned_for(endpoint: Endpoint) -> set[str]:
+    """Those with which earlier calls have got a reply."""
+    return _learned.setdefault((endpoint.url, endpoint.model), set())
+
+
+def adjustment_for(complaint: str, made: set[str]) -> str | None:
+    wanted = (name for name, words in _COMPLAINTS.items() if re.search(words, complaint, re.I | re.DOTALL))
+    return next((name for name in wanted if name not in made), None)
+
+
+def settings_for(adjustments: set[str]) -> dict[str, bool | None]:
+    refused = dict.fromkeys(name for name in ("temperature", "top_p") if f"no {name}" in adjustments)
+    return refused | ({"disable_streaming": True, "streaming": False} if NO_STREAMING in adjustments else {})
+
+
+def bridged(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Mistral wants a reply between a tool's result and a user's message."""
+    sent = messages[:1]
+    for before, message in pairwise(messages):
+        sent += [AIMessage(BRIDGE_TEXT), message] if (before.type, message.type) == ("tool", "human") else [message]
+    return sent

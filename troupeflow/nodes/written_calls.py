@@ -1,0 +1,105 @@
+"""Finds a tool call that a model wrote as text, which a server passes on when it fails to read the call."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from troupeflow.models.objects import read_json
+from troupeflow.models.tool_names import alias
+
+_FENCE = re.compile(r"```(?:[\w-]*\n)?(.*?)(?:```|\Z)", re.DOTALL)
+_INLINE_CODE = re.compile(r"`[^`\n]*`")
+# The tags of each family of models, which give a call away even if it is too broken to name a tool.
+_MARKUP = re.compile(
+    r"<(\w+:)?(tool_calls?|tool_use|function_calls?)>\s*([{<\[]|[\w.-]+\s*[<({]|\Z)|<function=|<invoke name="
+    r"|<[｜|]+\s*(DSML|tool[▁_]call|python_tag)|\[TOOL_CALLS]|to=functions\."
+)
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "action", "recipient_name")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input")
+_WRAPPER_KEYS = ("function", "function_call", "functionCall", "tool_call", "tool_calls", "tool_use", "tool_uses")
+_ABOUT_MARKUP = re.compile(r"tool_call|function_call|DSML|<function=|<invoke|markup", re.I)
+# A task asks to see a call if one sentence has words of the first kind and a tool's name, or of the other two kinds.
+_AN_EXAMPLE = re.compile(r"example|sample|syntax|snippet|looks? like|would (send|pass|use|write)|示例|例子|语法", re.I)
+_A_CALL = re.compile(r"\b(a|the|tool|function|to|I|you|that|which) (\w+ )?(calls?|invokes?)\b|invocation|调用", re.I)
+_A_FORM = re.compile(r"json|xml|\b(code|python|script|format|show|write|how|example)\b|格式|代码|如何|怎么", re.I)
+_SHOWN = re.compile(r"like (this|so)|example|e\.g\.|syntax|you (can|could|would)|例如|示例", re.I)
+
+
+def has_written_call(text: str, tools: Sequence[dict[str, Any]], messages: Sequence[BaseMessage]) -> bool:
+    """`messages` are the prompt, which may have asked for just such a text."""
+    called = {call["name"] for it in messages if isinstance(it, AIMessage) for call in it.tool_calls}
+    functions: dict[str, Any] = {name: {} for name in called}
+    functions |= {tool["function"]["name"]: tool["function"] for tool in tools}
+    if not functions:
+        return bool(_MARKUP.match(text.lstrip())) and not any(map(_ABOUT_MARKUP.search, _asked(messages)))
+    name = next((name for name, it in functions.items() if _calls(text, name, it, name in called, messages)), None)
+    if not name and not _MARKUP.search(_INLINE_CODE.sub("", _FENCE.sub("", text))):
+        return False
+    if not _asks_to_see_a_call(messages, name):
+        return True
+    warnings.warn(
+        "An answer holds a tool call written as text. No tool ran: the task seems to ask for such a text.", stacklevel=1
+    )
+    return False
+
+
+def _asked(messages: Sequence[BaseMessage], kinds: Sequence[str] = ("system", "human")) -> Iterator[str]:
+    return (message.text for message in messages if message.type in kinds)
+
+
+def _asks_to_see_a_call(messages: Sequence[BaseMessage], name: str | None) -> bool:
+    for text in _asked(messages, ["human"]):
+        for sentence in re.split(r"[.?!]\s|[。？！\n]", text):
+            is_example = (name or "tool") in sentence and _AN_EXAMPLE.search(sentence)
+            if is_example or _ABOUT_MARKUP.search(sentence) or (_A_CALL.search(sentence) and _A_FORM.search(sentence)):
+                return True
+    return False
+
+
+def _calls(text: str, name: str, function: dict[str, Any], has_run: bool, messages: Sequence[BaseMessage]) -> bool:
+    names = {name, alias(name)}
+    if not any(it in text for it in names):
+        return False
+    # A model stops after a call. An answer that goes on may be telling of one that it has made.
+    if has_run and not text.rstrip().endswith(("}", "]", ")", ">", "`")):
+        return False
+    shape, pieces = _shape_of_call(names, function), _FENCE.split(text.strip())
+    for place, piece in enumerate(pieces):
+        if place % 2:  # In a block of code, a call counts only if it comes first, and is not given as an example.
+            if _SHOWN.search(pieces[place - 1].strip().rpartition("\n")[2]):
+                continue
+            found, as_json = shape.match(piece.strip()), piece if piece.lstrip().startswith(("{", "[", "<")) else ""
+        else:
+            found, as_json = shape.search(piece), _INLINE_CODE.sub("", piece)
+        keys = [key for value in read_json(as_json) for key in _argument_keys(value, names)]
+        # A prompt that quotes the key, as the schema of an `output=` does, asks for such JSON.
+        if found or any(all(f'"{key}"' not in words for words in _asked(messages)) for key in keys):
+            return True
+    return False
+
+
+def _shape_of_call(names: set[str], function: dict[str, Any]) -> re.Pattern[str]:
+    name = f"(?:{'|'.join(map(re.escape, names))})"
+    parameter = "|".join(map(re.escape, function.get("parameters", {}).get("properties", ()))) or "/"
+    opening = r"""(?:\((?:\w+ ?[=:]|["'{\[\d)]|$)|\s*{)"""
+    shapes = (
+        rf"(?:\[|print\(|await )?(?:\w+[.:] ?)*{name}{opening}(?:.*[)\]}}>,;])? *$",  # look(query="it")
+        rf"""<\w+[= ](?:name=)?["']?{name}["'>]|<(?:tool_)?name>{name}<""",  # <call name="look">
+        rf"<{name}(?:>\s*<| )(?:{parameter})",  # <look><query>
+        rf"Action: *{name}\s+Action Input",
+    )
+    return re.compile(rf"^ *(?:<[^<>\n]*>\s*){{0,4}}(?:{'|'.join(shapes)})", re.MULTILINE)
+
+
+def _argument_keys(value: Any, names: set[str]) -> list[str]:
+    """The keys under which JSON holds the arguments of a call. With a description, it only describes the tool."""
+    if isinstance(value, list):
+        return [key for item in value for key in _argument_keys(item, names)]
+    if not isinstance(value, dict) or "description" in value:
+        return []
+    if any(str(value.get(key)).removeprefix("functions.") in names for key in _NAME_KEYS):
+        return [key for key in _ARGUMENT_KEYS if key in value]
+    return _argument_keys([value[key] for key in _WRAPPER_KEYS if key in value], names)
