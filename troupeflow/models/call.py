@@ -94,6 +94,8 @@ async def call_model(
             continue
         # Only now is it known that they were the right ones.
         learned_for(endpoint).update(adjustments)
+        if (is_whole := endings.is_plainly_whole(message)) and not is_from_cache(message):
+            break
         message = endings.with_checked_calls(message, offered)
         has_tools = bool(tools) or any(it.type == "tool" for it in messages)
         ending = _unfinished(message, model, endpoint) or endings.bad_ending(
@@ -108,18 +110,19 @@ async def call_model(
             discarded.append(_usage(message, endpoint))
         else:
             break
+    if not is_whole and endings.is_paused(message):
+        message.response_metadata["finish_state"] = "suspended"
     if thinks_untagged(message.text):
         _think_untagged.add(endpoint)
     message = _as_received(message, tools, messages)
     if tokens:
         tokens.finish(answer_in(message).text)
-    return Reply(message, sum(discarded, _usage(message, endpoint)), endpoint.model, endings.is_cut_off(message))
+    cut_off = not is_whole and endings.is_cut_off(message)
+    return Reply(message, sum(discarded, _usage(message, endpoint)), endpoint.model, cut_off)
 
 
 def _as_received(message: AIMessage, tools: Sequence[dict[str, Any]], prompt: Sequence[BaseMessage]) -> AIMessage:
     """The reply as the rest of troupeflow reads it."""
-    if endings.is_paused(message):
-        message.response_metadata["finish_state"] = "suspended"
     if (content := content_without_thinking(message.content, prompt)) != message.content:
         kept = {AS_WRITTEN: message.content} if endings.has_calls(message) else {}
         message = message.model_copy(update={"content": content, "additional_kwargs": message.additional_kwargs | kept})

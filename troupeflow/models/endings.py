@@ -12,10 +12,12 @@ from troupeflow.state.errors import ModelError
 
 # In a reply's metadata: that it came as a stream, and its calls with their arguments as the model wrote them.
 STREAMED, RAW_CALLS = "troupeflow_streamed", "troupeflow_raw_calls"
-# LangChain's own word comes first. A stream that repeats its reason has it added up, as "stopstop".
-_KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason")
 # OpenRouter says "stop" for much that the provider behind it does not.
 NATIVE_REASON = "native_finish_reason"
+# LangChain's own word comes first. A stream that repeats its reason has it added up, as "stopstop".
+_KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason", NATIVE_REASON)
+_USUAL_FOR_TEXT = {"stop", "end_turn"}
+_USUAL = {*_USUAL_FOR_TEXT, "tool_call", "tool_calls", "tool_use"}
 _NORMAL = re.compile(
     r"(stop(_sequence|_word|ped)?|tool_(calls?|use)|function_call|end(_?turn)?|eos(_token)?|completed?|finish(ed)?"
     r"|normal|success|null|none)*"
@@ -28,10 +30,17 @@ _FILTERED = re.compile(r"content_filter|refusal|safety|sensitive|recitation|proh
 
 def _reasons(reply: AIMessage) -> list[str]:
     told = reply.response_metadata
-    reasons = [str(told[key]).lower() for key in (*_KEYS, NATIVE_REASON) if told.get(key)]
-    if blocked := (told.get("prompt_feedback") or {}).get("block_reason"):  # Gemini then gives no reply at all.
-        return ["content_filter", str(getattr(blocked, "name", blocked)).lower()]
+    if "prompt_feedback" in told and (blocked := (told["prompt_feedback"] or {}).get("block_reason")):
+        return ["content_filter", str(getattr(blocked, "name", blocked)).lower()]  # Gemini then gives no reply at all.
+    reasons = [str(told[key]).lower() for key in _KEYS if told.get(key)]
     return reasons[1:] or reasons if reasons[:1] == ["other"] else reasons
+
+
+def is_plainly_whole(reply: AIMessage) -> bool:
+    """True of nearly every reply, which is then spared the CPU of the other checks."""
+    reasons = {*_reasons(reply)}
+    is_normal = reasons <= _USUAL and (bool(reply.tool_calls) or reasons <= _USUAL_FOR_TEXT)
+    return bool(reasons) and is_normal and RAW_CALLS not in reply.response_metadata and not _refusal_in(reply)
 
 
 def is_cut_off(reply: AIMessage) -> bool:
@@ -72,13 +81,11 @@ def bad_ending(reply: AIMessage, model: str, *, has_tools: bool) -> ModelError |
 
 
 def _refusal_in(reply: AIMessage) -> Any:
-    parts = (
-        [part.get("value", part) for part in reply.content if isinstance(part, dict)]
-        if isinstance(reply.content, list)
-        else []
-    )
-    in_parts = (part.get("refusal") for part in parts if isinstance(part, dict))
-    return reply.additional_kwargs.get("refusal") or next(filter(None, in_parts), None)
+    for part in reply.content if isinstance(reply.content, list) else ():
+        match part:
+            case {"refusal": words} | {"value": {"refusal": words}} if words:
+                return words
+    return reply.additional_kwargs.get("refusal")
 
 
 def _why(reply: AIMessage) -> str:

@@ -33,6 +33,7 @@ class StreamedReply:
 
     def __init__(self) -> None:
         self._head: Body = {}
+        self._text: list[str] = []
         self._message: Body = {}
         self._choice: Body = {"index": 0, "finish_reason": None}
         self._calls: list[Body] = []
@@ -44,20 +45,31 @@ class StreamedReply:
         self._head |= {key: value for key, value in chunk.items() if value}
         choice: Body = next((choice for choice in chunk.get("choices") or () if not choice.get("index")), {})
         delta = choice.get("delta") or {}
-        for name in ("finish_reason", NATIVE_REASON, "error"):
+        for name in choice.keys() & {"finish_reason", NATIVE_REASON, "error"}:
             # A gateway may add a "stop" of its own after the real ending.
-            if choice.get(name) and not (self._choice.get(name) and choice[name] in ("stop", "tool_calls")):
+            if choice[name] and not (self._choice.get(name) and choice[name] in ("stop", "tool_calls")):
                 self._choice[name] = choice[name]
-        text = text_of(delta.get("content"))
-        self._add(self._message, delta | {"content": parts_of(delta.get("content")), "tool_calls": None})
+        if isinstance(text := delta.get("content") or "", str):
+            self._text.append(text)
+        else:
+            self._add_parts(parts_of(text))
+            text = text_of(text)
+        self._add(self._message, delta | {"content": None, "tool_calls": None})
         for part in delta.get("tool_calls") or ():
             self._add_to_calls(part)
         delta = delta | {"role": "assistant", "content": text, "tool_calls": None}
         return chunk | {"choices": [choice | {"delta": delta, "finish_reason": None}], "usage": None}
 
     def completion(self) -> Body:
+        self._add_parts([])
         message = self._message | {"tool_calls": self._calls}
         return self._head | {"choices": [self._choice | {"message": message}]}
+
+    def _add_parts(self, parts: list[Body]) -> None:
+        """After the plain text that came before them."""
+        self._add(self._message, {"content": parts_of("".join(self._text))})
+        self._add(self._message, {"content": parts})
+        self._text.clear()
 
     def _add_to_calls(self, part: Body) -> None:
         function = part.get("function") or {}
