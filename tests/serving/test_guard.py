@@ -18,7 +18,13 @@ def test_a_token_guards_every_route_and_the_socket(app, tmp_path):
     with serving(app(token=TOKEN)) as client:
         right = {"Authorization": f"Bearer {TOKEN}"}
         run_id = client.post("/runs", json={"task": "x"}, headers=right).json()["id"]
-        paths = ["/", "/runs", "/static/page.js", f"/panels?run_id={run_id}", "/nowhere"]
+        paths = [
+            "/",
+            "/runs",
+            "/static/page.js",
+            *(f"/{name}?run_id={run_id}" for name in ("panels", "conversation")),
+            "/nowhere",
+        ]
         paths += [f"/runs/{run_id}{end}" for end in ("", "/report", "/resume", "/step", "/pause", "/cancel", "/fork")]
         for headers in {}, {"Authorization": "Bearer wrong"}, {"Authorization": TOKEN}:
             assert {

@@ -25,7 +25,6 @@ router = APIRouter()
 _FILES = {
     file.name: file for folder in ("views", "serving") for file in (files("troupeflow") / folder / "static").iterdir()
 }
-_MOST_TURNS = 30
 _TYPES = {"js": "text/javascript", "css": "text/css"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'; "
@@ -82,24 +81,19 @@ async def panels(
         "made_by": cache.made_by(run),
     }
     host["parent"] = await _if_there(cache, run.parent)
-    around = {"version": version, "turns": await _turns(cache, run.thread)}
     # In a thread, so that laying out a large graph holds up no run.
-    return JSONResponse(around | await asyncio.to_thread(_panels, run, chosen, lang, host))
+    return JSONResponse({"version": version} | await asyncio.to_thread(_panels, run, chosen, lang, host))
+
+
+@router.get("/conversation")
+async def conversation(run: TheRun, service: TheService) -> Response:
+    return JSONResponse(await service.conversations.around(run))
 
 
 async def _if_there(cache: RunCache, run_id: str | None) -> Run | None:
     with contextlib.suppress(RunNotFound, StoreError):
         return await cache.get(run_id) if run_id else None
     return None
-
-
-async def _turns(cache: RunCache, thread: str | None) -> list[dict[str, str]]:
-    """The conversation's newest runs, oldest first. One that began as a plain run has that run's id as its name."""
-    heads = await cache.heads(_MOST_TURNS, thread=thread) if thread else []
-    turns = {head.run_id: head.task for head in reversed(heads)}
-    if (first := await _if_there(cache, thread)) and first.thread is None:
-        turns = {first.id: shorten(as_text(first.task), 200)} | turns
-    return [{"id": run_id, "task": task} for run_id, task in turns.items()]
 
 
 def _step(run: Run, chosen: Selection | None, language: str, read_only: bool) -> dict[str, Any] | None:

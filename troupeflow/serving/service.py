@@ -10,6 +10,7 @@ from typing import Any
 
 from troupeflow.runs.jobs import Job, was_cut_short
 from troupeflow.runs.run import Run, runner_of
+from troupeflow.serving.conversation import Conversations
 from troupeflow.serving.executors.executor import Executor
 from troupeflow.serving.run_cache import QUEUED, RunCache, queued_already
 from troupeflow.state.errors import RunBusy, TroupeflowError
@@ -25,6 +26,7 @@ class QueueFull(TroupeflowError):
 class Service:
     def __init__(self, cache: RunCache, executor: Executor, budget: Budget | None) -> None:
         self.cache, self._executor, self.budget = cache, executor, budget or Budget()
+        self.conversations = Conversations(cache.store)
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._being_admitted = 0
         # A burst of starts would otherwise fill the loop and the store's thread, ahead of the events of running runs.
