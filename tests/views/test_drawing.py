@@ -11,8 +11,12 @@ import pygraphviz
 import pytest
 
 from tests.views.flows import MARKUP, broken, cards, debate, function, links, repaired, replying, statuses, step
-from troupeflow import Agent, Competitive, Loop, Pipeline, PlanExec, RunFailed, Sequential
+from troupeflow import Agent, Competitive, Handoff, Loop, Pipeline, PlanExec, RunFailed, Sequential
 from troupeflow.state.errors import UsageError
+from troupeflow.state.outline import Outline
+from troupeflow.testing import ScriptedModel, tool_call
+from troupeflow.views.drawing import draw, to_networkx
+from troupeflow.views.language import speaking
 from troupeflow.views.layout import lay_out
 
 NAMES = ["开始", "结束", "end", 'a"b（c）']
@@ -181,3 +185,39 @@ def assert_cards_apart(svg, count):
     assert len(boxes) == count
     for (x1, y1, w1, h1), (x2, y2, w2, h2) in itertools.combinations(boxes, 2):
         assert x1 + w1 <= x2 or x2 + w2 <= x1 or y1 + h1 <= y2 or y2 + h2 <= y1
+
+
+def desk():
+    front = Agent("front", model=ScriptedModel([tool_call("transfer_to_billing"), "Paid."]))
+    billing = Agent("billing", model=ScriptedModel([tool_call("transfer_to_front")]))
+    return Handoff([Agent("repairs", model=replying("Fixed.")), billing, front], start="front", name="desk")
+
+
+def test_a_handoffs_picture_has_only_its_agents():
+    assert "@" not in desk().draw("mermaid") + Sequential([function("greet"), desk()]).start("go").draw("mermaid")
+    assert sorted(desk().to_networkx()) == ["billing", "front", "repairs"]
+
+
+def test_a_handoffs_run_shows_the_way_that_the_request_took():
+    run = Sequential([desk(), function("log")]).run("go")
+    way = ["desk/front", "desk/billing", "desk/front#2", "log"]
+    for each in run, run.fork({"desk/front#2": "Not paid."}).resume():
+        assert set(each.to_networkx().edges) == {*itertools.pairwise(way), ("desk/front#2", "desk/repairs")}
+    assert statuses(run)["desk/repairs"] == "skipped"
+
+
+def test_without_its_workflow_a_plans_steps_still_follow_the_plan():
+    graph = to_networkx(Outline(name="other", kind=""), repaired().run("go").events)
+    assert graph.has_edge("@plan", "a")
+    assert [name for name in graph if not graph.in_degree(name)] == ["@plan"]
+
+
+def test_a_function_with_a_short_name_says_in_full_that_it_waits():
+    svg = Sequential([function("f", approve="after")]).run("go").draw()
+    assert "needs an answer" in " ".join(each.text for each in ElementTree.fromstring(svg).iterfind(".//{*}text"))
+
+
+def test_a_plans_own_labels_follow_the_language():
+    with speaking("zh"):
+        mermaid = draw(repaired().outline(), format="mermaid")
+    assert set(re.findall(r'\|"(.*)"\|', mermaid)) == {"完成", "失败"}

@@ -39,6 +39,7 @@ _GLYPHS = {
     "agent": "M0-4.8a2.1 2.1 0 1 0 .01 0M-4 4.6a4 3.2 0 0 1 8 0",
     "function": "M3-4.6q-2.6-.6-2.9 2l-.4 5.2q-.3 2.6-2.9 2M-2.6-.8h5.2",
     "builtin": "M0-4.6l4.6 4.6l-4.6 4.6l-4.6-4.6z",
+    "node": "M0-3l3 3l-3 3l-3-3z",  # It has no status, and an empty ring would say "not started".
     "plan": "M-4-3.3h8M-4 0h8M-4 3.3h5",
 }
 _HOLLOW = ("pending", "skipped", "replaced", "node", "")

@@ -128,7 +128,7 @@ class _Stage:
             card.shape, card.error, card.status = "group", "", card.status if step else None
             return self.discovered(path, card.id)
         for inner in self.below[path]:
-            self.link(Part.of(card), self.member(None, inner, parent), parent, "calls")
+            self.link(Part.of(card), self.member(None, inner, parent), parent, say("calls"))
         return Part.of(card)
 
     def items(self, card: Card, path: str) -> Part:
@@ -149,6 +149,9 @@ class _Stage:
             reads = self.history.steps[inner].reads if inner in self.history.steps else []
             earlier = (other for other in parts if order[other] < order[inner])
             graph.add_edges_from((other, inner) for other in earlier if any(is_within(read, other) for read in reads))
+            if path in self.history.plans and not graph.in_degree(inner):  # It follows the plan, which it did not read.
+                planners = [other for other in parts if order[other] < order[inner] and _is_planner(other)]
+                graph.add_edges_from((other, inner) for other in planners[-1:])
         for source, target in graph.edges:
             self.link(parts[source], parts[target], parent)
         return Part(
@@ -158,8 +161,9 @@ class _Stage:
 
     def wiring(self, outline: Outline, path: str, parent: str | None) -> Part:
         """A pattern's nodes and edges. A cycle that a run went round is laid out turn by turn."""
-        nodes = {node.id: node for node in outline.nodes}
-        labels = {(edge.source, edge.target): edge.label or "" for edge in outline.edges}
+        if outline.kind == "handoff" and self.below.get(path):
+            return self.handoffs(outline, path, parent)
+        nodes, labels = _shown(outline)
         graph: nx.DiGraph[str] = nx.DiGraph(list(labels))
         graph.add_nodes_from(nodes)
         cycle_of = {name: cycle for cycle in nx.strongly_connected_components(graph) for name in cycle}
@@ -201,6 +205,18 @@ class _Stage:
             elif source != START:
                 self.link(parts[source], parts[target], parent, label)
         return whole
+
+    def handoffs(self, outline: Outline, path: str, parent: str | None) -> Part:
+        """The way that the request took. Among links from each agent to each other, it could not be seen."""
+        unused = {node.step: node for node in outline.nodes if node.step}
+        agents, turns = dict(unused), []
+        for inner in sorted(self.below[path], key=self.below[path].__getitem__):
+            name = inner.rpartition("/")[2].partition("#")[0]
+            unused.pop(name, None)
+            turns.append(self.member(agents[name].member if name in agents else None, inner, parent))
+        for node in unused.values():
+            self.link(turns[-1], self.node(node, path, parent), parent, say("may hand off"))
+        return self.chain(turns, parent)
 
     def node(self, node: OutlineNode, path: str, parent: str | None) -> Part:
         if node.step:
@@ -276,6 +292,21 @@ class _Stage:
         return Part.of(card)
 
 
+def _shown(outline: Outline) -> tuple[dict[str, OutlineNode], dict[tuple[str, str], str]]:
+    """The nodes by id, and each edge's label. Labels that a built-in pattern wrote are put in the reader's words."""
+    nodes = {node.id: node for node in outline.nodes}
+    labels = {(edge.source, edge.target): edge.label or "" for edge in outline.edges}
+    for (source, target), label in labels.items():
+        if source in nodes and nodes[source].runs_plan and label in ("done", "failed"):
+            labels[source, target] = say(label)
+        elif outline.kind == "handoff" and target == END:
+            labels[source, target] = say("answers")
+    if outline.kind == "handoff" and nodes.pop("@begin", None):  # It only chooses who begins, and is no step.
+        del labels[START, "@begin"]
+        labels = {(source if source in nodes else START, target): label for (source, target), label in labels.items()}
+    return nodes, labels
+
+
 def _rounds(turns: list[Turn]) -> list[list[Turn]]:
     """Split wherever the first node comes round again."""
     rounds: list[list[Turn]] = []
@@ -284,6 +315,10 @@ def _rounds(turns: list[Turn]) -> list[list[Turn]]:
             rounds.append([])
         rounds[-1].append((path, node))
     return rounds
+
+
+def _is_planner(path: str) -> bool:
+    return path.rpartition("/")[2].partition("#")[0] in ("@plan", "@replan")
 
 
 def _ends(name: str, after: Revision) -> bool:

@@ -20,7 +20,7 @@ from troupeflow.views.canvas import (
 )
 from troupeflow.views.layout import HEADER_HEIGHT, LABEL_HEIGHT, Box, Curve, Item, Wire, lay_out
 from troupeflow.views.scene import Card, Link, Scene
-from troupeflow.views.wording import clipped, dotted, markup_text
+from troupeflow.views.wording import clipped, dotted, markup_text, status_words
 
 _TITLE, _SMALL = 13, 11
 _BOLD = 1.08
@@ -28,6 +28,8 @@ _INDENT, _PADDING, _LINE = 36, 12, 15
 _WIDEST_TEXT = 190
 # Room for a step's time and tokens is kept from the start, so that cards do not move when they come.
 _FIGURES_WIDTH = 118
+# A step seldom has one of these statuses, so its card grows only then.
+_WORDY = ("waiting", "paused", "cancelled", "edited", "undone")
 _WIDEST_FAN, _CROWD_OF_LINKS = 6, 120
 _DOTS = {"start": 12, "end": 14, "junction": 6}
 
@@ -98,6 +100,8 @@ def _item(card: Card) -> Item:
     figures = 0 if not card.status else _FIGURES_WIDTH if is_plain else _WIDEST_TEXT - 20
     if card.kind == "function" and is_plain:
         figures //= 2  # It has no tokens.
+    if card.status in _WORDY:
+        widths.append(text_width(fitted(card.figures, _SMALL, _WIDEST_TEXT), _SMALL))
     width = _INDENT + max(title, figures, *widths) + _PADDING
     return Item(
         card.id, card.parent, False, math.ceil(width), 36 + _LINE * (len(_title_lines(card)) - 1 + len(_rows(card)))
@@ -110,7 +114,7 @@ def _label_width(link: Link) -> int:
 
 def _wrapped(card: Card, shapes: str, interactive: bool) -> str:
     words = [card.path or card.title, *card.lines[1:]]
-    label = dotted(card.path or card.title, card.status or card.kind, card.note)
+    label = dotted(card.path or card.title, status_words(card.status) if card.status else card.kind, card.note)
     status = f' data-status="{card.status}"' if card.status else ""
     attributes = step_attributes(card.path, label, interactive) + status
     attributes += "" if card.until is None else f' data-until="{card.until}"'
