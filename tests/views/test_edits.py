@@ -78,3 +78,11 @@ def test_a_merge_keeps_its_class():
     rivals = Competitive([function(name, lambda _: Price(dollars=7)) for name in "ab"], merge="vote", name="panel")
     run = Sequential([rivals, function("double", lambda price: price.dollars * 2)]).run("go")
     assert run.fork(typed_edits(run, {"panel/@merge": {"dollars": 8}})).resume().output == 16
+
+
+def test_an_item_added_to_an_empty_list_is_like_those_in_the_lists_beside_it():
+    one, two = Price(dollars=1), Price(dollars=2)
+    run = Sequential([function("by_key", lambda _: {"a": [], "b": [one]}), function("rows", lambda _: [[], [one]])])
+    given = {"a": [{"dollars": 2}], "b": [{"dollars": 1.0}], "c": [{"dollars": 2}]}
+    edits = typed_edits(run.run("go"), {"by_key": given, "rows": list(given.values())})
+    assert edits == {"by_key": {"a": [two], "b": [one], "c": [two]}, "rows": [[two], [one], [two]]}

@@ -84,7 +84,9 @@ def _mapping_like(original: Mapping[Any, Any], edited: dict[Any, Any]) -> dict[A
     def key_like(key: Any) -> Any:
         return keys[key] if key in keys else key if key_kind in (str, type(None)) else conform(key, key_kind)
 
-    return {key_like(key): _item_like(original.get(key_like(key), sample), value) for key, value in edited.items()}
+    return {
+        key_like(key): _item_like(original.get(key_like(key), sample), value, sample) for key, value in edited.items()
+    }
 
 
 def _items_like(originals: list[Any], edited: list[Any]) -> list[Any]:
@@ -97,17 +99,24 @@ def _items_like(originals: list[Any], edited: list[Any]) -> list[Any]:
         if place < len(originals) and _text(originals[place]) == text:
             items.append(originals[place])
         else:
-            items.append(by_text[text] if text in by_text else _item_like(next(missing, sample), item))
+            items.append(by_text[text] if text in by_text else _item_like(next(missing, sample), item, sample))
     return items
 
 
-def _item_like(original: Any, edited: Any) -> Any:
-    return None if edited is None else _like(original, edited)
+def _item_like(original: Any, edited: Any, sample: Any) -> Any:
+    """An empty list says nothing of its items, but the lists beside it do."""
+    if edited is None:
+        return None
+    return _like(sample if _is_empty(original) and type(sample) is type(original) and edited else original, edited)
+
+
+def _is_empty(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | frozenset | Mapping) and not value
 
 
 def _sample(values: Collection[Any]) -> Any:
     """One of the values if all are of one type, and otherwise `None`, which is like anything."""
-    given = [value for value in values if value is not None]
+    given = sorted((value for value in values if value is not None), key=_is_empty)
     return given[0] if len({type(value) for value in given}) == 1 else None
 
 
