@@ -89,6 +89,9 @@ def test_a_tools_arguments_are_a_form_and_an_interrupt_gets_an_answer(visit):
 
     clerk = Agent("clerk", model=FunctionModel(reply), tools=[Tool(pay, approve=True)])
     page = visit(Sequential([clerk, function("sign", lambda paid: f"{paid}, {interrupt('Who signs?')}")]))
+    page.get_by_label("amount").fill("a lot")
+    press(page, "Approve with edits")
+    expect(page.get_by_role("alert")).to_contain_text("amount: This value is edited as JSON")
     page.get_by_label("amount").fill('"a lot"')
     page.get_by_label("speed").select_option("fast")
     press(page, "Approve with edits")
@@ -113,3 +116,19 @@ def test_the_pages_own_words_follow_the_browsers_language(visit):
     assert set(re.findall("[A-Za-z]{3,}", page.locator("body").inner_text())) <= {"troupeflow", "sequential", "token"}
     button(page, "批准").click()
     expect_status(page, "完成")
+
+
+def test_the_buttons_wait_while_an_answer_is_on_its_way(visit):
+    page, held = visit(Sequential([function("ask", lambda _: interrupt("How many?", response_schema=int))])), []
+    page.route("**/resume", lambda route: held.append(route), times=1)
+    page.get_by_label("Your answer").fill('"many"')
+    with page.expect_request("**/resume"):
+        press(page, "Answer")
+    expect(page.get_by_text("Sending…")).to_be_visible()
+    expect(button(page, "Answer")).to_be_disabled()
+    held[0].continue_()
+    expect(page.get_by_role("alert")).to_contain_text("refused")
+    expect(page.get_by_text("Sending…")).to_have_count(0)
+    page.get_by_label("Your answer").fill("3")
+    press(page, "Answer")
+    expect_status(page, "done")

@@ -12,14 +12,22 @@ export function createFormEditor(schema, given, draft) {
     const help = property.description && h("small", { class: "tf-muted" }, property.description);
     return { name, editor, row: h("label", {}, title, editor.element, help) };
   });
-  const each = (chosen, read) => Object.fromEntries(chosen.map(({ name, editor }) => [name, read(editor)]));
+  const each = (chosen, read) => Object.fromEntries(chosen.map(({ name, editor }) => [name, read(editor, name)]));
   const isGiven = ({ name, editor }) => editor.typed() !== "" || given[name]?.isJson === false;
   return {
     element: h("div", { class: "tf-form" }, fields.map(({ row }) => row)),
     isChanged: () => fields.some(({ editor }) => editor.isChanged()),
     typed: () => each(fields, (editor) => editor.typed()),
-    read: () => each(fields.filter(isGiven), (editor) => editor.read()),
+    read: () => each(fields.filter(isGiven), readField),
   };
+}
+
+function readField(editor, name) {
+  try {
+    return editor.read();
+  } catch (error) {
+    throw new Error(`${name}: ${error.message}`);
+  }
 }
 
 // Without a reference, and without the null of an optional type.

@@ -29,7 +29,14 @@ export function createPlanEditor({ text }, draft) {
       return { id: fields.id.value.trim(), task: fields.task.value, needs: names("needs"), agent, merge };
     });
     rows.append(row);
-    return fields.id;
+    return fields.task;
+  }
+
+  function unusedId() {
+    const ids = read().steps.map((step) => step.id);
+    let number = ids.length + 1;
+    while (ids.includes(`step${number}`)) number += 1;
+    return `step${number}`;
   }
 
   const read = () => ({ steps: [...rows.children].map((row) => readers.get(row)()) });
@@ -44,7 +51,7 @@ export function createPlanEditor({ text }, draft) {
     "div",
     { class: "tf-plan" },
     h("table", {}, h("thead", {}, titles), rows),
-    button(t("+ Add step"), () => addRow({ id: "", task: "" }).focus(), { class: "tf-quiet" }),
+    button(t("+ Add step"), () => addRow({ id: unusedId(), task: "" }).focus(), { class: "tf-quiet" }),
   );
   return { element, isChanged: () => JSON.stringify(read()) !== original, read, typed: read };
 }

@@ -46,6 +46,7 @@ function createQuestion(runId, question, onDecided) {
   }
 
   function decide(accepts) {
+    if (accept.ariaDisabled === "true") return;
     isAccepted = accepts;
     fill(outcome);
     if (!answer() || onDecided()) return;
@@ -54,6 +55,7 @@ function createQuestion(runId, question, onDecided) {
   }
 
   const accept = button("", () => decide(true), { class: "tf-primary" });
+  const reject = button(t("Reject"), () => decide(false));
   const relabel = () => fill(accept, t(isInput ? "Answer" : editor.isChanged() ? "Approve with edits" : "Approve"));
   function changed() {
     relabel();
@@ -63,14 +65,17 @@ function createQuestion(runId, question, onDecided) {
   reason.addEventListener("input", changed);
   relabel();
   const asked = isInput && h("div", { class: `tf-text ${question.value.isJson ? "tf-code" : ""}` }, question.value.text);
-  const actions = h("div", { class: "tf-actions" }, accept, button(t("Reject"), () => decide(false)), reason);
+  const actions = h("div", { class: "tf-actions" }, accept, reject, reason);
   const element = h("section", { class: "tf-question" }, h("b", {}, titleOf(question)), asked, editor.element, actions, outcome);
-  return { id: question.id, element, answer, draft, isDecided: () => isAccepted !== null };
+  // Not `disabled`, which would take the keyboard's focus away.
+  const hold = (isHeld) => (accept.ariaDisabled = reject.ariaDisabled = isHeld);
+  return { id: question.id, element, answer, draft, hold, isDecided: () => isAccepted !== null };
 }
 
 export function createQuestions({ onAnswer }) {
   const element = h("div", { class: "tf-questions" });
   const stepping = h("input", { type: "checkbox" });
+  const sending = h("div");
   let shown = "";
   let forms = [];
 
@@ -79,8 +84,18 @@ export function createQuestions({ onAnswer }) {
     if (!sent.every((form) => form.isDecided())) return false;
     const answers = sent.map((form) => [form.id, form.answer()]);
     if (answers.some(([, answer]) => !answer)) return false;
-    onAnswer(Object.fromEntries(answers), stepping.checked).then((isTaken) => isTaken && sent.forEach((form) => form.draft.clear()));
+    send(sent, Object.fromEntries(answers));
     return true;
+  }
+
+  // Until the host replies, another answer would be dropped. So the buttons wait, and it says why.
+  async function send(sent, answers) {
+    sent.forEach((form) => form.hold(true));
+    fill(sending, notice(t("Sending…"), "muted"));
+    const isTaken = await onAnswer(answers, stepping.checked);
+    sent.forEach((form) => form.hold(false));
+    if (isTaken) sent.forEach((form) => form.draft.clear());
+    fill(sending);
   }
 
   return {
@@ -92,7 +107,7 @@ export function createQuestions({ onAnswer }) {
       stepping.checked = isStepping;
       forms = questions.map((question) => createQuestion(runId, question, sendIfComplete));
       const choice = forms.length > 0 && h("label", { class: "tf-stepping tf-muted" }, stepping, t("Pause after one more step"));
-      fill(element, forms.map((form) => form.element), choice);
+      fill(element, forms.map((form) => form.element), fill(sending), choice);
     },
   };
 }

@@ -116,6 +116,7 @@ const CHINESE = {
   "Reason for rejecting": "拒绝的理由",
   "Rejected. The run goes on when all are answered.": "已拒绝。回答完所有问题后继续运行。",
   "Noted. It is sent, as it then stands, when all are answered.": "已记下。回答完所有问题后，按那时的内容提交。",
+  "Sending…": "正在发送……",
   "Pause after one more step": "再运行一步后暂停",
   "Step id": "步骤编号",
   Task: "任务",
