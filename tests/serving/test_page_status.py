@@ -140,13 +140,29 @@ def test_runs_stay_listed_and_readable_when_the_server_gets_a_model(browser, tmp
         assert server.client.post(f"/runs/{run_id}/fork").status_code == 409
 
 
+def test_after_a_restart_without_approve_plan_no_edit_of_a_waiting_plan_is_lost(browser, tmp_path):
+    with command(tmp_path, "serve", "--docs", DOCS, "--approve-plan") as server:
+        server.client.wait(server.client.begin("Compare Larkspur and Tidewire"), "paused")
+    with command(tmp_path, "serve", "--docs", DOCS) as server, open_page(browser) as page:
+        page.goto(server.client.url)
+        page.locator("nav a").click()
+        task = page.locator(".tf-plan").get_by_label("Task").first
+        planned = task.input_value()
+        task.fill("Larkspur security")
+        press(page, "Approve with edits")
+        expect(page.get_by_role("alert")).to_contain_text("no longer asks for this approval")
+        task.fill(planned)
+        press(page, "Approve")
+        expect_status(page, "done")
+
+
 def test_with_no_model_an_added_step_is_a_search_and_a_rejection_gets_a_word(visit):
     page = visit(research(DOCS / "en", approve="plan"), "What does Larkspur cost?")
     press(page, "Reject")
     expect(page.get_by_text("The planner gave the rejected plan again.")).to_be_visible()
     press(page, "+ Add step")
     plan = page.locator(".tf-plan")
-    plan.get_by_label("Step id").last.fill("more")
+    expect(plan.get_by_label("Task").last).to_be_focused()
     plan.get_by_label("Task").last.fill("Tidewire pricing")
     plan.get_by_label("Needs").last.fill("report")
     press(page, "Approve with edits")

@@ -64,7 +64,7 @@ class RunCache:
         return None if self.can_drive(head) else head.workflow
 
     def can_drive(self, head: Head) -> bool:
-        return head.workflow == self.flow.name and self._agrees(head, "mode")
+        return head.workflow == self.flow.name and self._agrees(head, "mode", "verify")
 
     def refuse_foreign(self, run: Run) -> None:
         if self.made_by(run):
@@ -174,7 +174,8 @@ class RunCache:
 
     def _agrees(self, head: Head, *options: str) -> bool:
         ours, theirs = self._recipe, head.recipe
-        return not ours or not theirs or all(ours.get(option) == theirs.get(option) for option in options)
+        # An older run's note lacks the options that came later, which is the same as having them off.
+        return not ours or not theirs or all((ours.get(it) or None) == (theirs.get(it) or None) for it in options)
 
     def _keep(self, run: Run) -> Run:
         run = self._open.setdefault(run.id, run)

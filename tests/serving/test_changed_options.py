@@ -1,0 +1,44 @@
+"""A server that restarts with other options ignores no answer, and continues no run of another shape."""
+
+import pytest
+
+from tests.support.serving import serving
+from tests.views.flows import function, repaired
+from troupeflow import Sequential
+from troupeflow.serving import create_app
+
+FLOWS = {
+    "before": lambda approve: Sequential([function("pay", approve=approve)]),
+    "plan": lambda approve: Sequential([repaired()], approve=approve),
+}
+
+
+def answer(client, run_id, action):
+    return client.post(f"/runs/{run_id}/resume", json={"answers": {"q1": {"action": action}}})
+
+
+@pytest.mark.parametrize("kind", FLOWS)
+def test_a_rejection_is_refused_if_the_workflow_would_ignore_it(kind, tmp_path):
+    with serving(create_app(FLOWS[kind](kind), checkpointer=tmp_path / "runs.db")) as client:
+        for run_id in (heeded := client.begin()), (waiting := client.begin()):
+            client.wait(run_id, "paused")
+        assert answer(client, heeded, "reject").status_code == 200
+    with serving(create_app(FLOWS[kind](None), checkpointer=tmp_path / "runs.db")) as client:
+        assert answer(client, waiting, "reject").status_code == 409
+        assert len(client.run(waiting)["pending"]) == 1
+        assert answer(client, waiting, "approve").status_code == 200
+        client.wait(waiting)
+
+
+@pytest.mark.parametrize(("verify", "status"), [(False, 201), (True, 409)])
+def test_a_run_made_without_verify_is_only_shown_by_a_server_that_verifies(verify, status, tmp_path):
+    def served(**recipe):
+        app = create_app(Sequential([function("a")]), checkpointer=tmp_path / "runs.db")
+        app.state.recipe = {"mode": "plan", **recipe}
+        return serving(app)
+
+    with served() as client:
+        client.wait(run_id := client.begin())
+    with served(verify=verify) as client:
+        assert client.run(run_id)["status"] == "done"
+        assert client.post(f"/runs/{run_id}/fork").status_code == status
