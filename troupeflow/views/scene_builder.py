@@ -301,8 +301,8 @@ def _shown(outline: Outline) -> tuple[dict[str, OutlineNode], dict[tuple[str, st
             labels[source, target] = say(label)
         elif outline.kind == "handoff" and target == END:
             labels[source, target] = say("answers")
-    if outline.kind == "handoff" and nodes.pop("@begin", None):  # It only chooses who begins, and is no step.
-        del labels[START, "@begin"]
+    if outline.kind == "handoff" and "@begin" in nodes:  # It only chooses who begins, and is no step.
+        del nodes["@begin"], labels[START, "@begin"]
         labels = {(source if source in nodes else START, target): label for (source, target), label in labels.items()}
     return nodes, labels
 
