@@ -251,7 +251,7 @@ def test_a_saved_untrusted_notebook_shows_its_pictures_and_tables(lab, theme):
         assert all(picture.evaluate("image => image.naturalWidth") > 100 for picture in pictures.all())
         assert is_dark(pictures.first) == (theme == "dark")
         assert outputs.locator("mjx-container").count() == 0
-        for number, output in enumerate(outputs.all()):
+        for number, output in enumerate(outputs.filter(visible=True).all()):
             keep_screenshot(output, f"saved-{theme}-{number}")
 
 
