@@ -70,6 +70,68 @@ def test_in_a_shared_document_a_sentence_goes_to_the_thing_that_it_is_about(tmp_
     assert (rows["price"], rows["colour"]) == (["It costs $5.", "It costs $9."], ["nothing found"] * 2)
 
 
+def test_a_manual_in_several_copies_is_still_quoted(tmp_path):
+    text = "# Logging\n\nAcme logs each run to a file in the home folder."
+    files = {f"acme/v{n}/logging.md": text for n in range(4)} | {"zeta.md": "Zeta is an archiver."}
+    assert table(written(tmp_path, files), "Compare Acme and Zeta on logging")["logging"][0].startswith("Acme logs")
+
+
+def test_a_limit_is_not_taken_for_a_pointer_to_other_text(tmp_path):
+    files = {"青账.md": "# 价格\n\n每月 45 元。20 人以下免费。详情见以下表格。", "蓝账.md": "# 价格\n\n每月 9 元。"}
+    assert table(written(tmp_path, files), "对比青账和蓝账的价格")["价格"][0] == "每月 45 元。20 人以下免费。"
+
+
+def test_a_variable_an_add_on_and_a_passing_word_fill_no_cell(manuals):
+    text = (
+        "# Tips\n\nThe first group of the pattern becomes $1 in the name.\n\nacme-mail supports alerts by default.\n\n"
+        "For speed reasons the old flag was given a shorter name.\n\n## acme-sms\n\nIt provides alerts to any phone."
+    )
+    rows = table(written(manuals, {"acme/tips.md": text}), "Compare Acme and Zeta on price, alerts and speed")
+    assert [rows[topic][0] for topic in ("price", "alerts", "speed")] == ["nothing found"] * 3
+
+
+def test_manuals_of_tables_and_lists_are_compared_in_the_tasks_language(tmp_path):
+    files = {
+        "qing/README.md": "# Qing\n\nQing is a ledger.\n\n## Security\n\nQing supports two-step login by default.",
+        "qing/README.zh.md": "# Qing\n\nQing 是一款记账软件。"
+        "\n\n## ✨ 特性\n\n- 支持按月导出报表\n- 发票识别、自动对账\n\n"
+        "## 演示\n\n- [手机](https://qing.test)",
+        "lan/README.md": "# Lan\n\nLan 是一款财务软件。"
+        "\n\n## 模块\n\n|名称|说明|\n|-|-|\n|报表|每周自动生成|\n|自动对账|连接银行|",
+    }
+    rows = table(written(tmp_path, files), "对比Qing和Lan的报表和手机")
+    assert rows == {
+        "概况": ["Qing 是一款记账软件。", "Lan 是一款财务软件。"],
+        "报表": ["支持按月导出报表", "名称: 报表; 说明: 每周自动生成"],
+        "手机": ["没有找到"] * 2,
+    }
+    assert list(table(tmp_path, "对比Qing和Lan")) == ["概况", "自动对账"]
+
+
+def test_rows_give_no_topics_to_manuals_with_enough_prose(manuals):
+    for name in "acme", "zeta":
+        notes = "\n\n".join(f"The disk in the rack is checked on day {n}." for n in range(45))
+        written(manuals, {f"{name}/notes.md": f"{notes}\n\n|Key|Says|\n|-|-|\n|Colour|Supports red by default|"})
+    assert "Colour" not in table(manuals, "Compare Acme and Zeta")
+
+
+def test_an_opening_and_the_products_own_feature_come_before_other_sentences(manuals):
+    files = {
+        "acme/README.md": "# Acme\n\nSmall and quick backups for the laptops of a team. Acme's core is one thread.",
+        "acme/alerts.md": "# Alerts\n\nMailgun supports alerts of every size and kind.\n\n```\nx\n```\n\n"
+        "## Alerts by mail\n\nAlerts are sent by mail after each failed run.",
+    }
+    rows = table(written(manuals, files), "Compare Acme and Zeta on alerts")
+    assert rows["Overview"][0].startswith("Small and quick")
+    assert rows["alerts"][0].startswith("Alerts are sent")
+
+
+def test_a_sentence_answers_before_rows_that_only_have_the_words_in_their_columns(tmp_path):
+    rows = "|Name|File uploads|\n|-|-|\n" + "".join(f"|{name}|no|\n" for name in "abcdef")
+    text = f"# Forms\n\n{rows}\n# File uploads\n\nFile uploads are kept on disk."
+    assert "\n\n- File uploads are kept" in research(written(tmp_path, {"a.md": text})).run("File uploads?").output
+
+
 def test_the_answering_sentence_comes_first_without_its_footnote_and_code_is_no_answer(tmp_path):
     text = "The bridge is red. The bridge opened in 1937.[4] Gulls nest on it.\n\n    the bridge opened in 1066"
     report = research(written(tmp_path, {"a.md": text})).run("When did the bridge open?").output

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.vectorstores import InMemoryVectorStore
 
-from troupeflow import Agent, research, search_folder, search_with
+from troupeflow import Agent, Budget, research, search_folder, search_with
 from troupeflow.state.errors import UsageError
 from troupeflow.testing import FunctionModel, tool_call
 from troupeflow.tools.errors import SearchUnavailable
@@ -93,6 +93,16 @@ def searching_twice(seen, **options):
 def test_a_passage_is_sent_once(folder):
     tool, seen = search_folder(folder(ANIMALS)), []
     Agent("reader", tools=[tool], model=searching_twice(seen)).run("Bees?")
+    [passage] = tool.search("honey")
+    assert seen == [str(passage), f"[{passage.id}] is shown above."]
+
+
+def test_a_passage_is_sent_once_across_a_resume(folder, tmp_path_factory):
+    tool, seen, store = search_folder(folder(ANIMALS)), [], tmp_path_factory.mktemp("store") / "runs.db"
+    first, second = (Agent("reader", tools=[tool], model=searching_twice(seen)) for _ in range(2))
+    run = first.run("Bees?", checkpointer=store, budget=Budget(calls=1))
+    assert not seen
+    second.load(run.id, checkpointer=store).resume(budget=Budget(calls=9))
     [passage] = tool.search("honey")
     assert seen == [str(passage), f"[{passage.id}] is shown above."]
 

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Sequence
 
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
-from troupeflow.nodes.extractive.quoting import absent_names, is_close, synonyms
+from troupeflow.nodes.extractive.quoting import absent_names, is_close
 from troupeflow.nodes.extractive.side_by_side import side_by_side
 from troupeflow.nodes.extractive.statements import statements
 from troupeflow.state.errors import NothingFound
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.synonyms import synonyms
 from troupeflow.tools.documents.terms import is_chinese, terms, without_filler
 from troupeflow.tools.errors import SearchError
 from troupeflow.tools.search.folder import FolderSearch

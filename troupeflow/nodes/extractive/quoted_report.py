@@ -29,27 +29,23 @@ class Findings(BaseModel, frozen=True):
     answers: list[Answer]
 
 
-_ENGLISH = {
-    "title": "Findings",
-    "notice": "Quoted from the sources, not written: no model is set. For a written report, name one with "
-    "`--model deepseek:deepseek-v4-flash` (or `openai:…`, `ollama:…`) or `TROUPEFLOW_MODEL`.",
-    "nothing": "Nothing found. Try other words, or the language of the sources.",
-    "nothing_about": "Nothing found about {}.",
-    "no_cell": "*nothing found*",
-    "distant": "No passage matches most of these words. The nearest:",
-    "absent": "The passages found do not mention {}.",
-    "comma": ", ",
-}
-_CHINESE = {
-    "title": "调研结果",
-    "notice": "本报告摘自原文，并非撰写而成，因为没有指定模型。如需由模型撰写，请使用 "
-    "`--model deepseek:deepseek-v4-flash`（或 `openai:…`、`ollama:…`）或设置 `TROUPEFLOW_MODEL`。",
-    "nothing": "没有找到相关内容。请换一种说法，或改用资料所用的语言。",
-    "nothing_about": "没有找到关于{}的内容。",
-    "no_cell": "*没有找到*",
-    "distant": "没有段落能匹配问题的大部分用词，最接近的是：",
-    "absent": "找到的段落没有提到{}。",
-    "comma": "、",
+_WORDS = {
+    "title": ("Findings", "调研结果"),
+    "notice": (
+        "Quoted from the sources, not written: no model is set. For a written report, name one with "
+        "`--model deepseek:deepseek-v4-flash` (or `openai:…`, `ollama:…`) or `TROUPEFLOW_MODEL`.",
+        "本报告摘自原文，并非撰写而成，因为没有指定模型。如需由模型撰写，请使用 "
+        "`--model deepseek:deepseek-v4-flash`（或 `openai:…`、`ollama:…`）或设置 `TROUPEFLOW_MODEL`。",
+    ),
+    "nothing": (
+        "Nothing found. Try other words, or the language of the sources.",
+        "没有找到相关内容。请换一种说法，或改用资料所用的语言。",
+    ),
+    "nothing_about": ("Nothing found about {}.", "没有找到关于{}的内容。"),
+    "no_cell": ("*nothing found*", "*没有找到*"),
+    "distant": ("No passage matches most of these words. The nearest:", "没有段落能匹配问题的大部分用词，最接近的是："),
+    "absent": ("The passages found do not mention {}.", "找到的段落没有提到{}。"),
+    "comma": (", ", "、"),
 }
 
 
@@ -67,7 +63,7 @@ def findings(found: Sequence[tuple[Part, Sequence[Source]]], chinese: bool) -> F
 
 def quoted_report(found: Findings, chinese: bool) -> str:
     """Markdown, with a source's id after each quotation."""
-    words = _CHINESE if chinese else _ENGLISH
+    words = {name: languages[chinese] for name, languages in _WORDS.items()}
     answers = found.answers
     alone = len(answers) == 1 and not found.things
     title = answers[0].question if alone else words["title"] if answers else " vs ".join(found.things) or words["title"]

@@ -8,24 +8,12 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.headings import headings, is_on_the_project
+from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import quotable
+from troupeflow.tools.documents.synonyms import SYNONYMS, gives_the_number_asked, synonyms
 from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units, width, without_filler
 
-# Tasks ask for these in one word, and documents answer in another.
-_SYNONYMS = [
-    frozenset(keywords(words))
-    for words in (
-        "price cost fee cheap cheaper expensive 价格 定价 收费 费用 售价 便宜",
-        "strength advantage pros 优势 优点 亮点",
-        "weakness drawback disadvantage cons 不足 缺点 劣势 短板 局限",
-    )
-]
-_ASKS_FOR_A_NUMBER = re.compile(
-    r"(?i)\bhow (?:many|much|long|old)\b|\bwhen\b|\bwhat (?:year|percent)|多少|多久|几|时候|何时|哪一?年"
-)
-_NUMBER = re.compile(
-    r"(?i)\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|hundred|thousand)\b|[两二三四五六七八九十百千万]"
-)
 # A sentence far behind the best is more likely noise than a second answer.
 _SHARE_OF_THE_BEST = 0.45
 _ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
@@ -34,10 +22,6 @@ _ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
 class Quote(BaseModel, frozen=True):
     text: str
     source: str  # Its id.
-
-
-def synonyms(text: str) -> set[str]:
-    return {term for group in _SYNONYMS if not group.isdisjoint(keywords(text)) for term in group}
 
 
 def heading(source: Source) -> str:
@@ -64,7 +48,7 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
 def is_close(question: str, source: Source, rarity: Mapping[str, float], widely: bool, loosely: bool = False) -> bool:
     """Whether `source` holds enough of the question's words. Rare ones count most."""
     held = set(terms(f"{heading(source)} {source.text}"))
-    held |= {term for group in _SYNONYMS if widely and group & held for term in group}
+    held |= {term for group in SYNONYMS if widely and group & held for term in group}
     asked = re.sub(r"\b[a-z]\b", "", without_filler(question))
     # A Chinese character is half a word, and a pair of them is often no word at all.
     words = {unit: 1 if unit.isascii() or len(unit) > 1 else 0.5 for unit in units(asked)}
@@ -99,17 +83,18 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
         rarity = [math.log(1 + total / (counts[term] + 1)) for term in sorted(held & wanted)]
         return sum(rarity) + (math.log(1 + total) / 2 if held & alike else 0)
 
-    wants_a_number = bool(_ASKS_FOR_A_NUMBER.search(question))
     scored = []
     for rank, (source, found) in enumerate(zip(sources, by_source, strict=True)):
         # A sentence leans on its headings, and on the one before it, for what "it" and "he" mean.
         above = set(terms(heading(source)))
         passage = above.union(*(held for _, held in found))
+        own, aside = set(keywords(headings(source.title)[-1])), 0.5 if is_on_the_project(source) else 1
         before: set[str] = set()
         for sentence, held in found:
             score = weight(held) + 0.5 * weight(above - held) + 0.3 * weight(before - held - above) + weight(passage)
-            if wants_a_number and _NUMBER.search(sentence):
-                score *= 1.25
+            score *= 1.25 if gives_the_number_asked(question, sentence) else 1
+            # A section on just what is asked counts more. A row less, as every row has its columns' names.
+            score *= (1.5 if len(own) > 1 and own <= wanted else 1) * (0.7 if is_row(sentence) else 1) * aside
             scored.append((score / (1 + 0.1 * rank), sentence, source))
             before = held
     return scored

@@ -58,18 +58,11 @@ def rule_planner(
         remedy = "Split it into several tasks, or let a model plan"
         raise UsageError(f"the task has {len(parts)} parts, and rules plan up to {MAX_PARTS}", remedy, fatal=True)
     tasks = _tasks(text)
-    searches = [
-        PlanStep(id=f"search{number}", task=_search_task(part, tasks.search, tasks), agent=search)
-        for number, part in enumerate(parts, 1)
-    ]
+    asked = (_search_task(part, tasks.search, tasks) for part in parts)
+    searches = [PlanStep(id=f"search{number}", task=task, agent=search) for number, task in enumerate(asked, 1)]
     sift = tasks.comparison if any(part.compared for part in parts) else tasks.analysis
-    return Plan(
-        steps=[
-            *searches,
-            PlanStep(id="analysis", task=sift, needs=[step.id for step in searches], agent=analysis),
-            PlanStep(id="report", task=tasks.report, needs=["analysis"], agent=report),
-        ]
-    )
+    sifting = PlanStep(id="analysis", task=sift, needs=[step.id for step in searches], agent=analysis)
+    return Plan(steps=[*searches, sifting, PlanStep(id="report", task=tasks.report, needs=["analysis"], agent=report)])
 
 
 def completed_plan(plan: Plan, *, search: str, analysis: str, report: str) -> Plan:

@@ -3,35 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import headings, is_in_front, is_on_the_project
-from troupeflow.tools.documents.prose import clarity, is_statement, leans_on_another, quotable
-from troupeflow.tools.documents.terms import keywords, name_pattern, terms
-
-
-class Statement:
-    """A whole sentence. Its `place` in its section counts those that cannot be quoted too."""
-
-    def __init__(self, text: str, source: Source, place: int, name: re.Pattern[str]) -> None:
-        self.text, self.source, self.place = text, source, place
-        self.in_front, self.in_fact_sheet = is_in_front(source), bool(name.fullmatch(Path(source.location).stem))
-        # In a list of features, "Failover: …" is a heading too.
-        self.label = found[1] if self.in_front and (found := re.match(r"([^:：,，]{2,24})(?:: |：)", text)) else ""
-        self.held, self.above = frozenset(terms(text)), frozenset(terms(f"{source.title} {self.label}"))
-        self.section = frozenset(keywords(self.label or headings(source.title)[-1]))
-        self.opens = place == 0 or bool(self.label)
-        self.leans = leans_on_another(text, opens_a_section=place == 0)
-        # A buyer learns most where the product is the subject, and from the top of a manual.
-        named = bool(name.match(text)) + 0.6 * bool(name.search(text))
-        deep = 0.3 * (len(headings(source.title)) + source.location.count("/") - 3)
-        self.worth = clarity(text) + named + 0.5 * self.in_front - 2.5 * self.leans - deep
+from troupeflow.tools.documents.headings import headings, is_on_the_project
+from troupeflow.tools.documents.prose import is_entry, is_statement, quotable
+from troupeflow.tools.documents.statement import Statement
+from troupeflow.tools.documents.terms import name_pattern
 
 
 def statements(thing: str, things: Sequence[str], sources: Sequence[Source]) -> list[Statement]:
     """From the documents under its name or, if there are none, from those that speak of several things."""
     patterns = {name: name_pattern(name) for name in {thing, *things}}
+    add_on = re.compile(rf"(?i){patterns[thing].pattern}-[a-z]")  # As in "acme-sync copies …".
 
     def named(text: str) -> set[str]:
         whole = {name for name, pattern in patterns.items() if pattern.search(text)}
@@ -49,7 +32,8 @@ def statements(thing: str, things: Sequence[str], sources: Sequence[Source]) -> 
             here = named(text)
             subject = owner or here or (set() if starts_a_paragraph else subject)
             starts_well = not text[0].islower() or (patterns[thing].match(text) and not re.match(r"\w+\.\w", text))
-            if subject == {thing} and (thing in here or not here) and starts_well and is_statement(text):
+            is_whole = starts_well and (is_statement(text) or is_entry(text, source))
+            if subject == {thing} and (thing in here or not here) and is_whole and not add_on.match(text):
                 yield Statement(text, source, place, patterns[thing])
 
     owned = [(source, *owners(source)) for source in sources]
@@ -63,8 +47,9 @@ def statements(thing: str, things: Sequence[str], sources: Sequence[Source]) -> 
     found: list[Statement] = []
     for at, (source, owner) in enumerate(own):
         goes_on = at and (own[at - 1][0].location, own[at - 1][0].title) == (source.location, source.title)
-        if not is_on_the_project(source):
+        if not is_on_the_project(source) and not any(map(add_on.match, headings(source.title)[1:])):
             found += stated(source, owner, 10 if goes_on else 0)
-    # Manuals open many sections with one sentence, changed by a word.
+    # A manual may be there in several copies. It may also open many sections with one sentence, changed by a word.
+    found = list({(headings(each.source.title)[-1], each.text): each for each in reversed(found)}.values())[::-1]
     endings = Counter(each.text[-40:] for each in found)
     return [each for each in found if endings[each.text[-40:]] < 3]

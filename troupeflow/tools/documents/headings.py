@@ -6,15 +6,19 @@ from functools import lru_cache
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR
 
-_NUMBERING = re.compile(r"^(?:(?:步骤|第)?[\d.一二三四五六七八九十]+[ 、.：章]|[a-z]、)\s*|\s*[(（].*|[:：]$")
+_NUMBERING = re.compile(r"^\W+|^(?:(?:步骤|第)?[\d.一二三四五六七八九十]+[ 、.：章]|[a-z]、)\s*|\s*[(（].*|[:：]$")
 _HOME_PAGE = re.compile(r"(?i)^(?:[^/]*/)?(?:docs?/)?(?:readme|_?index)(?![a-z])[^/]*$")
-_FEATURES = re.compile(r"(?i)(?:\w+ )?(?:features|特性|功能列表)")
+_FEATURES = re.compile(r"(?i)(?:\w+ )?(?:features|(?:主要|核心|产品|功能)?(?:特性|特点|功能(?:列表|介绍)?))")
+_LIST_OF_FEATURES = re.compile(
+    r"(?i)(?:features(?: include| are)?|(?:功能|特性|特点)(?:包括|如下|有)?)[:：](?:\n- .*)+"
+)
 _INTRODUCTION = re.compile(
     r"(?i)(?:\w+ |产品|项目|公司)?(?:overview|introduction|about|简介|介绍|概[述览况])|what is .*"
 )
 _ON_THE_PROJECT = re.compile(
     r"(?i)change ?(?:log|s\.)|\bhistory\.|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map|\btodo\b"
     r"|\bblog\b|sponsor|privacy.policy|terms.of|更新日志|更新记录|版本.*\d\.\d|线路规划|路线图|贡献|捐赠"
+    r"|\becosystem|third.party|\bmotivation|生态|第三方(?:插件|库)|背景$"
 )
 _FURNITURE = re.compile(
     r"""(?ix)\b(?:overview|intro\w*|about|summary|examples?|usage|notes?|faqs?|see|more|others?|general|basics?|advanced
@@ -22,7 +26,7 @@ _FURNITURE = re.compile(
     |warning|important|details?|background|terminology|next|how|what|why|using|your?|the|a|to|is|in|with|for|answers?
     |questions?|links?|contact|credits|authors?|returns?|methods?|types?|default|description|results?|problem|solution
     |new|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*|settings)\b|[.?？_<'’]
-    |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|^(?:数据|开发|设计|操作|配置|用户|功能|系统)$|[的如]"""
+    |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|^(?:数据|开发|设计|操作|配置|用户|功能|系统|支持|作为|提供|可以|基于|通过)$|[的如]"""
 )
 
 
@@ -47,8 +51,14 @@ def is_in_front(source: Source) -> bool:
     )
 
 
+def is_a_feature(item: str, source: Source) -> bool:
+    """Whether it stands under a heading such as "Features", or in the list that such a line leads to."""
+    is_headed = any(map(_FEATURES.fullmatch, headings(source.title)[-2:]))
+    return is_headed or any(item in items for items in _LIST_OF_FEATURES.findall(source.text))
+
+
 def is_on_the_project(source: Source) -> bool:
-    """Whether it tells of a product's past, plans or makers, and not of the product as it is."""
+    """Whether it tells of a product's past, plans, makers or neighbours, and not of the product as it is."""
     return bool(_ON_THE_PROJECT.search(f"{source.location.partition('/')[2]} {source.title}"))
 
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from troupeflow.state.sources import Source
+from troupeflow.tools.documents.headings import is_a_feature
 from troupeflow.tools.documents.passages import is_row, text_lines
 from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.documents.terms import width
@@ -12,24 +14,28 @@ _MARKS = re.compile(r"^(?:- )?(?:\d{1,3}(?:、|\. ))?| ?\[(?:\^?\d+|citation nee
 _ENDS_A_STATEMENT = re.compile(r"(?:(?<!\.)(?<!e\.g)(?<!i\.e)\.|[!。！；]|[\u3400-\u9fff];)[\"'”’)）]?$")
 _NOT_PROSE = re.compile(r"^[$#>|(（“\".]|^(?:Yes|No)[,.!]|://|\w@\w|[{}=`]|::|\w\(\)|-{3}|\s\|\s")
 _POINTS_ELSEWHERE = re.compile(
-    r"(?i)\b(?:below|above|following|as follows|here|th(?:is|e next) (?:sections?|page|guide|chapter|example))\b"
+    r"(?i)\b(?:(?:below|above)(?! [$€£]?\d)|following|as follows|here)\b"
+    r"|\b(?:th(?:is|e next) (?:sections?|page|guide|chapter|example))\b"
     r"|\b(?:welcome to|documentation|this document|tutorial|guide)\b"
     r"|(?:^|[,(;] ?|\b(?:please|and) )(?:see|refer to|read|check out|visit|have a look)\b"
     r"|\bfor (?:more|further) (?:info|det)|\b(?:described|documented|explained) (?:at|in)\b|\byou can find\b"
-    r"|如[下上图]|[上下]图|[以上下][述文下]|图中|参[考见阅]|详见|本[章节文]|欢迎|综上|在此"
+    r"|如[下上图]|[上下][图述]|(?<!上)下文|上文|图中|参[考见阅]|详见|本[章节文]|欢迎|综上|在此"
+    # After a number, as in 20 人以下, it means "or fewer".
+    r"|(?<!\d)(?<!\d.)(?<!\d..)(?<!\d...)以下"
 )
 _LEANS = re.compile(
     r"(?:It|Its|They|This|That|These|Those|Such|However|But|And|Or|So|Then|Now|Also|Otherwise|Thus|Therefore|Instead|Rather"
     r"|Alternatively|Finally|Next|Again|Both|For (?:example|instance)|In (?:this|that|addition|other)|On the other)\b"
-    r"|.*\b(?:this|these|those)\b|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
+    r"|\w+, it\b|.*\b(?:this|these|those)\b|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
 )
 _SAYS_WHAT_IT_DOES = re.compile(
     r"\b(?:supports?|supported|provides?|offers?|uses|allows?|lets|includes?|comes with|built.in|[Bb]y default)\b"
     r"|\bautomatic|支持|提供|采用|内置|默认|自动"
 )
+_STARTS_WITH_WHAT_IT_DOES = re.compile(r"(?:Supports|Provides|Built.in) |(?:.*，)?(?:支持|提供|内置|允许)..")
 _INSTRUCTS = re.compile(
-    r"(?:If|When|Once|After|Before|Note|NOTE|Please|Make|Let|Do|Due|Get|Create|Follow|Run|Use|Set|Add)\b"
-    r"|.*(?:\b(?:I|[Ww]e|must|should|need to)\b| --?\w|请(?!求))|如果|若|确[认保]|.*点击"
+    r"(?:If|When|Once|After|Before|Note|NOTE|Please|Make|Let|Do|Due|Get|Create|Follow|Run|Use|Set|Add|While|Ah)\b"
+    r"|.*(?:\b(?:I|[Ww]e|must|should|need to|is now)\b| --?\w|请(?!求))|如果|若|确[认保]|.*点击"
 )
 
 
@@ -47,12 +53,32 @@ def is_statement(sentence: str) -> bool:
     return balanced and not unfit and bool(_ENDS_A_STATEMENT.search(sentence))
 
 
+def is_entry(line: str, source: Source) -> bool:
+    """Whether it states something with no full stop: a table's row, or a list's item that says what a product has."""
+    if _NOT_PROSE.search(line) or _POINTS_ELSEWHERE.search(line) or line[-1] in ":：?？,，…":
+        return False
+    is_item = f"\n- {line}\n" in f"\n{source.text}\n"
+    return is_row(line) or (is_item and (is_a_feature(line, source) or bool(_STARTS_WITH_WHAT_IT_DOES.match(line))))
+
+
+def label(line: str) -> str:
+    """What a row is about, or the words before the colon in "Failover: …"."""
+    found = re.match(r"[^:]*: ([^;]{2,24});" if is_row(line) else r"([^:：,，]{2,24})(?:: |：)", line)
+    return found[1] if found else ""
+
+
+def says_what_it_does(sentence: str) -> bool:
+    return bool(_SAYS_WHAT_IT_DOES.search(sentence))
+
+
 def leans_on_another(sentence: str, *, opens_a_section: bool) -> bool:
     """Whether it needs the text next to it to be understood. Straight after a heading, "it" is the product."""
-    return bool(_LEANS.match(sentence)) and not (opens_a_section and sentence.startswith(("It", "它")))
+    return bool(_LEANS.match(sentence)) and not (
+        opens_a_section and re.match(r"It (?!is \w+ (?:to|that)\b)|Its|它", sentence)
+    )
 
 
 def clarity(sentence: str) -> float:
     """Above 0 if it says what something does; below if it gives an instruction, or is very short or very long."""
-    does, instructs = bool(_SAYS_WHAT_IT_DOES.search(sentence)), bool(_INSTRUCTS.match(sentence))
+    does, instructs = says_what_it_does(sentence), bool(_INSTRUCTS.match(sentence))
     return does - 2.5 * instructs - (not 40 < width(sentence) < 330)

@@ -1,0 +1,37 @@
+"""The few things that tasks ask for in one word, and documents state in another."""
+
+import re
+
+from troupeflow.tools.documents.terms import keywords
+
+SYNONYMS = [
+    frozenset(keywords(words))
+    for words in (
+        "price cost fee cheap cheaper expensive 价格 定价 收费 费用 售价 便宜",
+        "strength advantage pros 优势 优点 亮点",
+        "weakness drawback disadvantage cons 不足 缺点 劣势 短板 局限",
+    )
+]
+# In a program's manual, a bare $1 is a variable.
+_MONEY = re.compile(
+    r"(?i)[€£¥￥]\s?\d|\d ?(?:[美欧万]?元(?![素组数])|USD|EUR|dollars|euros)|\$\s?\d[.,]?\d"
+    r"|\$\d(?:/| (?:per|an?|each) )|\b(?:costs?|pay|pric\w+|charges?|fees?|plans?|starts? at)\b.* \$\d"
+)
+_ASKS_FOR_A_NUMBER = re.compile(
+    r"(?i)\bhow (?:many|much|long|old)\b|\bwhen\b|\bwhat (?:year|percent)|多少|多久|几|时候|何时|哪一?年"
+)
+_NUMBER = re.compile(
+    r"(?i)\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|hundred|thousand)\b|[两二三四五六七八九十百千万]"
+)
+
+
+def synonyms(text: str) -> set[str]:
+    return {term for group in SYNONYMS if not group.isdisjoint(keywords(text)) for term in group}
+
+
+def gives_the_number_asked(question: str, sentence: str) -> bool:
+    return bool(_ASKS_FOR_A_NUMBER.search(question) and _NUMBER.search(sentence))
+
+
+def states_a_price(sentence: str) -> bool:
+    return bool(_MONEY.search(sentence))
