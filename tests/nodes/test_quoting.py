@@ -157,7 +157,7 @@ def test_published_manuals_are_compared_in_whole_sentences(shared_data, folder, 
     assert all(map(str.startswith, next(iter(rows.values())), openings))
     assert topic in rows
     assert len(rows) > 5
-    assert all(cell.rstrip(")").endswith(tuple(".。；")) for cells in rows.values() for cell in cells)
+    assert all(cell.rstrip(")").endswith(tuple(".。；;")) for cells in rows.values() for cell in cells)
 
 
 @pytest.mark.slow
