@@ -18,16 +18,14 @@ def answer(client, run_id, action):
 
 
 @pytest.mark.parametrize("kind", FLOWS)
-def test_a_rejection_is_refused_if_the_workflow_would_ignore_it(kind, tmp_path):
+def test_a_rejection_counts_though_the_workflow_no_longer_asks(kind, tmp_path):
     with serving(create_app(FLOWS[kind](kind), checkpointer=tmp_path / "runs.db")) as client:
-        for run_id in (heeded := client.begin()), (waiting := client.begin()):
-            client.wait(run_id, "paused")
-        assert answer(client, heeded, "reject").status_code == 200
+        client.wait(run_id := client.begin(), "paused")
     with serving(create_app(FLOWS[kind](None), checkpointer=tmp_path / "runs.db")) as client:
-        assert answer(client, waiting, "reject").status_code == 409
-        assert len(client.run(waiting)["pending"]) == 1
-        assert answer(client, waiting, "approve").status_code == 200
-        client.wait(waiting)
+        assert answer(client, run_id, "reject").status_code == 200
+        client.wait(run_id, "failed" if kind == "before" else "done")
+        steps = list(client.run(run_id)["workspace"])
+        assert steps == [] if kind == "before" else any(path.endswith("@plan#2") for path in steps)
 
 
 @pytest.mark.parametrize(("verify", "status"), [(False, 201), (True, 409)])

@@ -142,18 +142,15 @@ def test_runs_stay_listed_and_readable_when_the_server_gets_a_model(browser, tmp
 
 def test_after_a_restart_without_approve_plan_no_edit_of_a_waiting_plan_is_lost(browser, tmp_path):
     with command(tmp_path, "serve", "--docs", DOCS, "--approve-plan") as server:
-        server.client.wait(server.client.begin("Compare Larkspur and Tidewire"), "paused")
+        server.client.wait(run_id := server.client.begin("Compare Larkspur and Tidewire"), "paused")
     with command(tmp_path, "serve", "--docs", DOCS) as server, open_page(browser) as page:
         page.goto(server.client.url)
         page.locator("nav a").click()
         task = page.locator(".tf-plan").get_by_label("Task").first
-        planned = task.input_value()
         task.fill("Larkspur security")
         press(page, "Approve with edits")
-        expect(page.get_by_role("alert")).to_contain_text("no longer asks for this approval")
-        task.fill(planned)
-        press(page, "Approve")
         expect_status(page, "done")
+        assert server.client.run(run_id)["plan"]["steps"][0]["task"] == "Larkspur security"
 
 
 def test_with_no_model_an_added_step_is_a_search_and_a_rejection_gets_a_word(visit):

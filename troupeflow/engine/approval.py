@@ -18,11 +18,18 @@ WAITING = "Waiting for an answer: see `pending`."
 def ask(step: Step, kind: str, data: Any, *, about: tuple[str, list[str]] | None = None) -> AnyAnswer:
     """The answer, or a hold until there is one. `about` is the path and origin of a step inside that made `data`."""
     path, origin = about or (step.path, step.origin)
-    ledger, key = step.journal.ledger, fingerprint([kind, step.key, data])
-    # A question with no key was answered together with an edit of what it asks about.
-    about_it = [name for name, each in ledger.questions.items() if each["step"] == path and each["kind"] == kind]
-    asked = next((name for name in about_it if ledger.questions[name]["key"] in (key, None)), None)
+    asked, key = question_about(step, kind, data, path), fingerprint([kind, step.key, data])
     return answers_to(step, [asked or _add_question(step, path, kind=kind, key=key, origin=origin, value=data)])[0]
+
+
+def question_about(step: Step, kind: str, data: Any, path: str) -> str | None:
+    """The id of what `ask` has asked. Its answer counts, also if the workflow would no longer ask."""
+    for name, question in step.journal.ledger.questions.items():
+        # A question with no key was answered together with an edit of what it asks about.
+        is_here = question["step"] == path and question["kind"] == kind
+        if is_here and question["key"] in (None, fingerprint([kind, step.key, data])):
+            return name
+    return None
 
 
 def put_question(step: Step, slot: str, kind: str, data: Any, **fields: Any) -> str:
@@ -93,6 +100,9 @@ async def checked_answer(root: Member, question: Record, given: object) -> AnyAn
 
 
 def _checked_input(question: Record, answer: AnyAnswer, what: str) -> AnyAnswer:
+    is_approval = isinstance(asked := question["value"], dict) and asked.keys() >= {"id", "step", "kind", "value"}
+    if is_approval and not isinstance(answer, Answer):  # A compiled workflow inside the step has asked.
+        return Answer(dict(answer))
     if not isinstance(answer, Answer | Reject):
         remedy = 'Give Answer(value) or Reject(reason); as JSON, {"action": "answer", "value": …}.'
         raise UsageError(f"{what} asks for a value", remedy)

@@ -166,7 +166,7 @@ async def recall(step: Step) -> Result | None:
 
 
 async def start(step: Step) -> None:
-    if "before" in step.member.rules.approve:
+    if "before" in step.member.rules.approve or approval.question_about(step, "before", step.given.data, step.path):
         answer = approval.unless_rejected(approval.ask(step, "before", step.given.data))
         if isinstance(answer, Edit):
             step.given = Result(answer["value"], step.given.reads, step.given.source_ids)

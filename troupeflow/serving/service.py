@@ -11,7 +11,6 @@ from typing import Any
 from troupeflow.runs.jobs import Job, was_cut_short
 from troupeflow.runs.run import Run, runner_of
 from troupeflow.serving.conversation import Conversations
-from troupeflow.serving.dropped_approvals import refuse_ignored_answers
 from troupeflow.serving.executors.executor import Executor
 from troupeflow.serving.run_cache import QUEUED, RunCache, queued_already
 from troupeflow.state.errors import RunBusy, TroupeflowError
@@ -60,7 +59,6 @@ class Service:
                 raise RunBusy(f"run '{run.id}' is running already", "Wait for it to pause or end, or cancel it.")
             if await self.cache.is_queued(run):
                 raise queued_already(run)
-            refuse_ignored_answers(self.cache.flow, run, answers or {})
             async with self._admission():
                 await self._amend(run, answers, budget)
                 if run.status != "done":

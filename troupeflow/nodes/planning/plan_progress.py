@@ -113,7 +113,7 @@ async def _approved_plan(step: Step, key: str, given: Result) -> Result:
         turns[key] += 1
         made = await run_child(step, key, given, turn=turns[key], feedback=objection)
         entry = ledger.entries[path := made.reads[0]]
-        if not wanted or entry["details"].get("approved"):
+        if not (wanted or approval.question_about(step, "plan", made.data, path)) or entry["details"].get("approved"):
             return made
         try:
             answer = approval.ask(step, "plan", made.data, about=(path, [*step.origin, key]))
