@@ -86,3 +86,14 @@ def test_an_item_added_to_an_empty_list_is_like_those_in_the_lists_beside_it():
     given = {"a": [{"dollars": 2}], "b": [{"dollars": 1.0}], "c": [{"dollars": 2}]}
     edits = typed_edits(run.run("go"), {"by_key": given, "rows": list(given.values())})
     assert edits == {"by_key": {"a": [two], "b": [one], "c": [two]}, "rows": [[two], [one], [two]]}
+
+
+def test_an_item_added_to_an_empty_list_gets_the_type_of_the_return_annotation():
+    class Item(BaseModel):
+        price: int
+
+    def find(task) -> list[Item]:
+        return []
+
+    run = Sequential([find, lambda items: [item.price for item in items]]).run("task")
+    assert run.fork({"find": [{"price": 3}]}).resume().output == [3]

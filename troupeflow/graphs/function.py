@@ -1,7 +1,8 @@
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Unpack
+from typing import Any, Unpack, get_type_hints
 
 from langgraph.types import Command
 
@@ -16,7 +17,7 @@ from troupeflow.state import paths
 from troupeflow.state.content import picture_as_block
 from troupeflow.state.errors import StepError, UsageError
 from troupeflow.state.typed.annotations import parameter_annotation
-from troupeflow.state.values import received
+from troupeflow.state.values import as_data, conform, encode, received
 
 
 class Function(Workflow):
@@ -57,6 +58,14 @@ class Function(Workflow):
             remedy = "Change the state with context.update(…), and choose the next step with a Router."
             raise StepError("it returned a LangGraph Command, which a step cannot obey", remedy, fatal=True)
         return picture_as_block(returned)
+
+    def accept(self, value: Any) -> Any:
+        """JSON becomes the classes that the return annotation names. A value that does not fit stays as it is."""
+        with contextlib.suppress(Exception):  # Nor may the annotation be one that can be read.
+            if isinstance(value, list | dict) and encode(value) == as_data(value):
+                typed = conform(value, get_type_hints(self.fn, include_extras=True)["return"])
+                return typed if encode(typed) != as_data(typed) else value
+        return value
 
     def settings(self) -> Settings:
         return {"code": self.fn}
