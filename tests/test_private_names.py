@@ -149,6 +149,15 @@ def what_starts_a_task():
     assert found == [("node", ((1,), {}))]
 
 
+@pins("__pregel_read")
+def the_channels_of_the_graph_around():
+    """A workflow that is a node must know which of the host's keys have a reducer, to give a change or the whole."""
+    found = []
+    graph = StateGraph(MessagesState).add_node("node", lambda _, config: found.append(config["configurable"]))
+    graph.add_edge(START, "node").compile().invoke({"messages": []})
+    assert found[0]["__pregel_read"].args[1]["messages"] == graph.channels["messages"]
+
+
 @pytest.mark.parametrize("names", PINS, ids=" ".join)
 async def test_a_listed_name_still_means_the_same(names):
     if waiting := PINS[names]():

@@ -14,7 +14,7 @@ from troupeflow.engine import tracing, updates
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Superstep
-from troupeflow.graphs import fan_out, node_state
+from troupeflow.graphs import fan_out, key_edits, node_state
 from troupeflow.graphs.edits import idle_step, label_after_edit
 from troupeflow.graphs.invocation import Invocation, current
 from troupeflow.graphs.node_state import State
@@ -96,7 +96,8 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
     invocation = around.inside(step, wiring) if around and is_inside else Invocation(wiring.in_one_node or wiring)
     invocation.step, wiring, schema = step, invocation.wiring, execution.schema
     graph = graph_of(wiring, schema)
-    config: RunnableConfig = {"recursion_limit": NO_RECURSION_LIMIT, "max_concurrency": wiring.concurrency}
+    at_once = invocation.max_concurrency or wiring.concurrency
+    config: RunnableConfig = {"recursion_limit": NO_RECURSION_LIMIT, "max_concurrency": at_once}
     config["configurable"] = {CHECKPOINTER: None}
     options: dict[str, Any] = {}
     if not is_inside:
@@ -112,7 +113,7 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
     state = {PROGRESS: node_state.first_progress(step), **schema.replacing(values)}
     last = await invocation.invoke(graph, state, config, **options)
     result = node_state.result_of(step, wiring, last)
-    if invocation.checkpointed and schema.hints:
+    if schema.hints and (invocation.checkpointed or key_edits.has_any(step)):
         written = schema.fold(values, updates.updates_of(execution, updates.own_writers(step)))
         edited = updates.edited_keys(written, schema.values_in(last))
         step.progress.updates = [[key, encode(value), "replace"] for key, value in edited.items()]

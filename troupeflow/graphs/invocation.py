@@ -12,7 +12,7 @@ from troupeflow.engine import memo, tracing
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
-from troupeflow.graphs import fan_out, node_state
+from troupeflow.graphs import fan_out, key_edits, node_state
 from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.packing import Record
@@ -35,6 +35,7 @@ class Invocation:
 
     checkpointed = False
     patience = 0.0
+    max_concurrency: int | None = None
     step: Step
 
     def __init__(self, wiring: Wiring) -> None:
@@ -76,13 +77,16 @@ class Invocation:
             raise
 
     async def act(self, node: Node, state: State, superstep: Superstep, afresh: bool = False) -> NodeOutput:
+        state, restored = key_edits.put_back(self.step, node, state, superstep)
         step = node_state.step_at(self.step, self.wiring, node.name, state, superstep)
         progress, carry = step.progress, step.carry
         progress.runs, progress.afresh = node.runs, afresh and not node.runs_plan
         await (fan_out.run_items(node, step, state, partial(_act, node)) if node.for_each else _act(node, step))
         _raise_pause(step)
         route = await _route(node, step, node_state.visits(state, node)) if node.choose else {}
-        return node_state.output_of(step, self.wiring, node, state, carry, route)
+        output = node_state.output_of(step, self.wiring, node, state, carry, route)
+        output.written[:0] = restored
+        return output
 
 
 async def _act(node: Node, step: Step) -> None:

@@ -155,6 +155,9 @@ class Ledger:
         return stale, enclosing - stale
 
     def _created(self, record: Record) -> None:
+        if self.creation and self.creation["task"] != record["task"]:  # A compiled graph's task was edited.
+            for choices in self.choices.values():
+                choices.pop("input", None)
         self.creation = record
 
     def _budget(self, record: Record) -> None:

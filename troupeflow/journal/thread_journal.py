@@ -56,6 +56,7 @@ class ThreadJournal(Journal):
         """What was stored before this invocation, each with its task."""
         self._links: dict[str, Record] = {}
         self._tasks: dict[str, Task] = {}
+        self._asking: dict[Task, None] = {}
         self._values: dict[str, Any] = {}
         self._unwritten: list[str] = []
         self._writing = asyncio.Lock()
@@ -108,6 +109,37 @@ class ThreadJournal(Journal):
             self._tasks[name] = Task(name)
             self.note(self._tasks[name], **link)
         return self._tasks[name]
+
+    def take_over_questions(self, task: Task, place: str, also_answered: bool) -> None:
+        """`update_state` gives a node that waits for an answer a new task, which goes on from the old one's records."""
+        around, after = task.notes["inside"], task.notes["after"]
+        for beside in self._asking:  # Its records were applied with those of the nodes that ended beside it.
+            if (beside.notes["superstep"], beside.notes["inside"], beside.notes["place"]) == (after, around, place):
+                if any(question["id"] in beside.notes["asked"] for question in self.ledger.pending()):
+                    self.note(task, asked=beside.notes["asked"])
+                    task.is_new = False
+                return
+        for name, link in reversed(self._links.items()):
+            if (link["after"], link["inside"]) == (after, around) and (records := self._records_of(name)):
+                stops = [n for n, it in enumerate(records) if it["type"] == "task" and "asked" in it]
+                if not stops or not any(it["type"] == "task" and it.get("place") == place for it in records):
+                    continue
+                if also_answered or not any(it["type"] == "answer" for it in records[stops[-1] :]):
+                    for record in (it for it in records[: stops[-1]] if it["type"] != "task"):
+                        self.add(record)
+                    self.note(task, asked=records[stops[-1]]["asked"], place=place)
+                    task.is_new = False
+                return
+
+    def _records_of(self, name: str) -> list[Record]:
+        packer = self._packer_for(self._links[name])
+        return [packer.unpack(line) for owner, line in self._lines if owner == name]
+
+    def _packer_for(self, link: Record) -> Packer:
+        packer = Packer()
+        for key in link["shared"]:
+            packer.pack({"type": "created", "task": self._values[key]})
+        return packer
 
     def note(self, task: Task, **notes: Any) -> None:
         line = dumps({"type": "task", **notes})
@@ -177,8 +209,8 @@ class ThreadJournal(Journal):
         record = task.packer.unpack(line)
         if record["type"] == "task":
             task.notes |= record
-            for key in record.get("shared", ()):
-                task.packer.pack({"type": "created", "task": self._values[key]})
+            task.packer = self._packer_for(record) if "shared" in record else task.packer
+            self._asking |= {task: None} if "place" in record else {}
             return
         if "seq" in record:  # Counted again, since other branches' events are left out.
             record["seq"] = len(self.ledger.events) + 1

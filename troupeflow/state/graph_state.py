@@ -51,4 +51,4 @@ class WorkflowResult(TypedDict, total=False):
 class WorkflowState(WorkflowResult, total=False):
     """What a compiled workflow takes and gives. Subclass it to add typed keys, and pass the class as `state=`."""
 
-    task: Any
+    task: Annotated[Any, latest]

@@ -1,5 +1,6 @@
 """The keys that a user's state class adds: their types and their reducers."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -17,7 +18,7 @@ from typing_extensions import TypedDict
 from troupeflow.state.errors import UsageError, faults_of
 from troupeflow.state.graph_state import WorkflowState
 from troupeflow.state.typed.held import SECRET_TYPES
-from troupeflow.state.values import conform, gist_of, restore, shorten
+from troupeflow.state.values import as_data, conform, gist_of, restore, shorten
 
 Values = Mapping[str, Any]
 Update = tuple[str, Any]
@@ -46,6 +47,21 @@ def holds_secret(value: Any) -> bool:
     if dataclasses.is_dataclass(value):
         return any(holds_secret(getattr(value, it.name, None)) for it in dataclasses.fields(value))
     return isinstance(value, SECRET_TYPES) or (isinstance(value, BaseModel) and holds_secret(dict(value)))
+
+
+def _alike(first: Any, second: Any) -> bool:
+    try:
+        return first is second or bool(
+            first == second or as_data(second) == (first if first is ... else as_data(first))
+        )
+    except ValueError:  # An array has no single answer, and an object no stored form.
+        return True
+
+
+def _added(old: Any, new: Any) -> Any:
+    if isinstance(new, Mapping):
+        return {key: item for key, item in new.items() if key not in old or old[key] != item}
+    return new[len(old) :] if isinstance(new, list | tuple | str) else new - old
 
 
 @functools.lru_cache(64)
@@ -136,6 +152,19 @@ class TypedState:
             return self.has_reducer(key) and (key in filled or self._channels[key].is_available())
 
         return {key: Overwrite(value) if is_reduced(key) else value for key, value in values.items()}
+
+    def changed(self, old: Values, new: Values) -> dict[str, Any]:
+        """The keys of `new` that differ from `old` by more than being stored and read again."""
+        return {key: it for key, it in self.values_in(new).items() if not _alike(old.get(key, ...), it)}
+
+    def updates_between(self, old: Values, new: Values) -> dict[str, Any]:
+        """Updates that lead from `old` to `new`. An `Overwrite` would undo a parallel node's, so it comes last."""
+        updates = self.replacing(new, old)
+        for key, value in new.items():
+            with contextlib.suppress(Exception):  # The guess may be of a type that the reducer refuses.
+                if self.has_reducer(key) and self.fold(old, [(key, more := _added(old[key], value))])[key] == value:
+                    updates[key] = more
+        return updates
 
     def takes_messages(self, key: str) -> bool:
         return getattr(self._channels[key], "operator", None) is add_messages

@@ -16,10 +16,10 @@ from langgraph.types import Overwrite
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
-from troupeflow.graphs import edits
+from troupeflow.graphs import edits, key_edits
 from troupeflow.graphs.interop import interrupts
 from troupeflow.graphs.invocation import Invocation
-from troupeflow.graphs.node_state import NodeOutput, State
+from troupeflow.graphs.node_state import ITEM, NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal, current_task
@@ -37,6 +37,7 @@ class Caller:
     is_sync: bool
     resumes: bool | None
     """Whether it came with an answer. That is not known inside another graph."""
+    max_concurrency: int | None
     saver: BaseCheckpointSaver[Any] | None = None
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -56,6 +57,11 @@ def task_info() -> ExecutionInfo:
     return info
 
 
+def _place_in(state: State) -> str:
+    """The running node, and its item if it has one."""
+    return " ".join([get_config()["metadata"]["langgraph_node"], *state.get(ITEM, ())[1:]])
+
+
 class Checkpointed(Invocation):
     checkpointed = True
     journal: ThreadJournal
@@ -63,7 +69,7 @@ class Checkpointed(Invocation):
     def __init__(self, wiring: Wiring, caller: Caller, around: Task | None = None) -> None:
         """`around` is the task of the node that this graph runs in."""
         super().__init__(wiring)
-        self.caller, self._around = caller, around
+        self.caller, self._around, self.max_concurrency = caller, around, caller.max_concurrency
         self.patience = 0.005 if caller.is_sync else 0.0  # Each node then comes from a thread of its own.
         self._edits: dict[str, dict[str, Record]] = {}
         """By checkpoint, of which there is one: the state is edited only between calls."""
@@ -75,6 +81,7 @@ class Checkpointed(Invocation):
         task = current_task.get()
         if step.trace.attempt > 1 or step.trace.feedback or task.notes.get("subgraph", step.key) != step.key:
             self.journal.note(task, subgraph=None)
+            key_edits.warn_of_lost(step, has_nodes=not wiring.in_one_node)
             return super().inside(step, wiring)
         self.journal.note(task, subgraph=step.key)
         inner = Checkpointed(wiring, self.caller, task)
@@ -120,6 +127,9 @@ class Checkpointed(Invocation):
             task = await self.open_task(state, node)
             if not self._edits and "input" in state.get(PROGRESS, {}):
                 self._edits[checkpoint] = await edits.take_edits(self.step, state.get("workspace", {}))
+            if checkpoint in self._edits:
+                place = key_edits.place_of(node, state) if node else state[PROGRESS].get("halted_at")
+                key_edits.record(self.step, state, place)
         if edited := self._edits.get(checkpoint):
             state = {**state, "workspace": state["workspace"] | edited}
         try:
@@ -133,6 +143,7 @@ class Checkpointed(Invocation):
                 raise pause.signal from None
             if self.caller.resumes is None and self.caller.saver:
                 await interrupts.clear_old_answer(self.caller.saver, get_config())
+            self.journal.note(task, place=_place_in(state))
             raise interrupts.interrupt_for(self.journal, task, refusals) from None
         except Exception as error:
             await self.stop(error, superstep)
@@ -141,8 +152,9 @@ class Checkpointed(Invocation):
             await self.journal.flush()
         if edited and isinstance(made := output.update.get("workspace", {}), dict):
             output.update["workspace"] = edited | made
-        progress = output.update.setdefault(PROGRESS, {"clock": [superstep.number]})
-        (progress.value if isinstance(progress, Overwrite) else progress)["after"] = checkpoint
+        progress = output.update.setdefault(PROGRESS, {})
+        patch = progress.value if isinstance(progress, Overwrite) else progress
+        patch |= {"clock": patch.get("clock", [superstep.number]), "after": checkpoint}
         return output.for_langgraph()
 
     async def open_task(self, state: State, node: Node | None) -> Task:
@@ -151,6 +163,8 @@ class Checkpointed(Invocation):
         task = self.journal.open_task(info.task_id, info.checkpoint_id, stored.get("after"), inside, known)
         task.replaying, task.waiting = bool(stored.get("replaying")), []
         current_task.set(task)
+        if task.is_new:
+            self.journal.take_over_questions(task, _place_in(state), also_answered=bool(self.caller.resumes))
         return task
 
     async def stop(self, why: Paused | Exception, superstep: Superstep) -> None:

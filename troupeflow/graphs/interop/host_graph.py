@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 from langchain_core.runnables.graph import Graph
+from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
@@ -22,6 +23,7 @@ from troupeflow.graphs.wiring import PAUSE, Wiring
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.saver import StoreSaver
 from troupeflow.journal.versions import with_short_versions
+from troupeflow.state.config_keys import READ
 from troupeflow.state.graph_state import PROGRESS, WorkflowResult
 from troupeflow.state.typed_state import TypedState
 
@@ -70,7 +72,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
                     return
                 finally:
                     current.reset(token)
-                yield self._written(chunk, input) if as_node else chunk
+                yield self._written(chunk, config) if as_node else chunk
         finally:
             chunks.close()  # type: ignore[attr-defined]
 
@@ -87,19 +89,19 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
                     return
                 finally:
                     current.reset(token)
-                yield self._written(chunk, input) if as_node else chunk
+                yield self._written(chunk, config) if as_node else chunk
         finally:
             await chunks.aclose()  # type: ignore[attr-defined]
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         as_node = _is_run_as_node(config, options)
         state = super().invoke(input, config, **options | self._output_keys(as_node))
-        return self._written(state, input) if as_node else state
+        return self._written(state, config) if as_node else state
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         as_node = _is_run_as_node(config, options)
         state = await super().ainvoke(input, config, **options | self._output_keys(as_node))
-        return self._written(state, input) if as_node else state
+        return self._written(state, config) if as_node else state
 
     def get_graph(self, config: RunnableConfig | None = None, *, xray: int | bool = False) -> Graph:
         return self._without_unused(super().get_graph(config, xray=xray))
@@ -125,8 +127,11 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def _invocation(self, given: Any, config: RunnableConfig | None, is_sync: bool) -> Outermost:
         resumes = isinstance(given, Command) and given.resume is not None
-        is_unknown = not resumes and _is_inside_a_node(ensure_config(config))
-        return Outermost(self._definition, Caller(is_sync, None if is_unknown else resumes))
+        is_unknown = not resumes and _is_inside_a_node(config := ensure_config(config))
+        at_once = (config or {}).get("max_concurrency") or (self.config or {}).get("max_concurrency")
+        is_asked_for = at_once != self._definition.wiring.concurrency
+        caller = Caller(is_sync, None if is_unknown else resumes, at_once if is_asked_for else None)
+        return Outermost(self._definition, caller)
 
     def _breakpoints(self, options: dict[str, Any]) -> dict[str, Any]:
         return released_threads.breakpoints(self._definition.flow, self._definition.wiring, options)
@@ -135,14 +140,18 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         keys = [*WorkflowResult.__annotations__, PROGRESS, *self._definition.schema.hints]
         return {"output_keys": keys} if as_node else {}
 
-    def _written(self, state: dict[str, Any], given: Any) -> dict[str, Any]:
+    def _written(self, state: dict[str, Any], config: RunnableConfig | None) -> dict[str, Any]:
+        """What it added to each key; or the whole value, where the host's key has no reducer to add that."""
         schema = self._definition.schema
-        written = [(key, schema.typed(key, data)) for key, data in state.get(PROGRESS, {}).get("written", ())]
-        start = schema.fold(schema.load({}), schema.values_in(given if isinstance(given, dict) else {}).items())
-        merged = dict(schema.merged(start, written))
-        inexact = {key: state[key] for key in merged if schema.fold(start, [(key, merged[key])])[key] != state[key]}
         own = {key: value for key, value in state.items() if key != PROGRESS and key not in schema.hints}
-        return own | merged | schema.replacing(inexact, start)
+        if "as_node" not in state.get(PROGRESS, {}):
+            return own
+        initial, made = state[PROGRESS]["as_node"]
+        start = schema.load(initial)
+        written = dict(schema.merged(start, [(key, schema.typed(key, data)) for key, data in made]))
+        written |= schema.updates_between(start, schema.changed(schema.fold(start, written.items()), state))
+        written["messages"] = state.get("messages", [])[-1:]
+        return own | written | {key: state[key] for key in written.keys() & _plain_keys_of_host(config)}
 
     def _without_unused(self, drawn: Graph) -> Graph:
         reached = {edge.target for edge in drawn.edges}
@@ -154,6 +163,11 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 def _is_inside_a_node(config: RunnableConfig | None) -> bool:
     config = config or {}
     return bool(config.get("configurable", {}).get("checkpoint_ns")) and "langgraph_node" in config.get("metadata", {})
+
+
+def _plain_keys_of_host(config: RunnableConfig | None) -> set[str]:
+    channels = (config or {})["configurable"][READ].args[1]
+    return {key for key, channel in channels.items() if isinstance(channel, LastValue)}
 
 
 def _is_run_as_node(config: RunnableConfig | None, options: dict[str, Any]) -> bool:

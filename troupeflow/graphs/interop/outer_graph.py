@@ -19,7 +19,7 @@ from troupeflow.graphs.interop import phases, released_threads
 from troupeflow.graphs.interop.outermost import Definition, Outermost, Phase
 from troupeflow.graphs.node_state import State
 from troupeflow.graphs.wiring import BEGIN, ENTER, FINISH, PAUSE
-from troupeflow.state.graph_state import WorkflowState
+from troupeflow.state.graph_state import PROGRESS, WorkflowState
 from troupeflow.state.typed_state import schema_class
 
 
@@ -38,12 +38,19 @@ def outer_graph(definition: Definition) -> builder.Graph:
     ways = {END: "done"} | ({ENTER: "again", PAUSE: "failed"} if definition.can_go_back else {})
     add(BEGIN, phases.begin)
     add(ENTER, phases.enter)
-    add(FINISH, phases.finish, destinations=ways)
+    add(FINISH, phases.finish)
     add(PAUSE, phases.fail, destinations={ENTER: "resumed"})
+    graph.add_conditional_edges(
+        FINISH, builder.AsyncWork("route", partial(_way_on, ways)), {label: to for to, label in ways.items()}
+    )
     builder.add_wiring(graph, definition.wiring, definition.schema, ENTER, FINISH)
     for name in released_threads.former_nodes(definition.flow, definition.wiring):
         add(name, phases.skip)
     return graph.add_edge(START, BEGIN).add_edge(BEGIN, ENTER)
+
+
+async def _way_on(ways: dict[str, str], state: State, config: RunnableConfig) -> str:
+    return ways.get(state.get(PROGRESS, {}).get("goto"), ways[END])
 
 
 async def _run(name: str, phase: Phase, state: State, config: RunnableConfig) -> Any:

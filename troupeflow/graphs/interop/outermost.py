@@ -18,6 +18,7 @@ from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.engine.user_code import Interrupted, step_error
 from troupeflow.engine.variables import inline
+from troupeflow.graphs import key_edits
 from troupeflow.graphs.interop import released_threads
 from troupeflow.graphs.interop.checkpointed import Caller, Checkpointed, ObjectsLost, task_info
 from troupeflow.graphs.node_state import NodeOutput, State
@@ -50,6 +51,11 @@ class Definition:
     def must_recover(self) -> bool:
         """A failure is then data for @finish. Otherwise the node raises it, and a resume starts at that node."""
         return bool(self.wiring.owner.rules.retries) or any(it.rules.undoes for it in with_all_inside(self.flow))
+
+    @cached_property
+    def derives_from_task(self) -> bool:
+        """Its input or its list of items is made from the task, so it starts again when that is edited."""
+        return bool(self.wiring.owner.rules.input) or any(node.for_each for node in self.wiring.nodes.values())
 
     @property
     def can_go_back(self) -> bool:
@@ -86,7 +92,8 @@ class Outermost(Checkpointed):
         stored = state.get(PROGRESS, {})
         if stored.get("halted"):
             return None
-        if "input" in stored:
+        _refuse_unbegun(state)
+        if "input" in stored and not (state.get("task") is not None and self.definition.derives_from_task):
             with contextlib.suppress(ObjectsLost):
                 async with self._connected(state, config):
                     return await super().run_node(node, state, config, superstep)
@@ -101,8 +108,8 @@ class Outermost(Checkpointed):
             if not self.definition.must_recover or isinstance(error, (*NOT_FAILURES, ObjectsLost)):
                 raise
             self.error = _as_failure(error)
-            failure = self.error.fault().model_dump()
-            return NodeOutput({PROGRESS: {"clock": [superstep.number], "halted": True, "failure": failure}})
+            failure = {"failure": self.error.fault().model_dump(), "halted_at": key_edits.place_of(node, state)}
+            return NodeOutput({PROGRESS: {"clock": [superstep.number], "halted": True, **failure}})
         if edited:
             output.update["task"], output.update[PROGRESS]["input"] = None, inline(edited)
         return output
@@ -160,8 +167,7 @@ class Outermost(Checkpointed):
             raise KeyboardInterrupt from None
 
     async def _connect(self, state: State, config: RunnableConfig) -> None:
-        if not state.get("run_id"):
-            raise UsageError("this thread has not begun a task", 'Pass {"task": …} or {"messages": […]}.')
+        _refuse_unbegun(state)
         flow, schema = self.definition.flow, self.definition.schema
         self.caller.saver = _async_saver(config["configurable"].get(CHECKPOINTER), self.caller.is_sync)
         head = tasks.new_head(flow.name, {"task": ""}, state["run_id"])
@@ -170,6 +176,11 @@ class Outermost(Checkpointed):
         execution = ExecutionContext(self.journal, flow, get_runtime().context, schema, compiled=True)
         execution.meter = billing.with_outer_run(None)
         self.step, self._is_connected = Step(execution, self.wiring.owner, Result(None)), True
+
+
+def _refuse_unbegun(state: State) -> None:
+    if not state.get("run_id"):
+        raise UsageError("this thread has not begun a task", 'Pass {"task": …} or {"messages": […]}.')
 
 
 def _async_saver(saver: object, is_sync: bool) -> BaseCheckpointSaver[Any] | None:

@@ -7,11 +7,11 @@ from langgraph.types import Overwrite
 
 from troupeflow.engine import outcomes, updates, wrapper
 from troupeflow.engine.step import Result, Step
-from troupeflow.graphs import node_state
+from troupeflow.graphs import key_edits, node_state
 from troupeflow.graphs.interop import released_threads
 from troupeflow.graphs.interop.outermost import Outermost
 from troupeflow.graphs.node_state import NodeOutput, State
-from troupeflow.graphs.wiring import ENTER, FINISH, PAUSE
+from troupeflow.graphs.wiring import END, ENTER, FINISH, PAUSE
 from troupeflow.journal.thread_journal import Task
 from troupeflow.nodes.prompts import text_of
 from troupeflow.runs import tasks
@@ -45,7 +45,7 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
 
 
 async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
-    step, stored = outermost.step, state.get(PROGRESS, {})
+    step, stored, outermost.had_failed = outermost.step, state.get(PROGRESS, {}), False
     if edited := outermost.take_edited_task(state):
         step.offered = edited
     await released_threads.take_answers(outermost.journal, outermost.definition.flow, state)
@@ -55,6 +55,7 @@ async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     if stored.get("begun") and "input" not in stored:
         return NodeOutput({"task": None, PROGRESS: progress})
     # The pattern starts again, and the journal gives each step that still stands.
+    key_edits.warn_of_lost(step, has_nodes=True)
     schema, first = step.execution.schema, updates.initial_state(step.execution)
     written = {key for record in step.journal.ledger.records for key, *_ in written_by(record)}
     reset = schema.replacing({key: first.get(key) for key in schema.values_in(state) if key in written}, state)
@@ -67,11 +68,18 @@ async def skip(outermost: Outermost, state: State, task: Task) -> NodeOutput:
 
 
 async def finish(outermost: Outermost, state: State, task: Task) -> NodeOutput:
+    """Where it leads is kept in the state too, for the edge that `update_state` follows."""
+    output = await _finish(outermost, state, task)
+    output.update[PROGRESS] = output.update.get(PROGRESS, {}) | {"goto": output.goto or END}
+    return output
+
+
+async def _finish(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     step, stored = outermost.step, state.get(PROGRESS, {})
     if "input" not in stored or (stored.get("halted") and "failure" not in stored):
         return NodeOutput(goto=ENTER)
-    if outermost.had_failed and not task.is_new and outermost.definition.can_go_back:
-        return NodeOutput(goto=ENTER)  # The process died between the undoing and the checkpoint after it.
+    if outermost.had_failed and outermost.definition.can_go_back and ("failure" in stored or not task.is_new):
+        return NodeOutput(goto=ENTER)  # That failure was dealt with, before a crash or an `update_state`.
     try:
         if "failure" in stored:
             raise outermost.error_of(Fault(**stored["failure"]))
@@ -115,10 +123,11 @@ async def _recover(outermost: Outermost, error: Exception) -> str:
 def _answer(step: Step, result: Result, is_subgraph: bool) -> dict[str, Any]:
     usage = usage_metadata(Usage(**step.journal.ledger.ending["usage"]))
     output, reply = plain(result.data), AIMessage(text_of(result.data), usage_metadata=usage)
-    kept = {"remembered": step.journal.ledger.remembered()}
+    kept: dict[str, Any] = {"remembered": step.journal.ledger.remembered()}
     if not is_subgraph:
         return {"output": output, "messages": [reply], PROGRESS: kept}
     # As a node of another graph it gives back only what it wrote, or an appending reducer there would double it.
     made = updates.updates_of(step.execution, updates.writers_in(step.path, step.trace.entry or {}))
     written = [[key, encode(value.value if isinstance(value, Overwrite) else value)] for key, value in made]
-    return {"output": output, "messages": Overwrite([reply]), PROGRESS: kept | {"written": written}}
+    kept["as_node"] = [step.journal.ledger.creation.get("initial", {}), written]
+    return {"output": output, "messages": [reply], PROGRESS: kept}

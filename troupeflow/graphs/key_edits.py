@@ -1,0 +1,79 @@
+"""Keys of the typed state that a person changed in a compiled graph.
+
+A pattern that starts again makes its state anew from its steps' updates. So an edit is recorded with the node that it
+was made before, and is put back when that node's turn comes again.
+"""
+
+import contextlib
+import warnings
+from typing import Any
+
+from troupeflow.engine import updates
+from troupeflow.engine.step import Step
+from troupeflow.engine.superstep import Superstep
+from troupeflow.graphs import node_state
+from troupeflow.graphs.node_state import State
+from troupeflow.graphs.wiring import Node
+from troupeflow.state.graph_state import PROGRESS
+from troupeflow.state.typed_state import Update
+from troupeflow.state.values import encode
+from troupeflow.state.workspace import written_by
+
+_EDITED = "keys edited before "
+
+
+class _Restored:
+    """Nodes side by side all see the edit, and only one may write it."""
+
+    is_written = False
+
+
+def place_of(node: Node, state: State) -> str:
+    return f"{node.id} {node_state.visits(state, node)}"
+
+
+def record(pattern: Step, state: State, place: str | None) -> None:
+    """`place` is `None` if no node is left to run."""
+    execution, schema = pattern.execution, pattern.execution.schema
+    if not schema.hints:
+        return
+    # From the records, since the state still holds the updates of steps that were undone.
+    made = {it["step"]: written_by(it) for it in execution.journal.ledger.records if it["type"] == "step_completed"}
+    writers = state[PROGRESS].get("writers", {})
+    in_order = sorted(writers, key=writers.__getitem__)
+    written = [it for path in in_order for it in updates.typed(execution, made.get(path, ()), path)]
+    unset, edited = state[PROGRESS].get("unset", ()), dict[str, Any]()
+    for key, value in schema.changed(schema.fold(updates.state_of(pattern), written), state).items():
+        with contextlib.suppress(ValueError):  # An object that only LangGraph can store came with the input.
+            edited |= {key: encode(value)} if value is not None or key not in unset else {}
+    if edited or pattern.decided(f"{_EDITED}{place}"):
+        pattern.decide(f"{_EDITED}{place}", edited)
+
+
+def has_any(pattern: Step) -> bool:
+    return any(about.startswith(_EDITED) for about in pattern.trace.decisions)
+
+
+def put_back(pattern: Step, node: Node, state: State, superstep: Superstep) -> tuple[State, list[Update]]:
+    """The state with the edits that were made before this node, and the updates that bring the channels there."""
+    if not (pattern.execution.compiled and (edited := pattern.decided(_EDITED + place_of(node, state)))):
+        return state, []
+    schema, restored = pattern.execution.schema, superstep.shared.setdefault(_Restored, _Restored())
+    values = {key: schema.typed(key, data) for key, data in edited.items() if key in schema.hints}
+    is_first, restored.is_written = not restored.is_written, True
+    missing = schema.updates_between(schema.values_in(state), schema.changed(state, values)) if is_first else {}
+    return {**state, **values}, list(missing.items())
+
+
+def warn_of_lost(pattern: Step, has_nodes: bool) -> None:
+    """For a pattern that starts again. `has_nodes` says whether its members are nodes this time."""
+    edits = {about: keys for about, keys in pattern.trace.decisions.items() if about.startswith(_EDITED)}
+    lost = {key for about, keys in edits.items() for key in keys if not has_nodes or about == f"{_EDITED}None"}
+    lost -= {key for about, keys in edits.items() for key in keys if has_nodes and about != f"{_EDITED}None"}
+    written = {key for record in pattern.journal.ledger.records for key, *_ in written_by(record)}
+    if keys := sorted(lost & written if has_nodes else lost):
+        warnings.warn(
+            f"'{pattern.member.name}' starts again, and its steps write the edited key '{keys[0]}' anew. "
+            "Edit the entry of the step that writes it too, or edit the key at a breakpoint.",
+            stacklevel=1,
+        )
