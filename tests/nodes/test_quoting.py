@@ -165,5 +165,6 @@ def test_questions_on_other_subjects_find_nothing(shared_data):
     lines = (shared_data / "xquad" / "questions.en.jsonl").read_text("utf-8").splitlines()
     questions = [json.loads(line)["question"] for line in random.Random(0).sample(lines, 40)]
     flow = research(shared_data / "manuals" / "backup")
-    assert "Nothing found" in flow.run("Is tap water safe to drink?").output
+    run = flow.run("Is tap water safe to drink?")
+    assert "Nothing found" in run.output and "The searches found nothing." in run.report().partition("\n")[0]
     assert sum("\n- " in flow.run(question).output for question in questions) <= 3

@@ -56,9 +56,12 @@ def _searches(ledger: Ledger) -> Searches:
     # A function searches with no tool call, and a fork does not take over its run's calls.
     is_whole = bool(ledger.usage_by_step) and not ledger.creation.get("forked_from")
     failed = [f"{call['tool']}: {query}" for query, call in calls if (query, call["tool"]) not in answered]
+    empty = [query for query, call in calls if call["empty"] and query not in found]
+    if not (calls or ledger.usage_by_step or ledger.sources or ledger.creation.get("forked_from")):
+        empty = [as_text(plain(ledger.creation["task"]))]  # With no model, code has searched for it.
     return Searches(
         none_made=is_whole and not ledger.sources and not answered,
-        empty=list(dict.fromkeys(query for query, call in calls if call["empty"] and query not in found)),
+        empty=list(dict.fromkeys(empty)),
         failed=list(dict.fromkeys(failed)),
     )
 

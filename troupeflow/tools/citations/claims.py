@@ -9,8 +9,8 @@ from troupeflow.tools.citations.references import FENCE, SLOT
 CODE_SPAN = r"(?<![\\`])(?:``(?:[^`\n]|`(?!`))+``|`[^`\n]+`)"
 QUOTATION = (
     r'(?<!\d)"[^"\n]{1,600}"|“[^“”\n]{1,600}”|「[^「」\n]{1,600}」|『[^『』\n]{1,600}』'
-    # A single mark inside a word is an apostrophe.
-    r"|(?:‘|(?<![^\s(])')(?=[^\W\d])(?:[^‘’'\n]|['’](?=[a-z])){1,600}['’](?![a-z])"
+    # A single mark inside a word is an apostrophe, and one after a key holds a printed dict's value.
+    r"|(?:‘|(?<![^\s(])(?<!': )')(?=[^\W\d])(?:[^‘’'\n]|['’](?=[a-z])){1,600}['’](?![a-z])"
 )
 # A line that starts in lower case goes on from the one before.
 _BLOCK = re.compile(rf"{FENCE}|(?P<line>.+(?:\n(?=[a-z]).+)*)|\n", re.MULTILINE)
