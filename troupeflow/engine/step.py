@@ -1,6 +1,5 @@
 """A step while it runs: what it was given, and what it has gathered so far."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -191,8 +190,8 @@ class Step:
 
     def with_progress(self, progress: Progress) -> "Step":
         """A copy of the step, for a node that has its own view of the graph's state."""
-        step = copy.copy(self)
-        step.progress = progress
+        step = Step.__new__(Step)
+        vars(step).update(vars(self), progress=progress)
         return step
 
     def lineage(self) -> Iterable["Step"]:

@@ -4,9 +4,8 @@ A pattern's span is that of its graph. Under `compile()` LangGraph also traces e
 """
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, Self, TypeVar
 
 from langchain_core.callbacks import (
     AsyncCallbackManager,
@@ -41,7 +40,10 @@ class StepSpan:
         self._callbacks = self._callbacks or await self._open()
         return await (_with_callbacks(self._callbacks, work) if self._callbacks else work())
 
-    async def close(self, error: BaseException | None) -> None:
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self._span and error:
             await self._span.on_chain_error(_as_told(error))
         elif self._span and self.result:
@@ -53,17 +55,6 @@ class StepSpan:
             return None
         self._span = await callbacks.on_chain_start(None, {"input": plain(step.given.data)}, name=step.name)
         return self._span.get_child()
-
-
-@contextlib.asynccontextmanager
-async def step_span(step: Step) -> AsyncIterator[StepSpan]:
-    span = StepSpan(step)
-    try:
-        yield span
-    except BaseException as error:
-        await span.close(error)
-        raise
-    await span.close(None)
 
 
 def is_traced(config: RunnableConfig) -> bool:

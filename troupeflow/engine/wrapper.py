@@ -121,7 +121,7 @@ def sees_no_sibling(sibling: str) -> bool:
 
 
 async def execute(step: Step) -> Result:
-    async with tracing.step_span(step) as span:
+    async with tracing.StepSpan(step) as span:
         span.result = await _attempts(step, span)
         return span.result
 

@@ -27,6 +27,8 @@ def are_blocks(value: Any) -> bool:
 def split_media(data: Any) -> tuple[Any, list[Block]]:
     """JSON data with a mark such as "(image)" in place of each content block or image's data URL; and those blocks."""
     media: list[Block] = []
+    if isinstance(data, str) and not data.startswith("data:"):
+        return data, media
 
     def without(part: Any) -> Any:
         if isinstance(part, str) and (found := _IMAGE_URL.fullmatch(part)):
