@@ -42,6 +42,16 @@ def test_a_value_that_is_too_large_is_refused(monkeypatch):
         flow.run("x" * 1001)
 
 
+def test_a_tools_result_that_is_too_large_is_refused(monkeypatch):
+    def read():
+        """Read."""
+        return "x" * 1001
+
+    monkeypatch.setattr(values, "LARGEST", 1000)
+    with pytest.raises(RunFailed, match="a tool's result cannot be stored: it has over 1,000 characters"):
+        Agent("a", model=ScriptedModel([tool_call("read")]), tools=[read]).run("Read.")
+
+
 def test_an_agents_requests_keep_their_prefix_and_say_nothing_twice():
     def look_up(topic: str) -> str:
         """Look a topic up."""

@@ -19,7 +19,7 @@ from troupeflow.state.errors import StepError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
-from troupeflow.state.values import as_text, encode, plain, well_formed
+from troupeflow.state.values import as_text, encode, plain, well_formed, within_limits
 
 _NO_RESULTS, _DONE = "(no results)", "(done)"
 
@@ -51,6 +51,10 @@ def stored(returned: Any) -> Any:
 
 
 def _text(text: str, *, empty: bool = False) -> Record:
+    try:
+        within_limits(text)
+    except ValueError as error:
+        raise StepError(f"a tool's result cannot be stored: {error}", fatal=True) from None
     return {"value": well_formed(text), "source_ids": [], "empty": empty, "error": None}
 
 
