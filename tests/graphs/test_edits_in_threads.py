@@ -182,5 +182,5 @@ def test_a_compiled_workflow_as_a_member_takes_an_approval():
 
 
 def test_goto_on_a_new_thread_is_refused_before_anything_runs():
-    with pytest.raises(UsageError, match="has not begun"):
+    with pytest.raises(UsageError, match=r"Pass \{\"task"):
         Sequential([Function(pytest.fail, name="a")]).compile(InMemorySaver()).invoke(Command(goto="a"), THREAD)

@@ -8,6 +8,8 @@ from tests.support import laws
 from troupeflow.engine import memo, reads
 
 SEEDS = range(100)
+# A replan beside an edit, a retry whose input changes, and a failure that is retried.
+RARE_FORKS = [841, 906, 1137, 1338]
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +23,7 @@ async def test_a_plain_a_stepped_a_resumed_and_a_compiled_run_agree(seed):
     await laws.check_every_way_agrees(seed)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, *RARE_FORKS])
 async def test_a_fork_gives_what_a_fresh_run_gives_and_pays_only_for_what_differs(seed):
     await laws.check_a_fork_equals_a_fresh_run(seed)
 

@@ -13,6 +13,7 @@ from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import member_at
 from troupeflow.journal.background import submit
 from troupeflow.journal.packing import Record
+from troupeflow.state import paths
 from troupeflow.state.errors import TroupeflowError
 from troupeflow.state.values import encode
 from troupeflow.state.workspace import Workspace
@@ -38,6 +39,9 @@ async def discard(
     is about to be recorded as failed, and so is not cancelled.
     """
     stale, enclosing = execution.journal.ledger.affected(steps, [inside])
+    # What a fork has inherited outside, an edit too, is checked against its input when it is reached.
+    stale = {path for path in stale if paths.is_within(path, inside)}
+    enclosing = {path for path in enclosing if paths.is_within(path, inside) or paths.is_within(inside, path)}
     await compensate(execution, stale | enclosing)
     _drop(execution, stale, enclosing, failing)
     return stale | enclosing

@@ -206,7 +206,9 @@ class Ledger:
         trace.feedback, trace.started = record["feedback"] or trace.feedback, record["time"] + record.get("wait", 0)
         if record["fresh"]:
             self._forget_calls(record["step"])
-        self._forgive(list(self.below(record["step"])))
+        inside = list(self.below(record["step"]))
+        self._keep_as_earlier(path for path in inside if self.traces[path].failure)
+        self._forgive(inside)
 
     def _step_failed(self, record: Record) -> None:
         trace = self.trace(record["step"])
@@ -260,9 +262,7 @@ class Ledger:
 
     def _dropped(self, record: Record) -> None:
         """`paths` are forgotten whole. `reopened` steps lose their entry, and keep the calls that they have made."""
-        for path in record["paths"]:
-            if path in self.traces and (outcome := self.outcome(path)):
-                self.earlier.setdefault(path, []).append(outcome)
+        self._keep_as_earlier(record["paths"])
         for path in (*record["paths"], *record["reopened"]):
             self._remove_entry(path)
             self.trace(path).must_discard = False
@@ -270,6 +270,11 @@ class Ledger:
             self.traces[path] = StepState()
             self.choices.pop(path, None)
         self._forget_questions(record["paths"])
+
+    def _keep_as_earlier(self, steps: Iterable[str]) -> None:
+        for path in steps:
+            if path in self.traces and (outcome := self.outcome(path)):
+                self.earlier.setdefault(path, []).append(outcome)
 
     def _inherited(self, record: Record) -> None:
         trace = self.trace(path := record["step"])

@@ -120,7 +120,7 @@ class _Fork:
         stale, enclosing = ledger.affected([*dropped, *edited], ["", *reopened, *mended])
         self._doubtful = (stale | enclosing) - owners
         differs = self._differs = bool(self._changed or edited or self._has_new_state)
-        self._restarted = {path for path in ledger.traces if differs and self._must_restart(path, set(mended))}
+        self._restarted = {path for path in ledger.traces if differs and self._must_restart(path, set(mended), stale)}
         self._unsettled |= _with_ancestors(self._restarted)
         self._doubtful |= {inner for path in self._restarted for inner in ledger.below(path)}
 
@@ -188,12 +188,14 @@ class _Fork:
         why = self._now.why_not_kept(outcome["origin"], recorded, "error" in outcome)
         return why or self._now.changed_class([outcome]) or (_OUTAGE if outages.is_outage(outcome) else None)
 
-    def _must_restart(self, path: str, mended: set[str]) -> bool:
+    def _must_restart(self, path: str, mended: set[str], stale: set[str]) -> bool:
         """Whether a pattern that replanned or tried again must go through its earlier rounds anew."""
         trace, ledger = self._ledger.traces[path], self._ledger
         setbacks = [it for about, it in trace.decisions.items() if about.startswith("setback ")]
         if path in self.gone or not (setbacks or (trace.feedback and ledger.children(path))):
             return False
+        if path in stale:
+            return True
         inside = list(ledger.below(path))
         outcomes = [it for each in inside for it in (*ledger.earlier.get(each, ()), ledger.traces[each].entry or {})]
         seen = [read for outcome in outcomes for read in outcome.get("seen", ())]
