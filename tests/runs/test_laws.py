@@ -8,8 +8,8 @@ from tests.support import laws
 from troupeflow.engine import memo, reads
 
 SEEDS = range(100)
-# A replan beside an edit, a retry whose input changes, and a failure that is retried.
-RARE_FORKS = [841, 906, 1137, 1338]
+# A replan beside an edit, a retry whose input changes, a failure that is retried, and one that is new.
+RARE_FORKS = [841, 906, 1137, 1338, 3682]
 
 
 @pytest.fixture(autouse=True)

@@ -185,7 +185,20 @@ def drop_unused(step: Step) -> None:
         step.journal.append("dropped", paths=unused, reopened=[])
 
 
+def set_aside_unreached(step: Step) -> None:
+    """A fresh run would not have what a fork inherited beyond a failure. A resume may still use it."""
+    ledger, reached = step.journal.ledger, step.execution.reached
+    for path in list(ledger.below(step.path)):
+        entry = ledger.entries.get(path, {})
+        around = [path, *paths.ancestors(path)] if entry.get("inherited") else []
+        # What is inside another failure was set aside with that, perhaps before a pause.
+        if around and not any(each in reached or ledger.traces[each].failure for each in around):
+            step.journal.append("entry", path, **fields_of(entry), standing="spare")
+
+
 def _hand_on(step: Step, entry: Record) -> Result:
+    if entry.get("inherited"):
+        step.execution.reached.add(step.path)
     reads.hand_on(step, entry["seen"])
     if step.parent and step.parent.member.kind != "agent":
         received.note(step.parent, entry["value"])

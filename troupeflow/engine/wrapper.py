@@ -254,6 +254,7 @@ async def recover(step: Step, raised: Exception) -> None:
         await step.journal.flush()
         await asyncio.sleep(0 if step.execution.probing else wait)
         return
+    memo.set_aside_unreached(step)
     usage = dict(step.journal.ledger.usage_within.get(step.path, NOTHING))
     fault = error.fault().model_dump()
     if own and step.member.leaf:
