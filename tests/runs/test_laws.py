@@ -9,7 +9,7 @@ from troupeflow.engine import memo, reads
 
 SEEDS = range(100)
 # A replan beside an edit, a retry whose input changes, a failure that is retried, and one that is new.
-RARE_FORKS = [841, 906, 1137, 1338, 3682]
+RARE_FORKS = [841, 906, 1137, 1338, 2596, 3682]
 
 
 @pytest.fixture(autouse=True)

@@ -55,7 +55,7 @@ class ExecutionContext:
     abandoned: set[str] = field(default_factory=set)
     """Steps in which a sync call runs on, so that a retry would run beside it."""
     reached: set[str] = field(default_factory=set)
-    """The steps whose entries a fork has inherited, and has now used."""
+    """The steps that have given their result in this execution."""
     cut_short: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The leaves that were cancelled in the middle of their work, each with the entry that it would have had."""
     objects: dict[object, Any] = field(default_factory=dict)

@@ -197,8 +197,7 @@ def set_aside_unreached(step: Step) -> None:
 
 
 def _hand_on(step: Step, entry: Record) -> Result:
-    if entry.get("inherited"):
-        step.execution.reached.add(step.path)
+    step.execution.reached.add(step.path)
     reads.hand_on(step, entry["seen"])
     if step.parent and step.parent.member.kind != "agent":
         received.note(step.parent, entry["value"])
