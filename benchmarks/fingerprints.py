@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 
 from benchmarks.measuring import report
 from troupeflow import Agent, Function
-from troupeflow.engine.fingerprints import digest
+from troupeflow.engine.definitions import definition_of
+from troupeflow.engine.fingerprints import Masking
 
 PRICES = {f"item {number}": number for number in range(200)}
 calls = []
@@ -26,6 +27,11 @@ def price(item: str) -> int:
     return PRICES[item]
 
 
+def as_a_run_does(steps):
+    masking = Masking()
+    return [definition_of(step, None, masking) for step in steps]
+
+
 def main():
     model = ChatOpenAI(api_key="none")
     kinds = {
@@ -34,7 +40,7 @@ def main():
     }
     for name, make in kinds.items():
         steps = [make(n) for n in range(100)]
-        taken = median(timeit.repeat(lambda steps=steps: list(map(digest, steps)), timer=time.process_time, number=1))
+        taken = median(timeit.repeat(lambda steps=steps: as_a_run_does(steps), timer=time.process_time, number=1))
         report(f"fingerprints of 100 {name}, over 50 ms", taken / 0.05, 1, f"{taken * 1000:.0f} ms")
 
 
