@@ -11,6 +11,7 @@ from tests.support.steps import noted, steps_with
 from troupeflow import Sequential
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the drivers are forked")
 def test_twenty_kills_at_random_moments_change_nothing_and_repeat_nothing_recorded(checkpointer, request):
     command = [sys.executable, "-m", "tests.support.crashing", checkpointer, "20", "7"]

@@ -107,6 +107,7 @@ async def test_a_second_driver_in_this_process_is_refused(checkpointer):
     assert (await first).status == "done"
 
 
+@pytest.mark.slow
 def test_several_processes_share_a_fresh_store(checkpointer):
     code = """
         import sys
@@ -187,6 +188,7 @@ def test_loading_from_a_missing_file_makes_none(tmp_path):
 
 
 @posix
+@pytest.mark.slow
 def test_a_read_only_folder_and_a_full_disk_give_clear_errors_and_damage_nothing(tmp_path):
     code = """
         import os, resource, signal, sys
