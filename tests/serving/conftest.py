@@ -1,6 +1,15 @@
 import contextlib
+from types import SimpleNamespace
 
 import pytest
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The rate limit's clock, which stands still until a test moves `now`."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("token_bucket.storage.time", clock)
+    return clock
 
 
 @pytest.fixture(scope="module")

@@ -42,6 +42,36 @@ def test_a_token_that_cannot_guard_is_refused(app, token):
         app(token=token)
 
 
+def test_requests_over_the_rate_are_refused_and_do_nothing(app, clock):
+    with serving(app(max_rate=4)) as client:
+        run_id = client.begin(start=False)
+        assert [client.get("/runs").status_code for _ in range(4)] == [200, 200, 200, 429]
+        refused = client.post("/runs", json={"task": "y"})
+        assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
+        assert "limit of 4 requests a second" in refused.text and "--max-rate" in refused.text
+        with pytest.raises(Exception, match="HTTP 429"):
+            client.events(run_id)
+        clock.now += 0.25
+        assert [run["id"] for run in client.get("/runs").json()["runs"]] == [run_id]
+        assert client.get("/runs").status_code == 429
+        clock.now += 3600
+        assert [client.get("/runs").status_code for _ in range(5)] == [200, 200, 200, 200, 429]
+
+
+def test_strangers_and_the_pages_files_do_not_use_up_the_rate(app, clock):
+    with serving(app(token=TOKEN, max_rate=1)) as client:
+        assert {client.get("/runs").status_code, client.post("/", data={"token": "wrong"}).status_code} == {401}
+        client.headers["Authorization"] = f"Bearer {TOKEN}"
+        paths = ["/", "/static/page.js", "/runs", "/runs", "/", "/static/page.js"]
+        assert [client.get(path).status_code for path in paths] == [200, 200, 200, 429, 200, 200]
+
+
+@pytest.mark.parametrize("rate", [0, 2.5, "many"])
+def test_a_rate_that_is_no_count_is_refused(app, rate):
+    with pytest.raises(UsageError, match="max_rate"):
+        app(max_rate=rate)
+
+
 def test_foreign_hosts_and_origins_are_refused(app):
     with serving(app(hosts=["Agents.example"])) as client:
         run_id, own = client.begin(), client.url

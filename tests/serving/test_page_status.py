@@ -53,6 +53,26 @@ def test_a_run_follows_the_servers_present_limit_and_its_own_lower_one(browser, 
             expect_status(page, "done")
 
 
+def test_a_request_over_the_rate_limit_is_sent_again_and_then_explained(browser, tmp_path, clock):
+    app = create_app(noted("a", calls := []), checkpointer=tmp_path / "runs.db", max_rate=20)
+
+    def start_while_refused(task):
+        while client.get("/runs").status_code != 429:
+            pass
+        page.get_by_label("Task").fill(task)
+        with page.expect_response(lambda it: it.request.method == "POST" and it.status == 429):
+            page.get_by_label("Task").press("Enter")
+
+    with serving(app) as client, open_page(browser) as page:
+        page.goto(client.url)
+        start_while_refused("x")
+        expect(page.get_by_text("over its limit of 20 requests a second")).to_be_visible(timeout=20_000)
+        start_while_refused("y")
+        clock.now += 1
+        expect(page.get_by_role("region", name="Report")).to_contain_text("a(y)")
+        assert len(calls) == 1
+
+
 def test_a_number_opens_its_passage_and_a_marked_claim_stands_out(visit):
     def write(messages):
         if "JSON object" in messages[0].text:

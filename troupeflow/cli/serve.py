@@ -34,6 +34,7 @@ def serve(
     temporal: Annotated[str | None, Option("--temporal", metavar="HOST:PORT", help="Hand runs to workers.")] = None,
     max_running: _MaxRunning = 256,
     max_queued: Annotated[int, Option("--max-queued", metavar="N", min=0, help="How many more may wait.")] = 1000,
+    max_rate: Annotated[int, Option("--max-rate", metavar="N", min=1, help="How many requests a second.")] = 5000,
     max_tokens: options.MaxTokensOption = None,
     max_calls: options.MaxCallsOption = None,
     max_cost: options.MaxCostOption = None,
@@ -67,6 +68,7 @@ def serve(
             budget=budget_of(max_tokens, max_calls, max_cost, max_seconds),
             max_running=max_running,
             max_queued=max_queued,
+            max_rate=max_rate,
             temporal=temporal,
         )
         app.state.recipe = recipe.model_dump(mode="json")

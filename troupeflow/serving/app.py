@@ -35,12 +35,14 @@ def create_app(
     deps: Any = None,
     max_running: int = 256,
     max_queued: int = 1000,
+    max_rate: int = 5000,
     temporal: str | None = None,
 ) -> FastAPI:
     """An app that serves `flow`, to run with Uvicorn or to mount in your own.
 
     With no `token` it answers on loopback only; `False` says that your own app guards it. `hosts` are the names,
-    besides its own address, by which it may be reached. `budget` holds for each run.
+    besides its own address, by which it may be reached. `budget` holds for each run. `max_rate` is how many requests
+    it takes in a second, from all callers together.
     """
     if not isinstance(flow, Workflow):
         raise UsageError(f"{flow!r} is not a workflow", "Wrap a function in Function(…).")
@@ -53,6 +55,7 @@ def create_app(
     flow.validate()
     whole_number("max_running", max_running, 1)
     whole_number("max_queued", max_queued, 0)
+    whole_number("max_rate", max_rate, 1)
 
     async def start() -> Service:
         cache = RunCache(flow, await aopen_store(checkpointer), deps, app.state.recipe)
@@ -72,7 +75,8 @@ def create_app(
     app.include_router(page.router)
     app.include_router(routes.router)
     refusals.install(app)
-    app.add_middleware(Guard, token=checked_token(token), hosts=[hosts] if isinstance(hosts, str) else list(hosts))
+    names = [hosts] if isinstance(hosts, str) else list(hosts)
+    app.add_middleware(Guard, token=checked_token(token), hosts=names, max_rate=max_rate)
     return app
 
 

@@ -1,4 +1,4 @@
-"""Who may reach the server, and with how much. It stands before every route and the socket."""
+"""Who may reach the server, how often and with how much. It stands before every route and the socket."""
 
 import hashlib
 import hmac
@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 from fastapi.requests import HTTPConnection
 from fastapi.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from token_bucket import Limiter, MemoryStorage
 
 from troupeflow.serving.page import sign_in_page
 from troupeflow.serving.refusals import refusal
@@ -39,8 +40,9 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: Token, hosts: list[str]) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, token: Token, hosts: list[str], max_rate: int) -> None:
+        self._app, self._token, self._max_rate = app, token, max_rate
+        self._limiter = Limiter(max_rate, max_rate, MemoryStorage())
         self._hosts = {_host_of(host) for host in hosts}
         # Browsers send a cookie to every port of a host, so each token has a cookie of its own name.
         digest = hashlib.sha256(f"troupeflow {token}".encode()).hexdigest()
@@ -51,9 +53,13 @@ class Guard:
             await self._app(scope, receive, send)
             return
         caller = HTTPConnection(scope)
-        at_page = scope["path"].removeprefix(scope.get("root_path", "")) == "/" and scope["type"] == "http"
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        at_page = path == "/" and scope["type"] == "http"
         signs_in = bool(self._token) and at_page and scope["method"] == "POST"
         answer = self._foreign(caller) or (None if signs_in else self._unknown(caller, at_page))
+        # Strangers must not use up the rate. The page's files do not count, since a browser asks for each only once.
+        if answer is None and not at_page and not path.startswith("/static/"):
+            answer = self._too_fast()
         if answer is None and scope["type"] == "http":
             body = await _body(caller, receive, 4096 if signs_in else LARGEST_BODY)
             if body is None:
@@ -87,6 +93,13 @@ class Guard:
             return sign_in_page(refused=False)
         detail = "the token is missing or wrong. Send it as 'Authorization: Bearer TOKEN'."
         return refusal(401, detail, {"WWW-Authenticate": "Bearer"})
+
+    def _too_fast(self) -> Response | None:
+        if self._limiter.consume("all callers"):
+            return None
+        cause = f"the server is over its limit of {self._max_rate:,} requests a second"
+        remedy = "Try again in a second, or raise the limit with --max-rate, or `max_rate`."
+        return refusal(429, f"{cause}. {remedy}", {"Retry-After": "1"})
 
     def _sign_in(self, caller: HTTPConnection, form: bytes) -> Response:
         """A browser can give its socket no header, and a token in a URL would reach logs. So it gets a cookie."""

@@ -2,15 +2,22 @@
 import { toJson } from "./json.js";
 import { t } from "./words.js";
 
+const MOST_TRIES = 4;
+
 export const linkTo = (id) => `#${new URLSearchParams({ run: id })}`;
 export const runPath = (id, suffix) => `runs/${encodeURIComponent(id)}/${suffix}`;
 
 // Gives the answer's JSON, or throws the server's own words with its `status`. A body makes it a POST.
-export async function ask(path, body) {
+export async function ask(path, body, tries = 1) {
   const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: toJson(body) };
   const response = await fetch(path, post).catch(() => {
     throw new Error(t("The server cannot be reached."));
   });
+  // A request over the rate limit has done nothing, so it is safe to send again. A full queue asks for a longer wait.
+  if (response.status === 429 && response.headers.get("Retry-After") === "1" && tries < MOST_TRIES) {
+    await new Promise((done) => setTimeout(done, 1000));
+    return ask(path, body, tries + 1);
+  }
   const answer = await response.json().catch(() => ({}));
   if (response.ok) return answer;
   throw Object.assign(new Error(answer.detail ?? t("The server answered {}.", response.status)), { status: response.status });
