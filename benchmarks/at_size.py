@@ -1,6 +1,8 @@
 """What must stay quick as a batch, a store or a value grows: python -m benchmarks.at_size [PART…]"""
 
+import asyncio
 import contextlib
+import os
 import sqlite3
 import subprocess
 import sys
@@ -12,7 +14,7 @@ from statistics import median
 from fastapi.testclient import TestClient
 
 from benchmarks.measuring import ROOT, report, seconds
-from troupeflow import Sequential
+from troupeflow import Budget, Sequential
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.store import Head
 from troupeflow.serving import create_app
@@ -37,18 +39,52 @@ def compare(what, cost, few, many, most, rounds=5):
     report(f"{what}, {many:,} over {few:,}", large / small, most, f"{small * 1000:.1f} and {large * 1000:.1f} ms")
 
 
+BEGUN = asyncio.Queue()
+
+
+async def first_step(task):
+    BEGUN.put_nowait(time.perf_counter())
+    await asyncio.sleep(3600)
+
+
 def batch(folder):
-    def wait(count):
-        begun = []
+    """Each batch is stopped at its first step."""
 
-        async def first(task):
-            begun.append(time.perf_counter())
+    def tasks(count):
+        return [f"task {n}" for n in range(count)]
 
-        started = time.perf_counter()
-        Sequential([first]).batch([f"task {n}" for n in range(count)], checkpointer=folder / f"{started}.db")
-        return begun[0] - started
+    async def wait(count, store, **options):
+        flow, given, started = Sequential([first_step], name="flow"), tasks(count), time.perf_counter()
+        running = asyncio.create_task(flow.abatch(given, checkpointer=store, progress=False, **options))
+        begun = await BEGUN.get()
+        running.cancel()
+        await asyncio.wait([running])
+        while not BEGUN.empty():
+            BEGUN.get_nowait()
+        return begun - started
 
-    compare("Wait for a batch's first step", wait, 100, 1000, 1.5, rounds=3)
+    def new_file():
+        return folder / f"{time.monotonic_ns()}.db"
+
+    def with_runs(count):
+        with (path := new_file()).open("wb") as copy:
+            copy.write((folder / f"{count}.db").read_bytes())
+            os.fsync(copy)  # Or the batch's first sync would pay for the copying.
+        return path
+
+    for count in (100, 1000):
+        Sequential([str.strip], name="flow").batch(tasks(count), checkpointer=folder / f"{count}.db", progress=False)
+    ways = {
+        "": lambda count: wait(count, new_file()),
+        " with ids": lambda count: wait(count, new_file(), ids=tasks(count)),
+        " with a budget": lambda count: wait(count, new_file(), budget=Budget(calls=1)),
+        " with reuse, after an edit": lambda count: wait(count, with_runs(count), reuse=True),
+    }
+    with asyncio.Runner() as loop:
+        for way, start in ways.items():
+            compare(
+                f"Wait for a batch's first step{way}", lambda n, start=start: loop.run(start(n)), 100, 1000, 1.5, 21
+            )
 
 
 def stored_runs(folder):

@@ -180,3 +180,13 @@ async def test_batches_that_start_together_share_their_runs(checkpointer):
     batches = await asyncio.gather(*(flow.abatch(ids, ids=ids, checkpointer=it, progress=False) for it in stores))
     assert [[run.output for run in runs] for runs in batches] == [[f"a({task})" for task in ids]] * 3
     assert len(calls) == len(ids)
+
+
+async def test_a_batch_does_not_try_again_what_fails_in_another_that_shares_it(checkpointer):
+    def fail(task):
+        calls.append(task)
+        raise ValueError(task)
+
+    calls, ids, stores = [], list("uvwxyz"), [as_another_process(checkpointer) for _ in range(3)]
+    batches = await asyncio.gather(*(Function(fail).abatch(ids, ids=ids, checkpointer=it) for it in stores))
+    assert sorted(calls) == ids and {run.status for runs in batches for run in runs} == {"failed"}

@@ -1,9 +1,12 @@
 """Large batches, values past the limits, and what an agent's requests cost in tokens."""
 
+import contextlib
+
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from troupeflow import Agent, RunFailed, Sequential, UsageError
+from tests.support.steps import noted
+from troupeflow import Agent, Budget, Function, RunFailed, RunNotFound, Sequential, UsageError
 from troupeflow.state import values
 from troupeflow.testing import ScriptedModel, tool_call
 
@@ -15,11 +18,37 @@ def nested(depth):
     return value
 
 
-def test_a_batch_begins_before_its_later_runs_are_stored():
+@pytest.mark.parametrize("options", [{}, {"budget": Budget(calls=1)}, {"reuse": True}])
+def test_a_batch_begins_before_its_later_runs_are_stored(options):
     saver = InMemorySaver()
     flow = Sequential([lambda task: [task, len(saver.storage)]])
-    runs = flow.batch(["a", "b", "c"], checkpointer=saver, max_parallel=1)
+    runs = flow.batch(["a", "b", "c"], checkpointer=saver, max_parallel=1, **options)
     assert [run.output for run in runs] == [["a", 1], ["b", 2], ["c", 3]]
+
+
+async def test_a_batch_with_ids_stores_its_later_runs_while_the_first_goes():
+    async def work(task):
+        misses = 0
+        while True:
+            with contextlib.suppress(RunNotFound):
+                await (await flow.aload(ids[-1], checkpointer=saver)).acancel()
+                return misses
+            misses += 1
+
+    flow, saver, ids = Function(work), InMemorySaver(), [str(n) for n in range(40)]
+    runs = await flow.abatch(ids, ids=ids, checkpointer=saver, max_parallel=1)
+    assert runs[0].output > 0
+    assert [run.status for run in runs] == ["done"] * 39 + ["cancelled"]
+
+
+def test_a_batch_whose_last_id_is_another_tasks_runs_and_stores_nothing(checkpointer):
+    flow, ids = noted("a", calls := []), [str(n) for n in range(1200)]
+    flow.start("another", run_id=ids[-1], checkpointer=checkpointer)
+    with pytest.raises(UsageError, match="'1199' is used by another task"):
+        flow.batch(ids, ids=ids, checkpointer=checkpointer)
+    with pytest.raises(RunNotFound):
+        flow.load(ids[0], checkpointer=checkpointer)
+    assert not calls
 
 
 def test_the_deepest_value_is_stored_and_a_deeper_one_is_refused(tmp_path):

@@ -15,6 +15,7 @@ from troupeflow.journal.store import HEADS, THREAD_PREFIX, Store, address
 # Those that pick the fewest runs come first. `task` is indexed only for heads that have no `task_key`.
 _FIELDS = ("parent", "thread", "task_key", "task", "reason", "status", "workflow")
 _LONGEST_PAGE = 1000
+_MOST_VALUES = 500  # An old SQLite takes 999 in a query.
 
 
 class IndexedStore(Store):
@@ -43,6 +44,14 @@ class IndexedStore(Store):
         conditions += [f"{self._field(index)} IS NOT NULL"] if index in _FIELDS else []
         conditions += [f"{self._field('task_key')} IS NULL"] if index == "task" else []
         return " AND ".join(conditions)
+
+    def used_ids(self, run_ids: list[str]) -> list[str]:
+        threads, found = [THREAD_PREFIX + run_id for run_id in run_ids], set[str]()
+        for start in range(0, len(threads), _MOST_VALUES):
+            some = threads[start : start + _MOST_VALUES]
+            clauses = f"WHERE checkpoint_ns = '{HEADS}' AND thread_id IN ({', '.join([self.placeholder] * len(some))})"
+            found.update(thread for thread, *_ in self._select(clauses, some))
+        return [run_id for run_id, thread in zip(run_ids, threads, strict=True) if thread in found]
 
     def _newest_first(self, limit: int | None, before: str | None, equal: dict[str, str]) -> Iterator[CheckpointTuple]:
         usable = (name for name in _FIELDS if as_copied(equal.get(name)))

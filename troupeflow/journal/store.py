@@ -133,6 +133,10 @@ class Store:
             )
         return head
 
+    def used_ids(self, run_ids: list[str]) -> list[str]:
+        """Those of them that are stored, in the same order."""
+        return [run_id for run_id in run_ids if self._get(run_id, HEADS)]
+
     def existing_head(self, run_id: str) -> Head:
         if head := self.head(run_id):
             return head

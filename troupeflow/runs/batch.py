@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from troupeflow.engine.budget import Meter
@@ -45,28 +46,9 @@ async def run_batch(
     pairs = _checked_pairs(tasks, ids)
     store = None if checkpointer is None else await aopen_store(checkpointer)
     hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, live)
-    stored = [await _stored(flow, task, run_id, store, live) for task, run_id in pairs]
-    changed = [(run, changes.doubts(journal_of(run).ledger, flow, live)) for run in stored if run]
-    changed = [(run, doubts) for run, doubts in changed if doubts]
-    if changed and not reuse:
-        what = f"{len(changed)} of the batch's runs keep results that this workflow might not give"
-        changes.warn_of(what, changed[0][1], "To run what has changed, pass reuse=True; or choose new ids.")
-    outdated = {run.id for run, _ in changed if reuse}
-    how: dict[str, Any] = {"budget": budget, "initial": initial, "reuse": reuse}
-    samples = _samples(pairs, variant) if store else [""] * len(pairs)
-    runs: dict[int, tuple[Run, Job]] = {}
-
-    async def prepared(number: int) -> tuple[Run, Job]:
-        if number not in runs:
-            run, (task, run_id) = stored[number], pairs[number]
-            if run is None or run.id in outdated:
-                run = await _created(flow, task, None if run else run_id, store, live, sample=samples[number], **how)
-            runs[number] = run, Job.of(run)
-        return runs[number]
-
-    # A run is made when its turn comes. But with ids, a budget or reuse, what is stored at the start matters to all.
-    is_all_new = ids is None and budget is None and not reuse
-    ledgers = [] if is_all_new else [(await prepared(number))[0]._journal.ledger for number in range(len(pairs))]
+    runs = _Runs(flow, pairs, store, live, variant, budget, initial, reuse)
+    await runs.load_stored()
+    ledgers = [journal_of(run).ledger for run in runs.kept.values()]
     budget = budget or next((Budget(**ledger.budget) for ledger in ledgers if ledger.budget), None)
     meter = Meter(budget, ledgers) if budget else None
     waiting = deque(range(len(pairs)))
@@ -86,11 +68,15 @@ async def run_batch(
                 return True
         return False
 
+    async def store_all() -> None:
+        for number in range(len(pairs)):
+            await runs.at(number)
+
     with batch_bar(len(pairs)) if progress else contextlib.nullcontext(lambda failed: None) as advance:
 
         async def work() -> None:
             while waiting:
-                run, job = await prepared(number := waiting.popleft())
+                run, job = await runs.at(number := waiting.popleft())
                 if await finish(run, job):
                     advance(run.status == "failed")
                 else:
@@ -98,12 +84,92 @@ async def run_batch(
                     await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
         workers = [asyncio.create_task(work()) for _ in range(min(max_parallel, len(pairs)))]
+        if ids and store:  # A caller may load or cancel a run by its id before its turn has come.
+            workers.append(asyncio.create_task(store_all()))
         try:
             await asyncio.gather(*workers)
         finally:
             await cancel_all([worker for worker in workers if not worker.done() and not worker.cancelling()])
             await asyncio.gather(*workers, return_exceptions=True)
-    return [runs[number][0] for number in range(len(pairs))]
+    return [run for run, _ in runs.made]
+
+
+@dataclass
+class _Runs:
+    """A batch's runs. New ones are stored in order as they are asked for, so that the first need not wait for all."""
+
+    flow: Flow
+    pairs: list[tuple[Any, str | None]]
+    store: Store | None
+    live: Live
+    variant: str
+    budget: Budget | None
+    initial: Mapping[str, Any] | None
+    reuse: bool
+
+    def __post_init__(self) -> None:
+        self.kept: dict[str, Run] = {}
+        """Those that an earlier call stored, and that this one goes on with."""
+        self.made: list[tuple[Run, Job]] = []
+        self._outdated: set[str] = set()
+        self._repeats: Counter[str] = Counter()
+        self._making = asyncio.Lock()
+
+    async def load_stored(self) -> None:
+        """Before anything runs, since an id may turn out to be another task's."""
+        tasks = {run_id: task for task, run_id in self.pairs if run_id is not None}
+        used = await self.store.call(self.store.used_ids, list(tasks)) if self.store and tasks else []
+        self.kept = {run_id: await self._loaded(run_id, tasks[run_id]) for run_id in used}
+        changed = {run_id: doubts for run_id, run in self.kept.items() if (doubts := self._doubts(run))}
+        if self.reuse:
+            self._outdated = set(changed)
+            self.kept = {run_id: run for run_id, run in self.kept.items() if run_id not in changed}
+        elif changed:
+            what = f"{len(changed)} of the batch's runs keep results that this workflow might not give"
+            remedy = "To run what has changed, pass reuse=True; or choose new ids."
+            changes.warn_of(what, next(iter(changed.values())), remedy)
+
+    async def at(self, number: int) -> tuple[Run, Job]:
+        while len(self.made) <= number:
+            async with self._making:
+                if len(self.made) <= number:
+                    self.made.append(await self._make(*self.pairs[len(self.made)]))
+        return self.made[number]
+
+    async def _make(self, task: Any, run_id: str | None) -> tuple[Run, Job]:
+        sample = self._sample(task) if self.store else ""
+        if run_id in self.kept:
+            return self.kept[run_id], Job.of(self.kept[run_id])
+        run_id = None if run_id in self._outdated else run_id
+        how: dict[str, Any] = {"budget": self.budget, "initial": self.initial, "reuse": self.reuse, **self.live}
+        while True:
+            try:
+                run = await Run.create(self.flow, task, checkpointer=self.store, run_id=run_id, sample=sample, **how)
+                return run, Job.of(run)
+            except (UsageError, RunBusy) as refusal:
+                if self.store and run_id and run_id in await self.store.call(self.store.used_ids, [run_id]):
+                    # Another process with the same batch has made it. If it has failed there, it is not tried again.
+                    run = await self._loaded(run_id, task)
+                    return run, Job.of(run) if run.status == "ready" else Job(run_id, after=0)
+                if isinstance(refusal, UsageError):
+                    raise
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    def _sample(self, task: Any) -> str:
+        """Each repeat of a task is a sample of its own, so that `reuse` does not make them copies of one."""
+        self._repeats[key := task_key(creation_record(task))] += 1
+        return self.variant if self._repeats[key] == 1 else f"{self.variant}#{self._repeats[key]}"
+
+    async def _loaded(self, run_id: str, task: Any) -> Run:
+        run = await Run.load(self.flow, run_id, checkpointer=self.store, **self.live)
+        if plain(journal_of(run).ledger.creation["task"]) != plain(creation_record(task)["task"]):
+            raise UsageError(
+                f"the run id '{run_id}' is used by another task", "Keep each id with its task, or choose new ids."
+            )
+        return run
+
+    def _doubts(self, run: Run) -> dict[str, str]:
+        return changes.doubts(journal_of(run).ledger, self.flow, self.live)
 
 
 async def _workers(
@@ -142,37 +208,3 @@ def _checked_pairs(tasks: Iterable[Any], ids: Sequence[str] | None) -> list[tupl
     if not len(set(checked)) == len(checked) == len(tasks):
         raise UsageError(f"there are {len(tasks)} tasks and {len(set(checked))} different ids", "Give one id a task.")
     return list(zip(tasks, checked, strict=True))
-
-
-def _samples(pairs: list[tuple[Any, str | None]], variant: str) -> list[str]:
-    """Each repeat of a task is a sample of its own, so that `reuse` does not make them copies of one."""
-    repeats: Counter[str] = Counter()
-    samples = []
-    for task, _ in pairs:
-        repeats[key := task_key(creation_record(task))] += 1
-        samples.append(variant if repeats[key] == 1 else f"{variant}#{repeats[key]}")
-    return samples
-
-
-async def _stored(flow: Flow, task: Any, run_id: str | None, store: Store | None, live: Live) -> Run | None:
-    if store is None or run_id is None or await store.call(store.head, run_id) is None:
-        return None
-    run = await Run.load(flow, run_id, checkpointer=store, **live)
-    if plain(journal_of(run).ledger.creation["task"]) != plain(creation_record(task)["task"]):
-        raise UsageError(
-            f"the run id '{run_id}' is used by another task", "Keep each id with its task, or choose new ids."
-        )
-    return run
-
-
-async def _created(flow: Flow, task: Any, run_id: str | None, store: Store | None, live: Live, **settings: Any) -> Run:
-    """Or the run that another process with the same batch has just made."""
-    while True:
-        try:
-            return await Run.create(flow, task, checkpointer=store, run_id=run_id, **settings, **live)
-        except (UsageError, RunBusy) as refusal:
-            if run := await _stored(flow, task, run_id, store, live):
-                return run
-            if isinstance(refusal, UsageError):
-                raise
-        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
