@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import sys
 import time
-from statistics import median
+from statistics import fmean, median
 
 import httpx
 
@@ -17,6 +17,9 @@ from benchmarks.measuring import report
 from benchmarks.model_service import REPLY, model_service
 
 ROUNDS, WARM_UPS = 21, 2
+# A full garbage collection takes as long as 50 calls, and comes every two or three fan-outs. In a mean, each contender
+# pays its share. One timing would be luck.
+TIMED = 3
 QUIET = {
     "LANGSMITH_TRACING": "false",
     "ENABLE_INSTRUMENTATION": "false",
@@ -40,7 +43,8 @@ def _contend(name, pipe):
             job = jobs[pipe.recv()]
             # Between turns, connections outlive some clients' keep-alive. A first go opens them again for all alike.
             runner.run(measure(job))
-            pipe.send(runner.run(measure(job)))
+            outputs, walls, cpus = zip(*(runner.run(measure(job)) for _ in range(TIMED)), strict=True)
+            pipe.send((set(outputs), fmean(walls), fmean(cpus)))
 
 
 def main(rounds=ROUNDS):
@@ -55,8 +59,9 @@ def main(rounds=ROUNDS):
         def turn(name, job, expected, calls):
             before = counter.get(url).json()
             pipes[name].send(job)
-            output, wall, cpu = pipes[name].recv()
-            assert (output, counter.get(url).json() - before) == (expected, 2 * calls), f"{name} did other work"
+            outputs, wall, cpu = pipes[name].recv()
+            made = counter.get(url).json() - before
+            assert (outputs, made) == ({expected}, (1 + TIMED) * calls), f"{name} did other work"
             return wall, cpu
 
         steps, fans = {name: [] for name in pipes}, {name: [] for name in pipes}
@@ -71,7 +76,7 @@ def main(rounds=ROUNDS):
     for name in pipes:
         print(f"| {name} | {step[name] * 1000:.2f} ms | {fan[name]:.3f} s |")
     floor, ours, bare, *others = pipes
-    report("CPU a step, over bare LangGraph's", step[ours] / step[bare], 1.15)
+    report("CPU a step, over bare LangGraph's", step[ours] / step[bare], 1)
     report("CPU a step, over the best other peer's", step[ours] / min(step[name] for name in others), 1)
     report("Fan-out, over the best peer's", fan[ours] / min(fan[name] for name in (bare, *others)), 1)
     report("Fan-out, over the floor", fan[ours] / fan[floor], 1.25)

@@ -20,6 +20,7 @@ from troupeflow.models.invoking import invoke
 from troupeflow.models.prices import cost_at
 from troupeflow.models.providers import COMPATIBLE
 from troupeflow.models.settings import with_settings
+from troupeflow.models.staggering import wait_for_turn
 from troupeflow.models.thinking import AnswerTokens, answer_in, content_without_thinking, thinks_untagged
 from troupeflow.models.tool_names import AS_WRITTEN, message_to_send, restore_calls, tool_to_send, tools_called_in
 from troupeflow.state.errors import ModelError, TroupeflowError
@@ -60,6 +61,8 @@ async def call_model(
     checked against it. `on_token` gets the reply's text as it comes, and `on_restart` hears when it starts again.
     """
     endpoint = endpoint_of(model)
+    if endpoint.url:
+        await wait_for_turn()
     offered = [tool_to_send(tool) for tool in tools]
     whole = [message_to_send(message) for message in messages]
     prompt = _within_declared_window(model, endpoint, whole, offered)

@@ -25,8 +25,8 @@ from troupeflow.models.openai_compat.completions import Completions
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.settings import with_settings
 
-_CONNECT_SECONDS = 10
-_REPLY_SECONDS = 600
+# A model on a CPU can be silent for very long and still be working.
+_HOSTED_TIMEOUT, _SELF_HOSTED_TIMEOUT = Timeout(600, connect=10), Timeout(None, connect=10)
 
 
 async def invoke_compatible(
@@ -88,9 +88,8 @@ def _needs_whole_replies(kind: type) -> bool:
 
 
 async def _client(model: BaseChatOpenAI, endpoint: Endpoint) -> Any:
-    # A model on a CPU can be silent for very long and still be working.
-    seconds = None if endpoint.provider.self_hosted else _REPLY_SECONDS
-    timeout = model.root_async_client.timeout or Timeout(seconds, connect=_CONNECT_SECONDS)
+    default = _SELF_HOSTED_TIMEOUT if endpoint.provider.self_hosted else _HOSTED_TIMEOUT
+    timeout = model.root_async_client.timeout or default
     customized = model.http_socket_options is not None
     return await client_for_call(model.root_async_client, customized=customized, timeout=timeout)
 
