@@ -21,7 +21,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from tests.support.random_workflows import EDITED, Notes, World, build, random_spec
-from troupeflow import Approve, Budget, RunFailed, RunNotFound, StoreError, Workspace
+from troupeflow import Answer, Approve, Budget, RunFailed, RunNotFound, StoreError, Workspace
 from troupeflow.engine import wrapper
 from troupeflow.state.values import as_data
 
@@ -54,11 +54,15 @@ def made(spec, world=None, forced=None):
     return build(spec, world, forced, state=Notes), world
 
 
+def answer_to(kind):
+    return Answer("this one") if kind == "input" else Approve()
+
+
 async def finished(run, stepped=False, budget=None):
     with contextlib.suppress(RunFailed):
         while run.status not in ("done", "failed"):
             limit = budget and Budget(calls=run.usage.calls + budget)
-            answers = {question.id: Approve() for question in run.pending[:1]}
+            answers = {question.id: answer_to(question.kind) for question in run.pending[:1]}
             await (run.astep if stepped else run.aresume)(answers, budget=limit)
     return run
 
@@ -74,7 +78,7 @@ async def compiled_result(flow):
     graph, thread, given = flow.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}, {"task": TASK}
     try:
         while asked := (state := await graph.ainvoke(given, thread)).get("__interrupt__"):
-            given = Command(resume={asked[0].id: Approve()})
+            given = Command(resume={asked[0].id: answer_to(asked[0].value['kind'] if isinstance(asked[0].value, dict) else 'input')})
     except RunFailed as failure:
         return {"failed": failure.step}
     entries = {path: as_data(entry.value) for path, entry in Workspace(state["workspace"]).items()}

@@ -1,12 +1,13 @@
 """Seeded, nested workflows with failures, retries, approvals, undo, typed state and conditions that read the world."""
 
-import hashlib
 import random
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from langgraph.types import interrupt
+
+from tests.support.random_agents import TEAMS, agent, short, team
 from troupeflow import (
-    Agent,
     Competitive,
     Context,
     Function,
@@ -14,17 +15,20 @@ from troupeflow import (
     Map,
     Pipeline,
     PlanExec,
+    Reflexion,
     Router,
     Sequential,
     Setback,
     WorkflowState,
 )
-from troupeflow.testing import FunctionModel
 
 EDITED = "edited by hand"
+# From this seed on, workflows also have tools, questions, teams of agents, a judge and skipped items.
+VARIED = 1_000_000
 # Compiled for each function, so that an edit of `salt` is an edit of code.
 FUNCTION = """
 async def work(value, context: Context):
+    {ask}
     seen = [value, bool(context.feedback), {seen}]
     world.do("call", {name!r}, context.step, context.attempt, {salt}, short(seen))
     result = {result}
@@ -45,10 +49,6 @@ class Notes(WorkflowState):
     notes: Annotated[list[str], add_notes]
 
 
-def short(value):
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:6]
-
-
 class World:
     """All that a workflow has done outside itself."""
 
@@ -65,7 +65,7 @@ class World:
 
     @property
     def calls(self):
-        return sorted(effect[1:] for effect in self.effects if effect[0] == "call")
+        return sorted((effect[1:] for effect in self.effects if effect[0] == "call"), key=repr)
 
     @property
     def bookings(self):
@@ -129,7 +129,22 @@ def random_spec(seed):
         needs = [[each.name for each in members[:n] if rng.random() < 0.5] for n in range(len(members))]
         return Spec(name, kind, some(before=0.05, after=0.05), members, needs, repeats=itself)
 
-    return any_spec(0, 0.2, False)
+    def vary(spec):
+        if spec.kind == "agent":
+            spec.kind = rng.choice(["agent", "agent", *TEAMS])
+            spec.traits |= {"tool", rng.choice(["", "approved tool", "workflow tool" * (spec.kind == "agent")])}
+        elif spec.kind == "function":
+            spec.traits |= some(asks=0.15)
+        elif spec.kind == "loop":
+            spec.kind = rng.choice(["loop", "reflexion", "reflexion"])
+        elif spec.kind == "map" and spec.members[0].kind == "function":
+            spec.traits.add("skips")
+            spec.members[0].traits.add("fails")
+
+    root = any_spec(0, 0.2, False)
+    for each in root.walk() if seed >= VARIED else ():
+        vary(each)
+    return root
 
 
 def build(spec, world, forced=None, **options):
@@ -140,20 +155,11 @@ def build(spec, world, forced=None, **options):
         options["input"] = lambda workspace: "late" if world.has("call", name) else "early"
     if spec.kind in ("function", "agent"):
         options["writes"] = "notes" if "writes" in traits else None
-        return (function if spec.kind == "function" else agent)(spec, world, forced == name, options)
+        return agent(spec, world, options) if spec.kind == "agent" else function(spec, world, forced == name, options)
+    if spec.kind in TEAMS:
+        return team(spec, world, options)
     members = [build(member, world, forced) for member in spec.members]
     return pattern(spec, world, members, options | {"name": name})
-
-
-def agent(spec, world, forced, options):
-    name = spec.name
-
-    async def answer(messages):
-        world.do("call", name, said := short([message.text for message in messages]))
-        return f"{name}:{said}"
-
-    model = FunctionModel(answer)
-    return Agent(name, f"Prompt {spec.salt}", model=model, reads=["notes"] * ("state" in spec.traits), **options)
 
 
 def function(spec, world, forced, options):
@@ -175,8 +181,10 @@ def function(spec, world, forced, options):
         fails=not forced and " or ".join(fails or ["False"]),
         update=f"context.update(notes=[{name!r}])" if "updates" in traits else "pass",
         books="books" in traits,
+        ask="value = [value, interrupt('Which?')]" if "asks" in traits else "pass",
     )
-    exec(source, scope := {"world": world, "short": short, "Context": Context, "__name__": "generated"})
+    scope = {"world": world, "short": short, "Context": Context, "interrupt": interrupt, "__name__": "generated"}
+    exec(source, scope)
 
     async def undo(entry):
         world.do("undo", name, entry.path, entry.value)
@@ -191,7 +199,10 @@ def pattern(spec, world, members, options):
     if spec.kind == "competition":
         return Competitive(members, merge=short, **options)
     if spec.kind == "map":
-        return Map(members[0], over=lambda value: ["same", short(value)], **options)
+        on_failure = "skip" if "skips" in spec.traits else "fail"
+        return Map(members[0], over=lambda value: ["same", short(value)], on_failure=on_failure, **options)
+    if spec.kind == "reflexion":
+        return Reflexion(members[0], judge=judge, max_rounds=2, **options)
     if spec.kind == "router":
         return Router(dict(zip(names, members, strict=True)), choose=chooser(names), **options)
     if spec.kind == "checked chain":
@@ -206,6 +217,10 @@ def pattern(spec, world, members, options):
     if spec.kind == "loop":
         return loop(name, world, members[0], not spec.repeats, options)
     return Sequential(members, **options)
+
+
+async def judge(answer):
+    return {"passed": int(short(answer), 16) % 3 == 0, "lesson": short(answer)}
 
 
 def chooser(names):
