@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from tests.support import laws
+from tests.support.random_workflows import VARIED
 from troupeflow.engine import memo, reads
 
-SEEDS = range(100)
+SEEDS = [*range(70), *range(VARIED, VARIED + 30)]
 # A replan beside an edit, a retry whose input changes, a failure that is retried, and one that is new.
 RARE_FORKS = [841, 906, 1137, 1338, 2596, 3682]
 

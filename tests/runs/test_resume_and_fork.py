@@ -20,6 +20,7 @@ from troupeflow import (
     Context,
     Function,
     Loop,
+    Map,
     ModelError,
     Pipeline,
     PlanExec,
@@ -156,6 +157,50 @@ def test_a_failure_is_kept_only_while_its_causes_are(pattern, what):
     fork = run.fork(flow=Sequential([source, pattern(mended or broken)]), **how).resume()
     assert (fork.output, sorted(fork.workspace)[1].startswith("outer/@")) == ("mended", True)
     assert "outer/@replan" not in fork.workspace
+
+
+def insist(text):
+    return "mended" if text == "good" else 1 / 0
+
+
+def undone_step(text):
+    return Sequential([F("book", lambda _: text, compensate=lambda entry: None), insist], name="try")
+
+
+def mapping(text):
+    return Sequential([Map(F("a", str), over=lambda _: [text]), F("join", "".join), insist], name="try")
+
+
+def cut_short(text):
+    async def wait(_):
+        await asyncio.sleep(0 if text == "good" else 30)
+        return "mended"
+
+    return Sequential([wait], name="try", timeout=1)
+
+
+@pytest.mark.parametrize("member", [undone_step, mapping, cut_short])
+def test_an_edit_is_seen_in_a_step_that_a_replan_left_no_result_of(member):
+    run = planned(member("bad")).run("t")
+    assert (run.output, run.fork().resume().reruns) == ("fallback", {})
+    assert run.fork(flow=planned(member("good"))).resume().output == "mended"
+    assert run.fork().resume().fork(flow=planned(member("good"))).resume().output == "mended"
+
+
+def test_a_step_with_notes_is_not_paid_for_again_in_a_pattern_that_was_retried():
+    def flow(mark):
+        def note(text, context: Context):
+            context.workspace.write("hint", "kept")
+
+        def end(_, context: Context):
+            return context.workspace["note/hint"].value + mark * bool(context.feedback)
+
+        return Sequential([note, end], check=lambda text: text.endswith(("!", "?")), retries=1)
+
+    run = flow("!").run("t")
+    fork = run.fork(flow=flow("?")).resume()
+    assert (fork.output, list(fork.reruns)) == ("kept?", ["end"])
+    assert run.fork({"note/hint": "edited"}, flow=flow("?")).resume().output == "edited?"
 
 
 @pytest.mark.parametrize("pattern", [planned, competing])

@@ -20,7 +20,7 @@ from pathlib import Path
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from tests.support.random_workflows import EDITED, Notes, World, build, random_spec
+from tests.support.random_workflows import EDITED, SALTED, VARIED, Notes, World, build, random_spec
 from troupeflow import Answer, Approve, Budget, RunFailed, RunNotFound, StoreError, Workspace
 from troupeflow.engine import wrapper
 from troupeflow.state.values import as_data
@@ -78,7 +78,9 @@ async def compiled_result(flow):
     graph, thread, given = flow.compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}, {"task": TASK}
     try:
         while asked := (state := await graph.ainvoke(given, thread)).get("__interrupt__"):
-            given = Command(resume={asked[0].id: answer_to(asked[0].value['kind'] if isinstance(asked[0].value, dict) else 'input')})
+            given = Command(
+                resume={asked[0].id: answer_to(asked[0].value["kind"] if isinstance(asked[0].value, dict) else "input")}
+            )
     except RunFailed as failure:
         return {"failed": failure.step}
     entries = {path: as_data(entry.value) for path, entry in Workspace(state["workspace"]).items()}
@@ -120,7 +122,7 @@ async def check_a_fork_equals_a_fresh_run(seed):
     flow, before = made(spec)
     parent = await finished(await flow.astart(TASK))
     edited, edits, forced = copy.deepcopy(spec), {}, None
-    leaf = rng.choice([each for each in edited.walk() if not each.members])
+    leaf = rng.choice([each for each in edited.walk() if not each.members or (seed >= VARIED and each.kind in SALTED)])
     path = next((path for path in parent.workspace if path.rpartition("/")[2] == leaf.name), None)
     if path and leaf.kind == "function" and not leaf.repeats and "books" not in leaf.traits and rng.random() < 0.6:
         edits, forced = {path: EDITED}, leaf.name
@@ -139,6 +141,8 @@ async def check_a_fork_equals_a_fresh_run(seed):
     free = (
         undone | {call[0] for call in more_often if call[0] != forced} | {each.name for each in spec.walk() if undone}
     )
+    if any(each.kind in ("checked chain", "plan") for each in spec.walk()):  # Their earlier rounds keep no replies.
+        free |= {each.name for each in spec.walk() if "workflow tool" in each.traits}
     if parent.status == "failed":  # Its failures are tried again, as on a resume.
         free |= {each.name for each in spec.walk() if "fails" in each.traits}
     assert not [call for call in set(world.calls) - needed if call[0] not in free], "a fork paid twice"

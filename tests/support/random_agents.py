@@ -20,14 +20,16 @@ def short(value):
 
 
 def look_tool(spec, world):
-    exec(TOOL.format(name=spec.name, salt=spec.salt), scope := {"world": world, "short": short, "__name__": "generated"})
+    exec(
+        TOOL.format(name=spec.name, salt=spec.salt), scope := {"world": world, "short": short, "__name__": "generated"}
+    )
     if "workflow tool" in spec.traits:
         return Function(scope["look"], name="look")
     return Tool(scope["look"], approve="approved tool" in spec.traits)
 
 
 def model_of(spec, world, reply, salted=False):
-    """Gives `reply(a hash of the prompt, the prompt)`. If `salted`, the same prompt counts as a new call after an edit."""
+    """Gives `reply(a hash of the prompt, the prompt)`. If `salted`, an edit makes each call a new one."""
     name, salt = spec.name, spec.salt * salted
 
     async def answer(messages):
@@ -41,7 +43,9 @@ def agent(spec, world, options):
     name, traits = spec.name, spec.traits
     options |= {"reads": ["notes"] * ("state" in traits)}
     if "tool" not in traits:
-        return Agent(name, f"Prompt {spec.salt}", model=model_of(spec, world, lambda said, _: f"{name}:{said}"), **options)
+        return Agent(
+            name, f"Prompt {spec.salt}", model=model_of(spec, world, lambda said, _: f"{name}:{said}"), **options
+        )
     argument = "task" if "workflow tool" in traits else "text"
 
     def reply(said, messages):
@@ -58,7 +62,10 @@ def team(spec, world, options):
     if spec.kind == "handoff":
         first = model_of(spec, world, lambda said, _: tool_call("transfer_to_second") if int(said, 16) % 3 else said)
         second = model_of(spec, world, lambda said, _: f"{name}:{said}")
-        agents = [Agent("first", "Pass it on.", model=first), Agent("second", f"Prompt {spec.salt}", model=second)]
+        agents = [
+            Agent("first", "Pass it on.", model=first),
+            Agent("second", f"Prompt {spec.salt}", model=second, description="Answers."),
+        ]
         return Handoff(agents, **options)
     if spec.kind == "role play":
         user = model_of(spec, world, lambda said, _: f"Instruction: {said}\nInput: None")

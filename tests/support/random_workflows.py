@@ -25,6 +25,8 @@ from troupeflow import (
 EDITED = "edited by hand"
 # From this seed on, workflows also have tools, questions, teams of agents, a judge and skipped items.
 VARIED = 1_000_000
+# The patterns with a function of their own, which a fork may edit too.
+SALTED = ("competition", "router", "map")
 # Compiled for each function, so that an edit of `salt` is an edit of code.
 FUNCTION = """
 async def work(value, context: Context):
@@ -197,14 +199,15 @@ def function(spec, world, forced, options):
 def pattern(spec, world, members, options):
     name, names = spec.name, [member.name for member in members]
     if spec.kind == "competition":
-        return Competitive(members, merge=short, **options)
+        return Competitive(members, merge=salted(spec.salt), **options)
     if spec.kind == "map":
         on_failure = "skip" if "skips" in spec.traits else "fail"
-        return Map(members[0], over=lambda value: ["same", short(value)], on_failure=on_failure, **options)
+        item = salted(spec.salt)
+        return Map(members[0], over=lambda value: ["same", item(value)], on_failure=on_failure, **options)
     if spec.kind == "reflexion":
         return Reflexion(members[0], judge=judge, max_rounds=2, **options)
     if spec.kind == "router":
-        return Router(dict(zip(names, members, strict=True)), choose=chooser(names), **options)
+        return Router(dict(zip(names, members, strict=True)), choose=chooser(names, spec.salt), **options)
     if spec.kind == "checked chain":
         return Sequential(members, check=lambda value: value.endswith("!"), retries=1, **options)
     if spec.kind == "dag":
@@ -219,13 +222,17 @@ def pattern(spec, world, members, options):
     return Sequential(members, **options)
 
 
+def salted(salt):
+    return (lambda value: short([value, salt])) if salt else short
+
+
 async def judge(answer):
     return {"passed": int(short(answer), 16) % 3 == 0, "lesson": short(answer)}
 
 
-def chooser(names):
+def chooser(names, salt):
     async def choose(value):
-        return names[int(short(value), 16) % len(names)]
+        return names[(int(short(value), 16) + salt) % len(names)]
 
     return choose
 

@@ -38,7 +38,8 @@ def restore_earlier(step: Step) -> None:
     for number, outcome in enumerate(earlier):
         if outcome.get("usable") and not _difference(step, outcome):
             step.record("restored", number=number)
-            fields = {name: it for name, it in fields_of(outcome).items() if name != "usable"}
+            fields = {name: it for name, it in fields_of(outcome).items() if name not in ("usable", "notes")}
+            _record_notes(step, outcome, inherited=True)
             step.record("step_failed" if "error" in outcome else "step_completed", **fields | {"inherited": True})
             return
 
@@ -160,15 +161,18 @@ def edited_entry(ledger: Ledger, path: str, value: Any, member: Member | None, o
 
 
 def complete(step: Step, entry: Record) -> Result:
-    ledger, notes = step.journal.ledger, entry["notes"]
-    cancel_open(step.execution, ledger.below(step.path))
-    shared: dict[str, Any] = {name: entry[name] for name in ("key", "origin", "author", "source_ids")}
-    for key, value in notes.items():
-        path = paths.join(step.path, key)
-        version = ledger.versions.get(path, 0) + 1
-        step.journal.append("entry", path, **shared, value=value, reads=[], seen={}, version=version, note=True)
+    cancel_open(step.execution, step.journal.ledger.below(step.path))
+    _record_notes(step, entry)
     step.record("step_completed", **{name: value for name, value in entry.items() if name != "notes"})
     return _hand_on(step, entry)
+
+
+def _record_notes(step: Step, entry: Record, **more: Any) -> None:
+    for key, value in entry.get("notes", {}).items() if "error" not in entry else ():
+        path = paths.join(step.path, key)
+        shared = {name: entry[name] for name in ("key", "origin", "author", "source_ids")} | more
+        version = step.journal.ledger.versions.get(path, 0) + 1
+        step.journal.append("entry", path, **shared, value=value, reads=[], seen={}, version=version, note=True)
 
 
 def drop_unused(step: Step) -> None:

@@ -43,6 +43,14 @@ class StepState:
     A refused one is kept only to be undone."""
     undo: Literal["done", "failed"] | None = None
 
+    def remains(self) -> Record | None:
+        """Of a step whose result cannot be used again: enough to tell whether an edit would have changed it."""
+        if not self.definition:
+            return None
+        last = self.failure or self.entry or {}
+        kept = {name: last[name] for name in ("seen", "error", "outage") if name in last}
+        return {"key": self.key or "", "origin": self.origin, "definition": self.definition, **kept, "spent": True}
+
 
 class Ledger:
     def __init__(self) -> None:
@@ -64,7 +72,7 @@ class Ledger:
         self.choices: dict[str, dict[str, Record]] = {}
         """For each path, what the user's own conditions and `input` chose."""
         self.earlier: dict[str, list[Record]] = {}
-        """For each path, the entries and failures that a replan or a retry has dropped since."""
+        """For each path, the outcomes, or their remains, that a replan or a retry has dropped since."""
         self.reasons: dict[str, str] = {}
         """Why a fork did not take over a step."""
         self.reruns: dict[str, str] = {}
@@ -123,12 +131,14 @@ class Ledger:
         }
 
     def outcome(self, path: str) -> Record | None:
-        """The entry or the failure of a step with nothing inside it, unless it was undone."""
+        """The entry or the failure of a step with only notes inside it, unless it was undone."""
         trace = self.traces[path]
         outcome = trace.failure or (trace.entry if trace.standing in ("live", "spare") and not trace.undo else None)
-        if outcome is None or outcome.get("note") or self.has_inside(path):
+        inside = {child: it.entry or {} for child in self.children(path) if (it := self.traces[child]).key or it.entry}
+        if outcome is None or outcome.get("note") or not all(entry.get("note") for entry in inside.values()):
             return None
-        return {"definition": trace.definition, "messages": trace.messages, **outcome}
+        notes = {child.rpartition("/")[2]: entry["value"] for child, entry in inside.items()}
+        return {"definition": trace.definition, "messages": trace.messages, **outcome, "notes": notes}
 
     def seconds_since(self, moment: float) -> float:
         """For how long the run has been going since then, without its pauses."""
@@ -272,8 +282,8 @@ class Ledger:
         self._forget_questions(record["paths"])
 
     def _keep_as_earlier(self, steps: Iterable[str]) -> None:
-        for path in steps:
-            if path in self.traces and (outcome := self.outcome(path)):
+        for path in filter(self.traces.__contains__, steps):
+            if outcome := self.outcome(path) or self.traces[path].remains():
                 self.earlier.setdefault(path, []).append(outcome)
 
     def _inherited(self, record: Record) -> None:

@@ -259,9 +259,13 @@ class _Fork:
             if usable and path in self._edited:
                 outcomes.append(self._edited[path])
             elif usable and path not in self.gone and (last := ledger.outcome(path)):
-                outcomes.append(last)
+                edits = {name: self._edited.get(paths.join(path, name)) for name in last["notes"]}
+                outcomes.append(
+                    last | {"notes": last["notes"] | {name: it["value"] for name, it in edits.items() if it}}
+                )
             for outcome in outcomes if not any(paths.is_within(path, asked) for asked in self._rerun) else ():
-                kept = fields_of(outcome) | {"messages": outcome.get("messages", []), "usable": usable}
+                kept = fields_of(outcome) | {"messages": outcome.get("messages", [])}
+                kept["usable"] = usable and not outcome.get("spent")
                 yield {"type": "earlier", "step": path, "outcome": kept}
 
     def answers(self) -> Iterator[Record]:
