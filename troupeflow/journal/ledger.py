@@ -48,7 +48,7 @@ class StepState:
         if not self.definition:
             return None
         last = self.failure or self.entry or {}
-        kept = {name: last[name] for name in ("seen", "error", "outage") if name in last}
+        kept: Record = {name: last[name] for name in ("seen", "error", "outage") if name in last}
         return {"key": self.key or "", "origin": self.origin, "definition": self.definition, **kept, "spent": True}
 
 
