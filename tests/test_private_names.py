@@ -12,6 +12,7 @@ import httpx2
 import openai
 import pytest
 from langchain_core.language_models import BaseChatModel, FakeListChatModel
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import Runnable
 from langchain_core.runnables.config import set_config_context
 from langchain_core.tools import BaseTool
@@ -23,8 +24,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Interrupt, interrupt
 
 import troupeflow
-from troupeflow.models.fallbacks import Binding
-from troupeflow.models.invoking import invoke
+from troupeflow.models.call import call_model
 
 PACKAGE = Path(troupeflow.__file__).parent
 PINS = {}
@@ -80,7 +80,7 @@ def the_sdk_client_of_chat_anthropic():
 async def the_protocol_of_a_handler_that_wants_tokens():
     """`stream=True` would change the cache's key, and reach a model that cannot stream as an unknown argument."""
     tokens = []
-    await invoke(FakeListChatModel(responses=["Hi"]), [("user", "t")], (), tokens.append, Binding())
+    await call_model(FakeListChatModel(responses=["Hi"]), [HumanMessage("t")], on_token=tokens.append)
     assert tokens[:2] == ["H", "i"]
 
 

@@ -12,8 +12,9 @@ from pydantic import BaseModel
 
 from tests.support.small_model import small_model
 from troupeflow.models.call import call_model
-from troupeflow.models.names import resolve_model, with_temperature
+from troupeflow.models.names import resolve_model
 from troupeflow.models.objects import read_object
+from troupeflow.models.settings import with_settings
 from troupeflow.state.errors import ModelError, UsageError
 
 pytest.importorskip("xllamacpp")
@@ -22,7 +23,7 @@ pytest.importorskip("xllamacpp")
 @pytest.fixture
 def model(monkeypatch):
     monkeypatch.setenv("TROUPEFLOW_CONTEXT_WINDOW", "512")
-    return with_temperature(resolve_model(f"local:{small_model()}"), 0)
+    return with_settings(resolve_model(f"local:{small_model()}"), temperature=0)
 
 
 def test_the_missing_extra_is_named(monkeypatch):

@@ -7,7 +7,8 @@ from langchain_core.messages import HumanMessage
 from tests.support.model_server import ModelServer
 from troupeflow.models.call import call_model
 from troupeflow.models.endpoints import endpoint_of
-from troupeflow.models.names import aresolve_model, resolve_model, with_temperature
+from troupeflow.models.fallbacks import Binding
+from troupeflow.models.names import aresolve_model, resolve_model
 from troupeflow.state.errors import UsageError
 
 ASK = [HumanMessage("Say something.")]
@@ -99,6 +100,7 @@ def test_other_providers_go_to_langchain(environment):
     assert type(model).__name__ == "AzureChatOpenAI"
 
 
-def test_a_model_without_a_temperature_is_left_as_it_is():
-    model = FakeListChatModel(responses=[])
-    assert with_temperature(model, 0.5) is resolve_model(model) is model
+async def test_a_model_without_a_temperature_is_left_as_it_is():
+    model = FakeListChatModel(responses=["a", "b", "c"])
+    await call_model(model, ASK, binding=Binding(temperature=0.5))
+    assert resolve_model(model) is model and model.i == 1

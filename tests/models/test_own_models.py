@@ -22,7 +22,7 @@ from openai import DefaultAsyncHttpxClient
 
 from tests.support.model_server import ModelServer, Refuse, Say
 from troupeflow.models.call import call_model
-from troupeflow.models.names import with_temperature
+from troupeflow.models.fallbacks import Binding
 from troupeflow.models.tool_names import alias
 from troupeflow.state.errors import ModelError
 
@@ -252,7 +252,7 @@ async def test_a_cached_reply_is_free_and_passes_the_rate_limiter_by():
         model = server.model(model="gpt-4o", cache=InMemoryCache(), rate_limiter=limiter)
         first = await call_model(model, ASK)
         again = await call_model(model, ASK, on_token=tokens.append)
-        await call_model(with_temperature(model, 0.9), ASK)
+        await call_model(model, ASK, binding=Binding(temperature=0.9))
     assert (len(server.requests), limiter.count, tokens) == (2, 2, ["Hello."])
     assert first.usage.cost > 0 and (again.usage.cost, again.usage.tokens) == (0, 0)
     assert (server.requests[1]["temperature"], model.temperature) == (0.9, None)

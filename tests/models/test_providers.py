@@ -7,7 +7,8 @@ from pydantic import BaseModel, RootModel
 from tests.support.model_server import ModelServer, Refuse, Say
 from tests.support.provider_rules import PROVIDERS, REASONING_FIELD
 from troupeflow.models.call import call_model
-from troupeflow.models.names import resolve_model, with_temperature
+from troupeflow.models.fallbacks import Binding
+from troupeflow.models.names import resolve_model
 from troupeflow.models.objects import describe, read_object
 from troupeflow.state.errors import ModelError
 from troupeflow.state.messages import dump_message, load_message
@@ -198,7 +199,7 @@ async def test_an_option_that_the_server_lacks_is_left_out(option):
     with ModelServer(
         lambda request: Refuse(400, f"Unsupported: '{option}'") if option in request else "Fine."
     ) as server:
-        reply = await call_model(with_temperature(server.model(), 0.2), ASK, on_token=len)
+        reply = await call_model(server.model(), ASK, on_token=len, binding=Binding(temperature=0.2))
     assert (reply.message.text, len(server.refusals)) == ("Fine.", 1)
 
 

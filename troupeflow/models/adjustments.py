@@ -2,6 +2,7 @@
 
 import re
 from itertools import pairwise
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -31,9 +32,11 @@ def adjustment_for(complaint: str, made: set[str]) -> str | None:
     return next((name for name in wanted if name not in made), None)
 
 
-def settings_for(adjustments: set[str]) -> dict[str, bool | None]:
-    refused = dict.fromkeys(name for name in ("temperature", "top_p") if f"no {name}" in adjustments)
-    return refused | ({"disable_streaming": True, "streaming": False} if NO_STREAMING in adjustments else {})
+def settings_for(adjustments: set[str], temperature: float | None) -> dict[str, Any]:
+    """Those that replace the model's own. A refusal counts for more than the caller's `temperature`."""
+    settings: dict[str, Any] = {} if temperature is None else {"temperature": temperature}
+    settings |= {name: None for name in ("temperature", "top_p") if f"no {name}" in adjustments}
+    return settings | ({"disable_streaming": True, "streaming": False} if NO_STREAMING in adjustments else {})
 
 
 def bridged(messages: list[BaseMessage]) -> list[BaseMessage]:

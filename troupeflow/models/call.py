@@ -13,10 +13,11 @@ from troupeflow.models import endings, window
 from troupeflow.models.adjustments import BRIDGE, adjustment_for, bridged, learned_for, settings_for
 from troupeflow.models.caching import CacheView, cache_of, is_from_cache
 from troupeflow.models.connections import client_for_call
-from troupeflow.models.endpoints import Endpoint, endpoint_of, is_openai_compatible
+from troupeflow.models.endings import CUT_OFF, STREAMED
+from troupeflow.models.endpoints import Endpoint, endpoint_of
 from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, window_in
 from troupeflow.models.fallbacks import Binding
-from troupeflow.models.invoking import invoke
+from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.prices import cost_at
 from troupeflow.models.providers import COMPATIBLE
 from troupeflow.models.settings import with_settings
@@ -33,6 +34,7 @@ _BARE = Binding()
 # Models seen to think without an opening tag, which the start of a stream cannot show.
 _think_untagged: set[Endpoint] = set()
 _MOST_IDLE_CONNECTIONS = 100
+_NO_TOOL_CHOICE: dict[str, Any] = {"openai": {"tool_choice": "none"}, "anthropic": {"tool_choice": {"type": "none"}}}
 
 
 @dataclass
@@ -63,16 +65,17 @@ async def call_model(
     endpoint = endpoint_of(model)
     if endpoint.url:
         await wait_for_turn()
-    offered = [tool_to_send(tool) for tool in tools]
     whole = [message_to_send(message) for message in messages]
-    prompt = _within_declared_window(model, endpoint, whole, offered)
-    adjustments, stale, discarded = set(learned_for(endpoint)), 0, []
+    call = ModelCall(endpoint, whole, list(map(tool_to_send, tools)), binding, schema, set(learned_for(endpoint)))
+    call.messages = _within_declared_window(model, call)
+    has_tools = bool(tools) or "tool" in [message.type for message in messages]
+    stale, discarded = 0, []
     while True:
         on_restart()
         tokens = AnswerTokens(on_token, messages, thinking=endpoint in _think_untagged) if on_token else None
+        call.on_token = tokens.add if tokens else None
         try:
-            listener = tokens.add if tokens else None
-            message = await _ask(model, endpoint, prompt, offered, schema, listener, binding, adjustments)
+            message = await _ask(model, call)
         except TroupeflowError:
             raise
         except Exception as error:
@@ -81,47 +84,46 @@ async def call_model(
             # Never chained: a provider's own message can quote the key.
             if failure.fatal:
                 raise failure from None
-            if is_overflow(error) and (shorter := _shorter(model, endpoint, whole, prompt, window_in(error))):
-                prompt = shorter
+            if is_overflow(error) and (shorter := _shorter(model, call, whole, window_in(error))):
+                call.messages = shorter
             elif tokens and tokens.started:
                 raise failure from None
             elif is_stale_connection(error) and stale < _MOST_IDLE_CONNECTIONS:
                 stale += 1  # Calls on other event loops leave these open. Each failure closes one.
-            elif adjustment := adjustment_for(complaint, adjustments):
-                adjustments.add(adjustment)
-            elif not offered and "tool" in complaint.lower() and (offered := tools_called_in(prompt)):
+            elif adjustment := adjustment_for(complaint, call.adjustments):
+                call.adjustments.add(adjustment)
+            elif not call.tools and "tool" in complaint.lower() and (called := tools_called_in(call.messages)):
                 # Some gateways take earlier calls only beside their tools.
-                binding = replace(binding, options=binding.options | _no_tool_choice(model))
+                options = binding.options | _NO_TOOL_CHOICE.get(endpoint.sdk, {})
+                call.tools, call.binding = called, replace(call.binding, options=options)
             else:
                 raise failure from None
             continue
         # Only now is it known that they were the right ones.
-        learned_for(endpoint).update(adjustments)
-        if (is_whole := endings.is_plainly_whole(message)) and not is_from_cache(message):
-            break
-        message = endings.with_checked_calls(message, offered)
-        has_tools = bool(tools) or any(it.type == "tool" for it in messages)
-        ending = _unfinished(message, model, endpoint) or endings.bad_ending(
-            message, endpoint.model, has_tools=has_tools
-        )
-        if is_from_cache(message) and not binding.fresh and (ending or _is_cut_off_or_empty(message)):
-            binding = replace(binding, fresh=True)
-        elif ending:
-            raise ending
-        elif endings.ran_out_of_window(message) and (shorter := _shorter(model, endpoint, whole, prompt, None)):
-            prompt = shorter
+        learned_for(endpoint).update(call.adjustments)
+        ending = endings.ending_of(message)
+        message = endings.with_checked_calls(message, ending, call.tools)
+        if ending == "untold" and STREAMED in message.response_metadata:
+            fault = _unfinished(model, endpoint)
+        else:
+            fault = endings.bad_ending(message, ending, endpoint.model, has_tools=has_tools)
+        if is_from_cache(message) and not call.binding.fresh and (fault or ending in CUT_OFF or _is_empty(message)):
+            call.binding = replace(call.binding, fresh=True)
+        elif fault:
+            raise fault
+        elif ending == "out of window" and (shorter := _shorter(model, call, whole, None)):
+            call.messages = shorter
             discarded.append(_usage(message, endpoint))
         else:
             break
-    if not is_whole and endings.is_paused(message):
+    if ending == "paused":
         message.response_metadata["finish_state"] = "suspended"
     if thinks_untagged(message.text):
         _think_untagged.add(endpoint)
     message = _as_received(message, tools, messages)
     if tokens:
         tokens.finish(answer_in(message).text)
-    cut_off = not is_whole and endings.is_cut_off(message)
-    return Reply(message, sum(discarded, _usage(message, endpoint)), endpoint.model, cut_off)
+    return Reply(message, sum(discarded, _usage(message, endpoint)), endpoint.model, ending in CUT_OFF)
 
 
 def _as_received(message: AIMessage, tools: Sequence[dict[str, Any]], prompt: Sequence[BaseMessage]) -> AIMessage:
@@ -132,15 +134,17 @@ def _as_received(message: AIMessage, tools: Sequence[dict[str, Any]], prompt: Se
     return restore_calls(message, tools, prompt) if endings.has_calls(message) else message
 
 
-def _is_cut_off_or_empty(message: AIMessage) -> bool:
-    return endings.is_cut_off(message) or not (message.text.strip() or endings.has_calls(message))
+def _is_empty(message: AIMessage) -> bool:
+    return not (message.text.strip() or endings.has_calls(message))
 
 
-def _unfinished(message: AIMessage, model: BaseChatModel, endpoint: Endpoint) -> ModelError | None:
+def _unfinished(model: BaseChatModel, endpoint: Endpoint) -> ModelError | None:
     """For a stream with no finish reason. LangChain's own check knows few providers, and is off on our clients."""
-    if not endings.may_have_stopped_early(message) or model.require_finish_signal is False:
+    if model.require_finish_signal is False:
         return None
-    always_sends_one = endpoint.provider is not COMPATIBLE or _is_google(model) or "api.anthropic.com" in endpoint.url
+    always_sends_one = (
+        endpoint.provider is not COMPATIBLE or endpoint.sdk == "google" or "api.anthropic.com" in endpoint.url
+    )
     if model.require_finish_signal or always_sends_one:
         return ModelError(f"the reply of model '{endpoint.model}' broke off", "Try again.", passing=True)
     if not type(model).__module__.startswith("langchain_core."):  # Its fake models never give a reason.
@@ -152,47 +156,26 @@ def _unfinished(message: AIMessage, model: BaseChatModel, endpoint: Endpoint) ->
     return None
 
 
-async def _ask(
-    model: Any,
-    endpoint: Endpoint,
-    prompt: list[BaseMessage],
-    tools: list[dict[str, Any]],
-    schema: type[BaseModel] | None,
-    on_token: Callable[[str], None] | None,
-    binding: Binding,
-    adjustments: set[str],
-) -> AIMessage:
-    if _is_anthropic(model):  # First, since a copy would build a client whose connections close with it.
+async def _ask(model: Any, call: ModelCall) -> AIMessage:
+    sdk, binding = call.endpoint.sdk, call.binding
+    if sdk == "anthropic":  # First, since a copy would build a client whose connections close with it.
         client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
         model = with_settings(model, async_client=client)
-    if adjustments and (settings := settings_for(adjustments)):
-        model = with_settings(model, **{name: it for name, it in settings.items() if name in vars(model)})
-        binding = replace(binding, options={name: it for name, it in binding.options.items() if name not in settings})
-    if BRIDGE in adjustments:
-        prompt = bridged(prompt)
+    if settings := settings_for(call.adjustments, binding.temperature):
+        if known := {name: it for name, it in settings.items() if name in vars(model)}:
+            model = with_settings(model, **known)
+        options = {name: it for name, it in binding.options.items() if name not in settings}
+        call = replace(call, binding=replace(binding, options=options))
+    if BRIDGE in call.adjustments:
+        call = replace(call, messages=bridged(call.messages))
     if binding.fresh and (cache := cache_of(model)) is not None:
         model = with_settings(model, cache=CacheView(cache, fresh=True))
-    if is_openai_compatible(model):
+    if sdk == "openai":
         from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
-        return await invoke_compatible(model, endpoint, prompt, tools, schema, on_token, binding, adjustments)
-    if _is_google(model):
-        binding = replace(binding, options=binding.options | {"max_retries": 1})  # Google counts the first try too.
-    return await invoke(model, prompt, tools, on_token, binding)
-
-
-def _is_google(model: BaseChatModel) -> bool:
-    return "google_api_key" in vars(model)
-
-
-def _is_anthropic(model: BaseChatModel) -> bool:
-    return vars(model).keys() >= {"anthropic_proxy", "async_client"}
-
-
-def _no_tool_choice(model: BaseChatModel) -> dict[str, Any]:
-    if _is_anthropic(model):
-        return {"tool_choice": {"type": "none"}}
-    return {"tool_choice": "none"} if is_openai_compatible(model) else {}
+        return await invoke_compatible(model, call)
+    # Google counts the first try too.
+    return await invoke(model, call, **{"max_retries": 1} if sdk == "google" else {})
 
 
 def _declared_window(model: BaseChatModel) -> int | None:
@@ -201,47 +184,31 @@ def _declared_window(model: BaseChatModel) -> int | None:
     return None if not tokens or tokens == (model._resolve_model_profile() or {}).get("max_input_tokens") else tokens
 
 
-def _within_declared_window(
-    model: BaseChatModel, endpoint: Endpoint, messages: list[BaseMessage], tools: list[dict[str, Any]]
-) -> list[BaseMessage]:
+def _within_declared_window(model: BaseChatModel, call: ModelCall) -> list[BaseMessage]:
     """For servers such as Ollama, which drop the start of a long prompt without a word."""
+    messages, name = call.messages, call.endpoint.model
     if not (declared := _declared_window(model)):
         return messages
     # JSON's punctuation comes in runs that are one token each.
-    for_tools = window.tokens_in(str(tools)) // 2
+    for_tools = window.tokens_in(str(call.tools)) // 2
     limit = int(declared * _PROMPT_SHARE) - for_tools
     if window.size(messages) <= limit:
         return messages
-    shorter = window.shorten(messages, limit)
-    if window.size(shorter) + for_tools > declared:
-        shorter = window.shorten_task_too(messages, limit)
-    if window.size(shorter) + for_tools > declared:
+    if not (shorter := window.fit(messages, limit, declared - for_tools, name, task_too=True)):
         raise ModelError(
-            f"the instructions and tools do not fit the {declared} tokens declared for model '{endpoint.model}'",
+            f"the instructions and tools do not fit the {declared} tokens declared for model '{name}'",
             "Shorten them, or use a larger context window.",
         )
-    if shorter != messages:
-        _warn_of_clipping(endpoint)
     return shorter
 
 
 def _shorter(
-    model: BaseChatModel, endpoint: Endpoint, whole: list[BaseMessage], refused: list[BaseMessage], told: int | None
+    model: BaseChatModel, refused: ModelCall, whole: list[BaseMessage], told: int | None
 ) -> list[BaseMessage] | None:
     """`told` is the context window, if the server gave it."""
-    size = window.size(refused)
+    size = window.size(refused.messages)
     limit = int(min(size, told) * _PROMPT_SHARE) if told else size // 2
-    shorter = window.shorten(whole, limit)
-    if window.size(shorter) >= size and _declared_window(model):
-        shorter = window.shorten_task_too(whole, limit)
-    if window.size(shorter) >= size:
-        return None
-    _warn_of_clipping(endpoint)
-    return shorter
-
-
-def _warn_of_clipping(endpoint: Endpoint) -> None:
-    warnings.warn(f"A prompt was clipped to fit the context window of model '{endpoint.model}'.", stacklevel=1)
+    return window.fit(whole, limit, size - 1, refused.endpoint.model, task_too=bool(_declared_window(model)))
 
 
 def _remember_keys(model: BaseChatModel) -> None:

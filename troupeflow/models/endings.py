@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 from troupeflow.state.errors import ModelError
+
+Ending = Literal["declined", "out of window", "cut off", "paused", "broken", "calling", "normal", "untold"]
 
 # In a reply's metadata: that it came as a stream, and its calls with their arguments as the model wrote them.
 STREAMED, RAW_CALLS = "troupeflow_streamed", "troupeflow_raw_calls"
@@ -16,43 +19,43 @@ STREAMED, RAW_CALLS = "troupeflow_streamed", "troupeflow_raw_calls"
 NATIVE_REASON = "native_finish_reason"
 # LangChain's own word comes first. A stream that repeats its reason has it added up, as "stopstop".
 _KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason", NATIVE_REASON)
-_USUAL_FOR_TEXT = {"stop", "end_turn"}
-_USUAL = {*_USUAL_FOR_TEXT, "tool_call", "tool_calls", "tool_use"}
 _NORMAL = re.compile(
     r"(stop(_sequence|_word|ped)?|tool_(calls?|use)|function_call|end(_?turn)?|eos(_token)?|completed?|finish(ed)?"
     r"|normal|success|null|none)*"
 )
-_CUT_OFF = re.compile(r"length|max_(output_)?tokens|context_(window_)?exceeded|token_limit")
-_BROKEN = re.compile(r"malformed|unexpected|error|abort|missing|^other$")
-_CALLING = re.compile(r"tool_(call|use)|function_call")
-_FILTERED = re.compile(r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|guardrail|spii")
+# The first that matches any of a reply's reasons counts.
+_WORDS: dict[Ending, str] = {
+    "declined": r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|guardrail|spii",
+    "out of window": r"context_(window_|length_)?exceeded|context_length",
+    "cut off": r"length|max_(output_)?tokens|token_limit",
+    "paused": r"^pause_turn$",
+    "broken": r"malformed|unexpected|error|abort|missing|^other$",
+}
+CUT_OFF = ("cut off", "out of window")
 
 
-def _reasons(reply: AIMessage) -> list[str]:
+def ending_of(reply: AIMessage) -> Ending:
+    if _refusal_in(reply):
+        return "declined"
+    return "paused" if reply.response_metadata.get("finish_state") == "suspended" else _ending(_reasons(reply))
+
+
+@lru_cache(maxsize=256)
+def _ending(reasons: tuple[str, ...]) -> Ending:
+    for ending, words in _WORDS.items():
+        if any(re.search(words, reason) for reason in reasons):
+            return ending
+    if reasons and not _NORMAL.fullmatch(reasons[0]):
+        return "broken"
+    return "calling" if re.search("tool_(call|use)|function_call", str(reasons)) else "normal" if reasons else "untold"
+
+
+def _reasons(reply: AIMessage) -> tuple[str, ...]:
     told = reply.response_metadata
     if "prompt_feedback" in told and (blocked := (told["prompt_feedback"] or {}).get("block_reason")):
-        return ["content_filter", str(getattr(blocked, "name", blocked)).lower()]  # Gemini then gives no reply at all.
+        return "content_filter", str(getattr(blocked, "name", blocked)).lower()  # Gemini then gives no reply at all.
     reasons = [str(told[key]).lower() for key in _KEYS if told.get(key)]
-    return reasons[1:] or reasons if reasons[:1] == ["other"] else reasons
-
-
-def is_plainly_whole(reply: AIMessage) -> bool:
-    """True of nearly every reply, which is then spared the CPU of the other checks."""
-    reasons = {*_reasons(reply)}
-    is_normal = reasons <= _USUAL and (bool(reply.tool_calls) or reasons <= _USUAL_FOR_TEXT)
-    return bool(reasons) and is_normal and RAW_CALLS not in reply.response_metadata and not _refusal_in(reply)
-
-
-def is_cut_off(reply: AIMessage) -> bool:
-    return any(map(_CUT_OFF.search, _reasons(reply)))
-
-
-def ran_out_of_window(reply: AIMessage) -> bool:
-    return any("context" in reason for reason in _reasons(reply))
-
-
-def may_have_stopped_early(reply: AIMessage) -> bool:
-    return STREAMED in reply.response_metadata and not _reasons(reply)
+    return tuple(reasons[1:] or reasons if reasons[:1] == ["other"] else reasons)
 
 
 def has_calls(reply: AIMessage) -> bool:
@@ -61,19 +64,16 @@ def has_calls(reply: AIMessage) -> bool:
 
 def is_paused(reply: AIMessage) -> bool:
     """Whether the provider wants the reply sent back, to go on with it."""
-    return "pause_turn" in _reasons(reply) or reply.response_metadata.get("finish_state") == "suspended"
+    return ending_of(reply) == "paused"
 
 
-def bad_ending(reply: AIMessage, model: str, *, has_tools: bool) -> ModelError | None:
-    reasons, refusal = _reasons(reply), _refusal_in(reply)
-    if refusal or any(map(_FILTERED.search, reasons)):
+def bad_ending(reply: AIMessage, ending: Ending, model: str, *, has_tools: bool) -> ModelError | None:
+    if ending == "declined":
         return ModelError(f"model '{model}' declined to answer: {_why(reply)}", "Reword the task.")
-    if not reasons or is_cut_off(reply) or is_paused(reply):
-        return None
-    if not _NORMAL.fullmatch(reasons[0]) or any(map(_BROKEN.search, reasons)):
+    if ending == "broken":
         cause = f"model '{model}' gave up in mid-reply: it ended with {_why(reply)}"
     # Some servers end every reply so, which does no harm where there is nothing to call.
-    elif has_tools and not has_calls(reply) and any(map(_CALLING.search, reasons)):
+    elif ending == "calling" and has_tools and not has_calls(reply):
         cause = f"model '{model}' ended with {_why(reply)}, but its server sent no tool call"
     else:
         return None
@@ -104,15 +104,16 @@ def fault_in(arguments: str) -> str | None:
     return None if isinstance(value, dict | None) else "the arguments are not a JSON object"
 
 
-def with_checked_calls(reply: AIMessage, tools: Sequence[dict[str, Any]]) -> AIMessage:
+def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[str, Any]]) -> AIMessage:
     """LangChain completes half-written arguments, and the tool must not run on those."""
     calls = reply.response_metadata.get(RAW_CALLS)
-    if not calls and reply.tool_calls and is_cut_off(reply):
+    if not calls and reply.tool_calls and ending in CUT_OFF:
         calls = [*({**call, "args": json.dumps(call["args"])} for call in reply.tool_calls), *reply.invalid_tool_calls]
     if not calls:
         return reply
     faults = [fault_in(call["args"] or "") for call in calls]
-    if is_cut_off(reply) or (may_have_stopped_early(reply) and _lacks_arguments(calls[-1], tools)):
+    may_be_cut = ending == "untold" and STREAMED in reply.response_metadata
+    if ending in CUT_OFF or (may_be_cut and _lacks_arguments(calls[-1], tools)):
         faults[-1] = "the arguments are cut off"
     if not any(faults):
         return reply

@@ -15,18 +15,16 @@ _CLASS_PROVIDERS = {"ChatDeepSeek": DEEPSEEK, "ChatOllama": OLLAMA, "AzureChatOp
 
 @dataclass(frozen=True)
 class Endpoint:
-    """`url` holds no password or query, so it can be shown. `free` is for a model on the user's own machines."""
+    """`url` holds no password or query, so it can be shown. `free` is for a model on the user's own machines.
+
+    `sdk` names the client library inside the model's class, if it is one that we handle.
+    """
 
     model: str
     url: str
     provider: Provider
     free: bool
-
-
-def is_openai_compatible(model: BaseChatModel) -> bool:
-    # Importing langchain_openai takes a second, and a model of its classes has done so already.
-    kind = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
-    return kind is not None and isinstance(model, kind) and model.root_async_client is not None
+    sdk: str = ""
 
 
 def endpoint_of(model: BaseChatModel) -> Endpoint:
@@ -35,11 +33,22 @@ def endpoint_of(model: BaseChatModel) -> Endpoint:
     name = next((name for name in names if name and isinstance(name, str)), kind)
     url = getattr(settings.get("root_async_client"), "base_url", None) or settings.get("base_url")
     url = url or settings.get("anthropic_api_url") or ""
-    return _endpoint(name, str(url), kind, (model.metadata or {}).get(PROVIDER_KEY, ""))
+    return _endpoint(name, str(url), kind, (model.metadata or {}).get(PROVIDER_KEY, ""), _sdk_of(model))
+
+
+def _sdk_of(model: BaseChatModel) -> str:
+    # Importing langchain_openai takes a second, and a model of its classes has done so already.
+    kind = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
+    if kind is not None and isinstance(model, kind) and model.root_async_client is not None:
+        return "openai"
+    fields = vars(model).keys()
+    if fields >= {"anthropic_proxy", "async_client"}:
+        return "anthropic"
+    return "google" if "google_api_key" in fields else ""
 
 
 @lru_cache(maxsize=256)
-def _endpoint(name: str, url: str, kind: str, named_provider: str) -> Endpoint:
+def _endpoint(name: str, url: str, kind: str, named_provider: str, sdk: str) -> Endpoint:
     parts = urlsplit(url)
     host = parts.hostname or ""
     at_host = (known for known in PROVIDERS.values() for domain in known.domains if f".{host}".endswith(f".{domain}"))
@@ -47,7 +56,7 @@ def _endpoint(name: str, url: str, kind: str, named_provider: str) -> Endpoint:
     # A local Ollama passes its "cloud" models on to a paid service.
     free = provider.self_hosted and _is_private(host) and not name.endswith(("-cloud", ":cloud"))
     shown = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")
-    return Endpoint(name, shown, provider, free)
+    return Endpoint(name, shown, provider, free, sdk)
 
 
 def _is_private(host: str) -> bool:

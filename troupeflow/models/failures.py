@@ -97,11 +97,6 @@ def window_in(error: Exception) -> int | None:
     return int(found[1]) if found else None
 
 
-def is_about_the_request(error: Exception, endpoint: Endpoint) -> bool:
-    """Whether other options could get past this refusal."""
-    return not is_overflow(error) and not explain(error, endpoint).fatal
-
-
 def is_stale_connection(error: Exception) -> bool:
     """Whether the call picked up a connection that another event loop had left open."""
     return any(_OTHER_LOOP.search(str(link)) for link in _chain(error) if isinstance(link, RuntimeError))

@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableBinding, RunnableConfig, RunnableWi
 from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.retry import RunnableRetry
 
-from troupeflow.models.names import AtTemperature, ModelSpec, aresolve_model, check_name, with_temperature
+from troupeflow.models.names import AtTemperature, ModelSpec, aresolve_model, check_name
 from troupeflow.state.errors import ModelError, UsageError
 
 T = TypeVar("T")
@@ -59,11 +59,7 @@ async def first_answer(spec: Any, call: Callable[[BaseChatModel, Binding], Await
         return await _in_turn(list(spec.runnables), spec.exceptions_to_handle, call, binding)
     if isinstance(spec, list | tuple):
         return await _in_turn(spec, (Exception,), call, binding)
-    model = await aresolve_model(spec)
-    if binding.temperature is not None:
-        model = with_temperature(model, binding.temperature)
-        binding = replace(binding, options={name: it for name, it in binding.options.items() if name != "temperature"})
-    return await call(model, binding)
+    return await call(await aresolve_model(spec), binding)
 
 
 async def _in_turn(specs: Sequence[Any], handled: Any, call: Callable[..., Awaitable[T]], binding: Binding) -> T:

@@ -1,6 +1,7 @@
 """Calls a chat model through LangChain's own interface, whatever its provider."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -8,11 +9,26 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
 from langchain_core.tools import StructuredTool
+from pydantic import BaseModel
 
 from troupeflow.models.endings import RAW_CALLS, STREAMED
+from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.fallbacks import Binding
 from troupeflow.models.thinking import is_commentary
 from troupeflow.state.errors import ModelError
+
+
+@dataclass
+class ModelCall:
+    """What is sent to a model. `adjustments` name the changes that its refusals have called for."""
+
+    endpoint: Endpoint
+    messages: list[BaseMessage]
+    tools: list[dict[str, Any]]
+    binding: Binding
+    schema: type[BaseModel] | None = None
+    adjustments: set[str] = field(default_factory=set)
+    on_token: Callable[[str], None] | None = None
 
 
 class _RawCalls(BaseCallbackHandler):
@@ -49,14 +65,8 @@ class _Tokens(_RawCalls):
     tap_output_iter = tap_output_aiter
 
 
-async def invoke(
-    model: BaseChatModel,
-    messages: list[BaseMessage],
-    tools: Sequence[dict[str, Any]],
-    on_token: Callable[[str], None] | None,
-    binding: Binding,
-) -> AIMessage:
-    options, config = dict(binding.options), binding.config
+async def invoke(model: BaseChatModel, call: ModelCall, **options: Any) -> AIMessage:
+    tools, on_token, options, config = call.tools, call.on_token, call.binding.options | options, call.binding.config
     if tools:
         ours = {tool["function"]["name"] for tool in tools}
         tools = [*tools, *(it for it in options.pop("tools", ()) if it.get("function", it).get("name") not in ours)]
@@ -67,7 +77,7 @@ async def invoke(
     if on_token or config or _may_stream(model, options):
         # Not `astream`, which passes the cache by.
         config = merge_configs(ensure_config(), config, {"callbacks": [_Tokens(on_token) if on_token else _RawCalls()]})
-    return await bound.ainvoke(messages, config, **options)
+    return await bound.ainvoke(call.messages, config, **options)
 
 
 def _may_stream(model: BaseChatModel, options: dict[str, Any]) -> bool:

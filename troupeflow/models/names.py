@@ -17,7 +17,6 @@ from langchain_core.runnables import Runnable
 
 from troupeflow.models.connections import has_proxy, without_proxy
 from troupeflow.models.providers import LOCAL, OLLAMA, OPENAI, PROVIDER_KEY, PROVIDERS, Provider
-from troupeflow.models.settings import with_settings
 from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import remember_secret
 
@@ -73,23 +72,27 @@ async def aresolve_model(spec: ModelSpec) -> BaseChatModel:
     return await asyncio.wrap_future(resolved)
 
 
-def with_temperature(model: BaseChatModel, temperature: float) -> BaseChatModel:
-    """A copy that samples at `temperature`, or the model itself if it has no such setting."""
-    return with_settings(model, temperature=temperature) if "temperature" in type(model).model_fields else model
-
-
 def check_name(spec: object) -> None:
     name = _name_in(spec)
-    provider, model = _split(name)
-    prefix, colon, rest = name.partition(":")
-    known = provider is not None or (bool(colon) and _langchain_has(prefix))
-    if known and provider is not LOCAL and not (model if provider else rest.strip()):
-        raise UsageError(f"'{name}' names a provider but no model", f"Write {prefix}:MODEL.", fatal=True)
-    if not (known or name.startswith(_OPENAI_NAMES) or any(map(_setting, OPENAI.url_variables))):
+    if _route(name)[0] is None:
         if _NAMES_A_PROVIDER.match(name):
             raise _unknown(name)
         # Not refused, since the program may yet set the address.
         warnings.warn(str(_unknown(name)), stacklevel=1)
+
+
+def _route(name: str) -> tuple[Provider | str | None, str]:
+    """Who serves `name`, and their name for the model. One of LangChain's providers is given as text."""
+    provider: Provider | str | None
+    provider, model = _split(name)
+    prefix, colon, rest = name.partition(":")
+    if provider is None and colon and _langchain_has(prefix):
+        provider, model = prefix, rest
+    if provider is not LOCAL and not model.strip():
+        raise UsageError(f"'{name}' names a provider but no model", f"Write {prefix}:MODEL.", fatal=True)
+    if provider is None and (name.startswith(_OPENAI_NAMES) or any(map(_setting, OPENAI.url_variables))):
+        provider = OPENAI
+    return provider, model
 
 
 def _name_in(spec: object) -> str:
@@ -125,31 +128,31 @@ def _cache_key(name: str) -> tuple[str | None, ...]:
 
 
 def _build(name: str) -> BaseChatModel:
-    provider, model = _split(name)
+    (provider, model), window = _route(name), _declared_window()
     if provider is None:
-        return _unlisted(name)
-    check_name(name)
+        raise _unknown(name)
     if provider is LOCAL:
         from troupeflow.models.local import embedded_model
 
-        return embedded_model(model, _declared_window())
-    return _compatible(provider, model)
+        return embedded_model(model, window)
+    settings = {"profile": {"max_input_tokens": window}} if window else {}
+    if isinstance(provider, str):
+        return _from_langchain(provider, model, settings)
+    return _compatible(provider, model, settings)
 
 
-def _compatible(provider: Provider, model: str) -> BaseChatModel:
+def _compatible(provider: Provider, model: str, settings: dict[str, Any]) -> BaseChatModel:
     own_url = _own_url(provider)
     key = _key(provider, needed=not (provider.self_hosted or own_url))
     from langchain_openai import ChatOpenAI
 
     url = own_url or provider.url
-    settings = without_proxy() if has_proxy() and urlsplit(url).hostname in _THIS_MACHINE else {}
+    settings |= without_proxy() if has_proxy() and urlsplit(url).hostname in _THIS_MACHINE else {}
     # OPENAI_BASE_URL may point anywhere, so there the address alone says who answers.
     if provider is not OPENAI:
         settings["metadata"] = {PROVIDER_KEY: provider.name}
     if provider is not OPENAI or (own_url and own_url != OPENAI.url):
         settings["use_responses_api"] = False
-    if window := _declared_window():
-        settings["profile"] = {"max_input_tokens": window}
     # The key is always given, or the SDK would send OPENAI_API_KEY to another company.
     chat = ChatOpenAI(model=model, base_url=url, api_key=key, **settings)
     if provider is not OPENAI:
@@ -197,15 +200,6 @@ def _declared_window() -> int | None:
     return int(tokens) if tokens else None
 
 
-def _unlisted(name: str) -> BaseChatModel:
-    prefix, colon, rest = name.partition(":")
-    if colon and _langchain_has(prefix):
-        return _from_langchain(prefix, rest)
-    if _own_url(OPENAI) or name.startswith(_OPENAI_NAMES):
-        return _compatible(OPENAI, name)
-    raise _unknown(name)
-
-
 def _unknown(name: str) -> UsageError:
     remedy = f"Write a name {_EXAMPLES}, or set OPENAI_BASE_URL to the server that has this model."
     return UsageError(f"'{name}' does not start with a known provider", remedy, fatal=True)
@@ -223,10 +217,9 @@ def _langchain_has(provider: str) -> bool:
     return False
 
 
-def _from_langchain(provider: str, name: str) -> BaseChatModel:
+def _from_langchain(provider: str, name: str, settings: dict[str, Any]) -> BaseChatModel:
     from langchain.chat_models import init_chat_model
 
-    settings: dict[str, Any] = {"profile": {"max_input_tokens": window}} if (window := _declared_window()) else {}
     try:
         model: BaseChatModel = init_chat_model(name, model_provider=provider, **settings)
     except Exception as error:

@@ -10,7 +10,8 @@ from langchain_core.messages import AIMessage, BaseMessage
 OPEN, CLOSE = "<think>", "</think>"
 # Gemini's tag. A prompt may ask for it too, and it is then part of the answer.
 _THOUGHT = "<thought>"
-_LEADING = re.compile(r"(?:\s*<(think|thought)>.*?(?:</\1>|\Z))+", re.DOTALL)
+_CLOSING = {OPEN: CLOSE, _THOUGHT: "</thought>"}
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _CLOSING))})")
 # Some chat templates put the opening tag in the prompt. A tag in quotes or in a sentence is only talked about.
 _LONE_CLOSE = re.compile(
     r"""(?<![\w,:][ ]) (?<![(（]) </think> (?! `(?!``) | ["'”」,)，。] | \.(?:\s|\Z) | [ ][a-z] )
@@ -23,18 +24,13 @@ _LONE_CLOSE = re.compile(
 def content_without_thinking(content: str | list[Any], prompt: Sequence[BaseMessage]) -> str | list[Any]:
     """Blocks other than text stay, since providers want their signed thinking blocks back."""
     if isinstance(content, str):
-        return content if _is_asked_for(content, prompt) else _without_thinking(content)
+        return _without_thinking(content, prompt)
     return [
         block | {"text": content_without_thinking(block["text"], prompt)}
         if isinstance(block, dict) and block.get("type") == "text"
         else block
         for block in content
     ]
-
-
-def _is_asked_for(text: str, prompt: Sequence[BaseMessage]) -> bool:
-    asked = (message.text for message in prompt if message.type in ("system", "human"))
-    return text.lstrip().startswith(_THOUGHT) and any(_THOUGHT in words for words in asked)
 
 
 def is_commentary(part: Any) -> bool:
@@ -49,12 +45,31 @@ def answer_in(reply: AIMessage) -> AIMessage:
 
 
 def thinks_untagged(text: str) -> bool:
-    return CLOSE in text and OPEN not in text and _without_thinking(text) != text
+    return CLOSE in text and OPEN not in text and _without_thinking(text, ()) != text
 
 
-def _without_thinking(text: str) -> str:
-    if thought := _LEADING.match(text):
-        return text[thought.end() :].lstrip()
+def _past_thinking(text: str, prompt: Sequence[BaseMessage], closing: str = "") -> tuple[str, str]:
+    """What follows the think text at the start. If that is not over: its last characters, and the tag that ends it."""
+    while True:
+        if closing:
+            _, closed, rest = text.partition(closing)
+            if not closed:
+                return text[-len(closing) :], closing
+            text = rest.lstrip()
+        tag = _OPENING.match(text)
+        if not tag or _is_asked_for(tag[1], prompt):
+            return text, ""
+        text, closing = text[tag.end() :], _CLOSING[tag[1]]
+
+
+def _is_asked_for(tag: str, prompt: Sequence[BaseMessage]) -> bool:
+    return tag != OPEN and any(tag in message.text for message in prompt if message.type in ("system", "human"))
+
+
+def _without_thinking(text: str, prompt: Sequence[BaseMessage]) -> str:
+    if _OPENING.match(text):
+        rest, closing = _past_thinking(text, prompt)
+        return "" if closing else rest
     if CLOSE in text and (end := _LONE_CLOSE.search(text)) and OPEN not in text[: end.start()] and not _is_json(text):
         return text[end.end() :].lstrip()
     return text
@@ -84,20 +99,11 @@ class AnswerTokens:
             if token:
                 self._on_token(token)
             return
-        self._held += token
-        while True:
-            if self._closing:
-                _, closed, rest = self._held.partition(self._closing)
-                if not closed:
-                    self._held = self._held[-len(self._closing) :]
-                    return
-                self._held, self._closing, self._thought = rest, "", True
-            start = self._held.lstrip()
-            if not start.startswith((OPEN, _THOUGHT)) or _is_asked_for(start, self._prompt):
-                break
-            tag, _, self._held = start[1:].partition(">")
-            self._closing = f"</{tag}>"
-        if not (OPEN.startswith(start) or _THOUGHT.startswith(start)):
+        held = self._held + token
+        self._held, self._closing = _past_thinking(held, self._prompt, self._closing)
+        self._thought |= self._held != held
+        start = self._held.lstrip()
+        if not (self._closing or any(tag.startswith(start) for tag in _CLOSING)):
             self.started = True
             self._on_token(start if self._thought else self._held)
 

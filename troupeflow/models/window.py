@@ -1,6 +1,7 @@
 """Shortens a conversation to fit a context window. The least is lost first, and each call keeps its result."""
 
 import string
+import warnings
 from bisect import bisect_right
 from collections.abc import Collection
 from itertools import pairwise
@@ -28,6 +29,19 @@ def tokens_in(text: str) -> int:
 
 def size(messages: list[BaseMessage]) -> int:
     return sum(map(_size, messages))
+
+
+def fit(messages: list[BaseMessage], aim: int, most: int, model: str, *, task_too: bool) -> list[BaseMessage] | None:
+    """Near to `aim` tokens, or `None` if it cannot be brought down to `most`. The task is cut only as a last resort."""
+    shorter = shorten(messages, aim)
+    if task_too and size(shorter) > most:
+        places = [place for place, message in enumerate(messages) if not isinstance(message, SystemMessage)]
+        shorter = _clip(messages, places, aim)
+    if size(shorter) > most:
+        return None
+    if shorter != messages:
+        warnings.warn(f"A prompt was clipped to fit the context window of model '{model}'.", stacklevel=1)
+    return shorter
 
 
 def shorten(messages: list[BaseMessage], limit: int) -> list[BaseMessage]:
@@ -67,11 +81,6 @@ def _shorten(messages: list[BaseMessage], limit: int) -> list[BaseMessage]:
     if size(shorter) > limit:
         shorter = _clip(messages, set(range(len(messages))) - kept, limit)
     return _drop_old_turns(shorter, kept, limit)
-
-
-def shorten_task_too(messages: list[BaseMessage], limit: int) -> list[BaseMessage]:
-    places = [place for place, message in enumerate(messages) if not isinstance(message, SystemMessage)]
-    return _clip(messages, places, limit)
 
 
 def _size(message: BaseMessage) -> int:

@@ -5,22 +5,19 @@ LangChain do still runs: overrides, callbacks, the cache and the rate limiter.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai import Timeout
-from pydantic import BaseModel
 
 from troupeflow.models.caching import CacheView, cache_of
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endpoints import Endpoint
-from troupeflow.models.fallbacks import Binding
-from troupeflow.models.invoking import invoke
+from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.openai_compat.completions import Completions
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.settings import with_settings
@@ -29,34 +26,25 @@ from troupeflow.models.settings import with_settings
 _HOSTED_TIMEOUT, _SELF_HOSTED_TIMEOUT = Timeout(600, connect=10), Timeout(None, connect=10)
 
 
-async def invoke_compatible(
-    model: BaseChatOpenAI,
-    endpoint: Endpoint,
-    messages: list[BaseMessage],
-    tools: Sequence[dict[str, Any]],
-    schema: type[BaseModel] | None,
-    on_token: Callable[[str], None] | None,
-    binding: Binding,
-    adjustments: set[str],
-) -> AIMessage:
-    if "response_format" in binding.options:
-        model = with_settings(model, model_kwargs=model.model_kwargs | binding.options)
-        binding = replace(binding, options={"tools": binding.options["tools"]} if "tools" in binding.options else {})
-    client = await _client(model, endpoint)
+async def invoke_compatible(model: BaseChatOpenAI, call: ModelCall) -> AIMessage:
+    if "response_format" in (options := call.binding.options):
+        model = with_settings(model, model_kwargs=model.model_kwargs | options)
+        only_tools = {"tools": options["tools"]} if "tools" in options else {}
+        call = replace(call, binding=replace(call.binding, options=only_tools))
+    client = await _client(model, call.endpoint)
     completions = Completions(
         inner=model.async_client if _is_replaced(model) else client.chat.completions,
-        endpoint=endpoint,
-        dialect=Dialect(endpoint.provider, schema, adjustments, stream_usage=model.stream_usage is not False),
-        messages=messages,
+        call=call,
+        dialect=Dialect(call.endpoint.provider, call.schema, call.adjustments, model.stream_usage is not False),
         # ChatOpenAI itself would only turn them into a dict again.
         needs_sdk_objects=type(model) is not ChatOpenAI,
     )
     settings = _settings(model) | {"root_async_client": client, "async_client": completions}
     if (replies := cache_of(model)) is not None:
         # LangChain stores a reply before we get it.
-        settings["cache"] = CacheView(replies, complete=completions.add_extras)
-    reply = await invoke(with_settings(model, **settings), messages, tools, on_token, binding)
-    completions.add_extras(reply)
+        settings["cache"] = CacheView(replies, complete=completions.extras.add_to)
+    reply = await invoke(with_settings(model, **settings), call)
+    completions.extras.add_to(reply)
     return reply
 
 

@@ -1,21 +1,20 @@
 """A wrapper of the SDK's `chat.completions` that makes any compatible server behave as OpenAI's does."""
 
 import inspect
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from langchain_core.messages import BaseMessage
 from openai import APIStatusError
 from openai.resources.chat import AsyncCompletions
 from openai.types.chat import ChatCompletion
 
 from troupeflow.models.adjustments import BRIDGE
 from troupeflow.models.endings import STREAMED
-from troupeflow.models.endpoints import Endpoint
-from troupeflow.models.failures import complaint_in, is_about_the_request
+from troupeflow.models.failures import complaint_in, explain, is_overflow
+from troupeflow.models.invoking import ModelCall
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.openai_compat.extras import Body, Extras, with_extras
 from troupeflow.models.openai_compat.replies import StreamedReply, as_chunk, completion_in, split
@@ -29,9 +28,8 @@ class Completions:
     """Serves one call of a model, as its `async_client`. Afterwards, `extras` holds what LangChain was not given."""
 
     inner: Any
-    endpoint: Endpoint
+    call: ModelCall
     dialect: Dialect
-    messages: list[BaseMessage]
     needs_sdk_objects: bool
     extras: Extras = field(default_factory=Extras)
 
@@ -42,26 +40,25 @@ class Completions:
     async def create(self, **request: Any) -> Any:
         return (await self._raw_response(**request)).parse()
 
-    def add_extras(self, reply: BaseMessage) -> None:
-        self.extras.add_to(reply)
-
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
 
-    async def _raw_response(self, *, stream: bool = False, **request: Any) -> "_RawResponse":
+    async def _raw_response(self, *, stream: bool = False, **request: Any) -> Any:
         request |= request.pop("extra_body", None) or {}
-        if "//api.openai.com" not in self.endpoint.url:  # It sends none. Azure also serves other makers' models.
-            request["messages"] = with_extras(request["messages"], self.messages)
-        request["messages"] = with_plain_results(request["messages"], bridge=BRIDGE in self.dialect.adjustments)
+        if "//api.openai.com" not in self.call.endpoint.url:  # It sends none. Azure also serves other makers' models.
+            request["messages"] = with_extras(request["messages"], self.call.messages)
+        request["messages"] = with_plain_results(request["messages"], bridge=BRIDGE in self.call.adjustments)
         response, streamed = await self._send(request, stream=stream)
         headers = (response.response if streamed else response).headers
+        reply: Any
         if stream:
-            return _RawResponse(headers, aclosing(self._chunks(response, request)))
-        completion = self._accept(await self._joined(response) if streamed else completion_in(response.text), request)
-        if streamed:
-            self.extras.metadata[STREAMED] = True
-        parsed = ChatCompletion.model_construct(**completion) if self.needs_sdk_objects else completion
-        return _RawResponse(headers, parsed)
+            reply = aclosing(self._chunks(response, request))
+        else:
+            reply = self._accept(await self._joined(response) if streamed else completion_in(response.text), request)
+            reply = ChatCompletion.model_construct(**reply) if self.needs_sdk_objects else reply
+            if streamed:
+                self.extras.metadata[STREAMED] = True
+        return SimpleNamespace(headers=headers, parse=lambda: reply)
 
     async def _send(self, request: Body, *, stream: bool) -> tuple[Any, bool]:
         """Asks again for as long as a refusal says what to change. Gives the response, and whether it is a stream."""
@@ -74,7 +71,7 @@ class Completions:
                 completions = self.inner if body["stream"] else self.inner.with_raw_response
                 return await completions.create(**arguments), body["stream"]
             except APIStatusError as refusal:
-                if not is_about_the_request(refusal, self.endpoint):
+                if is_overflow(refusal) or explain(refusal, self.call.endpoint).fatal:  # No option gets past these.
                     raise
                 if not self.dialect.learn(request, body, refusal.status_code, complaint_in(refusal)):
                     raise
@@ -99,17 +96,8 @@ class Completions:
         return reply.completion()
 
     def _accept(self, completion: Body, request: Body) -> Body:
-        completion, self.extras = split(completion)
+        completion = split(completion, self.extras)
         choice = completion["choices"][0]
         if choice.get("finish_reason") == "stop" and not str(choice["message"].get("content") or "").strip():
             self.dialect.note_blank_reply(request)
         return completion
-
-
-@dataclass
-class _RawResponse:
-    headers: Mapping[str, str]
-    reply: Any
-
-    def parse(self) -> Any:
-        return self.reply

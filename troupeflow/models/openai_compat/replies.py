@@ -136,9 +136,9 @@ def as_chunk(completion: Body, *, with_text: bool) -> Body:
     return completion | {"choices": [{"index": 0, "delta": delta, "finish_reason": choice.get("finish_reason")}]}
 
 
-def split(completion: Body) -> tuple[Body, Extras]:
-    """The completion as OpenAI would have sent it, and the rest."""
-    choice, extras = completion["choices"][0], Extras()
+def split(completion: Body, extras: Extras) -> Body:
+    """The completion as OpenAI would have sent it. The rest goes into `extras`."""
+    choice, extras.metadata = completion["choices"][0], {}
     if choice.get("error") or completion.get("error"):
         raise EmptyReply(choice if choice.get("error") else completion)
     message, calls, invalid, raw = choice["message"], [], [], []
@@ -158,7 +158,7 @@ def split(completion: Body) -> tuple[Body, Extras]:
         extras.metadata[NATIVE_REASON] = choice[NATIVE_REASON]
     message = message | {"role": "assistant", "content": text_of(message.get("content")), "tool_calls": calls}
     choices = [choice | {"message": message}]
-    return completion | {"choices": choices, "usage": _usage(completion.get("usage") or {})}, extras
+    return completion | {"choices": choices, "usage": _usage(completion.get("usage") or {})}
 
 
 def _usage(usage: Body) -> Body | None:
