@@ -266,6 +266,8 @@ def test_an_unknown_option_says_what_to_write(refund):
     for option, remedy in ("needs_approval", "Write approve="), ("timeot", "Write timeout="), ("name", "It takes"):
         with pytest.raises(UsageError, match=remedy):
             Tool(refund, **{option: True})
+    with pytest.raises(TypeError, match=r"Tool has no keyword 'name'.*@tool"):
+        Tool(refund, name="pay")
 
 
 class Account(WorkflowState):

@@ -1,20 +1,17 @@
 """The keywords that every workflow takes, and checks of arguments."""
 
-import difflib
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from troupeflow.engine.member import EVERYTHING
 from troupeflow.state.errors import UsageError
+from troupeflow.state.keywords import WrongArguments
 from troupeflow.state.typed_state import added_keys
 from troupeflow.state.workspace import Entry, Workspace
 
 Moment = Literal["before", "after", "plan"]
 Seen = Literal["task", "input", "conversation", "attachments"]
-# What other frameworks call our keywords.
-_ELSEWHERE = dict.fromkeys(["system_prompt", "prompt", "role", "goal", "backstory"], "instructions")
-_ELSEWHERE |= dict.fromkeys(["response_format", "result_type"], "output") | {"llm": "model", "context": "deps"}
 
 
 class UnnamedOptions(TypedDict, total=False):
@@ -90,18 +87,6 @@ def seen_parts(sees: object) -> frozenset[str]:
     if not isinstance(given, list | tuple | set | frozenset) or not all(part in EVERYTHING for part in given):
         raise UsageError(f"sees={sees!r} is unknown", f"Give any of: {', '.join(sorted(EVERYTHING))}.")
     return frozenset(given)
-
-
-class WrongArguments(UsageError, TypeError):
-    pass
-
-
-def refuse_unknown(called: str, given: Iterable[str], known: Iterable[str]) -> None:
-    names = sorted(set(known))
-    for name in (name for name in given if name not in names):
-        close = [_ELSEWHERE[name]] if _ELSEWHERE.get(name) in names else difflib.get_close_matches(name, names, 1)
-        remedy = f"Write {close[0]}=." if close else f"It takes: {', '.join(names)}."
-        raise WrongArguments(f"{called} has no keyword '{name}'", remedy)
 
 
 def refuse_misplaced(kind: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:

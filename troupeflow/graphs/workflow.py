@@ -25,6 +25,7 @@ from troupeflow.runs.setup import Live, Setup, Start
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.events import Event
+from troupeflow.state.keywords import refuse_unknown
 from troupeflow.state.outline import Outline
 from troupeflow.state.usage import Budget
 from troupeflow.state.workspace import Entry, Workspace
@@ -76,7 +77,7 @@ class Workflow(Generic[Output]):
         sees: options.Seen | Collection[options.Seen] | None = None,
         **unknown: Never,
     ) -> None:
-        options.refuse_unknown(f"{type(self).__name__}()", unknown, _keywords_of(type(self)) if unknown else ())
+        refuse_unknown(f"{type(self).__name__}()", unknown, _keywords_of(type(self)) if unknown else ())
         self.name = paths.checked_name(self.kind if name is None else name)
         self.description = description
         self.rules = Rules(
@@ -120,7 +121,7 @@ class Workflow(Generic[Output]):
 
     async def astart(self, task: Any, **start: Unpack[Start]) -> Run[Output]:
         """The async form of `start`."""
-        options.refuse_unknown(f"{type(self).__name__}.run()", start, Start.__annotations__)
+        refuse_unknown(f"{type(self).__name__}.run()", start, Start.__annotations__)
         return await Run.create(self, task, **start)
 
     def stream(self, task: Any, **start: Unpack[Start]) -> Generator[Event, None, None]:

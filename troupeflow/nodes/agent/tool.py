@@ -1,11 +1,11 @@
 """A tool with rules of its own."""
 
-import difflib
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Self
 
 from troupeflow.state.errors import UsageError
+from troupeflow.state.keywords import refuse_unknown
 from troupeflow.state.workspace import Entry
 
 # What other frameworks call these options.
@@ -29,13 +29,9 @@ class Tool:
     compensate: Callable[[Entry], Any] | None = None
 
     def __new__(cls, *_: Any, **options: Any) -> Self:
-        known = [field.name for field in fields(cls)]
-        for name in (name for name in options if name not in known):
-            close = [ours for part, ours in _ELSEWHERE.items() if part in name] or difflib.get_close_matches(
-                name, known
-            )
-            others = f"It takes: {', '.join(known)}. Give a name and other settings to LangChain's @tool."
-            raise UsageError(f"Tool has no keyword '{name}'", f"Write {close[0]}=." if close else others)
+        meant = {name: ours for name in options for part, ours in _ELSEWHERE.items() if part in name}
+        advice = "Give a name and other settings to LangChain's @tool."
+        refuse_unknown("Tool", options, (field.name for field in fields(cls)), meant, advice)
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
