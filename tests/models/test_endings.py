@@ -219,6 +219,7 @@ def test_an_ending_that_hides_a_fault_is_an_error_that_quotes_it():
         "tool_calls, but": choice("tool_calls"),
         "function_call, but": choice("function_call"),
         "malformed_function_call": choice("stop", native_finish_reason="MALFORMED_FUNCTION_CALL"),
+        "repetition": choice("stop", native_finish_reason="repetition"),
         "safety": choice("stop", native_finish_reason="SAFETY"),
         "I cannot": choice("stop", [{"type": "text", "text": "Well"}, {"type": "refusal", "refusal": "I cannot"}]),
     }
@@ -285,3 +286,41 @@ def test_mistral_gets_a_reply_between_a_result_and_a_users_message():
         for tool, rounds in (look, 1), (picture, 2):
             assert Agent("a", model=server.model(), tools=[tool], max_tool_rounds=rounds).run("t").output == "42."
     assert len(server.refusals) == 1
+
+
+def test_an_error_in_any_shape_after_half_a_reply_is_quoted():
+    half, stop = {"choices": [{"delta": {"content": "It is 4"}}]}, {"choices": [{"finish_reason": "stop"}]}
+    with ModelServer() as server:
+        agent = Agent("a", model=server.model(), retries=0)
+        for error in (
+            {"object": "error", "message": "engine died", "code": 500},
+            {"type": "error", "message": "engine died"},
+            {"code": "InternalError", "message": "engine died"},
+            {"choices": None, "base_resp": {"status_code": 1013, "status_msg": "engine died"}},
+        ):
+            server.fail(stream_of(half, error, stop))
+            assert ending(agent).error.cause.endswith("engine died")
+        harmless = {"type": "ping"}, {"code": 200, "message": "OK"}, {"base_resp": {"status_code": 0}}
+        server.fail(stream_of(half, *harmless, stop))
+        assert ending(agent).value == "It is 4"
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_reply_that_fills_its_limit_is_cut_off_whatever_the_server_says(streaming):
+    def full(tokens, *text, **parts):
+        return Say(*text, **parts, usage={"prompt_tokens": 5, "completion_tokens": tokens})
+
+    script = [full(20, "It is 4"), full(20, calls=[("look", {})]), full(19, "42."), full(2, "Yes")]
+    with ModelServer(script) as server:
+        agent = Agent("a", model=server.model(max_tokens=20, streaming=streaming), tools=[look])
+        assert agent.run("t").output == "42." and not server.requests[-1].tool_results
+        assert Agent("a", model=server.model(max_tokens=2, streaming=streaming)).run("t").output == "Yes"
+
+
+def test_a_stream_without_a_reason_is_no_answer_from_a_server_that_has_given_one():
+    with ModelServer(["42.", Say(calls=CALL.calls, finish=None), Say("It is 4", finish=None)]) as server:
+        agent = Agent("a", model=server.model(), tools=[look], retries=0)
+        assert ending(agent).value == "42."
+        with pytest.warns(UserWarning, match="may be cut off"):
+            error = ending(agent).error
+    assert error.passing and "broke off" in error.cause and server.requests[-1].tool_results

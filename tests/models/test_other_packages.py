@@ -1,9 +1,11 @@
 """Anthropic's and Google's own LangChain packages, against a loopback server that speaks their protocols."""
 
 import asyncio
+import inspect
 
 import genai_prices
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import tool
 
 import troupeflow as tf
@@ -177,3 +179,32 @@ def test_geminis_signatures_follow_calls_that_share_an_id():
         tf.Agent("a", model=gemini(server), tools=[搜索]).run("t")
     turns = [turn for turn in server.requests[-1]["contents"] if turn["role"] == "model"]
     assert [turn["parts"][0].get("thoughtSignature") for turn in turns] == ["b25l", "dHdv"]
+
+
+@streamed_or_not
+def test_geminis_own_words_for_any_bad_ending_are_quoted(streamed):
+    ended = {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "Bad call: print(x"}]}
+    with ModelServer() as server:
+        server.fail(stream_of(ended) if streamed else whole(ended))
+        assert "(Bad call: print(x)" in failure(gemini(server, streaming=streamed)).cause
+
+
+def test_a_prompt_that_gemini_blocks_for_no_reason_is_not_blocked():
+    with ModelServer() as server:
+        server.fail(
+            whole(candidate({"text": "42."}) | {"promptFeedback": {"blockReason": "BLOCKED_REASON_UNSPECIFIED"}})
+        )
+        assert tf.Agent("a", model=gemini(server)).run("t").output == "42."
+
+
+def test_geminis_server_error_leaves_no_coroutine_unawaited():
+    class Listener(BaseCallbackHandler):
+        def on_llm_error(self, error, *, response, **_):
+            bodies.append(response.generations[0][0].message.response_metadata.get("body"))
+
+    bodies = []
+    with ModelServer() as server:
+        server.fail(google_error(503, "UNAVAILABLE", "The model is overloaded."))
+        assert failure(gemini(server, streaming=False, callbacks=[Listener()])).passing
+    [body] = bodies
+    assert not inspect.iscoroutine(body) or inspect.getcoroutinestate(body) == inspect.CORO_CLOSED

@@ -230,6 +230,15 @@ async def test_absent_usage_is_unknown_and_not_zero(usage, on_token):
         ("\n <think>a</think> <think>b</think>Yes.", "Yes."),
         ("<think>never ends", ""),
         ("<thought>Maybe 41?</thought>42.", "42."),
+        ("<thinking>41?</thinking>\n42.", "42."),
+        ("<reasoning>41?</reasoning>42.", "42."),
+        ("<seed:think>41?</seed:think>42.", "42."),
+        ("[THINK]41?[/THINK]42.", "42."),
+        ("◁think▷41?◁/think▷42.", "42."),
+        ("<|channel>thought\n41?<channel|>42.", "42."),
+        ("<|channel|>analysis<|message|>41?<|end|><|start|>assistant<|channel|>final<|message|>42.", "42."),
+        ("[The answer] is 42.", "[The answer] is 42."),
+        ("Gemma writes `<channel|>` there.", "Gemma writes `<channel|>` there."),
         ("Close it with </think> and answer.", "Close it with </think> and answer."),
         ("用</think>结束。", "用</think>结束。"),
         ("<thin", "<thin"),
@@ -246,18 +255,20 @@ async def test_think_text_reaches_neither_the_reply_nor_its_tokens(said, answer)
     assert reply.message.text == "".join(tokens) == answer
 
 
-async def test_a_model_seen_to_think_without_an_opening_tag_has_its_tokens_held_back():
+@pytest.mark.parametrize("tag", ["</think>", "<channel|>"])
+async def test_a_model_seen_to_think_without_an_opening_tag_has_its_tokens_held_back(tag):
     tokens = []
-    with ModelServer("Let me see.</think>\nYes, it is so.") as server:
+    with ModelServer(f"Let me see.{tag}\nYes, it is so.") as server:
         first = await call_model(server.model(), ASK)
         await call_model(server.model(), ASK, on_token=tokens.append)
     assert first.message.text == "".join(tokens) == "Yes, it is so."
 
 
-async def test_a_thought_tag_that_the_prompt_asks_for_stays():
-    tokens, said = [], "<thought>Easy.</thought>42."
+@pytest.mark.parametrize(("tag", "task"), [("thought", "Start with <thought>."), ("reasoning", "Use reasoning tags.")])
+async def test_a_thought_tag_that_the_prompt_asks_for_stays(tag, task):
+    tokens, said = [], f"<{tag}>Easy.</{tag}>42."
     with ModelServer(said) as server:
-        reply = await call_model(server.model(), [HumanMessage("Start with <thought>.")], on_token=tokens.append)
+        reply = await call_model(server.model(), [HumanMessage(task)], on_token=tokens.append)
     assert reply.message.text == "".join(tokens) == said
 
 

@@ -17,12 +17,13 @@ from troupeflow.models.endings import CUT_OFF, STREAMED
 from troupeflow.models.endpoints import Endpoint, endpoint_of
 from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, window_in
 from troupeflow.models.fallbacks import Binding
+from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.prices import cost_at
 from troupeflow.models.providers import COMPATIBLE
 from troupeflow.models.settings import with_settings
 from troupeflow.models.staggering import wait_for_turn
-from troupeflow.models.thinking import AnswerTokens, answer_in, content_without_thinking, thinks_untagged
+from troupeflow.models.thinking import AnswerTokens, answer_in, content_without_thinking, lone_closing_tag
 from troupeflow.models.tool_names import AS_WRITTEN, message_to_send, restore_calls, tool_to_send, tools_called_in
 from troupeflow.state.errors import ModelError, TroupeflowError
 from troupeflow.state.secrets import remember_secret
@@ -31,8 +32,10 @@ from troupeflow.state.usage import Usage
 # The rest of a window is left for the reply.
 _PROMPT_SHARE = 0.75
 _BARE = Binding()
-# Models seen to think without an opening tag, which the start of a stream cannot show.
-_think_untagged: set[Endpoint] = set()
+# Models seen to think without an opening tag, which the start of a stream cannot show, and their closing tags.
+_think_untagged: dict[Endpoint, str] = {}
+# Servers seen to end a streamed text with a finish reason, so that one without is known to have broken off.
+_give_reasons: set[Endpoint] = set()
 _MOST_IDLE_CONNECTIONS = 100
 _NO_TOOL_CHOICE: dict[str, Any] = {"openai": {"tool_choice": "none"}, "anthropic": {"tool_choice": {"type": "none"}}}
 
@@ -72,7 +75,7 @@ async def call_model(
     stale, discarded = 0, []
     while True:
         on_restart()
-        tokens = AnswerTokens(on_token, messages, thinking=endpoint in _think_untagged) if on_token else None
+        tokens = AnswerTokens(on_token, messages, _think_untagged.get(endpoint, "")) if on_token else None
         call.on_token = tokens.add if tokens else None
         try:
             message = await _ask(model, call)
@@ -104,7 +107,7 @@ async def call_model(
         ending = endings.ending_of(message)
         message = endings.with_checked_calls(message, ending, call.tools)
         if ending == "untold" and STREAMED in message.response_metadata:
-            fault = _unfinished(model, endpoint)
+            fault = _unfinished(message, model, endpoint)
         else:
             fault = endings.bad_ending(message, ending, endpoint.model, has_tools=has_tools)
         if is_from_cache(message) and not call.binding.fresh and (fault or ending in CUT_OFF or _is_empty(message)):
@@ -118,8 +121,10 @@ async def call_model(
             break
     if ending == "paused":
         message.response_metadata["finish_state"] = "suspended"
-    if thinks_untagged(message.text):
-        _think_untagged.add(endpoint)
+    if ending == "normal" and endpoint.url and STREAMED in message.response_metadata:
+        _give_reasons.add(endpoint)
+    if closing := lone_closing_tag(message.text):
+        _think_untagged[endpoint] = closing
     message = _as_received(message, tools, messages)
     if tokens:
         tokens.finish(answer_in(message).text)
@@ -138,14 +143,13 @@ def _is_empty(message: AIMessage) -> bool:
     return not (message.text.strip() or endings.has_calls(message))
 
 
-def _unfinished(model: BaseChatModel, endpoint: Endpoint) -> ModelError | None:
+def _unfinished(message: AIMessage, model: BaseChatModel, endpoint: Endpoint) -> ModelError | None:
     """For a stream with no finish reason. LangChain's own check knows few providers, and is off on our clients."""
     if model.require_finish_signal is False:
         return None
-    always_sends_one = (
-        endpoint.provider is not COMPATIBLE or endpoint.sdk == "google" or "api.anthropic.com" in endpoint.url
-    )
-    if model.require_finish_signal or always_sends_one:
+    is_known = endpoint.provider is not COMPATIBLE or endpoint.sdk == "google" or "api.anthropic.com" in endpoint.url
+    # Some servers give a reason after a text, but none after a call.
+    if model.require_finish_signal or is_known or (endpoint in _give_reasons and not endings.has_calls(message)):
         return ModelError(f"the reply of model '{endpoint.model}' broke off", "Try again.", passing=True)
     if not type(model).__module__.startswith("langchain_core."):  # Its fake models never give a reason.
         warnings.warn(
@@ -174,8 +178,7 @@ async def _ask(model: Any, call: ModelCall) -> AIMessage:
         from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
         return await invoke_compatible(model, call)
-    # Google counts the first try too.
-    return await invoke(model, call, **{"max_retries": 1} if sdk == "google" else {})
+    return await (invoke_google if sdk == "google" else invoke)(model, call)
 
 
 def _declared_window(model: BaseChatModel) -> int | None:

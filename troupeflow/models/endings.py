@@ -29,7 +29,7 @@ _WORDS: dict[Ending, str] = {
     "out of window": r"context_(window_|length_)?exceeded|context_length",
     "cut off": r"length|max_(output_)?tokens|token_limit",
     "paused": r"^pause_turn$",
-    "broken": r"malformed|unexpected|error|abort|missing|^other$",
+    "broken": r"malformed|unexpected|error|abort|missing|repetition|^other$",
 }
 CUT_OFF = ("cut off", "out of window")
 
@@ -52,9 +52,11 @@ def _ending(reasons: tuple[str, ...]) -> Ending:
 
 def _reasons(reply: AIMessage) -> tuple[str, ...]:
     told = reply.response_metadata
-    if "prompt_feedback" in told and (blocked := (told["prompt_feedback"] or {}).get("block_reason")):
+    if (blocked := (told.get("prompt_feedback") or {}).get("block_reason")) and "UNSPECIFIED" not in str(blocked):
         return "content_filter", str(getattr(blocked, "name", blocked)).lower()  # Gemini then gives no reply at all.
     reasons = [str(told[key]).lower() for key in _KEYS if told.get(key)]
+    if why := (told.get("incomplete_details") or {}).get("reason"):  # Gateways call such a response "completed" too.
+        reasons.append(str(why))
     return tuple(reasons[1:] or reasons if reasons[:1] == ["other"] else reasons)
 
 

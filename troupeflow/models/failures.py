@@ -40,10 +40,12 @@ _THROTTLED = re.compile(r"rate.?limit|per.min|quota|throttl|please wait", re.I)
 _WINDOW = re.compile(r"(?:(?:context|prompt) length is|should be \[\d+,|n_ctx':|tokens >|\(TPM\): Limit) ?(\d+)")
 _SPENT = re.compile(
     r"insufficient.(quota|balance|credits)|arrearage|FreeTierOnly|free allocated quota|credit balance is too low"
-    r"|credits are depleted|spend(ing)?.(cap|limit)|reached your specified|exceeded_current_quota|余额不足|欠费",
+    r"|credits are depleted|spend(ing)?.(cap|limit)|reached your specified|exceeded_current_quota|余额不足|欠费"
+    r"|budget.(has been )?exceeded",
     re.I,
 )
-_NONE_TODAY = re.compile(r"PerDay|models-per-day|limit: 0\b")
+# These last for hours at least, which no retry outwaits.
+_USED_UP = re.compile(r"PerDay|-per-day|limit: 0\b|(session|weekly|monthly) (usage )?limit|usage_limit_reached", re.I)
 _BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(incorrect|invalid|valid) api.key", re.I)
 _FILTERED = re.compile(r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection", re.I)
 _BAD_GENERATION = re.compile(r"tool_use_failed|failed_generation|error parsing tool call")
@@ -115,7 +117,7 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
     # DashScope's limit on tokens a minute has the code and the words of OpenAI's spent quota.
     by_the_minute = "insufficient_quota" in complaint and (provider is DASHSCOPE or "model-studio" in complaint)
     if is_overflow(error):
-        remedy = "Shorten the task or the step's input, or use a model with a larger context window."
+        remedy = "Shorten the task or the step's input, lower max_tokens, or use a model with a larger context window."
         return ModelError(f"the prompt is too long for {who}: {said}", remedy)
     if _BAD_GENERATION.search(complaint):
         return ModelError(f"{who} wrote a reply that its server could not read: {said}", "Try again.", passing=True)
@@ -125,8 +127,8 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
         return ModelError(f"{who} declined the request: {said}", "Reword the task, or use another model.")
     if status == 402 or _SPENT.search(complaint.replace("insufficient_quota", "") if by_the_minute else complaint):
         return ModelError(f"the account for {who} is out of credit: {said}", "Top it up, then resume.", fatal=True)
-    if status == 429 and _NONE_TODAY.search(complaint):
-        return ModelError(f"{who} has no quota left today: {said}", "Raise the quota, or resume later.", fatal=True)
+    if status == 429 and _USED_UP.search(complaint):
+        return ModelError(f"{who} has no quota left for now: {said}", "Raise the quota, or resume later.", fatal=True)
     if status == 401 or (status == 400 and _BAD_KEY.search(complaint)):
         key = provider.key_variable or "the model's api_key, or its variable such as OPENAI_API_KEY"
         return ModelError(f"{who} refused the key", f"Check {key}, and that it is for this address.", fatal=True)
@@ -232,7 +234,7 @@ def _cause_in(body: dict[str, Any]) -> Any:
     about = body.get("metadata")
     if isinstance(about, dict) and (cause := about.get("raw") or about.get("reasons")):
         return f"{body.get('message')}: {cause}"
-    return body.get("message") or body.get("error") or body.get("detail") or str(body)
+    return body.get("message") or body.get("error") or body.get("detail") or body.get("status_msg") or str(body)
 
 
 def _retry_after(error: Exception, otherwise: float | None) -> float | None:

@@ -1,6 +1,6 @@
 """Calls a chat model through LangChain's own interface, whatever its provider."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,7 +65,7 @@ class _Tokens(_RawCalls):
     tap_output_iter = tap_output_aiter
 
 
-async def invoke(model: BaseChatModel, call: ModelCall, **options: Any) -> AIMessage:
+async def invoke(model: BaseChatModel, call: ModelCall, handlers: Sequence[Any] = (), **options: Any) -> AIMessage:
     tools, on_token, options, config = call.tools, call.on_token, call.binding.options | options, call.binding.config
     if tools:
         ours = {tool["function"]["name"] for tool in tools}
@@ -74,9 +74,10 @@ async def invoke(model: BaseChatModel, call: ModelCall, **options: Any) -> AIMes
         bound = model.bind_tools([_with_extras(tool) for tool in tools]) if tools else model
     except NotImplementedError:
         raise ModelError(f"{type(model).__name__} cannot call tools", "Use a model that can.", fatal=True) from None
-    if on_token or config or _may_stream(model, options):
+    if on_token or config or handlers or _may_stream(model, options):
         # Not `astream`, which passes the cache by.
-        config = merge_configs(ensure_config(), config, {"callbacks": [_Tokens(on_token) if on_token else _RawCalls()]})
+        listener = _Tokens(on_token) if on_token else _RawCalls()
+        config = merge_configs(ensure_config(), config, {"callbacks": [listener, *handlers]})
     return await bound.ainvoke(call.messages, config, **options)
 
 

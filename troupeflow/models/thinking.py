@@ -1,4 +1,4 @@
-"""Takes a reasoning model's inline `<think>` text out of its reply."""
+"""Takes a reasoning model's inline think text out of its reply."""
 
 import json
 import re
@@ -8,13 +8,14 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 OPEN, CLOSE = "<think>", "</think>"
-# Gemini's tag. A prompt may ask for it too, and it is then part of the answer.
-_THOUGHT = "<thought>"
-_CLOSING = {OPEN: CLOSE, _THOUGHT: "</thought>"}
+# Each family of models has its own tags. A server that does not know them leaves them in the reply.
+_NAMES = ("think", "thought", "thinking", "reasoning", "seed:think", "mm:think")
+_CLOSING = {f"<{name}>": f"</{name}>" for name in _NAMES} | {"[THINK]": "[/THINK]", "◁think▷": "◁/think▷"}
+_CLOSING |= {"<|channel>": "<channel|>", "<|channel|>": "final<|message|>"}  # Gemma's and gpt-oss's.
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _CLOSING))})")
 # Some chat templates put the opening tag in the prompt. A tag in quotes or in a sentence is only talked about.
 _LONE_CLOSE = re.compile(
-    r"""(?<![\w,:][ ]) (?<![(（]) </think> (?! `(?!``) | ["'”」,)，。] | \.(?:\s|\Z) | [ ][a-z] )
+    r"""(?<![\w,:][ ]) (?<![(（]) (?: </think> | <channel\|> ) (?! `(?!``) | ["'”」,)，。] | \.(?:\s|\Z) | [ ][a-z] )
         (?! (?<=[一-鿿]</think>) [一-鿿] )
     | </think> (?=\n\n)""",
     re.VERBOSE,
@@ -44,8 +45,15 @@ def answer_in(reply: AIMessage) -> AIMessage:
     return reply.model_copy(update={"content": [part for part in reply.content if not is_commentary(part)]})
 
 
-def thinks_untagged(text: str) -> bool:
-    return CLOSE in text and OPEN not in text and _without_thinking(text, ()) != text
+def lone_closing_tag(text: str) -> str:
+    """The tag that ends think text which no tag has opened, if there is one."""
+    return end[0] if (end := _lone_close(text)) else ""
+
+
+def _lone_close(text: str) -> re.Match[str] | None:
+    end = _LONE_CLOSE.search(text) if CLOSE in text or "<channel|>" in text else None
+    is_opened = end and any(tag in text[: end.start()] for tag, closing in _CLOSING.items() if closing == end[0])
+    return None if not end or is_opened or _is_json(text) else end
 
 
 def _past_thinking(text: str, prompt: Sequence[BaseMessage], closing: str = "") -> tuple[str, str]:
@@ -63,16 +71,17 @@ def _past_thinking(text: str, prompt: Sequence[BaseMessage], closing: str = "") 
 
 
 def _is_asked_for(tag: str, prompt: Sequence[BaseMessage]) -> bool:
-    return tag != OPEN and any(tag in message.text for message in prompt if message.type in ("system", "human"))
+    """The text in such a tag is part of the answer."""
+    asked = "\n".join(message.text for message in prompt if message.type in ("system", "human"))
+    in_words = tag.strip("<>") in asked.lower() and re.search(r"\btags?\b|\bxml\b|标签", asked, re.I)
+    return tag != OPEN and bool(tag in asked or in_words)
 
 
 def _without_thinking(text: str, prompt: Sequence[BaseMessage]) -> str:
     if _OPENING.match(text):
         rest, closing = _past_thinking(text, prompt)
         return "" if closing else rest
-    if CLOSE in text and (end := _LONE_CLOSE.search(text)) and OPEN not in text[: end.start()] and not _is_json(text):
-        return text[end.end() :].lstrip()
-    return text
+    return text[end.end() :].lstrip() if (end := _lone_close(text)) else text
 
 
 def _is_json(text: str) -> bool:
@@ -84,13 +93,13 @@ def _is_json(text: str) -> bool:
 
 
 class AnswerTokens:
-    """Passes on a stream's tokens, less any leading think text."""
+    """Passes on a stream's tokens, less any leading think text. With `closing`, the stream starts inside such text."""
 
-    def __init__(self, on_token: Callable[[str], None], prompt: Sequence[BaseMessage], *, thinking: bool) -> None:
+    def __init__(self, on_token: Callable[[str], None], prompt: Sequence[BaseMessage], closing: str) -> None:
         self._on_token = on_token
         self._held = ""
         self._prompt = prompt
-        self._closing = CLOSE if thinking else ""
+        self._closing = closing
         self._thought = False
         self.started = False
 

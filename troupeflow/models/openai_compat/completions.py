@@ -21,6 +21,8 @@ from troupeflow.models.openai_compat.replies import StreamedReply, as_chunk, com
 from troupeflow.models.openai_compat.tool_results import with_plain_results
 
 _SDK_ARGUMENTS = frozenset(inspect.signature(AsyncCompletions.create).parameters)
+# A whole answer of a word or two may well fill a smaller limit exactly.
+_SMALLEST_TELLING_CAP = 16
 
 
 @dataclass
@@ -96,8 +98,20 @@ class Completions:
         return reply.completion()
 
     def _accept(self, completion: Body, request: Body) -> Body:
+        first, *others = completion["choices"]
+        if others and (request.get("n") or 1) == 1:  # Some gateways send a reply's text and each call as a choice.
+            calls = [call for it in (first, *others) for call in (it.get("message") or {}).get("tool_calls") or ()]
+            first["message"]["tool_calls"] = calls
         completion = split(completion, self.extras)
         choice = completion["choices"][0]
+        if choice.get("finish_reason") in ("stop", "tool_calls") and _fills_the_cap(completion["usage"], request):
+            choice["finish_reason"] = "length"
         if choice.get("finish_reason") == "stop" and not str(choice["message"].get("content") or "").strip():
             self.dialect.note_blank_reply(request)
         return completion
+
+
+def _fills_the_cap(usage: Body | None, request: Body) -> bool:
+    """vLLM and some gateways report a normal ending for a reply that the limit on tokens has cut off."""
+    cap = request.get("max_completion_tokens") or request.get("max_tokens")
+    return bool(cap and usage and usage["completion_tokens"] == cap >= _SMALLEST_TELLING_CAP)

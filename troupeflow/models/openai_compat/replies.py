@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 from typing import Any, cast
 
 from troupeflow.models.endings import NATIVE_REASON, RAW_CALLS, fault_in
@@ -10,6 +11,7 @@ from troupeflow.models.openai_compat.extras import REASONING_FIELDS, Body, Extra
 
 # These always come in pieces.
 _TEXTS = frozenset({"text", "summary", "thinking", "refusal", *REASONING_FIELDS})
+_DECODER = json.JSONDecoder(strict=False)
 
 
 def completion_in(text: str) -> Body:
@@ -28,6 +30,15 @@ def completion_in(text: str) -> Body:
     raise EmptyReply(completion)
 
 
+def _raise_if_failed(body: Body) -> None:
+    """After HTTP 200, each server has its own way to report an error. The SDK knows only `error` in a stream."""
+    if (body.get("base_resp") or {}).get("status_code"):  # MiniMax
+        raise EmptyReply(body["base_resp"])
+    has_code = body.get("message") and body.get("code") and str(body["code"]) not in ("0", "200")
+    if body.get("error") or "error" in (body.get("object"), body.get("type")) or (has_code and not body.get("choices")):
+        raise EmptyReply(body)
+
+
 class StreamedReply:
     """Adds up a stream. LangChain's own sum adds usage that is only repeated, and completes cut-off arguments."""
 
@@ -42,6 +53,7 @@ class StreamedReply:
 
     def add(self, chunk: Body) -> Body:
         """Gives the chunk without its tool calls, usage and ending, which are right only once the stream is over."""
+        _raise_if_failed(chunk)
         self._head |= {key: value for key, value in chunk.items() if value}
         choice: Body = next((choice for choice in chunk.get("choices") or () if not choice.get("index")), {})
         delta = choice.get("delta") or {}
@@ -62,7 +74,8 @@ class StreamedReply:
 
     def completion(self) -> Body:
         self._add_parts([])
-        message = self._message | {"tool_calls": self._calls}
+        calls = [call | {"function": call["function"] | {"arguments": _arguments_of(call)}} for call in self._calls]
+        message = self._message | {"tool_calls": calls}
         return self._head | {"choices": [self._choice | {"message": message}]}
 
     def _add_parts(self, parts: list[Body]) -> None:
@@ -73,14 +86,25 @@ class StreamedReply:
 
     def _add_to_calls(self, part: Body) -> None:
         function = part.get("function") or {}
-        call = self._open_calls.get(part.get("index"))
-        if call is None or (function.get("name") and _starts_another(call, part)):
-            call = self._open_calls[part.get("index")] = {"id": None, "function": {"name": "", "arguments": ""}}
+        name, piece = function.get("name"), _as_text(function.get("arguments"))
+        call = self._open_calls.get(part.get("index")) or self._renumbered(part.get("id"), name, piece)
+        if call is None or (name and _starts_another(call, part.get("id"), name, piece)):
+            call = self._open_calls[part.get("index")] = {"id": None, "function": {"name": "", "arguments": []}}
             self._calls.append(call)
         call["id"] = call["id"] or part.get("id")
-        call["function"]["name"] = call["function"]["name"] or function.get("name")
-        call["function"]["arguments"] += _as_text(function.get("arguments"))
+        call["function"]["name"] = call["function"]["name"] or name
+        call["function"]["arguments"].append(piece)
         self._add(call, part | {"id": None, "function": function | {"name": None, "arguments": None}})
+
+    def _renumbered(self, call_id: str | None, name: str | None, piece: str) -> Body | None:
+        """The call that a piece under a new index goes on with, or repeats. A new call would bring a name."""
+        for call in reversed(self._calls):
+            if call_id and call_id == call["id"]:
+                if not name or (piece and (name, piece) == (call["function"]["name"], _arguments_of(call))):
+                    return call
+            elif not (call_id or name):
+                return call
+        return None
 
     def _add(self, total: Body, piece: Body) -> None:
         for name, new in piece.items():
@@ -110,14 +134,42 @@ class StreamedReply:
         return old if is_repeated else old * max(times, 1) + new
 
 
-def _starts_another(call: Body, part: Body) -> bool:
+def _starts_another(call: Body, call_id: str | None, name: str, piece: str) -> bool:
     """Some servers give every call the same index, or none. Some give no ids, and some a new one to each piece."""
-    so_far, new = call["function"], part["function"]
-    is_whole = bool(so_far["arguments"].strip()) and not fault_in(so_far["arguments"])
-    if not (call["id"] and part.get("id")):
-        return is_whole and bool(new.get("arguments"))
-    is_piece = new["name"] == so_far["name"] and not is_whole and bool(fault_in(_as_text(new.get("arguments"))))
-    return call["id"] != part["id"] and not is_piece
+    if call_id and call_id == call["id"]:
+        return False
+    so_far, same_name = _arguments_of(call), name == call["function"]["name"]
+    is_whole = bool(so_far.strip()) and not fault_in(so_far)
+    if call["id"] and call_id:
+        return not (same_name and not is_whole and fault_in(piece))
+    is_repeat = call["id"] and same_name and not fault_in(_said_once(so_far + piece))
+    return is_whole and bool(piece) and not is_repeat
+
+
+def _arguments_of(call: Body) -> str:
+    """In place of a piece, some servers send all the arguments so far."""
+    pieces: list[str] = [piece for piece in call["function"]["arguments"] if piece]
+    whole = "".join(pieces)
+    is_restated = len(pieces) > 1 and all(new.startswith(old) for old, new in pairwise(pieces))
+    return pieces[-1] if is_restated and fault_in(whole) else whole
+
+
+def _said_once(arguments: str) -> str:
+    """Servers repeat a call's arguments, put `{}` beside them, or encode them twice. All else is left as it is."""
+    values, rest = [], arguments.strip()
+    try:
+        while rest:
+            value, end = _DECODER.raw_decode(rest)
+            values.append(value)
+            rest = rest[end:].lstrip()
+    except (ValueError, RecursionError):
+        return arguments
+    match [value for value in values if value != {}] or values:
+        case [str(inner)] if inner.strip() and not fault_in(inner):
+            return inner
+        case [dict(first), *others] if len(values) > 1 and all(other == first for other in others):
+            return json.dumps(first, ensure_ascii=False)
+    return arguments
 
 
 def _goes_on(last: Any, part: Any) -> bool:
@@ -139,12 +191,13 @@ def as_chunk(completion: Body, *, with_text: bool) -> Body:
 def split(completion: Body, extras: Extras) -> Body:
     """The completion as OpenAI would have sent it. The rest goes into `extras`."""
     choice, extras.metadata = completion["choices"][0], {}
-    if choice.get("error") or completion.get("error"):
-        raise EmptyReply(choice if choice.get("error") else completion)
+    _raise_if_failed(choice if choice.get("error") else completion)
     message, calls, invalid, raw = choice["message"], [], [], []
-    for call in message.get("tool_calls") or ():
+    for call in message.get("tool_calls") or [{"function": message.pop("function_call", None)}]:
         function = call.get("function") or {}
-        name, text = function.get("name") or "", _as_text(function.get("arguments"))
+        name, text = function.get("name") or "", _said_once(_as_text(function.get("arguments")))
+        if not (name or text or call.get("id")):
+            continue
         raw.append({"id": call.get("id"), "name": name, "args": text})
         if fault_in(text):
             invalid.append(call)
