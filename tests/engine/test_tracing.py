@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, Refuse
 from tests.support.pattern_table import PATTERNS, TASK, cooperate
 from troupeflow import Agent, Answer, Approve, Competitive, Function, Map, Pipeline, Sequential, Tool
 from troupeflow.testing import FunctionModel, tool_call
@@ -68,6 +68,16 @@ def test_each_step_and_call_is_one_span_and_a_replayed_step_is_none(spans):
     assert spans() == AFTER_THE_ANSWER
     run.fork().resume()
     assert spans() == ["desk"]
+
+
+@pytest.mark.filterwarnings("ignore:The next model is tried")
+def test_a_failed_gemini_call_and_the_streamed_one_after_it_are_one_span_each(spans):
+    google = pytest.importorskip("langchain_google_genai").ChatGoogleGenerativeAI
+    with ModelServer("42.") as server:
+        server.fail(Refuse(503))
+        gemini = google(model="gemini-2.5-flash", base_url=server.url, api_key="a-test-key", vertexai=False)
+        assert list(Agent("a", model=[gemini, server.model()]).stream("go"))[-1].value == "42."
+    assert spans() == ["a", "a/model", "a/model!"]
 
 
 def test_a_compiled_graph_has_the_same_spans_inside_its_nodes(spans):
