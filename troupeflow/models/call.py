@@ -124,7 +124,7 @@ async def call_model(
     if ending == "normal" and endpoint.url and STREAMED in message.response_metadata:
         _give_reasons.add(endpoint)
     if closing := lone_closing_tag(message.text):
-        _think_untagged[endpoint] = closing
+        _think_untagged[endpoint] = closing[0]
     message = _as_received(message, tools, messages)
     if tokens:
         tokens.finish(answer_in(message).text)

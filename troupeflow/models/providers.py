@@ -1,9 +1,7 @@
 """The services that speak OpenAI's chat protocol, and how they differ."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-JsonMode = Literal["json_schema", "json_object"]
 # Where a model made from a name keeps its provider, since an address of the user's own does not tell.
 PROVIDER_KEY = "troupeflow_provider"
 
@@ -17,18 +15,11 @@ class Provider:
     domains: tuple[str, ...] = ()
     self_hosted: bool = False
     token_cap: str = "max_tokens"
-    json_modes: tuple[JsonMode, ...] = ("json_object",)
 
 
 def _self_hosted(name: str, port: int, *other_url_variables: str) -> Provider:
-    return Provider(
-        name,
-        f"http://localhost:{port}/v1",
-        (f"{name.upper()}_BASE_URL", *other_url_variables),
-        f"{name.upper()}_API_KEY",
-        self_hosted=True,
-        json_modes=("json_schema", "json_object"),
-    )
+    url_variables = (f"{name.upper()}_BASE_URL", *other_url_variables)
+    return Provider(name, f"http://localhost:{port}/v1", url_variables, f"{name.upper()}_API_KEY", self_hosted=True)
 
 
 OPENAI = Provider(
@@ -54,7 +45,7 @@ DASHSCOPE = Provider(
     ("aliyuncs.com",),
 )
 OLLAMA = _self_hosted("ollama", 11434, "OLLAMA_HOST")
-LOCAL = Provider("local", self_hosted=True, json_modes=("json_schema", "json_object"))
+LOCAL = Provider("local", self_hosted=True)
 # Any other server is sent what nearly all of them accept.
 COMPATIBLE = Provider("compatible")
 

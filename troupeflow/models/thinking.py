@@ -45,12 +45,8 @@ def answer_in(reply: AIMessage) -> AIMessage:
     return reply.model_copy(update={"content": [part for part in reply.content if not is_commentary(part)]})
 
 
-def lone_closing_tag(text: str) -> str:
-    """The tag that ends think text which no tag has opened, if there is one."""
-    return end[0] if (end := _lone_close(text)) else ""
-
-
-def _lone_close(text: str) -> re.Match[str] | None:
+def lone_closing_tag(text: str) -> re.Match[str] | None:
+    """The tag that ends think text which no tag has opened."""
     end = _LONE_CLOSE.search(text) if CLOSE in text or "<channel|>" in text else None
     is_opened = end and any(tag in text[: end.start()] for tag, closing in _CLOSING.items() if closing == end[0])
     return None if not end or is_opened or _is_json(text) else end
@@ -81,7 +77,7 @@ def _without_thinking(text: str, prompt: Sequence[BaseMessage]) -> str:
     if _OPENING.match(text):
         rest, closing = _past_thinking(text, prompt)
         return "" if closing else rest
-    return text[end.end() :].lstrip() if (end := _lone_close(text)) else text
+    return text[end.end() :].lstrip() if (end := lone_closing_tag(text)) else text
 
 
 def _is_json(text: str) -> bool:

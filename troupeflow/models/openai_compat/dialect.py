@@ -105,10 +105,10 @@ class Dialect:
         # With a JSON mode on, a model cannot call its tools.
         if self.schema is None or request.get("tools") or "response_format" in request:
             return None
-        modes = [mode for mode in self.provider.json_modes if self._without(mode) not in self.adjustments]
-        if "json_schema" in modes:
+        if self.provider.self_hosted and self._without("json_schema") not in self.adjustments:
             return {"type": "json_schema", "json_schema": {"name": "answer", "schema": json_schema(self.schema)}}
         asks_for_json = any("json" in str(message["content"]).lower() for message in request["messages"])
-        if modes and asks_for_json and shape_of(self.schema).get("type") == "object":
+        is_object = shape_of(self.schema).get("type") == "object"
+        if asks_for_json and is_object and self._without("json_object") not in self.adjustments:
             return {"type": "json_object"}
         return None
