@@ -69,7 +69,8 @@ async def call_model(
     if endpoint.url:
         await wait_for_turn()
     whole = [message_to_send(message) for message in messages]
-    call = ModelCall(endpoint, whole, list(map(tool_to_send, tools)), binding, schema, set(learned_for(endpoint)))
+    learned = learned_for(endpoint)
+    call = ModelCall(endpoint, whole, list(map(tool_to_send, tools)), binding, schema, set(learned))
     call.messages = _within_declared_window(model, call)
     has_tools = bool(tools) or "tool" in [message.type for message in messages]
     stale, discarded = 0, []
@@ -103,7 +104,7 @@ async def call_model(
                 raise failure from None
             continue
         # Only now is it known that they were the right ones.
-        learned_for(endpoint).update(call.adjustments)
+        learned |= call.adjustments
         ending = endings.ending_of(message)
         message = endings.with_checked_calls(message, ending, call.tools)
         if ending == "untold" and STREAMED in message.response_metadata:

@@ -193,7 +193,8 @@ def split(completion: Body, extras: Extras) -> Body:
     choice, extras.metadata = completion["choices"][0], {}
     _raise_if_failed(choice if choice.get("error") else completion)
     message, calls, invalid, raw = choice["message"], [], [], []
-    for call in message.get("tool_calls") or [{"function": message.pop("function_call", None)}]:
+    older = message.pop("function_call", None)
+    for call in message.get("tool_calls") or ([{"function": older}] if older else ()):
         function = call.get("function") or {}
         name, text = function.get("name") or "", _said_once(_as_text(function.get("arguments")))
         if not (name or text or call.get("id")):
