@@ -60,6 +60,8 @@ class ExecutionContext:
     """The leaves that were cancelled in the middle of their work, each with the entry that it would have had."""
     objects: dict[object, Any] = field(default_factory=dict)
     """What a pattern's variables hold that is not plain data, by what stands for it in the state."""
+    reply_ids: dict[str, str | None] = field(default_factory=dict)
+    """In a compiled graph: by their text, the ids of the model replies of this execution."""
     masking: Masking = field(default_factory=Masking)
     class_fingerprints: dict[str, str] = field(default_factory=dict)
 

@@ -114,7 +114,8 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
     last = await invocation.invoke(graph, state, config, **options)
     result = node_state.result_of(step, wiring, last)
     if schema.hints and (invocation.checkpointed or key_edits.has_any(step)):
-        written = schema.fold(values, updates.updates_of(execution, updates.own_writers(step)))
+        made = updates.updates_of(execution, updates.own_writers(step))
+        written = schema.fold(key_edits.first_values(step, last), made)
         edited = updates.edited_keys(written, schema.values_in(last))
         step.progress.updates = [[key, encode(value), "replace"] for key, value in edited.items()]
     return result

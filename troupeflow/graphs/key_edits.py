@@ -14,9 +14,10 @@ from troupeflow.engine.superstep import Superstep
 from troupeflow.graphs import node_state
 from troupeflow.graphs.node_state import State
 from troupeflow.graphs.wiring import Node
+from troupeflow.runs import tasks
 from troupeflow.state.graph_state import PROGRESS
-from troupeflow.state.typed_state import Update
-from troupeflow.state.values import encode
+from troupeflow.state.typed_state import Update, Values
+from troupeflow.state.values import encode, same_json
 from troupeflow.state.workspace import written_by
 
 _EDITED = "keys edited before "
@@ -32,22 +33,56 @@ def place_of(node: Node, state: State) -> str:
     return f"{node.id} {node_state.visits(state, node)}"
 
 
+def first_values(pattern: Step, state: State) -> Values:
+    """The keys as the pattern's graph began with them. `Command(update=…)` may since have changed those around it."""
+    now, schema = updates.state_of(pattern), pattern.execution.schema
+    if (stored := state[PROGRESS].get("first_values")) is None:
+        return now
+    moved = [key for key, data in stored_values(now).items() if key not in stored or not same_json(stored[key], data)]
+    same = {key: it for key, it in now.items() if key not in moved}
+    return same | {key: schema.typed(key, stored[key]) for key in moved if key in stored}
+
+
+def stored_values(values: Values) -> dict[str, Any]:
+    return dict(tasks.initial_record(values, strict=False).get("initial", {}))
+
+
+def with_outer_edits(pattern: Step, state: State) -> State:
+    """A subgraph that is under way keeps its own channels, so its nodes are shown what has changed around it."""
+    schema = pattern.execution.schema
+    if "first_values" not in state[PROGRESS]:
+        return state
+    first, now = first_values(pattern, state), updates.state_of(pattern)
+    if not (moved := schema.changed(first, now)):
+        return state
+    written = _written(pattern, state)
+    own, rebased = schema.changed(schema.fold(first, written), state), schema.fold(now, written)
+    if both := sorted(moved.keys() & own.keys()):
+        cause = f"The key '{both[0]}' was edited both inside '{pattern.member.name}' and around it"
+        warnings.warn(f"{cause}. The edit inside counts.", stacklevel=1)
+    return {**state, **{key: rebased[key] for key in moved.keys() - own.keys()}}
+
+
 def record(pattern: Step, state: State, place: str | None) -> None:
     """`place` is `None` if no node is left to run."""
-    execution, schema = pattern.execution, pattern.execution.schema
-    if not schema.hints:
+    if not (schema := pattern.execution.schema).hints:
         return
-    # From the records, since the state still holds the updates of steps that were undone.
-    made = {it["step"]: written_by(it) for it in execution.journal.ledger.records if it["type"] == "step_completed"}
-    writers = state[PROGRESS].get("writers", {})
-    in_order = sorted(writers, key=writers.__getitem__)
-    written = [it for path in in_order for it in updates.typed(execution, made.get(path, ()), path)]
     unset, edited = state[PROGRESS].get("unset", ()), dict[str, Any]()
-    for key, value in schema.changed(schema.fold(updates.state_of(pattern), written), state).items():
+    for key, value in schema.changed(
+        schema.fold(first_values(pattern, state), _written(pattern, state)), state
+    ).items():
         with contextlib.suppress(ValueError):  # An object that only LangGraph can store came with the input.
             edited |= {key: encode(value)} if value is not None or key not in unset else {}
     if edited or pattern.decided(f"{_EDITED}{place}"):
         pattern.decide(f"{_EDITED}{place}", edited)
+
+
+def _written(pattern: Step, state: State) -> list[Update]:
+    """From the records, since the state still holds the updates of steps that were undone."""
+    made = {it["step"]: written_by(it) for it in pattern.journal.ledger.records if it["type"] == "step_completed"}
+    writers = state[PROGRESS].get("writers", {})
+    in_order = sorted(writers, key=writers.__getitem__)
+    return [it for path in in_order for it in updates.typed(pattern.execution, made.get(path, ()), path)]
 
 
 def has_any(pattern: Step) -> bool:

@@ -113,10 +113,12 @@ class ThreadJournal(Journal):
     def take_over_questions(self, task: Task, place: str, also_answered: bool) -> None:
         """`update_state` gives a node that waits for an answer a new task, which goes on from the old one's records."""
         around, after = task.notes["inside"], task.notes["after"]
-        for beside in self._asking:  # Its records were applied with those of the nodes that ended beside it.
-            if (beside.notes["superstep"], beside.notes["inside"], beside.notes["place"]) == (after, around, place):
-                if any(question["id"] in beside.notes["asked"] for question in self.ledger.pending()):
-                    self.note(task, asked=beside.notes["asked"])
+        # Its records may have been applied already: with the nodes that ended beside it, or with the one around it.
+        for old in reversed(self._asking):
+            is_here = old is not task and (old.notes["inside"], old.notes["place"]) == (around, place)
+            if is_here and after in (old.notes["superstep"], around and old.notes["after"]):
+                if any(question["id"] in old.notes["asked"] for question in self.ledger.pending()):
+                    self.note(task, asked=old.notes["asked"])
                     task.is_new = False
                 return
         for name, link in reversed(self._links.items()):

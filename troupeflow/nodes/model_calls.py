@@ -155,6 +155,8 @@ async def _recorded(
             return reply
 
         reply = await first_answer(model, call_one, binding)
+        if step.execution.compiled:
+            step.execution.reply_ids[answer_in(reply.message).text.strip()] = reply.message.id
         about = {"usage": dict(reply.usage), "model": reply.model, "cut_off": reply.cut_off}
         step.record("reply", call=call, message=dump_message(reply.message), **about)
     # Always from the record, so that the first pass and a replay go on from the very same message.

@@ -14,6 +14,8 @@ from troupeflow.state.messages import load_message
 from troupeflow.state.values import Prose, as_text, decode, dumps, encode, plain, same_json
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_WHOLE_TURN = {"task", "conversation"}
+_TAGS = {"ai": "reply", "tool": "tool_result"}
 
 
 def fill(template: str, **values: object) -> str:
@@ -70,6 +72,9 @@ def request_text(step: Step, body: list[str] | None = None) -> str:
 
 def with_attachments(step: Step, text: str) -> HumanMessage:
     """Those of the task; and the images in the task or the input, of which the text has only a mark."""
+    if (since := step.journal.ledger.creation.get("since")) and step.shown >= _WHOLE_TURN and not step.only:
+        said = [section(_TAGS[kind], it, name) for kind, name, it in since]
+        text += "\n\n" + section("since_the_task", "\n".join(said))
     attachments = list(step.journal.ledger.creation["attachments"]) if "attachments" in step.shown else []
     for part, data in (("task", step.run_task), ("input", step.given.data)):
         attachments += [it for it in split_media(plain(data))[1] if it not in attachments] if part in step.shown else []

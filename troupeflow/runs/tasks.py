@@ -4,6 +4,7 @@ import dataclasses
 import time
 import uuid
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
@@ -38,7 +39,7 @@ def new_head(workflow: str, creation: Record, run_id: str | None, recipe: dict[s
 
 def task_key(creation: Record) -> str:
     parts = [creation.get(part) for part in ("task", "conversation", "attachments", "previous")]
-    return fingerprint([*parts, creation["sample"]] if "sample" in creation else parts)
+    return fingerprint([*parts, *(creation[part] for part in ("sample", "since") if part in creation)])
 
 
 def checked_id(run_id: object, what: str = "a run's id") -> str:
@@ -63,9 +64,11 @@ def creation_record(task: Any) -> Record:
         task = str(asked.text)
         blocks = asked.content if isinstance(asked.content, list) else []
         record["attachments"] = as_data([it for it in blocks if isinstance(it, dict) and it.get("type") != "text"])
-        record["conversation"] = [
-            dump_message(said) for each in messages if each is not asked and (said := _said(each))
-        ]
+        later = list(takewhile(lambda each: each is not asked, reversed(messages)))[::-1]
+        earlier = [*messages[: -len(later) - 1], *(each for each in later if isinstance(each, SystemMessage))]
+        record["conversation"] = [dump_message(said) for each in earlier if (said := _said(each))]
+        if since := [[it.type, it.name, str(it.text)] for it in later if it.type in ("ai", "tool") and it.text]:
+            record["since"] = since  # A host graph's other nodes have worked on the task already.
     if isinstance(task, str) and not task.strip() and not record["attachments"]:
         raise UsageError("the task is empty", "Say in a sentence what should be done.")
     try:

@@ -13,6 +13,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import ExecutionInfo, get_runtime
 from langgraph.types import Overwrite
 
+from troupeflow.engine import updates
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
@@ -91,6 +92,8 @@ class Checkpointed(Invocation):
     async def invoke(self, graph: Any, state: dict[str, Any], config: RunnableConfig, **options: Any) -> State:
         assert self._around is not None
         state[PROGRESS] |= {"after": self._around.notes["superstep"], "replaying": self._around.replaying}
+        if self.step.execution.schema.hints:
+            state[PROGRESS]["first_values"] = key_edits.stored_values(updates.state_of(self.step))
         try:
             last = await super().invoke(graph, state, config | {"configurable": {CHECKPOINTER: self.caller.saver}})
         except GraphBubbleUp as signal:
@@ -118,7 +121,7 @@ class Checkpointed(Invocation):
                 raise UsageError(f"{cause}, so it cannot pass a breakpoint", "Keep only plain data there.")
             logging.getLogger("troupeflow").warning("%s, so it is replayed from its start.", cause)
             raise ObjectsLost
-        return await super().act(node, state, superstep, afresh)
+        return await super().act(node, key_edits.with_outer_edits(self.step, state), superstep, afresh)
 
     async def as_task(self, work: Work, state: State, superstep: Superstep, node: Node | None = None) -> Any:
         """Do a node's work with its records in its own task's log, and its questions as interrupts."""

@@ -1,6 +1,8 @@
 """The graph that `compile()` gives."""
 
 import copy
+import warnings
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -10,7 +12,7 @@ from langchain_core.runnables.graph import Graph
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite
 
 from troupeflow.engine.member import Member
 from troupeflow.graphs import builder
@@ -61,6 +63,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
+        input = self._from_host(input, config)
         options = self._breakpoints(options) | self._output_keys(as_node)
         chunks = super(HostedGraph, self._for_one_call()).stream(input, config, **options)
         try:
@@ -78,6 +81,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=False), _is_run_as_node(config, options)
+        input = self._from_host(input, config)
         options = self._breakpoints(options) | self._output_keys(as_node)
         chunks = super(HostedGraph, self._for_one_call()).astream(input, config, **options)
         try:
@@ -140,6 +144,17 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         keys = [*WorkflowResult.__annotations__, PROGRESS, *self._definition.schema.hints]
         return {"output_keys": keys} if as_node else {}
 
+    def _from_host(self, given: Any, config: RunnableConfig | None) -> Any:
+        """An input goes through the reducers, but a host's own value has been through one already."""
+        schema = self._definition.schema
+        if not schema.hints or not _is_inside_a_node(config) or given is None or isinstance(given, Command):
+            return given
+        values = given if isinstance(given, dict) else getattr(given, "__dict__", {})
+        held = {key: it.get() for key, it in _reducers_of_host(config).items() if it.is_available()}
+        shared = {key: it for key, it in schema.values_in(values).items() if key in held and schema.has_reducer(key)}
+        whole = {key: shared[key] for key in shared.keys() - schema.changed(held, shared).keys()}
+        return values | schema.replacing(whole) if whole else given
+
     def _written(self, state: dict[str, Any], config: RunnableConfig | None) -> dict[str, Any]:
         """What it added to each key; or the whole value, where the host's key has no reducer to add that."""
         schema = self._definition.schema
@@ -148,8 +163,15 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             return own
         initial, made = state[PROGRESS]["as_node"]
         start = schema.load(initial)
-        written = dict(schema.merged(start, [(key, schema.typed(key, data)) for key, data in made]))
+        written = dict(merged := schema.merged(start, [(key, schema.typed(key, data)) for key, data in made]))
         written |= schema.updates_between(start, schema.changed(schema.fold(start, written.items()), state))
+        several = Counter(key for key, _ in merged)
+        for key in (key for key in several if several[key] > 1 and isinstance(written[key], Overwrite)):
+            warnings.warn(
+                f"The workflow's updates of '{key}' cannot be joined into one, so they replace the graph's value, and "
+                "what a parallel node writes there is lost. Use a reducer that joins, such as operator.add.",
+                stacklevel=1,
+            )
         written["messages"] = state.get("messages", [])[-1:]
         return own | written | {key: state[key] for key in written.keys() & _plain_keys_of_host(config)}
 
@@ -165,9 +187,17 @@ def _is_inside_a_node(config: RunnableConfig | None) -> bool:
     return bool(config.get("configurable", {}).get("checkpoint_ns")) and "langgraph_node" in config.get("metadata", {})
 
 
+def _channels_of_host(config: RunnableConfig | None) -> dict[str, Any]:
+    read = (config or {})["configurable"].get(READ)
+    return dict(read.args[1]) if read else {}
+
+
+def _reducers_of_host(config: RunnableConfig | None) -> dict[str, Any]:
+    return {key: channel for key, channel in _channels_of_host(config).items() if not isinstance(channel, LastValue)}
+
+
 def _plain_keys_of_host(config: RunnableConfig | None) -> set[str]:
-    channels = (config or {})["configurable"][READ].args[1]
-    return {key for key, channel in channels.items() if isinstance(channel, LastValue)}
+    return {key for key, channel in _channels_of_host(config).items() if isinstance(channel, LastValue)}
 
 
 def _is_run_as_node(config: RunnableConfig | None, options: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """The nodes around a compiled workflow's own, which are the step wrapper's phases for the workflow as a whole."""
 
+import warnings
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
@@ -12,6 +13,7 @@ from troupeflow.graphs.interop import released_threads
 from troupeflow.graphs.interop.outermost import Outermost
 from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import END, ENTER, FINISH, PAUSE
+from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task
 from troupeflow.nodes.prompts import text_of
 from troupeflow.runs import tasks
@@ -27,12 +29,12 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
         raise UsageError("the graph was given no task", 'Pass {"task": …} or {"messages": […]}.')
     task_given, messages = state.get("task"), state.get("messages") or []
     creation = tasks.creation_record(messages if task_given is None else task_given)
-    said: list[BaseMessage] = []
-    if task_given is not None and not outermost.is_subgraph:  # A host's messages are for its own nodes to keep.
-        said = tasks.as_turn(task_given)
-        creation["conversation"] = (
-            tasks.creation_record([*messages, *said])["conversation"] if messages else creation["conversation"]
-        )
+    said = [] if task_given is None else tasks.as_turn(task_given)
+    if said and outermost.is_subgraph:  # A host's messages are for its own nodes to keep.
+        creation |= _conversation_of_host(messages, said)
+        said = []
+    elif said and messages:
+        creation["conversation"] = tasks.creation_record([*messages, *said])["conversation"]
     creation["remembered"] = remembered = state[PROGRESS]["remembered"]
     initial = tasks.initial_record(outermost.definition.schema.values_in(state), strict=False)
     outermost.journal.add(creation | initial)
@@ -42,6 +44,23 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     progress = Overwrite({"begun": True, "remembered": remembered})
     # As dicts, or LangGraph would stream them as if the graph had said them.
     return NodeOutput(fresh | {PROGRESS: progress} | ({"messages": convert_to_openai_messages(said)} if said else {}))
+
+
+def _conversation_of_host(messages: list[BaseMessage], task: list[BaseMessage]) -> Record:
+    """For a host whose state has a task and messages. It may keep the task among them too."""
+    asked = [message for message in messages if message.type == "human"]
+    if not asked:
+        return {}
+    if asked[-1].text != task[-1].text:
+        if messages[-1] is asked[-1] and any(message.type == "ai" for message in messages):
+            warnings.warn(
+                "The workflow answers the state's `task`, and not the user's newest message. "
+                "If that task is an earlier turn's, set it to None.",
+                stacklevel=1,
+            )
+        messages = [*messages, *task]
+    whole = tasks.creation_record(messages)
+    return {part: whole[part] for part in ("conversation", "since") if part in whole}
 
 
 async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
@@ -92,7 +111,7 @@ async def _finish(outermost: Outermost, state: State, task: Task) -> NodeOutput:
         return NodeOutput({"workspace": dict.fromkeys(undone)}, goto=goto)
     await outcomes.close_execution(step.execution, result)
     written = updates.updates_of(step.execution, [step.path])
-    return NodeOutput(_answer(step, result, outermost.is_subgraph), step.execution.schema.merged(state, written))
+    return NodeOutput(_answer(step, result, state, outermost.is_subgraph), step.execution.schema.merged(state, written))
 
 
 async def fail(outermost: Outermost, state: State, task: Task) -> NodeOutput:
@@ -120,9 +139,12 @@ async def _recover(outermost: Outermost, error: Exception) -> str:
     return ENTER
 
 
-def _answer(step: Step, result: Result, is_subgraph: bool) -> dict[str, Any]:
+def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict[str, Any]:
     usage = usage_metadata(Usage(**step.journal.ledger.ending["usage"]))
     output, reply = plain(result.data), AIMessage(text_of(result.data), usage_metadata=usage)
+    # LangGraph streams a message of one id once. Some servers give every reply the same id.
+    if (streamed := step.execution.reply_ids.get(reply.text)) not in (None, *(it.id for it in state["messages"])):
+        reply.id = streamed
     kept: dict[str, Any] = {"remembered": step.journal.ledger.remembered()}
     if not is_subgraph:
         return {"output": output, "messages": [reply], PROGRESS: kept}
