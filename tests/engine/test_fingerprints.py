@@ -55,6 +55,18 @@ EDITS = {
     "f = A(«1|2»).g",
     "super": "class A:\n  def g(s): return «1|2»\nclass B(A):\n  def __call__(s, x): return super().g()\nf = B()",
     "property": "class A:\n  @property\n  def k(s): return «1|2»\na = A()\nf = lambda x: a.k",
+    "descriptor": "class D:\n  def __get__(s, o, _): return vars(o)['k'] * «1|2»\n"
+    "  def __set__(s, o, k): vars(o)['k'] = k\nclass A:\n  k = D()\na = A()\na.k = 1\nf = lambda x: a.k",
+    "__setattr__": "class A:\n  def __setattr__(s, n, k): vars(s)[n] = k * «1|2»\na = A()\n"
+    "def f(x):\n  a.k = x\n  return a.k",
+    "validated assignment": "class A(BaseModel, validate_assignment=True):\n"
+    "  k: Annotated[int, AfterValidator(lambda k: k * «1|2»)] = 0\na = A()\ndef f(x):\n  a.k = x\n  return a.k",
+    "context variable's default": "import contextvars\nV = contextvars.ContextVar('v', default=«1|2»)\n"
+    "f = lambda x: V.get()",
+    "method caller": "import operator\nf = operator.methodcaller('split', sep='«,|;»')",
+    "a file's key": "f = lambda s3: s3.get_object(Key='reports/2024/q«1|2».csv')",
+    "an upload's key": "KEY = 'uploads/9f8a7b6c5d«0|1»/report.pdf'\nf = lambda x: KEY",
+    "a cache's key": "CACHE_KEY = 'sales_report_2024_v«1|2»'\nf = lambda x: x[CACHE_KEY]",
     "slots": "@dataclasses.dataclass(slots=True)\nclass A:\n  k: int\na = A(«1|2»)\nf = lambda x: str(a)",
     "class constant": "class A:\n  K = «1|2»\n  def g(s): return s.K\nf = lambda x: A().g()",
     "class method": "class A:\n  K = «1|2»\n  @classmethod\n  def g(c, x): return c.K\nf = A.g",
@@ -136,6 +148,8 @@ NOT_EDITS = {
     "earlier calls": "calls = [«|1»]\nf = lambda x: calls.append(x)",
     "earlier count": "n = [«0|7»]\ndef f(x):\n  n[0] += 1\n  return n[0] > 2",
     "key by its name": "API_KEY = '«one|two»'\nf = lambda x: API_KEY",
+    "random key": "KEY, X_KEY = 'wJalrXUtnFEMI/K7MDENG/bPxRfiCY«a|b»', '550e8400-e29b-41d4-a716-44665544000«0|1»'\n"
+    "f = lambda x: (KEY, X_KEY)",
     "key by its form": "f = lambda x: x('sk-«a|b»0123456789abcdef')",
     "key by its keyword": "f = lambda x: x(api_key='«one|two»', headers={'a': 1, 'Authorization': '«one|two»'})",
     "password": "DB_PWD = '«one|two»'\nf = lambda x: x(DB_PWD, {'password': '«a|b»1!'}, password='«one|two»')",
@@ -310,6 +324,8 @@ def test_a_table_counts_by_its_cells_and_using_it_changes_nothing():
         ("import sqlite3\ndb = sqlite3.connect(':memory:')\nf = lambda x: db.execute(x)", "`db.execute`, an open conn"),
         ("rows = (n for n in 'a')\ndef g(): return list(rows)\nf = lambda x: g()", "it uses `rows`, an iterator"),
         ("data = open(os.devnull)\nf = lambda x: data.read()", "an open file"),
+        ("import gzip\ndata = gzip.open(os.devnull, 'rt')\nf = lambda x: data.read()", "an open file"),
+        ("data = open(os.devnull, 'a+')\nf = lambda x: data.read()", "an open file"),
         ("import sys\nf = lambda x: sys.modules[x].K", "it uses `sys.modules`, which finds code by a name"),
         ("f = lambda x: globals()[x]()", "it uses `globals`, which finds code by a name"),
         ("def f(x):\n  import importlib\n  return importlib.import_module(x)", "which finds code by a name"),

@@ -257,8 +257,11 @@ class Follower:
         definitions = _own_definitions(kind, key)
         code = [fn for each in definitions for fn in functions_in(each)]
         computed = bool(definitions) and isinstance(definitions[0], property | functools.cached_property)
-        if not computed and (key in own or (use.action in WRITES and not rest)):
-            return self._slot(owner, key, own.get(key, ABSENT), rest, use, key)
+        is_set = use.action in WRITES and not rest
+        if not computed and (key in own or is_set):
+            part = self._slot(owner, key, own.get(key, ABSENT), rest, use, key)
+            runs_code = any(hasattr(type(it), "__set__") for it in definitions) or (is_set and _checks_writes(kind))
+            return checksum(part, self._walker.value(owner, name)) if runs_code else part
         if code and not isinstance(definitions[0], staticmethod):
             receiver = kind if isinstance(definitions[0], classmethod) else owner
             return checksum(*(self._walker.function(fn) + self._walker.bound(fn, 0, receiver, name) for fn in code))
@@ -303,7 +306,7 @@ class Follower:
         return value
 
 
-_ITEM_METHODS = ("__getitem__", "__setitem__", "__missing__")
+_ITEM_METHODS = ("__getitem__", "__setitem__", "__delitem__", "__missing__")
 
 
 def uses_of_parameter(fn: FunctionType, place: int | str) -> tuple[str, tuple[Use, ...]] | None:
@@ -336,6 +339,11 @@ def _own_definitions(kind: type, name: str) -> list[Any]:
                 break
             found.append(vars(base)[name])
     return found
+
+
+def _checks_writes(kind: type) -> bool:
+    validates = issubclass(kind, BaseModel) and kind.model_config.get("validate_assignment")
+    return bool(validates or _own_definitions(kind, "__setattr__") or _own_definitions(kind, "__delattr__"))
 
 
 def _is_only_a_library_object(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import contextvars
 import copyreg
+import functools
 import io
 import itertools
 import os
@@ -81,7 +82,10 @@ def parts_of(value: Any) -> Any:
     if isinstance(value, io.IOBase | Iterator | random.Random) or kind.__module__ == "numpy.random._generator":
         return _moving_parts(value)
     if isinstance(value, contextvars.ContextVar):
-        return [value.get(None)]
+        try:
+            return [value.get()]
+        except LookupError:
+            return [None]
     if isinstance(value, weakref.ref):
         return [value()]
     if isinstance(value, types.MappingProxyType | weakref.WeakKeyDictionary | weakref.WeakValueDictionary):
@@ -147,7 +151,7 @@ def _moving_parts(value: Any) -> Any:
     if isinstance(value, io.StringIO | io.BytesIO):
         return at_first_sight(value, value.getvalue)
     if isinstance(value, io.IOBase):
-        if "r" in str(getattr(value, "mode", "")):
+        if "r" in str(getattr(value, "mode", "")) or (not value.closed and value.readable()):
             raise Unreadable("an open file, whose content cannot be seen")
         return None
     if isinstance(value, random.SystemRandom):
@@ -170,7 +174,9 @@ def _state(value: Any) -> Any:
         raise Unreadable(f"a {kind.__name__}, whose content cannot be read") from error
     if isinstance(reduced, str):
         return reduced
-    _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    maker, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     if kind.__getstate__ is object.__getstate__ and kind.__reduce__ is object.__reduce__ and state is not None:
         state = attributes(value)
+    if isinstance(maker, functools.partial):  # It holds a part of the data, such as a `methodcaller`'s keywords.
+        arguments = (maker, arguments)
     return [arguments, state, items and list(items), pairs and list(pairs)]

@@ -21,6 +21,8 @@ _ADDRESS = re.compile(r"https?://")
 _WITH_SCHEME = re.compile(r"(Bearer|Basic|Token|Bot|ApiKey|Key) \S+", re.I)
 _ONE_WORD = re.compile(r"[\w.~+/=:-]+", re.ASCII)
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w.~+/=-]{16,}", re.ASCII)
+_FILE_ENDING = re.compile(r"\.[a-z]{2,7}\d?$")
+_WORD_OR_NUMBER = re.compile(r"[A-Z]?[a-z]*(?:[A-Z][a-z]{2,})*\d{0,8}")
 
 
 def checksum(*parts: str) -> str:
@@ -36,6 +38,8 @@ def secrecy(name: str, text: str) -> Literal["secret", "doubtful"] | None:
     is_bare = name in ("password", "Password", "authorization")
     if _SENTENCE.search(text):
         return "doubtful" if kind == "password" and not is_bare else None
+    if kind == "key" and _is_a_path_or_name(text):
+        return None
     if kind in ("key", "topic"):
         return "secret" if _RANDOM.fullmatch(text) else "doubtful" if kind == "topic" and _is_odd(text) else None
     if kind == "secret":
@@ -49,6 +53,12 @@ def secrecy(name: str, text: str) -> Literal["secret", "doubtful"] | None:
 
 def doubt_about(name: str) -> str:
     return f"a text called `{name}` that may be a secret (make it a SecretStr, or give it another name)"
+
+
+def _is_a_path_or_name(text: str) -> bool:
+    """As are the keys of a file in a bucket and of a cache's entry, whatever digits they hold."""
+    pieces = re.split(r"[-_/.]", text)
+    return bool(_FILE_ENDING.search(text)) or (len(pieces) > 1 and all(map(_WORD_OR_NUMBER.fullmatch, pieces)))
 
 
 def _is_odd(text: str) -> bool:
