@@ -1,9 +1,10 @@
 import sqlite3
 
 import pytest
+from langgraph.config import get_config
 
 from tests.support.random_workflows import Notes
-from troupeflow import Agent, Budget, Context, Function, Sequential, UsageError, search_folder
+from troupeflow import Agent, Budget, Context, Function, Sequential, UsageError, WorkflowState, search_folder
 from troupeflow.engine.definitions import definition_of
 from troupeflow.testing import FunctionModel
 
@@ -90,3 +91,54 @@ def test_a_batch_says_that_its_workflow_has_changed_or_reuses_what_has_not(tmp_p
     runs = chain("One.", "Zwei.").batch(["s", "t"], reuse=True, **how)
     assert (len(caught), [(run.parent, run.usage.calls) for run in runs]) == (1, [("x", 1), ("y", 1)])
     assert [run.id for run in chain("One.", "Two.").batch(["s", "t"], reuse=True, **how)] == ["x", "y"]
+
+
+class Rated(WorkflowState):
+    rate: int
+
+
+def rated(context: Context):
+    return context.state["rate"]
+
+
+def configured(task):
+    return get_config()["configurable"].get("rate", 2)
+
+
+def conversation(rate):
+    return {"tasks": [[("system", f"{rate}"), ("user", "Go.")]]}
+
+
+def picture(rate):
+    blocks = [{"type": "text", "text": "Go."}, {"type": "image", "url": f"data:image/png;base64,AAA{rate}"}]
+    return {"tasks": [[{"role": "user", "content": blocks}]]}
+
+
+parrot = Agent("a", model=FunctionModel(lambda messages: str([it.content for it in messages])))
+OTHER_BATCHES = {
+    "`initial`": (Function(rated, state=Rated), {"initial": {"rate": 1}}, {"initial": {"rate": 2}}),
+    "`config`": (Function(configured), {"config": {"configurable": {"rate": 1}}}, {}),
+    "conversation": (parrot, conversation(1), conversation(2)),
+    "attachments": (parrot, picture(1), picture(2)),
+}
+
+
+@pytest.mark.parametrize("what", OTHER_BATCHES)
+def test_a_batch_with_the_same_ids_notices_all_else_that_it_is_given(what, tmp_path):
+    flow, old, new = OTHER_BATCHES[what]
+    how = {"tasks": ["Go."], "ids": ["x"], "checkpointer": tmp_path / "runs.db"}
+    (first,), (fresh,) = flow.batch(**how | old), flow.batch(**how | new | {"checkpointer": None})
+    assert flow.batch(**how | old, reuse=True)[0].id == "x"
+    assert flow.batch(**how | new, reuse=True)[0].output == fresh.output != first.output
+    with pytest.warns(UserWarning, match=f"{what} changed"):
+        flow.batch(**how | new)
+
+
+def test_a_batch_with_the_same_ids_says_that_reuse_does_not_compare_deps(tmp_path):
+    def scaled(context: Context):
+        return context.deps
+
+    how = {"ids": ["x"], "checkpointer": tmp_path / "runs.db", "reuse": True}
+    Function(scaled).batch(["s"], deps=1, **how)
+    with pytest.warns(UserWarning, match="without comparing `deps`"):
+        Function(scaled).batch(["s"], deps=2, **how)

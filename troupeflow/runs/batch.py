@@ -13,15 +13,21 @@ from troupeflow.journal.opening import Checkpointer, aopen_store
 from troupeflow.journal.store import Store
 from troupeflow.runs import changes
 from troupeflow.runs.jobs import Job
+from troupeflow.runs.reuse import warn_of_uncompared
 from troupeflow.runs.run import Run, drive_run
 from troupeflow.runs.setup import Flow, Live
 from troupeflow.runs.stored_run import journal_of
-from troupeflow.runs.tasks import budget_record, checked_id, creation_record, task_key
+from troupeflow.runs.tasks import budget_record, checked_id, checked_initial, creation_record, task_key
 from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import plain
 
 _SECONDS_BETWEEN_LOOKS = 0.1
+_GIVEN = {
+    "conversation": "its conversation changed",
+    "attachments": "its attachments changed",
+    "initial": "its `initial` changed",
+}
 
 
 async def run_batch(
@@ -111,6 +117,7 @@ class _Runs:
         self.kept: dict[str, Run] = {}
         """Those that an earlier call stored, and that this one goes on with."""
         self.made: list[tuple[Run, Job]] = []
+        self._setup = self.flow.setup(**self.live)
         self._outdated: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._making = asyncio.Lock()
@@ -120,10 +127,12 @@ class _Runs:
         tasks = {run_id: task for task, run_id in self.pairs if run_id is not None}
         used = await self.store.call(self.store.used_ids, list(tasks)) if self.store and tasks else []
         self.kept = {run_id: await self._loaded(run_id, tasks[run_id]) for run_id in used}
-        changed = {run_id: doubts for run_id, run in self.kept.items() if (doubts := self._doubts(run))}
+        changed = {run_id: it for run_id, run in self.kept.items() if (it := self._doubts(run, tasks[run_id]))}
         if self.reuse:
             self._outdated = set(changed)
             self.kept = {run_id: run for run_id, run in self.kept.items() if run_id not in changed}
+            for ledger in (journal_of(run).ledger for run in self.kept.values()):
+                warn_of_uncompared(ledger, changes.Definitions(self.flow, ledger), self._setup)
         elif changed:
             what = f"{len(changed)} of the batch's runs keep results that this workflow might not give"
             remedy = "To run what has changed, pass reuse=True; or choose new ids."
@@ -168,8 +177,13 @@ class _Runs:
             )
         return run
 
-    def _doubts(self, run: Run) -> dict[str, str]:
-        return changes.doubts(journal_of(run).ledger, self.flow, self.live)
+    def _doubts(self, run: Run, task: Any) -> dict[str, str]:
+        ledger, setup = journal_of(run).ledger, self._setup
+        now = creation_record(task) | checked_initial(setup.schema, self.initial or {}, {})
+        for part, why in _GIVEN.items():
+            if ledger.creation.get(part) != now.get(part):
+                return {self.flow.name: why}
+        return changes.doubts(ledger, self.flow, setup.live)
 
 
 async def _workers(
