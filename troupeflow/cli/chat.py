@@ -6,7 +6,7 @@ import uuid
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from troupeflow.cli import options
 from troupeflow.cli.options import DEFAULT_CHECKPOINTER
@@ -15,7 +15,7 @@ from troupeflow.cli.terminal import say
 
 
 def chat(
-    flow: Annotated[str | None, Argument(metavar="[app.py:flow]", help="Your workflow; else the research job.")] = None,
+    flow: options.FlowArgument = None,
     thread: Annotated[str | None, Option("--thread", metavar="NAME", help="Go on with this conversation.")] = None,
     docs: options.DocsOption = None,
     web: options.WebOption = False,

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from troupeflow.cli.next_command import larger_budget
 from troupeflow.cli.options import DEFAULT_CHECKPOINTER
@@ -28,7 +29,7 @@ class KeptRun(StoredRun):
         return self._journal.head
 
     @property
-    def limits(self) -> dict[str, float]:
+    def limits(self) -> dict[str, Any]:
         return {name: limit for name, limit in (self._journal.ledger.budget or {}).items() if limit is not None}
 
     @property

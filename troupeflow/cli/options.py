@@ -63,7 +63,7 @@ OutOption = Annotated[str | None, Option("--out", "-o", metavar="FILE", help="Wr
 EventsOption = Annotated[bool, Option("--json", help="Print the events, one JSON object a line.")]
 QuietOption = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 
-ServedFlowArgument = Annotated[
+FlowArgument = Annotated[
     str | None, Argument(metavar="[app.py:flow]", help="Your workflow. Without one, it is the research job.")
 ]
 

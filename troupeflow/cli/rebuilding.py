@@ -27,17 +27,9 @@ def recipe_of(head: Head, *, flow: str | None = None, docs: str | None = None, m
         return Recipe.of(flow, docs=docs, model=model or stored.model, embeddings=stored.embeddings if docs else None)
     if model and not stored.flow and not stored.model:
         raise UsageError(f"run '{head.run_id}' was planned without a model", "Leave out --model, or start a new run.")
-    given = Recipe.of(
-        stored.flow,
-        docs=docs or stored.docs,
-        web=stored.web,
-        model=model or stored.model,
-        mode=stored.mode,
-        approve_plan=stored.approve_plan,
-        verify=stored.verify,
-        embeddings=stored.embeddings,
-    )
-    return given.model_copy(update={"directory": stored.directory})
+    options = stored.model_dump(exclude={"directory"})
+    options.update(docs=docs or stored.docs, model=model or stored.model)
+    return Recipe.of(**options).model_copy(update={"directory": stored.directory})
 
 
 @contextlib.contextmanager

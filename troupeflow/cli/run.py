@@ -115,7 +115,7 @@ def resume(
         sitting.conclude(kept)
         return
     limits = _given(tokens=max_tokens, calls=max_calls, cost=max_cost, seconds=max_seconds)
-    budget = Budget(**_given(**({} if no_budget else kept.limits)) | limits) if limits or no_budget else None
+    budget = Budget(**({} if no_budget else kept.limits) | limits) if limits or no_budget else None
     recipe = recipe_of(kept.head, flow=flow, docs=docs, model=model)
     with rebuilt(kept.head, recipe) as workflow:
         recipe.check_model()

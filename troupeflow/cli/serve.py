@@ -13,7 +13,7 @@ _MaxRunning = Annotated[int, Option("--max-running", metavar="N", min=1, help="H
 
 
 def serve(
-    flow: options.ServedFlowArgument = None,
+    flow: options.FlowArgument = None,
     docs: options.DocsOption = None,
     web: options.WebOption = False,
     model: options.ModelOption = None,
@@ -77,7 +77,7 @@ def serve(
 
 def worker(
     temporal: Annotated[str, Option("--temporal", metavar="HOST:PORT", help="The Temporal server.")],
-    flow: options.ServedFlowArgument = None,
+    flow: options.FlowArgument = None,
     docs: options.DocsOption = None,
     web: options.WebOption = False,
     model: options.ModelOption = None,

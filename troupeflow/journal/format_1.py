@@ -89,8 +89,10 @@ def check(record: Record, ledger: Ledger) -> None:
         Question.model_validate(record)
     if kind == "budget":
         Budget(**record["limits"])
-    for message in [*record.get("conversation", ()), *record.get("messages", ()), *_if_there(record, "message")]:
+    for message in [*record.get("conversation", ()), *record.get("messages", ())]:
         _check_message(message)
+    if "message" in record:
+        _check_message(record["message"])
     for name in "task", "input", "value", "details":
         _check_tags(record.get(name))
 
@@ -103,10 +105,6 @@ def lost_its_end(head: Head, ledger: Ledger) -> bool:
 def _require(fields: set[str], data: Record) -> None:
     if missing := fields - data.keys():
         raise KeyError(min(missing))
-
-
-def _if_there(record: Record, name: str) -> list[Any]:
-    return [record[name]] if name in record else []
 
 
 def _check_message(message: Record) -> None:

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable
+from itertools import takewhile
 from typing import Any
 
 from troupeflow.journal import format_1
@@ -80,9 +82,10 @@ class Journal:
         journal._batches, journal.announced = 1, len(journal.ledger.events)
         return journal
 
-    def scratch_copy(self) -> "Journal":
+    def scratch_copy(self, until: float = math.inf) -> "Journal":
+        """With no store. It ends with the event whose `seq` is `until`."""
         copy = Journal(self.head)
-        for record in list(self.ledger.records):
+        for record in takewhile(lambda _: len(copy.ledger.events) < until, list(self.ledger.records)):
             copy.ledger.apply(record)
         copy.announced = len(copy.ledger.events)
         return copy

@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple, empty_checkpoint
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointMetadata, CheckpointTuple
 
 from troupeflow.journal.journal import Journal, Unwritable
 from troupeflow.journal.packing import Packer, Record
-from troupeflow.journal.store import FORMAT, Head, Store
+from troupeflow.journal.store import FORMAT, Head, Store, anchor
 from troupeflow.state.errors import StoreError
 from troupeflow.state.values import dumps, fingerprint, shorten
 
@@ -190,7 +190,7 @@ class ThreadJournal(Journal):
         """The checkpoint whose pending writes are the records."""
         about = {"troupeflow": "thread", "troupeflow_run": self.head.run_id, "format": FORMAT}
         metadata = cast(CheckpointMetadata, about | {"workflow": self.head.workflow})
-        await saver.aput(self._place, {**empty_checkpoint(), "id": _ANCHOR}, metadata, {})
+        await saver.aput(self._place, anchor(_ANCHOR), metadata, {})
         # A shallow saver gives its one checkpoint for any id. The workspace is stored as changes, so it would be lost.
         if await saver.aget_tuple({"configurable": self._place["configurable"] | {"checkpoint_id": _NO_CHECKPOINT}}):
             cause = "the checkpointer keeps only the newest checkpoint of a thread, so it would lose the workspace"

@@ -1,7 +1,6 @@
 """What can be read of a run without its workflow."""
 
 from collections.abc import Callable
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 from langchain_core.messages import BaseMessage
@@ -182,11 +181,7 @@ class StoredRun(Generic[Output]):
 
     def as_of(self, seq: int) -> "StoredRun":
         """A copy to read, of the run as it stood after the event `seq`."""
-        copy = Journal(self._journal.head)
-        for record in takewhile(lambda _: len(copy.ledger.events) < seq, list(self._journal.ledger.records)):
-            copy.ledger.apply(record)
-        copy.announced = len(copy.ledger.events)
-        return StoredRun(copy)
+        return StoredRun(self._journal.scratch_copy(seq))
 
     def report(self, format: Literal["markdown", "html"] = "markdown") -> str:
         """The output with a number for each cited passage, and a mark on each claim that the passages do not bear out.

@@ -27,7 +27,7 @@ class Service:
     def __init__(self, cache: RunCache, executor: Executor, budget: Budget | None) -> None:
         self.cache, self._executor, self.budget = cache, executor, budget or Budget()
         self.conversations = Conversations(cache.store)
-        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._being_admitted = 0
         # A burst of starts would otherwise fill the loop and the store's thread, ahead of the events of running runs.
         self._starting = asyncio.Semaphore(_STARTS_AT_ONCE)
@@ -35,25 +35,23 @@ class Service:
     async def begin(self, task: Any, run_id: str | None, budget: Budget | None, start: bool, thread: str | None) -> Run:
         async with self._admission() if start else contextlib.nullcontext():
             run = await self.cache.create(task, run_id, budget, thread)
-            await self._amend(run, None, None)
+            await self._amend(run)
             if start:
-                async with self._turn(run):
-                    await self._executor.take(run, Job.of(run))
+                await self._start(run)
         return run
 
     async def follow_up(self, run: Run, task: Any) -> Run:
         async with self._admission():
             turn = await self.cache.follow_up(run, task)
-            await self._amend(turn, None, None)
-            async with self._turn(turn):
-                await self._executor.take(turn, Job.of(turn))
+            await self._amend(turn)
+            await self._start(turn)
         return turn
 
     async def go_on(
         self, run: Run, answers: Mapping[str, object] | None, budget: Budget | None, permits: int | None = None
     ) -> None:
         self.cache.refuse_foreign(run)
-        async with self._turn(run):
+        async with self._lock(run):
             await self._executor.settle(run)
             if run.status == "running":
                 raise RunBusy(f"run '{run.id}' is running already", "Wait for it to pause or end, or cancel it.")
@@ -79,12 +77,12 @@ class Service:
             stop_watching()
 
     async def pause(self, run: Run) -> None:
-        async with self._turn(run):
+        async with self._lock(run):
             await self._executor.pause(run)
             self.cache.activity(run).is_pausing = run.status == "running"
 
     async def cancel(self, run: Run) -> None:
-        async with self._turn(run):
+        async with self._lock(run):
             await self._executor.cancel(run)
             if await self.cache.is_queued(run):  # It had failed or been cancelled before, so nothing was recorded.
                 await self.cache.mark(run, None)
@@ -99,7 +97,7 @@ class Service:
             try:
                 run = await self.cache.get(head.run_id)
                 if run.status != "done" and (head.reason in QUEUED or was_cut_short(run)):
-                    await self._amend(run, None, None)
+                    await self._amend(run)
                     await self._executor.take(run, Job.of(run, 1 if head.reason == "queued_step" else None), again=True)
                 else:  # It stopped between its last record and its head.
                     await self.cache.mark(run, None)
@@ -109,7 +107,11 @@ class Service:
     async def close(self) -> None:
         await self._executor.close()
 
-    async def _amend(self, run: Run, answers: Mapping[str, object] | None, asked: Budget | None) -> None:
+    async def _start(self, run: Run) -> None:
+        async with self._lock(run):
+            await self._executor.take(run, Job.of(run))
+
+    async def _amend(self, run: Run, answers: Mapping[str, object] | None = None, asked: Budget | None = None) -> None:
         """A run follows the server's present limits, and its own where they are lower."""
         own = asked or run.own_budget
         budget = self._capped(own)
@@ -122,8 +124,8 @@ class Service:
         given = {name: [limit for limit in (ours[name], theirs[name]) if limit is not None] for name in ours}
         return Budget(**{name: min(limits) for name, limits in given.items() if limits})
 
-    def _turn(self, run: Run) -> asyncio.Lock:
-        return self._turns.setdefault(run.id, asyncio.Lock())
+    def _lock(self, run: Run) -> asyncio.Lock:
+        return self._locks.setdefault(run.id, asyncio.Lock())
 
     @contextlib.asynccontextmanager
     async def _admission(self) -> AsyncIterator[None]:

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from datetime import timedelta
 
 # First, for its message about a missing extra.
-from troupeflow.runs.run import drive_run
-
 from troupeflow.runs.temporal import WORKFLOW_TYPE, Workers, WorkersUnreachable  # isort: skip
 
 from temporalio import activity, workflow
@@ -20,7 +18,7 @@ from temporalio.worker import Worker
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.store import Store
 from troupeflow.runs.jobs import Job
-from troupeflow.runs.run import Run
+from troupeflow.runs.run import Run, drive_run
 from troupeflow.serving.collector import calm_the_collector
 from troupeflow.state.errors import RunBusy, StoreError, TroupeflowError
 
