@@ -22,7 +22,10 @@ _DECLARATIONS = frozenset(("__annotations__", "__required_keys__", "__orig_bases
 _BOOKKEEPING = re.compile(r"__\w+__|_abc_impl|_[a-z]\w*[a-z]_")
 _WORD = re.compile(r"[^\W\d]\w*")
 _FIELD_SETTINGS = tuple(name for name in FieldInfo.__slots__ if name[0] != "_" and name not in ("default", "metadata"))
-_DECORATORS = ("validators", "field_validators", "root_validators", "field_serializers", "model_serializers")
+_DECORATORS = (
+    *("validators", "field_validators", "root_validators", "field_serializers", "model_serializers"),
+    *("model_validators", "computed_fields"),
+)
 
 
 def is_workflow(value: Any) -> bool:
@@ -77,8 +80,7 @@ def declaration(kind: type) -> list[Any]:
     described = docstring(vars(kind).get("__doc__"))
     if issubclass(kind, BaseModel):
         kind.model_rebuild(raise_errors=False)  # As its first use would, which must change nothing.
-        decorators = kind.__pydantic_decorators__
-        groups = [getattr(decorators, group) for group in (*_DECORATORS, "model_validators", "computed_fields")]
+        groups = [getattr(kind.__pydantic_decorators__, group) for group in _DECORATORS]
         infos = [(name, each.info) for group in groups for name, each in group.items()]
         private = [(name, it.default, it.default_factory) for name, it in kind.__private_attributes__.items()]
         fields: list[Any] = [(name, field_settings(field)) for name, field in kind.model_fields.items()]

@@ -21,14 +21,16 @@ from troupeflow.engine.fingerprints.masking import checksum
 from troupeflow.engine.fingerprints.own_state import ABSENT, CONTAINERS, OwnState, began_empty
 from troupeflow.engine.fingerprints.refusal import NoFingerprint, Unreadable
 from troupeflow.engine.fingerprints.stack import ANY, HANDED_ON, LAZY, WRITES, Hop, Name, Use
-from troupeflow.engine.fingerprints.survey import Survey, Write, changes_library_object, is_moved_on
+from troupeflow.engine.fingerprints.survey import Survey, changes_library_object, is_moved_on
 from troupeflow.engine.fingerprints.uses import read_code
 
-ADDING = frozenset(("append", "extend", "add"))
+_ADDING = frozenset(("append", "extend", "add"))
 _CHANGING = frozenset(
     ("update", "clear", "insert", "remove", "discard", "sort", "reverse", "appendleft", "extendleft", "rotate")
 ) | {"subtract", "move_to_end", "difference_update", "intersection_update", "__setitem__"}
 _TAKING = frozenset(("pop", "popleft", "popitem", "setdefault"))
+_ITEM_METHODS = ("__getitem__", "__setitem__", "__delitem__", "__missing__")
+_FINDS_BY_NAME = "which finds code by a name that is only known when it runs"
 _BY_COMPUTED_NAME = (globals, __import__, importlib.import_module)
 _OF_THE_FILE = frozenset(("__name__", "__file__", "__package__", "__spec__"))
 _MOST_ITEMS_WRITTEN = 1000
@@ -60,7 +62,7 @@ class Follower:
                 parts.append(self._use(use))
             except Unreadable as what:
                 # The walk goes on, since it may yet turn out to be a cache that the code fills.
-                self._walker.refusals.append(NoFingerprint(f"it uses `{_spelled(use.name)}`, {what}"))
+                self._walker.refusals.append(NoFingerprint(f"it uses `{use.name.spelled}`, {what}"))
         return checksum(*parts)
 
     def _use(self, use: Use) -> str:
@@ -69,7 +71,7 @@ class Follower:
             return ""
         holder, key, value = self._variable(use.name)
         if not origins.is_library_function(self._fn) and _finds_by_name(self._peek(use.name)):
-            raise Unreadable("which finds code by a name that is only known when it runs")
+            raise Unreadable(_FINDS_BY_NAME)
         return self._slot(holder, key, value, path, use, root if scope != "import" else "")
 
     def _variable(self, name: Name) -> tuple[Any, Any, Any]:
@@ -102,7 +104,7 @@ class Follower:
         if not _writes(use, rest):
             survey.reads.add(survey.place(holder, key))
         elif not rest or not (holder is self._fn.__globals__ or isinstance(holder, CellType)):
-            survey.note_write(holder, key, Write(_variable_of(use), is_caching=use.action == "fill" or use.to == LAZY))
+            survey.note_write(holder, key, use, is_caching=use.action == "fill" or use.to == LAZY)
 
     def _follow(self, value: Any, path: tuple[Hop, ...], use: Use, name: str) -> str:
         if value is ABSENT:
@@ -141,17 +143,17 @@ class Follower:
             if isinstance(callee, FunctionType) and not origins.is_library_function(inspect.unwrap(callee)):
                 return self._walker.bound(callee, place, value, name)
         if is_handed_on and isinstance(value, CONTAINERS) and began_empty(value) and self._survey:
-            self._survey.handed_on[self._survey.place(value)] = Write(_variable_of(use), is_caching=False)
+            self._survey.note_handed_on(value, use)
         return self._whole(value, use, name)
 
     def _whole(self, value: Any, use: Use, name: str) -> str:
         if survey := self._survey:
             if origins.is_library_class(type(value)) and changes_library_object(value, use):
-                survey.note_write(value, ANY, Write(_variable_of(use), is_caching=False))
+                survey.note_write(value, ANY, use)
             elif use.action != "tell" and not callable(value):
                 survey.reads.add(survey.place(value))
             if is_moved_on(value, use):
-                survey.note_write(value, ANY, Write(_variable_of(use), is_caching=False))
+                survey.note_write(value, ANY, use)
         try:
             return self._walker.value(value, name)
         except Unreadable:
@@ -172,7 +174,7 @@ class Follower:
         (how, key), names = path[0], vars(module)
         key = key if how == "attr" else how
         if module is sys and key == "modules" and len(path) > 1:
-            raise Unreadable("which finds code by a name that is only known when it runs")
+            raise Unreadable(_FINDS_BY_NAME)
         if self._survey and module is os and key in ("environ", "getenv"):
             variable = path[1][1] if len(path) > 1 and path[1][0] != "attr" else ANY
             self._note(self._survey, os.environ, variable, path[2:] if variable is not ANY else path[1:], use)
@@ -187,10 +189,10 @@ class Follower:
         return self._slot(names, key, names.get(key, ABSENT), path[1:], use, key)
 
     def _container_method(self, container: Any, method: str, use: Use, name: str) -> str:
-        if method in ADDING or method in _CHANGING or method in _TAKING:
-            self._state.note_container(container, "fill" if method in ADDING else "change")
+        if method in _ADDING or method in _CHANGING or method in _TAKING:
+            self._state.note_container(container, "fill" if method in _ADDING else "change")
             if self._survey:
-                self._survey.note_write(container, ANY, Write(_variable_of(use), is_caching=False))
+                self._survey.note_write(container, ANY, use)
             if method not in _TAKING or use.action == "tell":
                 return ""
         if self._survey:
@@ -205,7 +207,7 @@ class Follower:
         if survey := self._survey:
             part = key if isinstance(owner, dict) else ANY
             if how == "setdefault":
-                survey.note_write(owner, part, Write(_variable_of(use), is_caching=True))
+                survey.note_write(owner, part, use, is_caching=True)
             if how != "setdefault" or use.action != "tell" or rest:
                 self._note(survey, owner, part, rest, use)
         if how == "setdefault" or (isinstance(owner, defaultdict) and how == "item"):
@@ -296,17 +298,11 @@ class Follower:
                 return ABSENT
             elif key in (own := attributes(value)):
                 value = own[key]
+            elif len(found := _own_definitions(type(value), key)) == 1 and isinstance(found[0], FunctionType):
+                value = MethodType(found[0], value)
             else:
-                method = (
-                    next(iter(definitions), None)
-                    if len(definitions := _own_definitions(type(value), key)) == 1
-                    else None
-                )
-                value = MethodType(method, value) if isinstance(method, FunctionType) else ABSENT
+                return ABSENT
         return value
-
-
-_ITEM_METHODS = ("__getitem__", "__setitem__", "__delitem__", "__missing__")
 
 
 def uses_of_parameter(fn: FunctionType, place: int | str) -> tuple[str, tuple[Use, ...]] | None:
@@ -327,7 +323,7 @@ def class_level_writes(fn: FunctionType) -> Iterator[Use]:
 
 
 def _writes(use: Use, path: tuple[Hop, ...]) -> bool:
-    return use.action in WRITES or (bool(path) and path[-1][0] == "attr" and path[-1][1] in ADDING | _CHANGING)
+    return use.action in WRITES or (bool(path) and path[-1][0] == "attr" and path[-1][1] in _ADDING | _CHANGING)
 
 
 def _own_definitions(kind: type, name: str) -> list[Any]:
@@ -347,10 +343,8 @@ def _checks_writes(kind: type) -> bool:
 
 
 def _is_only_a_library_object(value: Any) -> bool:
-    holds_code = isinstance(value, BaseModel | FunctionType | MethodType | functools.partial | type) or is_workflow(
-        value
-    )
-    return origins.is_library_class(type(value)) and not holds_code
+    holds_code = isinstance(value, BaseModel | FunctionType | MethodType | functools.partial | type)
+    return origins.is_library_class(type(value)) and not holds_code and not is_workflow(value)
 
 
 def _finds_by_name(value: Any) -> bool:
@@ -366,18 +360,3 @@ def _imported(fn: FunctionType, module: str, level: int, names: tuple[str, ...] 
         return __import__(module, fn.__globals__, None, names or (), level)
     except (Exception, SystemExit) as error:
         raise Unreadable(f"which cannot be imported ({type(error).__name__})") from error
-
-
-def _variable_of(use: Use) -> str:
-    """Without the method that is called on it."""
-    is_call = use.action in ("call", "tell") and use.name.path
-    return _spelled(use.name._replace(path=use.name.path[:-1]) if is_call else use.name)
-
-
-def _spelled(name: Name) -> str:
-    parts = [name.root[0] if name.scope == "import" else name.root]
-    for how, key in name.path:
-        if how != "attr":
-            break
-        parts.append(key)
-    return ".".join(parts)

@@ -4,6 +4,7 @@ Whatever it does not understand is a read of the whole value, which can cost a n
 """
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from troupeflow.engine.fingerprints.bytecode import ENDS, JUMPS, Instruction
@@ -21,17 +22,9 @@ _NULL = object()
 _LOADS: dict[str, Any] = {"LOAD_FAST": "local", "LOAD_DEREF": "local", "LOAD_GLOBAL": "global"}
 _LOADS_IN_A_CLASS = ("LOAD_NAME", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF", "LOAD_FROM_DICT_OR_GLOBALS")
 _PUSH_NOTHING = (
-    "STORE_",
-    "DELETE_",
-    "POP_",
-    "JUMP_IF",
-    "LIST_APPEND",
-    "LIST_EXTEND",
-    "SET_ADD",
-    "SET_UPDATE",
-    "MAP_ADD",
+    *("STORE_", "DELETE_", "POP_", "JUMP_IF", "END_FOR", "END_ASYNC_FOR", "MAKE_CELL", "COPY_FREE_VARS", "NOP"),
+    *("LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE", "MAP_ADD", "DICT_UPDATE", "DICT_MERGE"),
 )
-_PUSH_NOTHING_EITHER = ("DICT_UPDATE", "DICT_MERGE", "END_FOR", "END_ASYNC_FOR", "MAKE_CELL", "COPY_FREE_VARS", "NOP")
 
 
 class Name(NamedTuple):
@@ -43,6 +36,17 @@ class Name(NamedTuple):
 
     def then(self, *hops: Hop) -> "Name":
         return Name(self.scope, self.root, (*self.path, *hops))
+
+    @property
+    def owner(self) -> "Name":
+        """Without the last hop."""
+        return self._replace(path=self.path[:-1])
+
+    @property
+    def spelled(self) -> str:
+        """For a message: up to the first item."""
+        attributes = (key for _, key in takewhile(lambda hop: hop[0] == "attr", self.path))
+        return ".".join([self.root[0] if self.scope == "import" else self.root, *attributes])
 
     @property
     def place(self) -> "Name":
@@ -181,7 +185,7 @@ class Stack:
             self._other(step)
 
     def _other(self, step: Instruction) -> None:
-        if step.name.startswith(_PUSH_NOTHING + _PUSH_NOTHING_EITHER) or (step.name[:5] == "LOAD_" and step.effect > 0):
+        if step.name.startswith(_PUSH_NOTHING) or (step.name[:5] == "LOAD_" and step.effect > 0):
             self._resize(step.effect)
             return
         taken = max(1 - step.effect, 0 if step.name.startswith("BUILD_") else 1)
@@ -254,7 +258,7 @@ class Stack:
             self.secrets |= {item.offset for item in arguments if isinstance(item, _Constant)}
         if callee.path and how == "attr" and last in ("get", "setdefault") and count > len(keywords):
             self._read(*arguments[1:])
-            found = self._item(callee._replace(path=callee.path[:-1]), arguments[0], last)
+            found = self._item(callee.owner, arguments[0], last)
             self.uses += [Use(found, "tell")] if found and dropped else []
             self._items.append(None if dropped else found)
             return

@@ -55,9 +55,17 @@ class Survey:
         """An empty list is seldom a constant, so code that hands one on and adds to something is taken to fill it."""
         return self.writes if self.words.isdisjoint(_ADDS) else self.handed_on | self.writes
 
-    def note_write(self, holder: Any, key: Any, write: Write) -> None:
-        if (place := self.place(holder, key)) not in self.writes or not write.is_caching:
-            self.writes[place] = write
+    def note_write(self, holder: Any, key: Any, use: Use, is_caching: bool = False) -> None:
+        if (place := self.place(holder, key)) not in self.writes or not is_caching:
+            self.writes[place] = Write(_variable_of(use), is_caching)
+
+    def note_handed_on(self, container: Any, use: Use) -> None:
+        self.handed_on[self.place(container)] = Write(_variable_of(use), is_caching=False)
+
+
+def _variable_of(use: Use) -> str:
+    """Without the method that is called on it."""
+    return (use.name.owner if use.action in ("call", "tell") else use.name).spelled
 
 
 def overlaps(place: Place, others: Iterable[Place]) -> bool:

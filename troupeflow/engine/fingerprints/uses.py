@@ -104,10 +104,10 @@ def _traced(code: CodeType, uses: list[Use]) -> Iterator[Use]:
 def _guarded(uses: list[Use]) -> Iterator[Use]:
     """`d[k] = v` only fills `d` where the code also looks whether `k` is there. Otherwise it may overwrite."""
     looked = {use.name for use in uses if use.action == "has"}
-    looked |= {use.name._replace(path=use.name.path[:-1]) for use in uses if [*use.name.path[-1:]] == [("get", ...)]}
+    looked |= {use.name.owner for use in uses if [*use.name.path[-1:]] == [("get", ...)]}
     tested = {use.name for use in uses if use.action == "test"}
     for use in uses:
-        if use.action == "fill" and use.name._replace(path=use.name.path[:-1]) not in looked:
+        if use.action == "fill" and use.name.owner not in looked:
             yield use._replace(action="change", to=LAZY if use.name in tested else None)
         elif use.action not in ("has", "test"):
             yield use

@@ -277,6 +277,7 @@ class _Walk:
         if isinstance(fn, FunctionType) and not origins.is_library_function(fn):
             return [self.function(fn), self.bound(fn, 0, owner, name)]
         if isinstance(owner, CONTAINERS):
+            # No function of the user's makes this use, and any of ours will do in its place.
             use = Use(Name("local", "it", (("attr", called),)), "read")
             return [called, Follower(self, _workflow_parts, {"it": owner}).all([use])]  # type: ignore[arg-type]
         return [called, self.value(fn), *([self.bound(fn, 0, owner, name)] if fn else []), self.value(owner, name)]
