@@ -191,3 +191,8 @@ def test_an_answer_without_a_tool_that_was_down_is_not_kept(tmp_path):
 def test_a_fork_refuses_another_task():
     with pytest.raises(UsageError, match="keeps its run's task"):
         Function(str).run("t").fork(task="u")
+
+
+def test_a_step_that_sets_an_attribute_over_a_default_runs_again_with_its_reader():
+    source = "class A:\n  k = None\nG = A()\ndef fill(t): G.k = t\nflow = Sequential([fill, lambda _: [«1|2», G.k]])"
+    assert reused(source).output == [2, "t"]

@@ -18,7 +18,8 @@ from troupeflow.engine.fingerprints.origins import by_class, is_library_class
 
 _METHODS = (FunctionType, property, staticmethod, classmethod)
 _MAKING = frozenset(("__init__", "__new__", "__post_init__", "model_post_init", "__setstate__", "__init_subclass__"))
-_DECLARATIONS = frozenset(("__annotations__", "__required_keys__", "__orig_bases__", "__tablename__"))
+_DECLARATIONS = frozenset(("__annotations__", "__required_keys__"))
+_OF_THE_SOURCE = frozenset(("__module__", "__qualname__", "__doc__", "__firstlineno__", "__static_attributes__"))
 _BOOKKEEPING = re.compile(r"__\w+__|_abc_impl|_[a-z]\w*[a-z]_")
 _WORD = re.compile(r"[^\W\d]\w*")
 _FIELD_SETTINGS = tuple(name for name in FieldInfo.__slots__ if name[0] != "_" and name not in ("default", "metadata"))
@@ -54,7 +55,7 @@ def namespace(kind: type) -> dict[str, Any]:
         name: value
         for name, value in vars(kind).items()
         if type(value) not in (MemberDescriptorType, GetSetDescriptorType)
-        and (not _is_bookkeeping(name) or (isinstance(value, _METHODS) and _is_written_by_hand(value)))
+        and (not _is_bookkeeping(name) or _is_written_by_hand(name, value))
     }
     if not members.get("__annotations__") or issubclass(kind, BaseModel):  # Python adds an empty one when asked.
         members.pop("__annotations__", None)
@@ -66,9 +67,11 @@ def _is_bookkeeping(name: str) -> bool:
     return name not in _DECLARATIONS and _BOOKKEEPING.fullmatch(name) is not None
 
 
-def _is_written_by_hand(method: Any) -> bool:
-    """Not one of those that `dataclass` writes."""
-    return any(not inspect.unwrap(fn).__code__.co_qualname.startswith("__create_fn__") for fn in functions_in(method))
+def _is_written_by_hand(name: str, value: Any) -> bool:
+    """A constant such as `__tablename__`, or a method that is not one of those that `dataclass` writes."""
+    if type(value) in (str, int, float, tuple):
+        return name not in _OF_THE_SOURCE
+    return any(not inspect.unwrap(fn).__code__.co_qualname.startswith("__create_fn__") for fn in functions_in(value))
 
 
 def docstring(text: Any) -> str:

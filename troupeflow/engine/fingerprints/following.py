@@ -136,8 +136,6 @@ class Follower:
         if use.action == "pass":
             callee, place = self._peek(use.to[0]), use.to[1]
             is_handed_on = isinstance(callee, type) and not origins.is_library_class(callee)
-            if callee is len and self._is_log(value):
-                return self._log(value)
             if isinstance(callee, MethodType):
                 callee, place = callee.__func__, place + 1 if isinstance(place, int) else place
             if isinstance(callee, FunctionType) and not origins.is_library_function(inspect.unwrap(callee)):
@@ -160,15 +158,6 @@ class Follower:
             if use.action in ("tell", *WRITES) and _is_only_a_library_object(value):
                 return origins.library_name(type(value))  # It is told something, and asked nothing.
             raise
-
-    def _log(self, log: Any) -> str:
-        """For the length of a log, or a count in it."""
-        if self._survey:
-            self._survey.reads.add(self._survey.place(log))
-        return "a log"
-
-    def _is_log(self, value: Any) -> bool:
-        return isinstance(value, CONTAINERS) and self._state.only_grows(value)
 
     def _in_module(self, module: ModuleType, path: tuple[Hop, ...], use: Use) -> str:
         (how, key), names = path[0], vars(module)
@@ -197,7 +186,7 @@ class Follower:
                 return ""
         if self._survey:
             self._survey.reads.add(self._survey.place(container))
-        return "a log" if method == "count" and self._is_log(container) else self._walker.value(container, name)
+        return self._walker.value(container, name)
 
     def _item(self, owner: Any, how: str, key: Any, rest: tuple[Hop, ...], use: Use, name: str) -> str:
         kind = type(owner)
@@ -260,22 +249,26 @@ class Follower:
         code = [fn for each in definitions for fn in functions_in(each)]
         computed = bool(definitions) and isinstance(definitions[0], property | functools.cached_property)
         is_set = use.action in WRITES and not rest
-        if not computed and (key in own or is_set):
+        if not computed and (is_set or self._state.slot(owner, key, own.get(key, ABSENT)) is not ABSENT):
             part = self._slot(owner, key, own.get(key, ABSENT), rest, use, key)
             runs_code = any(hasattr(type(it), "__set__") for it in definitions) or (is_set and _checks_writes(kind))
             return checksum(part, self._walker.value(owner, name)) if runs_code else part
         if code and not isinstance(definitions[0], staticmethod):
             receiver = kind if isinstance(definitions[0], classmethod) else owner
             return checksum(*(self._walker.function(fn) + self._walker.bound(fn, 0, receiver, name) for fn in code))
+        # Until some step gives the instance a value of its own, the class's is read.
+        if self._survey:
+            self._note(self._survey, owner, key, rest, use)
         if definitions and not hasattr(type(definitions[0]), "__get__"):
             holder = next(base for base in kind.__mro__ if key in vars(base))
-            if not self._state.is_written_at(owner, key):
-                return self._slot(holder, key, definitions[0], rest, use, key)
-        if self._state.is_written_at(owner, key):
-            return self._slot(owner, key, ABSENT, rest, use, key)
+            return self._slot(holder, key, definitions[0], rest, use, key)
+        if self._state.is_written_at(owner, key) and not (definitions or _own_definitions(kind, "__getattr__")):
+            return "absent"
         return self._walker.value(owner, name)
 
     def _class_attribute(self, kind: type, key: str, rest: tuple[Hop, ...], use: Use, name: str) -> str:
+        if key == "__subclasses__":
+            raise Unreadable("which finds classes that no code names")
         holder = next((base for base in kind.__mro__ if key in vars(base)), kind)
         value = vars(holder).get(key, ABSENT)
         if origins.is_library_class(holder) or issubclass(kind, Enum):

@@ -110,9 +110,6 @@ class OwnState:
     def is_written_at(self, holder: Any, key: Any) -> bool:
         return self.is_written(holder) and key in self._actions[id(holder)]
 
-    def only_grows(self, container: Any) -> bool:
-        return self.is_written(container) and self._actions[id(container)].get(_WHOLE) == {"fill"}
-
     def slot(self, holder: Any, key: Any, value: Any) -> Any:
         if not self.is_written(holder) or not (actions := self._actions[id(holder)].get(key)):
             return value
