@@ -182,11 +182,17 @@ async def test_batches_that_start_together_share_their_runs(checkpointer):
     assert len(calls) == len(ids)
 
 
-async def test_a_batch_does_not_try_again_what_fails_in_another_that_shares_it(checkpointer):
+def test_a_batch_does_not_try_again_what_has_failed_in_another_since_it_began(checkpointer):
     def fail(task):
         calls.append(task)
         raise ValueError(task)
 
-    calls, ids, stores = [], list("uvwxyz"), [as_another_process(checkpointer) for _ in range(3)]
-    batches = await asyncio.gather(*(Function(fail).abatch(ids, ids=ids, checkpointer=it) for it in stores))
-    assert sorted(calls) == ids and {run.status for runs in batches for run in runs} == {"failed"}
+    def as_before_the_other_began(run_ids):
+        del late.used_ids
+        return []
+
+    calls, ids, late = [], ["u", "v"], as_another_process(checkpointer)
+    Function(fail).batch(ids, ids=ids, checkpointer=checkpointer)
+    late.used_ids = as_before_the_other_began
+    runs = Function(fail).batch(ids, ids=ids, checkpointer=late)
+    assert (sorted(calls), [run.status for run in runs]) == (ids, ["failed", "failed"])
