@@ -126,6 +126,109 @@ def test_an_opening_and_the_products_own_feature_come_before_other_sentences(man
     assert rows["alerts"][0].startswith("Alerts are sent")
 
 
+def cell(folder, text, topic):
+    """What is quoted on `topic` from a manual whose one page is `text`."""
+    files = {"acme/page.md": text, "zeta/README.md": "Zeta is an archiver."}
+    return table(written(folder, files), f"Compare Acme and Zeta on {topic}")[topic][0]
+
+
+@pytest.mark.parametrize(
+    ("topic", "text"),
+    [
+        ("Windows support", "# Why\n\nThe TarBall archiver runs on Windows and allows more. However, it is slow."),
+        ("Windows support", "# Tuning\n\nAcme uses larger windows for a faster transfer."),
+        ("installation", "# Nginx\n\n## Installing\n\nNginx is easy to install on any of the usual systems."),
+        ("alerts", "# Alternatives\n\nThe usual rival supports alerts by mail and by phone."),
+        ("price", "# Using cold storage\n\nThe cheapest cloud charges $0.09 for each gigabyte."),
+        ("alerts", "# Acme 2.1.0\n\nAcme supports alerts by mail in a first, rough form."),
+        ("HTTP/2", "# Proxies\n\nAcme supports the usual HTTP headers of a proxy."),
+        ("plugins", "# Plugins\n\nThese plugins are not loaded by default on a server."),
+    ],
+)
+def test_what_is_said_of_something_else_fills_no_cell(tmp_path, topic, text):
+    assert cell(tmp_path, text, topic) == "nothing found"
+
+
+@pytest.mark.parametrize(
+    ("topic", "text", "quoted"),
+    [
+        ("databases", "# Setup\n\nAcme supports these databases:\n\n- SQLite\n- MySQL", "databases: SQLite; MySQL."),
+        ("Windows support", "# Systems\n\nAcme runs on Windows and on Linux.", "on Windows and on Linux."),
+        (
+            "supported databases",
+            "# Databases\n\nEach database is opened when a run starts.\n\nDatabases of two kinds are supported.",
+            "are supported.",
+        ),
+        ("licence", "# License\n\nAcme is licensed to everyone for free.", "licensed to everyone for free."),
+        ("logging", "# Runs\n\nAcme logs each run to a folder. tarball keeps none.", "each run to a folder."),
+        (
+            "caching",
+            "# Caching\n\n## Flags\n\nAs of v7, Acme does not allow caching in tmp_dir.\n\n"
+            "## Description\n\nThe cache holds each file that was read in the last week.",
+            "in the last week.",
+        ),
+    ],
+)
+def test_the_general_statement_on_a_topic_is_quoted_whole(tmp_path, topic, text, quoted):
+    assert cell(tmp_path, text, topic).endswith(quoted)
+
+
+def test_short_readmes_are_compared_by_their_features_and_their_shortest_sections(tmp_path):
+    files = {
+        "acme/README.md": "# Acme\n\nAcme is run by volunteers.\n\nAcme 'the Great' is a backup program for laptops."
+        "\n\n## Key features ✨\n\n- Small archives on any kind of disk\n- Quick restores of single files"
+        "\n\n## License\n\nMIT",
+        "zeta/README.md": "# Zeta\n\nZeta is meant to be an archiver for servers.\n\nZeta supports tapes and disks."
+        "\n\n## License\n\nZeta is under the Apache License.",
+    }
+    assert table(written(tmp_path, files), "Compare Acme and Zeta") == {
+        "Overview": [
+            "Acme 'the Great' is a backup program for laptops.",
+            "Zeta is meant to be an archiver for servers.",
+        ],
+        "Features": [
+            "Small archives on any kind of disk; Quick restores of single files.",
+            "Zeta supports tapes and disks.",
+        ],
+        "License": ["MIT", "Zeta is under the Apache License."],
+    }
+
+
+def test_a_third_products_manual_says_nothing_of_one_that_it_names_in_passing(manuals):
+    written(manuals, {"other/logging.md": "# Logging\n\nEach run is logged to a file, and not to a socket as in Borg."})
+    assert table(manuals, "Compare Acme and Borg on logging")["logging"][1] == "nothing found"
+
+
+def test_an_overview_is_not_of_a_sponsor_and_may_speak_of_documentation(tmp_path):
+    files = {
+        "acme/README.md": "# Acme\n\nAcme backs up laptops.\n\nBigco is a cloud that pays for the work.",
+        "zeta/README.md": "# Zeta\n\nZeta is a generator of project documentation.",
+    }
+    assert table(written(tmp_path, files), "Compare Acme and Zeta")["Overview"] == [
+        "Acme backs up laptops.",
+        "Zeta is a generator of project documentation.",
+    ]
+
+
+def test_a_step_of_the_setup_is_no_overview(tmp_path):
+    files = {
+        "qing/README.md": "# Qing\n\n扫码加入交流群。\n\n## 安装Qing\n\n安装 Qing 命令行工具。",
+        "lan.md": "Lan 是账本。",
+    }
+    assert table(written(tmp_path, files), "对比Qing和Lan")["概况"] == ["没有找到", "Lan 是账本。"]
+
+
+def test_an_answer_has_the_list_that_it_leads_to_and_no_pointers(tmp_path):
+    text = "This page lists the formats.\n\nThe formats are:\n\n- tar\n- zip\n\nList the formats with:\n\n    acme ls"
+    report = research(written(tmp_path, {"a.md": text})).run("Which formats are there?").output
+    assert re.findall(r"\n- (.*) \[S", report) == ["The formats are: tar; zip."]
+
+
+def test_a_chinese_question_about_an_absent_product_says_so(tmp_path):
+    folder = written(tmp_path, {"qing.md": "# 路由策略\n\n支持轮询和随机两种路由策略。"})
+    assert "没有提到“Zeta”" in research(folder).run("Zeta支持哪些路由策略？").output
+
+
 def test_a_sentence_answers_before_rows_that_only_have_the_words_in_their_columns(tmp_path):
     rows = "|Name|File uploads|\n|-|-|\n" + "".join(f"|{name}|no|\n" for name in "abcdef")
     text = f"# Forms\n\n{rows}\n# File uploads\n\nFile uploads are kept on disk."
@@ -157,7 +260,7 @@ def test_published_manuals_are_compared_in_whole_sentences(shared_data, folder, 
     assert all(map(str.startswith, next(iter(rows.values())), openings))
     assert topic in rows
     assert len(rows) > 5
-    assert all(cell.rstrip(")").endswith(tuple(".。；;")) for cells in rows.values() for cell in cells)
+    assert all(cell.rstrip(")").endswith(tuple(".。；;…")) for cells in rows.values() for cell in cells)
 
 
 @pytest.mark.slow

@@ -18,6 +18,8 @@ def read(folder, name, text):
     ("name", "text"),
     [
         ("a.md", f'---\ntitle: "Keys"\nlinkTitle: Other\nweight: 15\n---\n\n## Keys {{#keys}}\n\n{PROSE}'),
+        ("a.md", f"# Keys\n\n:lock: {PROSE}"),
+        ("a.md", f"---\ntitle: Keys\ndescription: {PROSE.replace('file', '**file**')}\n---\n"),
         ("a.md", "---" + "\n" * 60 + f"# Keys\n{PROSE}"),
         ("a.md", f'+++\npre = "<b>3. </b>"\ntitle = "Keys"\n+++\n{PROSE}'),
         ("a.md", f"# Keys\n\n[![Build](b.svg)](ci)\n\n[TOC]\n\n- [Keys](#keys)\n\n<!-- draft -->\n\n{PROSE}"),
@@ -32,6 +34,7 @@ def read(folder, name, text):
         ),
         ("a.rst", f"..\n  A comment.\n\n.. _keys:\n\n####\nKeys\n####\n\n.. toctree::\n\n   b\n\n{PROSE}"),
         ("a.rst.txt", "Keys\n====\n\n.. seealso::\n\n   " + PROSE.replace("file ", ":ref:`file <files>`\n   ")),
+        ("a.rst", "Keys\n====\n\n" + PROSE.replace("file", "`~.Store.file`").replace("owner", "`owner <.User>`")),
         ("a.rst", "Keys\n====\n\n.. |o| replace:: owner\n\n" + PROSE.replace("owner", "|o|")),
     ],
 )
@@ -59,6 +62,11 @@ def test_a_list_stays_with_the_line_that_leads_to_it(folder):
     items = "\n".join(f"- Storage of the kind number {n}" for n in range(8))
     *_, (_, last) = read(folder, "a.md", f"# A\n\n{PROSE * 7}\n\nIt supports:\n\n{items}")
     assert last == f"It supports:\n{items}"
+
+
+def test_a_table_of_terms_has_no_header(folder):
+    text = "===== =====\nSmall 2 MB\nQuick 1 s\n===== ====="
+    assert read(folder, "a.rst", text) == [("", "- Small: 2 MB\n- Quick: 1 s")]
 
 
 def test_scraps_are_merged_under_their_common_heading(folder):

@@ -5,10 +5,15 @@ from functools import lru_cache
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR
+from troupeflow.tools.documents.terms import keywords
 
-_NUMBERING = re.compile(r"^\W+|^(?:(?:步骤|第)?[\d.一二三四五六七八九十]+[ 、.：章]|[a-z]、)\s*|\s*[(（].*|[:：]$")
+_NUMBERING = re.compile(
+    r"^\W+|^(?:(?:步骤|第)?[\d.一二三四五六七八九十]+[ 、.：章]|[a-z]、)\s*|\s*[(（].*|[^\w.?？+#]+$"
+)
 _HOME_PAGE = re.compile(r"(?i)^(?:[^/]*/)?(?:docs?/)?(?:readme|_?index)(?![a-z])[^/]*$")
-_FEATURES = re.compile(r"(?i)(?:\w+ )?(?:features|(?:主要|核心|产品|功能)?(?:特性|特点|功能(?:列表|介绍)?))")
+_FEATURES = re.compile(
+    r"(?i)(?:[\w-]+ )?(?:features|highlights|\w{0,4}(?:特[性点色]|亮点)|(?:主要|核心|产品)?功能(?:列表|介绍)?)"
+)
 _LIST_OF_FEATURES = re.compile(
     r"(?i)(?:features(?: include| are)?|(?:功能|特性|特点)(?:包括|如下|有)?)[:：](?:\n- .*)+"
 )
@@ -19,13 +24,15 @@ _ON_THE_PROJECT = re.compile(
     r"(?i)change ?(?:log|s\.)|\bhistory\.|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map|\btodo\b"
     r"|\bblog\b|sponsor|privacy.policy|terms.of|更新日志|更新记录|版本.*\d\.\d|线路规划|路线图|贡献|捐赠"
     r"|\becosystem|third.party|\bmotivation|生态|第三方(?:插件|库)|背景$"
+    r"|\balternatives\b|\b(?:related|similar|other) (?:projects|tools|software)|acknowledg|\bcredits\b|\bthanks\b"
+    r"|\bnews\b|[a-z] v?\d+\.\d+\.\d|[致鸣]谢|相关项目|友情链接|赞助|打赏|交流|联系"
 )
 _FURNITURE = re.compile(
     r"""(?ix)\b(?:overview|intro\w*|about|summary|examples?|usage|notes?|faqs?|see|more|others?|general|basics?|advanced
     |steps?|start\w*|quick\w*|tutorial|guides?|reference|docs?|documentation|contents|index|options?|parameters?|tips?
     |warning|important|details?|background|terminology|next|how|what|why|using|your?|the|a|to|is|in|with|for|answers?
     |questions?|links?|contact|credits|authors?|returns?|methods?|types?|default|description|results?|problem|solution
-    |new|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*|settings)\b|[.?？_<'’]
+    |new|make|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*|settings)\b|[.?？_<'’]
     |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|^(?:数据|开发|设计|操作|配置|用户|功能|系统|支持|作为|提供|可以|基于|通过)$|[的如]"""
 )
 
@@ -34,6 +41,19 @@ _FURNITURE = re.compile(
 def headings(title: str) -> tuple[str, ...]:
     """The headings in a passage's title, without their numbers and remarks."""
     return tuple(_NUMBERING.sub("", heading) for heading in title.split(HEADING_SEPARATOR))
+
+
+@lru_cache(maxsize=10_000)
+def scopes(title: str) -> tuple[frozenset[str], ...]:
+    """The words of each heading that narrows a passage's subject, as "Plugins" does in "Guide › Plugins"."""
+    narrowing = (_FURNITURE.sub(" ", each) for each in headings(title) if not is_features(each))
+    return tuple(frozenset(keywords(each)) for each in narrowing if re.search(r"\w\w", each))
+
+
+def section(title: str) -> str:
+    """The heading that says what a passage is about. In "Caching › Overview", that is the first."""
+    *above, own = headings(title)
+    return above[-1] if above and (is_introduction(own) or own.lower() == "description") else own
 
 
 def is_home_page(source: Source) -> bool:
@@ -53,8 +73,17 @@ def is_in_front(source: Source) -> bool:
 
 def is_a_feature(item: str, source: Source) -> bool:
     """Whether it stands under a heading such as "Features", or in the list that such a line leads to."""
-    is_headed = any(map(_FEATURES.fullmatch, headings(source.title)[-2:]))
-    return is_headed or any(item in items for items in _LIST_OF_FEATURES.findall(source.text))
+    return lists_features("", source) or any(item in items for items in _LIST_OF_FEATURES.findall(source.text))
+
+
+def lists_features(lead: str, source: Source) -> bool:
+    """Whether the list after the sentence `lead` is one of features."""
+    above = headings(source.title)[-2:]
+    return any(map(is_features, above)) or bool(_LIST_OF_FEATURES.search(f"{lead}\n- "))
+
+
+def is_features(heading: str) -> bool:
+    return bool(_FEATURES.fullmatch(heading))
 
 
 def is_on_the_project(source: Source) -> bool:

@@ -20,6 +20,7 @@ _FORMATTING = re.compile(
     r"<!--|</?(?:[abipsu]|em|strong|span|font|su[bp]|img|kbd|code|mark|small|div|center)[\s/>]", re.IGNORECASE
 )
 _ANCHOR = re.compile(r"\s*(?:\{:? ?[#.][^{}]*\}|¶)\s*$")
+_EMOJI = re.compile(r"^:[a-z][a-z_]+:\s")
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
 _COMPONENT = rf"</?[A-Z][\w.]*(?:\s(?:[^<>{{}}\"]|\"[^\"]*\"|{_BRACES}){{0,2000}}+)?/?>"
 _FOR_THE_GENERATOR = rf"""
@@ -60,7 +61,8 @@ def _front_matter(text: str) -> tuple[list[Block | Heading], str]:
     except (yaml.YAMLError, tomllib.TOMLDecodeError):
         return [Block(found[2], "code")], text[found.end() :]
     said = {name.lower(): it for name, it in fields.items() if isinstance(it, str)} if isinstance(fields, dict) else {}
-    return [Heading(said.get("title", ""), 0), Block(unwrap(said.get("description", "")))], text[found.end() :]
+    [description] = _MARKDOWN.parseInline(said.get("description", ""))
+    return [Heading(said.get("title", ""), 0), Block(_plain(description))], text[found.end() :]
 
 
 def _as_markdown(markup: re.Match[str]) -> str:
@@ -118,7 +120,7 @@ def _plain(inline: Token) -> str:
             # Struck-out text must not be quoted as if it still held.
             lines[-1] += "~~"
         elif child.type != "image" and not (child.type == "html_inline" and _FORMATTING.match(child.content)):
-            lines[-1] += child.content
+            lines[-1] += _EMOJI.sub("", child.content) if child.type == "text" and not lines[-1] else child.content
     return "\n".join(filter(None, (unwrap(line, flowing=True) for line in lines)))
 
 

@@ -52,7 +52,10 @@ def _parts(parent: nodes.Element, level: int) -> Iterator[Block | Heading]:
                 yield Block(node.astext(), "code")
             case nodes.table():
                 yield from (Block(_plain(title)) for title in node.findall(nodes.title))
-                yield from table_blocks([*map(_plain, row.children)] for row in node.findall(nodes.row))
+                rows = [[*map(_plain, row.children)] for row in node.findall(nodes.row)]
+                # Two columns with no header are a list of terms.
+                are_terms = not node.next_node(nodes.thead) and all(len(row) == 2 for row in rows)
+                yield from (Block(": ".join(row), "item") for row in rows) if are_terms else table_blocks(rows)
             case nodes.list_item():
                 for at, part in enumerate(_parts(node, level)):
                     opens = not at and isinstance(part, Block) and part.kind == "prose"
@@ -98,6 +101,9 @@ def _text(node: nodes.Node) -> str:
     match node:
         case nodes.problematic():
             return _ROLE.sub(r"\1", node.astext())
+        case nodes.title_reference():
+            # Sphinx reads `~.Session.get` and `the method <Session.get>` as links.
+            return re.sub(r"^~(?:\w*\.)+|^\.(?=[A-Z])|\s+<[^<>]*>$", "", node.astext())
         case nodes.substitution_reference():
             definition = node.document.substitution_defs.get(node["refname"]) if node.document else None
             return node.astext() if definition is None or definition.next_node(type(node)) else _text(definition)

@@ -5,7 +5,11 @@ from collections.abc import Iterator
 
 from troupeflow.tools.documents.terms import UNSPACED, width
 
-_END = re.compile(r"""[。！？]+[”’」』）)]*|[.!?]+["'”’)\]]*(?= +["'“‘(\[]?[^\Wa-z])|\n""")
+_END = re.compile(
+    r"""[。！？]+[”’」』）)]*|[.!?]+["'”’)\]]*(?= +["'“‘(\[]?[^\Wa-z])|\n"""
+    # A program's name may start a sentence in lower case. Abbreviations are seldom this long.
+    r"|(?<=[a-z]{5})(?<!approx)\.(?= [a-z])"
+)
 _ABBREVIATION = re.compile(r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Jr|Sr|No|Inc|Ltd|Co|Gen|Rev|Mt|Fig|vs|ca|al)|^\d+)\.$")
 _ENDS_A_LINE = re.compile(r"""[.!?:。！？：]["'”’」』）)]*$""")
 _STARTS_AN_ITEM = re.compile(r"[-*•·]\s|\d+[.)、]\D")

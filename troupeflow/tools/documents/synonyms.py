@@ -10,6 +10,7 @@ SYNONYMS = [
         "price cost fee cheap cheaper expensive 价格 定价 收费 费用 售价 便宜",
         "strength advantage pros 优势 优点 亮点",
         "weakness drawback disadvantage cons 不足 缺点 劣势 短板 局限",
+        "license licence 许可证",
     )
 ]
 # In a program's manual, a bare $1 is a variable.
