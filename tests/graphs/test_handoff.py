@@ -1,12 +1,13 @@
 import ast
+import re
 from pathlib import Path
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 import troupeflow.graphs
-from tests.support.steps import prompt_of
-from troupeflow import Agent, Budget, Handoff, RunFailed, Sequential, UsageError
+from tests.support.steps import prompt_of, says
+from troupeflow import Agent, Approve, Budget, Handoff, RunFailed, Sequential, Tool, UsageError
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 
@@ -73,6 +74,21 @@ def test_agents_that_only_pass_it_on_fail():
         flow.run("t")
     with pytest.raises(UsageError, match="no agent 'c'"):
         Handoff([Agent("a")], start="c")
+
+
+def test_of_several_transfers_the_first_is_obeyed_and_the_next_agent_hears_of_the_others(caplog):
+    def transfer_to_savings(reason: str) -> str:
+        """Move money."""
+        return "moved"
+
+    calls = [tool_call(f"transfer_to_{name}", reason=f"for {name}") for name in ("savings", "nobody", "c", "b")]
+    first = Agent("a", model=FunctionModel(lambda _: calls), tools=[Tool(transfer_to_savings, approve=True)])
+    flow = Handoff([first, Agent("b", model=says("b")), Agent("c", model=FunctionModel(prompt_of))])
+    run = flow.run("t")
+    run.resume({run.pending[0].id: Approve()})
+    assert (run.details["agents"], run.workspace["a"].details["not_transferred"]) == (["a", "c"], ["b"])
+    assert re.search(r"to c\. for c\na also wanted b, .* for b\n", run.output) and "several transfers" in caplog.text
+    assert "Transferred to b" not in str(run.events) and "Not transferred" in str(run.events)
 
 
 def test_a_function_can_be_handed_the_request():

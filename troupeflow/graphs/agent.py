@@ -20,7 +20,7 @@ from troupeflow.models.names import AtTemperature, ModelSpec
 from troupeflow.models.objects import describe
 from troupeflow.nodes.agent.react import OUT_OF_ROUNDS, react
 from troupeflow.nodes.agent.toolbox import to_tools, workflows_in
-from troupeflow.nodes.agent.transfers import transfer_tool
+from troupeflow.nodes.agent.transfers import transfer_tools
 from troupeflow.nodes.agent.workspace_tools import workspace_tools
 from troupeflow.nodes.briefing import Briefing, briefed
 from troupeflow.nodes.outputs import as_output, output_class, typed_result
@@ -170,4 +170,4 @@ def _checked_temperature(value: object) -> float | None:
 
 def with_transfers(member: Workflow, others: Sequence[Workflow]) -> Workflow:
     """A copy of an agent that can hand its request to `others`. Any other member only answers."""
-    return member.with_tools([transfer_tool(other) for other in others]) if isinstance(member, Agent) else member
+    return member.with_tools(transfer_tools(others)) if isinstance(member, Agent) else member

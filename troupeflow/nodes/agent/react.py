@@ -70,7 +70,7 @@ async def react(
             if not (request["name"] in tools and tools[request["name"]].local):
                 evidence.append((request["args"], result))
         if TRANSFER in step.progress.notes:
-            return handover(step, requests, evidence)
+            return handover(step, tools, reply.message, evidence)
         if all(not result["error"] and tools[result["tool"]].direct for result in results):
             with contextlib.suppress(OutputError):  # If it is not of the output's type, the model must make that.
                 value = _direct_value(results[-1], output)

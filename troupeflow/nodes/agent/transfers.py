@@ -1,38 +1,68 @@
 """The tools with which an agent hands a request to another, and so ends its turn without an answer."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage
 
 from troupeflow.engine.context import Context
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import TRANSFER, Result, Step
 from troupeflow.journal.packing import Record
-from troupeflow.nodes.agent.agent_tool import AgentTool
+from troupeflow.nodes.agent.agent_tool import AgentTool, Call
 from troupeflow.nodes.agent.toolbox import to_tool
 from troupeflow.nodes.prompts import section
 from troupeflow.state import paths
 from troupeflow.state.values import as_text
 
+_PREFIX = "transfer_to_"
 
-def transfer_tool(target: Member) -> AgentTool:
+
+def transfer_tools(targets: Sequence[Member]) -> list[AgentTool]:
+    """Of several transfers in one reply the first is obeyed, whichever call happens to run first."""
+    tools = {tool.name: tool for tool in map(_transfer_tool, targets)}
+
+    async def run(step: Step, call: Call) -> Any:
+        reply = cast(AIMessage, call.messages[-1])
+        first = next(it["name"] for it in reply.tool_calls if it["name"] in tools)
+        if call.name != first:
+            return f"Not transferred: one agent has the request at a time, and {first} came first."
+        return await tools[first].run(step, call)
+
+    return [dataclasses.replace(tool, run=run, local=True) for tool in tools.values()]
+
+
+def _transfer_tool(target: Member) -> AgentTool:
     async def transfer(context: Context, reason: str = "") -> str:
         context.workspace.hand_over(target.name)
         return f"Transferred to {target.name}."
 
-    transfer.__name__ = "transfer_to_" + "_".join(target.name.split())
+    transfer.__name__ = _PREFIX + "_".join(target.name.split())
     transfer.__doc__ = f"Hand the request to {target.name}, who then answers it. {target.description}".strip()
-    return dataclasses.replace(to_tool(transfer), local=True)
+    return to_tool(transfer)
 
 
-def handover(step: Step, requests: Sequence[dict[str, Any]], evidence: Sequence[tuple[Any, Record]]) -> str:
-    """What the next agent is told: why, and what this one's tools found, so that they need not be called again."""
-    reasons = [
-        it["args"].get("reason") for it in requests if isinstance(it["args"], dict) and "transfer_to_" in it["name"]
-    ]
-    said = f"{step.member.name} handed this request to {step.progress.notes[TRANSFER]}. {reasons[-1] or ''}".strip()
+def handover(
+    step: Step, tools: Mapping[str, AgentTool], reply: AIMessage, evidence: Sequence[tuple[Any, Record]]
+) -> str:
+    """What the next agent is told: why, who else was wanted, and what this one's tools found."""
+    reasons: dict[str, list[str]] = {}
+    for call in reply.tool_calls:
+        if (name := call["name"]).startswith(_PREFIX) and name in tools and tools[name].local:
+            reasons.setdefault(name.removeprefix(_PREFIX), []).append(str(call["args"].get("reason") or ""))
+    agent, target, (first, *others) = step.member.name, step.progress.notes[TRANSFER], reasons
+    said = [" ".join([f"{agent} handed this request to {target}.", *reasons[first]]).strip()]
+    for other in others:
+        wish = f"{agent} also wanted {other}, who has not had the request. Hand it on if that is still needed."
+        said.append(" ".join([wish, *reasons[other]]).strip())
+    if others:
+        step.details["not_transferred"] = others
+        warning = "Step '%s' made several transfers at once. The request goes to %s, who is told of the others: %s."
+        logging.getLogger("troupeflow").warning(warning, step.path, target, ", ".join(others))
     found = (section("tool_result", it["value"], f"{it['tool']}({as_text(arguments)})") for arguments, it in evidence)
-    return "\n".join([said, *found])
+    return "\n".join([*said, *found])
 
 
 def transfer_in(step: Step, result: Result) -> str | None:
