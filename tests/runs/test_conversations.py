@@ -10,7 +10,21 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.support.steps import prompt_of, says
-from troupeflow import Agent, Context, Function, RunBusy, RunFailed, Sequential, Source, UsageError, WorkflowState
+from troupeflow import (
+    Agent,
+    Context,
+    Function,
+    Handoff,
+    Loop,
+    Map,
+    Reflexion,
+    RunBusy,
+    RunFailed,
+    Sequential,
+    Source,
+    UsageError,
+    WorkflowState,
+)
 from troupeflow.runs import conversations
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
@@ -138,6 +152,53 @@ def test_a_step_that_may_not_see_the_task_remembers_only_its_own_part(nested):
     assert "ann@x" not in prompt_of(model.requests[-1])
     with pytest.warns(UserWarning, match="earlier messages as they are"):
         flow.run([("user", "I am ann@x"), ("ai", "Hi."), ("user", "Hello")])
+
+
+OWN_PART = {"sees": ["input", "conversation"]}
+
+
+def is_even(reply):
+    return int(reply[-1]) % 2 == 0
+
+
+@pytest.mark.parametrize(
+    ("around", "remembered"),
+    [
+        (lambda agent: Loop(agent, until=is_even, max_rounds=2), ["I am Ann", "r2"]),
+        (lambda agent: Reflexion(agent, judge=is_even), ["I am Ann", "r2"]),
+        (lambda agent: Sequential([agent], check=is_even, retries=1), ["I am Ann", "r2"]),
+        (
+            lambda agent: Loop(Sequential([agent, str.upper]), until=is_even, max_rounds=2),
+            ["I am Ann", "r1", "R1", "r2"],
+        ),
+        (lambda agent: Map(agent, over=str.split), []),
+    ],
+)
+def test_a_step_that_ran_several_times_remembers_what_it_was_asked(around, remembered):
+    model = FunctionModel(lambda _: f"r{len(model.requests)}")
+    first = around(Agent("a", model=model, **OWN_PART)).run("I am Ann")
+    calls = len(model.requests)
+    first.follow_up("Who am I?")
+    assert [message.text for message in model.requests[calls][:-1]] == remembered
+
+
+def test_a_fork_that_ran_a_first_round_again_remembers_the_rounds_in_order():
+    model = FunctionModel(lambda messages: "r2" if "r1" in messages[-1].text else "r1")
+    run = Loop(Agent("a", model=model, **OWN_PART), until=is_even, max_rounds=2).run("I am Ann")
+    run.fork(rerun="a").resume().follow_up("Who am I?")
+    assert [message.text for message in model.requests[-1][:-1]] == ["I am Ann", "r2"]
+
+
+def test_an_agent_that_got_a_request_back_remembers_its_answer():
+    model = ScriptedModel([tool_call("transfer_to_b"), "Hello.", "Ann."])
+    other = Agent("b", model=ScriptedModel([tool_call("transfer_to_a")]))
+    Handoff([Agent("a", model=model, **OWN_PART), other]).run("I am Ann").follow_up("Who am I?")
+    assert [it.text for it in model.requests[-1][:-1] if it.text and it.type != "tool"] == ["I am Ann", "Hello."]
+
+
+def test_a_member_graph_that_may_not_see_the_task_remembers_its_own_part():
+    flow = Sequential([str.upper, Sequential([create_agent(FunctionModel(heard))], **OWN_PART)])
+    assert flow.run("I am Ann").follow_up("Who am I?").output == "I AM ANN/WHO AM I?"
 
 
 def test_a_member_graph_gets_the_earlier_turns():

@@ -89,7 +89,7 @@ def earlier_conversation(step: Step, tools: Collection[str] = ()) -> list[BaseMe
     hidden_at = [tuple(each.origin) for each in step.lineage() if "task" not in each.shown]
     if hidden_at and hidden_at[-1] and "input" in step.shown:
         # The earlier tasks may hold what a step before this one removes.
-        turns = [part for turn in turns if (part := turn.parts.get(hidden_at[-1]))]
+        turns = [part for turn in turns for part in turn.parts.get(hidden_at[-1], ())]
         if any(message["type"] == "human" for message in given):
             warnings.warn(
                 f"step '{step.path}' does not see the task, but is sent the user's earlier messages as they are. "

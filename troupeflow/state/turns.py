@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from troupeflow.state import paths
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
 from troupeflow.state.values import as_text, decode, dumps
@@ -25,29 +26,28 @@ class Turn:
     """Each is a reply that called tools, and their results."""
     answer: str
     sources: Mapping[str, Data]
-    parts: Mapping[Origin, "Turn"] = field(default_factory=dict)
-    """The turn as each member with a model knew it: its input, its own tool calls and its result."""
+    parts: Mapping[Origin, list["Turn"]] = field(default_factory=dict)
+    """The turn as each member with a model knew it: each input, its own tool calls and its result."""
 
     @classmethod
     def of(
-        cls, creation: Data, steps: Iterable[tuple[Data, list[Data]]], output: Any, sources: Mapping[str, Data]
+        cls, creation: Data, steps: Mapping[str, tuple[Data, list[Data]]], output: Any, sources: Mapping[str, Data]
     ) -> "Turn":
-        """`steps` are the finished ones, each an entry and its messages."""
+        """`steps` are the finished ones by path, each an entry and its messages."""
         text = as_text(decode(creation["task"]))
         content = [{"type": "text", "text": text}, *creation["attachments"]] if creation["attachments"] else text
         asked = [*creation["conversation"], {"type": "human", "content": content}]
-        entries: dict[Origin, Data] = {}
-        within: dict[Origin, list[list[Data]]] = {(): []}
-        for entry, messages in steps:
-            origin, own = tuple(entry["origin"]), list(_exchanges(messages))
-            entries |= {} if entry.get("note") else {origin: entry}
-            for depth in range(len(origin) + 1) if messages else ():
-                within.setdefault(origin[:depth], []).extend(own)
-        exchanges, parts = within.pop(()), {}
-        for origin in within.keys() & entries.keys():
-            given, value = (as_text(decode(entries[origin].get(name))) for name in ("input", "value"))
-            parts[origin] = cls(None, [{"type": "human", "content": given}], within[origin], value, {})
-        return cls(creation.get("previous"), asked, exchanges, as_text(decode(output)), dict(sources), parts)
+        within: dict[str, list[list[Data]]] = {"": []}
+        for path, (_, messages) in steps.items():
+            own = list(_exchanges(messages))
+            for each in (path, *paths.ancestors(path)) if messages else ():
+                within.setdefault(each, []).extend(own)
+        parts: dict[Origin, list[Turn]] = {}
+        for path in sorted(steps, key=_rounds_in):
+            entry = steps[path][0]
+            if not entry.get("note") and (path in within or entry.get("usage", {}).get("calls")):
+                _add_part(parts.setdefault(tuple(entry["origin"]), []), entry, within.get(path, []))
+        return cls(creation.get("previous"), asked, within[""], as_text(decode(output)), dict(sources), parts)
 
     def messages(self, tools: Collection[str]) -> list[BaseMessage]:
         """Providers refuse calls of tools that are not on offer, so the results of other agents' tools come as text."""
@@ -75,6 +75,21 @@ def without_earlier_turns(messages: Iterable[BaseMessage], dumped: list[Data]) -
         return dumped
     note = {"type": "system", "content": f"({len(places)} messages of the thread's earlier turns are sent here.)"}
     return [*dumped[: places[0]], note, *dumped[places[-1] + 1 :]]
+
+
+def _rounds_in(path: str) -> list[int]:
+    """A fork records its steps in another order than they ran in."""
+    return [int(number) if (number := name.partition("#")[2]).isdecimal() else 1 for name in path.split("/")]
+
+
+def _add_part(parts: list[Turn], entry: Data, exchanges: list[list[Data]]) -> None:
+    """A member that goes over the same input again, or over its own draft, is still at one request."""
+    given, value = (as_text(decode(entry.get(name))) for name in ("input", "value"))
+    asked = [{"type": "human", "content": given}]
+    if parts and (asked == parts[-1].asked or given == parts[-1].answer):
+        earlier = parts.pop()
+        asked, exchanges = earlier.asked, earlier.exchanges + exchanges
+    parts.append(Turn(None, asked, exchanges, value, {}))
 
 
 def _exchanges(messages: list[Data]) -> Iterator[list[Data]]:
