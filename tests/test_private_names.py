@@ -18,12 +18,16 @@ from langchain_core.runnables.config import set_config_context
 from langchain_core.tools import BaseTool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_store
 from langgraph.errors import GraphInterrupt
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.runtime import get_runtime
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt, interrupt
 
 import troupeflow
+from troupeflow.engine.user_config import for_user_code
 from troupeflow.models.call import call_model
 
 PACKAGE = Path(troupeflow.__file__).parent
@@ -133,6 +137,21 @@ def what_interrupt_reads_and_writes():
     graph.invoke({"messages": []}, {"configurable": {"thread_id": "t"}}, interrupt_before=["ask"])
     graph.invoke(None, {"configurable": {"thread_id": "t"}})
     assert (found, sent) == ([True, None, "yes"], [("__resume__", ["yes"])])
+
+
+@pins("__pregel_runtime")
+def the_runtime_from_which_a_subgraph_takes_its_store():
+    """No public way lets a graph inside a node keep its own store. The graph itself must be what reads `store`."""
+    found, store = [], InMemoryStore()
+    inner = StateGraph(MessagesState).add_node("a", lambda _: found.append(get_store())).add_edge(START, "a")
+
+    def node(state, config):
+        assert config["configurable"]["__pregel_runtime"] == get_runtime()
+        inner.compile(store=store).invoke(state)
+        inner.compile(store=store).invoke(state, for_user_code(config))
+
+    StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile().invoke({"messages": []})
+    assert found == [None, store]
 
 
 @pins("__pregel_call")

@@ -22,6 +22,7 @@ from troupeflow.engine import approval
 from troupeflow.engine.billing import Bill, billed_to
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.step import Step, storable
+from troupeflow.engine.user_config import for_user_code
 from troupeflow.journal.step_saver import StepSaver
 from troupeflow.state import config_keys as keys
 from troupeflow.state.errors import StepError, Unworkable
@@ -35,7 +36,7 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
     With `is_graph`, the call also goes on from its last checkpoint after the budget has stopped it.
     """
     call = _Call(step, slot, tool)
-    token = var_child_runnable_config.set(call.config(var_child_runnable_config.get() or {}))
+    token = var_child_runnable_config.set(call.config(for_user_code(var_child_runnable_config.get() or {})))
     try:
         with billed_to(step) as bill:
             yield bill

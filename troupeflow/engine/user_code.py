@@ -12,6 +12,7 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
+from troupeflow.engine.user_config import inherited_by_user_code
 from troupeflow.state.errors import RunFailed, StepError, TroupeflowError
 from troupeflow.state.secrets import redact
 from troupeflow.state.values import shorten, well_formed
@@ -40,10 +41,11 @@ async def call(
     """
     kwargs = keywords or {}
     try:
-        if inspect.iscoroutinefunction(fn):
-            return await fn(*args, **kwargs)
-        result = await in_thread(lambda: fn(*args, **kwargs), on_abandon)
-        return await result if inspect.isawaitable(result) else result
+        with inherited_by_user_code():
+            if inspect.iscoroutinefunction(fn):
+                return await fn(*args, **kwargs)
+            result = await in_thread(lambda: fn(*args, **kwargs), on_abandon)
+            return await result if inspect.isawaitable(result) else result
     except KeyboardInterrupt:
         raise Interrupted from None
     except asyncio.CancelledError as error:

@@ -1,6 +1,5 @@
 """The one place where a pattern's wiring becomes a LangGraph graph, for `run()` and for `compile()`."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
-from troupeflow.engine import tracing, updates
+from troupeflow.engine import tracing, updates, user_config
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Superstep
@@ -29,9 +28,6 @@ from troupeflow.state.values import encode
 
 Graph = StateGraph[Any, Any, Any, Any]
 Compiled = CompiledStateGraph[Any, Any, Any, Any]
-
-# Every loop of a pattern has a cap of its own.
-NO_RECURSION_LIMIT = sys.maxsize
 
 
 class AsyncWork(Runnable[Any, Any]):
@@ -97,8 +93,7 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
     invocation.step, wiring, schema = step, invocation.wiring, execution.schema
     graph = graph_of(wiring, schema)
     at_once = invocation.max_concurrency or wiring.concurrency
-    config: RunnableConfig = {"recursion_limit": NO_RECURSION_LIMIT, "max_concurrency": at_once}
-    config["configurable"] = {CHECKPOINTER: None}
+    config: RunnableConfig = {"max_concurrency": at_once, "configurable": {CHECKPOINTER: None}}
     options: dict[str, Any] = {}
     if not is_inside:
         given = {} if execution.probing else execution.config or {}
@@ -111,7 +106,7 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
         graph = with_untraced_nodes(graph)
     values = updates.state_of(step) if schema.hints else {}
     state = {PROGRESS: node_state.first_progress(step), **schema.replacing(values)}
-    last = await invocation.invoke(graph, state, config, **options)
+    last = await invocation.invoke(graph, state, user_config.unlimited(config, is_inside), **options)
     result = node_state.result_of(step, wiring, last)
     if schema.hints and (invocation.checkpointed or key_edits.has_any(step)):
         made = updates.updates_of(execution, updates.own_writers(step))

@@ -94,8 +94,9 @@ class Checkpointed(Invocation):
         state[PROGRESS] |= {"after": self._around.notes["superstep"], "replaying": self._around.replaying}
         if self.step.execution.schema.hints:
             state[PROGRESS]["first_values"] = key_edits.stored_values(updates.state_of(self.step))
+        with_saver = config["configurable"] | {CHECKPOINTER: self.caller.saver}
         try:
-            last = await super().invoke(graph, state, config | {"configurable": {CHECKPOINTER: self.caller.saver}})
+            last = await super().invoke(graph, state, config | {"configurable": with_saver})
         except GraphBubbleUp as signal:
             raise SubgraphStopped(signal) from None
         except ObjectsLost:

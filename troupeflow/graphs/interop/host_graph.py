@@ -15,6 +15,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Overwrite
 
 from troupeflow.engine.member import Member
+from troupeflow.engine.user_config import NO_RECURSION_LIMIT
 from troupeflow.graphs import builder
 from troupeflow.graphs.interop import released_threads
 from troupeflow.graphs.interop.checkpointed import Caller
@@ -41,7 +42,7 @@ def compile_workflow(
     compiled = graph.compile(checkpointer, **{**options, "name": options.get("name") or flow.name})
     builder.show_subgraphs(compiled, wiring, schema)
     # Sync `invoke` has a thread a node, and stores with the same pool.
-    config = {"recursion_limit": builder.NO_RECURSION_LIMIT, "max_concurrency": wiring.concurrency}
+    config = {"recursion_limit": NO_RECURSION_LIMIT, "max_concurrency": wiring.concurrency}
     streamed = [key for key in compiled.stream_channels_list if key not in released_threads.KEYS]
     parts: dict[str, Any] = {name: part for name, part in vars(compiled).items() if not name.startswith("_")}
     parts |= {"config": config, "stream_channels": streamed}
