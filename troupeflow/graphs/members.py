@@ -5,9 +5,11 @@ from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
+from langgraph.pregel import Pregel
 
 from troupeflow.graphs.function import Function
-from troupeflow.graphs.runnable import RunnableMember
+from troupeflow.graphs.interop.host_graph import HostedGraph
+from troupeflow.graphs.runnable import CompiledMember, GraphMember, RunnableMember
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.fallbacks import models_in
 from troupeflow.models.names import ModelSpec
@@ -23,6 +25,8 @@ def to_member(item: object) -> Workflow:
     """A workflow as it is, and a function, a LangChain runnable or a compiled graph as one."""
     if isinstance(item, Workflow):
         return item
+    if isinstance(item, Pregel):
+        return CompiledMember(item) if isinstance(item, HostedGraph) else GraphMember(item)
     if isinstance(item, Runnable):
         return RunnableMember(item)
     if callable(item):

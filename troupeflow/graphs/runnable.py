@@ -1,19 +1,27 @@
 """A LangChain runnable or a compiled LangGraph graph as a member."""
 
+import warnings
 from typing import Any
 
-from langchain_core.messages import BaseMessage
-from langchain_core.runnables import Runnable
-from langchain_core.runnables.config import ensure_config
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.channels import BaseChannel
+from langgraph.config import get_config
 from langgraph.pregel import Pregel
 
-from troupeflow.engine import user_code
+from troupeflow.engine import user_config
+from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.interrupts import asking
 from troupeflow.engine.member import Settings
-from troupeflow.engine.step import Step
+from troupeflow.engine.step import Result, Step
+from troupeflow.graphs.sync_middleware import needs_invoke
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes.prompts import earlier_conversation, request_text, text_of, with_attachments
+from troupeflow.nodes.prompts import earlier_conversation, request_text, section, text_of, with_attachments
+from troupeflow.runs.tasks import as_turn
 from troupeflow.state import paths
+from troupeflow.state.config_keys import RUNTIME
+from troupeflow.state.errors import StepError, Unworkable
+from troupeflow.state.graph_state import PROGRESS
 
 
 class RunnableMember(Workflow):
@@ -25,20 +33,108 @@ class RunnableMember(Workflow):
         self.runnable = runnable
 
     async def perform(self, step: Step) -> Any:
-        value = step.given.value
-        channels = self.runnable.channels if isinstance(self.runnable, Pregel) else {}
-        # A dict that is not made of the graph's own keys is a value like any other, such as a join of two steps.
-        is_state = isinstance(value, dict) and value.keys() <= channels.keys()
-        chats = "messages" in channels and not is_state
-        if chats:
-            text = request_text(step) if step.task or step.advice else text_of(step.given.data)
-            value = {"messages": [*earlier_conversation(step), with_attachments(step, text)]}
-        with asking(step, is_graph=bool(channels)) as bill:
+        return _text_if_message(await self._call(step, step.given.value))
+
+    async def _call(self, step: Step, value: Any, **options: Any) -> Any:
+        graph = self.runnable if isinstance(self.runnable, Pregel) else None
+        invoke = self.runnable.invoke if graph and needs_invoke(graph) else self.runnable.ainvoke
+        with asking(step, is_graph=graph is not None) as bill:
             await bill.reserve()
-            result = await user_code.call(self.runnable.ainvoke, value, ensure_config())
-        if chats:
-            result = result.get("structured_response") or result["messages"][-1]
-        return str(result.text) if isinstance(result, BaseMessage) else result
+            try:
+                return await call_in_step(step, invoke, [value, self._config(step)], options)
+            except StepError as error:
+                if isinstance(error.__cause__, NotImplementedError) and "awrap_" in str(error.__cause__):
+                    remedy = "Write that middleware with `async def`, or call `invoke` in a function of your own."
+                    raise Unworkable("an agent inside it has sync middleware", remedy, fatal=True) from error
+                raise
+
+    def _config(self, step: Step) -> RunnableConfig:
+        config = get_config()
+        thread = {"thread_id": f"{step.journal.head.run_id}/{step.path}"}
+        return {**config, "configurable": thread | config["configurable"]}
 
     def settings(self) -> Settings:
         return {"code": self.runnable}
+
+
+class GraphMember(RunnableMember):
+    runnable: Pregel[Any, Any, Any, Any]
+
+    async def perform(self, step: Step) -> Any:
+        if "messages" not in self.runnable.channels or self._is_state(step.given.value):
+            return await super().perform(step)
+        text = request_text(step) if step.task or step.advice else text_of(step.given.data)
+        sent = [*earlier_conversation(step), with_attachments(step, text)]
+        state = await self._call(step, {"messages": list(sent)}) or {}
+        if state.get("structured_response") is not None:
+            return state["structured_response"]
+        if _has_reply(messages := state.get("messages", []), sent):
+            return _text_if_message(messages[-1])
+        others = {key: value for key, value in state.items() if key != "messages"}
+        if not any(self._is_written(key, value) for key, value in others.items()):
+            remedy = 'Have a node return {"messages": [reply]}, or write another key of its state.'
+            raise Unworkable("the graph added no message and wrote nothing else", remedy)
+        return others
+
+    def _is_state(self, value: Any) -> bool:
+        """A dict that is not made of the graph's own keys is a value like any other, such as a join of two steps."""
+        return isinstance(value, dict) and value.keys() <= self.runnable.channels.keys()
+
+    def _is_written(self, key: str, value: Any) -> bool:
+        """A key with a reducer has an empty value from the start."""
+        channel = self.runnable.channels[key]
+        return not (isinstance(channel, BaseChannel) and channel.is_available() and value == channel.get())
+
+    def _config(self, step: Step) -> RunnableConfig:
+        config, graph = super()._config(step), self.runnable
+        # The lower one holds, since `create_agent` gives every agent a limit of 9,999.
+        if limits := [it["recursion_limit"] for it in (config, graph.config or {}) if "recursion_limit" in it]:
+            config["recursion_limit"] = min(limits)
+        if graph.store is not None:
+            config["configurable"][RUNTIME] = config["configurable"][RUNTIME].override(store=graph.store)
+        return config
+
+
+class CompiledMember(GraphMember):
+    """One of our own workflows, compiled. Its task and its output keep their types."""
+
+    async def perform(self, step: Step) -> Any:
+        value = step.given.value
+        if self._is_state(value) and value.keys() & {"task", "messages"}:
+            return await self._call(step, value)
+        if value is None:
+            cause = f"the input of step '{step.path}' is None, which a compiled graph cannot take as its task"
+            warnings.warn(f"{cause}. It gets the text 'null'. To pass None, leave out compile().", stacklevel=1)
+            value = "null"
+        *before, task = as_turn(value)
+        given = {"messages": [*earlier_conversation(step), *before, *_with_extras(step, task)]}
+        given |= {} if isinstance(value, str) else {"task": value}  # Text may be empty, if attachments come with it.
+        state = await self._call(step, given, output_keys=["output", PROGRESS])
+        return Result(state[PROGRESS].get("typed_output", state.get("output")))
+
+    def _config(self, step: Step) -> RunnableConfig:
+        config = super()._config(step)
+        # The graph knows its input as the task, so it is told what its step is a part of.
+        whole = step.task and "task" in step.shown and step.run_task != step.given.data
+        task = f"{step.task}\n{section('part_of', text_of(step.run_task))}" if whole else step.task
+        config["configurable"][user_config.TOLD] = {"task": task, "lessons": step.advice}
+        has_own_limit = (self.runnable.config or {}).get("recursion_limit") != user_config.NO_RECURSION_LIMIT
+        return config if has_own_limit else user_config.unlimited(config)
+
+
+def _with_extras(step: Step, task: BaseMessage) -> list[BaseMessage]:
+    """The attachments, and what a host's other nodes have said. The task's own text must stay as it is."""
+    extras = with_attachments(step, "")
+    attachments = [] if isinstance(extras.content, str) else extras.content[1:]
+    asked = HumanMessage([{"type": "text", "text": task.text}, *attachments]) if attachments else task
+    return [asked, AIMessage(extras.text.strip())] if extras.text else [asked]
+
+
+def _has_reply(messages: list[Any], sent: list[BaseMessage]) -> bool:
+    if not messages or len(messages) > len(sent):
+        return bool(messages)
+    return not (isinstance(messages[-1], HumanMessage) and messages[-1].content == sent[-1].content)
+
+
+def _text_if_message(value: Any) -> Any:
+    return str(value.text) if isinstance(value, BaseMessage) else value

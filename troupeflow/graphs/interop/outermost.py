@@ -17,6 +17,7 @@ from troupeflow.engine.member import Member, with_all_inside
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.engine.user_code import Interrupted, step_error
+from troupeflow.engine.user_config import TOLD
 from troupeflow.engine.variables import inline
 from troupeflow.graphs import key_edits
 from troupeflow.graphs.interop import released_threads
@@ -175,7 +176,8 @@ class Outermost(Checkpointed):
         await self.journal.read()
         execution = ExecutionContext(self.journal, flow, get_runtime().context, schema, compiled=True)
         execution.meter = billing.with_outer_run(None)
-        self.step, self._is_connected = Step(execution, self.wiring.owner, Result(None)), True
+        told = config["configurable"].get(TOLD, {})
+        self.step, self._is_connected = Step(execution, self.wiring.owner, Result(None), **told), True
 
 
 def _refuse_unbegun(state: State) -> None:

@@ -60,7 +60,7 @@ def _conversation_of_host(messages: list[BaseMessage], task: list[BaseMessage]) 
             )
         messages = [*messages, *task]
     whole = tasks.creation_record(messages)
-    return {part: whole[part] for part in ("conversation", "since") if part in whole}
+    return {part: whole[part] for part in ("conversation", "attachments", "since") if part in whole}
 
 
 async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
@@ -152,4 +152,5 @@ def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict
     made = updates.updates_of(step.execution, updates.writers_in(step.path, step.trace.entry or {}))
     written = [[key, encode(value.value if isinstance(value, Overwrite) else value)] for key, value in made]
     kept["as_node"] = [step.journal.ledger.creation.get("initial", {}), written]
+    kept |= {} if result.data == output else {"typed_output": result.data}
     return {"output": output, "messages": [reply], PROGRESS: kept}

@@ -1,0 +1,220 @@
+import operator
+from datetime import date
+from typing import Annotated
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRetryMiddleware, wrap_model_call, wrap_tool_call
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config, get_store
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.runtime import get_runtime
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import interrupt
+from pydantic import BaseModel
+
+from tests.support.steps import prompt_of, says
+from troupeflow import Agent, Answer, Function, Loop, Map, Pipeline, RunFailed, Sequential
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
+
+ASKED = {"messages": ["go"]}
+LIMIT = {"recursion_limit": 6}
+
+
+class Verdict(BaseModel):
+    ok: bool
+
+
+class Answered(MessagesState):
+    answer: str
+    notes: Annotated[list[str], operator.add]
+
+
+def graph_of(node, state=MessagesState, **options):
+    return StateGraph(state).add_node("node", node).add_edge(START, "node").compile(**options)
+
+
+@pytest.fixture(params=["run", "compile"])
+def output_of(request):
+    def output(flow, task="go", config=None, **options):
+        if request.param == "run":
+            return flow.run(task, config=config, **options).output
+        return flow.compile(**options).invoke({"task": task}, config)["output"]
+
+    return output
+
+
+def calling(graph, where):
+    """A workflow in which the graph runs once."""
+
+    def ask(text: str) -> str:
+        """Ask."""
+        return graph.invoke({"messages": [text]})["messages"][-1].text
+
+    model = FunctionModel(lambda said: said[-1].text if said[-1].type == "tool" else tool_call("ask", text="go"))
+    return {
+        "member": Sequential([graph]),
+        "nested": Sequential([Sequential([graph])]),
+        "compiled": Sequential([Sequential([graph]).compile()]),
+        "function": Sequential([ask]),
+        "tool": Agent("a", model=model, tools=[ask]),
+        "langchain tool": Agent("a", model=model, tools=[tool(ask)]),
+        "input": Sequential([Function(str, input=lambda workspace: ask(workspace.task))]),
+    }[where]
+
+
+PLACES = ["member", "nested", "compiled", "function", "tool", "langchain tool", "input"]
+
+
+@pytest.mark.parametrize("value", [21, 0, False, [1, 2], {}, {"output": 1}, date(2030, 1, 31), Verdict(ok=True), "21"])
+def test_a_compiled_workflow_gets_and_gives_values_as_it_does_uncompiled(value, output_of):
+    inner = Function(lambda given: [given])
+    flows = [Sequential([lambda _: value, member, repr]) for member in (inner, inner.compile())]
+    assert output_of(flows[1]) == output_of(flows[0])
+
+
+def test_a_compiled_workflows_output_keeps_its_class():
+    judges = Map(Agent("judge", model=FunctionModel(lambda _: {"ok": True}), output=Verdict))
+    assert Sequential([judges.compile()]).run(["a"]).output == [Verdict(ok=True)]
+    assert Sequential([Function(str.upper).compile()]).run({"task": "a"}).output["output"] == "A"
+
+
+def test_none_is_no_task_for_a_compiled_workflow():
+    with pytest.warns(UserWarning, match="is None"):
+        assert Sequential([lambda _: None, Function(str).compile()]).run("go").output == "null"
+
+
+def test_a_compiled_workflow_is_told_its_step_beside_its_input():
+    inner = Sequential([lambda number: number * 2, Agent("a", model=FunctionModel(prompt_of))]).compile()
+    flow = Pipeline().add("count", len).add("say", inner, needs="count", task="Say it.")
+    assert all(part in flow.run("my task").output for part in ("<input>\n14\n", "Say it.", "my task"))
+
+
+@pytest.mark.parametrize("before", [str, str.split])
+def test_a_compiled_workflow_gets_the_earlier_turns_and_the_attachments(before):
+    flow = Sequential([before, Agent("a", model=(model := says("ok"))).compile()])
+    picture = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
+    flow.run("I am Ann").follow_up([HumanMessage([{"type": "text", "text": "Who?"}, picture])])
+    *earlier, asked = model.requests[-1]
+    assert ([message.text for message in earlier], asked.content[1:]) == (["I am Ann", "ok"], [picture])
+
+
+def test_a_compiled_workflow_is_told_what_a_hosts_nodes_said_beside_its_input():
+    inner = Sequential([len, Agent("a", model=FunctionModel(prompt_of))]).compile()
+    said = Sequential([inner]).run([("user", "abc"), ("ai", "too long")]).output
+    assert "<input>\n3\n" in said and "too long" in said
+
+
+def test_a_graph_that_adds_no_message_gives_what_it_wrote(output_of):
+    assert output_of(Sequential([graph_of(lambda _: {"answer": "42"}, Answered)])) == {"answer": "42", "notes": []}
+    assert output_of(Sequential([graph_of(lambda _: {"messages": ["go"]})])) == "go"
+    with pytest.raises(RunFailed, match=r'added no message.*\{"messages": \[reply\]\}'):
+        output_of(Sequential([graph_of(lambda _: None, Answered)]))
+
+
+def looping_agent():
+    def again() -> str:
+        """Again."""
+        return "again"
+
+    model = FunctionModel(lambda _: tool_call("again") if len(model.requests) < 20 else "gave up")
+    return create_agent(model, tools=[again]), model.requests
+
+
+@pytest.mark.parametrize(
+    ("where", "own", "callers"),
+    [(where, LIMIT, None) for where in PLACES] + [(where, {}, LIMIT) for where in PLACES[:3]],
+)
+def test_a_looping_agent_stops_where_it_does_in_langgraph(where, own, callers, output_of):
+    agent, requests = looping_agent()
+    with pytest.raises(GraphRecursionError):
+        graph_of(agent.with_config(own)).invoke(ASKED, callers)
+    in_langgraph = len(requests)
+    requests.clear()
+    try:
+        told = output_of(calling(agent.with_config(own), where), config=callers)
+    except RunFailed as failure:
+        told = str(failure)
+    assert "Recursion limit of 6" in told and len(requests) == in_langgraph
+
+
+@pytest.mark.parametrize("where", ["member", "compiled", "function", "tool", "input"])
+@pytest.mark.parametrize("callers", [None, {"recursion_limit": 50}])
+def test_a_graph_with_no_limit_has_the_callers_or_the_default(where, callers, output_of):
+    graph = graph_of(lambda _: {"messages": [str(get_config().get("recursion_limit"))]})
+    assert output_of(calling(graph, where), config=callers) == graph.invoke(ASKED, callers)["messages"][-1].text
+
+
+def test_our_own_graphs_have_no_limit():
+    count = Loop(lambda number: number + 1, until=lambda number: number == 10, max_rounds=10)
+    assert [Sequential([it]).run(0, config=LIMIT).output for it in (count, count.compile())] == [10, 10]
+    assert Sequential([looping_agent()[0]]).as_agent().invoke("go").text == "gave up"
+
+
+def store_of(name):
+    (store := InMemoryStore()).put(("users",), "1", {"name": name})
+    return store
+
+
+def who(_):
+    return {"messages": [get_store().get(("users",), "1").value["name"]]}
+
+
+@pytest.mark.parametrize("where", PLACES)
+def test_a_graph_keeps_its_own_store_when_the_run_has_none(where, output_of):
+    assert output_of(calling(graph_of(who, store=store_of("Ann")), where)) == "Ann"
+    assert output_of(calling(graph_of(who), where), store=store_of("Bob")) == "Bob"
+
+
+def test_a_member_keeps_its_own_store_and_gets_the_context_and_a_thread():
+    graph = graph_of(who, store=store_of("Ann"), checkpointer=InMemorySaver())
+    assert Sequential([graph]).run("go", store=store_of("Bob")).output == "Ann"
+    graph = graph_of(lambda _: {"messages": [f"{get_runtime().context} {get_config()['configurable']['thread_id']}"]})
+    run = Sequential([graph]).run("go", deps="deps")
+    assert run.output == f"deps {run.id}/LangGraph"
+    assert Function(lambda _: get_store()).run("go").output is None
+
+
+def passing_on(request, handler):
+    return handler(request)
+
+
+@pytest.mark.parametrize("wrap", [wrap_model_call, wrap_tool_call])
+@pytest.mark.parametrize("around", [lambda agent: agent, graph_of])
+def test_an_agent_with_sync_middleware_runs_once(wrap, around, output_of):
+    paid = []
+
+    def pay() -> str:
+        """Pay."""
+        paid.append(1)
+        return "paid"
+
+    model = ScriptedModel([tool_call("pay"), "done"])
+    agent = create_agent(model, tools=[pay], middleware=[ModelRetryMiddleware(max_retries=0), wrap(passing_on)])
+    assert (output_of(Sequential([around(agent)])), len(model.requests), paid) == ("done", 2, [1])
+
+
+def test_an_agent_with_sync_middleware_asks_and_goes_on():
+    def city() -> str:
+        """Ask."""
+        return interrupt("Which city?")
+
+    model = FunctionModel(lambda said: said[-1].text if said[-1].type == "tool" else tool_call("city"))
+    run = Sequential([create_agent(model, tools=[city], middleware=[wrap_model_call(passing_on)])]).run("go")
+    assert (run.resume({run.pending[0].id: Answer("Oslo")}).output, run.usage.calls) == ("Oslo", 2)
+
+
+def test_sync_middleware_that_cannot_be_run_is_refused_with_a_remedy():
+    @wrap_model_call
+    async def awaiting(request, handler):
+        return await handler(request)
+
+    with pytest.raises(RunFailed, match="both sync and async middleware"):
+        Sequential([create_agent(says("ok"), middleware=[awaiting, wrap_model_call(passing_on)])]).run("go")
+    chain = RunnableLambda(lambda _: ASKED) | create_agent(says("ok"), middleware=[wrap_model_call(passing_on)])
+    with pytest.raises(RunFailed, match="Write that middleware with `async def`"):
+        Sequential([chain]).run("go")
