@@ -143,6 +143,8 @@ async def check_a_fork_equals_a_fresh_run(seed):
     )
     if any(each.kind in ("checked chain", "plan") for each in spec.walk()):  # Their earlier rounds keep no replies.
         free |= {each.name for each in spec.walk() if "workflow tool" in each.traits}
+    # A later round's lessons are a part of each step's input, and the steps here do not log them.
+    free |= {inner.name for each in spec.walk() if each.kind == "reflexion" for inner in each.walk()}
     if parent.status == "failed":  # Its failures are tried again, as on a resume.
         free |= {each.name for each in spec.walk() if "fails" in each.traits}
     assert not [call for call in set(world.calls) - needed if call[0] not in free], "a fork paid twice"
