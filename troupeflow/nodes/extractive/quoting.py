@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.passages import is_row
-from troupeflow.tools.documents.prose import is_no_answer, lists, quotable
+from troupeflow.tools.documents.prose import quotable
 from troupeflow.tools.documents.synonyms import SYNONYMS, gives_the_number_asked, synonyms
 from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units, width, without_filler
 
@@ -71,16 +71,10 @@ def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
     return [name for name in dict.fromkeys(names) if present.isdisjoint([*keywords(name), *synonyms(name)])]
 
 
-def _answers(passage: str) -> list[str]:
-    led = {lead: whole for lead, whole in lists(passage).items() if lead.endswith((":", "："))}
-    alone = (each for each, _ in quotable(passage) if each in led or not any(each in it for it in led.values()))
-    return [led.get(each, each) for each in alone if each in led or not is_no_answer(each)]
-
-
 def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, Source]]:
     wanted = set(terms(without_filler(question)))
     alike = synonyms(question) - wanted
-    by_source = [[(each, set(terms(each))) for each in _answers(source.text)] for source in sources]
+    by_source = [[(each, set(terms(each))) for each, _ in quotable(source.text)] for source in sources]
     counts = Counter(term for found in by_source for _, held in found for term in held)
     total = sum(map(len, by_source))
 

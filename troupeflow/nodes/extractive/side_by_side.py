@@ -8,7 +8,6 @@ from itertools import repeat
 from pydantic import BaseModel
 
 from troupeflow.nodes.extractive.quoting import Quote
-from troupeflow.nodes.extractive.relevance import features, on_topic
 from troupeflow.nodes.extractive.statements import statements
 from troupeflow.nodes.extractive.topics import topics
 from troupeflow.state.sources import Source
@@ -17,16 +16,13 @@ from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import clarity
 from troupeflow.tools.documents.statement import Statement
 from troupeflow.tools.documents.synonyms import synonyms
-from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern, width
+from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern, terms, width
 
 _FEWEST_TOPICS, _MOST_TOPICS = 5, 7
 _SHORT = 40  # The most statements of a fact sheet, all of whose headings are topics.
 _CELL_WIDTH = 330
 _CONVINCING, _PASSABLE = 3, 1
-_DEFINES = (
-    r"""(?: ?[(（'"“].*?[)）'"”]|, [^,]+,)? ?"""
-    r"(?:(?:is|are|was|(?:is \w+|aims) to be) (?:an?|the|one)\b|是|定位|[,，] ?一[个款套])"
-)
+_DEFINES = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)? ?(?:(?:is|are|was|is \w+ to be) (?:an?|the|one)\b|是|定位)"
 
 
 class Row(BaseModel, frozen=True):
@@ -43,41 +39,26 @@ def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], 
     if not any(columns):
         return []
     ranked = {"概况" if chinese else "Overview": list(map(_introduction, found, whole, repeat(chinese)))}
-    known = [column for column in columns if column]
-    are_listed = any(it.lists_features for each in known for it in each) and all(map(features, known))
-    for aspect in aspects or [*["特性" if chinese else "Features"] * are_listed, *_shared_topics(list(found), known)]:
-        ranked.setdefault(aspect, [[each for _, each in on_topic(aspect, column)] for column in columns])
+    for aspect in aspects or _shared_topics(list(found), [column for column in columns if column]):
+        ranked.setdefault(aspect, [[each for _, each in _on(aspect, column)] for column in columns])
     used: list[set[str]] = [set() for _ in columns]
-    rows = []
-    for name, row in ranked.items():
-        repeats = any(
-            best and all(it.text in seen and not it.in_fact_sheet for it in best)
-            for best, seen in zip(row, used, strict=True)
-        )
-        if aspects or not repeats:
-            rows.append(Row(aspect=name, cells=list(map(_cell, row, whole, used))))
-    return rows
+    return [Row(aspect=name, cells=list(map(_cell, row, whole, used))) for name, row in ranked.items()]
 
 
 def _introduction(thing: str, column: list[Statement], chinese: bool) -> list[Statement]:
     """Its front page's "Acme is a …" or else first words; failing that, such a sentence from elsewhere."""
     name = name_pattern(thing).pattern
-    defines = re.compile(rf"(?i)\W*(?:The )?{name}{_DEFINES}")
+    defines = re.compile(rf"(?i)\W*{name}{_DEFINES}")
     has_one_file = len({each.source.location for each in column}) == 1
-    home = [each for each in column if (is_home_page(each.source) or has_one_file) and not each.is_list]
+    home = [each for each in column if is_home_page(each.source) or has_one_file]
     home.sort(key=lambda each: (each.source.location.count("/"), "readme" not in each.source.location.lower()))
-    home.sort(key=lambda each: is_chinese(each.source.text) != chinese)
     said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]
-    said.sort(key=lambda each: width(each.text) < 30)
-    # A notice may stand before the first words, which start with the name if they have it.
-    for first in sorted(
-        home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)|An? .{{40}}|一[个款套]", each.text)
-    ):
-        *above, heading = headings(first.source.title)
-        is_named = re.search(f"(?i)^{name}" if above else f"(?i){name}", heading)
-        is_the_opening = not heading or is_introduction(heading) or is_named
-        said += [first] if is_the_opening and first.place < 4 and clarity(first.text) >= -1 else []
     said.sort(key=lambda each: is_chinese(each.text) != chinese)
+    # A notice may stand before the first words, which start with the name if they have it.
+    for first in sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)):
+        *above, heading = headings(first.source.title)
+        opens = not heading or is_introduction(heading) or re.match(f"(?i){'' if above else '.*'}{name}", heading)
+        said += [first] if opens and first.place < 4 and clarity(first.text) >= -1 else []
     return [*said, *(each for each in column if defines.match(each.text))][:1]
 
 
@@ -88,11 +69,9 @@ def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[st
     are_short, scored = max(map(len, columns)) <= _SHORT, []
     are_sheets = are_short and not any(is_home_page(each.source) for column in columns for each in column)
     for topic, (prominence, parent) in topics(things, columns, are_sheets).items():
-        own, ranked = set(keywords(topic)), [on_topic(topic, column, wholly=True) for column in columns]
+        ranked = [_on(topic, column, wholly=True) for column in columns]
         best = [sum(score for score, each in found[:1] if clarity(each.text) >= -1) for found in ranked]
-        is_headed = all(found and (found[0][1].in_front or own <= found[0][1].above) for found in ranked)
-        is_convincing = min(best) >= _CONVINCING and (is_headed or are_short)
-        most = _MOST_TOPICS if is_convincing else _FEWEST_TOPICS * (min(best) > _PASSABLE or are_sheets)
+        most = _MOST_TOPICS if min(best) >= _CONVINCING else _FEWEST_TOPICS * (min(best) > _PASSABLE or are_sheets)
         # Two topics with the same word, or the same best sentence, are one.
         words = {*keywords(topic), *synonyms(topic), *(each.text for found in ranked for _, each in found[:1])}
         scored.append((most, prominence + min(best) + sum(best) / len(best) / 2, words, topic, parent))
@@ -107,11 +86,26 @@ def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[st
     return [topic for *_, topic, _ in scored if topic in chosen] if are_short or len(columns) == 1 else list(chosen)
 
 
-def _goes_with(end: Statement, other: Statement, on_the_topic: list[Statement]) -> bool:
-    # In a manual, what stands before the best sentence is mostly a warming-up.
-    if other.place < end.place:
-        return end.leans or (other.in_fact_sheet and other in on_the_topic)
-    return other.leans or other in on_the_topic
+def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tuple[float, Statement]]:
+    """The statements on `topic`, the best first. The start of a section about it beats a passing mention."""
+    own, alike, scored = set(keywords(topic)), synonyms(topic), []
+    listed = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(topic)}(?:[,、]| and )")
+    for each in column if own else []:
+        said = own <= each.held
+        priced = "price" in alike and each.states_its_price
+        headed = (own <= each.section and len(each.section) <= 2 * len(own)) or frozenset() < each.section <= alike
+        # "Versions" is a part of "version history".
+        partly = frozenset() < each.section <= own or (own <= each.held | each.above and own & each.held)
+        partly = partly or (each.in_fact_sheet and keywords(topic)[-1] in each.held)
+        if said or priced or (headed and (each.opens or each.place < 3)) or (partly and not wholly):
+            score = 2 * said + 3 * priced + 1.5 * (own <= each.above or headed) + headed * (1 + each.opens)
+            score += len(own & each.held) / len(own) + (own <= set(terms(headings(each.source.title)[0])))
+            is_early = own & set(terms(each.text[:90])) and (each.is_about_it or own <= each.above)
+            in_passing = (listed.search(each.text) and not each.in_front) or not (headed or priced or is_early)
+            score += -2 * bool(in_passing and not own <= each.section) if said else bool(partly)
+            if score > 1 or not said or each.in_fact_sheet:
+                scored.append((score + each.worth, each))
+    return sorted(scored, key=lambda each: -each[0])
 
 
 def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:
@@ -122,7 +116,7 @@ def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> l
     chosen = fresh[:1]
     for step in (-1, 1) if fresh[0].is_prose else ():
         end = fresh[0]
-        while (other := near.get(end.place + step)) and _goes_with(end, other, fresh):
+        while (other := near.get(end.place + step)) and (other in fresh or (other if step > 0 else end).leans):
             if (step > 0 and clarity(other.text) < -1) or sum(
                 width(each.text) for each in [*chosen, other]
             ) > _CELL_WIDTH:

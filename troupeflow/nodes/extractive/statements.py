@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import headings, is_in_front, is_on_the_project
-from troupeflow.tools.documents.prose import is_entry, is_statement, lists, quotable
+from troupeflow.tools.documents.headings import headings, is_on_the_project
+from troupeflow.tools.documents.prose import is_entry, is_statement, quotable
 from troupeflow.tools.documents.statement import Statement
 from troupeflow.tools.documents.terms import name_pattern
 
@@ -27,29 +27,16 @@ def statements(thing: str, things: Sequence[str], sources: Sequence[Source]) -> 
         return next(sole, (0, set()))
 
     def stated(source: Source, owner: set[str], start: int) -> Iterator[Statement]:
-        subject, listed, last = owner, lists(source.text), None
+        # Another product's manual may name it in passing, and say nothing of it.
+        subject, is_elsewhere = owner, "/" in source.location and "://" not in source.location
         for place, (text, starts_a_paragraph) in enumerate(quotable(source.text), start):
             here = named(text)
-            # Another product's manual may name it in passing, and say nothing of it.
-            is_elsewhere = "/" in source.location and "://" not in source.location
-            subject = (
-                owner
-                or (named(text[: len(thing) + 12]) if is_elsewhere else here)
-                or (set() if starts_a_paragraph else subject)
-            )
+            speaks_of = named(text[: len(thing) + 12]) if is_elsewhere else here
+            subject = owner or speaks_of or (set() if starts_a_paragraph else subject)
             starts_well = not text[0].islower() or (patterns[thing].match(text) and not re.match(r"\w+\.\w", text))
-            if subject != {thing} or (here and thing not in here) or add_on.match(text):
-                continue
-            whole = listed.get(text, "")
-            lead = text if text.endswith((":", "：")) else ""
-            if whole and named(whole) <= {thing} and (starts_well if lead else is_in_front(source)):
-                yield Statement(whole, source, place, patterns[thing], lead)
-            if starts_well and (is_statement(text) or is_entry(text, source)):
-                each = Statement(text, source, place, patterns[thing])
-                # Without the sentence before it, a reader would take its "it" or "these" for something else.
-                if not each.leans or last == place - 1:
-                    last = None if each.is_of_another else place
-                    yield each
+            is_whole = starts_well and (is_statement(text) or is_entry(text, source))
+            if subject == {thing} and (thing in here or not here) and is_whole and not add_on.match(text):
+                yield Statement(text, source, place, patterns[thing])
 
     owned = [(source, *owners(source)) for source in sources]
     top = min((level for _, level, owner in owned if owner == {thing}), default=None)

@@ -27,15 +27,15 @@ def topics(things: list[str], columns: list[list[Statement]], are_sheets: bool) 
         is_short = len(topic.split()) <= 3 if topic.isascii() else len(topic) <= 7
         fits = not is_introduction(topic) if are_sheets else not is_furniture(topic) and known >= set(keywords(topic))
         if is_short and re.fullmatch(r"\w.*\w", topic) and fits:
-            sides, commonness = zip(*(_prominence(frozenset(keywords(topic)), each) for each in columns), strict=True)
-            prominence = min(sides) + sum(sides) / len(sides) + (not parent) - sum(commonness)
+            sides, everywhere = zip(*(_prominence(frozenset(keywords(topic)), each) for each in columns), strict=True)
+            prominence = min(sides) + sum(sides) / len(sides) + (not parent) - 5 * sum(everywhere)
             ranked[topic[0].upper() + topic[1:]] = prominence, parent.strip("…")
     # Each is then looked up in every sentence, and a large manual has thousands of headings.
     least = min(sorted(prominence for prominence, _ in ranked.values())[-_MOST_TRIED:], default=0)
     return {topic: ranked[topic] for topic in ranked if ranked[topic][0] >= least}
 
 
-def _prominence(words: frozenset[str], column: Sequence[Statement]) -> tuple[float, float]:
+def _prominence(words: frozenset[str], column: Sequence[Statement]) -> tuple[float, bool]:
     """A topic is spoken of at length under its heading. A word that is as common elsewhere is only a word."""
     mentions = [each for each in column if words <= each.held]
     under = sum(words <= each.above for each in mentions)
@@ -44,9 +44,8 @@ def _prominence(words: frozenset[str], column: Sequence[Statement]) -> tuple[flo
         any(it.in_front for it in mentions),
     )
     is_everywhere = len(mentions) > 10 + len(column) / 10
-    commonness = 4 * is_everywhere + 20 * max(len(mentions) - under - 3, 0) / len(column)
     focus = (under + 1) / (len(mentions) + 3)
-    return min(math.log2(1 + under), 4) + 3 * focus + has_a_section + is_advertised, commonness
+    return min(math.log2(1 + under), 4) + 3 * focus + has_a_section + is_advertised, is_everywhere
 
 
 def _outline(column: Sequence[Statement], names: re.Pattern[str]) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR
-from troupeflow.tools.documents.terms import keywords
 
 _NUMBERING = re.compile(
     r"^\W+|^(?:(?:步骤|第)?[\d.一二三四五六七八九十]+[ 、.：章]|[a-z]、)\s*|\s*[(（].*|[^\w.?？+#]+$"
@@ -43,19 +42,6 @@ def headings(title: str) -> tuple[str, ...]:
     return tuple(_NUMBERING.sub("", heading) for heading in title.split(HEADING_SEPARATOR))
 
 
-@lru_cache(maxsize=10_000)
-def scopes(title: str) -> tuple[frozenset[str], ...]:
-    """The words of each heading that narrows a passage's subject, as "Plugins" does in "Guide › Plugins"."""
-    narrowing = (_FURNITURE.sub(" ", each) for each in headings(title) if not is_features(each))
-    return tuple(frozenset(keywords(each)) for each in narrowing if re.search(r"\w\w", each))
-
-
-def section(title: str) -> str:
-    """The heading that says what a passage is about. In "Caching › Overview", that is the first."""
-    *above, own = headings(title)
-    return above[-1] if above and (is_introduction(own) or own.lower() == "description") else own
-
-
 def is_home_page(source: Source) -> bool:
     return bool(_HOME_PAGE.match(source.location))
 
@@ -73,17 +59,8 @@ def is_in_front(source: Source) -> bool:
 
 def is_a_feature(item: str, source: Source) -> bool:
     """Whether it stands under a heading such as "Features", or in the list that such a line leads to."""
-    return lists_features("", source) or any(item in items for items in _LIST_OF_FEATURES.findall(source.text))
-
-
-def lists_features(lead: str, source: Source) -> bool:
-    """Whether the list after the sentence `lead` is one of features."""
-    above = headings(source.title)[-2:]
-    return any(map(is_features, above)) or bool(_LIST_OF_FEATURES.search(f"{lead}\n- "))
-
-
-def is_features(heading: str) -> bool:
-    return bool(_FEATURES.fullmatch(heading))
+    is_headed = any(map(_FEATURES.fullmatch, headings(source.title)[-2:]))
+    return is_headed or any(item in items for items in _LIST_OF_FEATURES.findall(source.text))
 
 
 def is_on_the_project(source: Source) -> bool:

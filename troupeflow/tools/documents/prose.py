@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_a_feature
 from troupeflow.tools.documents.passages import is_row, text_lines
 from troupeflow.tools.documents.sentences import sentences
-from troupeflow.tools.documents.terms import is_chinese, width
+from troupeflow.tools.documents.terms import width
 
 # A footnote's mark would pass for one of the report's own.
 _MARKS = re.compile(r"^(?:- )?(?:\d{1,3}(?:、|\. ))?| ?\[(?:\^?\d+|citation needed)\]")
@@ -25,9 +24,6 @@ _POINTS_ELSEWHERE = re.compile(
     # After a number, as in 20 人以下, it means "or fewer".
     r"|(?<!\d)(?<!\d.)(?<!\d..)(?<!\d...)以下"
 )
-_OF_THE_PAGE = re.compile(r"(?i)^(?:this|the following) (?:section|page|guide|chapter|table|example|code)|^本[章节文]")
-_LIST = re.compile(r"^(?:(?P<lead>(?!- ).*[:：])\n)?(?P<items>(?:- .*\n){2,})", re.MULTILINE)
-_LIST_WIDTH = 330
 _LEANS = re.compile(
     r"(?:It|Its|They|This|That|These|Those|Such|However|But|And|Or|So|Then|Now|Also|Otherwise|Thus|Therefore|Instead|Rather"
     r"|Alternatively|Finally|Next|Again|Both|For (?:example|instance)|In (?:this|that|addition|other)|On the other)\b"
@@ -42,13 +38,7 @@ _SAYS_WHAT_IT_DOES = re.compile(
 _STARTS_WITH_WHAT_IT_DOES = re.compile(r"(?:Supports|Provides|Built.in) |(?:.*，)?(?:支持|提供|内置|允许)..")
 _INSTRUCTS = re.compile(
     r"(?:If|When|Once|After|Before|Note|NOTE|Please|Make|Let|Do|Due|Get|Create|Follow|Run|Use|Set|Add|While|Ah)\b"
-    r"|.*(?:\b(?:I|[Ww]e|must|should|need to|is now)\b|请(?!求))|如果|若|确[认保]|.*点击"
-)
-_IDENTIFIER = re.compile(r"(?:[A-Za-z]_[A-Za-z]|[a-z]{2}\.(?!js\b)[A-Za-z]{2}|\b[a-z]+[A-Z][a-z]| --?\w)[\w.]*", re.A)
-_CAVEAT = re.compile(r"\b(?:not|never|cannot|unless|if|otherwise|except|may|might)\b|n['’]t\b|!$|注意|否则")
-_OF_A_VERSION = re.compile(
-    r"(?i)\b(?:as of|since|prior to|before|(?:new|added|introduced|changed) in|starting (?:with|from|in)) (?:\w+ )?v?\d"
-    r"|^\w+ v?\d+\.\d|\b(?:no longer|deprecated|previously)\b|旧版|[新老]版本|已废弃"
+    r"|.*(?:\b(?:I|[Ww]e|must|should|need to|is now)\b| --?\w|请(?!求))|如果|若|确[认保]|.*点击"
 )
 
 
@@ -57,31 +47,6 @@ def quotable(passage: str) -> Iterator[tuple[str, bool]]:
     for line in text_lines(passage):
         found = [line] if is_row(line) and len(line) < 400 else sentences(_MARKS.sub("", line))
         yield from ((sentence, not at) for at, sentence in enumerate(found) if re.search(r"\w", sentence))
-
-
-def lists(passage: str) -> dict[str, str]:
-    """Each list on one line, by the sentence that leads to it or, with none, by its first item.
-
-    A section of a few words, such as the name of a licence, is a list of one.
-    """
-    found = {passage: passage} if re.fullmatch(r"\w[\w .+-]{1,40}\w", passage) else {}
-    for match in _LIST.finditer("\n".join(text_lines(passage)) + "\n"):
-        items = [next(quotable(line), ("", True))[0] for line in match["items"].splitlines()]
-        lead = [each for each, _ in quotable(match["lead"] or "")][-1:]
-        if not all(items) or any(_NOT_PROSE.search(each) or each[-1] in ":：?？" for each in items[:3]):
-            continue
-        shown = [each.rstrip(".,;!。，；！") for each in items if not _NOT_PROSE.search(each)]
-        fitting = sum(size <= _LIST_WIDTH for size in accumulate(width(each) + 2 for each in shown))
-        between, stop = ("；", "。") if is_chinese(match[0]) else ("; ", ".")
-        text = between.join(shown[:fitting]) + (between + "…" if fitting < len(items) else stop)
-        if fitting > 1:
-            found[[*lead, *items][0]] = " ".join([*lead, text]).replace("： ", "：")
-    return found
-
-
-def is_no_answer(sentence: str) -> bool:
-    """Whether it only leads to code, or tells what a page holds."""
-    return sentence.endswith((":", "：")) or bool(_OF_THE_PAGE.search(sentence))
 
 
 def is_statement(sentence: str) -> bool:
@@ -120,9 +85,3 @@ def clarity(sentence: str) -> float:
     """Above 0 if it says what something does; below if it gives an instruction, or is very short or very long."""
     does, instructs = says_what_it_does(sentence), bool(_INSTRUCTS.match(sentence))
     return does - 2.5 * instructs - (not 40 < width(sentence) < 330)
-
-
-def detail(sentence: str) -> float:
-    """How much it is for one who already uses the product: it has names from code, or tells what a version changed."""
-    names = min(len(_IDENTIFIER.findall(sentence)), 3)
-    return names / 2 + 1.5 * bool(_OF_A_VERSION.search(sentence)) + bool(_CAVEAT.search(sentence))
