@@ -1,5 +1,7 @@
 """Spans, as a real OpenTelemetry instrumentation of LangChain makes them."""
 
+import re
+
 import pytest
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -11,8 +13,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from tests.support.model_server import ModelServer, Refuse
 from tests.support.pattern_table import PATTERNS, TASK, cooperate
-from troupeflow import Agent, Answer, Approve, Competitive, Function, Map, Pipeline, Sequential, Tool
-from troupeflow.testing import FunctionModel, tool_call
+from troupeflow import Agent, Answer, Approve, Competitive, Function, Handoff, Map, Pipeline, Sequential, Tool
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -103,6 +105,76 @@ def test_a_run_inside_a_step_is_nested_in_it_and_a_question_is_no_error(spans):
     assert root == "mine" and item.startswith("mine/score#") and "!" not in item
     run.resume({"q1": Answer(True)})
     assert spans() == [root, item, f"{item}/scorer", f"{item}/scorer/model"]
+
+
+def pay() -> str:
+    return "paid"
+
+
+def payer(name="payer"):
+    return Agent(name, model=ScriptedModel([tool_call("pay"), "ok"]), tools=[Tool(pay, approve=True)])
+
+
+def calling(given, name, **arguments):
+    return Agent("a", model=ScriptedModel([tool_call(name, **arguments), "ok"]), tools=[given])
+
+
+def retried_tool():
+    divisors = [1, 0]
+
+    def divide() -> float:
+        return 1 / divisors.pop()
+
+    return calling(Tool(divide, retries=1), "divide")
+
+
+def fallback():
+    return Agent("a", model=FunctionModel(lambda _: 1 / 0).with_fallbacks([ScriptedModel(["ok"])]))
+
+
+def with_callbacks():
+    def ask(callbacks) -> str:
+        return ScriptedModel(["ok"]).invoke("x", {"callbacks": callbacks.copy()}).text
+
+    return calling(ask, "ask")
+
+
+def handoff():
+    return Handoff([Agent("a", model=ScriptedModel([tool_call("transfer_to_payer")])), payer()], name="team")
+
+
+PAYING = ["payer/model", "payer/model", "payer/pay"]
+# The spans of calls, each below its step, over a run and its resumes.
+CALLS = {
+    "fallback": (fallback, ["a/model", "a/model!"]),
+    "retried tool": (retried_tool, ["a/divide", "a/divide!", "a/model", "a/model"]),
+    "callbacks": (with_callbacks, ["a/ask", "a/ask/model", "a/model", "a/model"]),
+    "workflow as a tool": (
+        lambda: calling(Sequential([payer()], name="desk"), "desk", task="x"),
+        [*(f"a/desk/{it}" for it in PAYING), "a/model", "a/model"],
+    ),
+    "map": (
+        lambda: Sequential([Function(lambda _: ["x"], name="list"), Map(payer(), name="each")], name="all"),
+        [f"all/each/{it}" for it in PAYING],
+    ),
+    "handoff": (handoff, ["team/a/model", "team/a/transfer_to_payer", *(f"team/{it}" for it in PAYING)]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The next model is tried")
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("name", CALLS)
+def test_each_call_is_one_span_below_its_step_across_an_approval(spans, name, compiled):
+    build, expected = CALLS[name]
+    if compiled:
+        graph = build().compile(InMemorySaver())
+        if "__interrupt__" in graph.invoke({"task": "go"}, THREAD):
+            graph.invoke(Command(resume=Approve()), THREAD)
+    elif (run := build().run("go")).pending:
+        run.resume({"q1": Approve()})
+    # A compiled pattern is a node and a graph of the same name, and a Map's item has no id there.
+    paths = (re.sub(r"\b(\w+)/\1\b" if compiled else r"()#\w+", r"\1", path) for path in spans())
+    assert [it for it in sorted(paths) if re.search(r"/(model|pay|divide|ask|transfer_\w+)!?$", it)] == expected
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.tools import InjectedState, InjectedStore, ToolRuntime
+from langchain_core.callbacks import CallbackManagerForToolRun, Callbacks
+from langchain_core.documents import Document
 from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import (
@@ -125,6 +127,50 @@ def refusing() -> str:
     raise ToolException("Not today.")
 
 
+def open_ended(city: str, **kwargs) -> str:
+    """Takes more."""
+    return f"{city} {kwargs}"
+
+
+def with_callbacks(city: str, callbacks: Callbacks = None, run_manager: CallbackManagerForToolRun | None = None) -> str:
+    """Is traced."""
+    return f"{city} {run_manager}"
+
+
+def with_old_model(old: Old) -> int:
+    """Takes a model of Pydantic 1."""
+    return old.count
+
+
+def with_bare_runtime(runtime) -> str:
+    """Has no annotation."""
+    return runtime.context
+
+
+def failing_with_a_picture(call_id: Annotated[str, InjectedToolCallId]) -> ToolMessage:
+    """Fails."""
+    said = [{"type": "text", "text": "No such button:"}, IMAGE]
+    return ToolMessage(said, tool_call_id=call_id, status="error", artifact={"code": 4})
+
+
+def indented(city: str = "Oslo") -> str:
+    """Names a city.
+
+    Any will do.
+    """
+    return city
+
+
+class Remote(Counter):
+    async def ainvoke(self, call, config=None, **options):
+        return ToolMessage("From afar.", tool_call_id=call["id"])
+
+
+class OpenEnded(Counter):
+    def _run(self, text: str, **kwargs) -> str:
+        return f"{text} {kwargs}"
+
+
 def returning(value):
     def give():
         """Gives a value."""
@@ -133,7 +179,15 @@ def returning(value):
     return give
 
 
+PASSAGE = {"type": "search_result", "source": "a.txt", "title": "A", "content": [{"type": "text", "text": "a"}]}
+PDF = {"type": "document", "title": "A", "source": {"type": "base64", "media_type": "application/pdf", "data": "aGk="}}
 FUNCTIONS = {
+    "kwargs left out": (open_ended, {"city": "Oslo"}),
+    "kwargs": (open_ended, {"city": "Oslo", "kwargs": {"days": 2}}),
+    "callbacks": (with_callbacks, {"city": "Oslo"}),
+    "pydantic 1 argument": (with_old_model, {"old": {"count": 3}}),
+    "error blocks": (failing_with_a_picture, {}),
+    "citable blocks": (returning([PASSAGE, PDF]), {}),
     "runtime": (with_runtime, {"word": "hi"}),
     "state": (with_state, {}),
     "store and config": (with_store, {}),
@@ -147,10 +201,23 @@ FUNCTIONS = {
     "numpy": (returning(np.int64(7)), {}),
     "array in a dict": (returning({"a": np.arange(3)}), {}),
 }
+# Each with what the model is told of a plain function, which differs on purpose. As a LangChain tool it does not.
+DIFFERENT = {
+    "unknown argument": (indented, {"town": "Bergen"}, "town: there is no such argument"),
+    "unknown argument beside kwargs": (open_ended, {"city": "Oslo", "days": 2}, "It takes: city, kwargs."),
+    "document": (returning(Document("a", metadata={"page": 1})), {}, '"metadata": {"page": 1}, "page_content": "a"'),
+    "docstring": (indented, {}, r"Names a city.\n\nAny will do."),
+    "bare runtime": (with_bare_runtime, {}, "runtime: Field required"),
+}
 SCHEMA = {"type": "object", "properties": {"a-b": {"type": ["integer", "null"]}}, "additionalProperties": True}
 TOOLS = {
     **FUNCTIONS,
     **{f"@tool {name}": (tool(fn), arguments) for name, (fn, arguments) in FUNCTIONS.items()},
+    **{f"@tool {name}": (tool(fn), arguments) for name, (fn, arguments, _) in DIFFERENT.items()},
+    "subclass with kwargs": (OpenEnded(), {"text": "a", "more": 1}),
+    "own ainvoke": (Remote(), {"text": "a"}),
+    "empty artifact": (tool(returning(([IMAGE], [])), response_format="content_and_artifact"), {}),
+    "handled error in blocks": (StructuredTool.from_function(refusing, handle_tool_error=lambda _: [IMAGE]), {}),
     "forged state": (tool(with_state), {"user": "root"}),
     "direct": (tool(described, return_direct=True), {"city": "Oslo"}),
     "artifact": (tool(returning(("Two rows.", [1, 2])), response_format="content_and_artifact"), {}),
@@ -193,11 +260,35 @@ async def test_a_model_is_sent_what_create_agent_sends(name):
     assert (run.output, run.state) == (state["messages"][-1].text, {key: state[key] for key in ("user", "notes")})
 
 
+@pytest.mark.parametrize("name", DIFFERENT)
+def test_a_plain_function_differs_from_create_agent_where_the_docs_say(name):
+    given, arguments, expected = DIFFERENT[name]
+    model = Caller(tool_call(given.__name__, **arguments))
+    Agent("a", model=model, tools=[given]).run("go")
+    assert expected in str(seen(model))
+
+
 def told(given, **arguments):
     model = Caller(tool_call(getattr(given, "name", None) or given.__name__, **arguments))
     Agent("a", model=model, tools=[given]).run("go")
     assert model.requests[-1][-1].status == "success", model.requests[-1][-1].content
     return model.requests[-1][-1].content
+
+
+def test_callbacks_and_kwargs_do_not_disturb_a_function_that_means_something_else_by_them():
+    def notify(callbacks: list[str], **options) -> list:
+        return [callbacks, options]
+
+    assert told(notify, callbacks=["a"]) == '[["a"], {}]'
+
+
+def test_a_key_in_an_errors_blocks_is_masked(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-a-test-key-0123456789")
+    given = StructuredTool.from_function(refusing, handle_tool_error=lambda _: [{"type": "text", "text": f"Bad {key}"}])
+    model = Caller(tool_call("refusing"))
+    Agent("a", model=model, tools=[given]).run("go")
+    [block] = model.requests[-1][-1].content
+    assert block["text"].startswith("Bad ") and key not in block["text"]
 
 
 class Plain:

@@ -41,7 +41,7 @@ def parameters_of(described: BaseTool | type[BaseModel]) -> Schema:
     return flat
 
 
-def validated(model: Any, parameters: Schema, arguments: Any, *, strict: bool = True) -> dict[str, Any]:
+def validated(model: Any, parameters: Schema, arguments: Any) -> dict[str, Any]:
     """With their types and defaults. `model` is a Pydantic class, or else `parameters` decides."""
     names = parameters.get("properties", {})
     if not isinstance(arguments, dict):
@@ -54,7 +54,7 @@ def validated(model: Any, parameters: Schema, arguments: Any, *, strict: bool = 
         } | arguments
     is_current = issubclass(model, BaseModel)
     known = {*names, *(model.model_fields if is_current else ())}
-    found = [f"{name}: there is no such argument" for name in arguments if strict and name not in known]
+    found = [f"{name}: there is no such argument" for name in arguments if name not in known]
     try:
         valid = model.model_validate(arguments) if is_current else model.parse_obj(arguments)
     except INVALID as error:

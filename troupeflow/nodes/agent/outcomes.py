@@ -62,7 +62,7 @@ def _of_value(step: Step, value: Any) -> Record:
     if _are_sources(value) and value:
         return _text("\n\n".join(map(str, value))) | {"source_ids": step.add_sources(value)}
     data = stored(value)
-    if are_blocks(value):
+    if isinstance(value, list) and value and all(are_blocks([it]) or _is_citable(it) for it in value):
         return _text(text_in(value)) | {"content": data}
     rest, media = split_media(plain(data))
     if media:
@@ -79,18 +79,38 @@ def _of_message(step: Step, message: ToolMessage) -> Record:
     content, found = msg_content_output(message.content), message.artifact
     text = content if isinstance(content, str) else text_in(content)
     if message.status == "error":
-        text = redact(text)
-        return _text(text or "(failed)") | {"error": StepError(text).fault().model_dump()}
-    # Some providers refuse an empty message.
-    outcome = _text(text if text.strip() else _NO_RESULTS, empty=text.strip() in ("", "[]", "{}"))
-    if _are_sources(found):
-        return outcome | {"source_ids": step.add_sources(found), "empty": not found}
+        text, content = redact(text), _redacted(content)
+        outcome = _text(text or "(failed)") | {"error": StepError(text).fault().model_dump()}
+    else:  # Some providers refuse an empty message.
+        outcome = _text(text if text.strip() else _NO_RESULTS, empty=text.strip() in ("", "[]", "{}"))
+        if _are_sources(found):
+            outcome |= {"source_ids": step.add_sources(found), "empty": not found}
+            if found:
+                return outcome
     if isinstance(content, list) and text.strip():
         outcome["content"] = stored(content)
     if found is not None:
         with contextlib.suppress(Exception):  # No model sees an artifact, so one that cannot be stored is left out.
             outcome["artifact"] = encode(found)
     return outcome
+
+
+def _redacted(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {key: _redacted(part) for key, part in content.items()}
+    if isinstance(content, list):
+        return [_redacted(part) for part in content]
+    return redact(content) if isinstance(content, str) else content
+
+
+def _is_citable(block: Any) -> bool:
+    """Anthropic's blocks for passages, which its models can cite only if they arrive as blocks."""
+    match block:
+        case {"type": "search_result", "source": str(), "title": str(), "content": [{"type": "text"}, *_]}:
+            return True
+        case {"type": "document", "source": {"type": "base64" | "text" | "content" | "url" | "file"}}:
+            return True
+    return False
 
 
 def _obey(step: Step, command: Command[Any], tool: str) -> list[BaseMessage]:
