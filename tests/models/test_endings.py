@@ -2,10 +2,12 @@
 
 from itertools import pairwise
 
+import httpx2
 import pytest
 from langchain_core.caches import InMemoryCache
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
+from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 
 from tests.support.model_server import ModelServer, Refuse, Say, stream_of, whole
@@ -315,6 +317,26 @@ def test_a_reply_that_fills_its_limit_is_cut_off_whatever_the_server_says(stream
         agent = Agent("a", model=server.model(max_tokens=20, streaming=streaming), tools=[look])
         assert agent.run("t").output == "42." and not server.requests[-1].tool_results
         assert Agent("a", model=server.model(max_tokens=2, streaming=streaming)).run("t").output == "Yes"
+
+
+@pytest.mark.parametrize(
+    ("url", "more"),
+    [
+        ("https://api.openai.com/v1", {}),
+        ("https://mine.openai.azure.com/openai/v1", {}),
+        ("https://api.anthropic.com/v1", {}),
+        ("https://generativelanguage.googleapis.com/v1beta/openai", {}),
+        ("https://api.deepseek.com", {}),
+        ("https://openrouter.ai/api/v1", {"native_finish_reason": "end_turn"}),
+    ],
+)
+def test_a_reply_that_fills_its_limit_is_an_answer_from_a_provider_that_would_report_a_cut(url, more):
+    choice = {"message": {"role": "assistant", "content": "42."}, "finish_reason": "stop"} | more
+    body = {"choices": [choice], "usage": {"prompt_tokens": 5, "completion_tokens": 20}}
+    client = httpx2.AsyncClient(transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json=body)))
+    settings = {"max_tokens": 20, "use_responses_api": False, "http_async_client": client}
+    run = Agent("a", model=ChatOpenAI(model="m", base_url=url, api_key="a-test-key", **settings)).run("t")
+    assert (run.output, run.usage.calls) == ("42.", 1)
 
 
 def test_a_stream_without_a_reason_is_no_answer_from_a_server_that_has_given_one():

@@ -3,7 +3,7 @@ import random
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
-from tests.support.model_server import ModelServer, Refuse
+from tests.support.model_server import ModelServer, Refuse, whole
 from tests.support.provider_rules import PROVIDERS
 from troupeflow.models.call import call_model
 from troupeflow.models.window import shorten, size
@@ -28,6 +28,55 @@ async def test_a_huge_result_is_clipped_and_all_else_survives(provider):
     assert [message["content"] for message in sent["messages"][:2]] == [message.text for message in START]
     assert huge.startswith("first") and huge.endswith("last") and "left out" in huge and len(huge) > 3000
     assert (short, reply.usage.calls, len(history[3].text)) == ("a short result", 1, 200_010)
+
+
+LIMIT = "This model's maximum context length is 8000 tokens"
+NO_ROOM = {
+    "deepseek": LIMIT + ". However, you requested {total} tokens ({prompt} in the messages, {cap} in the completion).",
+    "openrouter": LIMIT
+    + ". However, you requested about {total} tokens ({prompt} of text input, {cap} in the output).",
+    "vllm": "'max_completion_tokens' is too large: {cap}. " + LIMIT + " and your request has {prompt} input tokens",
+    "vllm, at least": LIMIT
+    + ". However, you requested {cap} output tokens and your prompt contains at least {least} input tokens",
+    "vllm, passed": "You passed {least} input tokens and requested {cap} output tokens. "
+    "However, the model's context length is only 8000 tokens, resulting in a maximum input length of",
+    "vllm, no count": "max_tokens={cap} cannot be greater than max_model_len=8000.",
+}
+
+
+def sharing_a_window(name):
+    def reply(request):
+        prompt, cap = len(request.text) // 4, request["max_tokens"]
+        words = NO_ROOM[name].format(prompt=prompt, cap=cap, total=prompt + cap, least=8001 - cap)
+        refusal = whole({"error": {"message": words, "code": 400}}) if name == "openrouter" else Refuse(400, words)
+        return refusal if prompt + cap > 8000 else "42."
+
+    return ModelServer(reply, provider="vllm")
+
+
+@pytest.mark.filterwarnings("error:A prompt was clipped")
+@pytest.mark.parametrize("name", NO_ROOM)
+async def test_max_tokens_is_lowered_where_that_keeps_the_prompt_whole(name):
+    with sharing_a_window(name) as server:
+        for model in (server.model(max_tokens=7000), server.model(extra_body={"max_tokens": 7000})):
+            reply = await call_model(model, [*START, *turn(1, result := "word " * 2400)])
+            assert (reply.message.text, server.requests[-1].tool_results) == ("42.", [result])
+    first, second, *others = (request["max_tokens"] for request in server.requests)
+    assert first == 7000 and second >= 3500 and others == [first, second]
+
+
+@pytest.mark.parametrize("name", NO_ROOM)
+async def test_a_prompt_that_leaves_no_room_for_a_useful_reply_is_still_clipped(name):
+    with sharing_a_window(name) as server, pytest.warns(UserWarning, match="clipped"):
+        await call_model(server.model(max_tokens=2000), [*START, *turn(1, "word " * 6200)])
+    assert server.requests[-1]["max_tokens"] >= 1000
+
+
+async def test_lowering_max_tokens_ends_if_the_server_does_not_heed_it():
+    refusal = Refuse(400, NO_ROOM["deepseek"].format(total=9000, prompt=2000, cap=7000))
+    with ModelServer(refusal, provider="vllm") as server, pytest.raises(ModelError, match="lower max_tokens"):
+        await call_model(server.model(), START)
+    assert len(server.requests) == 2
 
 
 async def test_a_task_that_alone_overflows_is_refused_and_not_cut():

@@ -32,9 +32,10 @@ def adjustment_for(complaint: str, made: set[str]) -> str | None:
     return next((name for name in wanted if name not in made), None)
 
 
-def settings_for(adjustments: set[str], temperature: float | None) -> dict[str, Any]:
+def settings_for(adjustments: set[str], temperature: float | None, max_tokens: int | None) -> dict[str, Any]:
     """Those that replace the model's own. A refusal counts for more than the caller's `temperature`."""
     settings: dict[str, Any] = {} if temperature is None else {"temperature": temperature}
+    settings |= {"max_tokens": max_tokens} if max_tokens else {}
     settings |= {name: None for name in ("temperature", "top_p") if f"no {name}" in adjustments}
     return settings | ({"disable_streaming": True, "streaming": False} if NO_STREAMING in adjustments else {})
 

@@ -15,7 +15,7 @@ from troupeflow.models.caching import CacheView, cache_of, is_from_cache
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
 from troupeflow.models.endpoints import Endpoint, endpoint_of
-from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, window_in
+from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, lower_cap, window_in
 from troupeflow.models.fallbacks import Binding
 from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
@@ -88,8 +88,10 @@ async def call_model(
             # Never chained: a provider's own message can quote the key.
             if failure.fatal:
                 raise failure from None
-            if is_overflow(error) and (shorter := _shorter(model, call, whole, window_in(error))):
-                call.messages = shorter
+            if is_overflow(error) and (cap := lower_cap(error, call.max_tokens)):
+                call.max_tokens = cap
+            elif is_overflow(error) and (shorter := _shorter(model, call, whole, window_in(error))):
+                call.messages, call.max_tokens = shorter, None
             elif tokens and tokens.started:
                 raise failure from None
             elif is_stale_connection(error) and stale < _MOST_IDLE_CONNECTIONS:
@@ -166,7 +168,7 @@ async def _ask(model: Any, call: ModelCall) -> AIMessage:
     if sdk == "anthropic":  # First, since a copy would build a client whose connections close with it.
         client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
         model = with_settings(model, async_client=client)
-    if settings := settings_for(call.adjustments, binding.temperature):
+    if settings := settings_for(call.adjustments, binding.temperature, call.max_tokens):
         if known := {name: it for name, it in settings.items() if name in vars(model)}:
             model = with_settings(model, **known)
         options = {name: it for name, it in binding.options.items() if name not in settings}

@@ -28,7 +28,7 @@ _OVERFLOW = re.compile(
     r"|(context|token|prompt|input)s?.?(length|size|window|limit|count)[^.']{0,40}exceed|tokens exceed"
     r"|max\w* (context|prompt|model|input|sequence) length|than the (model's )?context|range of input length"
     r"|reduce the (length|prompt|input)|tokens.{0,30}must be <=|must have less than \d+ tokens|context.?overflow"
-    r"|content'?: string too long"
+    r"|content'?: string too long|greater than max_model_len"
     r"|(输入|上下文|提示词|prompt|token).{0,12}(超长|过长|太长|超过|超出)",
     re.I,
 )
@@ -37,7 +37,15 @@ _PLAIN_OVERFLOW = re.compile(r"context.?(size|length|window)|(prompt|input) is t
 # Waiting helps with a limit by the minute, unless one request alone is over it.
 _OVER_THE_RATE = re.compile(r"request too large|tokens must be reduced|reduce your message size", re.I)
 _THROTTLED = re.compile(r"rate.?limit|per.min|quota|throttl|please wait", re.I)
-_WINDOW = re.compile(r"(?:(?:context|prompt) length is|should be \[\d+,|n_ctx':|tokens >|\(TPM\): Limit) ?(\d+)")
+_WINDOW = re.compile(
+    r"(?:(?:context|prompt) length is(?: only)?|max_model_len=\D*|should be \[\d+,|n_ctx':|tokens >"
+    r"|\(TPM\): Limit) ?(\d+)"
+)
+_OUTPUT = re.compile(
+    r"(\d+) (?:in the (?:completion|output)|output tokens)|(?:tokens' is too large: |max_\w*tokens=)(\d+)"
+)
+_REQUESTED = re.compile(r"(\d+) input tokens|requested (?:about )?(\d+) tokens")
+_LEAST_OUTPUT = 1024
 _SPENT = re.compile(
     r"insufficient.(quota|balance|credits)|arrearage|FreeTierOnly|free allocated quota|credit balance is too low"
     r"|credits are depleted|spend(ing)?.(cap|limit)|reached your specified|exceeded_current_quota|余额不足|欠费"
@@ -97,6 +105,18 @@ def window_in(error: Exception) -> int | None:
     """The context window, if a complaint of overflow gives it."""
     found = _WINDOW.search(complaint_in(error))
     return int(found[1]) if found else None
+
+
+def lower_cap(error: Exception, tried: int | None) -> int | None:
+    """A `max_tokens` that fits beside the whole prompt, if a complaint of overflow leaves room for a useful reply."""
+    complaint, window = complaint_in(error), window_in(error)
+    if not (window and (output := _OUTPUT.search(complaint))):
+        return None
+    cap, size = int(output[1] or output[2]), _REQUESTED.search(complaint)
+    room = window - (int(size[1] or int(size[2]) - cap) if size else 0)
+    # Newer vLLM stops counting at the first token too many, so the real room is unknown.
+    lower = room if room < cap - 1 else cap // 2
+    return lower if min(_LEAST_OUTPUT, window // 8) <= lower < (tried or cap) else None
 
 
 def is_stale_connection(error: Exception) -> bool:

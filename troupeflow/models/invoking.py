@@ -20,7 +20,7 @@ from troupeflow.state.errors import ModelError
 
 @dataclass
 class ModelCall:
-    """What is sent to a model. `adjustments` name the changes that its refusals have called for."""
+    """What is sent to a model. `adjustments` and `max_tokens` are the changes that its refusals have called for."""
 
     endpoint: Endpoint
     messages: list[BaseMessage]
@@ -29,6 +29,7 @@ class ModelCall:
     schema: type[BaseModel] | None = None
     adjustments: set[str] = field(default_factory=set)
     on_token: Callable[[str], None] | None = None
+    max_tokens: int | None = None
 
 
 class _RawCalls(BaseCallbackHandler):

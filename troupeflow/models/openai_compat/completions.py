@@ -1,6 +1,7 @@
 """A wrapper of the SDK's `chat.completions` that makes any compatible server behave as OpenAI's does."""
 
 import inspect
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from openai.resources.chat import AsyncCompletions
 from openai.types.chat import ChatCompletion
 
 from troupeflow.models.adjustments import BRIDGE
-from troupeflow.models.endings import STREAMED
+from troupeflow.models.endings import NATIVE_REASON, STREAMED
 from troupeflow.models.failures import complaint_in, explain, is_overflow
 from troupeflow.models.invoking import ModelCall
 from troupeflow.models.openai_compat.dialect import Dialect
@@ -23,6 +24,7 @@ from troupeflow.models.openai_compat.tool_results import with_plain_results
 _SDK_ARGUMENTS = frozenset(inspect.signature(AsyncCompletions.create).parameters)
 # A whole answer of a word or two may well fill a smaller limit exactly.
 _SMALLEST_TELLING_CAP = 16
+_REPORTS_LENGTH = re.compile(r"\w+://[^/]*\b(openai(\.azure)?|anthropic|deepseek|googleapis)\.com(/|$)")
 
 
 @dataclass
@@ -47,6 +49,8 @@ class Completions:
 
     async def _raw_response(self, *, stream: bool = False, **request: Any) -> Any:
         request |= request.pop("extra_body", None) or {}
+        if self.call.max_tokens:  # The model's own limit may also be in `extra_body`, or under its other name.
+            request["max_tokens"] = self.call.max_tokens
         if "//api.openai.com" not in self.call.endpoint.url:  # It sends none. Azure also serves other makers' models.
             request["messages"] = with_extras(request["messages"], self.call.messages)
         request["messages"] = with_plain_results(request["messages"], bridge=BRIDGE in self.call.adjustments)
@@ -104,7 +108,7 @@ class Completions:
             first["message"]["tool_calls"] = calls
         completion = split(completion, self.extras)
         choice = completion["choices"][0]
-        if choice.get("finish_reason") in ("stop", "tool_calls") and _fills_the_cap(completion["usage"], request):
+        if _fills_the_cap(completion["usage"], request) and _may_hide_a_cut(choice, self.call.endpoint.url):
             choice["finish_reason"] = "length"
         if choice.get("finish_reason") == "stop" and not str(choice["message"].get("content") or "").strip():
             self.dialect.note_blank_reply(request)
@@ -112,6 +116,13 @@ class Completions:
 
 
 def _fills_the_cap(usage: Body | None, request: Body) -> bool:
-    """vLLM and some gateways report a normal ending for a reply that the limit on tokens has cut off."""
-    cap = request.get("max_completion_tokens") or request.get("max_tokens")
+    cap = request.get("max_tokens") or request.get("max_completion_tokens")
     return bool(cap and usage and usage["completion_tokens"] == cap >= _SMALLEST_TELLING_CAP)
+
+
+def _may_hide_a_cut(choice: Body, url: str) -> bool:
+    """vLLM hides one behind a call, and some gateways behind any reply. OpenRouter passes on its provider's reason."""
+    reason = choice.get("finish_reason")
+    return not _REPORTS_LENGTH.match(url) and (
+        reason == "tool_calls" or (reason == "stop" and not choice.get(NATIVE_REASON))
+    )
