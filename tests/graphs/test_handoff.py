@@ -104,3 +104,15 @@ def test_it_is_written_with_extend_alone(name):
     ]
     ours = [(module, names) for module, names in imports if module.startswith("troupeflow")]
     assert all(module == "troupeflow.extend" or names == ["extend"] for module, names in ours)
+
+
+def test_an_edit_of_one_agents_instructions_runs_only_that_agent_again():
+    def team(instructions):
+        triage = Agent("triage", model=FunctionModel(lambda _: tool_call("transfer_to_billing")))
+        model = FunctionModel(lambda messages: messages[0].text)
+        return Handoff([triage, Agent("billing", instructions, description="Bills.", model=model)])
+
+    store = InMemorySaver()
+    team("Be brief.").run("Refund?", checkpointer=store)
+    run = team("Be kind.").run("Refund?", checkpointer=store, reuse=True)
+    assert "Be kind." in run.output and run.usage.calls == 1

@@ -35,12 +35,14 @@ def transfer_tools(targets: Sequence[Member]) -> list[AgentTool]:
 
 
 def _transfer_tool(target: Member) -> AgentTool:
-    async def transfer(context: Context, reason: str = "") -> str:
-        context.workspace.hand_over(target.name)
-        return f"Transferred to {target.name}."
+    name = target.name  # Whatever the tool holds is part of its agent's fingerprint.
 
-    transfer.__name__ = _PREFIX + "_".join(target.name.split())
-    transfer.__doc__ = f"Hand the request to {target.name}, who then answers it. {target.description}".strip()
+    async def transfer(context: Context, reason: str = "") -> str:
+        context.workspace.hand_over(name)
+        return f"Transferred to {name}."
+
+    transfer.__name__ = _PREFIX + "_".join(name.split())
+    transfer.__doc__ = f"Hand the request to {name}, who then answers it. {target.description}".strip()
     return to_tool(transfer)
 
 
