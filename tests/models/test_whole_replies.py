@@ -161,9 +161,16 @@ def test_the_responses_api_has_a_repeated_id_changed_everywhere_and_its_refusal_
     assert ids == ["c", "c", ids[2], ids[2]] and ids[2] != "c"
 
 
-def test_a_response_that_says_why_it_is_incomplete_is_no_answer_though_it_is_called_completed():
+@pytest.mark.parametrize(
+    "sign",
+    [
+        {"incomplete_details": {"reason": "max_output_tokens"}},
+        {"usage": {"input_tokens": 5, "output_tokens": 20, "total_tokens": 25}},
+    ],
+)
+def test_a_response_that_was_cut_off_is_no_answer_though_it_is_called_completed(sign):
     body = {"id": "resp_1", "object": "response", "model": "m", "created_at": 1, "status": "completed"}
-    cut = body | {"output": [said("It is 4", "final_answer")], "incomplete_details": {"reason": "max_output_tokens"}}
+    cut = body | {"output": [said("It is 4", "final_answer")]} | sign
     with ModelServer() as server:
         server.fail(whole(cut), response("resp_2", said("42.", "final_answer"), streamed=False))
-        assert tf.Agent("a", model=server.model(use_responses_api=True)).run("t").output == "42."
+        assert tf.Agent("a", model=server.model(use_responses_api=True, max_tokens=20)).run("t").output == "42."

@@ -18,7 +18,7 @@ from troupeflow.models.caching import CacheView, cache_of
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.invoking import ModelCall, invoke
-from troupeflow.models.openai_compat.completions import Completions
+from troupeflow.models.openai_compat.completions import Completions, is_cut_unreported
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.settings import with_settings
 
@@ -45,6 +45,10 @@ async def invoke_compatible(model: BaseChatOpenAI, call: ModelCall) -> AIMessage
         settings["cache"] = CacheView(replies, complete=completions.extras.add_to)
     reply = await invoke(with_settings(model, **settings), call)
     completions.extras.add_to(reply)
+    # The Responses API does not go through `completions`.
+    usage = reply.usage_metadata if reply.response_metadata.get("status") == "completed" else None
+    if usage and is_cut_unreported(usage["output_tokens"], model.max_tokens, call.endpoint.url):
+        reply.response_metadata["incomplete_details"] = {"reason": "max_output_tokens"}
     return reply
 
 

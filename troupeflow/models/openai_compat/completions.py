@@ -108,21 +108,21 @@ class Completions:
             first["message"]["tool_calls"] = calls
         completion = split(completion, self.extras)
         choice = completion["choices"][0]
-        if _fills_the_cap(completion["usage"], request) and _may_hide_a_cut(choice, self.call.endpoint.url):
+        cap = request.get("max_tokens") or request.get("max_completion_tokens")
+        used = (completion["usage"] or {}).get("completion_tokens")
+        if is_cut_unreported(used, cap, self.call.endpoint.url) and _may_hide_a_cut(choice):
             choice["finish_reason"] = "length"
         if choice.get("finish_reason") == "stop" and not str(choice["message"].get("content") or "").strip():
             self.dialect.note_blank_reply(request)
         return completion
 
 
-def _fills_the_cap(usage: Body | None, request: Body) -> bool:
-    cap = request.get("max_tokens") or request.get("max_completion_tokens")
-    return bool(cap and usage and usage["completion_tokens"] == cap >= _SMALLEST_TELLING_CAP)
+def is_cut_unreported(used: int | None, cap: int | None, url: str) -> bool:
+    """Whether a reply has filled its limit on tokens exactly, at a server that is not known to say so."""
+    return bool(cap and used == cap >= _SMALLEST_TELLING_CAP and not _REPORTS_LENGTH.match(url))
 
 
-def _may_hide_a_cut(choice: Body, url: str) -> bool:
+def _may_hide_a_cut(choice: Body) -> bool:
     """vLLM hides one behind a call, and some gateways behind any reply. OpenRouter passes on its provider's reason."""
     reason = choice.get("finish_reason")
-    return not _REPORTS_LENGTH.match(url) and (
-        reason == "tool_calls" or (reason == "stop" and not choice.get(NATIVE_REASON))
-    )
+    return reason == "tool_calls" or (reason == "stop" and not choice.get(NATIVE_REASON))
