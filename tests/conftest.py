@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from troupeflow.engine import wrapper
+from troupeflow.engine import backoff
 
 SHARED_DATA = Path(os.environ.get("TROUPEFLOW_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
 
@@ -37,8 +37,8 @@ def no_real_services(monkeypatch, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def short_back_off(monkeypatch):
-    monkeypatch.setattr(wrapper, "FIRST_WAIT_FOR_A_SERVICE", 0.002)
-    monkeypatch.setattr(wrapper, "FIRST_WAIT", 0.002)
+    monkeypatch.setattr(backoff, "FIRST_WAIT_FOR_A_SERVICE", 0.002)
+    monkeypatch.setattr(backoff, "FIRST_WAIT", 0.002)
 
 
 @pytest.fixture(scope="session")

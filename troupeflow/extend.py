@@ -1,10 +1,10 @@
 """All that a new pattern needs. See "Add a pattern" in the docs."""
 
+from troupeflow.engine.children import call_off, call_once, run_child
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.result import Result
 from troupeflow.engine.step import Step
 from troupeflow.engine.user_code import call
-from troupeflow.engine.wrapper import call_off, call_once, run_child
 from troupeflow.graphs.agent import with_transfers
 from troupeflow.graphs.members import MemberLike, to_member, to_members
 from troupeflow.graphs.options import Options, function_or_none, whole_number

@@ -16,7 +16,7 @@ from troupeflow import (
     RunFailed,
     Sequential,
 )
-from troupeflow.engine import wrapper
+from troupeflow.engine import backoff
 from troupeflow.testing import ScriptedModel, tool_call
 
 
@@ -43,7 +43,7 @@ def test_waits_grow_with_jitter_and_honour_retry_after(monkeypatch):
         await sleep(0)
 
     monkeypatch.setattr(asyncio, "sleep", noting)
-    monkeypatch.setattr(wrapper, "FIRST_WAIT_FOR_A_SERVICE", 1)
+    monkeypatch.setattr(backoff, "FIRST_WAIT_FOR_A_SERVICE", 1)
     busy = [ModelError("busy", passing=True) for _ in range(3)]
     Agent("a", model=ScriptedModel([*busy, ModelError("slow", passing=True, retry_after=40), "ok"]), retries=4).run(
         "go"

@@ -22,7 +22,7 @@ from langgraph.types import Command
 
 from tests.support.random_workflows import EDITED, SALTED, VARIED, Notes, World, build, random_spec
 from troupeflow import Answer, Approve, Budget, RunFailed, RunNotFound, StoreError, Workspace
-from troupeflow.engine import wrapper
+from troupeflow.engine import backoff
 from troupeflow.state.values import as_data
 
 TASK = "the task"
@@ -42,11 +42,11 @@ class FailingSaver(InMemorySaver):
 
 @contextlib.contextmanager
 def quick_retries():
-    usual, wrapper.FIRST_WAIT = wrapper.FIRST_WAIT, 0
+    usual, backoff.FIRST_WAIT = backoff.FIRST_WAIT, 0
     try:
         yield
     finally:
-        wrapper.FIRST_WAIT = usual
+        backoff.FIRST_WAIT = usual
 
 
 def made(spec, world=None, forced=None):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, Unpack
 
+from troupeflow.engine.children import call_off, run_child, sees_no_sibling
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.wrapper import call_off, run_child, sees_no_sibling
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_members
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring

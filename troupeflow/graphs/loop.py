@@ -3,9 +3,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
 from troupeflow.engine import user_code
+from troupeflow.engine.children import run_child
 from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring

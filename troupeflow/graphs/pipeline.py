@@ -2,10 +2,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self, Unpack
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.dag import Sees, Upstream, final_steps, gathered, run_dag, structural_fault
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Places
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring

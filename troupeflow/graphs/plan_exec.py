@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Unpack
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.dag import final_steps, gathered, run_dag
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.competitive import Competitive
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_members

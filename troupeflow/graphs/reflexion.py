@@ -1,8 +1,8 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Unpack
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_member
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring

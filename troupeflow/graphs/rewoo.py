@@ -2,9 +2,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Unpack
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.dag import run_dag
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import AdviserLike, to_adviser
 from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Unpack
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.member import Settings
 from troupeflow.engine.memo import once
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.members import AdviserLike, to_adviser
 from troupeflow.graphs.options import Options, whole_number

@@ -2,8 +2,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self, Unpack
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.step import Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_member, to_members
 from troupeflow.graphs.options import Options

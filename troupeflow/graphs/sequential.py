@@ -2,8 +2,8 @@ from collections.abc import Iterable
 from itertools import pairwise
 from typing import Self, Unpack
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.step import Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.members import MemberLike, to_member, to_members
 from troupeflow.graphs.options import Options
 from troupeflow.graphs.wiring import END, START, Action, Wiring

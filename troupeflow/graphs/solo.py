@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.member import Member, Rules
 from troupeflow.engine.step import Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.graphs.builder import run_graph
 from troupeflow.graphs.wiring import START, Wiring
 from troupeflow.nodes.builtin import Builtin

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from troupeflow.engine import reads
+from troupeflow.engine.children import run_child
 from troupeflow.engine.member import MODEL_RETRIES, Member, Rules, Settings
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.wrapper import run_child
 from troupeflow.models.fallbacks import check_model
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes import model_calls

@@ -1,5 +1,5 @@
 """An import path that released programs use. New ones import from `troupeflow.extend`."""
 
-from troupeflow.engine.wrapper import run_child
+from troupeflow.engine.children import run_child
 
 __all__ = ["run_child"]

@@ -7,9 +7,9 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 
 from troupeflow.engine import abandoned, undo
+from troupeflow.engine.backoff import LONGEST_RETRY_AFTER, wait_before_retry
 from troupeflow.engine.interrupts import asking
 from troupeflow.engine.step import Step
-from troupeflow.engine.wrapper import LONGEST_RETRY_AFTER, wait_before_retry
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call
 from troupeflow.nodes.agent.arguments import WrongArguments
 from troupeflow.nodes.agent.outcomes import stored

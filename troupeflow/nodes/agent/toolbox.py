@@ -7,9 +7,9 @@ from typing import Any
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel
 
+from troupeflow.engine.children import run_child, sees_no_sibling
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.wrapper import run_child, sees_no_sibling
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call, spec_of
 from troupeflow.nodes.agent.arguments import parameters_of, validated
 from troupeflow.nodes.agent.conditions import condition_of

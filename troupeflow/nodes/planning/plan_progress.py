@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from troupeflow.engine import approval
+from troupeflow.engine.children import run_child
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.memo import fields_of
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import discard
-from troupeflow.engine.wrapper import run_child
 from troupeflow.state import paths
 from troupeflow.state.errors import PlanError, TroupeflowError
 from troupeflow.state.plan import Plan, Setback
