@@ -69,7 +69,8 @@ def values_of(state):
     """Without a plan's own entries, which the twin keeps in a simpler form."""
     entries = (state or {}).get("workspace") or {}
     entries = entries.value if isinstance(entries, Overwrite) else entries
-    return {path: entry["value"] for path, entry in entries.items() if "@" not in path.replace("@merge", "")}
+    # Sorted, since parallel steps of a subgraph are listed in the order in which they end.
+    return {path: entries[path]["value"] for path in sorted(entries) if "@" not in path.replace("@merge", "")}
 
 
 def seen(snapshot):
