@@ -198,6 +198,66 @@ def test_a_step_of_the_setup_is_no_overview(tmp_path):
     assert table(written(tmp_path, files), "对比Qing和Lan")["概况"] == ["没有找到", "Lan 是账本。"]
 
 
+def test_a_sentence_that_a_list_completes_is_quoted_with_its_items(tmp_path):
+    text = "# Storage\n\nAcme supports the following storage:\n\n- Tapes.\n- Disks\n- Clouds"
+    assert cell(tmp_path, text, "storage") == "Acme supports the following storage: Tapes; Disks; Clouds."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Run these on the storage:\n\n- Format\n- Mount\n- Check",
+        "Zeta supports this storage:\n\n- Tapes\n- Disks\n- Clouds",
+        "Acme supports this storage:\n\n- Local:\n  - Disks\n- Clouds",
+    ],
+)
+def test_a_list_of_steps_of_a_rivals_features_or_of_lists_is_no_sentence(tmp_path, text):
+    assert cell(tmp_path, f"# Storage\n\n{text}", "storage") == "nothing found"
+
+
+def test_the_last_row_has_what_the_front_pages_offer_each_with_its_own_source(manuals):
+    files = {
+        "acme/README.md": "# Acme\n\nAcme is a backup program.\n\n## Media\n\nAcme supports tapes of every known make."
+        "\n\n## Mail\n\nAcme provides a weekly digest for all of its users.",
+        "acme/gevent.md": "# Gevent\n\n## Introduction\n\nSpeed: it provides a very quick event loop for all.",
+        "zeta/README.md": "# Zeta\n\nZeta is an archiver.\n\nZeta supports:\n\n- Quotas\n- Tags\n- Many sites",
+    }
+    *_, (topic, [acme, zeta]) = table(written(manuals, files), "Compare Acme and Zeta").items()
+    assert (topic, zeta) == ("Highlights", "Zeta supports: Quotas; Tags; Many sites.")
+    assert "event loop" not in acme
+    run = research(manuals).run("Compare Acme and Zeta")
+    assert re.search(r"known make\. \[(\d+)\] Acme provides .* users\. \[(?!\1\])\d+\]", run.report())
+
+
+def test_an_overview_is_not_a_remark_far_down_the_page(tmp_path):
+    files = {
+        "acme/README.md": "# Acme\n\n## Windows\n\nAcme is a project with little money.",
+        "acme/docs/index.md": "# Acme\n\nAcme is a backup program for laptops.",
+        "zeta/README.md": "# Zeta\n\nZeta is:\n\n- an archiver\n- small\n- free",
+    }
+    assert table(written(tmp_path, files), "Compare Acme and Zeta")["Overview"] == [
+        "Acme is a backup program for laptops.",
+        "Zeta is: an archiver; small; free.",
+    ]
+
+
+def test_an_opening_that_three_pages_repeat_is_still_the_overview(tmp_path):
+    pages = {"README": "Acme", "index": "Welcome", "intro": "Introduction"}
+    files = {f"acme/{name}.md": f"# {title}\n\nAcme is a backup program." for name, title in pages.items()}
+    rows = table(written(tmp_path, files | {"zeta.md": "Zeta is an archiver."}), "Compare Acme and Zeta")
+    assert rows["Overview"][0] == "Acme is a backup program."
+
+
+def test_a_topic_with_two_names_has_both_and_not_the_half_that_they_share(tmp_path):
+    files = {
+        "qing/README.md": "# Qing\n\nQing 是账本。\n\n## 自动备份\n\nQing 支持每天夜里自动备份全部账目。",
+        "lan/README.md": "# Lan\n\nLan 是账本。\n\n## 异地备份\n\nLan 提供异地备份，账目存在两个城市。",
+    }
+    [_, (topic, cells)] = table(written(tmp_path, files), "对比Qing和Lan").items()
+    assert set(topic.split(" / ")) == {"自动备份", "异地备份"}
+    assert cells == ["Qing 支持每天夜里自动备份全部账目。", "Lan 提供异地备份，账目存在两个城市。"]
+
+
 def test_a_chinese_question_about_an_absent_product_says_so(tmp_path):
     folder = written(tmp_path, {"qing.md": "# 路由策略\n\n支持轮询和随机两种路由策略。"})
     assert "没有提到“Zeta”" in research(folder).run("Zeta支持哪些路由策略？").output

@@ -95,9 +95,14 @@ def _table(found: Findings, words: dict[str, str]) -> str:
 
 
 def _cited(quotes: Sequence[Quote]) -> str:
-    """Quotations of one source, and its id."""
-    text = "".join(quote.text + ("" if quote.text[-1] in "。！？；" else " ") for quote in quotes)
-    return f"{escaped(text)} [{quotes[0].source}]" if quotes else ""
+    """Quotations, with a source's id after those from it."""
+    texts = {
+        source: "".join(
+            quote.text + ("" if quote.text[-1] in "。！？；" else " ") for quote in quotes if quote.source == source
+        )
+        for source in dict.fromkeys(quote.source for quote in quotes)
+    }
+    return " ".join(f"{escaped(text)} [{source}]" for source, text in texts.items())
 
 
 def _listed(names: Sequence[str], words: dict[str, str]) -> str:

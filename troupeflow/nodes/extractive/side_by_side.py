@@ -1,28 +1,28 @@
 """Lines up what several things' documents state, topic by topic."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import repeat
 
 from pydantic import BaseModel
 
+from troupeflow.nodes.extractive.overview import highlights, introduction
 from troupeflow.nodes.extractive.quoting import Quote
 from troupeflow.nodes.extractive.statements import statements
 from troupeflow.nodes.extractive.topics import topics
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import headings, is_home_page, is_introduction
+from troupeflow.tools.documents.headings import is_home_page
 from troupeflow.tools.documents.passages import is_row
-from troupeflow.tools.documents.prose import clarity
-from troupeflow.tools.documents.statement import Statement
+from troupeflow.tools.documents.prose import instructs
+from troupeflow.tools.documents.statement import Statement, Topic
 from troupeflow.tools.documents.synonyms import synonyms
-from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern, terms, width
+from troupeflow.tools.documents.terms import is_chinese, keywords, width
 
-_FEWEST_TOPICS, _MOST_TOPICS = 5, 7
+_FEWEST_TOPICS, _MOST_TOPICS = 5, 8
 _SHORT = 40  # The most statements of a fact sheet, all of whose headings are topics.
 _CELL_WIDTH = 330
-_CONVINCING, _PASSABLE = 3, 1
-_DEFINES = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)? ?(?:(?:is|are|was|is \w+ to be) (?:an?|the|one)\b|是|定位)"
+_CONVINCING, _PASSABLE, _UNFIT = 1.5, -1, -3  # Scores of a topic's weakest cell.
+_HIGHLIGHTS = ("Highlights", "其他特点")
 
 
 class Row(BaseModel, frozen=True):
@@ -38,28 +38,17 @@ def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], 
     columns = [some if len(some) > min(_SHORT, len(it) / 6) else it for some, it in zip(alike, whole, strict=True)]
     if not any(columns):
         return []
-    ranked = {"概况" if chinese else "Overview": list(map(_introduction, found, whole, repeat(chinese)))}
-    for aspect in aspects or _shared_topics(list(found), [column for column in columns if column]):
-        ranked.setdefault(aspect, [[each for _, each in _on(aspect, column)] for column in columns])
     used: list[set[str]] = [set() for _ in columns]
-    return [Row(aspect=name, cells=list(map(_cell, row, whole, used))) for name, row in ranked.items()]
-
-
-def _introduction(thing: str, column: list[Statement], chinese: bool) -> list[Statement]:
-    """Its front page's "Acme is a …" or else first words; failing that, such a sentence from elsewhere."""
-    name = name_pattern(thing).pattern
-    defines = re.compile(rf"(?i)\W*{name}{_DEFINES}")
-    has_one_file = len({each.source.location for each in column}) == 1
-    home = [each for each in column if is_home_page(each.source) or has_one_file]
-    home.sort(key=lambda each: (each.source.location.count("/"), "readme" not in each.source.location.lower()))
-    said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]
-    said.sort(key=lambda each: is_chinese(each.text) != chinese)
-    # A notice may stand before the first words, which start with the name if they have it.
-    for first in sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)):
-        *above, heading = headings(first.source.title)
-        opens = not heading or is_introduction(heading) or re.match(f"(?i){'' if above else '.*'}{name}", heading)
-        said += [first] if opens and first.place < 4 and clarity(first.text) >= -1 else []
-    return [*said, *(each for each in column if defines.match(each.text))][:1]
+    openings = map(introduction, found, whole, repeat(chinese))
+    rows = [Row(aspect="概况" if chinese else "Overview", cells=list(map(_cell, openings, whole, used)))]
+    shared = aspects or [*_shared_topics(list(found), [it for it in columns if it]), _HIGHLIGHTS[chinese]]
+    for aspect in (each for each in dict.fromkeys(shared) if each != rows[0].aspect):
+        if aspect not in _HIGHLIGHTS:
+            ranked = ([each for _, each in _on(aspect, column)] for column in columns)
+            rows.append(Row(aspect=aspect, cells=list(map(_cell, ranked, whole, used))))
+        elif all(cells := list(map(_highlights, columns, used))) or aspects:
+            rows.append(Row(aspect=aspect, cells=cells))
+    return rows
 
 
 def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[str]:
@@ -70,11 +59,12 @@ def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[st
     are_sheets = are_short and not any(is_home_page(each.source) for column in columns for each in column)
     for topic, (prominence, parent) in topics(things, columns, are_sheets).items():
         ranked = [_on(topic, column, wholly=True) for column in columns]
-        best = [sum(score for score, each in found[:1] if clarity(each.text) >= -1) for found in ranked]
-        most = _MOST_TOPICS if min(best) >= _CONVINCING else _FEWEST_TOPICS * (min(best) > _PASSABLE or are_sheets)
+        best = [found[0][0] if found and not instructs(found[0][1].text) else _UNFIT for found in ranked]
+        is_passable = are_sheets or min(best) > (_UNFIT if are_short else _PASSABLE)
+        most = _MOST_TOPICS if min(best) >= _CONVINCING else _FEWEST_TOPICS * is_passable
         # Two topics with the same word, or the same best sentence, are one.
         words = {*keywords(topic), *synonyms(topic), *(each.text for found in ranked for _, each in found[:1])}
-        scored.append((most, prominence + min(best) + sum(best) / len(best) / 2, words, topic, parent))
+        scored.append((most, prominence + 1.5 * min(*best, 3.5), words, topic, parent))
     chosen: dict[str, set[str]] = {}
     siblings = Counter[str]()
     for most, _, words, topic, parent in sorted(scored, key=lambda each: (-each[0], -each[1])):
@@ -87,25 +77,14 @@ def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[st
 
 
 def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tuple[float, Statement]]:
-    """The statements on `topic`, the best first. The start of a section about it beats a passing mention."""
-    own, alike, scored = set(keywords(topic)), synonyms(topic), []
-    listed = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(topic)}(?:[,、]| and )")
-    for each in column if own else []:
-        said = own <= each.held
-        priced = "price" in alike and each.states_its_price
-        headed = (own <= each.section and len(each.section) <= 2 * len(own)) or frozenset() < each.section <= alike
-        # "Versions" is a part of "version history".
-        partly = frozenset() < each.section <= own or (own <= each.held | each.above and own & each.held)
-        partly = partly or (each.in_fact_sheet and keywords(topic)[-1] in each.held)
-        if said or priced or (headed and (each.opens or each.place < 3)) or (partly and not wholly):
-            score = 2 * said + 3 * priced + 1.5 * (own <= each.above or headed) + headed * (1 + each.opens)
-            score += len(own & each.held) / len(own) + (own <= set(terms(headings(each.source.title)[0])))
-            is_early = own & set(terms(each.text[:90])) and (each.is_about_it or own <= each.above)
-            in_passing = (listed.search(each.text) and not each.in_front) or not (headed or priced or is_early)
-            score += -2 * bool(in_passing and not own <= each.section) if said else bool(partly)
-            if score > 1 or not said or each.in_fact_sheet:
-                scored.append((score + each.worth, each))
+    """The statements on `topic`, the best first. It may have several names, as in "failover / takeover"."""
+    names = [Topic(name) for name in topic.split(" / ") if keywords(name)]
+    scored = [(each.score(name), each) for name in names for each in column if each.is_on(name, wholly)]
     return sorted(scored, key=lambda each: -each[0])
+
+
+def _highlights(column: list[Statement], used: set[str]) -> list[Quote]:
+    return _quotes(list({it.text: it for it in highlights(column) if it.text not in used}.values())[:3], used)
 
 
 def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:
@@ -116,11 +95,15 @@ def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> l
     chosen = fresh[:1]
     for step in (-1, 1) if fresh[0].is_prose else ():
         end = fresh[0]
-        while (other := near.get(end.place + step)) and (other in fresh or (other if step > 0 else end).leans):
-            if (step > 0 and clarity(other.text) < -1) or sum(
-                width(each.text) for each in [*chosen, other]
-            ) > _CELL_WIDTH:
+        while other := near.get(end.place + step):
+            later = other if step > 0 else end
+            belongs = (other in fresh or later.leans) and not later.label and not (step > 0 and instructs(other.text))
+            if not belongs or sum(width(each.text) for each in [*chosen, other]) > _CELL_WIDTH:
                 break
             chosen.append(end := other)
+    return _quotes(sorted(chosen, key=lambda each: each.place), used)
+
+
+def _quotes(chosen: list[Statement], used: set[str]) -> list[Quote]:
     used.update(each.text for each in chosen)
-    return [Quote(text=each.text, source=each.source.id) for each in sorted(chosen, key=lambda each: each.place)]
+    return [Quote(text=each.text, source=each.source.id) for each in chosen]

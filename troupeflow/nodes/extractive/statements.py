@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_on_the_project
-from troupeflow.tools.documents.prose import is_entry, is_statement, quotable
+from troupeflow.tools.documents.prose import is_entry, is_statement, list_sentences, quotable
 from troupeflow.tools.documents.statement import Statement
 from troupeflow.tools.documents.terms import name_pattern
 
@@ -37,6 +37,9 @@ def statements(thing: str, things: Sequence[str], sources: Sequence[Source]) -> 
             is_whole = starts_well and (is_statement(text) or is_entry(text, source))
             if subject == {thing} and (thing in here or not here) and is_whole and not add_on.match(text):
                 yield Statement(text, source, place, patterns[thing])
+        for text in list_sentences(source.text) if owner else ():
+            if named(text) <= owner:
+                yield Statement(text, source, -2, patterns[thing], is_list=True)
 
     owned = [(source, *owners(source)) for source in sources]
     top = min((level for _, level, owner in owned if owner == {thing}), default=None)
@@ -53,5 +56,5 @@ def statements(thing: str, things: Sequence[str], sources: Sequence[Source]) -> 
             found += stated(source, owner, 10 if goes_on else 0)
     # A manual may be there in several copies. It may also open many sections with one sentence, changed by a word.
     found = list({(headings(each.source.title)[-1], each.text): each for each in reversed(found)}.values())[::-1]
-    endings = Counter(each.text[-40:] for each in found)
+    endings = Counter(text[-40:] for text in {each.text for each in found})
     return [each for each in found if endings[each.text[-40:]] < 3]

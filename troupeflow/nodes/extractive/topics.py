@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from troupeflow.tools.documents.headings import headings, is_a_feature, is_furniture, is_home_page, is_introduction
 from troupeflow.tools.documents.statement import Statement
 from troupeflow.tools.documents.terms import keywords, name_pattern
 
-_MOST_TRIED = 150
+_EVERYWHERE = 0.1  # A word in this share of the sentences is only a word.
+_MOST_TRIED, _A_LABEL = 150, ":"
 _AND = re.compile(r"(?i),? (?:and|or|&|/) |[,，、与和&] ?|（.*?）")
 
 
@@ -17,35 +19,52 @@ def topics(things: list[str], columns: list[list[Statement]], are_sheets: bool) 
     names = re.compile("(?i)" + "|".join(name_pattern(thing).pattern for thing in things))
     outlines = [dict(_outline(column, names)) for column in columns]
     found = {head: parent for outline in outlines for head, parent in outline.items()}
-    # Chinese has no spaces, but what headings on both sides end or start with is a word.
-    ends = [{end for it in each for n in {2, 3, 4} - {len(it) - 1} for end in (it[:n], it[-n:])} for each in outlines]
-    shared = {end for end in set.intersection(*ends) if len(ends) > 1 and re.fullmatch("[\u3400-\u9fff]+", end)}
-    found = {end: "…" for end in sorted(shared) if not any(end in other for other in shared - {end})} | found
+    parts = _parts_of_headings(outlines)
+    found = dict.fromkeys(parts, "…") | found
     known = set.intersection(*({term for it in column for term in it.held | it.above} for column in columns))
+    # Another product's name makes a narrow topic. A label may be an adjective, where a heading has the noun.
+    said = Counter(re.findall(r"(?<=[a-z,] )[A-Za-z]+", " ".join(it.text for each in columns for it in each)))
+    proper = {topic for topic in found if said[first := topic.partition(" ")[0]] > said[first.lower()]}
+    titles = " ".join(dict.fromkeys(it.source.title for column in columns for it in column))
+    in_headings = {tuple(keywords(word)): word for word in re.findall(r"\w+(?:ing|ion|ity)\b", titles)}
     ranked = {}
     for topic, parent in found.items():
         is_short = len(topic.split()) <= 3 if topic.isascii() else len(topic) <= 7
         fits = not is_introduction(topic) if are_sheets else not is_furniture(topic) and known >= set(keywords(topic))
         if is_short and re.fullmatch(r"\w.*\w", topic) and fits:
-            sides, everywhere = zip(*(_prominence(frozenset(keywords(topic)), each) for each in columns), strict=True)
-            prominence = min(sides) + sum(sides) / len(sides) + (not parent) - 5 * sum(everywhere)
-            ranked[topic[0].upper() + topic[1:]] = prominence, parent.strip("…")
+            sides, shares = zip(*(_prominence(frozenset(keywords(topic)), each) for each in columns), strict=True)
+            name = in_headings.get(tuple(keywords(topic)), topic) if parent == _A_LABEL else parts.get(topic, topic)
+            if sum(shares) / len(shares) < _EVERYWHERE:
+                prominence = min(sides) + sum(sides) / len(sides) + (parent in ("", _A_LABEL)) - 3 * (topic in proper)
+                ranked[name[0].upper() + name[1:]] = prominence, parent.strip("…:")
     # Each is then looked up in every sentence, and a large manual has thousands of headings.
     least = min(sorted(prominence for prominence, _ in ranked.values())[-_MOST_TRIED:], default=0)
     return {topic: ranked[topic] for topic in ranked if ranked[topic][0] >= least}
 
 
-def _prominence(words: frozenset[str], column: Sequence[Statement]) -> tuple[float, bool]:
-    """A topic is spoken of at length under its heading. A word that is as common elsewhere is only a word."""
+def _parts_of_headings(outlines: list[dict[str, str]]) -> dict[str, str]:
+    """Chinese has no spaces, but headings on both sides may start or end alike. Each such part, and what to call it."""
+    short = [[each for each in outline if re.fullmatch("[\u3400-\u9fff]{2,7}", each)] for outline in outlines]
+    ends = [{end for it in each for n in {2, 3, 4} - {len(it) - 1} for end in (it[:n], it[-n:])} for each in short]
+    shared, parts = set.intersection(*ends) if len(ends) > 1 else set(), {}
+    for part in sorted(end for end in shared if not any(end in other for other in shared - {end})):
+        whole = [[it for it in each if part in it] for each in short]
+        if all(any(has(it, part) for each in whole for it in each) for has in (str.startswith, str.endswith)):
+            parts[part] = part
+        elif all(len(each) == 1 for each in whole):  # It may be half a word, as in 故障转移 and 失效转移.
+            parts[part] = " / ".join(dict.fromkeys(each[0] for each in whole))
+    return parts
+
+
+def _prominence(words: frozenset[str], column: Sequence[Statement]) -> tuple[float, float]:
+    """A topic is spoken of at length under its heading. Also the share of sentences, after ten, that have its words."""
     mentions = [each for each in column if words <= each.held]
     under = sum(words <= each.above for each in mentions)
-    has_a_section, is_advertised = (
-        any(words == it.section for it in column),
-        any(it.in_front for it in mentions),
-    )
-    is_everywhere = len(mentions) > 10 + len(column) / 10
+    has_a_section = any(words == it.section for it in column)
+    advertised = math.log2(1 + min(sum(it.in_front for it in mentions), 3))
     focus = (under + 1) / (len(mentions) + 3)
-    return min(math.log2(1 + under), 4) + 3 * focus + has_a_section + is_advertised, is_everywhere
+    share = max(0, len(mentions) - 10) / len(column)
+    return min(math.log2(1 + under), 4) + 3 * focus + has_a_section + advertised, share
 
 
 def _outline(column: Sequence[Statement], names: re.Pattern[str]) -> Iterator[tuple[str, str]]:
@@ -53,7 +72,7 @@ def _outline(column: Sequence[Statement], names: re.Pattern[str]) -> Iterator[tu
     paths = [
         headings(it.source.title)[is_home_page(it.source) and bool(names.match(it.source.title)) :] for it in column
     ]
-    paths += [(each.label,) for each in column if len(each.label) > 3]
+    paths += [(_A_LABEL, each.label) for each in column if len(each.label) > 3]
     paths += [(each.text,) for each in column if not each.is_prose and is_a_feature(each.text, each.source)]
     for path in ([name for name in path if not names.fullmatch(name)] for path in dict.fromkeys(paths)):
         for parent, name in zip(["", *path], path, strict=False):

@@ -20,12 +20,14 @@ _INTRODUCTION = re.compile(
     r"(?i)(?:\w+ |产品|项目|公司)?(?:overview|introduction|about|简介|介绍|概[述览况])|what is .*"
 )
 _ON_THE_PROJECT = re.compile(
-    r"(?i)change ?(?:log|s\.)|\bhistory\.|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map|\btodo\b"
-    r"|\bblog\b|sponsor|privacy.policy|terms.of|更新日志|更新记录|版本.*\d\.\d|线路规划|路线图|贡献|捐赠"
+    r"(?i)change ?(?:log|s\.)|\bhistory[./]|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map"
+    r"|\btodo\b|\bblog\b|sponsor|privacy.policy|terms.of|disclaimer"
+    r"|更新日志|更新记录|版本.*\d\.\d|线路规划|路线图|工作计划|贡献|捐赠|免责声明"
     r"|\becosystem|third.party|\bmotivation|生态|第三方(?:插件|库)|背景$"
     r"|\balternatives\b|\b(?:related|similar|other) (?:projects|tools|software)|acknowledg|\bcredits\b|\bthanks\b"
     r"|\bnews\b|[a-z] v?\d+\.\d+\.\d|[致鸣]谢|相关项目|友情链接|赞助|打赏|交流|联系"
 )
+_FOR_REFERENCE = re.compile(r"(?i)api\b|reference|internal|setting|config|dev|配置")
 _FURNITURE = re.compile(
     r"""(?ix)\b(?:overview|intro\w*|about|summary|examples?|usage|notes?|faqs?|see|more|others?|general|basics?|advanced
     |steps?|start\w*|quick\w*|tutorial|guides?|reference|docs?|documentation|contents|index|options?|parameters?|tips?
@@ -51,10 +53,18 @@ def is_introduction(heading: str) -> bool:
 
 
 def is_in_front(source: Source) -> bool:
-    """Whether it is where a product is presented: a README, a home page, or a top section such as "Features"."""
-    return is_home_page(source) or any(
-        is_introduction(top) or _FEATURES.fullmatch(top) for top in headings(source.title)[:2]
-    )
+    """Whether it is where a product or a part of it is presented, as under "Introduction"."""
+    return is_home_page(source) or any(map(_presents, headings(source.title)[:2]))
+
+
+def presents_the_product(source: Source) -> bool:
+    """Whether it is in a README, a home page, or a page such as "Features"."""
+    title = headings(source.title)[0]
+    return is_home_page(source) or (_presents(title) and " " not in title)
+
+
+def _presents(heading: str) -> bool:
+    return is_introduction(heading) or bool(_FEATURES.fullmatch(heading))
 
 
 def is_a_feature(item: str, source: Source) -> bool:
@@ -66,6 +76,10 @@ def is_a_feature(item: str, source: Source) -> bool:
 def is_on_the_project(source: Source) -> bool:
     """Whether it tells of a product's past, plans, makers or neighbours, and not of the product as it is."""
     return bool(_ON_THE_PROJECT.search(f"{source.location.partition('/')[2]} {source.title}"))
+
+
+def is_for_reference(source: Source) -> bool:
+    return bool(_FOR_REFERENCE.search(f"{source.location} {source.title}"))
 
 
 def is_furniture(heading: str) -> bool:

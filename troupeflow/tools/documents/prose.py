@@ -31,9 +31,21 @@ _LEANS = re.compile(
     r"|.*\b(?:this(?! (?:project|library|package|tool|framework|software))|these|those)\b"
     r"|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
 )
+_LONGEST_LIST = 520
+_SIGNS = [
+    (re.compile(r"\bcan\b|可以"), 0.8),
+    (re.compile(r"、.*、|, [^,]{1,25},? (?:and|or) |; .*; |；.*；"), 0.4),  # It lists particulars.
+    (re.compile(r"(?i)[a-z]_[a-z]|[a-z]\.[a-z]\w|\w\[|\w/\w+/"), -0.7),  # It names code.
+    (
+        re.compile(
+            r"\b(?:not|cannot|might|may|if|unless)\b|n['’]t\b|\b(?:in|since|of) (?:version|v?\d+\.\d)|并不|不能"
+        ),
+        -1.0,
+    ),
+]
 _SAYS_WHAT_IT_DOES = re.compile(
     r"\b(?:supports?|supported|provides?|offers?|uses|allows?|lets|includes?|comes with|built.in|[Bb]y default)\b"
-    r"|\bautomatic|支持|提供|采用|内置|默认|自动"
+    r"|\bautomatic|\b(?:is|are) \w+ed (?:with|using)\b|支持|提供|采用|内置|默认|自动"
 )
 _STARTS_WITH_WHAT_IT_DOES = re.compile(r"(?:Supports|Provides|Built.in) |(?:.*，)?(?:支持|提供|内置|允许)..")
 _INSTRUCTS = re.compile(
@@ -47,6 +59,19 @@ def quotable(passage: str) -> Iterator[tuple[str, bool]]:
     for line in text_lines(passage):
         found = [line] if is_row(line) and len(line) < 400 else sentences(_MARKS.sub("", line))
         yield from ((sentence, not at) for at, sentence in enumerate(found) if re.search(r"\w", sentence))
+
+
+def list_sentences(passage: str) -> Iterator[str]:
+    """Each sentence that a list completes, such as "Acme supports: tapes; disks.", on one line."""
+    for lead, lines in re.findall(r"(?m)^(?!- )(.*[:：])((?:\n- .*){3,})$", "\n".join(text_lines(passage))):
+        lead, items = [*sentences(lead)][-1], [line.rstrip(".,;。，；") for line in lines.split("\n- ")[1:]]
+        joint, stop = ("；", "。") if lead[-1] == "：" else ("; ", ".")
+        text = f"{lead}{joint[1:]}{joint.join(items)}{stop}"
+        # "The following" points to the list, which is now here.
+        is_whole = is_statement(re.sub(r"following|as follows|如下|以下", "", text)) and width(text) < _LONGEST_LIST
+        is_flat = all(len([*sentences(item)]) == 1 and not item.endswith((":", "：")) for item in items)
+        if is_whole and is_flat and not instructs(lead):
+            yield text
 
 
 def is_statement(sentence: str) -> bool:
@@ -82,6 +107,10 @@ def leans_on_another(sentence: str, *, opens_a_section: bool) -> bool:
 
 
 def clarity(sentence: str) -> float:
-    """Above 0 if it says what something does; below if it gives an instruction, or is very short or very long."""
-    does, instructs = says_what_it_does(sentence), bool(_INSTRUCTS.match(sentence))
-    return does - 2.5 * instructs - (not 40 < width(sentence) < 330)
+    """What its wording adds to its worth. Most of all, it gains by saying what something does."""
+    signs = sum(weight for pattern, weight in _SIGNS if pattern.search(sentence))
+    return 1.3 * says_what_it_does(sentence) + signs - 1.5 * instructs(sentence) - 0.5 * (width(sentence) < 40)
+
+
+def instructs(sentence: str) -> bool:
+    return bool(_INSTRUCTS.match(sentence))

@@ -15,7 +15,7 @@ from troupeflow.tools.documents.sentences import unwrap
 _DIRECTIVE = re.compile(r"\.\. +(?P<name>[\w:.+-]+?) ?::(?P<argument>.*)(?:\n +:[\w-]+:.*)*(?P<body>(?s:.*))")
 _CODE = re.compile(r"code|test|console|prompt|python|math|graph|mermaid|uml|productionlist")
 _NO_TEXT = re.compile(r"toctree|raw|index|highlight|.*include|(?:current)?module|autosummary|meta|.*image|.*role")
-_ROLE = re.compile(r":[\w:.+-]+:`[~!]?(.+?)(?:\s*<[^<>]*>)?`", re.DOTALL)
+_ROLE = re.compile(r":[\w:.+-]+:`!?(.+?)(?:\s*<[^<>]*>)?`", re.DOTALL)
 # Docutils shares its state machines between parsers.
 _ONE_AT_A_TIME = threading.Lock()
 _SETTINGS = frontend.get_default_settings(Parser)
@@ -97,13 +97,17 @@ def _plain(node: nodes.Node) -> str:
     return re.sub(r" (?=[.,](?:\s|$))", "", unwrap(_text(node), flowing=True))
 
 
+def _link_text(target: str) -> str:
+    """What Sphinx shows of `~.Session.get`, `.Session` and `the method <Session.get>`."""
+    return re.sub(r"^~(?:\w*\.)+|^~(?=[A-Z])|^\.(?=[A-Z]|\w+\.[A-Z])|\s+<[^<>]*>$", "", target)
+
+
 def _text(node: nodes.Node) -> str:
     match node:
         case nodes.problematic():
-            return _ROLE.sub(r"\1", node.astext())
+            return _ROLE.sub(lambda role: _link_text(role[1]), node.astext())
         case nodes.title_reference():
-            # Sphinx reads `~.Session.get` and `the method <Session.get>` as links.
-            return re.sub(r"^~(?:\w*\.)+|^\.(?=[A-Z])|\s+<[^<>]*>$", "", node.astext())
+            return _link_text(node.astext())
         case nodes.substitution_reference():
             definition = node.document.substitution_defs.get(node["refname"]) if node.document else None
             return node.astext() if definition is None or definition.next_node(type(node)) else _text(definition)

@@ -1,14 +1,17 @@
-"""A sentence of a manual, with what its wording and its place say about it."""
+"""A sentence of a manual, and how likely it is to tell a buyer what the product does.
+
+A score is a sum of signs, for and against. docs/benchmarks.md says how their weights were set.
+"""
 
 import re
 from pathlib import Path
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import headings, is_in_front
+from troupeflow.tools.documents.headings import headings, is_for_reference, is_in_front
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import clarity, is_statement, label, leans_on_another, says_what_it_does
 from troupeflow.tools.documents.synonyms import states_a_price, synonyms
-from troupeflow.tools.documents.terms import keywords, terms
+from troupeflow.tools.documents.terms import keywords, terms, width
 
 # It starts with another product's name, or defines a general term.
 _OF_SOMETHING_ELSE = re.compile(
@@ -17,15 +20,21 @@ _OF_SOMETHING_ELSE = re.compile(
 )
 
 
+class Topic:
+    def __init__(self, name: str) -> None:
+        self.terms, self.last_term, self.synonyms = frozenset(keywords(name)), keywords(name)[-1], synonyms(name)
+        self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
+
+
 class Statement:
     """A whole sentence, row or item. Its `place` in its section counts those that cannot be quoted too."""
 
-    def __init__(self, text: str, source: Source, place: int, name: re.Pattern[str]) -> None:
+    def __init__(self, text: str, source: Source, place: int, name: re.Pattern[str], is_list: bool = False) -> None:
         self.text, self.source, self.place = text, source, place
         self.in_front, self.in_fact_sheet = is_in_front(source), bool(name.fullmatch(Path(source.location).stem))
-        self.is_prose = is_statement(text)
+        self.is_list, self.is_prose = is_list, is_list or is_statement(text)
         # In a list of features, "Failover: …" is a heading too. So is a row's first cell.
-        self.label = label(text) if self.in_front or is_row(text) else ""
+        self.label = label(text) if (self.in_front or is_row(text)) and not is_list else ""
         self.held, self.above = frozenset(terms(text)), frozenset(terms(f"{source.title} {self.label}"))
         self.section = frozenset(keywords(self.label or headings(source.title)[-1]))
         # Deep in a manual, an amount of money is most often what some other service charges.
@@ -37,9 +46,41 @@ class Statement:
             or {*self.above, *terms(source.location)} & {*synonyms("price"), *terms("plans editions 套餐 版本")}
         )
         self.opens = place == 0 or bool(self.label)
-        self.leans = leans_on_another(text, opens_a_section=place == 0)
-        self.is_about_it = bool(name.match(text)) or self.in_front or says_what_it_does(text)
-        # A buyer learns most where the product is the subject, and from the top of a manual.
-        named = 1.6 if name.match(text) else 0.6 * bool(name.search(text)) - 2 * bool(_OF_SOMETHING_ELSE.match(text))
-        deep = 0.3 * (len(headings(source.title)) + source.location.count("/") - 3)
-        self.worth = clarity(text) + named + 0.5 * self.in_front - 2.5 * self.leans - deep - (not self.is_prose)
+        self.leans = leans_on_another(text.partition(":")[0] if is_list else text, opens_a_section=place == 0)
+        self.is_subject = bool(re.match(rf"(?i)(?:[^,，]{{1,70}}[,，] ?|by default )?{name.pattern}(?![-\[_.])", text))
+        self.is_about_it = self.is_subject or self.in_front or says_what_it_does(text)
+        who = 1.4 if self.is_subject else -3.0 * bool(_OF_SOMETHING_ELSE.match(text))
+        where = 1.4 * self.opens + 0.7 * self.in_front - 0.6 * is_for_reference(source)
+        depth = 0.2 * len(headings(source.title)) + 0.3 * source.location.count("/")
+        self.worth = clarity(text) + who + where - depth - 1.5 * self.leans - 1.4 * (not self.is_prose) - 2.2
+
+    def is_on(self, topic: Topic, wholly: bool) -> bool:
+        """A passing mention is too little. Unless `wholly`, a part of the topic's words may do."""
+        own, is_headed = topic.terms, self._is_headed_by(topic)
+        if self._answers_on_price(topic):
+            return True
+        if own <= self.held:
+            is_early = self.is_about_it and not own.isdisjoint(terms(self.text[:90]))
+            is_stressed = is_early and (self.in_front or not topic.in_a_list.search(self.text))
+            return own <= self.above or self.in_fact_sheet or is_headed or is_stressed
+        # "Versions" is a part of "version history".
+        partly = frozenset() < self.section <= own or (own <= self.held | self.above and bool(own & self.held))
+        partly = partly or (self.in_fact_sheet and topic.last_term in self.held)
+        return (is_headed and (self.opens or self.place < 3)) or (partly and not wholly)
+
+    def score(self, topic: Topic) -> float:
+        own, words = topic.terms, terms(self.text)
+        is_early = own <= set(terms(self.text[: 80 * len(self.text) // width(self.text)]))
+        said = 0.5 * len(own & self.held) / len(own) + 0.9 * is_early + 0.4 * (min(map(words.count, own)) > 1)
+        headed = 0.9 * (own == self.section) + 0.5 * self._is_headed_by(topic) + 1.5 * (own <= self.above)
+        # "Installation › Packages › Windows" is only one case of installation.
+        path = [*headings(self.source.title), *filter(None, [self.label])]
+        below = next((at for at, heading in enumerate(path[::-1]) if own <= set(terms(heading))), 0)
+        return self.worth + said + headed - 0.4 * below + 3 * self._answers_on_price(topic)
+
+    def _is_headed_by(self, topic: Topic) -> bool:
+        is_most_of_it = topic.terms <= self.section and len(self.section) <= 2 * len(topic.terms)
+        return is_most_of_it or frozenset() < self.section <= topic.synonyms
+
+    def _answers_on_price(self, topic: Topic) -> bool:
+        return self.states_its_price and "price" in topic.synonyms
