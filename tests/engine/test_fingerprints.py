@@ -31,6 +31,7 @@ from troupeflow.testing import *
 
 EDITS = {
     "constant": "f = lambda x: x * «2|3»",
+    "a getenv of your own": "def getenv(name): return «1|2»\nf = lambda x: getenv('A')",
     "int or float": "K = «1|1.0»\nf = lambda x: K",
     "order of a dict": "K = «{'a': 1, 'b': 2}|{'b': 2, 'a': 1}»\nf = lambda x: str(K)",
     "keyword": "f = lambda x: dict(«a|b»=x)",
@@ -306,6 +307,33 @@ def test_the_model_that_the_environment_names_counts(monkeypatch):
 def test_each_pattern_has_a_fingerprint_that_sees_its_model(name):
     first, again, other = (digest(PATTERNS[name].build(ScriptedModel([reply]))) for reply in "aab")
     assert first == again != other
+
+
+READS_OF_A_VARIABLE = [
+    "os.environ[%r]",
+    "os.environ.get(%r, 'a')",
+    "os.getenv(%r).lower()",
+    "environ[%r]",
+    "getenv(%r)",
+]
+
+
+@pytest.mark.parametrize("read", READS_OF_A_VARIABLE)
+@pytest.mark.parametrize(("name", "counts"), [("SHOP_REGION", True), ("SHOP_API_KEY", False), ("DB_PASSWORD", False)])
+def test_a_variable_that_the_code_names_counts_unless_it_is_a_secret(monkeypatch, read, name, counts):
+    f = load(f"import os\nfrom os import environ, getenv\nf = lambda x: {read % name}").f
+    found = [digest(f)]
+    for variable, value in [(name, "north"), (name, "south"), ("ANOTHER", "east")]:
+        monkeypatch.setenv(variable, value)
+        found.append(digest(f))
+    assert len(set(found)) == (3 if counts else 1) and found[2] == found[3]
+
+
+def test_a_variable_that_the_step_sets_itself_is_no_edit(monkeypatch):
+    monkeypatch.setenv("SHOP_STAGE", "new")
+    f = load("import os\ndef f(x):\n  os.environ['SHOP_STAGE'] = x\n  return os.getenv('SHOP_STAGE')").f
+    before = digest(f)
+    assert (f("old"), digest(f)) == ("old", before)
 
 
 def test_a_key_from_the_environment_does_not_count_under_any_name(monkeypatch):

@@ -23,6 +23,7 @@ from troupeflow.engine.fingerprints.refusal import NoFingerprint, Unreadable
 from troupeflow.engine.fingerprints.stack import ANY, HANDED_ON, LAZY, WRITES, Hop, Name, Use
 from troupeflow.engine.fingerprints.survey import Survey, changes_library_object, is_moved_on
 from troupeflow.engine.fingerprints.uses import read_code
+from troupeflow.state.secrets import is_secret_name
 
 _ADDING = frozenset(("append", "extend", "add"))
 _CHANGING = frozenset(
@@ -117,6 +118,8 @@ class Follower:
             return checksum(*self._objects_in(value, rest, use, name)) if changes else ""
         if isinstance(value, ModuleType):
             return self._in_module(value, path, use)
+        if value is os.environ or value is os.getenv:
+            return self._in_environment(path, use)
         if path[0] == ("attr", "__class__"):
             return self._follow(type(value), rest, use, "")
         if hasattr(type(value), "fingerprint_parts"):
@@ -164,9 +167,8 @@ class Follower:
         key = key if how == "attr" else how
         if module is sys and key == "modules" and len(path) > 1:
             raise Unreadable(_FINDS_BY_NAME)
-        if self._survey and module is os and key in ("environ", "getenv"):
-            variable = path[1][1] if len(path) > 1 and path[1][0] != "attr" else ANY
-            self._note(self._survey, os.environ, variable, path[2:] if variable is not ANY else path[1:], use)
+        if module is os and key in ("environ", "getenv"):
+            return self._in_environment(path[1:], use)
         if origins.is_library_module(module):
             return module.__name__
         if key in _OF_THE_FILE:
@@ -176,6 +178,15 @@ class Follower:
         if how != "attr":
             return self._slot(names, key, names.get(key, ABSENT), (), Use(use.name, "call"), key)
         return self._slot(names, key, names.get(key, ABSENT), path[1:], use, key)
+
+    def _in_environment(self, path: tuple[Hop, ...], use: Use) -> str:
+        """A variable counts if the code names it. All of them would differ between any two terminals."""
+        how, name = path[0] if path and path[0][0] != "attr" else ("attr", ANY)
+        if how in ("item", "get") and isinstance(name, str) and not is_secret_name(name):
+            return self._slot(os.environ, name, os.environ.get(name, ABSENT), path[1:], use, name)
+        if self._survey:
+            self._note(self._survey, os.environ, name, path if name is ANY else path[1:], use)
+        return ""
 
     def _container_method(self, container: Any, method: str, use: Use, name: str) -> str:
         if method in _ADDING or method in _CHANGING or method in _TAKING:

@@ -262,6 +262,8 @@ class Stack:
             self.uses += [Use(found, "tell")] if found and dropped else []
             self._items.append(None if dropped else found)
             return
+        if last == "getenv" and count > len(keywords) and (variable := self._item(callee, arguments[0], "get")):
+            self.uses.append(Use(variable, "read"))
         self.uses.append(Use(callee, "tell" if dropped else "call"))
         for place, item in zip(places, arguments, strict=True):
             if isinstance(item, Name):
