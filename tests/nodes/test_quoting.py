@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from tests.support.serving import ROOT
 from troupeflow import research
 
 TOPICS = {
@@ -50,6 +51,12 @@ def test_a_comparison_opens_with_what_each_is_and_has_the_shared_topics(manuals)
     [first, *rest] = table(manuals, "Compare Acme and Zeta").items()
     assert first == ("Overview", ["Acme is a backup program for laptops.", "Zeta is an archiver for servers."])
     assert dict(rest) == {topic: [f"Acme {does} at home.", f"Zeta {does} at work."] for topic, does in TOPICS.items()}
+
+
+def test_every_heading_that_two_fact_sheets_share_is_a_topic_even_one_of_what_they_cannot_do():
+    rows = table(ROOT / "examples" / "docs", "Compare Larkspur and Tidewire")
+    assert len(rows) > 6
+    assert rows["Weaknesses"][0].startswith("The mobile app cannot")
 
 
 def test_named_topics_are_the_only_ones_and_a_rivals_page_fills_no_cell(manuals):

@@ -61,7 +61,7 @@ def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[st
         ranked = [_on(topic, column, wholly=True) for column in columns]
         best = [found[0][0] if found and not instructs(found[0][1].text) else _UNFIT for found in ranked]
         is_passable = are_sheets or min(best) > (_UNFIT if are_short else _PASSABLE)
-        most = _MOST_TOPICS if min(best) >= _CONVINCING else _FEWEST_TOPICS * is_passable
+        most = _MOST_TOPICS if min(best) > (_UNFIT if are_sheets else _CONVINCING) else _FEWEST_TOPICS * is_passable
         # Two topics with the same word, or the same best sentence, are one.
         words = {*keywords(topic), *synonyms(topic), *(each.text for found in ranked for _, each in found[:1])}
         scored.append((most, prominence + 1.5 * min(*best, 3.5), words, topic, parent))
