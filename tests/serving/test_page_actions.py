@@ -91,6 +91,26 @@ def test_approving_while_stepping_takes_one_step_and_keeps_the_focus(visit):
     expect(page.locator(".tf-facts")).to_be_focused()
 
 
+def test_a_run_has_no_buttons_until_it_is_shown(visit):
+    page, held = visit(Sequential([noted("a", [])]), start=False), []
+    page.route("**/panels?*", lambda route: held.append(route))
+    page.reload()
+    expect(page.locator(".tf-run")).to_be_attached()
+    assert not button(page, "Step").is_visible()
+    page.unroute_all()
+    expect(button(page, "Step")).to_be_visible()
+
+
+def test_an_answer_given_before_the_step_has_replied_is_sent_after_it(visit):
+    page, held = visit(Sequential([noted("a", []), noted("b", [], approve="before")]), start=False), []
+    page.route("**/step", lambda route: held.append((route, route.fetch())), times=1)
+    press(page, "Step")
+    press(page, "Approve")
+    [(route, response)] = held
+    route.fulfill(response=response)
+    expect(card(page, "b")).to_have_attribute("data-status", "done")
+
+
 def test_long_chinese_names_can_be_told_apart(visit):
     names = [f"分析飞书和钉钉在中小企业市场的{what}并写出结论" for what in ("价格策略", "安全合规")]
     page = visit(chain(*names))

@@ -13,7 +13,7 @@ export function createControls({ send }) {
   const resume = action("resume", "Run", { class: "tf-primary", title: t("Run to the end, or to the next question") });
   const pause = action("pause", "Pause", { title: t("Let the running steps finish, and start no more") });
   const cancel = action("cancel", "Cancel", { title: t("Stop the calls in flight") });
-  const buttons = h("div", { class: "tf-actions" }, runs, step, resume, pause, cancel);
+  const buttons = h("div", { class: "tf-actions", hidden: true }, runs, step, resume, pause, cancel);
   const element = h("header", { class: "tf-controls" }, h("div", { class: "tf-actions" }, facts, clock), buttons);
   let nextTick;
 

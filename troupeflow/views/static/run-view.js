@@ -19,7 +19,7 @@ import { stateRows } from "./state.js";
 import { language, t } from "./words.js";
 
 export function createRunView({ send }) {
-  const onTheirWay = new Set();
+  const onTheirWay = new Map();
   let runId = null;
   let page = "Graph";
   let selected = null;
@@ -32,10 +32,12 @@ export function createRunView({ send }) {
   async function act(action) {
     const drives = ["step", "resume"].includes(action.type);
     const kind = drives ? "drive" : action.type;
+    // A question can be on show before the step that led to it has replied.
+    if (action.answers) await onTheirWay.get(kind);
     if (onTheirWay.has(kind)) return false;
     if (drives) stepping().save(action.type === "step");
-    onTheirWay.add(kind);
-    return send(action).finally(() => onTheirWay.delete(kind));
+    onTheirWay.set(kind, send(action).finally(() => onTheirWay.delete(kind)));
+    return onTheirWay.get(kind);
   }
 
   function onSelect(choice) {
