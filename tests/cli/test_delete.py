@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.serving import eventually
 from tests.support.stores import sql
 from troupeflow import Function, RunNotFound, Sequential
 from troupeflow.journal.opening import open_store
@@ -41,11 +42,16 @@ def test_old_runs_go_and_give_their_room_back_and_their_forks_stay_whole(troupef
 
 
 def test_an_old_run_that_is_being_driven_is_kept(troupeflow, checkpointer):
-    def delete_all(_):
+    def delete_all():
         return troupeflow("delete", "--older-than", "0s", "--checkpointer", checkpointer).stderr
 
-    assert "Kept r, which is running" in Function(delete_all).run("go", checkpointer=checkpointer, run_id="r").output
-    assert "Deleted 1 run\n" in delete_all(None)
+    def is_kept(_):
+        # The run's start is stored in the background, and until then it can be newer than the command.
+        eventually(lambda: "Kept r, which is running" in delete_all())
+        return "kept"
+
+    assert Function(is_kept).run("go", checkpointer=checkpointer, run_id="r").output == "kept"
+    assert "Deleted 1 run\n" in delete_all()
 
 
 @pytest.mark.parametrize(
