@@ -51,15 +51,18 @@ def eventually(condition):
 
 
 @pytest.mark.parametrize(
-    "http", [lambda: None, DefaultAsyncHttpxClient, httpx.AsyncClient], ids=["default", "sdk", "httpx"]
+    ("http", "at_once"),
+    [(lambda: None, 3), (DefaultAsyncHttpxClient, 1), (httpx.AsyncClient, 1)],
+    ids=["default", "sdk", "httpx"],
 )
-def test_one_model_serves_successive_loops_and_its_owner(http):
+def test_one_model_serves_successive_loops_and_its_owner(http, at_once):
+    """httpx's pool is not safe in two threads at once, so a client of the user's own gets one loop at a time."""
     with ModelServer() as server:
         model = server.model(http_async_client=http())
         with asyncio.Runner() as own:
             for _ in range(2):
                 assert own.run(model.ainvoke(ASK)).text == "Hello."
-                with ThreadPoolExecutor() as threads:
+                with ThreadPoolExecutor(at_once) as threads:
                     replies = threads.map(lambda _: asyncio.run(call_model(model, ASK)), range(3))
                     assert [reply.message.text for reply in replies] == ["Hello."] * 3
                 assert model.invoke(ASK).text == "Hello."
