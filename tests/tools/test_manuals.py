@@ -36,6 +36,7 @@ def read(folder, name, text):
         ("a.rst.txt", "Keys\n====\n\n.. seealso::\n\n   " + PROSE.replace("file ", ":ref:`file <files>`\n   ")),
         ("a.rst", "Keys\n====\n\n" + PROSE.replace("file", "`~.Store.file`").replace("owner", "`owner <.User>`")),
         ("a.rst", "Keys\n====\n\n" + PROSE.replace("file", ":meth:`~acme.Store.file`")),
+        ("a.rst", "Keys\n====\n\n" + PROSE.replace("file", ":func:`~file`")),
         ("a.rst", "Keys\n====\n\n.. |o| replace:: owner\n\n" + PROSE.replace("owner", "|o|")),
     ],
 )

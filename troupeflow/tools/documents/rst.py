@@ -105,7 +105,7 @@ def _link_text(target: str) -> str:
 def _text(node: nodes.Node) -> str:
     match node:
         case nodes.problematic():
-            return _ROLE.sub(lambda role: _link_text(role[1]), node.astext())
+            return _ROLE.sub(lambda role: _link_text(role[1]).removeprefix("~"), node.astext())
         case nodes.title_reference():
             return _link_text(node.astext())
         case nodes.substitution_reference():
