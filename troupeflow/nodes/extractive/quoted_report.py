@@ -1,5 +1,6 @@
 """The analysis and the report of research without a model: quotations, chosen and laid out by rules."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from pydantic import BaseModel
@@ -96,12 +97,9 @@ def _table(found: Findings, words: dict[str, str]) -> str:
 
 def _cited(quotes: Sequence[Quote]) -> str:
     """Quotations, with a source's id after those from it."""
-    texts = {
-        source: "".join(
-            quote.text + ("" if quote.text[-1] in "。！？；" else " ") for quote in quotes if quote.source == source
-        )
-        for source in dict.fromkeys(quote.source for quote in quotes)
-    }
+    texts = defaultdict[str, str](str)
+    for quote in quotes:
+        texts[quote.source] += quote.text + ("" if quote.text[-1] in "。！？；" else " ")
     return " ".join(f"{escaped(text)} [{source}]" for source, text in texts.items())
 
 

@@ -32,16 +32,14 @@ _LEANS = re.compile(
     r"|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
 )
 _LONGEST_LIST = 520
+_AN_EXCEPTION = re.compile(
+    r"\b(?:not|cannot|might|may|if|unless)\b|n['’]t\b|\b(?:in|since|of) (?:version|v?\d+\.\d)|并不|不能"
+)
 _SIGNS = [
     (re.compile(r"\bcan\b|可以"), 0.8),
     (re.compile(r"、.*、|, [^,]{1,25},? (?:and|or) |; .*; |；.*；"), 0.4),  # It lists particulars.
     (re.compile(r"(?i)[a-z]_[a-z]|[a-z]\.[a-z]\w|\w\[|\w/\w+/"), -0.7),  # It names code.
-    (
-        re.compile(
-            r"\b(?:not|cannot|might|may|if|unless)\b|n['’]t\b|\b(?:in|since|of) (?:version|v?\d+\.\d)|并不|不能"
-        ),
-        -1.0,
-    ),
+    (_AN_EXCEPTION, -1.0),
 ]
 _SAYS_WHAT_IT_DOES = re.compile(
     r"\b(?:supports?|supported|provides?|offers?|uses|allows?|lets|includes?|comes with|built.in|[Bb]y default)\b"

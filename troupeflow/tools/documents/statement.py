@@ -22,7 +22,8 @@ _OF_SOMETHING_ELSE = re.compile(
 
 class Topic:
     def __init__(self, name: str) -> None:
-        self.terms, self.last_term, self.synonyms = frozenset(keywords(name)), keywords(name)[-1], synonyms(name)
+        words = keywords(name)
+        self.terms, self.last_term, self.synonyms = frozenset(words), words[-1], synonyms(name)
         self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
 
 
