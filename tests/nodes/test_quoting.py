@@ -255,6 +255,47 @@ def test_an_opening_that_three_pages_repeat_is_still_the_overview(tmp_path):
     assert rows["Overview"][0] == "Acme is a backup program."
 
 
+def test_a_tagline_is_the_overview_if_the_readme_has_none(tmp_path):
+    remarks = "\n\n".join(f"The build number {n} is kept for a year." for n in range(4))
+    files = {
+        "acme/README.md": f"# Acme\n\n## Builds\n\n{remarks}",
+        "acme/docs/index.md": "# Acme\n\nQuick backups for laptops and servers.",
+        "zeta.md": "Zeta is an archiver.",
+    }
+    assert table(written(tmp_path, files), "Compare Acme and Zeta")["Overview"][0].startswith("Quick backups")
+
+
+def test_a_sentence_that_names_an_option_is_no_instruction(manuals):
+    text = "Zeta compresses each block, and you can set how much with the option --level."
+    written(manuals, {"zeta/Compression.rst": f"Compression\n===========\n\n{text}"})
+    assert table(manuals, "Compare Acme and Zeta")["Compression"][1] == text
+
+
+def test_the_last_row_does_not_repeat_the_overview_from_another_page(manuals):
+    offer = "supports tapes, disks and clouds of every known make and size."
+    files = {
+        "acme/README.md": f"# Acme\n\nAcme is a backup program. It {offer}",
+        "acme/docs/index.md": f"# Acme\n\n## Media\n\nAcme {offer}\n\nAcme provides a weekly digest for all its users.",
+        "zeta/README.md": "# Zeta\n\nZeta is an archiver.\n\nZeta supports:\n\n- Quotas\n- Tags\n- Many sites",
+    }
+    rows = table(written(manuals, files), "Compare Acme and Zeta")
+    assert offer in rows["Overview"][0]
+    assert rows["Highlights"][0] == "Acme provides a weekly digest for all its users."
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("README.md", "# Acme\n\n## Features\n\n- Media (TODO)\n  - Supports tapes\n- Sites\n  - Supports quotas"),
+        ("README.rst", "Features\n========\n\n- Media (TODO)\n\n  - Supports tapes\n\n- Sites\n\n  - Supports quotas"),
+    ],
+)
+def test_an_item_under_a_planned_one_is_not_quoted_as_a_feature(tmp_path, name, text):
+    folder = written(tmp_path, {f"acme/{name}": text, "zeta.md": "Zeta is an archiver."})
+    rows = table(folder, "Compare Acme and Zeta on tapes and quotas")
+    assert [rows["tapes"][0], rows["quotas"][0]] == ["Media (TODO): Supports tapes", "Supports quotas"]
+
+
 def test_a_topic_with_two_names_has_both_and_not_the_half_that_they_share(tmp_path):
     files = {
         "qing/README.md": "# Qing\n\nQing 是账本。\n\n## 自动备份\n\nQing 支持每天夜里自动备份全部账目。",

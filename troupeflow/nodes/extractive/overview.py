@@ -21,7 +21,7 @@ def introduction(thing: str, column: list[Statement], chinese: bool) -> list[Sta
     # Far down a page, "Acme is a …" is more often a remark.
     said.sort(key=lambda each: (is_chinese(each.text) != chinese, not _is_at_the_top(each, name)))
     # A notice may stand before the first words, which start with the name if they have it.
-    first = sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text))
+    first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:]]
     said += [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
     return [*said, *(each for each in column if defines.match(each.text))][:1]
 

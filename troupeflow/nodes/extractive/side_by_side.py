@@ -84,7 +84,9 @@ def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tu
 
 
 def _highlights(column: list[Statement], used: set[str]) -> list[Quote]:
-    return _quotes(list({it.text: it for it in highlights(column) if it.text not in used}.values())[:3], used)
+    # Another page may have the same sentence, with the name in place of "it".
+    offers = {it.text[-40:]: it for it in highlights(column) if not any(it.text[-40:] in text for text in used)}
+    return _quotes(list(offers.values())[:3], used)
 
 
 def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:

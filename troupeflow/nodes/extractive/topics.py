@@ -23,8 +23,8 @@ def topics(things: list[str], columns: list[list[Statement]], are_sheets: bool) 
     found = dict.fromkeys(parts, "…") | found
     known = set.intersection(*({term for it in column for term in it.held | it.above} for column in columns))
     # Another product's name makes a narrow topic. A label may be an adjective, where a heading has the noun.
-    said = Counter(re.findall(r"(?<=[a-z,] )[A-Za-z]+", " ".join(it.text for each in columns for it in each)))
-    proper = {topic for topic in found if said[first := topic.partition(" ")[0]] > said[first.lower()]}
+    said = [Counter(re.findall(r"(?<=[a-z,] )[A-Za-z]+", " ".join(it.text for it in each))) for each in columns]
+    proper = {it for it in found for each in said if each[first := it.partition(" ")[0]] > each[first.lower()]}
     titles = " ".join(dict.fromkeys(it.source.title for column in columns for it in column))
     in_headings = {tuple(keywords(word)): word for word in re.findall(r"\w+(?:ing|ion|ity)\b", titles)}
     ranked = {}

@@ -11,6 +11,10 @@ from troupeflow.tools.documents.sentences import unwrap
 Kind = Literal["prose", "item", "row", "code"]
 # What pandas, under MarkItDown, writes for a spreadsheet's empty cells.
 _EMPTY_CELL = re.compile(r"NaN|NaT|Unnamed: \d+")
+_NOT_THERE = re.compile(
+    r"(?i)\b(?:todo|wip|planned|coming soon|deprecated|removed|unsupported|not (?:yet )?(?:support|implement)ed)\b"
+    r"|^\[ \]|[计规]划中|开发中|待(?:开发|实现)|不支持|已(?:废弃|弃用|移除)"
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Block:
     kind: Kind = "prose"
     headings: tuple[str, ...] = ()
     page: int | None = None
+    depth: int = 0  # Of an item: it is higher for one in a list within a list.
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,18 @@ def under_headings(parts: Iterable[Block | Heading], page: int | None = None) ->
         bare = isinstance(part, Heading)
     if bare:
         yield Block(above[-1].text, headings=path, page=page)
+
+
+def with_their_status(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Items under one such as "Tapes (planned)" start with its words, or they would pass for what a product has."""
+    status: Block | None = None
+    for block in blocks:
+        if status and block.kind == "item" and block.depth > status.depth and block.headings == status.headings:
+            yield replace(block, text=f"{status.text.rstrip(':：')}: {block.text}")
+            continue
+        is_status = block.kind == "item" and len(block.text) < 60 and _NOT_THERE.search(block.text)
+        status = block if is_status else None
+        yield block
 
 
 def text_blocks(text: str, page: int | None = None) -> Iterator[Block]:

@@ -34,7 +34,7 @@ _FURNITURE = re.compile(
     |warning|important|details?|background|terminology|next|how|what|why|using|your?|the|a|to|is|in|with|for|answers?
     |questions?|links?|contact|credits|authors?|returns?|methods?|types?|default|description|results?|problem|solution
     |new|make|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*|settings)\b|[.?？_<'’]
-    |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|^(?:数据|开发|设计|操作|配置|用户|功能|系统|支持|作为|提供|可以|基于|通过)$|[的如]"""
+    |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|特[性点]|^(?:数据|开发|设计|操作|配置|用户|功能|系统|支持|作为|提供|可以|基于|通过)$|[的如]"""
 )
 
 

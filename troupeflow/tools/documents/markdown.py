@@ -82,7 +82,7 @@ def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
                 kind = "item"
             case "inline":
                 if not (kind == "item" and _is_link_within_the_page(token)):
-                    yield Block(_plain(token), kind)
+                    yield Block(_plain(token), kind, depth=token.level)
                 kind = "prose"
             case "fence" | "code_block":
                 yield Block(token.content, "code")

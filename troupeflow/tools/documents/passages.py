@@ -10,7 +10,7 @@ from itertools import groupby
 
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten, well_formed
-from troupeflow.tools.documents.blocks import Block
+from troupeflow.tools.documents.blocks import Block, with_their_status
 from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.documents.terms import width
 
@@ -25,7 +25,7 @@ _ROW = re.compile(r"[^:;.。]{1,40}: .*; [^:;.。]{1,40}: ")
 
 def passages(location: str, blocks: Iterable[Block]) -> Iterator[Source]:
     """Short blocks of one section are joined, and long ones are cut between sentences or lines."""
-    for (headings, page), section in groupby(_without_scraps(blocks), key=_section):
+    for (headings, page), section in groupby(_without_scraps(with_their_status(blocks)), key=_section):
         title = well_formed(shorten(HEADING_SEPARATOR.join(headings), 200))
         for text in _joined(_groups(section)):
             yield Source(location=location, text=well_formed(text), title=title, page=page)

@@ -33,12 +33,13 @@ _LEANS = re.compile(
 )
 _LONGEST_LIST = 520
 _AN_EXCEPTION = re.compile(
-    r"\b(?:not|cannot|might|may|if|unless)\b|n['’]t\b|\b(?:in|since|of) (?:version|v?\d+\.\d)|并不|不能"
+    r"\b(?:not|cannot|might|may|if|unless|refuses?)\b|n['’]t\b|\b(?:in|since|of) (?:version|v?\d+\.\d)|并不|不能"
 )
 _SIGNS = [
     (re.compile(r"\bcan\b|可以"), 0.8),
     (re.compile(r"、.*、|, [^,]{1,25},? (?:and|or) |; .*; |；.*；"), 0.4),  # It lists particulars.
     (re.compile(r"(?i)[a-z]_[a-z]|[a-z]\.[a-z]\w|\w\[|\w/\w+/"), -0.7),  # It names code.
+    (re.compile(r" --?\w"), -1.2),  # It names an option of a command.
     (_AN_EXCEPTION, -1.0),
 ]
 _SAYS_WHAT_IT_DOES = re.compile(
@@ -48,7 +49,7 @@ _SAYS_WHAT_IT_DOES = re.compile(
 _STARTS_WITH_WHAT_IT_DOES = re.compile(r"(?:Supports|Provides|Built.in) |(?:.*，)?(?:支持|提供|内置|允许)..")
 _INSTRUCTS = re.compile(
     r"(?:If|When|Once|After|Before|Note|NOTE|Please|Make|Let|Do|Due|Get|Create|Follow|Run|Use|Set|Add|While|Ah)\b"
-    r"|.*(?:\b(?:I|[Ww]e|must|should|need to|is now)\b| --?\w|请(?!求))|如果|若|确[认保]|.*点击"
+    r"|.*(?:\b(?:I|[Ww]e|must|should|need to|is now)\b|请(?!求))|如果|若|确[认保]|.*点击"
 )
 
 

@@ -58,8 +58,10 @@ def _parts(parent: nodes.Element, level: int) -> Iterator[Block | Heading]:
                 yield from (Block(": ".join(row), "item") for row in rows) if are_terms else table_blocks(rows)
             case nodes.list_item():
                 for at, part in enumerate(_parts(node, level)):
-                    opens = not at and isinstance(part, Block) and part.kind == "prose"
-                    yield replace(part, kind="item") if opens and isinstance(part, Block) else part
+                    if isinstance(part, Block):
+                        opens = not at and part.kind == "prose"
+                        part = replace(part, kind="item" if opens else part.kind, depth=part.depth + 1)
+                    yield part
             case nodes.field() | nodes.option_list_item():
                 if isinstance(node, nodes.option_list_item) or node.children[1].astext():
                     yield Block(": ".join(map(_plain, node.children)), "item")

@@ -13,6 +13,7 @@ from troupeflow.tools.documents.prose import clarity, is_statement, label, leans
 from troupeflow.tools.documents.synonyms import states_a_price, synonyms
 from troupeflow.tools.documents.terms import keywords, terms, width
 
+_BEFORE_THE_SUBJECT = r"(?:[^,，]{1,70}[,，] ?)?(?:(?:by default|so|therefore|thus) )?"
 # It starts with another product's name, or defines a general term.
 _OF_SOMETHING_ELSE = re.compile(
     r"(?!(?:The|An?|In|On|With|For|Each|Every|All|Its) )[A-Z][a-z]+ [A-Z][a-z]"
@@ -48,7 +49,7 @@ class Statement:
         )
         self.opens = place == 0 or bool(self.label)
         self.leans = leans_on_another(text.partition(":")[0] if is_list else text, opens_a_section=place == 0)
-        self.is_subject = bool(re.match(rf"(?i)(?:[^,，]{{1,70}}[,，] ?|by default )?{name.pattern}(?![-\[_.])", text))
+        self.is_subject = bool(re.match(rf"(?i){_BEFORE_THE_SUBJECT}{name.pattern}(?![-\[_.])", text))
         self.is_about_it = self.is_subject or self.in_front or says_what_it_does(text)
         who = 1.4 if self.is_subject else -3.0 * bool(_OF_SOMETHING_ELSE.match(text))
         where = 1.4 * self.opens + 0.7 * self.in_front - 0.6 * is_for_reference(source)
@@ -74,10 +75,11 @@ class Statement:
         is_early = own <= set(terms(self.text[: 80 * len(self.text) // width(self.text)]))
         said = 0.5 * len(own & self.held) / len(own) + 0.9 * is_early + 0.4 * (min(map(words.count, own)) > 1)
         headed = 0.9 * (own == self.section) + 0.5 * self._is_headed_by(topic) + 1.5 * (own <= self.above)
-        # "Installation › Packages › Windows" is only one case of installation.
+        # "Installation › Packages › Windows" is only one case of installation. "Speed: …" is mainly on speed.
         path = [*headings(self.source.title), *filter(None, [self.label])]
         below = next((at for at, heading in enumerate(path[::-1]) if own <= set(terms(heading))), 0)
-        return self.worth + said + headed - 0.4 * below + 3 * self._answers_on_price(topic)
+        aside = 0.4 * below + 1.4 * (bool(self.label) and self.is_prose and not own <= self.above)
+        return self.worth + said + headed - aside + 3 * self._answers_on_price(topic)
 
     def _is_headed_by(self, topic: Topic) -> bool:
         is_most_of_it = topic.terms <= self.section and len(self.section) <= 2 * len(topic.terms)
