@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import json
+import threading
 import time
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,6 +24,7 @@ from openai import DefaultAsyncHttpxClient
 
 from tests.support.model_server import ModelServer, Refuse, Say
 from troupeflow.models.call import call_model
+from troupeflow.models.connections import without_proxy
 from troupeflow.models.fallbacks import Binding
 from troupeflow.models.tool_names import alias
 from troupeflow.state.errors import ModelError
@@ -48,6 +51,29 @@ def eventually(condition):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.005)
     return condition()
+
+
+@pytest.mark.parametrize(
+    ("settings", "warns"),
+    [(dict, False), (without_proxy, False), (lambda: {"http_async_client": httpx.AsyncClient()}, True)],
+    ids=["default", "ours for this machine", "the user's"],
+)
+def test_only_a_users_client_on_two_loops_at_once_is_warned_of(settings, warns):
+    first_came, second_came = threading.Event(), threading.Event()
+
+    def reply(request):
+        (second_came if first_came.is_set() else first_came).set()
+        return "Hello." if second_came.wait(10) else "Alone."
+
+    with ModelServer(reply) as server, ThreadPoolExecutor() as threads, warnings.catch_warnings(record=True) as told:
+        warnings.simplefilter("always")
+        model = server.model(**settings())
+        first = threads.submit(asyncio.run, call_model(model, ASK))
+        assert first_came.wait(10)
+        replies = [asyncio.run(call_model(model, ASK)), first.result()]
+        replies.append(asyncio.run(call_model(model, ASK)))
+    assert [each.message.text for each in replies] == ["Hello."] * 3
+    assert sum("two threads at once" in str(each.message) for each in told) == warns
 
 
 @pytest.mark.parametrize(

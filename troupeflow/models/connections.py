@@ -7,10 +7,11 @@ the user's own cannot be copied, so it is used as it is, and our calls leave no 
 
 import asyncio
 import socket
+import warnings
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.request import getproxies
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 from troupeflow.state.secrets import remember_secret
 
@@ -22,6 +23,8 @@ SdkClient: TypeAlias = Any
 
 _MOST_CONNECTIONS, _IDLE_SECONDS = 1000, 5
 _copies: WeakKeyDictionary[SdkClient, dict[asyncio.AbstractEventLoop, tuple[SdkClient, object]]] = WeakKeyDictionary()
+_direct: WeakSet[object] = WeakSet()  # The HTTP clients that `without_proxy` has made.
+_last_callers: WeakValueDictionary[int, asyncio.Task[Any]] = WeakValueDictionary()  # By the id of an HTTP client.
 
 
 def has_proxy() -> bool:
@@ -32,11 +35,8 @@ def without_proxy() -> dict[str, Any]:
     """`ChatOpenAI`'s settings for a server on this machine, which a proxy named in the environment cannot reach."""
     from openai import DefaultAsyncHttpxClient, DefaultHttpxClient
 
-    return {
-        "openai_proxy": None,
-        "http_client": DefaultHttpxClient(trust_env=False),
-        "http_async_client": DefaultAsyncHttpxClient(trust_env=False),
-    }
+    _direct.add(http := DefaultAsyncHttpxClient(trust_env=False))
+    return {"openai_proxy": None, "http_client": DefaultHttpxClient(trust_env=False), "http_async_client": http}
 
 
 async def client_for_call(original: SdkClient, *, customized: bool = False, **options: Any) -> SdkClient:
@@ -44,13 +44,16 @@ async def client_for_call(original: SdkClient, *, customized: bool = False, **op
 
     `customized` says that the model has settings of its own in an HTTP client that looks like a default one.
     """
-    if customized or not _has_default_http_client(original):
+    # A model's fields do not tell, since a user or a subclass may have built the SDK's client.
+    own = getattr(original, "_client", original)
+    if customized or not (type(own).__name__.endswith("AsyncHttpxClientWrapper") or own in _direct):
+        _warn_if_used_on_another_loop(own)
         return _copy(original, default_headers={"Connection": "close"}, **options)
     loop, by_loop = asyncio.get_running_loop(), _copies.setdefault(original, {})
     if loop not in by_loop:
         for ended in [other for other in list(by_loop) if other.is_closed()]:
             by_loop.pop(ended, None)
-        http = _new_client()
+        http = _new_client(direct=own in _direct)
         # Asyncio has no hook for a loop's end, except that it finishes open async generators, as it does dropped ones.
         closer = _close_at_end(http)
         by_loop[loop] = _copy(original, http_client=http, **options), closer
@@ -58,9 +61,17 @@ async def client_for_call(original: SdkClient, *, customized: bool = False, **op
     return by_loop[loop][0]
 
 
-def _has_default_http_client(client: SdkClient) -> bool:
-    """A model's fields do not tell, since a user or a subclass may have built the SDK's client."""
-    return type(getattr(client, "_client", None)).__name__.endswith("AsyncHttpxClientWrapper")
+def _warn_if_used_on_another_loop(http: object) -> None:
+    """Waiting for the other loop instead could deadlock, since its thread may be waiting for this one."""
+    if (task := asyncio.current_task()) is None:
+        return
+    last, _last_callers[id(http)] = _last_callers.get(id(http)), task
+    if last and not last.done() and last.get_loop() is not task.get_loop():
+        warnings.warn(
+            "A model's own async HTTP client is used on the event loops of two threads at once, so a call may hang. "
+            "Make a model for each thread, or use the sync methods, such as run().",
+            stacklevel=1,
+        )
 
 
 def _copy(original: SdkClient, **options: Any) -> SdkClient:
@@ -72,13 +83,13 @@ def _copy(original: SdkClient, **options: Any) -> SdkClient:
     return client
 
 
-def _new_client() -> "AsyncClient":
+def _new_client(direct: bool) -> "AsyncClient":
     """aiohttp takes much less CPU for a request than httpx's own transport, which is kept for its proxies."""
     import aiohttp
     import httpx2
     from httpx_aiohttp.httpx2 import AiohttpTransport
 
-    if has_proxy():
+    if has_proxy() and not direct:
         limits = httpx2.Limits(max_connections=_MOST_CONNECTIONS, max_keepalive_connections=100)
         return httpx2.AsyncClient(limits=limits, follow_redirects=True)
     trusted = httpx2.create_ssl_context()
