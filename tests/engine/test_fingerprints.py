@@ -315,6 +315,9 @@ READS_OF_A_VARIABLE = [
     "os.getenv(%r).lower()",
     "environ[%r]",
     "getenv(%r)",
+    "(lambda name: os.getenv(name))(%r)",
+    "[environ.get(name) for name in (%r, 'UNSET')]",
+    "dict(os.environ).get(%r)",
 ]
 
 
@@ -327,6 +330,34 @@ def test_a_variable_that_the_code_names_counts_unless_it_is_a_secret(monkeypatch
         monkeypatch.setenv(variable, value)
         found.append(digest(f))
     assert len(set(found)) == (3 if counts else 1) and found[2] == found[3]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "f = lambda x: 'SHOP_REGION' in os.environ",
+        "NAME = 'SHOP_REGION'\nf = lambda x: os.environ[NAME]",
+        "def setting(name): return os.getenv(name)\nf = lambda x: setting('SHOP_REGION')",
+        "f = lambda x: os.getenv(f'SHOP_{x}')",
+        "f = lambda x: os.getenv(f'{x.upper()}_REGION')",
+        "def f(x):\n  import os\n  return os.getenv('SHOP_REGION')",
+        "def f(x):\n  from os import environ\n  return environ['SHOP_REGION']",
+    ],
+)
+def test_a_variable_counts_however_the_code_spells_its_name(monkeypatch, source):
+    f = load(f"import os\n{source}").f
+    unset = digest(f)
+    monkeypatch.setenv("ANOTHER", "east")
+    assert digest(f) == unset
+    monkeypatch.setenv("SHOP_REGION", "north")
+    assert digest(f) != unset
+
+
+def test_a_word_that_is_also_a_variables_name_does_not_count_where_names_are_fixed(monkeypatch):
+    f = load("import os\nf = lambda x: (os.getenv('SHOP_REGION'), 'ANOTHER')").f
+    before = digest(f)
+    monkeypatch.setenv("ANOTHER", "east")
+    assert digest(f) == before
 
 
 def test_a_variable_that_the_step_sets_itself_is_no_edit(monkeypatch):

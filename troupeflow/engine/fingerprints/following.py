@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from troupeflow.engine.fingerprints import origins
 from troupeflow.engine.fingerprints.bytecode import parameters
 from troupeflow.engine.fingerprints.classes import attributes, functions_in, is_workflow
+from troupeflow.engine.fingerprints.environment import Environment
 from troupeflow.engine.fingerprints.masking import checksum
 from troupeflow.engine.fingerprints.own_state import ABSENT, CONTAINERS, OwnState, began_empty
 from troupeflow.engine.fingerprints.refusal import NoFingerprint, Unreadable
@@ -39,6 +40,7 @@ _MOST_ITEMS_WRITTEN = 1000
 
 class Walker(Protocol):
     state: OwnState
+    environment: Environment
     refusals: list[NoFingerprint]
     survey: Survey | None
 
@@ -110,6 +112,8 @@ class Follower:
     def _follow(self, value: Any, path: tuple[Hop, ...], use: Use, name: str) -> str:
         if value is ABSENT:
             return "absent"
+        if value is os.environ or value is os.getenv:
+            return self._in_environment(path, use)
         if not path:
             return self._arrive(value, use, name)
         (how, key), rest = path[0], path[1:]
@@ -118,8 +122,6 @@ class Follower:
             return checksum(*self._objects_in(value, rest, use, name)) if changes else ""
         if isinstance(value, ModuleType):
             return self._in_module(value, path, use)
-        if value is os.environ or value is os.getenv:
-            return self._in_environment(path, use)
         if path[0] == ("attr", "__class__"):
             return self._follow(type(value), rest, use, "")
         if hasattr(type(value), "fingerprint_parts"):
@@ -184,6 +186,8 @@ class Follower:
         how, name = path[0] if path and path[0][0] != "attr" else ("attr", ANY)
         if how in ("item", "get") and isinstance(name, str) and not is_secret_name(name):
             return self._slot(os.environ, name, os.environ.get(name, ABSENT), path[1:], use, name)
+        is_only_the_call = not path and use.action in ("call", "tell")  # Of `getenv`, whose name is a use of its own.
+        self._walker.environment.is_searched |= name is ANY and not is_only_the_call and use.action not in WRITES
         if self._survey:
             self._note(self._survey, os.environ, name, path if name is ANY else path[1:], use)
         return ""
@@ -359,7 +363,7 @@ def _imported(fn: FunctionType, module: str, level: int, names: tuple[str, ...] 
     """One of the user's modules is imported now, as the function is about to do. A library is left alone."""
     package = module.partition(".")[0]
     if not level and origins.is_library_package(package):
-        return {"importlib": importlib, "sys": sys}.get(module, ABSENT)
+        return {"importlib": importlib, "os": os, "sys": sys}.get(module, ABSENT)
     try:
         return __import__(module, fn.__globals__, None, names or (), level)
     except (Exception, SystemExit) as error:

@@ -39,7 +39,8 @@ def _read(code: CodeType) -> Reading:
     steps = instructions(code)
     stack = Stack(steps)
     uses, replaced = stack.uses, dict.fromkeys(stack.secrets, MASK)
-    words = {*code.co_names, *(each for each in code.co_consts if isinstance(each, str) and each.isidentifier())}
+    constants = (it for each in code.co_consts for it in (each if isinstance(each, tuple | frozenset) else [each]))
+    words = {*code.co_names, *(each for each in constants if isinstance(each, str) and each.isidentifier())}
     for step in steps:
         if isinstance(step.value, CodeType):
             inner = read_code(step.value)

@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from troupeflow.engine.fingerprints import classes, libraries, origins
 from troupeflow.engine.fingerprints.bytecode import parameters
+from troupeflow.engine.fingerprints.environment import Environment
 from troupeflow.engine.fingerprints.following import Follower, class_level_writes, uses_of_parameter
 from troupeflow.engine.fingerprints.masking import Masking, checksum, doubt_about
 from troupeflow.engine.fingerprints.own_state import ABSENT, CONTAINERS, OwnState
@@ -43,7 +44,7 @@ def digest(value: Any, masking: Masking | None = None, survey: Survey | None = N
         state.begin_pass()
         walk = _Walk(state, masking, survey)
         try:
-            found = walk.value(value)
+            found = walk.value(value) + walk.variables()
         except Unreadable as what:
             walk.refusals.append(NoFingerprint(f"it holds {what}"))
         except RecursionError:
@@ -63,9 +64,14 @@ class _Walk:
     def __init__(self, state: OwnState, masking: Masking, survey: Survey | None = None) -> None:
         self.state, self._masking, self.survey = state, masking, survey
         self.refusals: list[NoFingerprint] = []
+        self.environment = Environment()
         # Each keeps its object alive, or a later one could have its id.
         self._seen: dict[tuple[Any, ...], tuple[Any, str | Unreadable]] = {}
         self._depth = self._inside_code = 0
+
+    def variables(self) -> str:
+        """Call it last, when all that the code spells is known."""
+        return "".join(self._named(os.environ, spelled)) if (spelled := self.environment.spelled()) else ""
 
     def _once(self, key: tuple[Any, ...], held: Any, parts: Callable[[], Any]) -> str:
         key = (*key, self.state.idle)
@@ -91,6 +97,7 @@ class _Walk:
         """`name` is what the value is called, which may show it to be a secret."""
         kind = type(value)
         if kind is str:
+            self.environment.texts.add(value)
             return self._masking.text(value, name)
         if kind is int:
             return hex(value)
@@ -226,6 +233,7 @@ class _Walk:
         # A function that a library has made, as a decorator does, holds what the user gave it.
         reading = read_code(code)
         self.state.note_words(reading.words)
+        self.environment.texts |= reading.words
         if self.survey and not library:
             self.survey.words.update(reading.words, parameters(code))
         if reading.doubtful and not library:
