@@ -1,13 +1,17 @@
 """What a compiled workflow takes from a graph around it, and gives back."""
 
+import copy
+import operator
+import random
 from dataclasses import make_dataclass
 from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Overwrite
 
 from troupeflow import Agent, Context, Sequential, WorkflowState
 from troupeflow.testing import FunctionModel
@@ -48,6 +52,21 @@ def test_a_host_with_a_task_passes_its_messages_on_and_the_task_once(messages):
     assert prompt_of(model) == [("human", "A long text."), ("human", "Sum it up.")]
 
 
+def test_a_host_with_a_task_and_no_message_from_the_user_passes_its_messages_on():
+    model, said = FunctionModel(lambda _: "Bon."), [SystemMessage("In French."), AIMessage("It is 42.")]
+    hosted(WithTask, Agent("a", model=model).compile()).invoke({"task": "Write.", "messages": said})
+    since = "<since_the_task>\n<reply>\nIt is 42.\n</reply>\n</since_the_task>"
+    assert prompt_of(model) == [("system", "In French."), ("human", f"Write.\n\n{since}")]
+
+
+def test_a_hosts_own_run_id_and_workspace_stay_and_a_workflows_are_replaced():
+    state = TypedDict("Host", {"task": str, "run_id": str, "workspace": object})  # noqa: UP013
+    host = hosted(state, Sequential([str.upper]).compile(), Sequential([str.lower]).compile())
+    own = {"task": "Hi", "run_id": "job-7", "workspace": "acme"}
+    assert host.invoke(own) == own
+    assert list(host.invoke({"task": "Hi"})["workspace"]) == ["lower"]
+
+
 def test_a_task_that_outranks_a_newer_message_is_warned_of():
     host = hosted(WithTask, Agent("a", model=FunctionModel(lambda _: "Yes.")).compile(), checkpointer=InMemorySaver())
     host.invoke({"task": "one"}, THREAD)
@@ -61,6 +80,39 @@ def writer(update):
         return text
 
     return write
+
+
+def extended(old, new):
+    old.extend(new)
+    return old
+
+
+@pytest.mark.parametrize("reducer", [operator.add, extended])
+@pytest.mark.parametrize("seed", range(8))
+def test_nested_writes_and_overwrites_end_as_those_of_plain_nodes(reducer, seed):
+    class Own(WorkflowState):
+        key: Annotated[list[str], reducer]
+
+    def nested(updates):
+        cut = chance.randrange(len(updates))
+        parts = [part for part in (updates[:cut], updates[cut:]) if part]
+        return Sequential(
+            [nested(part) if len(part) > 1 and cut else Sequential([*map(writer, part)]) for part in parts]
+        )
+
+    def seen(text, context: Context):
+        return context.state["key"]
+
+    chance = random.Random(seed)
+    updates = [Overwrite([name]) if chance.random() < 0.3 else [name] for name in "abcde"]
+    state = TypedDict("Host", {"task": str, "key": Annotated[list[str], reducer]})  # noqa: UP013
+    nodes = [lambda _, update=update: {"key": copy.deepcopy(update)} for update in updates]
+    expected = hosted(state, *nodes).invoke({"task": "t", "key": ["old"]})["key"]
+    flow = Sequential([nested(updates), seen], state=Own)
+    run = flow.run("t", initial={"key": ["old"]})
+    compiled = flow.compile().invoke({"task": "t", "key": ["old"]})
+    as_node = hosted(state, flow.compile()).invoke({"task": "t", "key": ["old"]})
+    assert [run.output, run.state["key"], compiled["output"], compiled["key"], as_node["key"]] == [expected] * 5
 
 
 REDUCERS = {

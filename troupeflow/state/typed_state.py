@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
@@ -62,6 +63,22 @@ def _added(old: Any, new: Any) -> Any:
     if isinstance(new, Mapping):
         return {key: item for key, item in new.items() if key not in old or old[key] != item}
     return new[len(old) :] if isinstance(new, list | tuple | str) else new - old
+
+
+def _overwrites(update: Any) -> bool:
+    """LangGraph also takes an `Overwrite` in its two forms as JSON."""
+    mark = "__overwrite__"
+    as_json = isinstance(update, dict) and (update.keys() == {mark} or str(update.get("type")) == mark)
+    return as_json or isinstance(update, Overwrite)
+
+
+def _unshared(value: Any) -> Any:
+    """With containers of its own, which a reducer may change in place. What they hold may not allow a copy."""
+    if type(value) is dict:
+        return {key: _unshared(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_unshared(item) for item in value]
+    return copy.copy(value) if isinstance(value, list | dict | set | deque) else value
 
 
 @functools.lru_cache(64)
@@ -151,7 +168,8 @@ class TypedState:
         def is_reduced(key: str) -> bool:
             return self.has_reducer(key) and (key in filled or self._channels[key].is_available())
 
-        return {key: Overwrite(value) if is_reduced(key) else value for key, value in values.items()}
+        own = {key: _unshared(value) if self.has_reducer(key) else value for key, value in values.items()}
+        return {key: Overwrite(value) if is_reduced(key) else value for key, value in own.items()}
 
     def changed(self, old: Values, new: Values) -> dict[str, Any]:
         """The keys of `new` that differ from `old` by more than being stored and read again."""
@@ -172,6 +190,8 @@ class TypedState:
     def _as_one(self, key: str, values: Values, updates: list[Update]) -> list[Update]:
         if len(updates) == 1 or not self.has_reducer(key):
             return updates[-1:]
+        if any(_overwrites(update) for _, update in updates):  # LangGraph would drop what follows it in one superstep.
+            return list(self.replacing({key: self.fold(values, updates)[key]}, values).items())
         try:
             one = [(key, self.fold({key: updates[0][1]}, updates[1:])[key])]
             return one if self.fold(values, one)[key] == self.fold(values, updates)[key] else updates

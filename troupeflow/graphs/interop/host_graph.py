@@ -1,9 +1,10 @@
 """The graph that `compile()` gives."""
 
 import copy
+import re
 import warnings
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -29,6 +30,11 @@ from troupeflow.journal.versions import with_short_versions
 from troupeflow.state.config_keys import READ
 from troupeflow.state.graph_state import PROGRESS, WorkflowResult
 from troupeflow.state.typed_state import TypedState
+
+_OURS: dict[str, Callable[[Any], Any]] = {
+    "run_id": lambda value: re.fullmatch("[0-9a-f]{12}|[0-9a-f]{20}", str(value)),
+    "workspace": lambda value: isinstance(value, dict) and all(isinstance(it, dict) for it in value.values()),
+}
 
 
 def compile_workflow(
@@ -159,7 +165,8 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def _written(self, state: dict[str, Any], config: RunnableConfig | None) -> dict[str, Any]:
         """What it added to each key; or the whole value, where the host's key has no reducer to add that."""
         schema = self._definition.schema
-        own = {key: value for key, value in state.items() if key != PROGRESS and key not in schema.hints}
+        left_out = {PROGRESS, *schema.hints, *_keys_with_other_meanings(config)}
+        own = {key: value for key, value in state.items() if key not in left_out}
         if "as_node" not in state.get(PROGRESS, {}):
             return own
         initial, made = state[PROGRESS]["as_node"]
@@ -199,6 +206,12 @@ def _reducers_of_host(config: RunnableConfig | None) -> dict[str, Any]:
 
 def _plain_keys_of_host(config: RunnableConfig | None) -> set[str]:
     return {key for key, channel in _channels_of_host(config).items() if isinstance(channel, LastValue)}
+
+
+def _keys_with_other_meanings(config: RunnableConfig | None) -> Iterator[str]:
+    """A host may have a `run_id` or a `workspace` of its own. It then holds something that no workflow wrote."""
+    held = {key: it.get() for key, it in _channels_of_host(config).items() if key in _OURS and it.is_available()}
+    return (key for key, value in held.items() if value and not _OURS[key](value))
 
 
 def _is_run_as_node(config: RunnableConfig | None, options: dict[str, Any]) -> bool:

@@ -50,8 +50,8 @@ def _conversation_of_host(messages: list[BaseMessage], task: list[BaseMessage]) 
     """For a host whose state has a task and messages. It may keep the task among them too."""
     asked = [message for message in messages if message.type == "human"]
     if not asked:
-        return {}
-    if asked[-1].text != task[-1].text:
+        messages = [*task, *messages]
+    elif asked[-1].text != task[-1].text:
         if messages[-1] is asked[-1] and any(message.type == "ai" for message in messages):
             warnings.warn(
                 "The workflow answers the state's `task`, and not the user's newest message. "
