@@ -1,11 +1,11 @@
 import operator
 from datetime import date
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware, wrap_model_call, wrap_tool_call
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -14,11 +14,23 @@ from langgraph.errors import GraphRecursionError
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import get_runtime
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from tests.support.steps import prompt_of, says
-from troupeflow import Agent, Answer, Function, Loop, Map, Pipeline, RunFailed, Sequential
+from troupeflow import (
+    Agent,
+    Answer,
+    Context,
+    Function,
+    Loop,
+    Map,
+    Pipeline,
+    RunFailed,
+    Sequential,
+    UsageError,
+    WorkflowState,
+)
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 ASKED = {"messages": ["go"]}
@@ -114,6 +126,128 @@ def test_a_graph_that_adds_no_message_gives_what_it_wrote(output_of):
     assert output_of(Sequential([graph_of(lambda _: {"messages": ["go"]})])) == "go"
     with pytest.raises(RunFailed, match=r'added no message.*\{"messages": \[reply\]\}'):
         output_of(Sequential([graph_of(lambda _: None, Answered)]))
+
+
+class Drafted(MessagesState):
+    topic: str
+    day: date
+
+
+class Place(BaseModel):
+    messages: list = []
+    city: str = "Paris"
+
+
+def test_a_graph_takes_the_keys_that_it_knows_from_another_graphs_state_with_their_types(output_of):
+    class Researched(Drafted):
+        notes: str
+
+    first = graph_of(lambda _: {"notes": "n", "day": date(2020, 1, 2)}, Researched)
+    second = graph_of(lambda state: {"topic": f"{state['topic']} in {state['day'].year}"}, Drafted)
+    by_hand = second.invoke(first.invoke({"topic": "cats"}))["topic"]
+    assert output_of(Sequential([first, second]), {"topic": "cats"})["topic"] == by_hand == "cats in 2020"
+
+
+def test_a_dict_that_is_only_partly_the_graphs_fills_its_keys_and_is_told_whole(output_of):
+    graph = graph_of(lambda it: {"messages": [AIMessage(f"{it['topic']}: {it['messages'][-1].text}")]}, Drafted)
+    assert output_of(Sequential([graph]), {"topic": "cats", "tone": "dry"}) == 'cats: {"topic": "cats", "tone": "dry"}'
+
+
+def test_a_graph_takes_an_instance_of_its_state_and_a_list_of_messages_as_they_are(output_of):
+    graph = graph_of(lambda state: {"city": state.city.upper()}, Place)
+    assert output_of(Sequential([lambda _: Place(city="Oslo"), graph]))["city"] == "OSLO"
+    graph = graph_of(lambda state: {"messages": [AIMessage(" ".join(it.type for it in state["messages"]))]})
+    assert (
+        output_of(Sequential([lambda text: [SystemMessage("Be kind."), HumanMessage(text)], graph])) == "system human"
+    )
+
+
+def test_text_is_refused_by_a_graph_whose_messages_are_not_its_input(output_of):
+    class Question(TypedDict):
+        topic: str
+
+    builder = StateGraph(Drafted, input_schema=Question).add_node("node", lambda _: {"topic": "none"})
+    with pytest.raises(RunFailed, match="Expected dict"):
+        output_of(Sequential([builder.add_edge(START, "node").compile()]))
+
+
+class Noted(WorkflowState):
+    notes: Annotated[list[str], operator.add]
+    answer: str
+
+
+def noting(text, context: Context):
+    context.update(notes=[f"after {context.state['notes']}"], answer="42")
+    return "Noted."
+
+
+def noting_node(state):
+    return {"notes": [f"after {state['notes']}"], "answer": "42", "messages": [AIMessage("Noted.")]}
+
+
+class WithoutMessages(TypedDict):
+    notes: Annotated[list[str], operator.add]
+    answer: str
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        lambda: noting,
+        lambda: Sequential([noting], state=Noted).compile(),
+        lambda: graph_of(noting_node, Answered),
+        lambda: graph_of(lambda state: {"notes": [f"after {state['notes']}"], "answer": "42"}, WithoutMessages),
+    ],
+    ids=["function", "compiled workflow", "graph", "graph without messages"],
+)
+def test_a_member_graph_reads_and_writes_the_keys_that_the_workflow_has_too(member):
+    flow, expected = Sequential([member()], state=Noted), {"notes": ["old", "after ['old']"], "answer": "42"}
+    assert dict(flow.run("go", initial={"notes": ["old"]}).state) == expected
+    assert flow.compile().invoke({"task": "go", "notes": ["old"]}).items() >= expected.items()
+
+
+def test_a_key_that_a_graph_only_passes_through_is_not_written_back():
+    def stale(text, context: Context):
+        context.update(answer="new")
+        return {"answer": "old", "notes": []}
+
+    run = Sequential([stale, graph_of(lambda _: {"notes": ["a"]}, WithoutMessages)], state=Noted).run("go")
+    assert dict(run.state) == {"answer": "new", "notes": ["a"]}
+
+
+def test_a_fork_runs_a_graph_again_when_a_shared_key_has_changed(tmp_path):
+    def flow(note):
+        def first(text, context: Context):
+            context.update(notes=[note])
+            return text
+
+        return Sequential([first, graph_of(noting_node, Answered)], state=Noted)
+
+    flow("a").run("go", checkpointer=tmp_path / "runs.db")
+    assert flow("b").run("go", checkpointer=tmp_path / "runs.db", reuse=True).state["notes"] == ["b", "after ['b']"]
+
+
+@pytest.mark.parametrize("hosted", [False, True])
+async def test_an_edit_of_a_member_graphs_own_state_is_refused(hosted):
+    flow = Sequential([graph_of(lambda _: {"messages": [AIMessage(interrupt("Which?"))]}, Drafted)])
+    graph = graph_of(flow.compile(), checkpointer=InMemorySaver()) if hosted else flow.compile(InMemorySaver())
+    thread = {"configurable": {"thread_id": "1"}}
+    await graph.ainvoke(ASKED, thread)
+    for inner in graph.get_state(thread, subgraphs=True), await graph.aget_state(thread, subgraphs=True):
+        while inner.tasks:
+            inner = inner.tasks[0].state
+        with pytest.raises(UsageError, match="cannot be edited"):
+            graph.update_state(inner.config, {"topic": "dogs"})
+        with pytest.raises(UsageError, match="cannot be edited"):
+            await graph.aupdate_state(inner.config, {"topic": "dogs"})
+    assert (await graph.ainvoke(Command(resume="cats"), thread))["messages"][-1].text == "cats"
+
+
+@pytest.mark.parametrize("called_by_a_function", [False, True])
+def test_a_graph_that_means_to_remember_its_calls_is_warned_that_it_does_not(called_by_a_function, output_of):
+    graph = graph_of(lambda _: {"messages": [AIMessage("Hi.")]}, checkpointer=True)
+    with pytest.warns(UserWarning, match="checkpointer=True, but starts empty"):
+        output_of(Sequential([(lambda _: len(graph.invoke(ASKED))) if called_by_a_function else graph]))
 
 
 def looping_agent():

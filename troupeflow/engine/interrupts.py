@@ -51,6 +51,7 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
         raise
     finally:
         var_child_runnable_config.reset(token)
+    call.warn_of_forgetting()
     if call.has_asked():
         cause = "it caught the exception with which interrupt() pauses the run, so nobody was asked"
         raise Unworkable(cause, "Call interrupt() outside the `try`, or raise GraphInterrupt again.", fatal=True)
@@ -117,6 +118,15 @@ class _Call:
 
     def _has_own_node(self) -> bool:
         return self._step.execution.compiled and self._step.is_node and self._tool is None
+
+    def warn_of_forgetting(self) -> None:
+        """`checkpointer=True` shows in a namespace with no task's id, which a graph means to find again."""
+        if any(":" not in namespace for namespace in self._saver.namespaces):
+            warnings.warn(
+                f"a graph in step '{self._step.path}' has checkpointer=True, but starts empty at each call. "
+                "Keep what it must remember in a key that the workflow's state has too, or in the store.",
+                stacklevel=1,
+            )
 
     def has_asked(self) -> bool:
         """Whether the call itself, and not a subgraph, has reached an `interrupt()` with no answer. Ask only once."""

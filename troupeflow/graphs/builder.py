@@ -17,6 +17,7 @@ from troupeflow.graphs import fan_out, key_edits, node_state
 from troupeflow.graphs.edits import idle_step, label_after_edit
 from troupeflow.graphs.invocation import Invocation, current
 from troupeflow.graphs.node_state import State
+from troupeflow.graphs.read_only import read_only
 from troupeflow.graphs.untraced import with_untraced_nodes
 from troupeflow.graphs.wiring import END, START, Node, Wiring
 from troupeflow.journal.background import blocking
@@ -80,7 +81,7 @@ def show_subgraphs(graph: Compiled, wiring: Wiring, schema: TypedState) -> None:
     for node in wiring.nodes.values():
         member = wiring.owner.child(node.runs) if node.runs else None
         if isinstance(own := getattr(member, "runnable", None), Pregel):
-            graph.nodes[node.id].subgraphs = [own]
+            graph.nodes[node.id].subgraphs = [read_only(own)]
         elif member and (inner := _wiring_in(member)):
             graph.nodes[node.id].subgraphs = [subgraph := graph_of(inner, schema)]
             show_subgraphs(subgraph, inner, schema)

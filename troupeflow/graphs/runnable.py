@@ -1,27 +1,33 @@
 """A LangChain runnable or a compiled LangGraph graph as a member."""
 
+import copy
 import warnings
+from collections.abc import Container
+from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.channels import BaseChannel
 from langgraph.config import get_config
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
 from troupeflow.engine import user_config
 from troupeflow.engine.abandoned import call_in_step
+from troupeflow.engine.context import Context
 from troupeflow.engine.interrupts import asking
 from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Result, Step
 from troupeflow.graphs.sync_middleware import needs_invoke
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes.prompts import earlier_conversation, request_text, section, text_of, with_attachments
-from troupeflow.runs.tasks import as_turn
+from troupeflow.runs.tasks import as_messages, as_turn
 from troupeflow.state import paths
 from troupeflow.state.config_keys import RUNTIME
 from troupeflow.state.errors import StepError, Unworkable
 from troupeflow.state.graph_state import PROGRESS
+from troupeflow.state.values import restore
 
 
 class RunnableMember(Workflow):
@@ -61,11 +67,13 @@ class GraphMember(RunnableMember):
     runnable: Pregel[Any, Any, Any, Any]
 
     async def perform(self, step: Step) -> Any:
-        if "messages" not in self.runnable.channels or self._is_state(step.given.value):
-            return await super().perform(step)
-        text = request_text(step) if step.task or step.advice else text_of(step.given.data)
-        sent = [*earlier_conversation(step), with_attachments(step, text)]
-        state = await self._call(step, {"messages": list(sent)}) or {}
+        value = restore(step.given.data)
+        if "messages" not in self._keys or self._is_state(value, step.given.joined):
+            is_state = isinstance(value, dict) or self._is_of_its_class(value)
+            return _text_if_message(await self._call(step, value if is_state else step.given.value))
+        sent = [*earlier_conversation(step), *self._request(step, value)]
+        own = {} if step.given.joined or not isinstance(value, dict) else _only(self._keys, value)
+        state = await self._call(step, own | {"messages": list(sent)}) or {}
         if state.get("structured_response") is not None:
             return state["structured_response"]
         if _has_reply(messages := state.get("messages", []), sent):
@@ -76,9 +84,45 @@ class GraphMember(RunnableMember):
             raise Unworkable("the graph added no message and wrote nothing else", remedy)
         return others
 
-    def _is_state(self, value: Any) -> bool:
-        """A dict that is not made of the graph's own keys is a value like any other, such as a join of two steps."""
-        return isinstance(value, dict) and value.keys() <= self.runnable.channels.keys()
+    async def _call(self, step: Step, value: Any, **options: Any) -> Any:
+        """As for a subgraph, the keys that it has in common with the workflow's state go in and come out."""
+        schema, context = step.execution.schema, Context(step)
+        if not (shared := [key for key in schema.hints if key in self.runnable.channels]):
+            return await super()._call(step, value, **options)
+        if isinstance(value, dict) or (self._keys <= schema.hints.keys() and not self._is_of_its_class(value)):
+            held = {key: context.state[key] for key in shared if key in self._keys and key in context.state}
+            value = held | (value if isinstance(value, dict) else {})
+        if "output_keys" in options:
+            options["output_keys"] += shared
+        before = copy.deepcopy(_only(shared, value if isinstance(value, dict) else getattr(value, "__dict__", {})))
+        state = await super()._call(step, value, **options)
+        for key, now in _only(shared, state or {}).items():
+            if key in before:
+                context.update(**schema.updates_between(before, schema.changed(before, {key: now})))
+            elif self._is_written(key, now):
+                context.update(**{key: now})
+        return state
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        """Those that it takes as input."""
+        if isinstance(graph := self.runnable, CompiledStateGraph):
+            return set(graph.builder.schemas[graph.builder.input_schema])
+        return set(graph.channels)
+
+    def _is_of_its_class(self, value: Any) -> bool:
+        return isinstance(self.runnable, CompiledStateGraph) and type(value) is self.runnable.builder.input_schema
+
+    def _is_state(self, value: Any, is_a_join: bool) -> bool:
+        """Any other dict is a value to be told of, such as a join of two steps."""
+        if not isinstance(value, dict):
+            return self._is_of_its_class(value)
+        return value.keys() <= self._keys or (isinstance(value.get("messages"), list) and not is_a_join)
+
+    def _request(self, step: Step, value: Any) -> list[BaseMessage]:
+        if step.task or step.advice:
+            return [with_attachments(step, request_text(step))]
+        return as_messages(value) or [with_attachments(step, text_of(step.given.data))]
 
     def _is_written(self, key: str, value: Any) -> bool:
         """A key with a reducer has an empty value from the start."""
@@ -100,7 +144,11 @@ class CompiledMember(GraphMember):
 
     async def perform(self, step: Step) -> Any:
         value = step.given.value
-        if self._is_state(value) and value.keys() & {"task", "messages"}:
+        if (
+            isinstance(value, dict)
+            and value.keys() <= self.runnable.channels.keys()
+            and value.keys() & {"task", "messages"}
+        ):
             return await self._call(step, value)
         if value is None:
             cause = f"the input of step '{step.path}' is None, which a compiled graph cannot take as its task"
@@ -120,6 +168,10 @@ class CompiledMember(GraphMember):
         config["configurable"][user_config.TOLD] = {"task": task, "lessons": step.advice}
         has_own_limit = (self.runnable.config or {}).get("recursion_limit") != user_config.NO_RECURSION_LIMIT
         return config if has_own_limit else user_config.unlimited(config)
+
+
+def _only(keys: Container[str], values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key in keys}
 
 
 def _with_extras(step: Step, task: BaseMessage) -> list[BaseMessage]:

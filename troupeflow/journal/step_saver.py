@@ -1,7 +1,7 @@
 """A checkpointer for the graphs that run inside one call of a step."""
 
 import base64
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -43,6 +43,10 @@ class StepSaver(BaseCheckpointSaver[int]):
             return base64.b64encode(_SERIALIZER.dumps_typed(held)[1]).decode()
         except TypeError as error:
             raise Unworkable(f"{cause}: {error}", "Keep only data in it.", fatal=True) from error
+
+    @property
+    def namespaces(self) -> Iterable[str]:
+        return self._checkpoints.keys()
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         place = config["configurable"]

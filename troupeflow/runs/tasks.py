@@ -57,7 +57,7 @@ def budget_record(budget: object) -> Record:
 
 def creation_record(task: Any) -> Record:
     record: Record = {"type": "created", "step": "", "conversation": [], "attachments": []}
-    if messages := _as_messages(task):
+    if messages := as_messages(task):
         asked = next((each for each in reversed(messages) if isinstance(each, HumanMessage)), None)
         if asked is None:
             raise UsageError("the conversation has no message from the user", "End it with the task.")
@@ -78,10 +78,10 @@ def creation_record(task: Any) -> Record:
 
 
 def as_turn(task: Any) -> list[BaseMessage]:
-    return _as_messages(task) or [HumanMessage(as_text(task))]
+    return as_messages(task) or [HumanMessage(as_text(task))]
 
 
-def _as_messages(task: Any) -> list[BaseMessage] | None:
+def as_messages(task: Any) -> list[BaseMessage] | None:
     if isinstance(task, PromptValue):
         return task.to_messages()
     items = [task] if isinstance(task, BaseMessage) else task
