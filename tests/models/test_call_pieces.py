@@ -10,9 +10,9 @@ from troupeflow import Agent
 IT, THAT = '{"query": "it"}', '{"query": "that"}'
 
 
-def piece(arguments, name=None, call_id=None, index=0):
+def piece(arguments, name=None, call_id=None, index=0, choice=0):
     call = {"index": index, "id": call_id, "function": {"name": name, "arguments": arguments}}
-    return {"choices": [{"delta": {"tool_calls": [call]}}]}
+    return {"choices": [{"index": choice, "delta": {"tool_calls": [call]}}]}
 
 
 def first(arguments=""):
@@ -44,6 +44,10 @@ STREAMS = {
     "a piece that only looks restated": ([first('{"query": '), piece(IT), piece("}")], [{"query": "it"}]),
     "two calls, one without an id": ([first(IT), piece(THAT, "look")], ["it", "that"]),
     "two equal calls": ([first(IT), piece(IT, "look", "2", index=1)], ["it", "it"]),
+    "in a choice of its own": ([piece(IT, "look", "1", choice=1)], ["it"]),
+    "a choice for each call": ([first(IT), piece(THAT, "look", "2", choice=1)], ["it", "that"]),
+    "a name in pieces": ([piece("", "lo", "1"), piece("", "ok"), piece(IT)], ["it"]),
+    "a name restated with more": ([piece("", "lo", "1"), piece("", "look"), piece(IT, "look")], ["it"]),
     "interleaved": ([first(), piece("", "look", "2", 1), piece(IT), piece(THAT, index=1)], ["it", "that"]),
 }
 
@@ -70,6 +74,13 @@ def test_a_call_in_another_choice_or_in_the_older_field_is_not_lost():
     ):
         reply = whole({"choices": [{"message": message, "finish_reason": "stop"} for message in messages]})
         assert queries_after(reply, streaming=False) == (["it"], 1)
+
+
+@pytest.mark.parametrize(("settings", "answer"), [({}, "It is 42."), ({"n": 2}, "It is")])
+def test_text_under_another_index_is_more_of_the_reply_unless_several_were_asked_for(settings, answer):
+    first, second = ({"index": at, "delta": {"content": text}} for at, text in enumerate(["It is", " 42."]))
+    with ModelServer(stream_of(*({"choices": [it]} for it in (first, second, {"finish_reason": "stop"})))) as server:
+        assert list(Agent("a", model=server.model(**settings)).stream("t"))[-1].value == answer
 
 
 def test_an_empty_call_beside_an_answer_is_none():

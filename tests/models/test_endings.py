@@ -30,6 +30,13 @@ MARKUP = [
     "<|tool_calls_section_begin|>",
     '<function=look>{"query": "it"}</function>',
     '[TOOL_CALLS]look{"query": "it"}',
+    '<|open|>toolscall tool="look" index="1"<|sep|>',
+    "<name>look\n</parameter>\n<parameter=query>\nit\n</parameter>\n</function>",
+    "look<arg_key>query</arg_key><arg_value>it</arg_value></tool_call>",
+    '[TOOL_CALL]\n{tool => "look", args => {\n --query "it"\n}}\n[/TOOL_CALL]',
+    'Let me check. functions.look:0{"query": "it"}',
+    '[Calling tool: look({"query": "it"})]',
+    '```python\nlibrary.look(query="it")\n```',
     '```json\n{"name": "look", "parameters": {"query": "it"}}\n```',
 ]
 
@@ -57,6 +64,12 @@ def test_a_model_that_never_manages_a_call_fails(said):
 @pytest.mark.parametrize("said", ["Qwen writes <tool_call> tags, as we saw.", f"Like this:\n```\n{MARKUP[0]}\n```"])
 def test_an_answer_may_talk_about_markup(said):
     assert Agent("a", model=FunctionModel(lambda _: said), tools=[look]).run("t").output == said
+
+
+@pytest.mark.parametrize("code", ['re.look("[0-9]+", text)', 'es.look(index="logs", query=q)'])
+def test_an_answer_may_call_a_librarys_method_that_has_a_tools_name(code):
+    said = f"```python\n{code}\n```"
+    assert Agent("a", model=FunctionModel(lambda _: said), tools=[look]).run("Give me a one-liner.").output == said
 
 
 @pytest.mark.parametrize(("task", "output"), [("What is it?", "42."), ("Write a <tool_call> sample.", MARKUP[0])])

@@ -223,6 +223,26 @@ async def test_absent_usage_is_unknown_and_not_zero(usage, on_token):
     assert dict(reply.usage) == {"input_tokens": None, "output_tokens": None, "calls": 1, "cost": None}
 
 
+ANSWERS_ABOUT_THE_TAG = [
+    "Use:\n```python\nre.sub(r'^.*?</think>\\s*', '', text)\n```",
+    "Split on the closing one, **</think>**, and keep the rest.",
+    "Stop tokens:\n- </s>\n- </think>\n- <|im_end|>",
+]
+
+
+@pytest.mark.parametrize(
+    ("said", "answer"),
+    [
+        ("Match ^.*</think>\\s* to remove it.", "Match ^.*</think>\\s* to remove it."),
+        ("They ask of the tag.\n</think>\n\nRemove it.", "Remove it."),
+        ("Try:\n```\na</think>b\n```\nYes.</think>\nRemove it.", "Remove it."),
+    ],
+)
+async def test_a_closing_tag_that_the_task_speaks_of_ends_the_thinking_only_at_a_lines_end(said, answer):
+    with ModelServer(said) as server:
+        assert (await call_model(server.model(), [HumanMessage("How is </think> removed?")])).message.text == answer
+
+
 @pytest.mark.parametrize(
     ("said", "answer"),
     [
@@ -241,6 +261,7 @@ async def test_absent_usage_is_unknown_and_not_zero(usage, on_token):
         ("Gemma writes `<channel|>` there.", "Gemma writes `<channel|>` there."),
         ("Close it with </think> and answer.", "Close it with </think> and answer."),
         ("用</think>结束。", "用</think>结束。"),
+        *((said, said) for said in ANSWERS_ABOUT_THE_TAG),
         ("<thin", "<thin"),
         ("  indented", "  indented"),
         ("Models write <think> and </think> tags.", "Models write <think> and </think> tags."),

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from troupeflow.models.endpoints import Endpoint
 
 UNSUPPORTED = "unsupported|not support|unknown|unrecognized|not permitted|not allowed"
-NO_STREAMING, BRIDGE = "no streaming", "bridge"
+NO_STREAMING, BRIDGE, _NO_LINKS = "no streaming", "bridge", "no links to files"
 BRIDGE_TEXT = "I have read the results."
 _FIXED = rf"({UNSUPPORTED}|deprecated|only the default|only [\d.]+ is allowed|cannot both)"
 # For any model class. A `Dialect` knows more, for the servers that speak OpenAI's protocol.
@@ -18,6 +18,7 @@ _COMPLAINTS = {
     "no temperature": rf"temperature.{{0,80}}{_FIXED}|{_FIXED}.{{0,80}}temperature",
     NO_STREAMING: r"verified to stream|stream\w*\W+(is |mode )*(not |un)support|not support\W+stream",
     BRIDGE: r"role \W*user\W* after role \W*tool|roles must alternate",
+    _NO_LINKS: "not support file URLs",
 }
 _learned: dict[tuple[str, str], set[str]] = {}
 
@@ -40,7 +41,24 @@ def settings_for(adjustments: set[str], temperature: float | None, max_tokens: i
     return settings | ({"disable_streaming": True, "streaming": False} if NO_STREAMING in adjustments else {})
 
 
-def bridged(messages: list[BaseMessage]) -> list[BaseMessage]:
+def messages_for(adjustments: set[str], messages: list[BaseMessage]) -> list[BaseMessage]:
+    messages = [*map(_with_links_as_text, messages)] if _NO_LINKS in adjustments else messages
+    return _bridged(messages) if BRIDGE in adjustments else messages
+
+
+def _with_links_as_text(message: BaseMessage) -> BaseMessage:
+    """For a tool's result alone, such as MCP's link to a resource. A file that a user attached is meant to be read."""
+
+    def told(part: Any) -> Any:
+        is_link = isinstance(part, dict) and part.get("type") == "file" and "url" in part
+        return {"type": "text", "text": f"(A link to a file, which was not read: {part['url']})"} if is_link else part
+
+    if message.type != "tool" or isinstance(message.content, str):
+        return message
+    return message.model_copy(update={"content": [*map(told, message.content)]})
+
+
+def _bridged(messages: list[BaseMessage]) -> list[BaseMessage]:
     """Mistral wants a reply between a tool's result and a user's message."""
     sent = messages[:1]
     for before, message in pairwise(messages):

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, SecretStr
 
 from troupeflow.models import endings, window
-from troupeflow.models.adjustments import BRIDGE, adjustment_for, bridged, learned_for, settings_for
+from troupeflow.models.adjustments import adjustment_for, learned_for, messages_for, settings_for
 from troupeflow.models.caching import CacheView, cache_of, is_from_cache
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
@@ -126,7 +126,7 @@ async def call_model(
         message.response_metadata["finish_state"] = "suspended"
     if ending == "normal" and endpoint.url and STREAMED in message.response_metadata:
         _give_reasons.add(endpoint)
-    if closing := lone_closing_tag(message.text):
+    if closing := lone_closing_tag(message.text, messages):
         _think_untagged[endpoint] = closing[0]
     message = _as_received(message, tools, messages)
     if tokens:
@@ -173,8 +173,8 @@ async def _ask(model: Any, call: ModelCall) -> AIMessage:
             model = with_settings(model, **known)
         options = {name: it for name, it in binding.options.items() if name not in settings}
         call = replace(call, binding=replace(binding, options=options))
-    if BRIDGE in call.adjustments:
-        call = replace(call, messages=bridged(call.messages))
+    if call.adjustments:
+        call = replace(call, messages=messages_for(call.adjustments, call.messages))
     if binding.fresh and (cache := cache_of(model)) is not None:
         model = with_settings(model, cache=CacheView(cache, fresh=True))
     if sdk == "openai":

@@ -15,11 +15,13 @@ _CLOSING |= {"<|channel>": "<channel|>", "<|channel|>": "final<|message|>"}  # G
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _CLOSING))})")
 # Some chat templates put the opening tag in the prompt. A tag in quotes or in a sentence is only talked about.
 _LONE_CLOSE = re.compile(
-    r"""(?<![\w,:][ ]) (?<![(（]) (?: </think> | <channel\|> ) (?! `(?!``) | ["'”」,)，。] | \.(?:\s|\Z) | [ ][a-z] )
+    r"""(?<![-*\w,:][ ]) (?<![(（]) (?: </think> | <channel\|> ) (?! (?<=\*\*</think>) \*\* )
+        (?! `(?!``) | ["'”」,)，。] | \.(?:\s|\Z) | [ ][a-z] )
         (?! (?<=[一-鿿]</think>) [一-鿿] )
     | </think> (?=\n\n)""",
     re.VERBOSE,
 )
+_FENCED = re.compile(r"^ *```.*\n(?s:.*?)^ *``` *$", re.MULTILINE)
 
 
 def content_without_thinking(content: str | list[Any], prompt: Sequence[BaseMessage]) -> str | list[Any]:
@@ -45,9 +47,14 @@ def answer_in(reply: AIMessage) -> AIMessage:
     return reply.model_copy(update={"content": [part for part in reply.content if not is_commentary(part)]})
 
 
-def lone_closing_tag(text: str) -> re.Match[str] | None:
+def lone_closing_tag(text: str, prompt: Sequence[BaseMessage]) -> re.Match[str] | None:
     """The tag that ends think text which no tag has opened."""
-    end = _LONE_CLOSE.search(text) if CLOSE in text or "<channel|>" in text else None
+    if CLOSE not in text and "<channel|>" not in text:
+        return None
+    # A tag in a block of code is the answer's. So is one that the prompt speaks of, unless a line ends with it.
+    ends = _LONE_CLOSE.finditer(_FENCED.sub(lambda code: " " * len(code[0]), text))
+    asked = _asked(prompt)
+    end = next((it for it in ends if it[0] not in asked or text.startswith("\n", it.end())), None)
     is_opened = end and any(tag in text[: end.start()] for tag, closing in _CLOSING.items() if closing == end[0])
     return None if not end or is_opened or _is_json(text) else end
 
@@ -66,9 +73,13 @@ def _past_thinking(text: str, prompt: Sequence[BaseMessage], closing: str = "") 
         text, closing = text[tag.end() :], _CLOSING[tag[1]]
 
 
+def _asked(prompt: Sequence[BaseMessage]) -> str:
+    return "\n".join(message.text for message in prompt if message.type in ("system", "human"))
+
+
 def _is_asked_for(tag: str, prompt: Sequence[BaseMessage]) -> bool:
     """The text in such a tag is part of the answer."""
-    asked = "\n".join(message.text for message in prompt if message.type in ("system", "human"))
+    asked = _asked(prompt)
     in_words = tag.strip("<>") in asked.lower() and re.search(r"\btags?\b|\bxml\b|标签", asked, re.I)
     return tag != OPEN and bool(tag in asked or in_words)
 
@@ -77,7 +88,7 @@ def _without_thinking(text: str, prompt: Sequence[BaseMessage]) -> str:
     if _OPENING.match(text):
         rest, closing = _past_thinking(text, prompt)
         return "" if closing else rest
-    return text[end.end() :].lstrip() if (end := lone_closing_tag(text)) else text
+    return text[end.end() :].lstrip() if (end := lone_closing_tag(text, prompt)) else text
 
 
 def _is_json(text: str) -> bool:

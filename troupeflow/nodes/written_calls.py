@@ -15,7 +15,8 @@ _INLINE_CODE = re.compile(r"`[^`\n]*`")
 # The tags of each family of models, which give a call away even if it is too broken to name a tool.
 _MARKUP = re.compile(
     r"<(\w+:)?(tool_calls?|tool_use|function_calls?)>\s*([{<\[]|[\w.-]+\s*[<({]|\Z)|<function=|<invoke name="
-    r"|<[｜|]+\s*(DSML|tool[▁_]call|python_tag)|\[TOOL_CALLS]|to=functions\."
+    r"|<[｜|]+\s*(DSML|tool[▁_]call|python_tag)|\[TOOL_CALLS?]|to=functions\.|\bfunctions\.[\w-]+:\d+\s*{"
+    r"|<\|open\|>tool|</arg_key>\s*<arg_value>|</parameter>\s*</function>|\[Calling tool:"
 )
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action", "recipient_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input")
@@ -85,8 +86,10 @@ def _shape_of_call(names: set[str], function: dict[str, Any]) -> re.Pattern[str]
     name = f"(?:{'|'.join(map(re.escape, names))})"
     parameter = "|".join(map(re.escape, function.get("parameters", {}).get("properties", ()))) or "/"
     opening = r"""(?:\((?:\w+ ?[=:]|["'{\[\d)]|$)|\s*{)"""
+    # `re.search("a", text)` is a library's method, whatever the tool is called.
+    owner = rf"(?:(?:functions?|tools?|\w*api|mcp)\.|(?:\w+\.)+(?={name}\W+(?:{parameter})\W* ?[=:]))?"
     shapes = (
-        rf"(?:\[|print\(|await )?(?:\w+[.:] ?)*{name}{opening}(?:.*[)\]}}>,;])? *$",  # look(query="it")
+        rf"(?:\[|print\(|await )?(?:\w+: ?)*{owner}{name}{opening}(?:.*[)\]}}>,;])? *$",  # look(query="it")
         rf"""<\w+[= ](?:name=)?["']?{name}["'>]|<(?:tool_)?name>{name}<""",  # <call name="look">
         rf"<{name}(?:>\s*<| )(?:{parameter})",  # <look><query>
         rf"Action: *{name}\s+Action Input",

@@ -18,7 +18,7 @@ from troupeflow.models.failures import complaint_in, explain, is_overflow
 from troupeflow.models.invoking import ModelCall
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.openai_compat.extras import Body, Extras, with_extras
-from troupeflow.models.openai_compat.replies import StreamedReply, as_chunk, completion_in, split
+from troupeflow.models.openai_compat.replies import StreamedReply, as_chunk, asks_for_one_reply, completion_in, split
 from troupeflow.models.openai_compat.tool_results import with_plain_results
 
 _SDK_ARGUMENTS = frozenset(inspect.signature(AsyncCompletions.create).parameters)
@@ -60,7 +60,8 @@ class Completions:
         if stream:
             reply = aclosing(self._chunks(response, request))
         else:
-            reply = self._accept(await self._joined(response) if streamed else completion_in(response.text), request)
+            whole = await self._joined(response, request) if streamed else completion_in(response.text)
+            reply = self._accept(whole, request)
             reply = ChatCompletion.model_construct(**reply) if self.needs_sdk_objects else reply
             if streamed:
                 self.extras.metadata[STREAMED] = True
@@ -83,7 +84,7 @@ class Completions:
                     raise
 
     async def _chunks(self, stream: Any, request: Body) -> AsyncGenerator[Body]:
-        reply = StreamedReply()
+        reply = StreamedReply(request)
         async with stream:
             if stream.response.headers.get("content-type", "").startswith(("text/html", "application/json")):
                 await stream.response.aread()
@@ -93,9 +94,9 @@ class Completions:
                 yield reply.add(chunk.to_dict(warnings=False))
         yield as_chunk(self._accept(reply.completion(), request), with_text=False)
 
-    async def _joined(self, stream: Any) -> Body:
+    async def _joined(self, stream: Any, request: Body) -> Body:
         """For a model that only streams."""
-        reply = StreamedReply()
+        reply = StreamedReply(request)
         async with stream:
             async for chunk in stream:
                 reply.add(chunk.to_dict(warnings=False))
@@ -103,7 +104,7 @@ class Completions:
 
     def _accept(self, completion: Body, request: Body) -> Body:
         first, *others = completion["choices"]
-        if others and (request.get("n") or 1) == 1:  # Some gateways send a reply's text and each call as a choice.
+        if others and asks_for_one_reply(request):
             calls = [call for it in (first, *others) for call in (it.get("message") or {}).get("tool_calls") or ()]
             first["message"]["tool_calls"] = calls
         completion = split(completion, self.extras)

@@ -39,10 +39,16 @@ def _raise_if_failed(body: Body) -> None:
         raise EmptyReply(body)
 
 
+def asks_for_one_reply(request: Body) -> bool:
+    """All choices are then parts of it: some gateways send its text and each call as a choice."""
+    return bool((request.get("n") or 1) == 1)
+
+
 class StreamedReply:
     """Adds up a stream. LangChain's own sum adds usage that is only repeated, and completes cut-off arguments."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: Body) -> None:
+        self._is_one_reply = asks_for_one_reply(request)
         self._head: Body = {}
         self._text: list[str] = []
         self._message: Body = {}
@@ -55,7 +61,13 @@ class StreamedReply:
         """Gives the chunk without its tool calls, usage and ending, which are right only once the stream is over."""
         _raise_if_failed(chunk)
         self._head |= {key: value for key, value in chunk.items() if value}
-        choice: Body = next((choice for choice in chunk.get("choices") or () if not choice.get("index")), {})
+        choices = [it for it in chunk.get("choices") or () if self._is_one_reply or not it.get("index")] or [{}]
+        text = "".join(map(self._add_choice, choices))
+        delta = (choices[0].get("delta") or {}) | {"role": "assistant", "content": text, "tool_calls": None}
+        return chunk | {"choices": [choices[0] | {"index": 0, "delta": delta, "finish_reason": None}], "usage": None}
+
+    def _add_choice(self, choice: Body) -> str:
+        """Gives its text."""
         delta = choice.get("delta") or {}
         for name in choice.keys() & {"finish_reason", NATIVE_REASON, "error"}:
             # A gateway may add a "stop" of its own after the real ending.
@@ -69,8 +81,7 @@ class StreamedReply:
         self._add(self._message, delta | {"content": None, "tool_calls": None})
         for part in delta.get("tool_calls") or ():
             self._add_to_calls(part)
-        delta = delta | {"role": "assistant", "content": text, "tool_calls": None}
-        return chunk | {"choices": [choice | {"delta": delta, "finish_reason": None}], "usage": None}
+        return str(text)
 
     def completion(self) -> Body:
         self._add_parts([])
@@ -92,7 +103,7 @@ class StreamedReply:
             call = self._open_calls[part.get("index")] = {"id": None, "function": {"name": "", "arguments": []}}
             self._calls.append(call)
         call["id"] = call["id"] or part.get("id")
-        call["function"]["name"] = call["function"]["name"] or name
+        call["function"]["name"] = _name_with(call["function"], name or "")
         call["function"]["arguments"].append(piece)
         self._add(call, part | {"id": None, "function": function | {"name": None, "arguments": None}})
 
@@ -144,6 +155,14 @@ def _starts_another(call: Body, call_id: str | None, name: str, piece: str) -> b
         return not (same_name and not is_whole and fault_in(piece))
     is_repeat = call["id"] and same_name and not fault_in(_said_once(so_far + piece))
     return is_whole and bool(piece) and not is_repeat
+
+
+def _name_with(function: Body, more: str) -> str:
+    """Until its arguments start, a name may come in pieces. It may also be repeated, or restated with more."""
+    name: str = function["name"]
+    if name and (any(function["arguments"]) or name.startswith(more)):
+        return name
+    return more if more.startswith(name) else name + more
 
 
 def _arguments_of(call: Body) -> str:
