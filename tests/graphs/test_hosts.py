@@ -95,10 +95,7 @@ def test_nested_writes_and_overwrites_end_as_those_of_plain_nodes(reducer, seed)
 
     def nested(updates):
         cut = chance.randrange(len(updates))
-        parts = [part for part in (updates[:cut], updates[cut:]) if part]
-        return Sequential(
-            [nested(part) if len(part) > 1 and cut else Sequential([*map(writer, part)]) for part in parts]
-        )
+        return Sequential([nested(updates[:cut]), nested(updates[cut:])] if cut else [*map(writer, updates)])
 
     def seen(text, context: Context):
         return context.state["key"]

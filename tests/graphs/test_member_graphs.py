@@ -206,6 +206,14 @@ def test_a_member_graph_reads_and_writes_the_keys_that_the_workflow_has_too(memb
     assert flow.compile().invoke({"task": "go", "notes": ["old"]}).items() >= expected.items()
 
 
+def test_text_is_not_dropped_for_a_graph_that_has_other_keys_than_the_shared_ones():
+    class Asked(WithoutMessages):
+        question: str
+
+    with pytest.raises(RunFailed, match="Expected dict"):
+        Sequential([graph_of(lambda _: {"answer": "42"}, Asked)], state=Noted).run("Why?")
+
+
 def test_a_key_that_a_graph_only_passes_through_is_not_written_back():
     def stale(text, context: Context):
         context.update(answer="new")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import operator
+from dataclasses import make_dataclass
 from datetime import date
 from enum import Enum
 from typing import Annotated, Any, Literal
@@ -102,6 +103,18 @@ def commanding(note: str, call_id: Annotated[str, InjectedToolCallId]) -> Comman
     """Updates the state."""
     said = [ToolMessage("Noted.", tool_call_id=call_id), HumanMessage([IMAGE])]
     return Command(update={"notes": [note], "user": "private", "messages": said})
+
+
+def giving_the_history_back(runtime: ToolRuntime[str, dict]) -> Command:
+    """Answers with all the messages."""
+    answer = ToolMessage("Saved.", tool_call_id=runtime.tool_call_id)
+    return Command(update={"messages": [*runtime.state["messages"], answer]})
+
+
+def updating_by_a_dataclass(runtime: ToolRuntime[str, dict]) -> Command:
+    """Gives its update as an object."""
+    kind = make_dataclass("Update", ["messages"])
+    return Command(update=kind([ToolMessage("Saved.", tool_call_id=runtime.tool_call_id)]))
 
 
 def several_commands(runtime: ToolRuntime[str, dict]) -> list:
@@ -215,6 +228,10 @@ TOOLS = {
     **{f"@tool {name}": (tool(fn), arguments) for name, (fn, arguments) in FUNCTIONS.items()},
     **{f"@tool {name}": (tool(fn), arguments) for name, (fn, arguments, _) in DIFFERENT.items()},
     "subclass with kwargs": (OpenEnded(), {"text": "a", "more": 1}),
+    "the history and an answer": (tool(giving_the_history_back), {}),
+    "an update as a dataclass": (tool(updating_by_a_dataclass), {}),
+    "a page with a file": (returning({"cover": {"type": "file", "file": {"url": "u", "expiry_time": "t"}}}), {}),
+    "a post with an image": (returning({"attachments": [{"type": "image", "id": "77", "url": "u"}]}), {}),
     "own ainvoke": (Remote(), {"text": "a"}),
     "empty artifact": (tool(returning(([IMAGE], [])), response_format="content_and_artifact"), {}),
     "handled error in blocks": (StructuredTool.from_function(refusing, handle_tool_error=lambda _: [IMAGE]), {}),

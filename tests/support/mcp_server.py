@@ -1,7 +1,7 @@
 """A real MCP server over stdio: `python mcp_server.py`."""
 
 from mcp.server.fastmcp import FastMCP, Image
-from mcp.types import EmbeddedResource, ResourceLink, TextResourceContents
+from mcp.types import CallToolResult, EmbeddedResource, ResourceLink, TextResourceContents
 
 server = FastMCP("stock", log_level="CRITICAL")
 STOCK = {"云雀": 7, "kelp": 12}
@@ -27,6 +27,7 @@ def show(kind: str):
     return {
         "nothing": None,
         "object": STOCK,
+        "data alone": CallToolResult(content=[], structuredContent={"kelp": 12}),
         "image": ["The shelf:", Image(data=b"\x89PNG", format="png")],
         "link": ResourceLink(type="resource_link", name="list", uri="stock://list", mimeType="text/csv"),
         "resource": EmbeddedResource(type="resource", resource=TextResourceContents(uri="stock://list", text="kelp")),

@@ -53,6 +53,16 @@ async def test_the_items_of_a_list_stay_apart():
     assert run.output.split() == ["云雀", "kelp"]
 
 
+@pytest.mark.parametrize(
+    ("kind", "told"), [("data alone", '{"kelp": 12}'), ("link", "(A link to a file, which was not read: stock://list)")]
+)
+async def test_data_with_no_text_and_a_link_reach_a_chat_completions_model(kind, told):
+    async with create_connected_server_and_client_session(mcp_server.server) as session:
+        with calling(("show", {"kind": kind})) as server:
+            run = await Agent("clerk", tools=await load_mcp_tools(session), model=server.model()).arun("go")
+    assert run.output == told
+
+
 @pytest.mark.parametrize("kind", ["object", "image", "link", "resource", "unknown"])
 async def test_each_kind_of_result_is_sent_as_create_agent_sends_it(kind):
     def without_ids(message):

@@ -33,7 +33,7 @@ def split_media(data: Any) -> tuple[Any, list[Block]]:
     def without(part: Any) -> Any:
         if isinstance(part, str) and (found := _IMAGE_URL.fullmatch(part)):
             part = {"type": "image", "base64": found[2], "mime_type": found[1]}
-        if _is_block(part) and part["type"] != "text":
+        if _is_block(part) and part["type"] != "text" and (not _is_a_record(part) or are_blocks(data)):
             media.append(part)
             return text_in([part])
         if isinstance(part, dict):
@@ -49,6 +49,11 @@ def text_in(blocks: list[Block]) -> str:
     return "\n".join(str(it.get("text", f"({it['type'].removesuffix('_url')})")) for it in blocks)
 
 
+def _is_a_record(block: Block) -> bool:
+    """A service's own account of a file, whose id and address the model may need. LangChain's ids start with lc_."""
+    return "url" in block and not str(block.get("id", "lc_")).startswith("lc_")
+
+
 def _is_block(value: Any) -> bool:
     """Other data may have a `type` too, as in {"type": "file", "url": …, "size": …}."""
     if not (isinstance(value, dict) and value.keys() <= _KEYS):
@@ -57,6 +62,7 @@ def _is_block(value: Any) -> bool:
         case {"type": "text", "text": str()} | {"type": "image", "url": str()} | {"type": "image_url", "image_url": _}:
             return True
         case {"type": kind, **rest} if kind in ("image", "audio", "video", "file", "document"):
-            is_nested = isinstance(rest.get("source", rest.get("file")), dict)
+            inner = rest.get("source", rest.get("file"))
+            is_nested = isinstance(inner, dict) and not inner.keys().isdisjoint(("type", "file_data", "file_id"))
             return is_nested or bool(rest.keys() & {"base64", "file_id", "mime_type"})
     return False

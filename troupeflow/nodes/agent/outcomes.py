@@ -1,6 +1,7 @@
 """Whatever a tool returns, as what the model is told and what the run keeps."""
 
 import contextlib
+import dataclasses
 import logging
 from typing import Any
 
@@ -13,6 +14,7 @@ from troupeflow.engine import updates
 from troupeflow.engine.result import Result
 from troupeflow.engine.step import Step, storable
 from troupeflow.journal.packing import Record
+from troupeflow.nodes.agent.agent_tool import Call
 from troupeflow.nodes.prompts import text_of
 from troupeflow.state.content import are_blocks, picture_as_block, split_media, text_in
 from troupeflow.state.errors import StepError
@@ -24,7 +26,7 @@ from troupeflow.state.values import as_text, encode, plain, well_formed, within_
 _NO_RESULTS, _DONE = "(no results)", "(done)"
 
 
-def outcome_of(step: Step, returned: Any, call_id: str, tool: str) -> Record:
+def outcome_of(step: Step, returned: Any, call: Call) -> Record:
     """The fields of a `tool_returned` record. `value` is text; `content` is there if the model gets more than that."""
     parts = returned if isinstance(returned, list) and returned else [returned]
     if isinstance(returned, Result):
@@ -33,9 +35,12 @@ def outcome_of(step: Step, returned: Any, call_id: str, tool: str) -> Record:
         return _of_value(step, returned)
     messages: list[BaseMessage] = []
     for part in parts:
-        messages += _obey(step, part, tool) if isinstance(part, Command) else [part]
+        messages += _obey(step, part, call.name) if isinstance(part, Command) else [part]
+    # A `Command` may give the whole conversation back. A graph's reducer would know those messages by their ids.
+    known = {message.id for message in call.messages if message.id}
+    messages = [message for message in messages if message.id not in known]
     answers = [it for it in messages if isinstance(it, ToolMessage)]
-    own = next((it for it in answers if it.tool_call_id == call_id), answers[0] if answers else None)
+    own = next((it for it in answers if it.tool_call_id == call.id), answers[0] if answers else None)
     others = [dump_message(it) for it in messages if not isinstance(it, ToolMessage)]
     return (_of_message(step, own) if own else _text(_DONE)) | ({"messages": others} if others else {})
 
@@ -77,6 +82,9 @@ def _of_value(step: Step, value: Any) -> Record:
 
 def _of_message(step: Step, message: ToolMessage) -> Record:
     content, found = msg_content_output(message.content), message.artifact
+    if not content and isinstance(found, dict) and (structured := found.get("structured_content")):
+        # MCP lets a server send data with no text. Its Python servers put a list, also an empty one, under "result".
+        content = as_text(structured) if structured != {"result": []} else content
     text = content if isinstance(content, str) else text_in(content)
     if message.status == "error":
         text, content = redact(text), _redacted(content)
@@ -115,7 +123,7 @@ def _is_citable(block: Any) -> bool:
 
 def _obey(step: Step, command: Command[Any], tool: str) -> list[BaseMessage]:
     """Put its update into the typed state, and give its messages."""
-    update = dict(command.update or {})
+    update = dict(vars(command.update) if dataclasses.is_dataclass(command.update) else command.update or {})
     given = update.pop("messages", [])
     messages = convert_to_messages(given if isinstance(given, list) else [given])
     warn = logging.getLogger("troupeflow").warning

@@ -94,7 +94,7 @@ async def _outcome(step: Step, tools: Mapping[str, AgentTool], call: Call, key: 
             raise
         return _failed(call, error) | edited
     whole = {"result": stored(returned)} if tool.direct and tool.workflow else {}
-    return outcome_of(step, returned, call.id, call.name) | edited | whole
+    return outcome_of(step, returned, call) | edited | whole
 
 
 async def _approval(step: Step, tool: AgentTool, call: Call, key: str) -> AnyAnswer:
