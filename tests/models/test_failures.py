@@ -82,6 +82,7 @@ async def test_the_status_counts_before_the_words_and_the_cause_is_named():
         (Refuse(429, "you (me) have reached your weekly usage limit"), "fatal", "no quota left"),
         (Refuse(429, "The usage limit has been reached", type="usage_limit_reached"), "fatal", "no quota left"),
         (Refuse(429, "Weekly/Monthly Limit Exhausted.", "1310"), "fatal", "no quota left"),
+        (Refuse(429, "已达到 5 小时的使用上限。", "1308"), "fatal", "no quota left"),
         (Refuse(429, "Budget has been exceeded! Current cost: 10.1, Max budget: 10"), "fatal", "out of credit"),
         (Refuse(400, "User location is not supported for the API use."), "fatal", "denied access"),
         (Refuse(400, "Function calling is not enabled for models/gemma"), "fatal", "cannot call tools"),

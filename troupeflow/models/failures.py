@@ -53,7 +53,9 @@ _SPENT = re.compile(
     re.I,
 )
 # These last for hours at least, which no retry outwaits.
-_USED_UP = re.compile(r"PerDay|-per-day|limit: 0\b|(session|weekly|monthly) (usage )?limit|usage_limit_reached", re.I)
+_USED_UP = re.compile(
+    r"PerDay|-per-day|limit: 0\b|(session|weekly|monthly) (usage )?limit|usage.limit.reached|使用上限", re.I
+)
 _BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(incorrect|invalid|valid) api.key", re.I)
 _FILTERED = re.compile(r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection", re.I)
 _BAD_GENERATION = re.compile(r"tool_use_failed|failed_generation|error parsing tool call")
