@@ -173,66 +173,29 @@ def test_text_is_refused_by_a_graph_whose_messages_are_not_its_input(output_of):
 
 class Noted(WorkflowState):
     notes: Annotated[list[str], operator.add]
-    answer: str
-
-
-def noting(text, context: Context):
-    context.update(notes=[f"after {context.state['notes']}"], answer="42")
-    return "Noted."
-
-
-def noting_node(state):
-    return {"notes": [f"after {state['notes']}"], "answer": "42", "messages": [AIMessage("Noted.")]}
-
-
-class WithoutMessages(TypedDict):
-    notes: Annotated[list[str], operator.add]
-    answer: str
 
 
 @pytest.mark.parametrize(
-    "member",
+    ("member", "remedy"),
     [
-        lambda: noting,
-        lambda: Sequential([noting], state=Noted).compile(),
-        lambda: graph_of(noting_node, Answered),
-        lambda: graph_of(lambda state: {"notes": [f"after {state['notes']}"], "answer": "42"}, WithoutMessages),
+        (lambda: Sequential([str.upper], state=Noted).compile(), "without compile"),
+        (lambda: graph_of(lambda _: {"notes": ["new"]}, Answered), "context.update"),
     ],
-    ids=["function", "compiled workflow", "graph", "graph without messages"],
+    ids=["compiled workflow", "graph"],
 )
-def test_a_member_graph_reads_and_writes_the_keys_that_the_workflow_has_too(member):
-    flow, expected = Sequential([member()], state=Noted), {"notes": ["old", "after ['old']"], "answer": "42"}
-    assert dict(flow.run("go", initial={"notes": ["old"]}).state) == expected
-    assert flow.compile().invoke({"task": "go", "notes": ["old"]}).items() >= expected.items()
+def test_a_member_graph_that_has_a_key_of_the_state_is_warned_that_it_is_not_shared(member, remedy, output_of):
+    with pytest.warns(UserWarning, match=f"has the key 'notes', but does not share it.*{remedy}"):
+        output_of(Sequential([member()], state=Noted))
 
 
-def test_text_is_not_dropped_for_a_graph_that_has_other_keys_than_the_shared_ones():
-    class Asked(WithoutMessages):
-        question: str
+def test_a_function_shares_a_key_with_the_graph_that_it_calls(recwarn):
+    graph = graph_of(lambda state: {"answer": f"after {state['notes']}"}, Answered)
 
-    with pytest.raises(RunFailed, match="Expected dict"):
-        Sequential([graph_of(lambda _: {"answer": "42"}, Asked)], state=Noted).run("Why?")
+    def calling(text, context: Context):
+        context.update(notes=[graph.invoke({"notes": context.state["notes"]})["answer"]])
 
-
-def test_a_key_that_a_graph_only_passes_through_is_not_written_back():
-    def stale(text, context: Context):
-        context.update(answer="new")
-        return {"answer": "old", "notes": []}
-
-    run = Sequential([stale, graph_of(lambda _: {"notes": ["a"]}, WithoutMessages)], state=Noted).run("go")
-    assert dict(run.state) == {"answer": "new", "notes": ["a"]}
-
-
-def test_a_fork_runs_a_graph_again_when_a_shared_key_has_changed(tmp_path):
-    def flow(note):
-        def first(text, context: Context):
-            context.update(notes=[note])
-            return text
-
-        return Sequential([first, graph_of(noting_node, Answered)], state=Noted)
-
-    flow("a").run("go", checkpointer=tmp_path / "runs.db")
-    assert flow("b").run("go", checkpointer=tmp_path / "runs.db", reuse=True).state["notes"] == ["b", "after ['b']"]
+    assert Sequential([calling], state=Noted).run("go", initial={"notes": ["a"]}).state["notes"] == ["a", "after ['a']"]
+    assert not recwarn
 
 
 @pytest.mark.parametrize("hosted", [False, True])

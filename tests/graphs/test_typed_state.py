@@ -5,13 +5,13 @@ from datetime import date
 from typing import Annotated
 
 import pytest
-from langchain_core.messages import AnyMessage
+from langchain_core.messages import AnyMessage, HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_store
 from langgraph.graph import START, StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite
 from pydantic import BaseModel, SecretStr
 
 from tests.support.steps import fails, fails_at_first, noted, prompt_of
@@ -386,3 +386,43 @@ def test_a_secret_in_a_key_never_reaches_a_checkpoint():
     Sequential([login, Sequential([lambda given: given])]).compile(saver).invoke({"task": "t"}, THREAD)
     Function(lambda _: {"key": SecretStr("hunter2-hunter2")}).compile(saver).invoke({"task": "t"}, THREAD)
     assert "hunter2" not in str((saver.storage, saver.writes, saver.blobs))
+
+
+class Replaceable(WorkflowState):
+    notes: Annotated[list[str], operator.add]
+    log: Annotated[list, add_messages]
+    total: Annotated[int | None, operator.add]
+
+
+def updating(**values):
+    def update(text, context: Context):
+        context.update(**values)
+        return text
+
+    return update
+
+
+def last_states(flow):
+    return flow.run("go").state, flow.compile().invoke({"task": "go"})
+
+
+def test_an_overwrite_replaces_messages_and_a_key_that_starts_with_no_value():
+    first, second = ({"log": Overwrite([HumanMessage(text)]), "total": Overwrite(len(text))} for text in ("a", "bc"))
+    flow = Sequential([updating(**first), updating(**second), updating(total=1)], state=Replaceable)
+    for state in last_states(flow):
+        assert ([message.text for message in state["log"]], state["total"]) == (["bc"], 3)
+
+
+@pytest.mark.parametrize("updates", [(Overwrite(["a"]), ["b"]), (["a"], Overwrite(["b"])), (Overwrite([]),) * 2])
+def test_an_overwrite_beside_another_write_is_refused_and_one_after_it_is_not(updates):
+    def pipeline(needs):
+        flow = Pipeline(state=Replaceable)
+        flow.add("first", updating(notes=updates[0]))
+        flow.add("second", Sequential([updating(notes=updates[1])]), needs=needs)
+        return flow
+
+    for drive in pipeline([]).run, lambda task: pipeline([]).compile().invoke({"task": task}):
+        with pytest.raises(RunFailed, match="one overwrites it while they run side by side"):
+            drive("go")
+    ran, compiled = last_states(pipeline(["first"]))
+    assert ran["notes"] == compiled["notes"] == (updates[1].value if isinstance(updates[1], Overwrite) else ["a", "b"])

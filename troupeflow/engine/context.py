@@ -145,9 +145,7 @@ class Context(Generic[Deps]):
     def update(self, **values: Any) -> None:
         """Put values into the state's keys, through their reducers. This takes effect if the step succeeds."""
         for key, value in values.items():
-            data = storable(value)
-            updates.check_update(self._step, self._step.execution.schema.known(key, "context.update names"), data)
-            self._step.progress.updates.append([key, data])
+            updates.add_update(self._step, self._step.execution.schema.known(key, "context.update names"), value)
 
     def __repr__(self) -> str:
         return f"Context(run_id={self.run_id!r}, step={self.step!r}, attempt={self.attempt})"

@@ -58,6 +58,8 @@ class ExecutionContext:
     """The steps that have given their result in this execution."""
     cut_short: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The leaves that were cancelled in the middle of their work, each with the entry that it would have had."""
+    overwritten: set[str] = field(default_factory=set)
+    """The keys of the typed state that a step has set past their reducers."""
     objects: dict[object, Any] = field(default_factory=dict)
     """What a pattern's variables hold that is not plain data, by what stands for it in the state."""
     reply_ids: dict[str, str | None] = field(default_factory=dict)

@@ -124,7 +124,7 @@ class _Call:
         if any(":" not in namespace for namespace in self._saver.namespaces):
             warnings.warn(
                 f"a graph in step '{self._step.path}' has checkpointer=True, but starts empty at each call. "
-                "Keep what it must remember in a key that the workflow's state has too, or in the store.",
+                "Keep what it must remember in the store.",
                 stacklevel=1,
             )
 

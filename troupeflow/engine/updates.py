@@ -7,8 +7,10 @@ whether those were just made, replayed, inherited by a fork or edited.
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from langgraph.types import Overwrite
+
 from troupeflow.engine.execution import ExecutionContext
-from troupeflow.engine.step import Step
+from troupeflow.engine.step import Step, storable
 from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
@@ -34,7 +36,7 @@ def typed(execution: ExecutionContext, stored: Iterable[list[Any]], path: str = 
             earlier = execution.journal.ledger.creation.get("initial", {}).get(key)
             for number, message in enumerate(value):
                 message.id = message.id or fingerprint([earlier, path, len(updates), number])
-        updates.append((key, schema.replacing({key: value})[key] if replaces else value))
+        updates.append((key, Overwrite(value) if replaces and schema.has_reducer(key) else value))
     return updates
 
 
@@ -76,6 +78,12 @@ def edited_keys(expected: Values, found: Values) -> dict[str, Any]:
     return {key: it for key, it in found.items() if key not in expected or not _equal(expected[key], it)}
 
 
+def add_update(step: Step, key: str, value: Any) -> None:
+    replaces = ["replace"] if isinstance(value, Overwrite) else []
+    check_update(step, key, data := storable(value.value if replaces else value))
+    step.progress.updates.append([key, data, *replaces])
+
+
 def check_update(step: Step, key: str, data: Any) -> None:
     if step.execution.compiled and holds_secret(restore(data)):
         cause = f"a secret cannot go into the state's key '{key}', which LangGraph would store as it is"
@@ -93,13 +101,25 @@ def hand_on_updates(step: Step, entry: Record) -> None:
         return
     keys = {key for path in writers for key, *_ in _written_at(execution, path) if key in execution.schema.hints}
     single = {key for key in keys if not execution.schema.has_reducer(key)}
-    others = [*parent.progress.earlier_writers, *parent.progress.superstep.writers] if single else []
-    for other in others if not parent.member.leaf else ():
-        beside = not (paths.is_within(other, step.path) or step.is_upstream(other))
-        if beside and (both := single.intersection(key for key, *_ in _written_at(execution, other))):
+    if step.member.leaf:  # A pattern's own replacement is a person's edit.
+        execution.overwritten |= {key for key, _, *replaces in written_by(entry) if replaces}
+    may_clash = (single or keys & execution.overwritten) and not parent.member.leaf
+    for other in [*parent.progress.earlier_writers, *parent.progress.superstep.writers] if may_clash else ():
+        if paths.is_within(other, step.path) or step.is_upstream(other):
+            continue
+        theirs = {key for key, *_ in _written_at(execution, other)}
+        if both := single & theirs:
             raise StepError(*two_writers(other, step.path, min(both)), layer="orchestration")
+        if both := keys & theirs & _overwritten_by(execution, [other, *writers]):
+            cause = f"'{other}' and '{step.path}' both write the state's key '{min(both)}', and one overwrites it"
+            raise StepError(f"{cause} while they run side by side", "Make one need the other.", layer="orchestration")
     parent.progress.superstep.writers += writers
     parent.progress.writers[step.name] = writers
+
+
+def _overwritten_by(execution: ExecutionContext, writers: Iterable[str]) -> set[str]:
+    leaves = (path for path in writers if not execution.journal.ledger.children(path))
+    return {key for path in leaves for key, _, *replaces in _written_at(execution, path) if replaces}
 
 
 def check_calls_side_by_side(step: Step, results: Iterable[Record], before: Mapping[str, list[str]]) -> None:

@@ -1,8 +1,6 @@
 """A LangChain runnable or a compiled LangGraph graph as a member."""
 
-import copy
 import warnings
-from collections.abc import Container
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +13,6 @@ from langgraph.pregel import Pregel
 
 from troupeflow.engine import user_config
 from troupeflow.engine.abandoned import call_in_step
-from troupeflow.engine.context import Context
 from troupeflow.engine.interrupts import asking
 from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Result, Step
@@ -65,6 +62,7 @@ class RunnableMember(Workflow):
 
 class GraphMember(RunnableMember):
     runnable: Pregel[Any, Any, Any, Any]
+    _how_to_share = "Call the graph in a function that reads context.state and calls context.update(…)."
 
     async def perform(self, step: Step) -> Any:
         value = restore(step.given.data)
@@ -72,7 +70,8 @@ class GraphMember(RunnableMember):
             is_state = isinstance(value, dict) or self._is_of_its_class(value)
             return _text_if_message(await self._call(step, value if is_state else step.given.value))
         sent = [*earlier_conversation(step), *self._request(step, value)]
-        own = {} if step.given.joined or not isinstance(value, dict) else _only(self._keys, value)
+        items = value.items() if isinstance(value, dict) and not step.given.joined else ()
+        own = {key: item for key, item in items if key in self._keys}
         state = await self._call(step, own | {"messages": list(sent)}) or {}
         if state.get("structured_response") is not None:
             return state["structured_response"]
@@ -85,23 +84,14 @@ class GraphMember(RunnableMember):
         return others
 
     async def _call(self, step: Step, value: Any, **options: Any) -> Any:
-        """As for a subgraph, the keys that it has in common with the workflow's state go in and come out."""
-        schema, context = step.execution.schema, Context(step)
-        if not (shared := [key for key in schema.hints if key in self.runnable.channels]):
-            return await super()._call(step, value, **options)
-        if isinstance(value, dict) or (self._keys <= schema.hints.keys() and not self._is_of_its_class(value)):
-            held = {key: context.state[key] for key in shared if key in self._keys and key in context.state}
-            value = held | (value if isinstance(value, dict) else {})
-        if "output_keys" in options:
-            options["output_keys"] += shared
-        before = copy.deepcopy(_only(shared, value if isinstance(value, dict) else getattr(value, "__dict__", {})))
-        state = await super()._call(step, value, **options)
-        for key, now in _only(shared, state or {}).items():
-            if key in before:
-                context.update(**schema.updates_between(before, schema.changed(before, {key: now})))
-            elif self._is_written(key, now):
-                context.update(**{key: now})
-        return state
+        """Its keys are its own: what a graph has added to one cannot be told from its last state."""
+        if both := [key for key in step.execution.schema.hints if key in self.runnable.channels]:
+            warnings.warn(
+                f"the graph in step '{step.path}' has the key '{both[0]}', but does not share it with the workflow's "
+                f"state. {self._how_to_share}",
+                stacklevel=1,
+            )
+        return await super()._call(step, value, **options)
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -142,6 +132,8 @@ class GraphMember(RunnableMember):
 class CompiledMember(GraphMember):
     """One of our own workflows, compiled. Its task and its output keep their types."""
 
+    _how_to_share = "Make the workflow itself the member, without compile()."
+
     async def perform(self, step: Step) -> Any:
         value = step.given.value
         if (
@@ -168,10 +160,6 @@ class CompiledMember(GraphMember):
         config["configurable"][user_config.TOLD] = {"task": task, "lessons": step.advice}
         has_own_limit = (self.runnable.config or {}).get("recursion_limit") != user_config.NO_RECURSION_LIMIT
         return config if has_own_limit else user_config.unlimited(config)
-
-
-def _only(keys: Container[str], values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key in keys}
 
 
 def _with_extras(step: Step, task: BaseMessage) -> list[BaseMessage]:

@@ -152,7 +152,8 @@ class TypedState:
                     channels[key] = channel.from_checkpoint(copy.deepcopy(old) if self.has_reducer(key) else old)
                 else:
                     channels[key] = channel.copy()
-            channels[key].update([update])
+            is_first = isinstance(update, Overwrite) and not channels[key].is_available()
+            channels[key].update([update.value if is_first else update])  # An empty channel would keep the wrapper.
         return {**values, **{key: channel.get() for key, channel in channels.items()}}
 
     def merged(self, values: Values, updates: Iterable[Update]) -> list[Update]:
@@ -188,10 +189,10 @@ class TypedState:
         return getattr(self._channels[key], "operator", None) is add_messages
 
     def _as_one(self, key: str, values: Values, updates: list[Update]) -> list[Update]:
-        if len(updates) == 1 or not self.has_reducer(key):
-            return updates[-1:]
         if any(_overwrites(update) for _, update in updates):  # LangGraph would drop what follows it in one superstep.
             return list(self.replacing({key: self.fold(values, updates)[key]}, values).items())
+        if len(updates) == 1 or not self.has_reducer(key):
+            return updates[-1:]
         try:
             one = [(key, self.fold({key: updates[0][1]}, updates[1:])[key])]
             return one if self.fold(values, one)[key] == self.fold(values, updates)[key] else updates

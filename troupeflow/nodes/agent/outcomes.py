@@ -7,12 +7,12 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
 from langgraph.prebuilt.tool_node import msg_content_output
-from langgraph.types import Command, Overwrite
+from langgraph.types import Command
 from pydantic import BaseModel
 
 from troupeflow.engine import updates
 from troupeflow.engine.result import Result
-from troupeflow.engine.step import Step, storable
+from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.nodes.agent.agent_tool import Call
 from troupeflow.nodes.prompts import text_of
@@ -137,9 +137,7 @@ def _obey(step: Step, command: Command[Any], tool: str) -> list[BaseMessage]:
         raise StepError(cause, "Make a `create_agent` graph the member.", fatal=True)
     for key, value in update.items():
         if key in step.execution.schema.hints:
-            replaces = ["replace"] if isinstance(value, Overwrite) else []
-            updates.check_update(step, key, data := storable(value.value if replaces else value))
-            step.progress.updates.append([key, data, *replaces])
+            updates.add_update(step, key, value)
         else:
             warn("The tool '%s' updates '%s', which is left out, since the `state=` class has no such key.", tool, key)
     return messages
