@@ -25,7 +25,7 @@ def read(folder, name, text):
         ("a.md", f"# Keys\n\n[![Build](b.svg)](ci)\n\n[TOC]\n\n- [Keys](#keys)\n\n<!-- draft -->\n\n{PROSE}"),
         ("a.md", f'# Keys\n{{{{% alert title="Note" %}}}}\n{PROSE}\n{{{{% /alert %}}}}\n{{{{< toc >}}}}'),
         ("a.md", "# Keys\n" + PROSE.replace("file", '[file]({{< ref "files.md" >}})')),
-        ("a.md", f'# Keys\n\n!!! note "Mind"\n\n    === "Linux"\n\n        {PROSE}'),
+        ("a.md", f"# Keys\n\n!!! note\n\n    {PROSE}"),
         ("a.md", f'<h1 align="center">Keys</h1>\n<p><img src="a.png">{PROSE}</p>'),
         (
             "a.mdx",
@@ -42,6 +42,61 @@ def read(folder, name, text):
 )
 def test_only_what_a_reader_would_see_is_read(folder, name, text):
     assert read(folder, name, text) == [("Keys", PROSE)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "title"),
+    [
+        ("a.md", f'!!! warning "Removed in 4.0"\n    {PROSE}', "Removed in 4.0"),
+        ("a.md", f"!!! deprecated\n\n    {PROSE}", "Deprecated"),
+        ("a.md", f'!!! note "Pro"\n\n    === "Linux"\n\n        {PROSE}', "Pro: Linux"),
+        ("a.md", f":::danger Enterprise only\n{PROSE}\n:::", "Enterprise only"),
+        ("a.md", f":::note[Enterprise only]\n{PROSE}\n:::", "Enterprise only"),
+        ("a.md", f":::{{deprecated}} 2.1\n{PROSE}\n:::", "deprecated 2.1"),
+        ("a.md", f'{{{{% tab name="Linux" %}}}}\n{PROSE}\n{{{{% /tab %}}}}', "Linux"),
+        ("a.mdx", f'<Tabs>\n  <TabItem value="p" label="Pro">\n    {PROSE}\n  </TabItem>\n</Tabs>', "Pro"),
+    ],
+)
+def test_the_title_of_a_tab_or_a_note_stays_with_its_text(folder, name, text, title):
+    assert read(folder, name, f"# Keys\n\n{text}") == [("Keys", f"{title}: {PROSE}")]
+
+
+GRID = """\
++------+--------+-------+
+| Plan | Region | Price |
++======+========+=======+
+| Team | EU     | $8    |
+|      +--------+-------+
+|      | US     | $9    |
++------+--------+-------+
+"""
+HTML = """<table><tr><th>Plan</th><th>Region</th><th>Price</th></tr>
+<tr><td rowspan="2">Team</td><td>EU</td><td>$8</td></tr><tr><td>US</td><td>$9</td></tr></table>"""
+BOTH_ROWS = "Plan: Team; Region: EU; Price: $8\nPlan: Team; Region: US; Price: $9"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "meant"),
+    [
+        ("a.rst", GRID, BOTH_ROWS),
+        ("a.md", HTML, BOTH_ROWS),
+        ("a.md", "| | Acme |\n|-|-|\n| Price | $1 |\n| Seats | 5 |", "Price; Acme: $1\nSeats; Acme: 5"),
+        ("a.md", "| | |\n|-|-|\n| Price | $1 |\n| Seats | 5 |", "- Price: $1\n- Seats: 5"),
+        ("a.md", "| Plan | SSO |\n|-|-|\n| Free | ![no](a.png) |", "Plan: Free; SSO: no"),
+        ("a.md", "It holds 10<sup>6</sup> rows, and is <s>free</s>.", "It holds 10^6 rows, and is ~~free~~."),
+        ("a.md", "<p>It holds 10<sup>6</sup> rows.</p>", "It holds 10^6 rows."),
+        ("a.rst", "It holds 2\\ :sup:`32` keys.", "It holds 2^32 keys."),
+    ],
+)
+def test_markup_that_bears_on_a_value_keeps_its_meaning(folder, name, text, meant):
+    assert read(folder, name, text) == [("", meant)]
+
+
+@pytest.mark.parametrize("form", ["``--{}``\n   {}", ".. confval:: --{}\n\n   {}"])
+def test_each_option_is_a_heading_over_its_own_default(folder, form):
+    options = {"backlog": "Default is 1024.", "ident": "Default is acme."}
+    text = "Options\n=======\n\n" + "\n\n".join(form.format(*option) for option in options.items())
+    assert read(folder, "a.rst", text) == [(f"Options › --{name}", said) for name, said in options.items()]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import count, zip_longest
 from typing import Literal
 
 from troupeflow.tools.documents.sentences import unwrap
@@ -11,6 +11,7 @@ from troupeflow.tools.documents.sentences import unwrap
 Kind = Literal["prose", "item", "row", "code"]
 # What pandas, under MarkItDown, writes for a spreadsheet's empty cells.
 _EMPTY_CELL = re.compile(r"NaN|NaT|Unnamed: \d+")
+_WIDEST_CELL = 100
 _NOT_THERE = re.compile(
     r"(?i)\b(?:todo|wip|planned|coming soon|deprecated|removed|unsupported|not (?:yet )?(?:support|implement)ed)\b"
     r"|^\[ \]|[计规]划中|开发中|待(?:开发|实现)|不支持|已(?:废弃|弃用|移除)"
@@ -41,7 +42,7 @@ def under_headings(parts: Iterable[Block | Heading], page: int | None = None) ->
         if not part.text.strip():
             continue
         if isinstance(part, Block):
-            yield replace(part, headings=path, page=page)
+            yield replace(part, headings=(*path, *part.headings), page=page)
         else:
             if bare and part.level <= above[-1].level:
                 yield Block(above[-1].text, headings=path, page=page)
@@ -70,13 +71,38 @@ def text_blocks(text: str, page: int | None = None) -> Iterator[Block]:
         yield Block(unwrap(paragraph), page=page)
 
 
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    columns: int = 1
+    rows: int = 1
+
+
+def unmerged(rows: Iterable[list[Cell]]) -> Iterator[list[str]]:
+    """A merged cell's text in each place that it covers. A title across the table stays one cell."""
+    above: dict[int, Cell] = {}
+    for row in rows:
+        placed, at = {column: replace(it, rows=it.rows - 1) for column, it in above.items() if it.rows > 1}, 0
+        for cell in row:
+            for _ in range(min(cell.columns, _WIDEST_CELL) if len(row) > 1 or placed else 1):
+                at = next(column for column in count(at) if column not in placed)
+                placed[at] = cell
+        above = placed
+        yield [placed[column].text if column in placed else "" for column in range(max(placed, default=-1) + 1)]
+
+
 def table_blocks(rows: Iterable[list[str]]) -> Iterator[Block]:
     """Each row with its columns' names, so that it means something away from the header."""
-    table = [["" if _EMPTY_CELL.fullmatch(cell) else " ".join(cell.split()) for cell in row] for row in rows]
+    given = list(rows)
+    table = [["" if _EMPTY_CELL.fullmatch(cell) else " ".join(cell.split()) for cell in row] for row in given]
     table = [row for row in table if any(row)]
-    filled = [sum(map(bool, row)) for row in table[:20]]
+    if given[:1] == [["", ""]]:  # Two columns with no header are a list of terms.
+        yield from (Block(": ".join(filter(None, row)), "item") for row in table)
+        return
+    # A header's first cell is often empty.
+    filled = [len(row) if len(row) > 1 and all(row[1:]) else sum(map(bool, row)) for row in table[:20]]
     # Titles, export notes and the names of groups of columns stand above the header, and fill few cells.
-    header = next((at for at, count in enumerate(filled) if 2 * count > max(filled)), 0)
+    header = next((at for at, cells in enumerate(filled) if 2 * cells > max(filled)), 0)
     for at, row in enumerate(table):
         if at != header or len(table) == at + 1:
             named = zip_longest(table[header] if at > header else [], row)

@@ -11,13 +11,21 @@ from markdown_it.token import Token
 from mdit_py_plugins.admon import admon_plugin
 from mdit_py_plugins.deflist import deflist_plugin
 
-from troupeflow.tools.documents.blocks import Block, Heading, Kind, table_blocks, under_headings
+from troupeflow.tools.documents.blocks import Block, Cell, Heading, Kind, table_blocks, under_headings, unmerged
 from troupeflow.tools.documents.sentences import unwrap
 
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:[#\[].*\n| *\n)*+[\w-]+ ?[:=](?s:.*?)\n)\1[ \t]*$", re.M)
 # Other angle brackets, as in List<String> or <name>, are what the writer meant to say.
 _FORMATTING = re.compile(
     r"<!--|</?(?:[abipsu]|em|strong|span|font|su[bp]|img|kbd|code|mark|small|div|center)[\s/>]", re.IGNORECASE
+)
+_STRUCK_OUT = re.compile(r"</?(?:s|del|strike)>", re.IGNORECASE)
+# Of a tab or a note, in the markup of Docusaurus, MyST and Hugo. It may say for which plan or version the text holds.
+_TITLE = re.compile(
+    r"""(?P<indent>[ \t]*)(?:
+      :::+\ ?(?:\{(?P<status>deprecated|version\w+)\}|\{[\w-]+\}|\w+)[\ \[](?P<after>[^\]{}]+)\]?$
+    | (?:<Tab\w*|\{\{[<%]\ ?tab)\b(?:.*?\b(?:label|title|name|header)=|\ )"(?P<quoted>[^"]+)" )""",
+    re.VERBOSE,
 )
 _ANCHOR = re.compile(r"\s*(?:\{:? ?[#.][^{}]*\}|¶)\s*$")
 _EMOJI = re.compile(r"^:[a-z][a-z_]+:\s")
@@ -66,24 +74,33 @@ def _front_matter(text: str) -> tuple[list[Block | Heading], str]:
 
 
 def _as_markdown(markup: re.Match[str]) -> str:
-    """Shortcodes, components and the like go, and what they enclose stays."""
+    """Shortcodes, components and the like go, and what they enclose stays, with its title."""
+    if titled := _TITLE.match(markup[0]):
+        title = " ".join(filter(None, titled.group("status", "after", "quoted"))).strip()
+        return f'\n{titled["indent"]}!!! tab "{title}"\n\n'
     return markup["code"] or ("```" if markup["highlight"] else (markup["tab"] or "").replace("===", "!!! tab "))
 
 
 def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
     kind: Kind = "prose"
+    title = ""
     for token in tokens:
+        if title and token.type in ("bullet_list_open", "ordered_list_open", "fence", "table_open", "heading_open"):
+            yield Block(title)
+            title = ""
         match token.type:
             case "heading_open":
                 yield Heading(_ANCHOR.sub("", _plain(next(tokens))), int(token.tag[1]))
+            case "admonition_open" if token.content.lower() != token.meta["tag"] or token.meta["tag"] == "deprecated":
+                title += f"{_plain(_MARKDOWN.parseInline(token.content)[0])}: " if token.content else ""
             case "admonition_title_open":
                 next(tokens)
             case "list_item_open":
                 kind = "item"
             case "inline":
                 if not (kind == "item" and _is_link_within_the_page(token)):
-                    yield Block(_plain(token), kind, depth=token.level)
-                kind = "prose"
+                    yield Block(title + _plain(token), kind, depth=token.level)
+                kind, title = "prose", ""
             case "fence" | "code_block":
                 yield Block(token.content, "code")
             case "html_block":
@@ -101,7 +118,8 @@ def _rows(tokens: Iterator[Token]) -> Iterator[list[str]]:
     row: list[str] = []
     for token in tokens:
         if token.type == "inline":
-            row.append(_plain(token))
+            # A tick is often an image.
+            row.append(_plain(token) or " ".join(it.content for it in token.children or () if it.type == "image"))
         elif token.type == "tr_close":
             yield row
             row = []
@@ -116,12 +134,19 @@ def _plain(inline: Token) -> str:
             lines.append("")
         elif child.type == "softbreak":
             lines[-1] += "\n"
-        elif child.type.startswith("s_"):
+        elif child.type == "html_inline" and child.content == "<sup>":
+            lines[-1] += _raised(lines[-1])
+        elif child.type.startswith("s_") or (child.type == "html_inline" and _STRUCK_OUT.fullmatch(child.content)):
             # Struck-out text must not be quoted as if it still held.
             lines[-1] += "~~"
         elif child.type != "image" and not (child.type == "html_inline" and _FORMATTING.match(child.content)):
             lines[-1] += _EMOJI.sub("", child.content) if child.type == "text" and not lines[-1] else child.content
     return "\n".join(filter(None, (unwrap(line, flowing=True) for line in lines)))
+
+
+def _raised(before: str) -> str:
+    """What starts a superscript, so that ten to the sixth is not read as 106."""
+    return "^" if before[-1:].isdigit() else ""
 
 
 class _Html(HTMLParser):
@@ -133,7 +158,8 @@ class _Html(HTMLParser):
         super().__init__()
         self.parts: list[Block | Heading] = []
         self._text = ""
-        self._rows: list[list[str]] = []
+        self._rows: list[list[Cell]] = []
+        self._spans = [1, 1]
         self.feed(html)
         self.close()
         self.handle_endtag("table")
@@ -142,9 +168,14 @@ class _Html(HTMLParser):
         if not self.cdata_elem:
             self._text += data
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        if tag == "tr":
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag in ("td", "th"):
+            spans = (dict(attrs).get(name) or "" for name in ("colspan", "rowspan"))
+            self._spans = [max(int(span), 1) if span.isdecimal() else 1 for span in spans]
+        elif tag == "tr":
             self._rows.append([])
+        elif tag == "sup":
+            self._text += _raised(self._text)
         elif self._BLOCK.fullmatch(tag):
             self.handle_endtag("p")
 
@@ -156,9 +187,9 @@ class _Html(HTMLParser):
             return
         raw, text, self._text = self._text, unwrap(self._text, flowing=True), ""
         if self._rows and tag != "table":
-            self._rows[-1].append(text)
+            self._rows[-1].append(Cell(text, *self._spans))
         elif tag == "table":
-            self.parts += [*table_blocks(self._rows), Block(text)]
+            self.parts += [*table_blocks(unmerged(self._rows)), Block(text)]
             self._rows = []
         elif tag[1:].isdigit():
             self.parts.append(Heading(text, int(tag[1])))

@@ -20,6 +20,7 @@ from troupeflow.tools.documents.blocks import Block, table_blocks, text_blocks
 from troupeflow.tools.documents.markdown import markdown_blocks
 
 # Left to choose among all encodings, the detector takes half of all short GBK texts for something else.
+_EMPTY_HEADER = re.compile(r"^\|[ |]+\n(\|[ |:-]+\n)(\|.*\n)", re.MULTILINE)
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
 _SLIDE = re.compile(r"^<!-- Slide number: \d+ -->$", re.MULTILINE)
 _PDFIUM_IS_SINGLE_THREADED = threading.Lock()
@@ -65,7 +66,8 @@ def _converted(converter: str, data: bytes) -> str:
 
 
 def _converted_blocks(converter: str, data: bytes) -> Iterator[Block]:
-    return markdown_blocks(_converted(converter, data))
+    # MarkItDown puts an empty header over a table whose own header is not marked as one.
+    return markdown_blocks(_EMPTY_HEADER.sub(r"\2\1", _converted(converter, data)))
 
 
 def _slide_blocks(data: bytes) -> Iterator[Block]:

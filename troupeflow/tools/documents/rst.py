@@ -3,18 +3,20 @@
 import re
 import textwrap
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser
 
-from troupeflow.tools.documents.blocks import Block, Heading, table_blocks, under_headings
+from troupeflow.tools.documents.blocks import Block, Cell, Heading, table_blocks, under_headings, unmerged
 from troupeflow.tools.documents.sentences import unwrap
 
 _DIRECTIVE = re.compile(r"\.\. +(?P<name>[\w:.+-]+?) ?::(?P<argument>.*)(?:\n +:[\w-]+:.*)*(?P<body>(?s:.*))")
 _CODE = re.compile(r"code|test|console|prompt|python|math|graph|mermaid|uml|productionlist")
 _NO_TEXT = re.compile(r"toctree|raw|index|highlight|.*include|(?:current)?module|autosummary|meta|.*image|.*role")
+_AN_OPTION = re.compile(r"--?\w|[a-z][a-z0-9_]*$")
 _ROLE = re.compile(r":[\w:.+-]+:`!?(.+?)(?:\s*<[^<>]*>)?`", re.DOTALL)
 # Docutils shares its state machines between parsers.
 _ONE_AT_A_TIME = threading.Lock()
@@ -52,10 +54,11 @@ def _parts(parent: nodes.Element, level: int) -> Iterator[Block | Heading]:
                 yield Block(node.astext(), "code")
             case nodes.table():
                 yield from (Block(_plain(title)) for title in node.findall(nodes.title))
-                rows = [[*map(_plain, row.children)] for row in node.findall(nodes.row)]
-                # Two columns with no header are a list of terms.
-                are_terms = not node.next_node(nodes.thead) and all(len(row) == 2 for row in rows)
-                yield from (Block(": ".join(row), "item") for row in rows) if are_terms else table_blocks(rows)
+                rows = list(unmerged([*map(_cell, row.children)] for row in node.findall(nodes.row)))
+                has_no_header = not node.next_node(nodes.thead) and all(len(row) == 2 for row in rows)
+                yield from table_blocks([["", ""], *rows] if has_no_header else rows)
+            case nodes.definition_list_item() if _AN_OPTION.match(term := _plain(node.children[0])):
+                yield from _under(term, [*_parts(node, level)][1:])
             case nodes.list_item():
                 for at, part in enumerate(_parts(node, level)):
                     if isinstance(part, Block):
@@ -75,6 +78,15 @@ def _parts(parent: nodes.Element, level: int) -> Iterator[Block | Heading]:
                 yield from _parts(node, level)
 
 
+def _cell(entry: Any) -> Cell:
+    return Cell(_plain(entry), entry.get("morecols", 0) + 1, entry.get("morerows", 0) + 1)
+
+
+def _under(option: str, parts: Iterable[Block | Heading]) -> Iterator[Block | Heading]:
+    """An option is a heading, or its "Default: 5" would pass for that of the next one in the passage."""
+    return (replace(it, headings=(option, *it.headings)) if isinstance(it, Block) else it for it in parts)
+
+
 def _unparsed(message: nodes.system_message, level: int) -> Iterator[Block | Heading]:
     """Docutils quotes what it does not know, or finds malformed, in its message."""
     for quoted in message.findall(nodes.literal_block):
@@ -88,6 +100,8 @@ def _unparsed(message: nodes.system_message, level: int) -> Iterator[Block | Hea
         name, argument, body = directive["name"], directive["argument"].strip(), textwrap.dedent(directive["body"])
         if _CODE.search(name):
             yield Block(body, "code")
+        elif name.endswith(("confval", "option", "envvar", "setting")) and body.strip():
+            yield from _under(argument, _parts(_parsed(body), level))
         elif not _NO_TEXT.fullmatch(name):
             # As in "versionadded 2.0" or "function connect(host)".
             yield Block(f"{name.rpartition(':')[2]} {argument}:" if argument else "")
@@ -115,6 +129,8 @@ def _text(node: nodes.Node) -> str:
             return node.astext() if definition is None or definition.next_node(type(node)) else _text(definition)
         case nodes.image() | nodes.footnote_reference() | nodes.system_message():
             return ""
+        case nodes.superscript() if node.astext()[:1].isdigit():
+            return "^" + node.astext()
         case nodes.Text():
             return node.astext()
     return ("" if isinstance(node, nodes.TextElement) else " ").join(map(_text, node.children))
