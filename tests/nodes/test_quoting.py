@@ -324,6 +324,13 @@ def test_the_answering_sentence_comes_first_without_its_footnote_and_code_is_no_
     assert "1066" not in report
 
 
+def test_a_question_about_one_product_is_not_answered_from_its_rivals_manual(manuals):
+    written(manuals, {"zeta/repair.md": "# Repair\n\nDamaged blocks are mended with parity codes."})
+    (manuals / "acme/plugins/zeta.md").unlink()
+    assert "are mended" in research(manuals).run("Does Zeta mend damaged blocks?").output
+    assert "are mended" not in research(manuals).run("Does Acme mend damaged blocks?").output
+
+
 def test_another_products_price_is_no_answer(tmp_path):
     folder = written(tmp_path, {"acme.md": "The plan costs $5.", "zeta.md": "The plan costs $9."})
     assert re.findall(r"\$\d", research(folder).run("What does Acme cost?").output) == ["$5"]

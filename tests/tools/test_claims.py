@@ -100,6 +100,17 @@ def test_what_they_lack_is_marked(text, kind, about):
         ("## Acme\n\n- Price: $11\n\n## Bolt\n\n- Price: $11", True),
         ("| | Bolt | Acme |\n|-|-|-|\n| Price | a || b | $11 |", True),
         ("Both cost $11.", True),
+        ("Prices start at $11 a month for Acme and $11 for Bolt {b}.", True),
+        ("For Acme, the price is $11 {b}.", True),
+        ("The price of Acme is $11 {b}.", True),
+        ("Bolt ($11) is no dearer than Acme ($11) {b}.", True),
+        ("Acme costs $11 vs. Bolt's $11 {b}.", True),
+        ("Acme has a trial {a}. It costs $11 {b}.", True),
+        ("其中Acme是 $11 {b}。", True),
+        ("Bolt has no trial {b}. It costs $11 {b}.", False),
+        ("Bolt is $11 for Acme users {b}.", False),
+        ("Bolt is half the price of Acme, at $11 {b}.", False),
+        ("Bolt is $11 instead of $19 {a}{b}.", False),
         ("On price, the Acme seat is $11 {b}.", True),
         ("# Acme vs Bolt\n\nAcme costs $11 {b}.", True),
         ("## Acme\n\n### Price\n\nIt is $11 {b}.", True),
@@ -132,6 +143,9 @@ def test_one_products_figure_is_not_anothers(text, is_marked):
         ("数据存放在杭州。", "它说『数据存放在杭州』", "它说『数据永远不会丢失』"),
         ("It has 205,000 users.", "It has two hundred and five thousand users", "It has two million users"),
         ("It is $8 per user a month.", "It is $8/user/mo, billed annually", "It is $8 per user per year"),
+        ("It allows 600 requests a minute.", "It allows 600 requests/min", "It allows 600 requests a second"),
+        ("每分钟最多调用 1000 次。", "限 1000 次/分钟", "每秒可调用 1000 次"),
+        ("有 3000 家客户。", "有三千多家客户", "有五千多家客户"),
         ("It keeps 90 days for 10 people.", "It takes 10 users", "It takes 90 users"),
         ("It raised $3 million, and costs $8.", "It raised $3M", "It raised $8M"),
         ("It is $8 or $15, for 90 days.", "It is $8-15", "It is $8-90"),
@@ -145,6 +159,24 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
     source = Source(location="a.md", text=passage)
     assert not check(f"{right} [{source.id}].", [source]).marked
     assert check(f"{wrong} [{source.id}].", [source]).marked
+
+
+def test_a_block_quotation_is_held_against_the_passage_that_leads_to_it():
+    assert marks("The terms say {a}:\n\n> We never sell your data to anyone.\n> — Acme's own terms") == []
+    assert marks("The terms say {a}:\n\n> We keep it safe.") == [("in_no_passage", "“We keep it safe.”")]
+
+
+@pytest.mark.parametrize(
+    ("text", "unknown"),
+    [
+        ("It has a trial[1]. It has seats[2][3].", ["1", "2", "3"]),
+        ("It leads [Source: market-report.pdf, p. 4].", ["Source: market-report.pdf, p. 4"]),
+        ("It has a trial [Source: acme.md].", []),
+    ],
+)
+def test_a_models_own_number_or_file_does_not_pass_for_a_source(text, unknown):
+    parts = [part for claim in checked(text).claims for part in claim.parts]
+    assert [part.about for part in parts if getattr(part, "kind", "") == "unknown_source"] == unknown
 
 
 def test_each_clause_is_held_against_its_own_subject():

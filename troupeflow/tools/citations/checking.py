@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache, cached_property
 from pathlib import PurePosixPath
@@ -19,6 +20,7 @@ from troupeflow.tools.documents.terms import has_name, is_chinese
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
 # Fewer words than these in quotation marks are a name or a term, and no quotation.
 _LONG_ENOUGH = re.compile(r"(?:\S+\s+){2}\S|[\u3400-\u9fff]{6}")
+_OF_THE_SAME = re.compile(r"(?:It|Its)\b|它")
 _OF_BOTH = re.compile(r"\W*(?:both\b|[两二]者[都均])", re.IGNORECASE)
 
 
@@ -91,11 +93,12 @@ class _Checker:
         self._compared, self._quotations = compared, quotations
         self._evidence = cache(lambda source: _Evidence(f"{source.title}\n|{source.text}"))
         self._named = cache(lambda text: {name for name in compared if has_name(text, name)})
+        self._last, self._introduced = Statement(), list[int]()
 
     def claim(self, statement: Statement, is_checked: bool) -> Claim:
         parts = self._references.parts(statement.text)
         numbers = _numbers(parts) or _numbers(self._references.parts(statement.sources_cell))
-        marks = self._marks(statement, numbers) if is_checked else []
+        marks = self._marks(*self._with_what_came_before(statement, numbers)) if is_checked else []
         if marks and statement.is_code:
             parts.append("\n")
         for mark in marks:
@@ -107,6 +110,15 @@ class _Checker:
             heads=statement.heads,
             numbers=numbers,
         )
+
+    def _with_what_came_before(self, statement: Statement, numbers: list[int]) -> tuple[Statement, list[int]]:
+        """A pronoun is the one thing that the last claim named, and a block quotation has its lead's citation."""
+        last, self._last = self._last, statement
+        if not statement.is_quoted:
+            self._introduced = numbers if statement.wording.rstrip().endswith((":", "：")) else []
+        if _OF_THE_SAME.match(statement.wording) and len(named := self._named(last.wording)) == 1:
+            statement = replace(statement, above=(*named, *statement.above))
+        return statement, numbers or (self._introduced if statement.is_quoted else [])
 
     def _marks(self, statement: Statement, numbers: list[int]) -> list[Mark]:
         cited = [source for number in numbers for source in self._references.behind(number)]
@@ -145,7 +157,7 @@ class _Checker:
         if self._quotations:
             # A link's title is in quotation marks too.
             quotations = [found[1:-1] for found in re.findall(QUOTATION, re.sub(r"\]\(http[^)]*\)", "", prose))]
-            if statement.is_quoted and is_cited and not quotations and not prose.startswith("**"):
+            if statement.is_quoted and is_cited and not quotations and not prose.startswith(("**", "—")):
                 quotations = [prose.strip()]
             yield from filter(_LONG_ENOUGH.search, quotations)
 

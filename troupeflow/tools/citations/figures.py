@@ -42,14 +42,18 @@ _FIGURE = re.compile(
 )
 # A word after a number may be what it counts. These only lead on to the rest of a range, a list or a price.
 _COUNTED = re.compile(r" ?(?!(?:to|and|or|per|a|an|for|in)\b|[至到和或每])[^\W\d_]", re.I)
-_A_COUNT = re.compile(r" (?:people|[a-z]{2,}[^\Wsui]s)\b| ?[人名位个家款次条台套种]")
-_MONEY = ("dollar", "euro", "pound", "yuan")
-_PERIOD_AFTER = re.compile(
-    r"(?: ?(?:per |an? |each |[/每] ?)[^\W\d]{1,10}?){0,2}? ?(?:per |an? |each |[/每] ?)"
-    r"(?:(?P<month>mo(?:nth)?\b|月)|(?P<year>y(?:ea)?r\b|annum|年))(?![费付] ?\d| ?[\d$¥])",
-    re.I,
+_A_COUNT = re.compile(r" (?:people|[a-z]{2,}[^\Wsui]s)\b| ?[多余]?[人名位个家款次条台套种]")
+_PERIODS = (
+    r"(?P<month>mo(?:nth)?\b|个?月)|(?P<year>y(?:ea)?r\b|annum|年)|(?P<week>week\b|周)|(?P<day>day\b|[天日])"
+    r"|(?P<hour>hour\b|小时)|(?P<minute>min(?:ute)?\b|分钟)|(?P<second>sec(?:ond)?\b|秒)"
 )
-_PERIOD_BEFORE = re.compile(r"(?:(?P<month>每个?月|月费)|(?P<year>每年|年费))(?:每\w{1,2})?[为是仅只需要约 ]*$")
+_PER = r" ?(?:per |an? |each |[/每] ?)"
+_PERIOD_AFTER = re.compile(
+    rf"(?: [a-z]+s\b| ?[次条])?(?:{_PER}[^\W\d]{{1,10}}?){{0,2}}?{_PER}(?:{_PERIODS})(?![费付] ?\d| ?[\d$¥])", re.I
+)
+_PERIOD_BEFORE = re.compile(
+    rf"(?:每|(?=[月年]费))(?:{_PERIODS})费?(?:每\w{{1,2}})?(?:[为是仅只需要约可 ]|最多|调用|请求)*$"
+)
 _A_YEAR = re.compile(r"(?:19|20)\d\d ?年")
 _MARKUP = re.compile(r"[*`\\]")
 # Numbers that only put a text in order, indexes and intervals, and addresses.
@@ -71,7 +75,7 @@ class Figure:
     unit: str | None
     """One of those known here, `_THINGS` for a count, `_SOMETHING` for any other, or `None` for a bare number."""
     period: str | None = None
-    """What a price is paid for: a month or a year."""
+    """The time that a price or a rate is for, such as a month."""
 
     @property
     def is_measure(self) -> bool:
@@ -79,8 +83,10 @@ class Figure:
 
     def may_come_from(self, held: "Figure") -> bool:
         """Whether a passage's figure of the same value bears this out."""
+        if len({self.period, held.period} - {None}) > 1:
+            return False
         if self.is_measure:
-            return held.unit in (None, self.unit) and len({self.period, held.period} - {None}) < 2
+            return held.unit in (None, self.unit)
         return not (self.unit == _THINGS and held.is_measure)
 
 
@@ -129,12 +135,12 @@ def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
         start, end, value = found.start(), (after or found).end(), _value(found)
         if unit == "tenths" and isinstance(value, Decimal):
             unit, value = "percent", value * 10
-        yield found, Figure(text[start:end], value, unit, _period(text, start, end) if unit in _MONEY else None)
+        yield found, Figure(text[start:end], value, unit, _period(text, start, end))
         last_sign, last_end = sign, end
 
 
 def _period(text: str, start: int, end: int) -> str | None:
-    found = _PERIOD_AFTER.match(text, end) or _PERIOD_BEFORE.search(text, max(start - 8, 0), start)
+    found = _PERIOD_AFTER.match(text, end) or _PERIOD_BEFORE.search(text, max(start - 12, 0), start)
     return found.lastgroup if found else None
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from urllib.parse import unquote
 
 from troupeflow.state.sources import Source
@@ -43,6 +44,8 @@ _BEFORE_A_VALUE = re.compile(
     re.I,
 )
 _AFTER_A_CLAIM = re.compile(r" ?(?:[.,;。，；|\[]|$)", re.MULTILINE)
+_ENDS_A_SENTENCE = re.compile(r"(?:\[\d+\])*[.。](?:\s|$)")
+_NAMES_A_SOURCE = re.compile(r"(?:source|来源) ?[:：] ?(?P<name>[^\s,;，；]+)", re.I)
 _WRAPPED = re.compile(r"```(?:markdown|md)\s*\n(?P<report>(?:(?!```).)*)```", re.DOTALL)
 _AROUND_IDS = re.compile(r"†.*|\b(?:sources?|refs?|see|cite|id|and)\b|来源|参见|和|[\s^#*`,;:，；：、&]+", re.I)
 # A bracket before a parenthesis makes a link, and one that opens a line before a colon defines one.
@@ -60,6 +63,7 @@ class References:
         self.passages: list[Source] = []
         """Those that are cited, in order."""
         self._numbers_cite, self._count = numbers_cite, len(sources)
+        self._texts = [f"{source.location} {source.title} {source.text}" for source in sources]
         self._by_start: dict[str, list[Source]] = {}
         self._by_url: dict[str, list[Source]] = {}
         for source in {source.id: source for source in sources}.values():
@@ -108,7 +112,7 @@ class References:
             return self._mark(maybe) if self._source(maybe) else whole
         if inside := found["double"] or found["group"] or found["aside"]:
             is_numbered = self._is_numbered(found, inside.strip())
-            if marks := self._flag(inside.strip()) if is_numbered else self._group(inside):
+            if marks := self._flag(inside.strip()) if is_numbered else self._group(inside) or self._invented(inside):
                 return marks + ("\\" if _WOULD_LINK.match(found.string, found.start()) else "")
             start = whole.index(inside, 1)
             return whole[:start] + _CITATION.sub(self._replace, inside) + whole[start + len(inside) :]
@@ -140,6 +144,11 @@ class References:
         marks = "".join(dict.fromkeys(map(self._mark, ids)))
         return f"{marks} ({_CITATION.sub(self._replace, rest.strip(' ,;:，；：、'))})" if has_more else marks
 
+    def _invented(self, inside: str) -> str:
+        """The mark for "Source: report.pdf", if no passage has that name. An address is checked by itself."""
+        named = _NAMES_A_SOURCE.match(inside) if self._numbers_cite and "://" not in inside else None
+        return self._flag(inside) if named and not any(named["name"] in text for text in self._texts) else ""
+
     def _is_numbered(self, found: re.Match[str], inside: str) -> bool:
         """Whether numbers in brackets are a model's own citation, and not an index or an interval."""
         if not self._numbers_cite or not _NUMBERS.fullmatch(inside):
@@ -147,8 +156,12 @@ class References:
         if found[0][0] != "[" or not inside[0].isdigit():
             return True
         before = found.string[max(found.start() - 40, 0) : found.start()]
-        if _BEFORE_AN_INDEX.search(before):
-            return False
+        if indexed := _BEFORE_AN_INDEX.search(before):
+            # "A free plan[1]." cites, unless the passages index that name, or the text has an index inside a sentence.
+            word = indexed[0].partition("[")[0]
+            if not (word.isalpha() and inside.isdigit() and _ENDS_A_SENTENCE.match(found.string, found.end())):
+                return False
+            return not (_has_an_index(found.string) or any(f"{word}[" in text for text in self._texts))
         if inside.isdigit():
             return True
         ends_a_claim = _AFTER_A_CLAIM.match(found.string, found.end()) and not _BEFORE_A_VALUE.search(before)
@@ -202,6 +215,11 @@ class References:
         if lines and is_known and all(re.match(rf"[-*\d. ]*{SLOT}", line) for line in lines):
             return body[: headings[-1].start()]
         return body
+
+
+@lru_cache(maxsize=1)
+def _has_an_index(text: str) -> bool:
+    return bool(re.search(r"[A-Za-z]\[\d+\] [a-z=]", text))
 
 
 def _page_key(url: str) -> str:
