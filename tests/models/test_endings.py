@@ -11,7 +11,7 @@ from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 
 from tests.support.model_server import ModelServer, Refuse, Say, stream_of, whole
-from troupeflow import Agent, ModelError, RunFailed
+from troupeflow import Agent, Budget, ModelError, RunFailed
 from troupeflow.nodes import model_calls
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
@@ -52,6 +52,14 @@ def test_a_call_that_went_wrong_is_asked_for_again_with_the_tools_on_offer(first
     with ModelServer([first, CALL, "42."]) as server:
         assert Agent("a", model=server.model(), tools=[look]).run("What is it?").output == "42."
     assert all(request.tool_names for request in server.requests) and server.requests[-1].tool_results
+
+
+def test_a_reply_that_ends_badly_counts_toward_the_usage_and_the_budget():
+    with ModelServer([Say("Half", finish="error"), "42."]) as server:
+        run = Agent("a", model=server.model()).run("What is it?", budget=Budget(calls=1))
+        assert (run.status, len(server.requests)) == ("paused", 1)
+        assert run.resume(budget=Budget(calls=2)).output == "42."
+    assert (run.usage.calls, run.usage.output_tokens) == (2, server.output_tokens)
 
 
 @pytest.mark.parametrize("said", ["", MARKUP[0]])

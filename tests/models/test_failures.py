@@ -10,7 +10,7 @@ from langchain_core import exceptions
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage
 
-from tests.support.model_server import ModelServer, Refuse, Say, whole
+from tests.support.model_server import ModelServer, Refuse, Say, stream_of, whole
 from tests.support.provider_rules import OUT_OF_QUOTA, THROTTLED
 from troupeflow.models.call import call_model
 from troupeflow.models.providers import PROVIDER_KEY
@@ -190,6 +190,12 @@ async def test_an_account_that_may_not_stream_gets_plain_calls():
         await asyncio.gather(*(call_model(server.model(), ASK, on_token=tokens.append) for _ in range(2)))
         await call_model(server.model(streaming=True), ASK, on_token=tokens.append)
     assert tokens == ["Fine."] * 3 and len(server.refusals) <= 2
+
+
+async def test_a_wait_that_is_told_inside_a_stream_is_read():
+    error = {"code": "rate_limit_exceeded", "message": "Please try again in 8.05s."}
+    with ModelServer(stream_of({"error": error})) as server:
+        assert (await failure(server.model(streaming=True))).retry_after == 8.05
 
 
 async def test_retry_after_may_be_a_date():

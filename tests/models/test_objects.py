@@ -61,6 +61,15 @@ def test_an_object_is_read_as_models_write_it(text):
     assert read_object(text, One) == One(a=1)
 
 
+@pytest.mark.parametrize("text", ["[]", "```json\n[]\n```", "`[]`", "Bugs: []", "None.\n[]\n", "<think>[1]</think>[]"])
+def test_an_empty_list_that_stands_alone_is_an_answer(text):
+    assert read_object(text, RootModel[list[int]]).root == []
+
+
+def test_brackets_in_a_sentence_are_no_second_answer():
+    assert read_object("The default `items=[]` is shared [2].\n```json\n[3]\n```", RootModel[list[int]]).root == [3]
+
+
 def test_text_inside_strings_is_left_alone():
     value = {"a": "“引号”，：｛｝ // no /* comment */ 'x', ] True", "b": "https://example.com/#x \\ \u2028"}
     assert read_json(json.dumps(value, ensure_ascii=False)) == read_json(json.dumps(value)) == [value]
@@ -71,6 +80,12 @@ def test_text_inside_strings_is_left_alone():
     [
         (" \n", One, "empty"),
         ("I pick the first.", One, "no JSON"),
+        ("On line 3, `items=[]` is shared.", RootModel[list[One]], "no JSON"),
+        ("- [ ] Call Ann\n- [ ] Send it", RootModel[list[str]], "no JSON"),
+        ("The years are 2019 and 2021 [1].", RootModel[list[int]], "no JSON"),
+        ("`x={}` is a mutable default.", Defaults, "no JSON"),
+        (r'{"title": "C:\Users\tom\new"}', Defaults, "not valid: Invalid"),
+        (r'{"title": "\sqrt{2} \times 3"}', Defaults, "not valid: Invalid"),
         ('{"a": "many"} [1]', One, 'a: Input should be a valid integer.*got "many"'),
         ('{"steps": [{"b": 1}]}', Defaults, r"steps\.0\.a: Field required"),
         ('{"a": 1 "b": 2}', One, "not valid: Expecting ','"),

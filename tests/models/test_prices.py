@@ -23,9 +23,11 @@ def test_a_listed_model_costs_what_the_list_says(name):
     assert cost_of(name, USAGE) == listed(name.rpartition(":")[2], input_tokens=300_000, output_tokens=2000)
 
 
-async def test_tokens_from_the_providers_cache_cost_less():
+@pytest.mark.parametrize("tier", ["default", "flex"])
+async def test_tokens_from_the_providers_cache_cost_less(tier):
     usage = {"prompt_tokens": 1000, "completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 900}}
-    with ModelServer(Say("Hello.", usage=usage)) as server:
+    choice = {"message": {"content": "Hi."}, "finish_reason": "stop"}
+    with ModelServer(whole({"choices": [choice], "usage": usage, "service_tier": tier})) as server:
         reply = await call_model(server.model(model="gpt-4o"), [HumanMessage("Hi.")])
     assert reply.usage.cost == listed("gpt-4o", input_tokens=1000, cache_read_tokens=900, output_tokens=10)
 

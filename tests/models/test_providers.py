@@ -12,6 +12,7 @@ from troupeflow.models.names import resolve_model
 from troupeflow.models.objects import describe, read_object
 from troupeflow.state.errors import ModelError
 from troupeflow.state.messages import dump_message, load_message
+from troupeflow.testing import FunctionModel
 
 ASK = [HumanMessage("Say something.")]
 
@@ -234,6 +235,8 @@ ANSWERS_ABOUT_THE_TAG = [
     ("said", "answer"),
     [
         ("Match ^.*</think>\\s* to remove it.", "Match ^.*</think>\\s* to remove it."),
+        ("Draft:\n```py\n1\n```</think>\n```py\n2\n```", "```py\n2\n```"),
+        ("Maybe ```py\n1\nNo.\n</think>\n\n```py\n2\n```", "```py\n2\n```"),
         ("They ask of the tag.\n</think>\n\nRemove it.", "Remove it."),
         ("Try:\n```\na</think>b\n```\nYes.</think>\nRemove it.", "Remove it."),
     ],
@@ -274,6 +277,29 @@ async def test_think_text_reaches_neither_the_reply_nor_its_tokens(said, answer)
     with ModelServer(said) as server:
         reply = await call_model(server.model(), ASK, on_token=tokens.append)
     assert reply.message.text == "".join(tokens) == answer
+
+
+async def test_a_closing_tag_between_two_bold_words_ends_the_thinking():
+    with ModelServer("So it is **4**</think>**4**") as server:
+        assert (await call_model(server.model(), ASK)).message.text == "**4**"
+
+
+@pytest.mark.parametrize(
+    ("complaint", "sent"),
+    [
+        ("messages[1]: invalid type: sequence, expected a string", "Let me see."),
+        ("messages.1.content.0.thinking.signature: Field required", [{"type": "text", "text": "Let me see."}]),
+    ],
+)
+async def test_another_providers_reply_is_sent_again_in_a_form_that_is_taken(complaint, sent):
+    def reply(messages):
+        if messages[1].content != sent:
+            raise ValueError(complaint)
+        return "Yes."
+
+    earlier = AIMessage([{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Let me see."}])
+    model = FunctionModel(reply, model_name=complaint)  # What a model has refused is remembered by its name.
+    assert (await call_model(model, [*ASK, earlier, *ASK])).message.text == "Yes."
 
 
 @pytest.mark.parametrize("tag", ["</think>", "<channel|>"])

@@ -9,7 +9,8 @@ from langchain_core.messages import AIMessage, BaseMessage
 from troupeflow.models.endpoints import Endpoint
 
 UNSUPPORTED = "unsupported|not support|unknown|unrecognized|not permitted|not allowed"
-NO_STREAMING, BRIDGE, _NO_LINKS = "no streaming", "bridge", "no links to files"
+NO_STREAMING, BRIDGE = "no streaming", "bridge"
+_NO_LINKS, _PLAIN_REPLIES, _SIGNED_ONLY = "no links to files", "replies as text", "no unsigned thinking"
 BRIDGE_TEXT = "I have read the results."
 _FIXED = rf"({UNSUPPORTED}|deprecated|only the default|only [\d.]+ is allowed|cannot both)"
 # For any model class. A `Dialect` knows more, for the servers that speak OpenAI's protocol.
@@ -19,6 +20,9 @@ _COMPLAINTS = {
     NO_STREAMING: r"verified to stream|stream\w*\W+(is |mode )*(not |un)support|not support\W+stream",
     BRIDGE: r"role \W*user\W* after role \W*tool|roles must alternate",
     _NO_LINKS: "not support file URLs",
+    # After a fallback, the earlier replies are another provider's.
+    _PLAIN_REPLIES: "invalid type: sequence, expected a string",
+    _SIGNED_ONLY: r"thinking\.signature: Field required",
 }
 _learned: dict[tuple[str, str], set[str]] = {}
 
@@ -42,7 +46,9 @@ def settings_for(adjustments: set[str], temperature: float | None, max_tokens: i
 
 
 def messages_for(adjustments: set[str], messages: list[BaseMessage]) -> list[BaseMessage]:
-    messages = [*map(_with_links_as_text, messages)] if _NO_LINKS in adjustments else messages
+    for name, change in (_NO_LINKS, _with_links_as_text), (_PLAIN_REPLIES, _as_text), (_SIGNED_ONLY, _signed_only):
+        if name in adjustments:
+            messages = [it if isinstance(it.content, str) else change(it) for it in messages]
     return _bridged(messages) if BRIDGE in adjustments else messages
 
 
@@ -53,9 +59,18 @@ def _with_links_as_text(message: BaseMessage) -> BaseMessage:
         is_link = isinstance(part, dict) and part.get("type") == "file" and "url" in part
         return {"type": "text", "text": f"(A link to a file, which was not read: {part['url']})"} if is_link else part
 
-    if message.type != "tool" or isinstance(message.content, str):
-        return message
-    return message.model_copy(update={"content": [*map(told, message.content)]})
+    return message.model_copy(update={"content": [*map(told, message.content)]}) if message.type == "tool" else message
+
+
+def _as_text(message: BaseMessage) -> BaseMessage:
+    return message.model_copy(update={"content": str(message.text)}) if message.type == "ai" else message
+
+
+def _signed_only(message: BaseMessage) -> BaseMessage:
+    def is_unsigned(part: Any) -> bool:
+        return isinstance(part, dict) and part.get("type") == "thinking" and not part.get("signature")
+
+    return message.model_copy(update={"content": [part for part in message.content if not is_unsigned(part)]})
 
 
 def _bridged(messages: list[BaseMessage]) -> list[BaseMessage]:

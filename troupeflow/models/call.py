@@ -58,12 +58,14 @@ async def call_model(
     schema: type[BaseModel] | None = None,
     on_token: Callable[[str], None] | None = None,
     on_restart: Callable[[], None] = lambda: None,
+    on_bad_ending: Callable[[str, Usage], None] = lambda model, usage: None,
     binding: Binding = _BARE,
 ) -> Reply:
     """One reply, or a `ModelError`. A temporary error is the caller's to retry.
 
     `tools` are in OpenAI's format, under any names. `schema` says that the prompt asks for such JSON; the reply is not
     checked against it. `on_token` gets the reply's text as it comes, and `on_restart` hears when it starts again.
+    `on_bad_ending` gets the model's name and the usage of a reply that is paid for, but is an error.
     """
     endpoint = endpoint_of(model)
     if endpoint.url:
@@ -73,7 +75,7 @@ async def call_model(
     call = ModelCall(endpoint, whole, list(map(tool_to_send, tools)), binding, schema, set(learned))
     call.messages = _within_declared_window(model, call)
     has_tools = bool(tools) or "tool" in [message.type for message in messages]
-    stale, discarded = 0, []
+    stale, discarded = 0, list[Usage]()
     while True:
         on_restart()
         tokens = AnswerTokens(on_token, messages, _think_untagged.get(endpoint, "")) if on_token else None
@@ -116,6 +118,7 @@ async def call_model(
         if is_from_cache(message) and not call.binding.fresh and (fault or ending in CUT_OFF or _is_empty(message)):
             call.binding = replace(call.binding, fresh=True)
         elif fault:
+            on_bad_ending(endpoint.model, sum(discarded, _usage(message, endpoint)))
             raise fault
         elif ending == "out of window" and (shorter := _shorter(model, call, whole, None)):
             call.messages = shorter

@@ -205,7 +205,8 @@ def _without_status(error: Exception, who: str, where_to_look: str) -> ModelErro
     late = re.search("APIError|EmptyReply", kinds) or re.search("rate_limit|overloaded|server_error", said)
     passing = bool(late) or getattr(error, "is_retryable", False)
     remedy = "Try again later." if passing else "Check the model's settings."
-    return ModelError(f"{who} failed: {type(error).__name__}: {_quote(error)}", remedy, passing=passing)
+    cause = f"{who} failed: {type(error).__name__}: {_quote(error)}"
+    return ModelError(cause, remedy, passing=passing, retry_after=_retry_after(error, None) if late else None)
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:

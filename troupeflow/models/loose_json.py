@@ -29,6 +29,8 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
+_OPENS_A_VALUE = re.compile(r"(?:^|[:：>\ufeff]|```\w*|^`)\s*\Z", re.MULTILINE)
+_ENDS_A_VALUE = re.compile(r"[ \r`.。]*$|<", re.MULTILINE)
 _MARKS = str.maketrans("｛｝：，", "{}:,")
 _WORDS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPE_OR_QUOTE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"', re.DOTALL)
@@ -72,7 +74,8 @@ def _read_value(text: str, start: int, found: Found) -> int:
     pieces, end = _strict_pieces(text, start)
     if pieces is not None:
         try:
-            found.values.append(_DECODER.decode(" ".join(pieces)))
+            value = _DECODER.decode(" ".join(pieces))
+            found.values += [] if _is_part_of_a_sentence(value, text, start, end) else [value]
             return end
         except json.JSONDecodeError as error:
             fault = f"{error.msg} at `{error.doc[max(error.pos - 30, 0) : error.pos + 30]}`"
@@ -88,6 +91,13 @@ def _read_value(text: str, start: int, found: Found) -> int:
     return end
 
 
+def _is_part_of_a_sentence(value: Any, text: str, start: int, end: int) -> bool:
+    """As in "items=[] is shared", "- [ ] Call Ann" and "in 2019 [1]". Such a value fits too many classes."""
+    if value and not (isinstance(value, list) and all(type(item) is int for item in value)):
+        return False
+    return not (_OPENS_A_VALUE.search(text, max(start - 20, 0), start) and _ENDS_A_VALUE.match(text, end))
+
+
 def _strict_pieces(text: str, position: int) -> tuple[list[str] | None, int]:
     """One bracketed value as tokens of strict JSON, or `None` if it never closes."""
     pieces: list[str] = []
@@ -95,7 +105,7 @@ def _strict_pieces(text: str, position: int) -> tuple[list[str] | None, int]:
     while (token := _TOKEN.match(text, position)) and (kind := token.lastgroup or "") != "unclosed":
         position, piece = token.end(), token[kind]
         if kind in ("double", "single", "wide"):
-            piece = f'"{_ESCAPE_OR_QUOTE.sub(_strict_escape, piece)}"'
+            piece = f'"{piece if _has_doubtful_escapes(piece) else _ESCAPE_OR_QUOTE.sub(_strict_escape, piece)}"'
         elif kind == "word":
             piece = _WORDS.get(piece, piece)
         elif kind == "mark":
@@ -112,6 +122,13 @@ def _strict_pieces(text: str, position: int) -> tuple[list[str] | None, int]:
         if depth > _DEEPEST:
             break
     return None, len(text)
+
+
+def _has_doubtful_escapes(string: str) -> bool:
+    """In an unescaped Windows path or in LaTeX, what looks like a tab or a line break may be none. It stays invalid."""
+    after = re.findall(r"\\(.[a-z]?)", string.replace("\\\\", "")) if "\\" in string else []
+    is_unescaped = any(re.match("(?![bfnrtu])[A-Za-z]", each) for each in after)
+    return is_unescaped and any(re.fullmatch("[bfnrt][a-z]", each) for each in after)
 
 
 def _strict_escape(match: re.Match[str]) -> str:

@@ -61,9 +61,9 @@ def cost_at(
         return None
     minute = int(time.time() // 60)
     price = (told and _listed_price(told, endpoint.url, minute)) or _listed_price(endpoint.model, endpoint.url, minute)
-    return (
-        _total(price, read, written, Counter({name: n for name, n in (details or {}).items() if n})) if price else None
-    )
+    # LangChain puts OpenAI's service tier before these names.
+    counts = {name.removeprefix("flex_").removeprefix("priority_"): n for name, n in (details or {}).items() if n}
+    return _total(price, read, written, Counter(counts)) if price else None
 
 
 @lru_cache(maxsize=256)

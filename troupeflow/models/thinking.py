@@ -15,13 +15,13 @@ _CLOSING |= {"<|channel>": "<channel|>", "<|channel|>": "final<|message|>"}  # G
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _CLOSING))})")
 # Some chat templates put the opening tag in the prompt. A tag in quotes or in a sentence is only talked about.
 _LONE_CLOSE = re.compile(
-    r"""(?<![-*\w,:][ ]) (?<![(（]) (?: </think> | <channel\|> ) (?! (?<=\*\*</think>) \*\* )
+    r"""(?<![-*\w,:][ ]) (?<![(（]) (?: </think> | <channel\|> ) (?! (?<=\s\*\*</think>) \*\* )
         (?! `(?!``) | ["'”」,)，。] | \.(?:\s|\Z) | [ ][a-z] )
         (?! (?<=[一-鿿]</think>) [一-鿿] )
     | </think> (?=\n\n)""",
     re.VERBOSE,
 )
-_FENCED = re.compile(r"^ *```.*\n(?s:.*?)^ *``` *$", re.MULTILINE)
+_FENCED = re.compile(r"```(?:(?!</think>\n\n).)*?```", re.DOTALL)
 
 
 def content_without_thinking(content: str | list[Any], prompt: Sequence[BaseMessage]) -> str | list[Any]:

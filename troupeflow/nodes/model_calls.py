@@ -135,6 +135,11 @@ async def _recorded(
         call = without_tools if without_tools in step.trace.calls else call
     if call not in step.trace.calls:
 
+        def count_unusable(name: str, usage: Usage) -> None:
+            step.record("spent", usage=dict(usage), model=name)
+            if meter:
+                meter.count(name, usage)
+
         async def call_one(chat_model: BaseChatModel, binding: Binding) -> Reply:
             listener = tokens.add if journal.wants_tokens else None
             async with meter.admit() if meter else contextlib.nullcontext():
@@ -147,6 +152,7 @@ async def _recorded(
                     schema=schema,
                     on_token=listener,
                     on_restart=tokens.start_again,
+                    on_bad_ending=count_unusable,
                     binding=binding,
                 )
                 if meter:
