@@ -1,3 +1,4 @@
+import json
 import operator
 from datetime import date
 from typing import Annotated, TypedDict
@@ -148,9 +149,11 @@ def test_a_graph_takes_the_keys_that_it_knows_from_another_graphs_state_with_the
     assert output_of(Sequential([first, second]), {"topic": "cats"})["topic"] == by_hand == "cats in 2020"
 
 
-def test_a_dict_that_is_only_partly_the_graphs_fills_its_keys_and_is_told_whole(output_of):
-    graph = graph_of(lambda it: {"messages": [AIMessage(f"{it['topic']}: {it['messages'][-1].text}")]}, Drafted)
-    assert output_of(Sequential([graph]), {"topic": "cats", "tone": "dry"}) == 'cats: {"topic": "cats", "tone": "dry"}'
+@pytest.mark.parametrize("task", [{"topic": "cats", "tone": "dry"}, {"ok": True, "messages": [{"user": "U1"}]}])
+def test_a_dict_that_is_only_partly_the_graphs_is_told_as_a_message_with_a_warning(task, output_of):
+    graph = graph_of(lambda state: {"messages": [AIMessage(state["messages"][-1].text)]}, Drafted)
+    with pytest.warns(UserWarning, match="gets its input as a message"):
+        assert json.loads(output_of(Sequential([graph]), task)) == task
 
 
 def test_a_graph_takes_an_instance_of_its_state_and_a_list_of_messages_as_they_are(output_of):

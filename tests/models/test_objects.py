@@ -66,6 +66,15 @@ def test_an_empty_list_that_stands_alone_is_an_answer(text):
     assert read_object(text, RootModel[list[int]]).root == []
 
 
+@pytest.mark.parametrize("text", ["**Answer:** [2]", "The answer is `[2]`.", "答案是 [2]。", "[2] // the one prime"])
+def test_one_number_in_brackets_may_be_the_answer(text):
+    assert read_object(text, RootModel[list[int]]).root == [2]
+
+
+def test_code_keeps_its_line_breaks_beside_a_regular_expression():
+    assert read_json(r'{"code": "import re\nre.compile(\"\d+\")"}') == [{"code": 'import re\nre.compile("\\d+")'}]
+
+
 def test_brackets_in_a_sentence_are_no_second_answer():
     assert read_object("The default `items=[]` is shared [2].\n```json\n[3]\n```", RootModel[list[int]]).root == [3]
 

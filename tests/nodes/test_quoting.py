@@ -324,11 +324,10 @@ def test_the_answering_sentence_comes_first_without_its_footnote_and_code_is_no_
     assert "1066" not in report
 
 
-def test_a_question_about_one_product_is_not_answered_from_its_rivals_manual(manuals):
+def test_an_answer_from_another_folder_than_the_one_asked_about_says_so(manuals):
     written(manuals, {"zeta/repair.md": "# Repair\n\nDamaged blocks are mended with parity codes."})
-    (manuals / "acme/plugins/zeta.md").unlink()
-    assert "are mended" in research(manuals).run("Does Zeta mend damaged blocks?").output
-    assert "are mended" not in research(manuals).run("Does Acme mend damaged blocks?").output
+    assert "- Damaged blocks are mended" in research(manuals).run("Does Zeta mend damaged blocks?").output
+    assert "- *From zeta:* Damaged blocks" in research(manuals).run("Does Acme mend damaged blocks?").output
 
 
 def test_another_products_price_is_no_answer(tmp_path):

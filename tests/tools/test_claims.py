@@ -107,6 +107,11 @@ def test_what_they_lack_is_marked(text, kind, about):
         ("Acme costs $11 vs. Bolt's $11 {b}.", True),
         ("Acme has a trial {a}. It costs $11 {b}.", True),
         ("其中Acme是 $11 {b}。", True),
+        ("Bolt is cheaper than Acme's $19 plan, at $11 {a}{b}.", False),
+        ("Bolt 比 Acme（$19）便宜，只要 $11 {a}{b}。", False),
+        ("Bolt charges $11 for Acme integration {b}.", False),
+        ("Acme is dearer than the $11 charged by its rival {b}.", False),
+        ("## Bolt\n\nUnlike Acme, it has no trial. It costs $11 {b}.", False),
         ("Bolt has no trial {b}. It costs $11 {b}.", False),
         ("Bolt is $11 for Acme users {b}.", False),
         ("Bolt is half the price of Acme, at $11 {b}.", False),
@@ -163,6 +168,7 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
 
 def test_a_block_quotation_is_held_against_the_passage_that_leads_to_it():
     assert marks("The terms say {a}:\n\n> We never sell your data to anyone.\n> — Acme's own terms") == []
+    assert marks("In short {a}:\n\n> It suits small teams.") == []
     assert marks("The terms say {a}:\n\n> We keep it safe.") == [("in_no_passage", "“We keep it safe.”")]
 
 
@@ -171,7 +177,7 @@ def test_a_block_quotation_is_held_against_the_passage_that_leads_to_it():
     [
         ("It has a trial[1]. It has seats[2][3].", ["1", "2", "3"]),
         ("It leads [Source: market-report.pdf, p. 4].", ["Source: market-report.pdf, p. 4"]),
-        ("It has a trial [Source: acme.md].", []),
+        ("It has a trial [Source: `ACME.md`][来源：《Acme》].", []),
     ],
 )
 def test_a_models_own_number_or_file_does_not_pass_for_a_source(text, unknown):

@@ -61,6 +61,20 @@ def test_the_title_of_a_tab_or_a_note_stays_with_its_text(folder, name, text, ti
     assert read(folder, name, f"# Keys\n\n{text}") == [("Keys", f"{title}: {PROSE}")]
 
 
+@pytest.mark.parametrize(
+    ("name", "before"),
+    [
+        ("a.md", '!!! note "Pro"\n    <p>It has SSO.</p>'),
+        ("a.md", '=== "Linux"\n\n        install'),
+        ("a.md", '!!! info "Added in 2.0"'),
+        ("a.md", ":::{figure} a.png"),
+        ("a.mdx", '<TabItem label="Linux">\n  <Steps />\n</TabItem>'),
+    ],
+)
+def test_a_title_is_not_put_before_text_that_is_outside_it(folder, name, before):
+    assert read(folder, name, f"{before}\n\n{PROSE}")[-1][1].splitlines()[-1] == PROSE
+
+
 GRID = """\
 +------+--------+-------+
 | Plan | Region | Price |
@@ -72,6 +86,8 @@ GRID = """\
 """
 HTML = """<table><tr><th>Plan</th><th>Region</th><th>Price</th></tr>
 <tr><td rowspan="2">Team</td><td>EU</td><td>$8</td></tr><tr><td>US</td><td>$9</td></tr></table>"""
+TWO_HEADERS = """<table><tr><th></th><th colspan="2">Price</th></tr>
+<tr><th>Plan</th><th>Monthly</th><th>Yearly</th></tr><tr><td>Team</td><td>$8</td><td>$80</td></tr></table>"""
 BOTH_ROWS = "Plan: Team; Region: EU; Price: $8\nPlan: Team; Region: US; Price: $9"
 
 
@@ -80,6 +96,8 @@ BOTH_ROWS = "Plan: Team; Region: EU; Price: $8\nPlan: Team; Region: US; Price: $
     [
         ("a.rst", GRID, BOTH_ROWS),
         ("a.md", HTML, BOTH_ROWS),
+        ("a.md", TWO_HEADERS, "Plan: Team; Price Monthly: $8; Price Yearly: $80"),
+        ("a.csv", ",Prices\nPlan,Price\nTeam,8", "Prices\nPlan: Team; Price: 8"),
         ("a.md", "| | Acme |\n|-|-|\n| Price | $1 |\n| Seats | 5 |", "Price; Acme: $1\nSeats; Acme: 5"),
         ("a.md", "| | |\n|-|-|\n| Price | $1 |\n| Seats | 5 |", "- Price: $1\n- Seats: 5"),
         ("a.md", "| Plan | SSO |\n|-|-|\n| Free | ![no](a.png) |", "Plan: Free; SSO: no"),

@@ -70,9 +70,13 @@ class GraphMember(RunnableMember):
             is_state = isinstance(value, dict) or self._is_of_its_class(value)
             return _text_if_message(await self._call(step, value if is_state else step.given.value))
         sent = [*earlier_conversation(step), *self._request(step, value)]
-        items = value.items() if isinstance(value, dict) and not step.given.joined else ()
-        own = {key: item for key, item in items if key in self._keys}
-        state = await self._call(step, own | {"messages": list(sent)}) or {}
+        if isinstance(value, dict) and not step.given.joined and (known := sorted(self._keys & value.keys())):
+            warnings.warn(
+                f"the graph in step '{step.path}' gets its input as a message, and not as its key '{known[0]}', since "
+                "the input has other keys too. To fill the key, pass only keys that the graph has.",
+                stacklevel=1,
+            )
+        state = await self._call(step, {"messages": list(sent)}) or {}
         if state.get("structured_response") is not None:
             return state["structured_response"]
         if _has_reply(messages := state.get("messages", []), sent):
@@ -107,7 +111,8 @@ class GraphMember(RunnableMember):
         """Any other dict is a value to be told of, such as a join of two steps."""
         if not isinstance(value, dict):
             return self._is_of_its_class(value)
-        return value.keys() <= self._keys or (isinstance(value.get("messages"), list) and not is_a_join)
+        has_messages = value.get("messages") == [] or as_messages(value.get("messages"))
+        return value.keys() <= self._keys or bool(has_messages and not is_a_join)
 
     def _request(self, step: Step, value: Any) -> list[BaseMessage]:
         if step.task or step.advice:

@@ -29,8 +29,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
-_OPENS_A_VALUE = re.compile(r"(?:^|[:：>\ufeff]|```\w*|^`)\s*\Z", re.MULTILINE)
-_ENDS_A_VALUE = re.compile(r"[ \r`.。]*$|<", re.MULTILINE)
+_OPENS_A_VALUE = re.compile(r"(?:^|[:：>{\ufeff]|```\w*|(?P<verb>\bis|\bare|[是为]))[\s*`]*\Z", re.MULTILINE)
 _MARKS = str.maketrans("｛｝：，", "{}:,")
 _WORDS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPE_OR_QUOTE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"', re.DOTALL)
@@ -75,7 +74,7 @@ def _read_value(text: str, start: int, found: Found) -> int:
     if pieces is not None:
         try:
             value = _DECODER.decode(" ".join(pieces))
-            found.values += [] if _is_part_of_a_sentence(value, text, start, end) else [value]
+            found.values += [] if _is_part_of_a_sentence(value, text, start) else [value]
             return end
         except json.JSONDecodeError as error:
             fault = f"{error.msg} at `{error.doc[max(error.pos - 30, 0) : error.pos + 30]}`"
@@ -91,11 +90,11 @@ def _read_value(text: str, start: int, found: Found) -> int:
     return end
 
 
-def _is_part_of_a_sentence(value: Any, text: str, start: int, end: int) -> bool:
+def _is_part_of_a_sentence(value: Any, text: str, start: int) -> bool:
     """As in "items=[] is shared", "- [ ] Call Ann" and "in 2019 [1]". Such a value fits too many classes."""
-    if value and not (isinstance(value, list) and all(type(item) is int for item in value)):
-        return False
-    return not (_OPENS_A_VALUE.search(text, max(start - 20, 0), start) and _ENDS_A_VALUE.match(text, end))
+    is_a_citation = isinstance(value, list) and len(value) == 1 and type(value[0]) is int
+    lead = _OPENS_A_VALUE.search(text, max(start - 20, 0), start) if is_a_citation or not value else None
+    return (is_a_citation and not lead) or (not value and not (lead and not lead["verb"]))
 
 
 def _strict_pieces(text: str, position: int) -> tuple[list[str] | None, int]:
@@ -126,9 +125,9 @@ def _strict_pieces(text: str, position: int) -> tuple[list[str] | None, int]:
 
 def _has_doubtful_escapes(string: str) -> bool:
     """In an unescaped Windows path or in LaTeX, what looks like a tab or a line break may be none. It stays invalid."""
-    after = re.findall(r"\\(.[a-z]?)", string.replace("\\\\", "")) if "\\" in string else []
-    is_unescaped = any(re.match("(?![bfnrtu])[A-Za-z]", each) for each in after)
-    return is_unescaped and any(re.fullmatch("[bfnrt][a-z]", each) for each in after)
+    after = re.findall(r"\\(.[a-z]{0,2})", string.replace("\\\\", "")) if "\\" in string else []
+    is_unescaped = any(re.match("(?![bfnrtu])[A-Za-z][a-z]{2}", each) for each in after)
+    return is_unescaped and any(re.match("[bfnrt][a-z]", each) for each in after)
 
 
 def _strict_escape(match: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from troupeflow.nodes.extractive.statements import statements
 from troupeflow.state.errors import NothingFound
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.synonyms import synonyms
-from troupeflow.tools.documents.terms import has_name, is_chinese, terms, without_filler
+from troupeflow.tools.documents.terms import is_chinese, terms, without_filler
 from troupeflow.tools.errors import SearchError
 from troupeflow.tools.search.folder import FolderSearch
 from troupeflow.tools.search.retriever import RetrieverSearch
@@ -62,20 +62,12 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
 
 
 def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source]:
-    query = " ".join([question, *sorted(synonyms(question))]) if widely else question
-    hits = folder.search(query, path=_manual_named(question, folder))
+    hits = folder.search(" ".join([question, *sorted(synonyms(question))]) if widely else question)
     rarities = folder.rarities(terms(question))
     loosely = widely and max(rarities.values(), default=0) <= 1 and not absent_names(question, hits)
     # Words cannot judge what embeddings found in another language.
     foreign = folder.vectors is not None and all(is_chinese(hit.text) != is_chinese(question) for hit in hits)
     return hits if foreign or any(is_close(question, hit, rarities, widely, loosely) for hit in hits) else []
-
-
-def _manual_named(question: str, folder: FolderSearch) -> str:
-    """A top folder is one product's manual if nearly all that names it is inside. A rival's text is no answer then."""
-    named = [it.name for it in folder.path.iterdir() if it.is_dir() and has_name(question, it.name)]
-    naming = [it for it in folder.naming(named[0]) if has_name(it.text, named[0])] if len(named) == 1 else []
-    return named[0] if sum(it.location.startswith(f"{named[0]}/") for it in naming) > 0.9 * len(naming) else ""
 
 
 async def _from_engine(part: Part, widely: bool, engine: RetrieverSearch | WebSearch) -> list[Source]:

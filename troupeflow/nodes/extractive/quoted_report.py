@@ -10,6 +10,7 @@ from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes
 from troupeflow.nodes.extractive.side_by_side import Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten
+from troupeflow.tools.documents.terms import has_name
 from troupeflow.tools.escaping import escaped
 
 # In width: about 400 English words or 800 Chinese characters, which leaves room on a page for the rest.
@@ -21,6 +22,8 @@ class Answer(BaseModel, frozen=True):
     quotes: list[Quote]
     close: bool
     absent: list[str]
+    elsewhere: dict[str, str] = {}
+    """By a source's id: its top folder, if the question names another one. That may be a rival's manual."""
 
 
 class Findings(BaseModel, frozen=True):
@@ -46,6 +49,7 @@ _WORDS = {
     "no_cell": ("*nothing found*", "*没有找到*"),
     "distant": ("No passage matches most of these words. The nearest:", "没有段落能匹配问题的大部分用词，最接近的是："),
     "absent": ("The passages found do not mention {}.", "找到的段落没有提到{}。"),
+    "from": ("*From {}:* ", "*来自 {}：* "),
     "comma": (", ", "、"),
 }
 
@@ -80,12 +84,16 @@ def _answer(question: str, sources: Sequence[Source], room: int) -> Answer:
     quotes = best_quotes(question, sources, room)
     close = any(is_close(question, source, {}, widely=True) for source in sources)
     absent = absent_names(question, sources) if close else []
-    return Answer(question=question, quotes=quotes, close=close, absent=absent)
+    tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}
+    others = {name: top for name, top in tops.items() if not has_name(question, top)}
+    elsewhere = others if absent or len(others) < len(tops) else {}
+    return Answer(question=question, quotes=quotes, close=close, absent=absent, elsewhere=elsewhere)
 
 
 def _answer_blocks(answer: Answer, words: dict[str, str]) -> list[str]:
     caveat = words["absent"].format(_listed(answer.absent, words)) if answer.absent else ""
-    quotes = "\n".join(f"- {_cited([quote])}" for quote in answer.quotes)
+    leads = {name: words["from"].format(escaped(top)) for name, top in answer.elsewhere.items()}
+    quotes = "\n".join(f"- {leads.get(quote.source, '')}{_cited([quote])}" for quote in answer.quotes)
     return [caveat if answer.close else words["distant"], quotes] if quotes else [words["nothing"]]
 
 

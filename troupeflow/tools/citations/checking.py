@@ -15,12 +15,13 @@ from troupeflow.tools.citations.figures import Figure, figures_claimed, figures_
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
 from troupeflow.tools.citations.subjects import clauses
-from troupeflow.tools.documents.terms import has_name, is_chinese
+from troupeflow.tools.documents.terms import has_name, is_chinese, name_pattern
 
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
 # Fewer words than these in quotation marks are a name or a term, and no quotation.
 _LONG_ENOUGH = re.compile(r"(?:\S+\s+){2}\S|[\u3400-\u9fff]{6}")
 _OF_THE_SAME = re.compile(r"(?:It|Its)\b|它")
+_LEADS_TO_A_QUOTATION = re.compile(r"(?:\b(?:says?|states?|writes?|reads?|puts? it)|原文|写道|指出)\s*[:：]\s*$")
 _OF_BOTH = re.compile(r"\W*(?:both\b|[两二]者[都均])", re.IGNORECASE)
 
 
@@ -112,11 +113,12 @@ class _Checker:
         )
 
     def _with_what_came_before(self, statement: Statement, numbers: list[int]) -> tuple[Statement, list[int]]:
-        """A pronoun is the one thing that the last claim named, and a block quotation has its lead's citation."""
+        """A pronoun is the thing that the last claim began with, and a block quotation has its lead's citation."""
         last, self._last = self._last, statement
         if not statement.is_quoted:
-            self._introduced = numbers if statement.wording.rstrip().endswith((":", "：")) else []
-        if _OF_THE_SAME.match(statement.wording) and len(named := self._named(last.wording)) == 1:
+            self._introduced = numbers if _LEADS_TO_A_QUOTATION.search(statement.wording) else []
+        named = [name for name in self._compared if name_pattern(name).match(last.wording.lstrip("* "))]
+        if _OF_THE_SAME.match(statement.wording) and len(named) == 1:
             statement = replace(statement, above=(*named, *statement.above))
         return statement, numbers or (self._introduced if statement.is_quoted else [])
 

@@ -45,7 +45,9 @@ _BEFORE_A_VALUE = re.compile(
 )
 _AFTER_A_CLAIM = re.compile(r" ?(?:[.,;。，；|\[]|$)", re.MULTILINE)
 _ENDS_A_SENTENCE = re.compile(r"(?:\[\d+\])*[.。](?:\s|$)")
-_NAMES_A_SOURCE = re.compile(r"(?:source|来源) ?[:：] ?(?P<name>[^\s,;，；]+)", re.I)
+_NAMES_A_FILE = re.compile(
+    r"(?:source|来源) ?[:：]\W*(?:\S*/)?(?P<name>[\w-]+\.(?:pdf|docx?|xlsx?|pptx?|md|txt))", re.I
+)
 _WRAPPED = re.compile(r"```(?:markdown|md)\s*\n(?P<report>(?:(?!```).)*)```", re.DOTALL)
 _AROUND_IDS = re.compile(r"†.*|\b(?:sources?|refs?|see|cite|id|and)\b|来源|参见|和|[\s^#*`,;:，；：、&]+", re.I)
 # A bracket before a parenthesis makes a link, and one that opens a line before a colon defines one.
@@ -146,8 +148,9 @@ class References:
 
     def _invented(self, inside: str) -> str:
         """The mark for "Source: report.pdf", if no passage has that name. An address is checked by itself."""
-        named = _NAMES_A_SOURCE.match(inside) if self._numbers_cite and "://" not in inside else None
-        return self._flag(inside) if named and not any(named["name"] in text for text in self._texts) else ""
+        named = _NAMES_A_FILE.match(inside) if self._numbers_cite and "://" not in inside else None
+        is_known = not named or any(named["name"].lower() in text.lower() for text in self._texts)
+        return "" if is_known else self._flag(inside)
 
     def _is_numbered(self, found: re.Match[str], inside: str) -> bool:
         """Whether numbers in brackets are a model's own citation, and not an index or an interval."""

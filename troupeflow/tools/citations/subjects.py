@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement
 from troupeflow.tools.documents.terms import has_name, name_pattern
@@ -10,10 +11,12 @@ from troupeflow.tools.documents.terms import has_name, name_pattern
 _BEFORE_A_SUBJECT = (
     r"(?:^|[,;:，；：]|\b(?:and|but|while|whereas)\b|[而但]|其中|方面)[^\w`'\"“‘「『]{0,8}(?:the |for |[对至]于)?"
 )
-_AN_AMOUNT = r"(?<![\d.,$€£¥])[$€£¥]?\d[\d.,]{0,20}(?: ?(?:[kmgt]i?b|%)| [a-z]+s)?(?: ?(?:per |an? |/)[a-z]+){0,2}"
+_AN_AMOUNT = (
+    r"(?<![\d.,$€£¥])[$€£¥]?\d[\d.,]{0,20}(?: ?(?:[kmgt]i?b|%|[万美]?元)| [a-z]+s)?(?: ?(?:per |an? |/)[a-z]+){0,2}"
+)
 _IN_TURN = re.compile(r"respectively|分别", re.IGNORECASE)
 _AGAINST_THE_OTHER = re.compile(
-    r"\b(?:vs|versus|against|compared (?:to|with)|instead of|rather than|rival|latter)\b|后者|对手", re.IGNORECASE
+    r"\b(?:vs|versus|against|compared (?:to|with)|instead of|rather than)\b.*\d|\b(?:rival|latter)\b|后者|对手", re.I
 )
 
 
@@ -31,26 +34,27 @@ def clauses(statement: Statement, compared: Sequence[str]) -> Iterator[tuple[Sta
         return
     wording = statement.wording
     headed = next(filter(None, map(named, [*statement.above[:1], statement.heads, *statement.above[1:]])), set())
-    starts = _subjects_at(wording, compared)
+    starts, ends = _subjects_at(wording, compared)
     if _IN_TURN.search(wording) or (statement.is_quoted and starts):
-        starts = [at for at in starts if not at]
-    for start, end in zip([0, *starts], [*starts, len(wording)], strict=True):
-        if piece := wording[start:end]:
-            subjects = named(piece) if start in starts else headed and headed | named(piece)
-            against = _AGAINST_THE_OTHER.search(piece)
-            has_figure = against and re.search(r"\d", piece[against.end() :])
-            yield replace(statement, text=piece), set() if has_figure else subjects
+        starts, ends = [at for at in starts if not at], []
+    for start, end in pairwise(sorted({0, *starts, *ends, len(wording)})):
+        piece = wording[start:end]
+        subjects = named(piece) if start in starts else set() if start else headed and headed | named(piece)
+        yield replace(statement, text=piece), set() if _AGAINST_THE_OTHER.search(piece) else subjects
 
 
-def _subjects_at(wording: str, compared: Sequence[str]) -> list[int]:
+def _subjects_at(wording: str, compared: Sequence[str]) -> tuple[list[int], list[int]]:
+    """Where a thing becomes the subject, and where one that only stands with its figure stops being that."""
     name = "(?:" + "|".join(name_pattern(each).pattern for each in compared) + ")"
     # "Acme and Bolt" is one subject, and a quotation is never cut.
     passed = rf"{name}\W{{0,4}}(?:and|or)\W{{1,4}}{name}|{CODE_SPAN}|{QUOTATION}"
-    # As in "$4 for Acme", "the price of Acme is", "Acme ($4)" and "Acme's $4".
+    # As in "$4 for Acme", "of Acme is $4", "Acme ($4)" and "Acme's $4".
     with_its_figure = (
-        rf"{_AN_AMOUNT} for {name}(?!['’]s| (?:users|customers))|\bof {name} (?:is|starts)\b"
-        rf"|{name}(?: ?[(（]|['’]s |的 ?)[$€£¥]?\d"
+        rf"{_AN_AMOUNT} for {name}(?=\s*(?:[,.;]|and\b|but\b|$))"
+        rf"|(?:\bof {name} (?:is|starts at) |{name}(?: ?[(（]|['’]s |的 ?)){_AN_AMOUNT}"
     )
-    subject = rf"{_BEFORE_A_SUBJECT}(?={name})|(?={with_its_figure})(?:{name}|.)"
-    found = re.finditer(rf"(?P<subject>{subject})|{passed}", wording, re.IGNORECASE)
-    return [each.start() for each in found if each["subject"] is not None]
+    pattern = rf"(?P<subject>{_BEFORE_A_SUBJECT}(?={name}))|(?P<paired>{with_its_figure})|{passed}"
+    found = list(re.finditer(pattern, wording, re.IGNORECASE))
+    subjects = {it.end(): it.start() for it in found if it["subject"] is not None}
+    paired = [it for it in found if it["paired"] and it.start() not in subjects]
+    return [*subjects.values(), *(it.start() for it in paired)], [it.end() for it in paired]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count, zip_longest
+from itertools import count, pairwise, zip_longest
 from typing import Literal
 
 from troupeflow.tools.documents.sentences import unwrap
@@ -91,18 +91,28 @@ def unmerged(rows: Iterable[list[Cell]]) -> Iterator[list[str]]:
         yield [placed[column].text if column in placed else "" for column in range(max(placed, default=-1) + 1)]
 
 
-def table_blocks(rows: Iterable[list[str]]) -> Iterator[Block]:
+def _with_one_header(table: list[list[str]]) -> list[list[str]]:
+    """Under a name that spans columns, a second row may name each of them."""
+    if len(table) < 3 or len(table[0]) != len(table[1]) or table[0][0] not in ("", table[1][0]):
+        return table
+    if not any(left and left == right for left, right in pairwise(table[0])):
+        return table
+    return [[" ".join(dict.fromkeys(names)).strip() for names in zip(*table[:2], strict=True)], *table[2:]]
+
+
+def table_blocks(rows: Iterable[list[str]], *, starts_with_header: bool = False) -> Iterator[Block]:
     """Each row with its columns' names, so that it means something away from the header."""
     given = list(rows)
     table = [["" if _EMPTY_CELL.fullmatch(cell) else " ".join(cell.split()) for cell in row] for row in given]
-    table = [row for row in table if any(row)]
-    if given[:1] == [["", ""]]:  # Two columns with no header are a list of terms.
+    table = _with_one_header([row for row in table if any(row)])
+    if starts_with_header and given[:1] == [["", ""]]:  # Two columns with no names are a list of terms.
         yield from (Block(": ".join(filter(None, row)), "item") for row in table)
         return
-    # A header's first cell is often empty.
-    filled = [len(row) if len(row) > 1 and all(row[1:]) else sum(map(bool, row)) for row in table[:20]]
+    filled = [sum(map(bool, row)) for row in table[:20]]
     # Titles, export notes and the names of groups of columns stand above the header, and fill few cells.
     header = next((at for at, cells in enumerate(filled) if 2 * cells > max(filled)), 0)
+    if starts_with_header and given and given[0][:1] == [""] and all(given[0][1:]):
+        header = 0
     for at, row in enumerate(table):
         if at != header or len(table) == at + 1:
             named = zip_longest(table[header] if at > header else [], row)

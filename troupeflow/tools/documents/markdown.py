@@ -23,10 +23,14 @@ _STRUCK_OUT = re.compile(r"</?(?:s|del|strike)>", re.IGNORECASE)
 # Of a tab or a note, in the markup of Docusaurus, MyST and Hugo. It may say for which plan or version the text holds.
 _TITLE = re.compile(
     r"""(?P<indent>[ \t]*)(?:
-      :::+\ ?(?:\{(?P<status>deprecated|version\w+)\}|\{[\w-]+\}|\w+)[\ \[](?P<after>[^\]{}]+)\]?$
-    | (?:<Tab\w*|\{\{[<%]\ ?tab)\b(?:.*?\b(?:label|title|name|header)=|\ )"(?P<quoted>[^"]+)" )""",
+      :::+\ ?(?:\{(?P<status>deprecated|version\w+)\}|\{(?:admonition|tab-item|dropdown|note|warning)\}|\w+)
+      [\ \[](?P<after>[^\]{}]+)\]?$
+    | (?:<Tab(?:Item)?|\{\{[<%]\ ?tab)\b(?:.*?\b(?:label|title|name|header)=|\ )"(?P<quoted>[^"]+)"
+    | (?P<end>:::+\s*$|</Tab(?:Item)?>|\{\{[<%]\ ?/tab\b) )""",
     re.VERBOSE,
 )
+_LEAD = "lead"  # A note with only a title, for the text after it.
+_NO_PARAGRAPH = re.compile(r"(?:\w+_list|table|heading)_open|fence|\w+_block")
 _ANCHOR = re.compile(r"\s*(?:\{:? ?[#.][^{}]*\}|¶)\s*$")
 _EMOJI = re.compile(r"^:[a-z][a-z_]+:\s")
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
@@ -75,23 +79,24 @@ def _front_matter(text: str) -> tuple[list[Block | Heading], str]:
 
 def _as_markdown(markup: re.Match[str]) -> str:
     """Shortcodes, components and the like go, and what they enclose stays, with its title."""
-    if titled := _TITLE.match(markup[0]):
+    if (titled := _TITLE.match(markup[0])) and (len(titled["indent"]) < 4 or markup.re is _MDX_MARKUP):
         title = " ".join(filter(None, titled.group("status", "after", "quoted"))).strip()
-        return f'\n{titled["indent"]}!!! tab "{title}"\n\n'
+        return f"\n{titled['indent']}" + ("<!-- -->\n" if titled["end"] else f'!!! {_LEAD} "{title}"\n\n')
     return markup["code"] or ("```" if markup["highlight"] else (markup["tab"] or "").replace("===", "!!! tab "))
 
 
 def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
     kind: Kind = "prose"
-    title = ""
+    title = note = ""
     for token in tokens:
-        if title and token.type in ("bullet_list_open", "ordered_list_open", "fence", "table_open", "heading_open"):
+        note = token.meta["tag"] if token.type == "admonition_open" else note
+        if title and (_NO_PARAGRAPH.fullmatch(token.type) or (token.type == "admonition_close" and note != _LEAD)):
             yield Block(title)
             title = ""
         match token.type:
             case "heading_open":
                 yield Heading(_ANCHOR.sub("", _plain(next(tokens))), int(token.tag[1]))
-            case "admonition_open" if token.content.lower() != token.meta["tag"] or token.meta["tag"] == "deprecated":
+            case "admonition_open" if token.content.lower() != note or note == "deprecated":
                 title += f"{_plain(_MARKDOWN.parseInline(token.content)[0])}: " if token.content else ""
             case "admonition_title_open":
                 next(tokens)
@@ -106,7 +111,7 @@ def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
             case "html_block":
                 yield from _Html(token.content).parts
             case "table_open":
-                yield from table_blocks(_rows(tokens))
+                yield from table_blocks(_rows(tokens), starts_with_header=True)
 
 
 def _is_link_within_the_page(inline: Token) -> bool:
