@@ -24,6 +24,7 @@ from troupeflow import (
     Edit,
     Function,
     Loop,
+    Map,
     Pipeline,
     PlanExec,
     RunFailed,
@@ -426,3 +427,18 @@ def test_an_overwrite_beside_another_write_is_refused_and_one_after_it_is_not(up
             drive("go")
     ran, compiled = last_states(pipeline(["first"]))
     assert ran["notes"] == compiled["notes"] == (updates[1].value if isinstance(updates[1], Overwrite) else ["a", "b"])
+
+
+class Chosen(Replaceable):
+    choice: str
+
+
+@pytest.mark.parametrize("update", [{"choice": "mine"}, {"notes": Overwrite(["mine"])}])
+def test_a_pattern_that_goes_on_after_a_failure_does_not_after_a_clash(update):
+    members = [updating(**update), updating(**update)]
+    skipping = Sequential([list, Map(members[0], on_failure="skip")], state=Chosen)
+    for flow in Competitive(members, merge=len, state=Chosen), skipping:
+        for drive in flow.run, lambda task, flow=flow: flow.compile().invoke({"task": task}):
+            with pytest.raises(RunFailed, match="side by side"):
+                drive("go")
+    assert Competitive(members, first=1, state=Chosen).run("go").output == "go"

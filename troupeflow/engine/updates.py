@@ -14,7 +14,7 @@ from troupeflow.engine.step import Step, storable
 from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.errors import StepError, Unworkable
+from troupeflow.state.errors import StepError, Unworkable, WritesClash
 from troupeflow.state.typed_state import Update, Values, holds_secret
 from troupeflow.state.values import fingerprint, restore
 from troupeflow.state.workspace import written_by
@@ -109,10 +109,10 @@ def hand_on_updates(step: Step, entry: Record) -> None:
             continue
         theirs = {key for key, *_ in _written_at(execution, other)}
         if both := single & theirs:
-            raise StepError(*two_writers(other, step.path, min(both)), layer="orchestration")
+            raise WritesClash(*two_writers(other, step.path, min(both)), fatal=True)
         if both := keys & theirs & _overwritten_by(execution, [other, *writers]):
             cause = f"'{other}' and '{step.path}' both write the state's key '{min(both)}', and one overwrites it"
-            raise StepError(f"{cause} while they run side by side", "Make one need the other.", layer="orchestration")
+            raise WritesClash(f"{cause} while they run side by side", "Make one need the other.", fatal=True)
     parent.progress.superstep.writers += writers
     parent.progress.writers[step.name] = writers
 

@@ -13,7 +13,7 @@ from troupeflow.graphs.options import Options, whole_number
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes import merging
-from troupeflow.state.errors import StepError, StepTimeout, TroupeflowError, UsageError
+from troupeflow.state.errors import StepError, StepTimeout, TroupeflowError, UsageError, WritesClash
 
 MERGE = "@merge"
 
@@ -73,6 +73,8 @@ class Competitive(Workflow):
         try:
             await run_child(step, key, sees=sees_no_sibling)
         except TroupeflowError as error:
+            if isinstance(error, WritesClash) and self.first != 1 and not self._winners(step):
+                raise
             step.local(_Losses).failures[key] = error
             if isinstance(error, StepTimeout):
                 await call_off(step, key)

@@ -128,6 +128,12 @@ class Unworkable(StepError):
     """A fault of the program itself. Inside a tool it fails the step, since no model can mend it."""
 
 
+class WritesClash(StepError):
+    """Two steps side by side wrote one key. Going on without either would let their speed decide the state."""
+
+    layer: Layer = "orchestration"
+
+
 class StoreError(TroupeflowError):
     """The checkpointer cannot be opened, read or written."""
 
