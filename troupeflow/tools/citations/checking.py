@@ -20,7 +20,7 @@ from troupeflow.tools.documents.terms import has_name, is_chinese, name_pattern
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
 # Fewer words than these in quotation marks are a name or a term, and no quotation.
 _LONG_ENOUGH = re.compile(r"(?:\S+\s+){2}\S|[\u3400-\u9fff]{6}")
-_OF_THE_SAME = re.compile(r"(?:It|Its)\b|它")
+_OF_THE_SAME = re.compile(r"It (?:costs|is|charges|has|offers|includes|allows|starts)\b|它(?!的|比)")
 _LEADS_TO_A_QUOTATION = re.compile(r"(?:\b(?:says?|states?|writes?|reads?|puts? it)|原文|写道|指出)\s*[:：]\s*$")
 _OF_BOTH = re.compile(r"\W*(?:both\b|[两二]者[都均])", re.IGNORECASE)
 

@@ -45,7 +45,8 @@ _COUNTED = re.compile(r" ?(?!(?:to|and|or|per|a|an|for|in)\b|[至到和或每])[
 _A_COUNT = re.compile(r" (?:people|[a-z]{2,}[^\Wsui]s)\b| ?[多余]?[人名位个家款次条台套种]")
 _PERIODS = (
     r"(?P<month>mo(?:nth)?\b|个?月)|(?P<year>y(?:ea)?r\b|annum|年)|(?P<week>week\b|周)|(?P<day>day\b|[天日])"
-    r"|(?P<hour>hour\b|小时)|(?P<minute>min(?:ute)?\b|分钟)|(?P<second>sec(?:ond)?\b|秒)"
+    r"|(?P<hour>hour\b|小时)|(?P<minute>min(?:ute)?\b|分钟)"
+    r"|(?P<second>sec(?:ond)?\b(?! (?!for|on|per|and|in)[a-z])|秒)"
 )
 _PER = r" ?(?:per |an? |each |[/每] ?)"
 _PERIOD_AFTER = re.compile(

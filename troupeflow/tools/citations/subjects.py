@@ -8,9 +8,7 @@ from itertools import pairwise
 from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement
 from troupeflow.tools.documents.terms import has_name, name_pattern
 
-_BEFORE_A_SUBJECT = (
-    r"(?:^|[,;:，；：]|\b(?:and|but|while|whereas)\b|[而但]|其中|方面)[^\w`'\"“‘「『]{0,8}(?:the |for |[对至]于)?"
-)
+_BEFORE_A_SUBJECT = r"(?:^|[,;:，；：]|\b(?:and|but|while|whereas)\b|[而但]|其中|方面)[^\w`'\"“‘「『]{0,8}(?:the |for (?=[^\s,]+,)|[对至]于)?"
 _AN_AMOUNT = (
     r"(?<![\d.,$€£¥])[$€£¥]?\d[\d.,]{0,20}(?: ?(?:[kmgt]i?b|%|[万美]?元)| [a-z]+s)?(?: ?(?:per |an? |/)[a-z]+){0,2}"
 )
@@ -50,8 +48,8 @@ def _subjects_at(wording: str, compared: Sequence[str]) -> tuple[list[int], list
     passed = rf"{name}\W{{0,4}}(?:and|or)\W{{1,4}}{name}|{CODE_SPAN}|{QUOTATION}"
     # As in "$4 for Acme", "of Acme is $4", "Acme ($4)" and "Acme's $4".
     with_its_figure = (
-        rf"{_AN_AMOUNT} for {name}(?=\s*(?:[,.;]|and\b|but\b|$))"
-        rf"|(?:\bof {name} (?:is|starts at) |{name}(?: ?[(（]|['’]s |的 ?)){_AN_AMOUNT}"
+        rf"{_AN_AMOUNT} for {name}(?=\s*(?:[,.;]|and\b(?! {name})|but\b|$))"
+        rf"|(?:\bof {name} (?:is|starts at) |{name}(?:['’]s |的 ?)){_AN_AMOUNT}|{name} ?[(（]{_AN_AMOUNT}\s*[)）]"
     )
     pattern = rf"(?P<subject>{_BEFORE_A_SUBJECT}(?={name}))|(?P<paired>{with_its_figure})|{passed}"
     found = list(re.finditer(pattern, wording, re.IGNORECASE))

@@ -14,6 +14,7 @@ _EMPTY_CELL = re.compile(r"NaN|NaT|Unnamed: \d+")
 _WIDEST_CELL = 100
 _NOT_THERE = re.compile(
     r"(?i)\b(?:todo|wip|planned|coming soon|deprecated|removed|unsupported|not (?:yet )?(?:support|implement)ed)\b"
+    r"(?! (?!in|for|since|yet|features)[a-z])"
     r"|^\[ \]|[计规]划中|开发中|待(?:开发|实现)|不支持|已(?:废弃|弃用|移除)"
 )
 
