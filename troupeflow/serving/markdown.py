@@ -1,10 +1,9 @@
 """A model's Markdown as HTML that runs no script and loads nothing."""
 
 import nh3
-from markdown_it import MarkdownIt
 
-# With its rule off, an image is left as a link.
-_PARSER = MarkdownIt("js-default", {"breaks": True}).disable("image")
+from troupeflow.views.markdown import markdown_html
+
 _CLEANER = nh3.Cleaner(
     tags=nh3.ALLOWED_TAGS - {"img"},
     url_schemes={"http", "https", "mailto"},
@@ -14,4 +13,4 @@ _CLEANER = nh3.Cleaner(
 
 
 def safe_html(markdown: str) -> str:
-    return _CLEANER.clean(_PARSER.render(markdown))
+    return _CLEANER.clean(markdown_html(markdown))

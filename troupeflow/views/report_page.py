@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from html import escape
 from importlib.resources import files
 
-from markdown_it import MarkdownIt
-
 from troupeflow.state.values import shorten
 from troupeflow.tools.citations.markdown import address
 from troupeflow.tools.citations.report import Citation, Claim, Mark, Report
 from troupeflow.tools.citations.wording import label, notes, places, words_of
+from troupeflow.views.markdown import markdown_html
 
-# It escapes HTML, and refuses links that run scripts. With its rule off, an image is left as a link.
-_PARSER = MarkdownIt("js-default", {"breaks": True}).disable("image")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 # These stand for our own elements while the Markdown is parsed. No checked report holds such brackets.
 _START, _END = "⸢⸢⸣", "⸢⸣⸣"
@@ -66,7 +63,7 @@ def _article(report: Report) -> str:
                 elements[slot := f"⸢{len(elements)}⸣"] = _element(part, report)
                 markdown.append(slot)
         markdown.append(_END * stands_out)
-    return "".join(_filled(_PARSER.render("".join(markdown)), elements))
+    return "".join(_filled(markdown_html("".join(markdown)), elements))
 
 
 def _filled(html: str, elements: dict[str, str]) -> Iterator[str]:
