@@ -16,7 +16,7 @@ _SPEAKS_OF_IT = re.compile(
     r"\b(?:say|reply|respond|write|output|send|print)(?: (?:me|with|only|just|the \w+))*\W*$"
     r"|(?:回复|输出|发送|说)我?[ ：:“`]*$"
     r"|\b(?:until|when|once|after|before|if|not|never|will)\b|n['’]t\b"
-    r"|之前|之后|完成后|完成时|直到|如果|不要|不能|还没|尚未|才",
+    r"|之前|之后|完成后|完成时|直到|如果|不要|不能|还没|尚未|(?<![刚方人])才",
     re.IGNORECASE | re.ASCII,
 )
 _SENTENCE_END = re.compile(r"[.!?。！？\n]")
@@ -26,7 +26,9 @@ _INSTRUCTION = re.compile(
 )
 _SOLUTION = re.compile(_LABEL.format("solution|解决方案|解答"), re.IGNORECASE | re.MULTILINE)
 _NO_INSTRUCTION = re.compile(
-    r"(?:none|n/a|无|input|输入|(?:the )?task is (?:now )?(?:completed?|done|finished)|任务已?经?完成了?|[\W_])*",
+    r"(?:no (?:further|more) (?:instruction|change|step|action|work)s?(?: is| are)?(?: needed| required)?|looks good"
+    r"|(?:无需|不需要|没有)(?:进一步|更多|其他|新)的?(?:操作|指令|修改)了?|很好|none|n/a|无|input|输入"
+    r"|(?:the )?task is (?:now )?(?:completed?|done|finished)|任务已?经?完成了?|[\W_])*",
     re.IGNORECASE,
 )
 _COURTESIES = re.compile(
