@@ -1,5 +1,6 @@
 """A research job's models get the facts and their own instructions, and their claims are verified."""
 
+import json
 import re
 
 import pytest
@@ -178,6 +179,50 @@ def test_a_judge_that_skips_a_claim_is_asked_again(docs):
     model = ScriptedModel(["Acme is dear. Bolt is not.", verdicts(True), verdicts(True, True)])
     research(docs, model=model, plan=ONE_STEP, verify=True).run(TASK)
     assert "no verdict for claim 2" in model.requests[-1][-1].text
+
+
+UNSUPPORTED = "[⚠ not supported by its passages]"
+
+
+def verified(docs, *replies):
+    return research(docs, model=ScriptedModel(list(replies)), plan=ONE_STEP, verify=True).run(TASK)
+
+
+def test_a_report_in_a_block_of_code_after_a_lead_is_still_verified(docs):
+    draft = f"Acme works offline [{id_of(docs, 'Acme')}]."
+    run = verified(docs, draft, verdicts(False), f"Here it is:\n```markdown\n{draft}\n```", verdicts(True))
+    assert f"Acme works offline [1]. {UNSUPPORTED}" in run.report()
+
+
+def test_a_correction_that_is_only_a_fragment_does_not_replace_the_report(docs):
+    draft = "Acme has no Android app, and Bolt is the cheaper of the two. Acme works offline."
+    report = verified(docs, draft, verdicts(True, False), *["Acme is $19."] * 3).report()
+    assert f"{draft} {UNSUPPORTED}" in report
+
+
+def test_a_tick_is_judged_and_a_claim_is_shown_with_the_thing_above_it(docs):
+    draft = "| | Acme |\n|-|-|\n| App | ✅ |\n\n## Acme\n### Price\nIt is low.\n## Bolt\n### Price\nIt is low."
+    asked = prompt(verified(docs, draft, verdicts(True, True, True)), "@verify")
+    assert "1. (App, Acme) ✅\n2. (Acme › Price) It is low.\n3. (Bolt › Price) It is low." in asked
+
+
+@pytest.mark.parametrize(
+    ("said", "is_marked"), [(["是"], False), (["partially"], True), ([None], True), ([False, True], True)]
+)
+def test_only_a_clear_yes_supports_a_claim(docs, said, is_marked):
+    bare_list = json.dumps([{"claim": 1, "supported": each} for each in said])
+    assert (UNSUPPORTED in verified(docs, "Acme is dear.", bare_list, "Acme is dear.").report()) == is_marked
+
+
+def test_the_last_step_is_told_to_give_the_report_whatever_its_task(docs):
+    steps = [*STEPS, {"id": "review", "task": "Review the report", "needs": ["report"]}]
+    run = research(docs, model=FunctionModel(copying), plan=steps).run(TASK)
+    assert ["whole report" in prompt(run, path) for path in ("report", "review")] == [False, True]
+
+
+def test_bold_text_may_end_in_chinese_punctuation(docs):
+    run = research(docs, model=ScriptedModel(["**结论：**甲更贵，见`2**3**4`。"]), plan=ONE_STEP).run(TASK)
+    assert "<strong>结论：</strong>甲更贵，见<code>2**3**4</code>" in run.report(format="html")
 
 
 def test_verifying_needs_a_model(docs):

@@ -37,6 +37,14 @@ def test_a_plan_is_made_run_and_its_only_final_step_is_the_answer():
     assert (kinds[1], kinds[-2], kinds.count("step_completed")) == ("plan_created", "plan_completed", 3)
 
 
+def test_a_repair_that_gives_up_the_last_step_is_warned_of():
+    def planner(goal):
+        return {"steps": [], "drop": ["b", "c"]} if isinstance(goal, Setback) else plan("a", "b", "c<a,b")
+
+    with pytest.warns(UserWarning, match="given up its last step, 'c'.* earlier one, 'a'"):
+        assert PlanExec(model=failing_worker("do b"), planner=planner).run("go").output == "did do a"
+
+
 def test_the_answer_covers_every_final_step():
     model = worker()
     assert PlanExec(model=model, plan=plan("a", "b", "c<a")).run("go").output == "summary"

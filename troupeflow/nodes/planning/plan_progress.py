@@ -4,6 +4,7 @@ A round that ended in a setback is recorded as a decision. A replay skips such a
 have been replaced since, and goes on to the repair.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,10 +12,12 @@ from typing import Any
 
 from troupeflow.engine import approval
 from troupeflow.engine.children import run_child
+from troupeflow.engine.dag import final_steps
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.memo import fields_of
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import discard
+from troupeflow.nodes.planning.plan_reading import needs_of
 from troupeflow.state import paths
 from troupeflow.state.errors import PlanError, TroupeflowError
 from troupeflow.state.plan import Plan, Setback
@@ -90,6 +93,17 @@ async def replan(step: Step) -> None:
         inside = [paths.join(step.path, name) for name in replaced]
         step.progress.dropped += await discard(step.execution, inside, inside=step.path)
         announce(step, "plan_revised", replaced=replaced)
+        _warn_of_a_lost_ending(setback.plan, planning.plan)
+
+
+def _warn_of_a_lost_ending(old: Plan, new: Plan) -> None:
+    ended, ends = final_steps(needs_of(old)), final_steps(needs_of(new))
+    if len(ends) == 1 and ends[0] not in ended and (last := next(it for it in new.steps if it.id in ends)) in old.steps:
+        warnings.warn(
+            f"The repaired plan has given up its last step, '{ended[0]}'. So the answer is only the result of an "
+            f"earlier one, '{last.id}'.",
+            stacklevel=1,
+        )
 
 
 def _setback(step: Step, reflection: str = "") -> Setback:

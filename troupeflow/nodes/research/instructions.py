@@ -5,7 +5,7 @@ BRIEFED = "briefed"
 
 PLANNING = """\
 This is research: search, then analysis, then a report. Each question, or each thing compared, gets a step of its own,
-whose task names that thing and what to find out about it."""
+whose task names that thing and what to find out about it. The last step writes the report, and nothing reviews it."""
 
 CALLING = """\
 This is research. Each question, or each thing compared, gets a search of its own, with a few keywords."""
@@ -21,6 +21,8 @@ A first search has been made for you. If its passages lack something that you ne
 
 WRITING = """\
 The report is Markdown in the language of the task, starts with the conclusion, and sets compared things in a table."""
+
+LAST = "Your reply is all that the user gets. So whatever your step is, reply with the whole report on the task."
 
 # Small models heed what they read last.
 REMINDER = "Answer from the passages. End each sentence or table cell that states a fact with its passage's [id]."

@@ -10,7 +10,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.nodes.briefing import Opening
 from troupeflow.nodes.prompts import section, text_of
 from troupeflow.nodes.research.first_search import Search, first_search
-from troupeflow.nodes.research.instructions import BRIEFED, CITING, REMINDER, SEARCHING, WRITING
+from troupeflow.nodes.research.instructions import BRIEFED, CITING, LAST, REMINDER, SEARCHING, WRITING
 from troupeflow.nodes.research.queries import Query, queries_for
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
@@ -87,7 +87,7 @@ class Worker(Writer):
         assert step.parent is not None
         # "Write the report" is no query.
         queries = queries_for(_goal(step.parent)) + ([] if step.given.source_ids else own)
-        return await self._searched(step, messages, [CITING, WRITING], queries)
+        return await self._searched(step, messages, [CITING, WRITING, LAST], queries)
 
 
 def _goal(step: Step) -> str:

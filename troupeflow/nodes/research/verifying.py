@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator, model_validator
 
 from troupeflow.engine.step import Step
 from troupeflow.models.objects import read_object
@@ -30,6 +30,7 @@ Reply with the whole report, and nothing else."""
 
 _CLAIMS_A_CALL = 12
 _MOST_PASSAGES = 12
+_LEAST_KEPT = 0.7
 _FAULTS = {
     "unknown_source": "no search returned {}",
     "not_in_cited": "{} is not in the passages cited for it",
@@ -44,9 +45,19 @@ class Verdict(BaseModel):
     reason: str | None = ""
     supported: bool
 
+    @field_validator("supported", mode="before")
+    @classmethod
+    def _only_a_clear_yes(cls, said: object) -> bool:
+        return str(said).strip().lower() in ("true", "yes", "1", "supported", "是", "支持")
+
 
 class Verdicts(BaseModel):
     verdicts: list[Verdict]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _or_a_bare_list(cls, said: object) -> object:
+        return {"verdicts": said} if isinstance(said, list) and said else said
 
 
 class Review(BaseModel):
@@ -63,16 +74,28 @@ async def verify(step: Step) -> Review:
 
 async def mend(step: Step) -> Review:
     review = Review.model_validate(step.given.value)
-    report, faults, passages = _checked(step, review.report), [], []
+    report, faults, passages, sound = _checked(step, review.report), [], [], 0
     for claim in report.claims:
         reasons = [*map(_fault, claim.marks), review.faults.get(_shown(report, claim), "")]
         if any(reasons):
             faults.append(section("fault", "; ".join(filter(None, reasons)), _shown(report, claim)))
             passages += _cited(report, claim)
+        else:
+            sound += len(_written(report, claim))
     if not faults or not step.journal.ledger.sources:
         return review
     body = [_passages([*passages, *_found(step, report)]), section("report", review.report), *faults]
-    return Review(report=await consult(step, MEND, str.strip, body=body), faults=review.faults)
+    try:
+        return Review(report=await consult(step, MEND, partial(_whole_report, sound), body=body), faults=review.faults)
+    except OutputError:
+        return review  # Its faults are then marked.
+
+
+def _whole_report(sound: int, reply: str) -> str:
+    """`sound` is the length of the claims that had no fault."""
+    if len(reply) < _LEAST_KEPT * sound:
+        raise OutputError("it is only a part of the report")
+    return reply.strip()
 
 
 async def recheck(step: Step) -> str:
@@ -147,7 +170,9 @@ async def _judged(step: Step, report: Report, known: dict[str, str]) -> dict[str
 
 
 def _read(count: int, reply: str) -> list[str]:
-    verdicts = {verdict.claim: verdict for verdict in read_object(reply, Verdicts).verdicts}
+    # Of two verdicts on one claim, the one against it counts.
+    given = sorted(read_object(reply, Verdicts).verdicts, key=lambda verdict: not verdict.supported)
+    verdicts = {verdict.claim: verdict for verdict in given}
     if missing := [str(number) for number in range(1, count + 1) if number not in verdicts]:
         raise OutputError(f"it has no verdict for claim {', '.join(missing)}")
     in_order = (verdicts[number] for number in range(1, count + 1))

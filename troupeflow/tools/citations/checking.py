@@ -108,7 +108,7 @@ class _Checker:
             parts=parts,
             is_code=statement.is_code,
             is_heading=statement.is_heading,
-            heads=statement.heads,
+            heads=" › ".join(reversed(statement.above)) or statement.heads,
             numbers=numbers,
         )
 

@@ -81,6 +81,8 @@ class References:
         text = text.translate(_NO_SLOTS)
         if wrapped := _WRAPPED.fullmatch(text.strip()):
             text = wrapped["report"]
+        # A line such as "Here is the report:" may lead to it.
+        text = _WRAPPED.sub(lambda block: block["report"] if re.search(_ID, block[0], re.I) else block[0], text)
         body = _CITATION.sub(self._replace, text)
         return self._without_own_list(body) if self.passages else body
 

@@ -10,6 +10,8 @@ from troupeflow.state.sources import Source
 UNSUPPORTED = "[⚠ unsupported]"
 """What verification writes after a claim that it turned down, so that the verdict goes wherever the text goes."""
 
+_TICKS_AND_CROSSES = "✅✓✔☑√❌✗✘✖×❎"
+
 Notice = Literal["not_searched", "not_found", "not_cited"]
 MarkKind = Literal["unknown_source", "not_in_cited", "about_another", "in_no_passage", "unsupported"]
 
@@ -37,7 +39,7 @@ class Claim(BaseModel, frozen=True):
     is_code: bool = False
     is_heading: bool = False
     heads: str = ""
-    """The heading that it stands under or, for a cell, what its row and its column are called."""
+    """The headings and labels that it stands under or, for a cell, what its row and its column are called."""
     numbers: list[int] = []
     """The passages cited for it: by itself, or in its row's cell of sources."""
 
@@ -47,7 +49,8 @@ class Claim(BaseModel, frozen=True):
 
     @property
     def may_state_a_fact(self) -> bool:
-        return any(map(str.isalnum, self.text)) and not self.is_code and (bool(self.numbers) or not self.is_heading)
+        says_something = any(char.isalnum() or char in _TICKS_AND_CROSSES for char in self.text)
+        return says_something and not self.is_code and (bool(self.numbers) or not self.is_heading)
 
     @property
     def marks(self) -> list[Mark]:

@@ -8,7 +8,10 @@ from itertools import pairwise
 from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement
 from troupeflow.tools.documents.terms import has_name, name_pattern
 
-_BEFORE_A_SUBJECT = r"(?:^|[,;:，；：]|\b(?:and|but|while|whereas)\b|[而但]|其中|方面)[^\w`'\"“‘「『]{0,8}(?:the |for (?=[^\s,]+,)|[对至]于)?"
+_BEFORE_A_SUBJECT = (
+    r"(?:^|[,;:，；：]|\b(?:and|but|while|whereas)\b|[而但]|其中|方面)[^\w`'\"“‘「『]{0,8}"
+    r"(?:the |for (?=[^\s,]+,)|[对至]于)?"
+)
 _AN_AMOUNT = (
     r"(?<![\d.,$€£¥])[$€£¥]?\d[\d.,]{0,20}(?: ?(?:[kmgt]i?b|%|[万美]?元)| [a-z]+s)?(?: ?(?:per |an? |/)[a-z]+){0,2}"
 )
