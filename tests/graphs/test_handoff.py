@@ -116,3 +116,9 @@ def test_an_edit_of_one_agents_instructions_runs_only_that_agent_again():
     team("Be brief.").run("Refund?", checkpointer=store)
     run = team("Be kind.").run("Refund?", checkpointer=store, reuse=True)
     assert "Be kind." in run.output and run.usage.calls == 1
+
+
+def test_a_fork_may_send_the_request_to_another_agent():
+    triage = Agent("triage", model=FunctionModel(lambda _: tool_call("transfer_to_billing")))
+    run = Handoff([triage, Agent("billing", model=says("Paid.")), Agent("tech", model=says("Mended."))]).run("t")
+    assert run.fork({"triage/@transfer": "tech"}).resume().output == "Mended."

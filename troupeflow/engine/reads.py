@@ -2,7 +2,8 @@
 
 A read is named by a path, for that entry's value, or by `#kind/name`: another field of an entry, whether there is one
 (`has`), which there are (`paths`), a key of the typed `state`, or the input of the pattern around the step (`outer`).
-One that finds nothing is a read too. For `class`, see `received`.
+A pattern's branch also reads the values of its `own` steps. One that finds nothing is a read too.
+For `class`, see `received`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,6 +35,9 @@ def observe(step: Step, read: str) -> str:
         return _fingerprint(state[name]) if name in state else _NOTHING
     if kind == "outer":
         return fingerprint(step.parent.given.data) if step.parent else _NOTHING
+    if kind == "own":
+        inner = name.removeprefix(paths.join(step.path, ""))
+        return fingerprint(step.result(inner).data) if step.finished(inner) else _NOTHING
     if kind == "paths":
         return fingerprint(sorted(filter(step.is_upstream, list(entries))))
     if name not in entries or not step.is_upstream(name):

@@ -34,6 +34,8 @@ class Progress:
     """The entries that the pattern's earlier nodes made."""
     state: Mapping[str, Any] | None = None
     """The typed keys, as the node was given them."""
+    looked_at: set[str] = field(default_factory=set)
+    """The pattern's own steps that it has asked about."""
     earlier_writers: list[str] = field(default_factory=list)
     superstep: Superstep = field(default_factory=Superstep)
     runs: str | None = None
@@ -163,10 +165,12 @@ class Step:
 
     def finished(self, name: str) -> bool:
         """Whether the pattern's step `name` has a result by now."""
+        self.progress.looked_at.add(name)
         return paths.join(self.path, name) in self._entries_with(name)
 
     def result(self, name: str) -> Result:
         """The result of the pattern's finished step `name`."""
+        self.progress.looked_at.add(name)
         return self.codec.entry_result(paths.join(self.path, name), self._entries_with(name))
 
     def _entries_with(self, name: str) -> Mapping[str, Record]:

@@ -29,6 +29,8 @@ class Codec:
         self._execution, self._path, self._given, self._workspace = execution, path, given, workspace
         self.is_plain = True
         """False once it has met an object that lives only in this process."""
+        self.entries: set[str] = set()
+        """The paths of those that it has dumped as a reference."""
 
     def dump_object(self, local: object) -> Any:
         if type(local) in (dict, list, set, Counter) or isinstance(local, BaseModel):
@@ -108,6 +110,7 @@ class Codec:
         if result is self._given:
             return {"$input": True}
         if result.path and paths.is_within(result.path, self._path):
+            self.entries.add(result.path)
             return {"$entry": result.path}
         if result.parts is not None:
             return {"$parts": self.dump(dict(result.parts))}

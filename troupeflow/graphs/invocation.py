@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
-from troupeflow.engine import memo, tracing
+from troupeflow.engine import memo, reads, tracing
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
@@ -16,6 +16,7 @@ from troupeflow.graphs import fan_out, key_edits, node_state
 from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.packing import Record
+from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.values import fingerprint
 
@@ -125,7 +126,12 @@ async def _route(node: Node, step: Step, visits: int) -> Record:
         return fingerprint([step.carry.data, step.key, variables, list(step.progress.visited)])
 
     async def choose() -> int:
-        return list(node.routes).index(await label_of(node, step))
+        step.progress.looked_at.clear()
+        label = await label_of(node, step)
+        node_state.dump_variables(step, codec := step.codec)  # They name entries, and do not hold their values.
+        for path in sorted(codec.entries | {paths.join(step.path, name) for name in step.progress.looked_at}):
+            reads.note(step, f"#own/{path}")
+        return list(node.routes).index(label)
 
     def only_looks() -> bool:
         return situation() == before
