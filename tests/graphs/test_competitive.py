@@ -108,3 +108,19 @@ def test_a_question_of_a_member_that_lost_is_withdrawn():
 def test_settings_that_cannot_work_are_refused(settings):
     with pytest.raises(UsageError):
         Competitive(answering(1, 2), **settings)
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [["No", "**Yes.**", "Yes"], ["否", "“是”", "是。"], [41, 42, 42.0], [{"a": "No"}, {"a": "Yes."}, {"a": "yes"}]],
+)
+def test_votes_agree_across_bold_quotes_and_a_numbers_form(answers):
+    members = [lambda _, answer=answer: answer for answer in answers]
+    assert Competitive(members, merge="vote").run("t").output == answers[1]
+
+
+@pytest.mark.parametrize(
+    "said", ["2", {"choice": "Candidate 2"}, {"reason": ["clear", "right"], "choice": 2}, {"reason": None, "choice": 2}]
+)
+def test_a_leads_clear_choice_is_read_in_a_loose_form(said):
+    assert Competitive([str.upper, str.lower], lead=ScriptedModel([said])).run("Ab").output == "ab"

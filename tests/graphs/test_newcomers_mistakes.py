@@ -3,7 +3,7 @@
 import pytest
 from langgraph.types import Command
 
-from troupeflow import Agent, Function, Handoff, Map, RunFailed, Sequential, UsageError, WorkflowState
+from troupeflow import Agent, Function, Handoff, Loop, Map, RunFailed, Sequential, UsageError, WorkflowState
 
 
 @pytest.mark.parametrize(
@@ -36,3 +36,8 @@ def test_a_function_that_returns_a_command_is_told_what_to_write():
 def test_a_map_says_that_chat_messages_are_read_as_a_conversation():
     with pytest.raises(RunFailed, match="read as a conversation"):
         Map(len).run([{"role": "user", "content": "Hello"}])
+
+
+def test_a_loop_warns_that_a_complaint_ends_it():
+    with pytest.warns(UserWarning, match="gave a text, which ends the loop"):
+        Loop(lambda n: n + 1, until=lambda n: n > 3 or "too small", max_rounds=9).run(0)

@@ -21,7 +21,66 @@ from troupeflow import (
     Sequential,
     search_folder,
 )
-from troupeflow.testing import ScriptedModel
+from troupeflow.testing import FunctionModel, ScriptedModel
+
+
+def slogans(limit):
+    def write(messages):
+        return "Fresh." if "lesson" in messages[-1].text else "The finest bread in town."
+
+    return Reflexion(Agent("writer", model=FunctionModel(write)), judge=lambda text: len(text) <= limit or "Shorter.")
+
+
+@pytest.mark.parametrize(("before", "after"), [(80, 20), (20, 80)])
+def test_another_judge_leads_a_reused_run_the_way_that_it_leads_a_fresh_one(before, after, tmp_path):
+    slogans(before).run("t", checkpointer=tmp_path / "runs.db")
+    assert (
+        slogans(after).run("t", checkpointer=tmp_path / "runs.db", reuse=True).output == slogans(after).run("t").output
+    )
+
+
+def test_an_edited_verdict_decides_whether_there_is_another_round():
+    assert slogans(20).run("t").fork({"@judge": True}).resume().output.rounds == 1
+    assert slogans(80).run("t").fork({"@judge": "Shorter."}).resume().output.answer == "Fresh."
+
+
+@pytest.mark.parametrize("said", [{"lesson": ["Shorter", "name it"]}, {"lessons": "Shorter; name it"}])
+def test_a_lesson_is_read_as_models_write_it(said):
+    judge = ScriptedModel([{"passed": False, **said}])
+    assert Reflexion(str.upper, judge=judge, max_rounds=1).run("t").output.lessons == ["Shorter; name it"]
+
+
+def found_user(name: str) -> dict:
+    """Finds a user."""
+    return {"city": "Oslo"}
+
+
+def calls_with(**arguments):
+    first = {"id": "E1", "tool": "found_user", "args": {"name": "Ann"}}
+    return {"steps": [first, {"id": "E2", "tool": "echo", "args": arguments}]}
+
+
+def echo(city: str = "", ids: list[str] | None = None) -> list:
+    """Gives its arguments."""
+    return [city, ids]
+
+
+@pytest.mark.parametrize("written", ["#E1.city", "{{#E1[city]}}", "${E1.city}", "E1[city]"])
+def test_a_reference_in_another_form_is_asked_for_again(written):
+    model = ScriptedModel([calls_with(city=written), calls_with(city="#E1[city]"), "Done."])
+    run = ReWOO(tools=[found_user, echo], model=model).run("t")
+    assert "write #E1[city]" in model.requests[1][-1].text
+    assert run.workspace["E2"].value == '["Oslo", null]'
+
+
+def test_a_number_stays_text_in_an_optional_list_of_texts():
+    def order() -> str:
+        """The last order."""
+        return "10001"
+
+    steps = [{"id": "E1", "tool": "order", "args": {}}, {"id": "E2", "tool": "echo", "args": {"ids": ["#E1"]}}]
+    run = ReWOO(tools=[order, echo], model=ScriptedModel([{"steps": steps}, "Done."])).run("t")
+    assert run.workspace["E2"].value == '["", ["10001"]]'
 
 
 def test_every_lesson_goes_into_the_next_try():

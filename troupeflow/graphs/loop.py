@@ -1,3 +1,4 @@
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
@@ -66,7 +67,9 @@ class Loop(Workflow):
 
     async def _again_or_done(self, step: Step) -> str:
         rounds = self._catch_up(step)
-        if await user_code.call(self.until, step.carry.value):
+        if said := await user_code.call(self.until, step.carry.value):
+            if isinstance(said, str):  # A judge's text is a complaint.
+                warnings.warn(f"`until` of '{self.name}' gave a text, which ends the loop. Give a bool.", stacklevel=1)
             return "done"
         if rounds.done < self.max_rounds:
             return "again"

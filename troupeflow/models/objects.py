@@ -2,9 +2,9 @@
 
 import json
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from troupeflow.models.loose_json import find_json
 from troupeflow.state.errors import OutputError
@@ -20,6 +20,14 @@ _FORMATS = {
     "uri": "https://example.com/",
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
+
+
+def _joined(said: Any) -> Any:
+    return "; ".join(map(str, said)) if isinstance(said, list) else "" if said is None else said
+
+
+LooseText = Annotated[str, BeforeValidator(_joined)]
+"""A remark of a model's, which may come as a list of points, or as null."""
 
 
 def read_json(text: str) -> list[Any]:

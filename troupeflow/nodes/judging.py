@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Step
-from troupeflow.models.objects import read_object
+from troupeflow.models.objects import LooseText, read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.prompts import section, text_of
 from troupeflow.state.errors import UsageError
@@ -21,7 +21,7 @@ NO_REASON = "It was turned down with no reason given. Try a different approach."
 
 
 class Judgement(BaseModel):
-    lesson: str | None = Field("", validation_alias=AliasChoices("lesson", "feedback", "reason"))
+    lesson: LooseText | None = Field("", validation_alias=AliasChoices("lesson", "lessons", "feedback", "reason"))
     passed: bool = Field(validation_alias=AliasChoices("passed", "pass", "ok"))
 
     @property

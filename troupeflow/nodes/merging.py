@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, Field, field_validator
 from troupeflow.engine import user_code
 from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.step import Result, Step, storable
-from troupeflow.models.objects import read_object
+from troupeflow.models.objects import LooseText, read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.prompts import fill, input_sections, sections_of
 from troupeflow.state.errors import OutputError, UsageError
@@ -31,6 +31,8 @@ Reply with that answer alone.""",
 
 # Spaces between digits stay: "1 2" is not "12".
 _SPACING = re.compile(r"(?<!\d)\s+|\s+(?![\s\d])")
+_SET_OFF = re.compile(r"""(?:\*\*|[`"“「])([^*`"“”「」]+)(?:\*\*|[`"”」])""")
+_A_CANDIDATE = re.compile(r"(?i)\s*(?:candidate|候选人?)? ?(\d{1,3})[.。\s]*")
 _FINAL_PUNCTUATION = ".,;:!?…。，、；：！？．"
 
 
@@ -45,15 +47,15 @@ Merge = Literal["best", "vote", "fusion"] | Vote | Callable[[dict[str, Any]], An
 
 
 class Verdict(BaseModel):
-    reason: str = ""
+    reason: LooseText = ""
     choice: int = Field(validation_alias=AliasChoices("choice", "winner", "best"))
 
     @field_validator("choice", mode="before")
     @classmethod
-    def _no_truth_value(cls, choice: object) -> object:
+    def _a_number(cls, choice: object) -> object:
         if isinstance(choice, bool):
             raise ValueError("it must be a candidate's number")
-        return choice
+        return found[1] if isinstance(choice, str) and (found := _A_CANDIDATE.fullmatch(choice)) else choice
 
 
 def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str, str]) -> Builtin:
@@ -91,9 +93,19 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
 
 
 def _ballot(value: Any) -> str:
-    data = plain(storable(gist_of(value)))
-    text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, sort_keys=True)
-    return " ".join(_SPACING.sub("", text.casefold()).split()).rstrip(_FINAL_PUNCTUATION)
+    data = _in_one_form(plain(storable(gist_of(value))))
+    return str(_in_one_form(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, sort_keys=True)))
+
+
+def _in_one_form(data: Any) -> Any:
+    if isinstance(data, str):
+        text = " ".join(_SPACING.sub("", data.casefold()).split()).rstrip(_FINAL_PUNCTUATION)
+        return found[1].rstrip(_FINAL_PUNCTUATION) if (found := _SET_OFF.fullmatch(text)) else text
+    if isinstance(data, dict):
+        return {key: _in_one_form(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_in_one_form(item) for item in data]
+    return int(data) if isinstance(data, float) and data.is_integer() else data
 
 
 async def _pick(step: Step, prompt: str, names: list[str]) -> Result:
@@ -101,7 +113,8 @@ async def _pick(step: Step, prompt: str, names: list[str]) -> Result:
         return _declare(step, names[0], "no other member gave a result")
 
     def read(answer: Any) -> Verdict:
-        verdict = read_object(as_text({"choice": answer} if isinstance(answer, int) else answer), Verdict)
+        is_bare = isinstance(answer, int) or (isinstance(answer, str) and _A_CANDIDATE.fullmatch(answer))
+        verdict = read_object(as_text({"choice": answer} if is_bare else answer), Verdict)
         if not 1 <= verdict.choice <= len(names):
             raise OutputError(f'"choice" is {verdict.choice}, and the candidates are 1 to {len(names)}')
         return verdict

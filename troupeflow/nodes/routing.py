@@ -93,7 +93,7 @@ async def _rated(step: Step, prompt: str, guess: Estimate) -> tuple[float, str]:
 def _read_choice(routes: Collection[str], answer: Any) -> Choice:
     text = as_text(answer)
     choice = read_object(text, Choice) if "{" in text and text not in routes else Choice(route=text)
-    name = choice.route.strip(" \n\"'`*.。").casefold()
+    name = choice.route.strip(" \n\"'`*.。“”「」").casefold()
     matches = [choice.route] if choice.route in routes else [each for each in routes if each.casefold() == name]
     if len(matches) != 1:
         raise OutputError(f"there is no route {shorten(choice.route, 60)!r} (routes: {', '.join(routes)})")

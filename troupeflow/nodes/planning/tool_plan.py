@@ -21,7 +21,10 @@ from troupeflow.state.values import as_text, encode, plain, shorten
 
 # The look-ahead keeps colours such as #E1E1E1 out.
 _REFERENCE = re.compile(r"#[Ee](\d{1,3})(?![0-9A-Za-z])((?:\[[^\[\]]+\])*)")
+# As in `#E1.city`, `${E1.city}`, `{{#E1}}` and `E1[city]`.
+_IN_ANOTHER_FORM = re.compile(r"(?:\$?\{+ ?)?#?(E\d{1,3})((?:\.\w+|\[[^\[\]]+\])*)(?: ?\}+)?")
 _FIELD = re.compile(r"\[['\"]?(.*?)['\"]?\]")
+_A_FILE = re.compile(r"\.(?:txt|md|csv|json|pdf|png|jpg|html|xlsx|docx|py|com)$")
 _ID = re.compile(r"#?[Ee]?(\d{1,3})")
 
 
@@ -61,6 +64,7 @@ def arguments_for(planned: str, tool: AgentTool, results: Mapping[str, Any]) -> 
     """A reference that is a whole value keeps the result's type, unless the tool takes text there."""
 
     def filled(value: Any, schema: dict[str, Any]) -> Any:
+        schema = next((each for each in schema.get("anyOf", ()) if each.get("type") == _kind_of(value)), schema)
         if isinstance(value, list):
             return [filled(item, schema.get("items") or {}) for item in value]
         if isinstance(value, dict):
@@ -90,6 +94,11 @@ def _call(item: dict[str, Any], number: int, tools: Mapping[str, AgentTool]) -> 
     ]
     if faults:
         raise PlanError(f"call '{name}' {' and '.join(faults)} ({tool} takes: {', '.join(takes) or 'nothing'})")
+    for text in _texts(arguments):
+        found = _IN_ANOTHER_FORM.fullmatch(text := text.strip())
+        if found and text != found[1] and not _REFERENCE.fullmatch(text) and not _A_FILE.search(text):
+            meant = "#" + found[1] + re.sub(r"\.(\w+)", r"[\1]", found[2])
+            raise PlanError(f"call '{name}' has the argument {text!r}. To use another call's result, write {meant}")
     after = item.get("needs") or []
     needs = [_id(found[1]) for text in _texts(arguments) for found in _REFERENCE.finditer(text)]
     needs += map(_id, after if isinstance(after, list) else [after])
@@ -100,6 +109,10 @@ def _id(value: Any) -> str:
     if not (found := _ID.fullmatch(str(value).strip())):
         raise PlanError(f"{shorten(repr(value), 60)} is not a call's id, which is E1, E2 and so on")
     return f"E{int(found[1])}"
+
+
+def _kind_of(value: Any) -> str:
+    return "array" if isinstance(value, list) else "object" if isinstance(value, dict) else "string"
 
 
 def _takes_text(schema: dict[str, Any]) -> bool:
