@@ -207,7 +207,8 @@ def test_a_tick_is_judged_and_a_claim_is_shown_with_the_thing_above_it(docs):
 
 
 @pytest.mark.parametrize(
-    ("said", "is_marked"), [(["是"], False), (["partially"], True), ([None], True), ([False, True], True)]
+    ("said", "is_marked"),
+    [(["是"], False), (["Yes."], False), (["partially"], True), ([None], True), ([False, True], True)],
 )
 def test_only_a_clear_yes_supports_a_claim(docs, said, is_marked):
     bare_list = json.dumps([{"claim": 1, "supported": each} for each in said])
@@ -218,6 +219,13 @@ def test_the_last_step_is_told_to_give_the_report_whatever_its_task(docs):
     steps = [*STEPS, {"id": "review", "task": "Review the report", "needs": ["report"]}]
     run = research(docs, model=FunctionModel(copying), plan=steps).run(TASK)
     assert ["whole report" in prompt(run, path) for path in ("report", "review")] == [False, True]
+
+
+def test_markdown_that_is_an_example_or_not_chinese_stays_as_commonmark_has_it(docs):
+    cited = f"[{id_of(docs, 'Acme')}]"
+    report = f"**_Note:_** Acme is $19 {cited}. Write:\n\n```markdown\n# Title {cited}\n```"
+    page = research(docs, model=ScriptedModel([report]), plan=ONE_STEP).run(TASK).report(format="html")
+    assert "<strong><em>Note:</em></strong>" in page and "# Title" in page
 
 
 def test_bold_text_may_end_in_chinese_punctuation(docs):

@@ -116,6 +116,8 @@ def test_what_they_lack_is_marked(text, kind, about):
         ("Prices are $19 and $11 for Acme and Bolt {a}{b}.", False),
         ("Bolt is cheaper than Acme ($11 vs. $19) {a}{b}.", False),
         ("Bolt has an offer: for Acme customers it costs $11 {b}.", False),
+        ("Acme is dearer, so we recommend Bolt. It costs $11 {b}.", False),
+        ("| | Acme | Bolt |\n|-|-|-|\n| Price | Acme costs $19 {a} | It costs $11 {b} |", False),
         ("Bolt has no trial {b}. It costs $11 {b}.", False),
         ("Bolt is $11 for Acme users {b}.", False),
         ("Bolt is half the price of Acme, at $11 {b}.", False),

@@ -1,5 +1,6 @@
 """A model judges each claim of a report against its passages, and the writer mends what fails, once."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -30,6 +31,7 @@ Reply with the whole report, and nothing else."""
 
 _CLAIMS_A_CALL = 12
 _MOST_PASSAGES = 12
+_YES = re.compile(r"true|t|yes|y|on|1(?:\.0)?|supported|是的?|对|正确|支持", re.IGNORECASE)
 _LEAST_KEPT = 0.7
 _FAULTS = {
     "unknown_source": "no search returned {}",
@@ -48,7 +50,7 @@ class Verdict(BaseModel):
     @field_validator("supported", mode="before")
     @classmethod
     def _only_a_clear_yes(cls, said: object) -> bool:
-        return str(said).strip().lower() in ("true", "yes", "1", "supported", "是", "支持")
+        return bool(_YES.fullmatch(str(said).strip(" .。")))
 
 
 class Verdicts(BaseModel):

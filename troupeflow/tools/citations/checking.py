@@ -113,12 +113,13 @@ class _Checker:
         )
 
     def _with_what_came_before(self, statement: Statement, numbers: list[int]) -> tuple[Statement, list[int]]:
-        """A pronoun is the thing that the last claim began with, and a block quotation has its lead's citation."""
+        """A pronoun is the only thing that the last claim named, and a block quotation has its lead's citation."""
         last, self._last = self._last, statement
         if not statement.is_quoted:
             self._introduced = numbers if _LEADS_TO_A_QUOTATION.search(statement.wording) else []
-        named = [name for name in self._compared if name_pattern(name).match(last.wording.lstrip("* "))]
-        if _OF_THE_SAME.match(statement.wording) and len(named) == 1:
+        named, is_a_cell = [*self._named(last.wording)], statement.heads and not statement.above
+        began_with_it = len(named) == 1 and name_pattern(named[0]).match(last.wording.lstrip("* "))
+        if _OF_THE_SAME.match(statement.wording) and began_with_it and not is_a_cell:
             statement = replace(statement, above=(*named, *statement.above))
         return statement, numbers or (self._introduced if statement.is_quoted else [])
 

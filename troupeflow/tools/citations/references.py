@@ -79,10 +79,8 @@ class References:
 
     def slotted(self, text: str) -> str:
         text = text.translate(_NO_SLOTS)
-        if wrapped := _WRAPPED.fullmatch(text.strip()):
-            text = wrapped["report"]
-        # A line such as "Here is the report:" may lead to it.
-        text = _WRAPPED.sub(lambda block: block["report"] if re.search(_ID, block[0], re.I) else block[0], text)
+        if (wrapped := _WRAPPED.search(text)) and _is_the_report(wrapped):
+            text = text[: wrapped.start()] + wrapped["report"] + text[wrapped.end() :]
         body = _CITATION.sub(self._replace, text)
         return self._without_own_list(body) if self.passages else body
 
@@ -220,6 +218,13 @@ class References:
         if lines and is_known and all(re.match(rf"[-*\d. ]*{SLOT}", line) for line in lines):
             return body[: headings[-1].start()]
         return body
+
+
+def _is_the_report(block: re.Match[str]) -> bool:
+    """A line such as "Here is the report:" may stand around it. Inside a report, such a block is an example."""
+    around = block.string.replace(block[0], "").strip()
+    is_a_lead = around.count("\n") < 4 and len(around) < 300 and not re.search(_ID, around, re.I)
+    return not around or (is_a_lead and bool(re.search(_ID, block[0], re.I)))
 
 
 @lru_cache(maxsize=1)

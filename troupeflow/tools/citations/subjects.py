@@ -17,7 +17,8 @@ _AN_AMOUNT = (
 )
 _IN_TURN = re.compile(r"respectively|分别", re.IGNORECASE)
 _AGAINST_THE_OTHER = re.compile(
-    r"\b(?:vs|versus|against|compared (?:to|with)|instead of|rather than)\b.*\d|\b(?:rival|latter)\b|后者|对手", re.I
+    r"\b(?:vs|versus|against|compared (?:to|with)|instead of|rather than)\b.{0,80}\d|\b(?:rival|latter)\b|后者|对手",
+    re.I,
 )
 
 
