@@ -7,6 +7,7 @@ from tests.support.model_server import ModelServer, Say
 from tests.support.steps import prompt_of, says, steps_with
 from troupeflow import Agent, Budget, RolePlay, UsageError
 from troupeflow.nodes.role_play.terminators import says_done
+from troupeflow.runs.stored_run import journal_of
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 DONE = "<TASK_DONE>"
@@ -101,6 +102,13 @@ def test_only_the_instructor_can_end_the_play():
 )
 def test_the_mark_counts_when_it_is_used_and_not_when_it_is_spoken_of(text, done):
     assert says_done(text) is done
+
+
+def test_what_a_branch_records_does_not_grow_with_the_play():
+    sides = [FunctionModel(lambda sent, label=label: f"{label}: {len(sent)}") for label in ("Instruction", "Solution")]
+    run = RolePlay("a", "b", specify=False, user_model=sides[0], assistant_model=sides[1], max_turns=6).run("t")
+    reads = [len(record["seen"]) for record in journal_of(run).ledger.records if record["type"] == "choice"]
+    assert len(reads) == 12 and max(reads) == reads[0]
 
 
 def test_a_flipped_role_is_corrected_once_and_then_stops_the_play():

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -29,8 +29,6 @@ class Codec:
         self._execution, self._path, self._given, self._workspace = execution, path, given, workspace
         self.is_plain = True
         """False once it has met an object that lives only in this process."""
-        self.entries: set[str] = set()
-        """The paths of those that it has dumped as a reference."""
 
     def dump_object(self, local: object) -> Any:
         if type(local) in (dict, list, set, Counter) or isinstance(local, BaseModel):
@@ -110,7 +108,6 @@ class Codec:
         if result is self._given:
             return {"$input": True}
         if result.path and paths.is_within(result.path, self._path):
-            self.entries.add(result.path)
             return {"$entry": result.path}
         if result.parts is not None:
             return {"$parts": self.dump(dict(result.parts))}
@@ -119,6 +116,15 @@ class Codec:
     def _by_id(self, value: object) -> Any:
         self._execution.objects[id(value)], self.is_plain = value, False
         return {"$object": id(value)}
+
+
+def entries_named(data: Any) -> Iterator[str]:
+    """The paths that dumped variables hold in place of those entries' values."""
+    if isinstance(data, dict) and "$entry" in data:
+        yield data["$entry"]
+    elif isinstance(data, list) or (isinstance(data, dict) and data.keys().isdisjoint(("$result", "$value"))):
+        for part in data.values() if isinstance(data, dict) else data:
+            yield from entries_named(part)
 
 
 def inline(result: Result) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from troupeflow.engine import memo, reads, tracing
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
+from troupeflow.engine.variables import entries_named
 from troupeflow.graphs import fan_out, key_edits, node_state
 from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
@@ -123,14 +124,14 @@ async def _route(node: Node, step: Step, visits: int) -> Record:
 
     def situation() -> str:
         variables = node_state.dump_variables(step, step.codec)
-        return fingerprint([step.carry.data, step.key, variables, list(step.progress.visited)])
+        values = [reads.observe(step, f"#own/{path}") for path in sorted({*entries_named(variables)})]
+        return fingerprint([step.carry.data, step.key, variables, list(step.progress.visited), *values])
 
     async def choose() -> int:
         step.progress.looked_at.clear()
         label = await label_of(node, step)
-        node_state.dump_variables(step, codec := step.codec)  # They name entries, and do not hold their values.
-        for path in sorted(codec.entries | {paths.join(step.path, name) for name in step.progress.looked_at}):
-            reads.note(step, f"#own/{path}")
+        for name in sorted(step.progress.looked_at):
+            reads.note(step, f"#own/{paths.join(step.path, name)}")
         return list(node.routes).index(label)
 
     def only_looks() -> bool:
