@@ -94,7 +94,7 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
 
 def _ballot(value: Any) -> str:
     data = _in_one_form(plain(storable(gist_of(value))))
-    return str(_in_one_form(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, sort_keys=True)))
+    return data if isinstance(data, str) else str(_in_one_form(json.dumps(data, ensure_ascii=False, sort_keys=True)))
 
 
 def _in_one_form(data: Any) -> Any:

@@ -117,9 +117,9 @@ class _Checker:
         last, self._last = self._last, statement
         if not statement.is_quoted:
             self._introduced = numbers if _LEADS_TO_A_QUOTATION.search(statement.wording) else []
-        named, is_a_cell = [*self._named(last.wording)], statement.heads and not statement.above
-        began_with_it = len(named) == 1 and name_pattern(named[0]).match(last.wording.lstrip("* "))
-        if _OF_THE_SAME.match(statement.wording) and began_with_it and not is_a_cell:
+        is_a_cell = statement.heads and not statement.above
+        named = [*self._named(last.wording)] if _OF_THE_SAME.match(statement.wording) and not is_a_cell else []
+        if len(named) == 1 and name_pattern(named[0]).match(last.wording.lstrip("* ")):
             statement = replace(statement, above=(*named, *statement.above))
         return statement, numbers or (self._introduced if statement.is_quoted else [])
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import unquote
 
 from troupeflow.state.sources import Source
@@ -64,8 +64,7 @@ class References:
     def __init__(self, sources: Sequence[Source], *, numbers_cite: bool) -> None:
         self.passages: list[Source] = []
         """Those that are cited, in order."""
-        self._numbers_cite, self._count = numbers_cite, len(sources)
-        self._texts = [f"{source.location} {source.title} {source.text}" for source in sources]
+        self._numbers_cite, self._sources = numbers_cite, sources
         self._by_start: dict[str, list[Source]] = {}
         self._by_url: dict[str, list[Source]] = {}
         for source in {source.id: source for source in sources}.values():
@@ -92,6 +91,10 @@ class References:
         """What a number stands for: its passage, or all those of a page that was cited by its address."""
         passage = self.passages[number - 1]
         return self._whole_pages.get(passage, [passage])
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [f"{source.location} {source.title} {source.text}" for source in self._sources]
 
     def _replace(self, found: re.Match[str]) -> str:
         whole = found[0]
@@ -168,7 +171,7 @@ class References:
         if inside.isdigit():
             return True
         ends_a_claim = _AFTER_A_CLAIM.match(found.string, found.end()) and not _BEFORE_A_VALUE.search(before)
-        return bool(ends_a_claim) and max(map(int, re.findall(r"\d+", inside))) <= max(self._count, _A_FEW)
+        return bool(ends_a_claim) and max(map(int, re.findall(r"\d+", inside))) <= max(len(self._sources), _A_FEW)
 
     def _source(self, cited: str) -> Source | None:
         """Stored runs cite ids by their start, and models cut them short."""

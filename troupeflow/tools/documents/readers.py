@@ -19,8 +19,8 @@ from troupeflow.state.errors import missing_extra
 from troupeflow.tools.documents.blocks import Block, table_blocks, text_blocks
 from troupeflow.tools.documents.markdown import markdown_blocks
 
-# Left to choose among all encodings, the detector takes half of all short GBK texts for something else.
 _EMPTY_HEADER = re.compile(r"^\|[ |]+\n(\|[ |:-]+\n)(\|.*\n)", re.MULTILINE)
+# Left to choose among all encodings, the detector takes half of all short GBK texts for something else.
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
 _SLIDE = re.compile(r"^<!-- Slide number: \d+ -->$", re.MULTILINE)
 _PDFIUM_IS_SINGLE_THREADED = threading.Lock()
