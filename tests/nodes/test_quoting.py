@@ -222,18 +222,100 @@ def test_a_list_of_steps_of_a_rivals_features_or_of_lists_is_no_sentence(tmp_pat
     assert cell(tmp_path, f"# Storage\n\n{text}", "storage") == "nothing found"
 
 
-def test_the_last_row_has_what_the_front_pages_offer_each_with_its_own_source(manuals):
+def highlights(folder, task="Compare Acme and Zeta"):
+    report = re.sub(r" ?\[S\w+\]|[\\*]", "", research(folder).run(task).output)
+    lists = (each.splitlines() for each in report.split("\n### ")[1:])
+    return {thing: [line.removeprefix("- ") for line in lines if line] for thing, *lines in lists}
+
+
+def test_the_highlights_are_what_the_front_pages_offer_each_with_its_own_source(manuals):
     files = {
         "acme/README.md": "# Acme\n\nAcme is a backup program.\n\n## Media\n\nAcme supports tapes of every known make."
         "\n\n## Mail\n\nAcme provides a weekly digest for all of its users.",
         "acme/gevent.md": "# Gevent\n\n## Introduction\n\nSpeed: it provides a very quick event loop for all.",
         "zeta/README.md": "# Zeta\n\nZeta is an archiver.\n\nZeta supports:\n\n- Quotas\n- Tags\n- Many sites",
     }
-    *_, (topic, [acme, zeta]) = table(written(manuals, files), "Compare Acme and Zeta").items()
-    assert (topic, zeta) == ("Highlights", "Zeta supports: Quotas; Tags; Many sites.")
-    assert "event loop" not in acme
+    assert highlights(written(manuals, files)) == {
+        "Acme": ["Acme supports tapes of every known make.", "Acme provides a weekly digest for all of its users."],
+        "Zeta": ["Zeta supports: Quotas; Tags; Many sites."],
+    }
     run = research(manuals).run("Compare Acme and Zeta")
-    assert re.search(r"known make\. \[(\d+)\] Acme provides .* users\. \[(?!\1\])\d+\]", run.report())
+    assert re.search(r"known make\. \[(\d+)\]\n- Acme provides .* users\. \[(?!\1\])\d+\]", run.report())
+    assert highlights(manuals, "Compare Acme and Zeta on logging") == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "listed"),
+    [
+        ("## Features\n\n- Tapes\n- quick restores", ["Tapes", "quick restores"]),
+        ("## Highlights of features\n\n1. Tapes.\n2. ~~Quotas~~", ["Tapes."]),
+        ("It has many features, such as these:\n\n- Tapes\n- Quotas", ["Tapes", "Quotas"]),
+        ("## Features\n\n- Tapes\n\nAcme does not need:\n\n- Root\n- Java\n- A server", ["Tapes"]),
+        ("## Features\n\n- Tapes\n\n**Not supported**\n\n- Quotas", ["Tapes"]),
+        ("## Features\n\nWe plan these features:\n\n- Quotas\n- Tags", ["nothing found"]),
+        ("## Planned features\n\n- Quotas\n- Tags", ["nothing found"]),
+        ("## 计划中的特性\n\n- 支持配额\n- 支持标签", ["nothing found"]),
+        ("## Users\n\n- Bigco\n- Smallco", ["nothing found"]),
+        (
+            "## Features\n\n### Care\n\nDisks fill up. Acme prunes them daily.\n\nIt is fun.",
+            ["Acme prunes them daily."],
+        ),
+        ("## Features\n\nData can be packed:\n\n- lz4\n- zstd\n- lzma", ["Data can be packed: lz4; zstd; lzma."]),
+    ],
+)
+def test_a_list_of_features_is_quoted_even_if_the_rival_has_none_of_them(tmp_path, text, listed):
+    files = {
+        "acme/README.md": f"# Acme\n\nAcme is a backup program.\n\n{text}",
+        "zeta/README.md": "# Zeta\n\nZeta is an archiver.\n\n## Features\n\n- Mail",
+    }
+    assert highlights(written(tmp_path, files)) == {"Acme": listed, "Zeta": ["Mail"]}
+
+
+def test_the_end_of_a_long_list_of_what_it_lacks_is_no_feature(tmp_path):
+    lacking = "\n".join(f"- The missing thing number {n}, which other programs have" for n in range(40))
+    text = f"# Acme\n\nAcme is a backup program.\n\n## Features\n\nAcme does not have:\n\n{lacking}\n\nSpeed\n\n- Tapes"
+    folder = written(tmp_path, {"acme/README.md": text, "zeta.md": "Zeta is an archiver."})
+    assert highlights(folder)["Acme"] == ["Tapes"]
+
+
+def test_features_in_two_languages_are_quoted_in_the_tasks(tmp_path):
+    files = {
+        "acme/README.md": "# Acme\n\nAcme is a backup program.\n\n## Features\n\n- Backs up tapes\n- Quotas\n- Tags",
+        "acme/README_ZH.md": "# Acme\n\nAcme 是一个备份程序。\n\n## 特性\n\n- 支持磁带\n- 支持配额",
+        "zeta.md": "Zeta is an archiver.",
+    }
+    assert highlights(written(tmp_path, files), "对比Acme和Zeta")["Acme"] == ["支持磁带", "支持配额"]
+    assert highlights(tmp_path)["Acme"] == ["Backs up tapes", "Quotas", "Tags"]
+
+
+def test_a_long_list_of_what_it_supports_is_cut_and_shows_it(tmp_path):
+    items = "\n".join(f"- The cloud of maker {n}, in each of its regions" for n in range(15))
+    said = cell(tmp_path, f"# Storage\n\nAcme supports this storage:\n\n{items}", "storage")
+    assert re.fullmatch(r"Acme supports this storage: (The cloud of maker \d+, in each of its regions; )+…", said)
+
+
+@pytest.mark.parametrize(
+    ("text", "overview"),
+    [
+        (
+            "# Acme\n\nSimple. Fast.\n\nAcme is the backup program for teams:\n\n- Tapes",
+            "Acme is the backup program for teams",
+        ),
+        ("# Acme\n\n## 关于\n\nAcme是为团队开发的备份工具，特点如下：\n\n- 磁带", "Acme是为团队开发的备份工具"),
+        ("# Acme\n\n支持磁带的备份工具\n\n## 声明\n\nAcme 是由爱好者维护的项目。", "支持磁带的备份工具"),
+        ("# Keeper - for teams\n\nKeeper is a backup program.", "Keeper is a backup program."),
+        ("# Acme, a Blog Generator\n\nAcme makes sites from text.", "Acme makes sites from text."),
+        ("More films: setup, usage\n\n# What is Acme?\n\nAcmeBackup keeps files.", "AcmeBackup keeps files."),
+    ],
+)
+def test_an_overview_as_projects_write_it(tmp_path, text, overview):
+    folder = written(tmp_path, {"acme/README.md": text, "zeta.md": "Zeta is an archiver."})
+    assert table(folder, "Compare Acme and Zeta")["Overview"][0] == overview
+
+
+def test_an_overview_fills_no_cell_of_a_topic_that_was_not_asked_for(manuals):
+    written(manuals, {"zeta/Laptops.md": "# Laptops\n\nZeta supports laptops of every make."})
+    assert list(table(manuals, "Compare Acme and Zeta")).count("Laptops") == 0
 
 
 def test_an_overview_is_not_a_remark_far_down_the_page(tmp_path):
@@ -271,7 +353,7 @@ def test_a_sentence_that_names_an_option_is_no_instruction(manuals):
     assert table(manuals, "Compare Acme and Zeta")["Compression"][1] == text
 
 
-def test_the_last_row_does_not_repeat_the_overview_from_another_page(manuals):
+def test_the_highlights_do_not_repeat_the_overview_from_another_page(manuals):
     offer = "supports tapes, disks and clouds of every known make and size."
     files = {
         "acme/README.md": f"# Acme\n\nAcme is a backup program. It {offer}",
@@ -280,7 +362,7 @@ def test_the_last_row_does_not_repeat_the_overview_from_another_page(manuals):
     }
     rows = table(written(manuals, files), "Compare Acme and Zeta")
     assert offer in rows["Overview"][0]
-    assert rows["Highlights"][0] == "Acme provides a weekly digest for all its users."
+    assert highlights(manuals)["Acme"] == ["Acme provides a weekly digest for all its users."]
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Sequence
 
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
+from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.quoting import absent_names, is_close
 from troupeflow.nodes.extractive.side_by_side import side_by_side
-from troupeflow.nodes.extractive.statements import statements
 from troupeflow.state.errors import NothingFound
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.headings import lists_features
 from troupeflow.tools.documents.synonyms import synonyms
 from troupeflow.tools.documents.terms import is_chinese, terms, without_filler
 from troupeflow.tools.errors import SearchError
@@ -56,8 +57,10 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
     manuals = {name: folder.naming(name) for name in names}
     rows = side_by_side(manuals, part.aspects, chinese)
     quoted = {quote.source for row in rows for quote in row.cells[list(manuals).index(part.text)]}
-    own = [source for source in manuals[part.text] if source.id in quoted]
-    own = own or [each.source for each in statements(part.text, names, manuals[part.text])[:1]]
+    # An item may mean the opposite without the start of its list.
+    quoting = (section for section in sections(manuals[part.text]) if any(it.id in quoted for it in section))
+    own = [source for section in quoting for source in section if source.id in quoted or lists_features(source)]
+    own = own or [each.source for each in Manual(part.text, names, manuals[part.text]).statements[:1]]
     return part.model_copy(update={"aspects": part.aspects or [row.aspect for row in rows[1:] or rows]}), own
 
 
@@ -74,5 +77,5 @@ async def _from_engine(part: Part, widely: bool, engine: RetrieverSearch | WebSe
     queries = [without_filler(part.text)] if widely else [f"{part.text} {each}" for each in ["", *part.aspects]]
     hits = [source for query in queries for source in await engine.asearch(query.strip())]
     if part.compared:
-        return [each.source for each in statements(part.text, [], hits)]
+        return [each.source for each in Manual(part.text, [], hits).statements]
     return hits if any(is_close(part.text, hit, {}, widely) for hit in hits) else []

@@ -1,36 +1,48 @@
-"""What a product's front pages say that it is, and that it offers."""
+"""What a product's front pages say that it is."""
 
 import re
+from collections.abc import Iterator
 
-from troupeflow.tools.documents.headings import headings, is_home_page, is_introduction, presents_the_product
-from troupeflow.tools.documents.prose import clarity, instructs
+from troupeflow.nodes.extractive.manual import Manual
+from troupeflow.tools.documents.headings import headings, is_home_page, is_introduction
+from troupeflow.tools.documents.prose import instructs, is_phrase, quotable
 from troupeflow.tools.documents.statement import Statement
-from troupeflow.tools.documents.terms import is_chinese, name_pattern
+from troupeflow.tools.documents.terms import is_chinese, width
 
 _DEFINES = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)? ?(?:(?:is|are|was|is \w+ to be):? (?:an?|the|one)\b|是|定位)"
+_LEADS_TO_A_LIST = re.compile(r"(?:[,，][^,，]{1,12})?[:：]$")
+_SHORTEST = 16  # A slogan such as "Simple." says nothing.
 
 
-def introduction(thing: str, column: list[Statement], chinese: bool) -> list[Statement]:
+def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     """Its front page's "Acme is a …" or else first words; failing that, such a sentence from elsewhere."""
-    name = name_pattern(thing).pattern
-    defines = re.compile(rf"(?i)\W*{name}{_DEFINES}")
+    column, name = manual.statements, manual.name.pattern
     has_one_file = len({each.source.location for each in column}) == 1
-    home = [each for each in column if is_home_page(each.source) or has_one_file]
+    home = [each for each in [*_taglines(manual), *column] if is_home_page(each.source) or has_one_file]
     home.sort(key=lambda each: (each.source.location.count("/"), "readme" not in each.source.location.lower()))
+    # A product may go by another name than its folder's.
+    titles = (re.match(r"(\w+)(?: [-–—]|[:：,])", each.source.title) for each in home[:1])
+    name = "(?:{})".format("|".join([name, *(title[1] for title in titles if title)]))
+    defines = re.compile(rf"(?i)\W*{name}{_DEFINES}")
     said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]
     # Far down a page, "Acme is a …" is more often a remark.
-    said.sort(key=lambda each: (is_chinese(each.text) != chinese, not _is_at_the_top(each, name)))
+    said.sort(key=lambda each: (is_chinese(each.text) != chinese, not _is_at_the_top(each, name), not each.is_prose))
     # A notice may stand before the first words, which start with the name if they have it.
+    home = [each for each in home if width(each.text) >= _SHORTEST]
     first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:]]
     said += [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
     return [*said, *(each for each in column if defines.match(each.text))][:1]
 
 
-def highlights(column: list[Statement]) -> list[Statement]:
-    """The best first. A sentence that ends in a list says most."""
-    offers = [it for it in column if presents_the_product(it.source) and it.is_prose and clarity(it.text) > 1]
-    offers = [it for it in offers if (it.is_subject or it.label) and (it.is_list or not it.leans)]
-    return sorted(offers, key=lambda each: -each.worth - 2 * each.is_list)
+def _taglines(manual: Manual) -> Iterator[Statement]:
+    """The line under a home page's title, and those that say what the product is, may have no full stop."""
+    defines = re.compile(rf"(?i){manual.name.pattern}{_DEFINES}.{{8}}")
+    for at, source in enumerate(filter(is_home_page, manual.passages)):
+        for place, (line, _) in enumerate(quotable(source.text)):
+            is_under_the_title = at == place == 0 and manual.name.match(source.title) and is_phrase(line)
+            text = _LEADS_TO_A_LIST.sub("", line)
+            if (is_under_the_title or defines.match(text)) and is_phrase(text):
+                yield Statement(text, source, place, manual.name)
 
 
 def _is_at_the_top(statement: Statement, name: str) -> bool:

@@ -1,13 +1,13 @@
 """The analysis and the report of research without a model: quotations, chosen and laid out by rules."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel
 
 from troupeflow.nodes.extractive.goal_parts import Part
 from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes, is_close
-from troupeflow.nodes.extractive.side_by_side import Row, side_by_side
+from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten
 from troupeflow.tools.documents.terms import has_name
@@ -46,6 +46,10 @@ _WORDS = {
         "没有找到相关内容。请换一种说法，或改用资料所用的语言。",
     ),
     "nothing_about": ("Nothing found about {}.", "没有找到关于{}的内容。"),
+    "highlights": (
+        "From each one's own front pages. The others may have these features too.",
+        "摘自各自的首页和特性列表。其他产品也可能具备这些功能。",
+    ),
     "no_cell": ("*nothing found*", "*没有找到*"),
     "distant": ("No passage matches most of these words. The nearest:", "没有段落能匹配问题的大部分用词，最接近的是："),
     "absent": ("The passages found do not mention {}.", "找到的段落没有提到{}。"),
@@ -73,7 +77,7 @@ def quoted_report(found: Findings, chinese: bool) -> str:
     alone = len(answers) == 1 and not found.things
     title = answers[0].question if alone else words["title"] if answers else " vs ".join(found.things) or words["title"]
     blocks = [f"# {escaped(shorten(title, 200))}", f"> {words['notice']}"]
-    blocks += [_table(found, words)] if found.rows else []
+    blocks += [_table(found, words), *_highlights(found, words)] if found.rows else []
     blocks += [words["nothing_about"].format(_listed(found.unknown_things, words))] if found.unknown_things else []
     for answer in answers:
         blocks += ["" if alone else f"## {escaped(shorten(answer.question, 200))}", *_answer_blocks(answer, words)]
@@ -99,8 +103,16 @@ def _answer_blocks(answer: Answer, words: dict[str, str]) -> list[str]:
 
 def _table(found: Findings, words: dict[str, str]) -> str:
     lines = [["", *map(escaped, found.things)], ["---"] * (len(found.things) + 1)]
-    lines += ([f"**{escaped(it.aspect)}**", *(_cited(c) or words["no_cell"] for c in it.cells)] for it in found.rows)
+    rows = (row for row in found.rows if row.aspect not in HIGHLIGHTS)
+    lines += ([f"**{escaped(it.aspect)}**", *(_cited(c) or words["no_cell"] for c in it.cells)] for it in rows)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _highlights(found: Findings, words: dict[str, str]) -> Iterator[str]:
+    for row in (row for row in found.rows if row.aspect in HIGHLIGHTS):
+        yield from (f"## {row.aspect}", words["highlights"])
+        for thing, quotes in zip(found.things, row.cells, strict=True):
+            yield from (f"### {escaped(thing)}", "\n".join(f"- {_cited([it])}" for it in quotes) or words["no_cell"])
 
 
 def _cited(quotes: Sequence[Quote]) -> str:

@@ -6,9 +6,10 @@ from itertools import repeat
 
 from pydantic import BaseModel
 
-from troupeflow.nodes.extractive.overview import highlights, introduction
+from troupeflow.nodes.extractive.features import features
+from troupeflow.nodes.extractive.manual import Manual
+from troupeflow.nodes.extractive.overview import introduction
 from troupeflow.nodes.extractive.quoting import Quote
-from troupeflow.nodes.extractive.statements import statements
 from troupeflow.nodes.extractive.topics import topics
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_home_page
@@ -22,7 +23,7 @@ _FEWEST_TOPICS, _MOST_TOPICS = 5, 8
 _SHORT = 40  # The most statements of a fact sheet, all of whose headings are topics.
 _CELL_WIDTH = 330
 _CONVINCING, _PASSABLE, _UNFIT = 1.5, -1, -3  # Scores of a topic's weakest cell.
-_HIGHLIGHTS = ("Highlights", "其他特点")
+HIGHLIGHTS = ("Highlights", "其他特点")
 
 
 class Row(BaseModel, frozen=True):
@@ -32,39 +33,44 @@ class Row(BaseModel, frozen=True):
 
 def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], chinese: bool) -> list[Row]:
     """What each thing is, then a row for each of `aspects` or, with none given, for the topics that all cover best."""
-    whole = [statements(thing, list(found), sources) for thing, sources in found.items()]
+    manuals = [Manual(thing, list(found), sources) for thing, sources in found.items()]
+    whole = [manual.statements for manual in manuals]
     # A manual may be there in two languages.
     alike = [[each for each in column if is_chinese(each.text) == chinese] for column in whole]
     columns = [some if len(some) > min(_SHORT, len(it) / 6) else it for some, it in zip(alike, whole, strict=True)]
     if not any(columns):
         return []
     used: list[set[str]] = [set() for _ in columns]
-    openings = map(introduction, found, whole, repeat(chinese))
+    openings = map(introduction, manuals, repeat(chinese))
     rows = [Row(aspect="概况" if chinese else "Overview", cells=list(map(_cell, openings, whole, used)))]
-    shared = aspects or [*_shared_topics(list(found), [it for it in columns if it]), _HIGHLIGHTS[chinese]]
+    shared = aspects or [*_shared_topics(list(found), [it for it in columns if it], used), HIGHLIGHTS[chinese]]
     for aspect in (each for each in dict.fromkeys(shared) if each != rows[0].aspect):
-        if aspect not in _HIGHLIGHTS:
+        if aspect not in HIGHLIGHTS:
             ranked = ([each for _, each in _on(aspect, column)] for column in columns)
             rows.append(Row(aspect=aspect, cells=list(map(_cell, ranked, whole, used))))
-        elif all(cells := list(map(_highlights, columns, used))) or aspects:
+        elif any(cells := list(map(features, manuals, used, repeat(chinese)))):
             rows.append(Row(aspect=aspect, cells=cells))
     return rows
 
 
-def _shared_topics(things: list[str], columns: list[list[Statement]]) -> list[str]:
+def _shared_topics(things: list[str], columns: list[list[Statement]], overviews: list[set[str]]) -> list[str]:
     # Rows make poor topics, so they count only in a manual that has little prose.
     prose = [[each for each in column if not is_row(each.text)] for column in columns]
     columns = [some if len(some) > _SHORT else it for some, it in zip(prose, columns, strict=True)]
     are_short, scored = max(map(len, columns)) <= _SHORT, []
     are_sheets = are_short and not any(is_home_page(each.source) for column in columns for each in column)
+    # What every overview says, such as "backup", is the whole subject and no topic of it.
+    quoted, subject = set[str]().union(*overviews), set.intersection(*({*keywords(" ".join(it))} for it in overviews))
     for topic, (prominence, parent) in topics(things, columns, are_sheets).items():
-        ranked = [_on(topic, column, wholly=True) for column in columns]
-        best = [found[0][0] if found and not instructs(found[0][1].text) else _UNFIT for found in ranked]
-        is_passable = are_sheets or min(best) > (_UNFIT if are_short else _PASSABLE)
-        most = _MOST_TOPICS if min(best) > (_UNFIT if are_sheets else _CONVINCING) else _FEWEST_TOPICS * is_passable
+        words = set(keywords(topic))
+        ranked = [[it for it in _on(topic, each, wholly=True) if it[1].text not in quoted][:1] for each in columns]
+        weakest = min(found[0][0] if found and not instructs(found[0][1].text) else _UNFIT for found in ranked)
+        is_passable = are_sheets or weakest > (_UNFIT if are_short else _PASSABLE)
+        is_convincing = weakest > (_UNFIT if are_sheets else _CONVINCING)
+        merit = prominence + 1.5 * min(weakest, 3.5) - 6 * (words <= subject)
         # Two topics with the same word, or the same best sentence, are one.
-        words = {*keywords(topic), *synonyms(topic), *(each.text for found in ranked for _, each in found[:1])}
-        scored.append((most, prominence + 1.5 * min(*best, 3.5), words, topic, parent))
+        words |= {*synonyms(topic), *(each.text for found in ranked for _, each in found)}
+        scored.append((_MOST_TOPICS if is_convincing else _FEWEST_TOPICS * is_passable, merit, words, topic, parent))
     chosen: dict[str, set[str]] = {}
     siblings = Counter[str]()
     for most, _, words, topic, parent in sorted(scored, key=lambda each: (-each[0], -each[1])):
@@ -83,12 +89,6 @@ def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tu
     return sorted(scored, key=lambda each: -each[0])
 
 
-def _highlights(column: list[Statement], used: set[str]) -> list[Quote]:
-    # Another page may have the same sentence, with the name in place of "it".
-    offers = {it.text[-40:]: it for it in highlights(column) if not any(it.text[-40:] in text for text in used)}
-    return _quotes(list(offers.values())[:3], used)
-
-
 def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:
     """The best statement not yet quoted, with those next to it that are on the topic or that go on from it."""
     if not (fresh := [each for each in ranked if each.text not in used] or ranked[:1]):
@@ -103,9 +103,5 @@ def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> l
             if not belongs or sum(width(each.text) for each in [*chosen, other]) > _CELL_WIDTH:
                 break
             chosen.append(end := other)
-    return _quotes(sorted(chosen, key=lambda each: each.place), used)
-
-
-def _quotes(chosen: list[Statement], used: set[str]) -> list[Quote]:
     used.update(each.text for each in chosen)
-    return [Quote(text=each.text, source=each.source.id) for each in chosen]
+    return [Quote(text=each.text, source=each.source.id) for each in sorted(chosen, key=lambda each: each.place)]

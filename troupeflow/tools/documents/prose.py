@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_a_feature
@@ -12,11 +13,11 @@ from troupeflow.tools.documents.terms import width
 # A footnote's mark would pass for one of the report's own.
 _MARKS = re.compile(r"^(?:- )?(?:\d{1,3}(?:、|\. ))?| ?\[(?:\^?\d+|citation needed)\]")
 _ENDS_A_STATEMENT = re.compile(r"(?:(?<!\.)(?<!e\.g)(?<!i\.e)\.|[!。！；]|[\u3400-\u9fff];)[\"'”’)）]?$")
-_NOT_PROSE = re.compile(r"^[$#>|(（“\".]|^(?:Yes|No)[,.!]|://|\w@\w|[{}=`]|::|\w\(\)|-{3}|\s\|\s")
+_NOT_PROSE = re.compile(r"^[$#>|(（“\".~]|^(?:Yes|No)[,.!]|://|\w@\w|[{}=`]|::|\w\(\)|-{3}|\s\|\s")
 _POINTS_ELSEWHERE = re.compile(
     r"(?i)\b(?:(?:below|above)(?! [$€£]?\d)|following|as follows|here)\b"
     r"|\b(?:th(?:is|e next) (?:sections?|page|guide|chapter|example))\b"
-    r"|\b(?:welcome to|(?:the|our|its|s) (?:\w+ ){0,2}documentation|this document(?:ation)?|tutorial|guide)\b"
+    r"|\b(?:welcome to|(?:the|our|its|s) (?:\w+ ){0,2}documentation|(?:this|full) document(?:ation)?|tutorial|guide)\b"
     r"|(?:^|[,(;] ?|\b(?:please|and) )(?:see|refer to|read|check out|visit|have a look)\b"
     r"|\bfor (?:more|further) (?:info|det)|\b(?:described|documented|explained) (?:at|in)\b"
     r"|\byou can (?:find|read|learn)\b|扫码|二维码|交流群|感谢|点此"
@@ -65,12 +66,17 @@ def list_sentences(passage: str) -> Iterator[str]:
     for lead, lines in re.findall(r"(?m)^(?!- )(.*[:：])((?:\n- .*){3,})$", "\n".join(text_lines(passage))):
         lead, items = [*sentences(lead)][-1], [line.rstrip(".,;。，；") for line in lines.split("\n- ")[1:]]
         joint, stop = ("；", "。") if lead[-1] == "：" else ("; ", ".")
-        text = f"{lead}{joint[1:]}{joint.join(items)}{stop}"
+        # Of a long list of what it supports, the start is worth quoting.
+        fits = sum(size < _LONGEST_LIST for size in accumulate(width(each) + 2 for each in [lead, *items])) - 1
+        shown = [*items[:fits], "…"] if 2 < fits < len(items) and says_what_it_does(lead) else items
+        text = f"{lead}{joint[1:]}{joint.join(shown)}{stop}"
         # "The following" points to the list, which is now here.
-        is_whole = is_statement(re.sub(r"following|as follows|如下|以下", "", text)) and width(text) < _LONGEST_LIST
-        is_flat = all(len([*sentences(item)]) == 1 and not item.endswith((":", "：")) for item in items)
+        is_whole = is_statement(re.sub(r"following|as follows|如下|以下", "", text)) and (
+            shown != items or fits == len(items)
+        )
+        is_flat = all(len([*sentences(item)]) == 1 and not item.endswith((":", "：")) for item in shown)
         if is_whole and is_flat and not instructs(lead):
-            yield text
+            yield text.replace(f"…{stop}", "…")
 
 
 def is_statement(sentence: str) -> bool:
@@ -80,9 +86,14 @@ def is_statement(sentence: str) -> bool:
     return balanced and not unfit and bool(_ENDS_A_STATEMENT.search(sentence))
 
 
+def is_phrase(line: str) -> bool:
+    """Whether it is prose that says something away from its page, with or without a full stop."""
+    return bool(line) and not (_NOT_PROSE.search(line) or _POINTS_ELSEWHERE.search(line) or line[-1] in ":：?？,，…")
+
+
 def is_entry(line: str, source: Source) -> bool:
     """Whether it states something with no full stop: a table's row, or a list's item that says what a product has."""
-    if _NOT_PROSE.search(line) or _POINTS_ELSEWHERE.search(line) or line[-1] in ":：?？,，…":
+    if not is_phrase(line):
         return False
     is_item = f"\n- {line}\n" in f"\n{source.text}\n"
     return is_row(line) or (is_item and (is_a_feature(line, source) or bool(_STARTS_WITH_WHAT_IT_DOES.match(line))))
