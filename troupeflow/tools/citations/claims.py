@@ -28,6 +28,9 @@ _END = re.compile(
     re.VERBOSE,
 )
 _A_RULE_IS_NEXT = re.compile(r"\n[ :-]*-[ :]*\|[ |:-]*$", re.MULTILINE)
+_CREDIT_AFTER_A_QUOTATION = re.compile(
+    rf"(?:\n>.*){{0,20}}?\n\n?(?:> ?)?((?:[—–]|--|sources?:|来源[:：]).{{0,200}}{SLOT}.*|(?:{SLOT} ?)+)$", re.I | re.M
+)
 _LABEL = re.compile(r"\*\*[^*]{1,60}\*\*[:：]?|[^.。,，]{1,60}[:：]")
 _BELOW_ALL_HEADINGS = 7
 _ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT})*", re.I)
@@ -47,6 +50,7 @@ class Statement:
     above: tuple[str, ...] = ()
     """All the headings, labels and outer items that it stands under, the nearest first."""
     sources_cell: str = ""
+    """Citations that stand apart: in a cell of its row, or in the line after its block quotation."""
 
     @property
     def wording(self) -> str:
@@ -82,7 +86,9 @@ def statements(text: str) -> Iterator[str | Statement]:
                 yield from _sentences(words, Statement(is_heading=True))
             else:
                 above = tuple(name for _, name in reversed(outline))
-                yield from _sentences(words, Statement(is_quoted=">" in start[0], heads=heading, above=above))
+                credit = _CREDIT_AFTER_A_QUOTATION.match(text, block.end()) if ">" in start[0] else None
+                like = Statement(is_quoted=">" in start[0], heads=heading, above=above)
+                yield from _sentences(words, replace(like, sources_cell=credit[1]) if credit else like)
             if "#" in start[0] or _LABEL.fullmatch(words.strip()):
                 outline.append((depth, _name(words)))
 
