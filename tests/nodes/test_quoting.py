@@ -318,6 +318,27 @@ def test_an_overview_fills_no_cell_of_a_topic_that_was_not_asked_for(manuals):
     assert list(table(manuals, "Compare Acme and Zeta")).count("Laptops") == 0
 
 
+@pytest.mark.parametrize(
+    ("topic", "text", "is_quoted"),
+    [
+        ("Windows support", "Acme supports a window size of any length.", False),
+        ("Windows support", "Acme runs on Windows and Linux.", True),
+        ("HTTP/2", "Acme supports HTTP 103 hints.", False),
+        ("HTTP/2", "Acme supports HTTP/2 by default.", True),
+        ("supported platforms", "Acme supports each major operating system.", True),
+        ("high availability", "Acme provides HA with two servers.", True),
+    ],
+)
+def test_a_named_topic_is_found_by_another_name_and_not_by_a_likeness(tmp_path, topic, text, is_quoted):
+    assert cell(tmp_path, f"# Notes\n\n{text}", topic) == (text if is_quoted else "nothing found")
+
+
+def test_an_answer_from_a_manual_has_no_sentence_that_only_names_the_product_or_points_away(manuals):
+    text = "Acme supports many hosts. Acme stores tapes. Acme runs daily. See the page on tapes for more information."
+    report = research(written(manuals, {"acme/use.md": f"# Use\n\n{text}"})).run("Does Acme support tapes?").output
+    assert re.findall(r"(?m)^- (.*) \[S", report) == ["Acme stores tapes."]
+
+
 def test_an_overview_is_not_a_remark_far_down_the_page(tmp_path):
     files = {
         "acme/README.md": "# Acme\n\n## Windows\n\nAcme is a project with little money.",

@@ -1,5 +1,6 @@
 """Lines up what several things' documents state, topic by topic."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import repeat
@@ -16,13 +17,14 @@ from troupeflow.tools.documents.headings import is_home_page
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import instructs
 from troupeflow.tools.documents.statement import Statement, Topic
-from troupeflow.tools.documents.synonyms import synonyms
+from troupeflow.tools.documents.synonyms import other_names, synonyms
 from troupeflow.tools.documents.terms import is_chinese, keywords, width
 
 _FEWEST_TOPICS, _MOST_TOPICS = 5, 8
 _SHORT = 40  # The most statements of a fact sheet, all of whose headings are topics.
 _CELL_WIDTH = 330
 _CONVINCING, _PASSABLE, _UNFIT = 1.5, -1, -3  # Scores of a topic's weakest cell.
+_SUPPORT = re.compile(r"(?i)^supported |^support for | support$|^支持的?|支持(?:情况)?$")
 HIGHLIGHTS = ("Highlights", "其他特点")
 
 
@@ -84,9 +86,12 @@ def _shared_topics(things: list[str], columns: list[list[Statement]], overviews:
 
 def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tuple[float, Statement]]:
     """The statements on `topic`, the best first. It may have several names, as in "failover / takeover"."""
-    names = [Topic(name) for name in topic.split(" / ") if keywords(name)]
-    scored = [(each.score(name), each) for name in names for each in column if each.is_on(name, wholly)]
-    return sorted(scored, key=lambda each: -each[0])
+    asked = [_SUPPORT.sub("", name) or name for name in topic.split(" / ")]
+    for names in (asked, [each for name in asked for each in other_names(name)]):
+        wanted = [Topic(name) for name in names if keywords(name)]
+        if scored := [(each.score(it), each) for it in wanted for each in column if each.is_on(it, wholly)]:
+            return sorted(scored, key=lambda each: -each[0])
+    return []
 
 
 def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:

@@ -28,7 +28,7 @@ _POINTS_ELSEWHERE = re.compile(
 _LEANS = re.compile(
     r"(?:It|Its|They|This|That|These|Those|Such|However|But|And|Or|So|Then|Now|Also|Otherwise|Thus|Therefore|Instead|Rather"
     r"|Alternatively|Finally|Next|Again|Both|For (?:example|instance)|In (?:this|that|addition|other)|On the other)\b"
-    r"|\w+, it\b|(?:\w+ ){1,5}them\b"
+    r"|(?:\w+,|With|Without) it\b|(?:\w+ ){1,5}them\b"
     r"|.*\b(?:this(?! (?:project|library|package|tool|framework|software))|these|those)\b"
     r"|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
 )
@@ -49,7 +49,7 @@ _SAYS_WHAT_IT_DOES = re.compile(
 )
 _STARTS_WITH_WHAT_IT_DOES = re.compile(r"(?:Supports|Provides|Built.in) |(?:.*，)?(?:支持|提供|内置|允许)..")
 _INSTRUCTS = re.compile(
-    r"(?:If|When|Once|After|Before|Note|NOTE|Please|Make|Let|Do|Due|Get|Create|Follow|Run|Use|Set|Add|While|Ah)\b"
+    r"(?:If|When|Once|After|Before|Note|NOTE|Please|Make|Let|Do|Due|Get|Create|Follow|Run|Use|Set|Add|While|Ah|Say|Suppose|Optional)\b"
     r"|.*(?:\b(?:I|[Ww]e|must|should|need to|is now)\b|请(?!求))|如果|若|确[认保]|.*点击"
 )
 

@@ -11,7 +11,7 @@ from troupeflow.tools.documents.headings import headings, is_for_reference, is_i
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import clarity, is_statement, label, leans_on_another, says_what_it_does
 from troupeflow.tools.documents.synonyms import states_a_price, synonyms
-from troupeflow.tools.documents.terms import keywords, terms, width
+from troupeflow.tools.documents.terms import keywords, name_pattern, terms, width
 
 _BEFORE_THE_SUBJECT = r"(?:[^,，]{1,70}[,，] ?)?(?:(?:by default|so|therefore|thus) )?"
 # It starts with another product's name, or defines a general term.
@@ -25,6 +25,9 @@ class Topic:
     def __init__(self, name: str) -> None:
         words = keywords(name)
         self.terms, self.last_term, self.synonyms = frozenset(words), words[-1], synonyms(name)
+        # Stems would find "Windows" in "window size", and "HTTP/2" in "HTTP 103".
+        self.as_spelt = [name_pattern(each) for each in re.findall(r"[A-Za-z]+[/-]?\d[\d.]*", name)]
+        self.as_spelt += map(re.compile, re.findall(r"\bWindows\b", name))
         self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
 
 
@@ -50,8 +53,9 @@ class Statement:
         self.opens = place == 0 or bool(self.label)
         self.leans = leans_on_another(text.partition(":")[0] if is_list else text, opens_a_section=place == 0)
         self.is_subject = bool(re.match(rf"(?i){_BEFORE_THE_SUBJECT}{name.pattern}(?![-\[_.])", text))
-        self.is_about_it = self.is_subject or self.in_front or says_what_it_does(text)
-        who = 1.4 if self.is_subject else -3.0 * bool(_OF_SOMETHING_ELSE.match(text))
+        is_of_another = not self.is_subject and bool(_OF_SOMETHING_ELSE.match(text))
+        self.is_about_it = self.is_subject or ((self.in_front or says_what_it_does(text)) and not is_of_another)
+        who = 1.4 * self.is_subject - 3.0 * is_of_another
         where = 1.4 * self.opens + 0.7 * self.in_front - 0.6 * is_for_reference(source)
         depth = 0.2 * len(headings(source.title)) + 0.3 * source.location.count("/")
         self.worth = clarity(text) + who + where - depth - 1.5 * self.leans - 1.4 * (not self.is_prose) - 2.2
@@ -61,6 +65,8 @@ class Statement:
         own, is_headed = topic.terms, self._is_headed_by(topic)
         if self._answers_on_price(topic):
             return True
+        if not all(each.search(f"{self.source.title} {self.text}") for each in topic.as_spelt):
+            return False
         if own <= self.held:
             is_early = self.is_about_it and not own.isdisjoint(terms(self.text[:90]))
             is_stressed = is_early and (self.in_front or not topic.in_a_list.search(self.text))
