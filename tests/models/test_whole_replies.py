@@ -1,6 +1,7 @@
 """A reply goes back to its provider whole: plain or streamed, and after a resume."""
 
 import pytest
+from langchain_core.caches import InMemoryCache
 from langchain_openai import AzureChatOpenAI
 
 import troupeflow as tf
@@ -174,3 +175,41 @@ def test_a_response_that_was_cut_off_is_no_answer_though_it_is_called_completed(
     with ModelServer() as server:
         server.fail(whole(cut), response("resp_2", said("42.", "final_answer"), streamed=False))
         assert tf.Agent("a", model=server.model(use_responses_api=True, max_tokens=20)).run("t").output == "42."
+
+
+@streamed_or_not
+@pytest.mark.parametrize("with_headers", [False, True])
+@pytest.mark.parametrize(
+    "item",
+    [
+        said("It is 4", "final_answer"),
+        {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "look", "arguments": "{}"},
+    ],
+    ids=["text", "call"],
+)
+def test_a_response_is_no_answer_if_only_its_item_is_called_incomplete(item, with_headers, streamed):
+    with ModelServer() as server:
+        server.fail(
+            response("resp_1", item | {"status": "incomplete"}, streamed=streamed),
+            response("resp_2", said("42.", "final_answer") | {"status": "completed"}, streamed=streamed),
+        )
+        model = server.model(use_responses_api=True, streaming=streamed, include_response_headers=with_headers)
+        assert tf.Agent("a", model=model, tools=[look]).run("t").output == "42."
+    assert "cut off" in str(server.requests[1]["input"]) and "It is 42." not in str(server.requests[1]["input"])
+
+
+def test_a_cached_response_is_still_known_to_be_incomplete():
+    cut = response("resp_1", said("It is 4", "final_answer") | {"status": "incomplete"}, streamed=False)
+    with ModelServer() as server:
+        server.fail(*[cut, response("resp_2", said("42.", "final_answer"), streamed=False)] * 2)
+        agent = tf.Agent("a", model=server.model(use_responses_api=True, cache=InMemoryCache()))
+        assert [agent.run("t").output, agent.run("t").output] == ["42.", "42."]
+
+
+@streamed_or_not
+def test_an_answer_stands_though_the_providers_own_tool_did_not_finish(streamed):
+    code = {"type": "code_interpreter_call", "id": "ci_1", "container_id": "c", "status": "incomplete"}
+    with ModelServer() as server:
+        server.fail(response("resp_1", code, said("42.", "final_answer"), streamed=streamed))
+        assert tf.Agent("a", model=server.model(use_responses_api=True, streaming=streamed)).run("t").output == "42."
+    assert len(server.requests) == 1

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai import Timeout
@@ -21,6 +21,7 @@ from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.openai_compat.completions import Completions, is_cut_unreported
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.settings import with_settings
+from troupeflow.models.watching import Watched
 
 # A model on a CPU can be silent for very long and still be working.
 _HOSTED_TIMEOUT, _SELF_HOSTED_TIMEOUT = Timeout(600, connect=10), Timeout(None, connect=10)
@@ -39,17 +40,29 @@ async def invoke_compatible(model: BaseChatOpenAI, call: ModelCall) -> AIMessage
         # ChatOpenAI itself would only turn them into a dict again.
         needs_sdk_objects=type(model) is not ChatOpenAI,
     )
-    settings = _settings(model) | {"root_async_client": client, "async_client": completions}
+    events: list[Any] = []  # Of the Responses API, which does not go through `completions`.
+
+    def complete(reply: BaseMessage) -> None:
+        completions.extras.add_to(reply)
+        told, used = reply.response_metadata, (vars(reply).get("usage_metadata") or {}).get("output_tokens")
+        is_full = is_cut_unreported(used, model.max_tokens, call.endpoint.url)
+        if told.get("status") == "completed" and (is_full or any(map(_has_incomplete_item, events))):
+            told.setdefault("incomplete_details", {"reason": "max_output_tokens"})
+
+    settings = _settings(model) | {"root_async_client": Watched(client, events.append), "async_client": completions}
     if (replies := cache_of(model)) is not None:
         # LangChain stores a reply before we get it.
-        settings["cache"] = CacheView(replies, complete=completions.extras.add_to)
-    reply = await invoke(with_settings(model, **settings), call)
-    completions.extras.add_to(reply)
-    # The Responses API does not go through `completions`.
-    usage = reply.usage_metadata if reply.response_metadata.get("status") == "completed" else None
-    if usage and is_cut_unreported(usage["output_tokens"], model.max_tokens, call.endpoint.url):
-        reply.response_metadata["incomplete_details"] = {"reason": "max_output_tokens"}
+        settings["cache"] = CacheView(replies, complete=complete)
+    complete(reply := await invoke(with_settings(model, **settings), call))
     return reply
+
+
+def _has_incomplete_item(event: Any) -> bool:
+    """Only what the model wrote counts. It may well answer after one of the provider's own tools has not finished."""
+    kind = getattr(event, "type", None)
+    response = event.response if kind == "response.completed" else event
+    items = [event.item] if kind == "response.output_item.done" else getattr(response, "output", None) or ()
+    return any(item.type in ("message", "function_call") and item.status == "incomplete" for item in items)
 
 
 def _settings(model: BaseChatOpenAI) -> dict[str, Any]:

@@ -1,0 +1,46 @@
+"""Lets us read what an SDK's client receives, since LangChain drops some signs of how a reply ended."""
+
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+# The names that lead from a client to a reply: Google's, and those of OpenAI's Responses API.
+_WAY = {"aio", "models", "generate_content", "generate_content_stream"}
+_WAY |= {"responses", "with_raw_response", "create", "parse"}
+
+
+@dataclass(eq=False)
+class Watched:
+    """Stands for a client, or for what is reached through it. `note` gets each response, and each event of a stream."""
+
+    inner: Any
+    note: Callable[[Any], None]
+
+    def __getattr__(self, name: str) -> Any:
+        part = getattr(self.inner, name)
+        return Watched(part, self.note) if name in _WAY else part
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        given = self.inner(*arguments, **options)
+        return self._awaited(given) if inspect.isawaitable(given) else self._noted(given)
+
+    async def _awaited(self, pending: Awaitable[Any]) -> Any:
+        return self._noted(await pending)
+
+    def _noted(self, given: Any) -> Any:
+        if isinstance(given, AsyncIterable) or hasattr(given, "http_response"):  # It is yet to be read.
+            return Watched(given, self.note)
+        self.note(given)
+        return given
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        async for event in self.inner:
+            yield self._noted(event)
+
+    async def __aenter__(self) -> Self:
+        await self.inner.__aenter__()
+        return self
+
+    async def __aexit__(self, *error: Any) -> None:
+        await self.inner.__aexit__(*error)
