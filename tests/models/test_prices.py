@@ -3,7 +3,8 @@ import pytest
 from langchain_core.messages import HumanMessage
 from langchain_openai import AzureChatOpenAI, ChatOpenAI
 
-from tests.support.model_server import ModelServer, Say, whole
+from tests.support.model_server import ModelServer, Say, stream_of, whole
+from troupeflow import Agent, Function
 from troupeflow.models.call import call_model
 from troupeflow.models.endpoints import endpoint_of
 from troupeflow.models.names import resolve_model
@@ -77,3 +78,31 @@ async def test_an_own_price_holds_with_or_without_the_provider(monkeypatch):
 def test_a_price_must_be_a_number(price):
     with pytest.raises(UsageError, match="not a price"):
         set_price("some-model", input=price, output=1)
+
+
+def served_at(tier, streamed=False):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 10}
+    said = {"role": "assistant", "content": "Hi."}
+    body = {"choices": [{"message": said, "delta": said, "finish_reason": "stop"}]}
+    return ModelServer((stream_of if streamed else whole)(body | {"usage": usage, "service_tier": tier}))
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("tier", ["flex", "priority"])
+def test_a_tier_that_is_counted_at_the_standard_price_gives_a_warning(tier, streamed):
+    with served_at(tier, streamed=streamed) as server, pytest.warns(UserWarning, match=f"gpt-4o.*{tier}.*set_price"):
+        Agent("a", model=server.model(model="gpt-4o", streaming=streamed)).run("t")
+
+
+def test_a_tier_gives_that_warning_in_a_functions_own_call_too():
+    with served_at("priority") as server, pytest.warns(UserWarning, match="priority.*set_price"):
+        model = server.model(model="gpt-4o")
+        Function(lambda task: model.invoke(task).text, name="ask").run("t")
+
+
+@pytest.mark.parametrize(("tier", "name"), [("default", "gpt-4o"), ("flex", "own-tier"), ("flex", "unlisted")])
+def test_the_standard_tier_an_own_price_and_an_unknown_one_give_no_warning(tier, name, recwarn):
+    set_price("own-tier", input=1, output=1)
+    with served_at(tier) as server:
+        cost = Agent("a", model=server.model(model=name)).run("t").usage.cost
+    assert (cost is None) == (name == "unlisted") and not [it for it in recwarn if "set_price" in str(it.message)]

@@ -88,7 +88,7 @@ class Bill(BaseCallbackHandler):
         usage = Usage(input_tokens=None, output_tokens=None, calls=1, cost=None)
         if counted:
             usage = Usage(input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"], calls=1)
-            usage = usage.model_copy(update={"cost": cost_of(model, usage)})
+            usage = usage.model_copy(update={"cost": cost_of(model, usage, counted.get("input_token_details"))})
         self.count(model, usage)
         self.on_llm_error(run_id=run_id)
 

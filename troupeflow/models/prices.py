@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
@@ -33,12 +34,12 @@ def set_price(model: str, *, input: float, output: float) -> None:
         _own_prices[name] = (input, output)
 
 
-def cost_of(model: str, usage: Usage) -> float | None:
+def cost_of(model: str, usage: Usage, details: Mapping[str, Any] | None = None) -> float | None:
     """Dollars, or `None` if the price or the tokens are unknown."""
     prefix, _, name = model.partition(":")
     name = name if name and model not in _own_prices else model
     endpoint = Endpoint(name, "", PROVIDERS.get(prefix, COMPATIBLE), free=prefix == "local")
-    return cost_at(endpoint, usage.input_tokens, usage.output_tokens)
+    return cost_at(endpoint, usage.input_tokens, usage.output_tokens, details)
 
 
 def cost_at(
@@ -61,7 +62,13 @@ def cost_at(
         return None
     minute = int(time.time() // 60)
     price = (told and _listed_price(told, endpoint.url, minute)) or _listed_price(endpoint.model, endpoint.url, minute)
-    # LangChain puts OpenAI's service tier before these names.
+    # LangChain counts tokens under the name of OpenAI's service tier, and puts it before the other names.
+    for tier in {"flex", "priority"}.intersection(details) if price and details else ():
+        warnings.warn(
+            f"Model '{endpoint.model}' answered at the {tier} tier, whose price is unknown, so costs and budgets use "
+            "the standard price. Give the tier's price with set_price.",
+            stacklevel=1,
+        )
     counts = {name.removeprefix("flex_").removeprefix("priority_"): n for name, n in (details or {}).items() if n}
     return _total(price, read, written, Counter(counts)) if price else None
 
