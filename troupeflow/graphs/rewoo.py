@@ -106,10 +106,14 @@ class ReWOO(Workflow):
 
         failures = await run_dag(step, needs_of(plan), run_one, max_parallel=self.max_parallel, keep_going=True)
         done = {name: step.result(name) for name in calls if name in step.progress.visited and step.finished(name)}
+        # That nothing was found can be the answer, except in a plan, where someone can try another way.
+        entries = step.journal.ledger.entries
+        in_vain = step.grounded and all(entries[str(it.path)]["details"].get("empty") for it in done.values())
         for error in failures.values():
-            # That nothing was found can be the answer, except in a plan, where someone can try another way.
-            if error.fatal or (not done and (step.grounded or not isinstance(error, NothingFound))):
+            if error.fatal or in_vain or not (done or isinstance(error, NothingFound)):
                 raise error
+        if in_vain and done:
+            raise NothingFound("each of its tool calls came back empty")
         if failures:
             step.details["failed"] = {name: error.cause for name, error in failures.items()}
         lacking = {name: f"No result: {error.cause}" for name, error in failures.items()}

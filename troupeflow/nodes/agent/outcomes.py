@@ -27,7 +27,10 @@ _NO_RESULTS, _DONE = "(no results)", "(done)"
 
 
 def outcome_of(step: Step, returned: Any, call: Call) -> Record:
-    """The fields of a `tool_returned` record. `value` is text; `content` is there if the model gets more than that."""
+    """The fields of a `tool_returned` record. `value` is text; `content` is there if the model gets more than that.
+
+    `as_returned` is the text of an empty result, for another tool that is given it.
+    """
     parts = returned if isinstance(returned, list) and returned else [returned]
     if isinstance(returned, Result):
         return _of_value(step, returned.value) | {"source_ids": list(returned.source_ids)}
@@ -76,7 +79,7 @@ def _of_value(step: Step, value: Any) -> Record:
     if data is None:  # What a tool with only an effect returns, so it is not an empty search.
         return _text(_DONE)
     if (not isinstance(value, BaseModel) and plain(data) in ([], {})) or (isinstance(data, str) and not data.strip()):
-        return _text(_NO_RESULTS, empty=True)
+        return _text(_NO_RESULTS, empty=True) | {"as_returned": text_of(data)}
     return _text(text_of(data))
 
 
@@ -91,6 +94,8 @@ def _of_message(step: Step, message: ToolMessage) -> Record:
         outcome = _text(text or "(failed)") | {"error": StepError(text).fault().model_dump()}
     else:  # Some providers refuse an empty message.
         outcome = _text(text if text.strip() else _NO_RESULTS, empty=text.strip() in ("", "[]", "{}"))
+        if not text.strip():
+            outcome["as_returned"] = "[]" if content == [] else text
         if _are_sources(found):
             outcome |= {"source_ids": step.add_sources(found), "empty": not found}
             if found:

@@ -7,7 +7,7 @@ from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.toolbox import workflows_in
 from troupeflow.nodes.builtin import Builtin
 from troupeflow.nodes.planning.tool_plan import arguments_for
-from troupeflow.state.errors import Fault, NothingFound
+from troupeflow.state.errors import Fault
 from troupeflow.state.outline import Outline
 
 
@@ -28,9 +28,9 @@ class ToolStep(Builtin):
         if returned["error"]:
             raise Fault(**returned["error"] | {"step": None}).error()
         if returned["empty"]:
-            raise NothingFound("it came back empty")
+            step.details["empty"] = True
         step.progress.updates += returned.get("updates", ())
-        return str(returned["value"])
+        return str(returned.get("as_returned", returned["value"]))
 
     def outline(self) -> Outline:
         return Outline(name=self.name, kind=self.kind, description=self.description)
