@@ -27,6 +27,7 @@ from troupeflow.models.thinking import AnswerTokens, answer_in, content_without_
 from troupeflow.models.tool_names import AS_WRITTEN, message_to_send, restore_calls, tool_to_send, tools_called_in
 from troupeflow.state.errors import ModelError, TroupeflowError
 from troupeflow.state.secrets import remember_secret
+from troupeflow.state.turns import with_whole_answers
 from troupeflow.state.usage import Usage
 
 # The rest of a window is left for the reply.
@@ -74,6 +75,8 @@ async def call_model(
     learned = learned_for(endpoint)
     call = ModelCall(endpoint, whole, list(map(tool_to_send, tools)), binding, schema, set(learned))
     call.messages = _within_declared_window(model, call)
+    if answers := call.messages is whole and with_whole_answers(whole, endpoint.model):
+        call.messages = answers
     has_tools = bool(tools) or "tool" in [message.type for message in messages]
     stale, discarded = 0, list[Usage]()
     while True:
@@ -87,10 +90,14 @@ async def call_model(
         except Exception as error:
             _remember_keys(model)
             failure, complaint = explain(error, endpoint), complaint_in(error)
-            # Never chained: a provider's own message can quote the key.
-            if failure.fatal:
-                raise failure from None
-            if is_overflow(error) and (cap := lower_cap(error, call.max_tokens)):
+            adjustment = adjustment_for(complaint, call.adjustments)
+            if call.messages is answers and not (failure.passing or adjustment):  # They may be too long, or expired.
+                notice = f"Earlier answers are sent without the results of the provider's tools, since {failure.cause}"
+                warnings.warn(notice, stacklevel=1)
+                call.messages = whole
+            elif failure.fatal:
+                raise failure from None  # Never chained: a provider's own message can quote the key.
+            elif is_overflow(error) and (cap := lower_cap(error, call.max_tokens)):
                 call.max_tokens = cap
             elif is_overflow(error) and (shorter := _shorter(model, call, whole, window_in(error))):
                 call.messages, call.max_tokens = shorter, None
@@ -98,7 +105,7 @@ async def call_model(
                 raise failure from None
             elif is_stale_connection(error) and stale < _MOST_IDLE_CONNECTIONS:
                 stale += 1  # Calls on other event loops leave these open. Each failure closes one.
-            elif adjustment := adjustment_for(complaint, call.adjustments):
+            elif adjustment:
                 call.adjustments.add(adjustment)
             elif not call.tools and "tool" in complaint.lower() and (called := tools_called_in(call.messages)):
                 # Some gateways take earlier calls only beside their tools.

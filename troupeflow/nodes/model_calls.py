@@ -20,7 +20,7 @@ from troupeflow.nodes.transcript import Transcript
 from troupeflow.nodes.written_calls import has_written_call
 from troupeflow.state.errors import ModelError, OutputError
 from troupeflow.state.messages import dump_message, load_message
-from troupeflow.state.turns import without_earlier_turns
+from troupeflow.state.turns import note_server_tools, without_earlier_turns
 from troupeflow.state.usage import Usage
 from troupeflow.state.values import well_formed
 
@@ -163,6 +163,8 @@ async def _recorded(
         reply = await first_answer(model, call_one, binding)
         if step.execution.compiled:
             step.execution.reply_ids[answer_in(reply.message).text.strip()] = reply.message.id
+        if not has_calls(reply.message):
+            note_server_tools(reply.message, reply.model)
         about = {"usage": dict(reply.usage), "model": reply.model, "cut_off": reply.cut_off}
         step.record("reply", call=call, message=dump_message(reply.message), **about)
     # Always from the record, so that the first pass and a replay go on from the very same message.
