@@ -10,8 +10,8 @@ Model = TypeVar("Model", bound=BaseChatModel)
 
 def with_settings(model: Model, **settings: Any) -> Model:
     """Pydantic's copy, less what was worked out from the old settings, such as the key for LangChain's cache."""
-    still_true = {}
-    if settings.keys() <= _excluded_fields(type(model)):
+    still_true, fields = {}, type(model).model_fields
+    if all(name in fields and fields[name].exclude for name in settings):
         # Clients are no part of LangChain's description of a model, which would be a tenth of each call's CPU.
         still_true = {name: getattr(model, name) for name in _cached_properties(BaseChatModel)}
     copy = model.model_copy(update=settings)
@@ -19,11 +19,6 @@ def with_settings(model: Model, **settings: Any) -> Model:
         vars(copy).pop(name, None)
     vars(copy).update(still_true)
     return copy
-
-
-@cache
-def _excluded_fields(kind: type[BaseChatModel]) -> set[str]:
-    return {name for name, field in kind.model_fields.items() if field.exclude}
 
 
 @cache
