@@ -196,3 +196,44 @@ def test_a_batch_does_not_try_again_what_has_failed_in_another_since_it_began(ch
     late.used_ids = as_before_the_other_began
     runs = Function(fail).batch(ids, ids=ids, checkpointer=late)
     assert (sorted(calls), [run.status for run in runs]) == (ids, ["failed", "failed"])
+
+
+async def test_a_batch_does_not_try_again_what_fails_in_another_just_before_it_takes_the_run(checkpointer):
+    def fail(task):
+        calls.append(task)
+        raise ValueError(task)
+
+    def take_after_the_other(name, *rest):
+        if name.endswith("the run") and not calls:
+            flow.batch(["u", "v"], ids=["the run", "other"], checkpointer=checkpointer)
+        take(name, *rest)
+
+    calls, flow, slow = [], Function(fail), as_another_process(checkpointer)
+    await flow.astart("u", run_id="the run", checkpointer=checkpointer)
+    take, slow.take = slow.take, take_after_the_other
+    [run] = await flow.abatch(["u"], ids=["the run"], checkpointer=slow)
+    assert (sorted(calls), run.status) == (["u", "v"], "failed")
+
+
+async def test_a_batch_that_joins_another_leaves_its_failures_and_a_later_one_tries_them_again(checkpointer):
+    async def work(task):
+        calls.append(task)
+        if task == "bad":
+            raise ValueError(task)
+        if task == "slow":
+            has_failed.set()
+            await has_joined.wait()
+        has_joined.set()
+        return task
+
+    def batch():
+        return Function(work).abatch(ids, ids=ids, checkpointer=as_another_process(checkpointer), max_parallel=1)
+
+    calls, ids, has_failed, has_joined = [], ["bad", "slow", "last"], asyncio.Event(), asyncio.Event()
+    first = asyncio.create_task(batch())
+    await has_failed.wait()
+    for runs in await asyncio.gather(first, batch()):
+        assert [run.status for run in runs] == ["failed", "done", "done"]
+    assert calls == ids
+    await batch()
+    assert calls == [*ids, "bad"]

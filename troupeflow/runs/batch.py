@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from troupeflow.engine.budget import Meter
 from troupeflow.engine.dag import cancel_all
@@ -18,9 +18,9 @@ from troupeflow.runs.run import Run, drive_run
 from troupeflow.runs.setup import Flow, Live
 from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.tasks import budget_record, checked_id, checked_initial, creation_record, task_key
-from troupeflow.state.errors import RunBusy, UsageError
+from troupeflow.state.errors import RunBusy, StoreError, UsageError
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import plain
+from troupeflow.state.values import fingerprint, plain
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _GIVEN = {
@@ -45,32 +45,48 @@ async def run_batch(
     variant: str = "",
 ) -> list[Run]:
     """`variant` keeps these runs apart from those of another workflow with the same name."""
-    from troupeflow.views.progress import batch_bar
-
     if budget is not None:
         budget_record(budget)
     pairs = _checked_pairs(tasks, ids)
     store = None if checkpointer is None else await aopen_store(checkpointer)
     hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, live)
     runs = _Runs(flow, pairs, store, live, variant, budget, initial, reuse)
-    await runs.load_stored()
-    ledgers = [journal_of(run).ledger for run in runs.kept.values()]
-    budget = budget or next((Budget(**ledger.budget) for ledger in ledgers if ledger.budget), None)
+    async with _Peers(None if ids is None else store, [run_id or "" for _, run_id in pairs]).joined() as peers:
+        await runs.load_stored()
+        await _finish_all(runs, peers, hand_over, max_parallel, progress)
+    return [run for run, _ in runs.made]
+
+
+async def _finish_all(
+    runs: "_Runs",
+    peers: "_Peers",
+    hand_over: Callable[[Run], Awaitable[None]] | None,
+    max_parallel: int,
+    progress: bool,
+) -> None:
+    from troupeflow.views.progress import batch_bar
+
+    pairs, ledgers = runs.pairs, [journal_of(run).ledger for run in runs.kept.values()]
+    budget = runs.budget or next((Budget(**ledger.budget) for ledger in ledgers if ledger.budget), None)
     meter = Meter(budget, ledgers) if budget else None
     waiting = deque(range(len(pairs)))
 
     async def finish(run: Run, job: Job) -> bool:
         """False while another process, which has the same batch, is doing this one."""
-        if ids is not None and run.status != "done":
+        if peers.store and run.status != "done":
             await run.arefresh()
         if run.status == "done" or job.is_spent(run):
             return True
+        if run.status in ("failed", "cancelled") and not peers.is_first:
+            return not await peers.first_is_working()
         if hand_over:
             await hand_over(run)
             return True
         if run.status != "running":
             with contextlib.suppress(RunBusy):
-                await drive_run(run, warns=False, budget=budget, meter=meter)
+                async with peers.claim(run):
+                    if not job.is_spent(run):
+                        await drive_run(run, warns=False, budget=budget, meter=meter)
                 return True
         return False
 
@@ -90,14 +106,58 @@ async def run_batch(
                     await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
         workers = [asyncio.create_task(work()) for _ in range(min(max_parallel, len(pairs)))]
-        if ids and store:  # A caller may load or cancel a run by its id before its turn has come.
+        if peers.store:  # A caller may load or cancel a run by its id before its turn has come.
             workers.append(asyncio.create_task(store_all()))
         try:
             await asyncio.gather(*workers)
         finally:
             await cancel_all([worker for worker in workers if not worker.done() and not worker.cancelling()])
             await asyncio.gather(*workers, return_exceptions=True)
-    return [run for run, _ in runs.made]
+
+
+class _Peers:
+    """The calls, in any process, that work on one batch at the same time. With no store or no ids there are none."""
+
+    def __init__(self, store: Store | None, ids: list[str]) -> None:
+        self.store = store
+        self.is_first = True
+        """Only the first tries failed runs again, since a later one cannot tell old failures from the first's."""
+        self._lease = f"\x1fbatch {fingerprint(sorted(ids))}" if store else ""  # No run's id can look like this.
+
+    @contextlib.asynccontextmanager
+    async def joined(self) -> AsyncIterator[Self]:
+        async with contextlib.AsyncExitStack() as held:
+            try:
+                await held.enter_async_context(self._holding(self._lease))
+            except RunBusy:
+                self.is_first = False
+            except StoreError:
+                pass  # A finished batch can still be read from a store that cannot be written.
+            yield self
+
+    async def first_is_working(self) -> bool:
+        return self.store is not None and await self.store.call(self.store.is_driven, self._lease)
+
+    @contextlib.asynccontextmanager
+    async def claim(self, run: Run) -> AsyncIterator[None]:
+        """Keeps the others off between a last look at the run and its start, when nobody has its own lease."""
+        async with self._holding(f"\x1fclaim {run.id}"):
+            if self.store:
+                await journal_of(run).catch_up()
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _holding(self, lease: str) -> AsyncIterator[None]:
+        if self.store is None:
+            yield
+            return
+        holder = object()
+        try:
+            await self.store.call(self.store.take, lease, holder)
+            yield
+        finally:
+            with contextlib.suppress(StoreError):  # It must not hide the outcome; the lease ends with the process.
+                await asyncio.shield(self.store.call(self.store.release, lease, holder))
 
 
 @dataclass
