@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from tests.support.serving import eventually, serving
 from tests.support.steps import fails_at_first, noted, plan, says
 from troupeflow import Agent, Budget, Function, PlanExec, Sequential, UsageError
+from troupeflow.journal.opening import open_store
 from troupeflow.serving import create_app
 from troupeflow.testing import FunctionModel
 
@@ -251,3 +252,16 @@ def test_runs_with_one_thread_are_one_conversation_across_a_restart(serve, gate)
         second, other = (client.wait(client.begin("Who am I?", thread=name)) for name in ("ann", "bob"))
     assert second["thread"] == "ann" and "I am Ann." in second["output"] and "Too soon." not in second["output"]
     assert "Ann" not in other["output"]
+
+
+def test_a_deleted_run_is_gone_and_its_id_can_name_another(serve, tmp_path):
+    flow, store = Function(str.upper), open_store(tmp_path / "runs.db")
+    with serve(flow) as client:
+        for run_id in ("posted", "made elsewhere", "gone"):
+            client.wait(client.begin("old", id=run_id))
+            eventually(lambda run_id=run_id: not store.wait_for(store.is_driven, run_id))
+            store.wait_for(store.delete, run_id)
+        client.begin("new", id="posted")
+        flow.run("new", run_id="made elsewhere", checkpointer=store)
+        assert [client.wait(run_id)["output"] for run_id in ("posted", "made elsewhere")] == ["NEW", "NEW"]
+        assert [client.get(path).status_code for path in ("/runs/gone", "/runs/gone/report")] == [404, 404]

@@ -73,7 +73,7 @@ class RunCache:
 
     async def get(self, run_id: str) -> Run:
         """As it now stands."""
-        if run := self._open.get(run_id):
+        if (run := self._open.get(run_id)) and (run in self.driven_here or await self._is_stored(run)):
             if run not in self.driven_here:
                 await run.arefresh()
             return self._keep(run)
@@ -177,8 +177,16 @@ class RunCache:
         # An older run's note lacks the options that came later, which is the same as having them off.
         return not ours or not theirs or all((ours.get(it) or None) == (theirs.get(it) or None) for it in options)
 
+    async def _is_stored(self, run: Run) -> bool:
+        """Another process may have deleted it, and its id may since name another run."""
+        head = await self.store.call(self.store.head, run.id)
+        return head is not None and head.created == journal_of(run).head.created
+
     def _keep(self, run: Run) -> Run:
-        run = self._open.setdefault(run.id, run)
+        known = self._open.get(run.id)
+        if known and journal_of(known).head.created == journal_of(run).head.created:
+            run = known
+        self._open[run.id] = run
         if run not in self._activities:
             # Watched from the start, so that its models stream before any client has connected.
             run.watch(self._activities.setdefault(run, Activity()).note, tokens=True)
