@@ -135,6 +135,21 @@ def test_a_bad_line_is_named_before_anything_runs(troupeflow, suite, line, cause
         ("$8", "$85", False),
         ("$12", "$12.00", True),
         ("iOS", "scenarios", False),
+        ("2019", "成立于 2019，300 名员工", True),
+        ("498", "价格为 498，2024 年起", True),
+        ("1234567", "1,234,567.00", True),
+        ("200", "1，200 个", False),
+        ("2.1", "version 2.0.1", False),
+        ("一百二十元", "一千一百二十元", False),
+        ("三天", "十三天", False),
+        ("十天", "三十天", False),
+        ("二十", "二十五个", False),
+        ("三", "三百个", False),
+        ("一百二十元", "每年一百二十元", True),
+        ("三天", "统一三天", True),
+        ("一年", "五万一年", True),
+        ("三百", "三百一个月", True),
+        ("周三", "周三十点", True),
     ],
 )
 def test_what_counts_as_holding_a_fact(fact, result, held):
@@ -170,3 +185,34 @@ def test_an_edited_workflow_is_measured_anew_and_the_earlier_one_is_not(troupefl
 
     right, wrong = measured("9 元"), measured("no idea")
     assert (right[0], wrong[0], measured("9 元")) == (2 / 3, 0, right)
+
+
+def test_a_fact_is_found_after_a_line_break_in_a_result_that_is_not_text(troupeflow, suite):
+    suite.write_text('{"task": "x", "folder": "docs", "facts": ["offline", "a day", "users\\": 15"]}')
+    Path("app.py").write_text(
+        "from troupeflow import Function\n"
+        "flow = Function(lambda _: {'notes': ['Works\\noffline once a\\tday'], 'users': 15})"
+    )
+    assert "100% of 1" in troupeflow("eval", suite, "--flow", "app.py:flow").stdout
+
+
+def test_a_functions_outage_stops_it_and_is_not_kept_as_a_miss(troupeflow, suite):
+    Path("app.py").write_text(
+        "import os\n"
+        "from troupeflow import Function\n"
+        "def flow(docs):\n"
+        "    def fetch(task):\n"
+        "        if 'SERVICE_IS_UP' not in os.listdir():\n"
+        "            raise ConnectionError('the service is down')\n"
+        "        return docs.search(task)[0].text\n"
+        "    return Function(fetch)\n"
+    )
+    assert "the service is down" in troupeflow("eval", suite, "--flow", "app.py:flow", "--no-faults", code=1).stderr
+    Path("SERVICE_IS_UP").touch()
+    assert "67% of 3" in troupeflow("eval", suite, "--flow", "app.py:flow").stdout
+
+
+def test_recovery_is_not_called_no_replan_when_no_fault_was_made(troupeflow, suite):
+    suite.write_text(json.dumps(LINES[0]))
+    result = troupeflow("eval", suite, "--no-faults")
+    assert "not measured" in result.stdout and "quote: 1 run\n" in result.stderr

@@ -55,3 +55,16 @@ def test_what_says_nothing_of_the_workflow_is_raised():
         evaluate(Function(str), [{"question": "a"}], score=len)
     with pytest.raises(ModelError, match="wrong key"):
         evaluate(Agent("a", model=FunctionModel(lambda _: ModelError("wrong key", fatal=True))), CASES, score=len)
+
+
+def test_a_judge_is_also_given_a_cases_own_output():
+    judge = Agent("judge", model=(model := FunctionModel(lambda _: "1")))
+    evaluate(Function(str.upper), [{"task": "a", "output": "the reference"}], score=judge)
+    assert '"the reference"' in model.requests[0][-1].text and '"output": "A"' in model.requests[0][-1].text
+
+
+def test_a_scorer_that_takes_the_output_second_is_refused():
+    with pytest.raises(UsageError, match="first parameter"):
+        evaluate(Function(str.upper), CASES, score=lambda expected, output: expected in output)
+    cases = [{"task": "a", "output": "A"}]
+    assert evaluate(Function(str.upper), cases, score=lambda got, output: got == output)["upper"].scores == [1]

@@ -50,6 +50,7 @@ def evaluate(
     from troupeflow.evaluation.trials import run_trials, trials_of
     from troupeflow.journal.background import blocking
     from troupeflow.views.progress import batch_bar
+    from troupeflow.views.wording import counted
 
     cases, budget = read_suite(Path(suite).expanduser()), budget_of(max_tokens, max_calls, max_cost, max_seconds)
     wanted: list[Mode | None] = [*dict.fromkeys(modes or ())] if modes or flows else [None]
@@ -59,7 +60,7 @@ def evaluate(
     store, results = store_to_write(checkpointer), {}
     for contender in contenders:
         trials = trials_of(cases, faults=contender.replans and not no_faults)
-        say(f"{contender.name}: {len(trials)} runs")
+        say(f"{contender.name}: {counted(len(trials), 'run')}")
         with prints_aside(), batch_bar(len(trials)) as advance:
             how: dict[str, Any] = {"label": label, "budget": budget, "parallel": parallel, "advance": advance}
             results[contender.name] = blocking(run_trials(contender, trials, store, **how))

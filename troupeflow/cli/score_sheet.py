@@ -30,8 +30,11 @@ def sheet_data(results: Results) -> dict[str, Any]:
 
 def sheet_text(results: Results) -> str:
     scored = [scores(outcomes) for outcomes in results.values()]
-    rows = [[title, *(_cell(each[key], *how) for each in scored)] for key, (title, *how) in _ROWS.items()]
-    parts = [columns([["", *results], *rows]), "In brackets: the 95% interval."]
+    rows = {key: [title, *(_cell(each[key], *how) for each in scored)] for key, (title, *how) in _ROWS.items()}
+    for column, outcomes in enumerate(results.values(), 1):
+        if not any(outcome.fault for outcome in outcomes):
+            rows["recovery"][column] = "not measured"
+    parts = [columns([["", *results], *rows.values()]), "In brackets: the 95% interval."]
     for name, outcomes in results.items():
         misses = [outcome for outcome in outcomes if not outcome.success]
         lines = [[it.run_id, it.fault or "no fault", shorten(it.why_not, 100)] for it in misses[:_MISSES_SHOWN]]

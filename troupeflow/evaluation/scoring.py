@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from troupeflow.engine import user_code
-from troupeflow.engine.outages import is_outage
 from troupeflow.evaluation.scores import mean
 from troupeflow.evaluation.suite import json_lines
+from troupeflow.evaluation.trials import met_an_outage
 from troupeflow.graphs.options import whole_number
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.background import blocking
@@ -20,8 +20,7 @@ from troupeflow.journal.opening import Checkpointer
 from troupeflow.models.objects import read_json
 from troupeflow.runs.batch import run_batch
 from troupeflow.runs.run import Run
-from troupeflow.runs.stored_run import journal_of
-from troupeflow.state.errors import ModelError, UsageError
+from troupeflow.state.errors import UsageError
 from troupeflow.state.usage import Budget, Usage
 from troupeflow.state.values import as_data, gist_of, shorten
 
@@ -88,7 +87,7 @@ async def _scores_of(name: str, flow: Workflow, cases: list[Case], score: Scorer
     tasks, variant = [case["task"] for case in cases], "" if name == flow.name else str(name)
     runs = await run_batch(flow, tasks, None, initial=None, progress=False, temporal=None, variant=variant, **how)
     for run in runs:
-        if run.error and _met_an_outage(run):
+        if run.error and met_an_outage(run):
             raise run.error  # A wrong key or an outage says nothing of the workflow.
     places = asyncio.Semaphore(how["max_parallel"])
 
@@ -101,16 +100,9 @@ async def _scores_of(name: str, flow: Workflow, cases: list[Case], score: Scorer
 
 async def _ask(score: Scorer, output: Any, case: Case) -> Any:
     if isinstance(score, Workflow):
-        return (await score.arun({**case, "output": output})).output
+        own = {"output_in_case": case["output"]} if "output" in case else {}
+        return (await score.arun({**case, **own, "output": output})).output
     return await score(output, case)
-
-
-def _met_an_outage(run: Run) -> bool:
-    error = run.error
-    if error is None or isinstance(error, ModelError | UsageError) or error.fatal:
-        return isinstance(error, ModelError | UsageError) and (error.fatal or error.passing)
-    events = journal_of(run).ledger.events
-    return is_outage(next((it for it in events[::-1] if it["type"] == "step_failed" and it["step"] == error.step), {}))
 
 
 class _WholeCase(dict[str, Any]):
@@ -138,6 +130,8 @@ def _of_output_and_case(score: Callable[..., Any], cases: list[Case]) -> Callabl
     others = [it for it in parameters[1:] if it not in named and it.kind not in (it.KEYWORD_ONLY, it.VAR_KEYWORD)]
     # A default, as in `limit=80`, is not to be replaced with a case.
     whole = next((it for it in others if it.default is it.empty or it.name == "case"), None)
+    if whole and whole.name == "output":
+        raise UsageError("the scorer's `output` would be given the whole case", "Make `output` its first parameter.")
     for number, case in enumerate(cases, 1):
         if lacking := next((it.name for it in named if it.name not in case and it.default is it.empty), None):
             raise UsageError(f'case {number} has no "{lacking}"', "Add it, or give the scorer's parameter a default.")

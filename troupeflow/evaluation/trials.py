@@ -1,6 +1,7 @@
 """Runs a suite. Each trial is a stored run whose id comes from what was tried, so a second call does only the rest."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -8,6 +9,7 @@ from itertools import count, dropwhile
 from typing import Any
 
 from troupeflow.engine.dag import cancel_all
+from troupeflow.engine.outages import is_outage
 from troupeflow.evaluation.faults import FAULTS, Fault, FaultySearch, is_failed_search
 from troupeflow.evaluation.suite import Case, Fact
 from troupeflow.graphs.workflow import Workflow
@@ -105,9 +107,9 @@ async def _run(
         for event in run.events:
             faulty.note(event)
         run.watch(faulty.note, tokens=False)
-    if run.status != "done" and not run.pending and (run.status != "failed" or _is_no_verdict(run)):
+    if run.status != "done" and not run.pending and (run.status != "failed" or _is_no_verdict(trial, run)):
         await drive_run(run, budget=budget)
-    if run.error and _is_no_verdict(run):
+    if run.error and _is_no_verdict(trial, run):
         raise run.error
     return run
 
@@ -123,10 +125,17 @@ async def _stored_or_new(flow: Workflow, task: str, store: Store, stem: str, rec
     return await Run.create(flow, task, checkpointer=store, run_id=run_id, recipe=recipe)
 
 
-def _is_no_verdict(run: Run) -> bool:
-    """A wrong key or an outage is not the workflow's failure."""
+def _is_no_verdict(trial: Trial, run: Run) -> bool:
+    """A wrong key or an outage is not the workflow's failure. An injected fault looks like one, but is."""
+    return met_an_outage(run) and (trial.fault is None or isinstance(run.error, ModelError | UsageError))
+
+
+def met_an_outage(run: Run) -> bool:
     error = run.error
-    return isinstance(error, ModelError | UsageError) and (error.fatal or error.passing)
+    if error is None or isinstance(error, ModelError | UsageError) or error.fatal:
+        return isinstance(error, ModelError | UsageError) and (error.fatal or error.passing)
+    events = journal_of(run).ledger.events
+    return is_outage(next((it for it in events[::-1] if it["type"] == "step_failed" and it["step"] == error.step), {}))
 
 
 def _outcome(trial: Trial, run: Run) -> Outcome:
@@ -135,7 +144,7 @@ def _outcome(trial: Trial, run: Run) -> Outcome:
         why_not = str(run.error or journal_of(run).ledger.ending.get("text") or run.status)
     elif blank := _steps_without_output(run):
         why_not = f"no output from {', '.join(blank)}"
-    elif missing := trial.case.missing_from(as_text(gist_of(run.output))):
+    elif missing := trial.case.missing_from(_words_of(gist_of(run.output))):
         why_not = f"it lacks {as_text(missing)}"
     after_the_fault = dropwhile(lambda event: not is_failed_search(event), run.events)
     replanned = any(
@@ -156,6 +165,12 @@ def _outcome(trial: Trial, run: Run) -> Outcome:
         usage.cost,
         seconds,
     )
+
+
+def _words_of(result: Any) -> str:
+    """JSON writes a line break as an escape, whose letter would join the next word."""
+    text = as_text(result)
+    return text if isinstance(result, str) else re.sub(r"\\(.)", lambda it: " " if it[1] in "nrt" else it[0], text)
 
 
 def _steps_without_output(run: Run) -> list[str]:
