@@ -172,6 +172,14 @@ def test_draw_takes_a_workflow_or_a_run(troupeflow, app):
     assert "FileNotFoundError" in Path("run.svg").read_text("utf-8")
 
 
+def test_draw_takes_a_run_whose_id_looks_like_a_workflow(troupeflow, app):
+    assert "cannot load nightly" in troupeflow("draw", "nightly:1", code=2).stderr
+    troupeflow("run", "app.py:flow", "x", "--id", "nightly:1", code=1)
+    assert "✗ read" in troupeflow("draw", "nightly:1", "--format", "mermaid").stdout
+    assert "<svg" in troupeflow("draw", "nightly:1", "--timeline").stdout
+    assert "cannot load nightly" in troupeflow("draw", "nightly:2", code=2).stderr
+
+
 def test_help_imports_nothing_heavy():
     look = (
         "import sys; from troupeflow.cli.app import app; print({'pydantic', 'langchain_core', 'rich'} & {*sys.modules})"

@@ -1,6 +1,7 @@
 """`troupeflow draw`."""
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -41,7 +42,7 @@ def draw(
 
     path = checked_out(out)
     format = format or _format_for(path, timeline)
-    is_workflow = flow is None and is_reference(target)
+    is_workflow = flow is None and is_reference(target) and not _is_a_run(target, checkpointer)
     if timeline and (is_workflow or format != "svg"):
         raise UsageError("a timeline is an SVG picture of a run", "Write: troupeflow draw ID --timeline --out run.svg.")
     if is_workflow:
@@ -57,6 +58,24 @@ def draw(
     else:  # All three formats are UTF-8, whatever the terminal is.
         sys.stdout.buffer.write(f"{picture.rstrip()}\n".encode())
         sys.stdout.flush()
+
+
+def _is_a_run(target: str, checkpointer: str) -> bool:
+    """An id such as "nightly:1" has the form of a workflow's name. It is an id only if there is no such module."""
+    from troupeflow.cli.kept_runs import store_to_read
+    from troupeflow.state.errors import TroupeflowError
+
+    source = target.partition(":")[0]
+    package = source.partition(".")[0]
+    if not package or source.lower().endswith(".py") or Path(package).is_dir() or Path(f"{package}.py").exists():
+        return False
+    try:
+        if package in sys.modules or find_spec(package):
+            return False
+        store = store_to_read(checkpointer)
+        return store.wait_for(store.head, target) is not None
+    except TroupeflowError:
+        return False
 
 
 def _format_for(path: Path | None, timeline: bool) -> Format:
