@@ -23,3 +23,8 @@ def test_a_question_that_was_left_open_is_asked_first(troupeflow):
     Path("app.py").write_text(APP)
     troupeflow("chat", "app.py:asking", "--thread", "t", typed="one\n", code=3)
     assert troupeflow("chat", "app.py:asking", "--thread", "t", typed="a\ntwo\na\n").stdout == "one\none|two\n"
+
+
+def test_piped_lines_end_as_their_last_turn_did(troupeflow):
+    Path("app.py").write_text(APP)
+    assert troupeflow("chat", "app.py:flow", typed="one\nbreak\n\n", code=1).stdout == "one\n"

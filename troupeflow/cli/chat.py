@@ -11,7 +11,7 @@ from typer import Option
 from troupeflow.cli import options
 from troupeflow.cli.options import DEFAULT_CHECKPOINTER
 from troupeflow.cli.run import budget_of
-from troupeflow.cli.terminal import say
+from troupeflow.cli.terminal import read_input, say
 
 
 def chat(
@@ -50,20 +50,25 @@ def chat(
         if (last := workflow.load(head.run_id, checkpointer=store)).status in ("ready", "paused"):
             say(f"The last turn has not finished: {head.task}")
             sitting.drive(last, budget)
+    has_failed = False
     while (line := _next_line()) is not None:
         if line:
             run = blocking(Run.create(workflow, line, budget=budget, **how))
             try:
                 sitting.drive(run)
+                has_failed = False
             except typer.Exit as stop:
                 if stop.exit_code != Exit.FAILED:  # A turn that failed is left out, and the conversation goes on.
                     raise
+                has_failed = True
+    if has_failed and not sys.stdin.isatty():  # A script has no other way to know.
+        raise typer.Exit(Exit.FAILED)
 
 
 def _next_line() -> str | None:
     if sys.stdin.isatty():
         print("> ", end="", file=sys.stderr, flush=True)
     with contextlib.suppress(KeyboardInterrupt):
-        if line := sys.stdin.readline():
-            return line.removeprefix("\ufeff").strip()
+        if line := read_input():
+            return line.strip()
     return None

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from troupeflow.cli.terminal import print_text, say
+from troupeflow.cli.terminal import print_text, read_input, say
 from troupeflow.state.errors import UsageError
 from troupeflow.state.questions import Answer, AnyAnswer, Approve, Edit, Question, Reject
 from troupeflow.state.values import as_text
@@ -100,7 +100,7 @@ def _json(text: str) -> Any:
 
 def _line(prompt: str, at_end: str | None = None) -> str:
     print(prompt, end="", file=sys.stderr, flush=True)
-    line: str = sys.stdin.readline()
+    line = read_input()
     if not line or not sys.stdin.isatty():
         say(line)
     if not line and at_end is None:

@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 from troupeflow.cli import options
 from troupeflow.cli.options import DEFAULT_CHECKPOINTER
-from troupeflow.cli.terminal import say
+from troupeflow.cli.terminal import read_input, say
 
 if TYPE_CHECKING:
     from troupeflow.state.usage import Budget
@@ -141,10 +141,7 @@ def _flow_and_task(words: list[str]) -> tuple[str | None, str]:
         raise UsageError("the task is in several pieces", 'Put it in quotes: troupeflow run [app.py:flow] "TASK".')
     if len(words) == 1 and is_reference(words[0]):
         raise UsageError(f"{words[0]} was given no task", f'Write: troupeflow run {words[0]} "TASK".')
-    try:
-        task = sys.stdin.read().removeprefix("\ufeff").strip() if words[-1] == "-" else words[-1]
-    except UnicodeError:
-        raise UsageError(f"standard input is not {sys.stdin.encoding} text", "Save the task in that.") from None
+    task = read_input(whole=True).strip() if words[-1] == "-" else words[-1]
     if not task.strip():
         raise UsageError("the task is empty", "Say in a sentence what should be done.")
     return (words[0] if len(words) == 2 else None), task

@@ -32,6 +32,19 @@ def tolerate_any_encoding() -> None:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors=_ERRORS)
 
 
+def read_input(*, whole: bool = False) -> str:
+    """A line of standard input, or all of it."""
+    from troupeflow.state.errors import UsageError
+
+    try:
+        text: str = sys.stdin.read() if whole else sys.stdin.readline()
+        text.encode()  # In the C locales, Python lets bytes that it cannot decode through as surrogates.
+    except UnicodeError:
+        encoding = sys.stdin.encoding
+        raise UsageError(f"standard input is not {encoding} text", f"Save or convert it as {encoding}.") from None
+    return text.removeprefix("\ufeff")
+
+
 def say(text: str) -> None:
     """One line on standard error."""
     from troupeflow.state.secrets import redact
