@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.steps import noted
 from tests.support.stores import python, sql
-from troupeflow import Function, RunBusy, Sequential, StoreError
+from troupeflow import Budget, Function, RunBusy, Sequential, StoreError
 from troupeflow.journal import sqlite
 from troupeflow.journal.opening import open_store
 
@@ -213,6 +213,22 @@ async def test_a_batch_does_not_try_again_what_fails_in_another_just_before_it_t
     take, slow.take = slow.take, take_after_the_other
     [run] = await flow.abatch(["u"], ids=["the run"], checkpointer=slow)
     assert (sorted(calls), run.status) == (["u", "v"], "failed")
+
+
+async def test_a_batch_that_joins_another_warns_that_they_do_not_share_the_budget(tmp_path):
+    async def work(task):
+        has_begun.set()
+        await (may_end.wait() if task == "a" else asyncio.sleep(0, may_end.set()))
+
+    def batch():
+        how = {"checkpointer": as_another_process(tmp_path / "runs.db"), "budget": Budget(calls=3), "max_parallel": 1}
+        return Function(work).abatch(["a", "b"], ids=["a", "b"], **how)
+
+    has_begun, may_end = asyncio.Event(), asyncio.Event()
+    first = asyncio.create_task(batch())
+    await has_begun.wait()
+    with pytest.warns(UserWarning, match="only its own spending"):
+        await asyncio.gather(first, batch())
 
 
 async def test_a_batch_that_joins_another_leaves_its_failures_and_a_later_one_tries_them_again(checkpointer):

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import warnings
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from troupeflow.engine.budget import Meter
 from troupeflow.engine.dag import cancel_all
@@ -13,14 +14,15 @@ from troupeflow.journal.opening import Checkpointer, aopen_store
 from troupeflow.journal.store import Store
 from troupeflow.runs import changes
 from troupeflow.runs.jobs import Job
+from troupeflow.runs.peers import Peers
 from troupeflow.runs.reuse import warn_of_uncompared
 from troupeflow.runs.run import Run, drive_run
 from troupeflow.runs.setup import Flow, Live
 from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.tasks import budget_record, checked_id, checked_initial, creation_record, task_key
-from troupeflow.state.errors import RunBusy, StoreError, UsageError
+from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import fingerprint, plain
+from troupeflow.state.values import plain
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _GIVEN = {
@@ -51,7 +53,7 @@ async def run_batch(
     store = None if checkpointer is None else await aopen_store(checkpointer)
     hand_over = None if temporal is None else await _workers(flow, store, temporal, budget, live)
     runs = _Runs(flow, pairs, store, live, variant, budget, initial, reuse)
-    async with _Peers(None if ids is None else store, [run_id or "" for _, run_id in pairs]).joined() as peers:
+    async with Peers(store, [run_id for _, run_id in pairs if run_id]).joined() as peers:
         await runs.load_stored()
         await _finish_all(runs, peers, hand_over, max_parallel, progress)
     return [run for run, _ in runs.made]
@@ -59,7 +61,7 @@ async def run_batch(
 
 async def _finish_all(
     runs: "_Runs",
-    peers: "_Peers",
+    peers: Peers,
     hand_over: Callable[[Run], Awaitable[None]] | None,
     max_parallel: int,
     progress: bool,
@@ -69,11 +71,14 @@ async def _finish_all(
     pairs, ledgers = runs.pairs, [journal_of(run).ledger for run in runs.kept.values()]
     budget = runs.budget or next((Budget(**ledger.budget) for ledger in ledgers if ledger.budget), None)
     meter = Meter(budget, ledgers) if budget else None
-    waiting = deque(range(len(pairs)))
+    waiting, is_shared = deque(range(len(pairs))), runs.store is not None and any(run_id for _, run_id in pairs)
+    if meter and not peers.is_first:
+        notice = "Another call is working on this batch, and each counts only its own spending against the budget."
+        warnings.warn(f"{notice} Together they can spend more.", stacklevel=1)
 
     async def finish(run: Run, job: Job) -> bool:
         """False while another process, which has the same batch, is doing this one."""
-        if peers.store and run.status != "done":
+        if is_shared and run.status != "done":
             await run.arefresh()
         if run.status == "done" or job.is_spent(run):
             return True
@@ -84,9 +89,7 @@ async def _finish_all(
             return True
         if run.status != "running":
             with contextlib.suppress(RunBusy):
-                async with peers.claim(run):
-                    if not job.is_spent(run):
-                        await drive_run(run, warns=False, budget=budget, meter=meter)
+                await drive_run(run, warns=False, budget=budget, meter=meter, unless=lambda: job.is_spent(run))
                 return True
         return False
 
@@ -106,58 +109,13 @@ async def _finish_all(
                     await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
         workers = [asyncio.create_task(work()) for _ in range(min(max_parallel, len(pairs)))]
-        if peers.store:  # A caller may load or cancel a run by its id before its turn has come.
+        if is_shared:  # A caller may load or cancel a run by its id before its turn has come.
             workers.append(asyncio.create_task(store_all()))
         try:
             await asyncio.gather(*workers)
         finally:
             await cancel_all([worker for worker in workers if not worker.done() and not worker.cancelling()])
             await asyncio.gather(*workers, return_exceptions=True)
-
-
-class _Peers:
-    """The calls, in any process, that work on one batch at the same time. With no store or no ids there are none."""
-
-    def __init__(self, store: Store | None, ids: list[str]) -> None:
-        self.store = store
-        self.is_first = True
-        """Only the first tries failed runs again, since a later one cannot tell old failures from the first's."""
-        self._lease = f"\x1fbatch {fingerprint(sorted(ids))}" if store else ""  # No run's id can look like this.
-
-    @contextlib.asynccontextmanager
-    async def joined(self) -> AsyncIterator[Self]:
-        async with contextlib.AsyncExitStack() as held:
-            try:
-                await held.enter_async_context(self._holding(self._lease))
-            except RunBusy:
-                self.is_first = False
-            except StoreError:
-                pass  # A finished batch can still be read from a store that cannot be written.
-            yield self
-
-    async def first_is_working(self) -> bool:
-        return self.store is not None and await self.store.call(self.store.is_driven, self._lease)
-
-    @contextlib.asynccontextmanager
-    async def claim(self, run: Run) -> AsyncIterator[None]:
-        """Keeps the others off between a last look at the run and its start, when nobody has its own lease."""
-        async with self._holding(f"\x1fclaim {run.id}"):
-            if self.store:
-                await journal_of(run).catch_up()
-            yield
-
-    @contextlib.asynccontextmanager
-    async def _holding(self, lease: str) -> AsyncIterator[None]:
-        if self.store is None:
-            yield
-            return
-        holder = object()
-        try:
-            await self.store.call(self.store.take, lease, holder)
-            yield
-        finally:
-            with contextlib.suppress(StoreError):  # It must not hide the outcome; the lease ends with the process.
-                await asyncio.shield(self.store.call(self.store.release, lease, holder))
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import Future
 
 from troupeflow.engine import billing, outcomes
@@ -63,14 +63,20 @@ class Runner:
         budget: Budget | None = None,
         meter: Meter | None = None,
         force: bool = False,
+        unless: Callable[[], bool] | None = None,
     ) -> TroupeflowError | None:
-        """One execution. Gives the error if the run failed. `meter` is a batch's; `force` unseats another process."""
+        """One execution. Gives the error if the run failed. `meter` is a batch's; `force` unseats another process.
+
+        `unless` is asked once no other process can change the run.
+        """
         owner = self.journal.head.workflow
         if self.root.name != owner and self.journal.ledger.status != "done":
             cause = f"run '{self._key[1]}' belongs to a workflow called '{owner}', not '{self.root.name}'"
             raise UsageError(cause, "Load it with that one, or fork it onto this one.")
         await self._read_turns()
         async with self._seat(force) as current:
+            if unless and unless():
+                return None
             await self._take_in(answers, budget)
             ledger, execution = self.journal.ledger, current.execution
             if ledger.status == "done":
