@@ -33,6 +33,7 @@ def test_an_empty_result_is_passed_on_as_it_is(nothing, wrap):
     run = ReWOO(tools=[wrap(find), quote], model=model).run("t")
     assert not steps_with(run, "step_failed") and "failed" not in run.details
     assert run.workspace["E2"].value == repr(nothing) and "No result:" not in prompt_of(model.requests[1])
+    assert ("It came back empty." in prompt_of(model.requests[1])) == (nothing == "")
 
 
 def test_a_part_of_an_empty_result_is_missing_and_the_answer_is_told():

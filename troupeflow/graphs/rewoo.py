@@ -108,7 +108,8 @@ class ReWOO(Workflow):
         done = {name: step.result(name) for name in calls if name in step.progress.visited and step.finished(name)}
         # That nothing was found can be the answer, except in a plan, where someone can try another way.
         entries = step.journal.ledger.entries
-        in_vain = step.grounded and all(entries[str(it.path)]["details"].get("empty") for it in done.values())
+        empty = [name for name, it in done.items() if entries[str(it.path)]["details"].get("empty")]
+        in_vain = step.grounded and len(empty) == len(done)
         for error in failures.values():
             if error.fatal or in_vain or not (done or isinstance(error, NothingFound)):
                 raise error
@@ -117,6 +118,7 @@ class ReWOO(Workflow):
         if failures:
             step.details["failed"] = {name: error.cause for name, error in failures.items()}
         lacking = {name: f"No result: {error.cause}" for name, error in failures.items()}
+        done |= {name: Result.of("It came back empty.", done[name]) for name in empty if not done[name].data}
         step.carry = Result.join(
             {
                 f"{name} = {call.agent}({call.task})": done.get(name)
