@@ -178,7 +178,7 @@ def test_a_block_quotation_is_held_against_the_passage_that_leads_to_it():
     assert marks("The terms say {a}:\n\n> We keep it safe.") == [("in_no_passage", "“We keep it safe.”")]
 
 
-@pytest.mark.parametrize("credit", ["\n> — Acme's terms {a}", "\n\n— Acme {a}", "\n>\n> {a}", "\n\nSource: {a}"])
+@pytest.mark.parametrize("credit", ["\n> — Acme's terms {a}", "\n\n— Acme {a}", "\n>\n> -- {a}"])
 def test_a_block_quotation_is_held_against_the_passage_that_is_credited_after_it(credit):
     assert marks("> We never sell your data to anyone." + credit) == []
     assert marks("> We keep it safe." + credit) == [("in_no_passage", "“We keep it safe.”")]
@@ -186,6 +186,7 @@ def test_a_block_quotation_is_held_against_the_passage_that_is_credited_after_it
 
 def test_a_cited_sentence_after_a_block_is_not_its_credit():
     assert marks("> It suits small teams.\n\nThe trial lasts 14 days {a}.") == []
+    assert marks("> It suits small teams.\n\nSources: {a}") == []
 
 
 @pytest.mark.parametrize(

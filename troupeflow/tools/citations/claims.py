@@ -28,9 +28,7 @@ _END = re.compile(
     re.VERBOSE,
 )
 _A_RULE_IS_NEXT = re.compile(r"\n[ :-]*-[ :]*\|[ |:-]*$", re.MULTILINE)
-_CREDIT_AFTER_A_QUOTATION = re.compile(
-    rf"(?:\n>.*){{0,20}}?\n\n?(?:> ?)?((?:[—–]|--|sources?:|来源[:：]).{{0,200}}{SLOT}.*|(?:{SLOT} ?)+)$", re.I | re.M
-)
+_CREDIT_AFTER_A_QUOTATION = re.compile(rf"(?:\n>.*){{0,20}}?\n\n?(?:> ?)?((?:[—–]|--).{{0,200}}{SLOT}.*)")
 _LABEL = re.compile(r"\*\*[^*]{1,60}\*\*[:：]?|[^.。,，]{1,60}[:：]")
 _BELOW_ALL_HEADINGS = 7
 _ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT})*", re.I)
