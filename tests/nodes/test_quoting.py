@@ -255,6 +255,17 @@ def test_the_highlights_are_what_the_front_pages_offer_each_with_its_own_source(
         ("## Features\n\nWe plan these features:\n\n- Quotas\n- Tags", ["nothing found"]),
         ("## Planned features\n\n- Quotas\n- Tags", ["nothing found"]),
         ("## 计划中的特性\n\n- 支持配额\n- 支持标签", ["nothing found"]),
+        ("## Features\n\n- Tapes\n- [ ] Quotas\n- ❌ Tags\n\n### Coming soon\n\n- Clouds", ["Tapes"]),
+        ("## Features\n\n### Next year\n\n- Clouds\n\n**Ideas**\n\n- Tags", ["Next year: Clouds", "Ideas: Tags"]),
+        ("## Features\n\n### Compared with Borg\n\nBorg can mount archives of any size.", ["nothing found"]),
+        ("## Features\n\nThe following are not supported yet.\n\n- Quotas", ["nothing found"]),
+        ("Our partner offers these features:\n\n- Quotas\n- Tags", ["nothing found"]),
+        ("以下功能已移除：\n\n- 配额\n- 标签", ["nothing found"]),
+        ("## Request a feature\n\n- Open an issue", ["nothing found"]),
+        ("## v2.0.0 (2026-01-01)\n\n### Features\n\n- Add quotas", ["nothing found"]),
+        ("## Blog\n\n### Next year\n\nAcme offers tapes of every known make from May.", ["nothing found"]),
+        ("## Features\n\n- [x] Tapes\n- Not working:\n  - Quotas", ["Tapes"]),
+        ("Acme uses Black to keep its code in one format.", ["nothing found"]),
         ("## Users\n\n- Bigco\n- Smallco", ["nothing found"]),
         (
             "## Features\n\n### Care\n\nDisks fill up. Acme prunes them daily.\n\nIt is fun.",
@@ -275,7 +286,7 @@ def test_the_end_of_a_long_list_of_what_it_lacks_is_no_feature(tmp_path):
     lacking = "\n".join(f"- The missing thing number {n}, which other programs have" for n in range(40))
     text = f"# Acme\n\nAcme is a backup program.\n\n## Features\n\nAcme does not have:\n\n{lacking}\n\nSpeed\n\n- Tapes"
     folder = written(tmp_path, {"acme/README.md": text, "zeta.md": "Zeta is an archiver."})
-    assert highlights(folder)["Acme"] == ["Tapes"]
+    assert highlights(folder)["Acme"] == ["Speed: Tapes"]
 
 
 def test_features_in_two_languages_are_quoted_in_the_tasks(tmp_path):
@@ -303,6 +314,9 @@ def test_a_long_list_of_what_it_supports_is_cut_and_shows_it(tmp_path):
         ),
         ("# Acme\n\n## 关于\n\nAcme是为团队开发的备份工具，特点如下：\n\n- 磁带", "Acme是为团队开发的备份工具"),
         ("# Acme\n\n支持磁带的备份工具\n\n## 声明\n\nAcme 是由爱好者维护的项目。", "支持磁带的备份工具"),
+        ("# Acme\n\nEnglish · 简体中文 · 日本語\n\nA quick backup tool.", "A quick backup tool."),
+        ("# Acme\n\nGitHub Build Status\n\nA quick backup tool.", "A quick backup tool."),
+        ("# Acme\n\nLooking for new maintainers\n\nA quick backup tool.", "A quick backup tool."),
         ("# Keeper - for teams\n\nKeeper is a backup program.", "Keeper is a backup program."),
         ("# Acme, a Blog Generator\n\nAcme makes sites from text.", "Acme makes sites from text."),
         ("More films: setup, usage\n\n# What is Acme?\n\nAcmeBackup keeps files.", "AcmeBackup keeps files."),
@@ -323,6 +337,8 @@ def test_an_overview_fills_no_cell_of_a_topic_that_was_not_asked_for(manuals):
     [
         ("Windows support", "Acme supports a window size of any length.", False),
         ("Windows support", "Acme runs on Windows and Linux.", True),
+        ("customer support", "Acme is used by 4,000 customers in Europe.", False),
+        ("HTTP/2", "Acme supports HTTP 2 by default.", True),
         ("HTTP/2", "Acme supports HTTP 103 hints.", False),
         ("HTTP/2", "Acme supports HTTP/2 by default.", True),
         ("supported platforms", "Acme supports each major operating system.", True),
@@ -333,10 +349,11 @@ def test_a_named_topic_is_found_by_another_name_and_not_by_a_likeness(tmp_path, 
     assert cell(tmp_path, f"# Notes\n\n{text}", topic) == (text if is_quoted else "nothing found")
 
 
-def test_an_answer_from_a_manual_has_no_sentence_that_only_names_the_product_or_points_away(manuals):
-    text = "Acme supports many hosts. Acme stores tapes. Acme runs daily. See the page on tapes for more information."
+def test_an_answer_starts_with_what_is_asked_keeps_its_caveat_and_does_not_point_away(manuals):
+    text = "Acme supports many hosts. Acme stores tapes. It costs extra. See the page on tapes for more information."
     report = research(written(manuals, {"acme/use.md": f"# Use\n\n{text}"})).run("Does Acme support tapes?").output
-    assert re.findall(r"(?m)^- (.*) \[S", report) == ["Acme stores tapes."]
+    first, *rest = re.findall(r"(?m)^- (.*) \[S", report)
+    assert (first, sorted(rest)) == ("Acme stores tapes.", ["Acme supports many hosts.", "It costs extra."])
 
 
 def test_an_overview_is_not_a_remark_far_down_the_page(tmp_path):

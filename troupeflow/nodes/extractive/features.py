@@ -1,4 +1,8 @@
-"""What a product's front pages say that it offers, whether or not its rivals speak of the same things."""
+"""What a product's front pages say that it offers, whether or not its rivals speak of the same things.
+
+An item may mean the opposite away from the words above it. So it stands alone only under words that plainly announce
+features, and is otherwise quoted with those words or not at all.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,26 +11,37 @@ from itertools import groupby
 from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.quoting import Quote
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import lists_features, presents_the_product
+from troupeflow.tools.documents.headings import headings, presents_the_product
 from troupeflow.tools.documents.passages import is_row, text_lines
 from troupeflow.tools.documents.prose import clarity, instructs, is_phrase, is_statement, list_sentences, quotable
 from troupeflow.tools.documents.terms import is_chinese, width
 
 _ROOM, _LINE, _LONGEST = 2400, 50, 400  # In width. Each line takes some room, however short it is.
 _FEW = 3
-_ANNOUNCES = re.compile(r"(?i)\bfeatures\b|principles|特[点性色]|(?:主要|核心|以下|如下).{0,4}功能|功能(?:包括|如下)")
-_DENIES = re.compile(r"(?i)\b(?:not?|plan\w*|future|missing|removed?|deprecated|unsupported)\b|n['’]t|[不未]|[计规]划")
+_ANNOUNCES = r"""(?ix)
+    (?:(?:main|key|core|major|notable|basic|top|some|other|its|the|highlights\ of|NAME(?:['’]s)?)\ )*
+        (?:features(?:\ include|\ are|\ of\ NAME)?|feature\ (?:list|overview)|highlights|design\ principles)
+    | what\ can\ NAME\ do\?
+    | (?:it|NAME)\ (?:has|offers|provides|.*\ with)\ (?:many|the\ following|these)\ (?:features|principles)\b.{0,45}
+    | (?:.*，)?(?:NAME\ ?)?的?(?:具?[有备]|提供|支持)?(?:[以如]下)?(?:主要|核心|产品|功能|项目|模块|框架|技术)?
+        (?:特[性点色]|亮点|功能)(?:列表|介绍|如下|包括|有)?"""
+_DENIES = re.compile(
+    r"(?i)\b(?:no[nt]?|plan\w*|future|soon|upcoming|road ?map|missing|lacks?|removed?|deprecated|unsupported|disabled"
+    r"|limitations?|require\w*|compar\w+|vs)\b|n['’]t|[不未待]|[计规]划|开发中|移除|对比"
+)
+_OFFERS = re.compile(r"\b(?:supports|provides|offers|allows|includes|comes with|has(?=:| \w+ built))\b|支持|提供|内置")
+# A row with ticks, or with more than a name and a description, may compare or give a status.
+_NOT_FOR_SURE = re.compile(r"^\[ \]|[❌🚧✗✘⏳]|\b(?:TODO|WIP)\b|: [✓✔✅]|(?:; [^:;]{1,40}: .*){2}")
 
 
 def features(manual: Manual, used: set[str], chinese: bool) -> list[Quote]:
     """The sentences that end in a list, then its fullest page of features, in order and as far as there is room."""
     front = sections([each for each in manual.passages if presents_the_product(each)])
-    pages = [
-        [it for each in page for it in _listed(each, manual)] for _, page in groupby(front, lambda it: it[0].location)
-    ]
+    by_page = groupby(front, key=lambda section: section[0].location)
+    pages = [[quote for section in page for quote in _listed(section, manual)] for _, page in by_page]
     listed = max(pages, key=lambda it: (bool(it) and is_chinese(it[0].text) == chinese, len(it)), default=[])
     offers = [it for it in manual.statements if presents_the_product(it.source) and it.is_subject and it.is_prose]
-    offers = [it for it in offers if clarity(it.text[:60]) > 1 and (it.is_list or not (it.leans or listed[_FEW:]))]
+    offers = [it for it in offers if _OFFERS.search(it.text[:60]) and (it.is_list or not (it.leans or listed[_FEW:]))]
     offers.sort(key=lambda each: (is_chinese(each.text) != chinese, -each.worth - 2 * each.is_list))
     chosen: list[Quote] = []
     for quote in [*(Quote(text=it.text, source=it.source.id) for it in offers[:_FEW]), *listed]:
@@ -39,25 +54,38 @@ def features(manual: Manual, used: set[str], chinese: bool) -> list[Quote]:
 
 
 def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
-    """Each item, and one sentence under each title. Items that complete a sentence are quoted only with it."""
-    is_headed = takes_items = takes_rows = wants_a_sentence = lists_features(section[0])
-    for source in section:
-        lists = [each for each in list_sentences(source.text) if is_headed and clarity(each[:60]) > 0]
-        for line in text_lines(source.text):
-            found, said = "", [text for text, _ in quotable(line)] or [""]
-            if line.startswith("- ") or is_row(line):
-                item = said[0] if width(line) > _LONGEST else re.sub("(?<=[。！；]) ", "", " ".join(said))
-                is_taken = takes_items or (takes_rows and is_row(line))
-                found, wants_a_sentence = item if is_taken and is_phrase(item) else "", False
-            elif line.endswith((":", "：")):
-                takes_rows = is_headed and not _DENIES.search(said[-1])
-                takes_items = bool(_ANNOUNCES.search(said[-1])) and not _DENIES.search(said[-1])
-                found = next((it for it in lists if not takes_items and it.startswith(said[-1])), "")
-            elif not re.search(r"[.。!！]\W*$", line):
-                takes_items = takes_rows = wants_a_sentence = is_headed and not _DENIES.search(line)
-            elif wants_a_sentence:
-                telling = (it for it in said if is_statement(it) and (manual.name.search(it) or clarity(it) > 1))
-                found = next((it for it in [*telling, *said[:1]] if is_statement(it) and not instructs(it)), "")
-                wants_a_sentence = not found
-            if found:
-                yield Quote(text=found, source=source.id)
+    """Each item, and one sentence under each title."""
+    announces = re.compile(_ANNOUNCES.replace("NAME", f"(?-x:{manual.name.pattern})")).fullmatch
+    *_, parent, heading = "", *headings(section[0].title)
+    is_headed = bool(announces(heading) or announces(parent))
+    # What the next items are quoted after, or `None` if they are left out.
+    label = "" if announces(heading) else _label(heading) if is_headed else None
+    if is_headed and label is None:
+        return
+    wants_a_sentence = is_headed
+    for source, line in ((it, line) for it in section for line in text_lines(it.text)):
+        found, said = "", [text for text, _ in quotable(line)] or [""]
+        if line.startswith("- ") or is_row(line):
+            item = said[0] if width(line) > _LONGEST else re.sub("(?<=[。！；]) ", "", " ".join(said))
+            is_taken = label is not None and is_phrase(item) and not _NOT_FOR_SURE.search(item)
+            found, wants_a_sentence = f"{label}{item}" if is_taken else "", False
+            label = None if item.endswith((":", "：")) and _DENIES.search(item) else label
+        elif line.endswith((":", "：")):
+            label = "" if announces(said[-1][:-1]) and not _DENIES.search(said[-1]) else None
+            whole = (it for it in list_sentences(source.text) if it.startswith(said[-1]) and clarity(said[-1][:60]) > 0)
+            found = next(whole, "") if is_headed and label is None else ""
+        elif not re.search(r"[.。!！]\W*$", line):
+            label = _label(line) if is_headed else None
+            wants_a_sentence = label is not None
+        elif _DENIES.search(said[-1]) and re.search(r"(?i)following|these|below|[以如]下", said[-1]):
+            label = None
+        elif wants_a_sentence:
+            telling = (it for it in said if manual.name.search(it) or clarity(it) > 1)
+            found = next((it for it in [*telling, *said[:1]] if is_statement(it) and not instructs(it)), "")
+            wants_a_sentence = not found
+        if found:
+            yield Quote(text=found, source=source.id)
+
+
+def _label(title: str) -> str | None:
+    return None if _DENIES.search(title) or width(title) > _LINE * 2 else title + ("：" if is_chinese(title) else ": ")

@@ -9,7 +9,7 @@ from troupeflow.nodes.extractive.quoting import absent_names, is_close
 from troupeflow.nodes.extractive.side_by_side import side_by_side
 from troupeflow.state.errors import NothingFound
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import lists_features
+from troupeflow.tools.documents.headings import presents_the_product
 from troupeflow.tools.documents.synonyms import synonyms
 from troupeflow.tools.documents.terms import is_chinese, terms, without_filler
 from troupeflow.tools.errors import SearchError
@@ -59,7 +59,7 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
     quoted = {quote.source for row in rows for quote in row.cells[list(manuals).index(part.text)]}
     # An item may mean the opposite without the start of its list.
     quoting = (section for section in sections(manuals[part.text]) if any(it.id in quoted for it in section))
-    own = [source for section in quoting for source in section if source.id in quoted or lists_features(source)]
+    own = [source for section in quoting for source in section if source.id in quoted or presents_the_product(source)]
     own = own or [each.source for each in Manual(part.text, names, manuals[part.text]).statements[:1]]
     return part.model_copy(update={"aspects": part.aspects or [row.aspect for row in rows[1:] or rows]}), own
 

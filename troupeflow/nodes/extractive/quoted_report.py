@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from troupeflow.nodes.extractive.goal_parts import Part
-from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes, is_close, top_folder
+from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes, is_close
 from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten
@@ -88,7 +88,7 @@ def _answer(question: str, sources: Sequence[Source], room: int) -> Answer:
     quotes = best_quotes(question, sources, room)
     close = any(is_close(question, source, {}, widely=True) for source in sources)
     absent = absent_names(question, sources) if close else []
-    tops = {source.id: top for source in sources if (top := top_folder(source))}
+    tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}
     others = {name: top for name, top in tops.items() if not has_name(question, top)}
     elsewhere = others if absent or len(others) < len(tops) else {}
     return Answer(question=question, quotes=quotes, close=close, absent=absent, elsewhere=elsewhere)

@@ -12,7 +12,7 @@ from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import quotable
 from troupeflow.tools.documents.synonyms import SYNONYMS, gives_the_number_asked, synonyms
-from troupeflow.tools.documents.terms import has_name, is_chinese, keywords, terms, units, width, without_filler
+from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units, width, without_filler
 
 # A sentence far behind the best is more likely noise than a second answer.
 _SHARE_OF_THE_BEST = 0.45
@@ -31,25 +31,18 @@ def heading(source: Source) -> str:
     return f"{source.title} {source.location.rpartition('.')[0]}"
 
 
-def top_folder(source: Source) -> str:
-    return source.location.partition("/")[0] if "/" in source.location and "://" not in source.location else ""
-
-
 def best_quotes(question: str, sources: Sequence[Source], room: int, most: int = 6) -> list[Quote]:
     """Up to `most` sentences, the best first, and after it as many as `room` allows. `sources` are ranked."""
     question = _WHETHER_IT_HAS.sub(" ", question)
     scored = sorted(_scored(question, sources), key=lambda each: -each[0])
     # If the question names documents, what is said of another product is no answer.
     subject = set(keywords(question)).intersection(terms(" ".join(it.location.rpartition(".")[0] for it in sources)))
-    # Most sentences of a manual have its product's name, so they need another of the question's words.
-    manuals = " ".join(top for top in map(top_folder, sources) if top and has_name(question, top))
-    topic = {*keywords(question), *synonyms(question)}.difference(terms(manuals)) if manuals else set()
     quotes: dict[str, Quote] = {}
     for score, sentence, source in scored:
         if len(quotes) == most or score < scored[0][0] * _SHARE_OF_THE_BEST:
             break
         is_of_another = subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}"))
-        is_aside = is_of_another or (topic and topic.isdisjoint(terms(sentence))) or _ONLY_POINTS.match(sentence)
+        is_aside = is_of_another or _ONLY_POINTS.match(sentence)
         if not quotes or (sentence not in quotes and width(sentence) <= room and not is_aside):
             quotes[sentence] = Quote(text=sentence, source=source.id)
             room -= width(sentence)

@@ -24,7 +24,8 @@ _FEWEST_TOPICS, _MOST_TOPICS = 5, 8
 _SHORT = 40  # The most statements of a fact sheet, all of whose headings are topics.
 _CELL_WIDTH = 330
 _CONVINCING, _PASSABLE, _UNFIT = 1.5, -1, -3  # Scores of a topic's weakest cell.
-_SUPPORT = re.compile(r"(?i)^supported |^support for | support$|^支持的?|支持(?:情况)?$")
+# "Customer support" is a topic of its own.
+_SUPPORT = re.compile(r"(?:[Ss]upported |支持的)(.+)|(Windows|Linux|async|\S*[A-Z\d]) support")
 HIGHLIGHTS = ("Highlights", "其他特点")
 
 
@@ -86,7 +87,7 @@ def _shared_topics(things: list[str], columns: list[list[Statement]], overviews:
 
 def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tuple[float, Statement]]:
     """The statements on `topic`, the best first. It may have several names, as in "failover / takeover"."""
-    asked = [_SUPPORT.sub("", name) or name for name in topic.split(" / ")]
+    asked = [_SUPPORT.sub(r"\1\2", name) if _SUPPORT.fullmatch(name) else name for name in topic.split(" / ")]
     for names in (asked, [each for name in asked for each in other_names(name)]):
         wanted = [Topic(name) for name in names if keywords(name)]
         if scored := [(each.score(it), each) for it in wanted for each in column if each.is_on(it, wholly)]:

@@ -11,8 +11,7 @@ _NUMBERING = re.compile(
 )
 _HOME_PAGE = re.compile(r"(?i)^(?:[^/]*/)?(?:docs?/)?(?:readme|_?index)(?![a-z])[^/]*$")
 _FEATURES = re.compile(
-    r"(?i)(?:[\w-]+ ){0,2}(?:features?(?: list| overview)?|highlights|design principles|\w{0,4}(?:特[性点色]|亮点)"
-    r"|(?:主要|核心|产品)?功能(?:列表|介绍)?)|what can \w+ do\?"
+    r"(?i)(?:[\w-]+ )?(?:features|highlights|\w{0,4}(?:特[性点色]|亮点)|(?:主要|核心|产品)?功能(?:列表|介绍)?)"
 )
 _LIST_OF_FEATURES = re.compile(
     r"(?i)(?:features(?: include| are)?|(?:功能|特性|特点)(?:包括|如下|有)?)[:：](?:\n- .*)+"
@@ -22,12 +21,13 @@ _INTRODUCTION = re.compile(
 )
 _ON_THE_PROJECT = re.compile(
     r"(?i)change ?(?:log|s\.)|\bhistory[./]|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map"
-    r"|\btodo\b|\bblog(?:[/.]|$)|sponsor|privacy.policy|terms.of|disclaimer"
+    r"|\btodo\b|\bblog(?! [a-z])|sponsor|privacy.policy|terms.of|disclaimer"
     r"|更新日志|更新记录|版本.*\d\.\d|线路规划|路线图|工作计划|贡献|捐赠|免责声明"
     r"|\becosystem|third.party|\bmotivation|生态|第三方(?:插件|库)|背景$"
     r"|\balternatives\b|\b(?:related|similar|other) (?:projects|tools|software)|acknowledg|\bcredits\b|\bthanks\b"
-    r"|\b(?:planned|upcoming|future|deprecated|removed|missing|unsupported|non|anti)[ -]features|› \W*声明$"
-    r"|(?:[计规]划|未来|待开发|废弃|弃用|不支持)中?的?(?:特性|功能)"
+    r"|\b(?:planned|upcoming|future|proposed|requested|deprecated|removed|dropped|missing|unsupported)[ -]features"
+    r"|› \W*声明$|› \[?v\d+\.\d+\.\d|\(\d{4}-\d\d-\d\d\)"
+    r"|(?:[计规]划|未来|待开发|待实现|废弃|弃用|不支持)中?的?(?:特性|功能)"
     r"|\bnews\b|[a-z] v?\d+\.\d+\.\d|[致鸣]谢|相关项目|友情链接|赞助|打赏|交流|联系"
 )
 _FOR_REFERENCE = re.compile(r"(?i)api\b|reference|internal|setting|config|dev|配置")
@@ -70,12 +70,6 @@ def presents_the_product(source: Source) -> bool:
 
 def _presents(heading: str) -> bool:
     return is_introduction(heading) or bool(_FEATURES.fullmatch(heading))
-
-
-def lists_features(source: Source) -> bool:
-    """Whether it is on a front page, under a heading such as "Features"."""
-    names = headings(source.title)
-    return presents_the_product(source) and any(map(_FEATURES.fullmatch, names[-2:]))
 
 
 def is_a_feature(item: str, source: Source) -> bool:

@@ -11,7 +11,7 @@ from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.documents.terms import width
 
 # A footnote's mark would pass for one of the report's own.
-_MARKS = re.compile(r"^(?:- )?(?:\d{1,3}(?:、|\. ))?| ?\[(?:\^?\d+|citation needed)\]")
+_MARKS = re.compile(r"^(?:- )?(?:\d{1,3}(?:、|\. )|\[[xX]\] )?| ?\[(?:\^?\d+|citation needed)\]")
 _ENDS_A_STATEMENT = re.compile(r"(?:(?<!\.)(?<!e\.g)(?<!i\.e)\.|[!。！；]|[\u3400-\u9fff];)[\"'”’)）]?$")
 _NOT_PROSE = re.compile(r"^[$#>|(（“\".~]|^(?:Yes|No)[,.!]|://|\w@\w|[{}=`]|::|\w\(\)|-{3}|\s\|\s")
 _POINTS_ELSEWHERE = re.compile(

@@ -11,7 +11,7 @@ from troupeflow.tools.documents.headings import headings, is_for_reference, is_i
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import clarity, is_statement, label, leans_on_another, says_what_it_does
 from troupeflow.tools.documents.synonyms import states_a_price, synonyms
-from troupeflow.tools.documents.terms import keywords, name_pattern, terms, width
+from troupeflow.tools.documents.terms import keywords, terms, width
 
 _BEFORE_THE_SUBJECT = r"(?:[^,，]{1,70}[,，] ?)?(?:(?:by default|so|therefore|thus) )?"
 # It starts with another product's name, or defines a general term.
@@ -26,8 +26,9 @@ class Topic:
         words = keywords(name)
         self.terms, self.last_term, self.synonyms = frozenset(words), words[-1], synonyms(name)
         # Stems would find "Windows" in "window size", and "HTTP/2" in "HTTP 103".
-        self.as_spelt = [name_pattern(each) for each in re.findall(r"[A-Za-z]+[/-]?\d[\d.]*", name)]
-        self.as_spelt += map(re.compile, re.findall(r"\bWindows\b", name))
+        versions = re.findall(r"([A-Za-z]+)[/-]?(\d[\d.]*)", name)
+        self.as_spelt = [re.compile(rf"(?i){word}[ /-]?{re.escape(number)}") for word, number in versions]
+        self.as_spelt += [re.compile(r"Windows|\bon windows")] * ("Windows" in name)
         self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
 
 
