@@ -3,6 +3,7 @@ import hashlib
 import os
 import random
 import sqlite3
+import traceback
 from pathlib import Path
 
 import pytest
@@ -294,3 +295,24 @@ def test_another_workflow_cannot_finish_a_stored_run(tmp_path):
     asking = Function(str.strip, name="careful", approve="before").run("x", checkpointer=tmp_path / "runs.db")
     with pytest.raises(UsageError, match="careful"):
         Function(str.upper).load(asking.id, checkpointer=tmp_path / "runs.db").resume()
+
+
+@pytest.mark.parametrize(
+    ("place", "remedy"),
+    [
+        *((f"me:50{sign}hunter2@db/runs", "write % as %25") for sign in "%/@ "),
+        ("db/runs?password=50%hunter2", "write % as %25"),
+        ("me:50%2Fhunter2@db/runs", "the server is up"),
+        ("db:5432/runs?user=me@corp&password=hunter2", "the server is up"),
+    ],
+)
+def test_no_part_of_a_postgres_password_is_in_the_error(place, remedy, monkeypatch):
+    psycopg = pytest.importorskip("psycopg")
+
+    def refuse(host, **_):
+        raise psycopg.OperationalError(f"failed to resolve host {host!r}")
+
+    monkeypatch.setattr(psycopg, "connect", refuse)
+    with pytest.raises(StoreError, match=remedy) as caught:
+        Function(str.upper).run("go", checkpointer=f"postgresql://{place}")
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))

@@ -8,6 +8,7 @@ lock's key depends on that count, and each write holds only if the count is stil
 import contextlib
 import hashlib
 import os
+import re
 import threading
 import time
 import weakref
@@ -34,6 +35,8 @@ _CONNECTION_DEFAULTS = {"connect_timeout": 10, "application_name": "troupeflow"}
 # The server takes a moment to notice that a killed process's socket has closed.
 _GRACE_SECONDS = 0.25
 _SETUP_SECONDS = 60
+# libpq misreads such a password, and then quotes pieces of it that `redact` cannot know.
+_UNESCAPED = re.compile(r"%(?![0-9a-f]{2})|://(?:(?!\?\w+=).)*[/@ ](?:(?!\?\w+=).)*@", re.I)
 _LOCKS = """
     FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND pid <> pg_backend_pid()
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
@@ -68,7 +71,13 @@ class PostgresStore(IndexedStore):
         self._url = url
         self._seats: dict[str, int] = {}
         """The runs that this connection has locked, each with its count of takeovers."""
-        saver = PostgresSaver(self.attempt(self._connect), serde=TypedSerializer())
+        try:
+            saver = PostgresSaver(self.attempt(self._connect), serde=TypedSerializer())
+        except StoreError:
+            if not _UNESCAPED.search(url):
+                raise
+            remedy = "In its user name and password, write % as %25, / as %2F, @ as %40 and a space as %20."
+            raise StoreError("cannot connect with the PostgreSQL URL as it is written", remedy, fatal=True) from None
         weakref.finalize(self, lambda: saver.conn.close())
         super().__init__(saver, self.name)
         self.attempt(self._set_up)
