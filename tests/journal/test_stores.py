@@ -316,3 +316,11 @@ def test_no_part_of_a_postgres_password_is_in_the_error(place, remedy, monkeypat
     with pytest.raises(StoreError, match=remedy) as caught:
         Function(str.upper).run("go", checkpointer=f"postgresql://{place}")
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_postgres_address_in_keywords_is_not_taken_for_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match=r"password=\*\*\*.*postgresql:// URL"):
+        Function(str.upper).run("go", checkpointer="host=db dbname=runs password=hunter2")
+    assert not list(tmp_path.glob("host=*"))
+    assert Function(str.upper).run("go", checkpointer="user=ann runs.db").output == "GO"

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import threading
 import weakref
 from pathlib import Path
@@ -17,6 +18,8 @@ from troupeflow.state.values import shorten
 
 Checkpointer = str | os.PathLike[str] | BaseCheckpointSaver[Any] | Store | None
 
+# PostgreSQL's other form of address. Taken for a path, it would become a local file, with the password in its name.
+_KEYWORD_ADDRESS = re.compile(r"(host|dbname|user|port|password)=\S* +\w+=")
 _stores: "weakref.WeakValueDictionary[object, Store]" = weakref.WeakValueDictionary()
 _opening = threading.Lock()
 
@@ -59,7 +62,7 @@ def _place(checkpointer: object) -> str | Path | BaseCheckpointSaver[Any]:
         return checkpointer
     if isinstance(checkpointer, str | os.PathLike):
         path = os.fspath(checkpointer)
-        if path.strip() and path != ":memory:" and "://" not in path:
+        if path.strip() and path != ":memory:" and "://" not in path and not _KEYWORD_ADDRESS.match(path):
             return Path(path).expanduser().resolve()
     raise UsageError(
         f"checkpointer={shorten(repr(checkpointer), 200)} is not a place where runs are stored",
