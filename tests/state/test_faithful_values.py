@@ -234,6 +234,28 @@ def test_a_step_is_warned_of_a_class_that_is_gone():
         assert received(data) == {"amount": 500}
 
 
+def test_a_step_is_warned_of_an_enum_member_that_is_gone_only_if_it_asks_for_the_enum(recwarn):
+    data = encode(Colour.RED) | {"data": "mauve"}
+    assert received(data) == received(data, str) == "mauve" and not recwarn
+    with pytest.warns(UserWarning, match="a stored Colour reaches a step as plain data"):
+        assert received(data, Colour) == "mauve"
+
+
+@dataclasses.dataclass
+class Offer:
+    item: str
+    cost: int = 0
+
+
+def test_a_renamed_field_does_not_take_its_default_without_a_warning(recwarn):
+    data = encode(Offer("kelp", 8))
+    renamed = json.loads(dumps(data).replace("cost", "price"))
+    del data["data"]["cost"], data["$exact"]["classes"][0]["fields"]["cost"]
+    assert received(data, Offer) == Offer("kelp") and not recwarn
+    with pytest.warns(UserWarning, match="a stored Offer loses price, and has the default for cost"):
+        assert received(renamed, Offer) == Offer("kelp")
+
+
 def test_conform_validates_data_once_and_leaves_instances_alone():
     class Doubled(BaseModel):
         n: int

@@ -173,10 +173,14 @@ def _decode_other(shown: Any, exact: dict[str, Any], allowed: Choices | None, wa
             return kind(items if kind is tuple else map(_hashable, items))
         return items
     if wanted:
-        with contextlib.suppress(CannotRebuild):
+        try:
             value = rebuild(shown, exact, lambda: conform(shown, classes.find(exact["classes"][0])))
             if every or annotations.allows(wanted, type(value)):
                 return value
+        except CannotRebuild as cause:
+            if warn:
+                name = exact["classes"][0]["name"] if "classes" in exact else "value"
+                warnings.warn(f"a stored {name} reaches a step as plain data, since {cause}.", stacklevel=2)
     return with_secrets(shown, exact["shape"], exact.get("classes", []))
 
 

@@ -115,6 +115,8 @@ class _Builder:
                     fields[name] = conform(fields[name], classes.fields_of(kind)[name])
         added = [name for name in now if name not in reference["fields"]]
         fields |= {name: _default(kind, name, fields, twin) for name in added}
+        if added and (gone := [name for name in reference["fields"] if name not in now]):  # Perhaps renamed.
+            _warn(f"a stored {reference['name']} loses {', '.join(gone)}, and has the default for {', '.join(added)}")
         fields = {name: fields[name] for name in now if name in fields}
         if issubclass(kind, tuple):
             return kind._make(fields.values())
