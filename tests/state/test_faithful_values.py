@@ -271,3 +271,25 @@ def test_conform_validates_data_once_and_leaves_instances_alone():
     assert conform(made_already, Doubled).n == conform({"a": made_already}, dict[str, Doubled | None])["a"].n == 2
     with pytest.raises(ValidationError):
         conform("many", int)
+
+
+@dataclasses.dataclass(frozen=True)
+class Seat:
+    row: int
+
+
+def test_a_run_whose_result_has_dataclasses_as_keys_can_be_read(tmp_path):
+    flow = Function(lambda _: {Seat(1): "Ann", (Seat(2), 3): "Bo", (4, 5): "Cy"})
+    flow.run("go", checkpointer=tmp_path / "runs.db", run_id="a")
+    output = flow.load("a", checkpointer=tmp_path / "runs.db").output
+    assert output == {'{"row":1}': "Ann", '[{"row":2},3]': "Bo", (4, 5): "Cy"}
+    assert received(encode({Seat(1): "Ann"}), dict[Seat, str]) == {Seat(1): "Ann"}
+
+
+class Post(BaseModel):
+    text: str
+
+
+def test_a_model_that_holds_half_an_emoji_reaches_the_next_step(tmp_path):
+    flow = Sequential([lambda _: Post.model_construct(text="cut \ud83d"), Function(lambda post: post.text, name="b")])
+    assert flow.run("go", checkpointer=tmp_path / "runs.db").output == "cut \ufffd"

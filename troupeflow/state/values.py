@@ -107,7 +107,7 @@ def _shown(value: Any) -> Any:
     token = held.dumping.set(True)
     try:
         if isinstance(value, BaseModel):
-            return value.model_dump(mode="json", by_alias=True, round_trip=True)
+            return _without_surrogates(value.model_dump(mode="json", by_alias=True, round_trip=True))
         return _without_surrogates(to_jsonable_python(value, fallback=_stars))
     finally:
         held.dumping.reset(token)
@@ -150,7 +150,7 @@ def _decode(data: Any, allowed: Choices | None, warn: bool) -> Any:
         return _decode_other(data["data"], data[_EXACT], allowed, warn)
     keys, pairs = allowed and annotations.of_key(allowed), []
     if _PAIRS in data:
-        pairs = [(_hashable(_decode(key, keys, warn)), item) for key, item in data[_PAIRS]]
+        pairs = [(_as_key(_decode(key, keys, warn), key), item) for key, item in data[_PAIRS]]
     return {
         key: _decode(item, allowed and annotations.of_item(allowed, key), warn)
         for key, item in (pairs if _PAIRS in data else data.items())
@@ -292,6 +292,14 @@ def shorten(text: str, limit: int) -> str:
 
 def _hashable(key: Any) -> Any:
     return tuple(map(_hashable, key)) if isinstance(key, list) else key
+
+
+def _as_key(decoded: Any, data: Any) -> Any:
+    try:
+        hash(key := _hashable(decoded))
+    except TypeError:  # A dataclass's JSON form is a dict.
+        return dumps(plain(data))
+    return key
 
 
 def _decode_model(data: dict[str, Any], warn: bool) -> Any:
