@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support.search_server import KEY, SearchServer
+from tests.support.search_server import KEY, Page, SearchServer
 from troupeflow import Agent, RunFailed
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
@@ -47,6 +47,16 @@ def test_failures_are_kept_apart(engine, failure, kind):
     assert caught.value.passing is (kind is not SearchOutOfQuota)
     tries = {"throttled": 1 if engine == "searxng" else 3, "quota": 1}
     assert len(server.queries) == tries.get(failure, 2)
+
+
+@each_engine
+def test_an_error_with_status_200_is_not_an_empty_search(engine):
+    with SearchServer(engine) as server:
+        server.search = lambda *_: Page('{"error": null}', headers={})
+        assert server.tool().search("pricing") == []
+        server.search = lambda *_: Page('{"error": "upstream failed"}', headers={})
+        with pytest.raises(SearchUnavailable, match="upstream failed"):
+            server.tool().search("pricing")
 
 
 def test_a_short_throttle_is_waited_out():

@@ -81,7 +81,8 @@ class _JsonEngine(Engine):
 
     def failure(self, response: httpx2.Response, body: dict[str, Any]) -> TroupeflowError | None:
         status = response.status_code
-        if response.is_success:
+        # A gateway before the service may report its error with status 200, which is not an empty search.
+        if response.is_success and (self.hits(body) or not any(map(body.get, ("error", "error_code", "detail")))):
             return None
         if status in (401, 403):
             return self.key_refused(_detail(response))
