@@ -48,8 +48,10 @@ def test_the_main_text_is_read_and_cited_where_it_was_found(site, page):
     assert {(source.location, source.title) for source in message.artifact} == {(site.url + "/new", "价格")}
 
 
-def test_a_pdf_keeps_its_pages(site):
-    site.pages["/a"] = Page(office_files.pdf(["One."], ["Two."]), headers={"Content-Type": "application/octet-stream"})
+@pytest.mark.parametrize("before", [b"", b"\r\n"])
+def test_a_pdf_keeps_its_pages(site, before):
+    pdf = before + office_files.pdf(["One."], ["Two."])
+    site.pages["/a"] = Page(pdf, headers={"Content-Type": "application/octet-stream"})
     assert [(each.page, each.text) for each in read_local.read(site.url + "/a")] == [(1, "One."), (2, "Two.")]
 
 

@@ -91,7 +91,7 @@ gives the passages to your own code.
 
 
 def _blocks(page: Download) -> Iterable[Block]:
-    if page.content.startswith(b"%PDF-"):
+    if page.content.lstrip().startswith(b"%PDF-"):  # A script that serves a file often prints a blank line first.
         return pdf_blocks(page.content)
     declared = page.content.decode(page.charset, "replace") if page.charset else None
     if "html" in page.media_type:
