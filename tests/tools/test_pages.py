@@ -48,6 +48,24 @@ def test_the_main_text_is_read_and_cited_where_it_was_found(site, page):
     assert {(source.location, source.title) for source in message.artifact} == {(site.url + "/new", "价格")}
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding", "content_type", "head"),
+    [
+        ("朱镕基说——" + PARAGRAPH, "gbk", "text/html; charset=gb2312", b""),
+        (PARAGRAPH, "gbk", "text/html", b'<meta charset="gbk"><meta name="description" content="\xd4">'),
+        (PARAGRAPH, "gbk", "text/html", b"<script>" + b"start();" * 700 + b"</script>"),
+        (PARAGRAPH, "utf-8", "text/html", b""),
+        ("It costs €8 for 5\u201310 users.", "cp1252", "text/html; charset=ISO-8859-1", b""),
+        (PARAGRAPH, "utf-8", "text/plain", b'<meta charset="gbk">'),
+    ],
+    ids=["narrow label", "cut character", "no label", "utf-8", "latin-1 label", "plain text"],
+)
+def test_a_page_is_decoded_as_a_browser_does_it(site, text, encoding, content_type, head):
+    body = f"<body><p>{text}</p>".encode(encoding)
+    site.pages["/"] = Page(b"<html><head>%b</head>%b%b" % (head, body, head), headers={"Content-Type": content_type})
+    assert text in read_local.read(site.url)[0].text
+
+
 @pytest.mark.parametrize("before", [b"", b"\r\n"])
 def test_a_pdf_keeps_its_pages(site, before):
     pdf = before + office_files.pdf(["One."], ["Two."])

@@ -19,7 +19,7 @@ ANOTHER_PAGE = "Use the search's snippet, or another page"
 class Download:
     url: str
     media_type: str
-    charset: str | None
+    content_type: str
     content: bytes
 
 
@@ -77,6 +77,6 @@ async def _body(response: httpx2.Response, url: httpx2.URL, max_bytes: int) -> D
         content += chunk
         if len(content) > max_bytes:
             raise too_large
-    media_type = response.headers.get("content-type", "text/html").partition(";")[0].strip().lower()
-    charset = response.encoding if response.charset_encoding else None
-    return Download(str(url.copy_with(userinfo=b"")), media_type, charset, bytes(content))
+    content_type = response.headers.get("content-type", "text/html")
+    media_type = content_type.partition(";")[0].strip().lower()
+    return Download(str(url.copy_with(userinfo=b"")), media_type, content_type, bytes(content))

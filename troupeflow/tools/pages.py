@@ -93,15 +93,23 @@ gives the passages to your own code.
 def _blocks(page: Download) -> Iterable[Block]:
     if page.content.lstrip().startswith(b"%PDF-"):  # A script that serves a file often prints a blank line first.
         return pdf_blocks(page.content)
-    declared = page.content.decode(page.charset, "replace") if page.charset else None
     if "html" in page.media_type:
-        return _main_text(declared or page.content)
+        return _main_text(_text(page))
     if page.media_type.startswith("text/") or page.media_type.endswith(("json", "xml")):
-        return text_blocks(declared or decoded(page.content))
+        return text_blocks(_text(page) if "charset" in page.content_type.lower() else decoded(page.content))
     raise ValueError(f"it is {page.media_type}, not a page, text or a PDF")
 
 
-def _main_text(html: str | bytes) -> list[Block]:
+def _text(page: Download) -> str:
+    """Decoded as a browser does it, for which "gb2312" means GBK, and "iso-8859-1" means Windows-1252."""
+    try:
+        from w3lib.encoding import html_to_unicode
+    except ImportError:
+        raise missing_extra("web", "Reading web pages") from None
+    return html_to_unicode(page.content_type, page.content, url=page.url)[1]
+
+
+def _main_text(html: str) -> list[Block]:
     try:
         import trafilatura
     except ImportError:
