@@ -197,14 +197,15 @@ def test_a_fact_is_found_after_a_line_break_in_a_result_that_is_not_text(troupef
 
 
 def test_a_functions_outage_stops_it_and_is_not_kept_as_a_miss(troupeflow, suite):
+    # Async, since a thread would run on into the second command, which is in the same process here.
     Path("app.py").write_text(
         "import os\n"
         "from troupeflow import Function\n"
         "def flow(docs):\n"
-        "    def fetch(task):\n"
+        "    async def fetch(task):\n"
         "        if 'SERVICE_IS_UP' not in os.listdir():\n"
         "            raise ConnectionError('the service is down')\n"
-        "        return docs.search(task)[0].text\n"
+        "        return (await docs.asearch(task))[0].text\n"
         "    return Function(fetch)\n"
     )
     assert "the service is down" in troupeflow("eval", suite, "--flow", "app.py:flow", "--no-faults", code=1).stderr

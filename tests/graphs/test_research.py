@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from tests.support.model_server import ModelServer, Say
 from tests.support.search_server import SearchServer
-from troupeflow import Edit, PlanExec, RunFailed, Sequential
+from troupeflow import Edit, PlanExec, RunFailed, Sequential, search_web
 from troupeflow.graphs.research import research
 from troupeflow.nodes.extractive.rule_planner import rule_planner
 from troupeflow.state.errors import UsageError
@@ -151,6 +151,8 @@ def test_rules_plan_for_a_models_workers_and_give_up_an_empty_search():
 def test_what_cannot_work_is_refused_at_once(tmp_path):
     with pytest.raises(UsageError, match="nothing to search"):
         research()
+    with pytest.raises(UsageError, match="Pass it as web="):
+        research(search_web("searxng", url="http://127.0.0.1:1"))
     with pytest.raises(UsageError, match="holds no documents"):
         research(tmp_path)
     with pytest.raises(UsageError, match="instructions= without a model"):

@@ -15,6 +15,7 @@ from troupeflow.evaluation.suite import Case, Fact
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.store import Store
 from troupeflow.runs.changes import doubts
+from troupeflow.runs.jobs import was_cut_short
 from troupeflow.runs.run import Run, drive_run
 from troupeflow.runs.stored_run import journal_of
 from troupeflow.state.errors import ModelError, UsageError
@@ -107,8 +108,10 @@ async def _run(
         for event in run.events:
             faulty.note(event)
         run.watch(faulty.note, tokens=False)
-    if run.status != "done" and not run.pending and (run.status != "failed" or _is_no_verdict(trial, run)):
-        await drive_run(run, budget=budget)
+    # A run that was stopped just after an outage first fails with that one, as it was recorded.
+    for _ in range(1 + was_cut_short(run)):
+        if run.status != "done" and not run.pending and (run.status != "failed" or _is_no_verdict(trial, run)):
+            await drive_run(run, budget=budget)
     if run.error and _is_no_verdict(trial, run):
         raise run.error
     return run

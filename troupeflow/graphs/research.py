@@ -85,6 +85,8 @@ def research(
 def research_tools(docs: Docs = None, *, web: Web = None) -> list[BaseTool]:
     """The tools that `research` gives a model."""
     tools: list[BaseTool] = []
+    if isinstance(docs, WebSearch):
+        raise UsageError("a web search was given as the documents", "Pass it as web=", fatal=True)
     if isinstance(docs, RetrieverSearch):
         tools.append(docs)
     elif docs is not None:
