@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.search_server import SearchServer
 from troupeflow import Budget, PlanExec, RunFailed, research, search_folder
+from troupeflow.nodes.research.queries import queries_for
 from troupeflow.state.errors import UsageError
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
@@ -81,13 +82,31 @@ def test_the_planner_is_told_once_what_the_folder_holds(docs, options):
     assert prompt(run, "@plan").count(folder.overview()) == 1
 
 
-def test_each_aspect_has_its_share_of_a_prompt_that_stays_short(docs):
+@pytest.mark.parametrize(
+    "task", ["Compare Acme and Bolt on speed and price", "Research the speed and price of Acme and Bolt."]
+)
+def test_each_aspect_has_its_share_of_a_prompt_that_stays_short(docs, task):
     pages = [f"## Speed {n}\n\n" + " ".join(f"Speed test{n}x{word}." for word in range(40)) for n in range(30)]
     (docs / "acme.md").write_text("\n\n".join(["# Acme", *pages, "## Other\n\nIts price is $19."]))
-    task = "Compare Acme and Bolt on speed and price"
-    run = research(docs, model=ScriptedModel(["Done."]), plan=[{"id": "a", "task": task}]).run(task)
+    plan = [{"id": "a", "task": task}, {"id": "report", "task": "Write it up", "needs": ["a"]}]
+    run = research(docs, model=ScriptedModel(["Found.", "Done."]), plan=plan).run("Compare Acme and Bolt")
     assert "$19" in prompt(run, "a")
     assert len(prompt(run, "a")) < 7000
+
+
+@pytest.mark.parametrize(
+    ("task", "queries"),
+    [
+        ("Collect details about Acme, including its price and rate limits.", [("Acme", ("price", "rate limits"))]),
+        ("收集Acme的定价、并发及全文搜索等信息，并整理要点。", [("Acme", ("定价", "并发", "全文搜索"))]),
+        ("Is Acme faster than Bolt?", [("Acme", ("faster",)), ("Bolt", ("faster",))]),
+        ("Find out whether Acme can mount a tape.", [("", ())]),
+        ("Read https://acme.test/prices, and list Acme's plans", [("", ())]),
+        ("Find the size, and the growth, of the market", [("", ())]),
+    ],
+)
+def test_a_steps_topics_are_read_as_planners_word_them(task, queries):
+    assert [(query.about, query.aspects) for query in queries_for(task, ["Acme", "Bolt"])] == queries
 
 
 def test_the_summing_up_has_what_the_plan_left_out(docs):

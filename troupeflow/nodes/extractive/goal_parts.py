@@ -78,8 +78,8 @@ _COMPARISONS = [
         rf"{_COMPARES}(?:一下|[：:])?(?P<things>.+?)(?:[的：:](?P<aspects>.+))?",
     )
 ]
-_AND = _pattern(r",? (?:and|or) |[,，、]|以及|还是|(?<![共饱])和|(?<!参)与|跟(?!踪)|(?<![涉普])及")
-_BETWEEN_THINGS = _pattern(rf"{_AND.pattern}| (?:with|to|from|against|versus) |(?<![a-z])vs(?![a-z])\.?")
+AND = _pattern(r",? (?:and|or) |[,，、]|以及|还是|(?<![共饱])和|(?<!参)与|跟(?!踪)|(?<![涉普])及")
+_BETWEEN_THINGS = _pattern(rf"{AND.pattern}| (?:with|to|from|against|versus) |(?<![a-z])vs(?![a-z])\.?")
 _OWNED = _pattern(r"(?P<thing>.+?)['’]s(?: (?P<aspect>.+))?")
 _TRAILING_FOCUS = _pattern(r"[，,](?=重点|关注|包括)")
 _NO_ASPECT = _pattern(r"(?:is )?(?:better|best)|more|me|us|更好用?|竞品|产品")
@@ -178,7 +178,7 @@ def _aspects(text: str) -> list[str]:
     text = re.sub("优缺点|优劣势?", "优势、不足", text)
     named = (
         re.sub(r"^(?:better|more) |等?(?:方面)?$|^更(?!新)|更[好强高低多少]$", "", item)
-        for item in _items(text, _AND)
+        for item in _items(text, AND)
         if not _NO_ASPECT.fullmatch(item)
     )
     return [aspect for aspect in named if aspect]

@@ -1,9 +1,11 @@
 """What to search for, to do a task."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from troupeflow.nodes.extractive.goal_parts import goal_parts, plain_name
+from troupeflow.nodes.extractive.goal_parts import AND, Part, goal_parts, plain_name
+from troupeflow.tools.documents.terms import content_of, name_pattern
 
 # Tavily takes 400 characters.
 _LONGEST_QUERY = 400
@@ -12,6 +14,14 @@ _ORDER = re.compile(
     r"^(?:(?:search|look up|find|gather|collect|identify)(?: for| out)?(?: the)?\b|搜索|查找|查询|检索|收集)[:： ]*",
     re.I,
 )
+_BETWEEN_TOPICS = re.compile(rf"{AND.pattern}|[:;()：；（）。]|\b(?:including|such as)\b|包括", re.I)
+# How planners word a step, around its topics.
+_PADDING = re.compile(
+    r"^(?:research|investigate|analy[sz]e|summari[sz]e|review|extract|从?文档中\w\w|调研|并(?:整理|总结)\w*)|['’]s\b"
+    r"|\b(?:information|details|documentation) (?:on|about|for)\b|等?(?:方面)?的?(?:相关)?的?(?:资料|信息|内容)$|等$",
+    re.I,
+)
+_MOST_TOPICS = 8
 
 
 class Query(NamedTuple):
@@ -21,9 +31,10 @@ class Query(NamedTuple):
     aspects: tuple[str, ...] = ()
 
 
-def queries_for(task: str) -> list[Query]:
-    """One for each question in `task`, and each thing that it compares."""
-    parts = goal_parts(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task)
+def queries_for(task: str, things: Sequence[str] = ()) -> list[Query]:
+    """One for each question in `task`, and each thing that it compares. `things` are those of the whole job."""
+    asked = goal_parts(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task)
+    parts = [each for part in asked for each in ([part] if part.compared else _by_thing(part, things))]
     return [
         Query(
             " ".join([part.text, *part.aspects])[:_LONGEST_QUERY],
@@ -32,6 +43,19 @@ def queries_for(task: str) -> list[Query]:
         )
         for part in parts
     ]
+
+
+def _by_thing(part: Part, things: Sequence[str]) -> list[Part]:
+    """In one search for "Acme's price, safety and speed", the topic with most written about it takes every place."""
+    named = [thing for thing in things if name_pattern(thing).search(part.text)]
+    if not named or "://" in part.text:
+        return [part]
+    rest = re.sub("(?i)" + "|".join(name_pattern(thing).pattern for thing in named), " ", part.text)
+    pieces = (content_of(_PADDING.sub(" ", piece.strip())) for piece in _BETWEEN_TOPICS.split(rest))
+    topics = list(filter(None, pieces))
+    if len(named) == len(topics) == 1 or len(topics) > _MOST_TOPICS:
+        return [part]
+    return [Part(text=thing, compared=True, aspects=topics) for thing in named]
 
 
 def things_compared(task: str) -> list[str]:

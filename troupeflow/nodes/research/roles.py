@@ -11,7 +11,7 @@ from troupeflow.nodes.briefing import Opening
 from troupeflow.nodes.prompts import section, text_of
 from troupeflow.nodes.research.first_search import Search, first_search
 from troupeflow.nodes.research.instructions import BRIEFED, CITING, LAST, REMINDER, SEARCHING, WRITING
-from troupeflow.nodes.research.queries import Query, queries_for
+from troupeflow.nodes.research.queries import Query, queries_for, things_compared
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
 from troupeflow.tools.search.folder import FolderSearch
@@ -81,12 +81,13 @@ class Worker(Writer):
     """Does a plan's step, and writes the report if that is the plan's only last step."""
 
     async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
-        own = queries_for(step.task or "")
+        assert step.parent is not None
+        goal = _goal(step.parent)
+        own = queries_for(step.task or "", things_compared(goal))
         if not _ends_the_plan(step):
             return await self._searched(step, messages, [CITING], own)
-        assert step.parent is not None
         # "Write the report" is no query.
-        queries = queries_for(_goal(step.parent)) + ([] if step.given.source_ids else own)
+        queries = queries_for(goal) + ([] if step.given.source_ids else own)
         return await self._searched(step, messages, [CITING, WRITING, LAST], queries)
 
 

@@ -61,12 +61,16 @@ def keywords(query: str) -> list[str]:
 
 
 def without_filler(query: str) -> str:
-    """`query` without its question words and particles, unless it has no others. `IT` and `WHO` are names, and stay."""
+    return content_of(query) or query
+
+
+def content_of(query: str) -> str:
+    """`query` without its question words and particles. `IT` and `WHO` are names, and stay."""
     rest = _ENGLISH_FILLER.sub(lambda word: word[0] if _is_acronym(word[0], query) else " ", query)
     # "How much money" is how a price is asked for, and never how it is stated.
     rest = rest.replace("多少钱", " 价格 ")
     words = re.findall(r"\w+(?:[-.+#/]\w+)*[+#]*", _CHINESE_FILLER.sub(" ", _THOUSANDS_COMMA.sub("", rest)))
-    return " ".join(words) or query
+    return " ".join(words)
 
 
 def is_chinese(text: str) -> bool:
