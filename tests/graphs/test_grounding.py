@@ -63,6 +63,14 @@ def test_each_role_gets_only_its_own_instructions(docs):
     }
 
 
+@pytest.mark.parametrize(("task", "in_chinese"), [("分析Acme和Bolt的竞品对比并生成报告", True), (TASK, False)])
+def test_each_role_is_told_last_to_write_chinese_if_the_task_is(docs, task, in_chinese):
+    model = FunctionModel(lambda messages: {"steps": STEPS} if "You plan" in messages[0].text else copying(messages))
+    run = research(docs, model=model).run(task)
+    assert {"请用中文" in prompt(run, path).splitlines()[-1] for path in ("@plan", "acme", "report")} == {in_chinese}
+    assert "<compare>\nAcme, Bolt\n</compare>" in prompt(run, "@plan")
+
+
 @pytest.mark.parametrize("calls", [1, 2, 3])
 def test_a_run_begun_with_no_briefing_repeats_no_call(docs, tmp_path_factory, calls):
     """As the release began its runs: with other instructions, and no first search."""
@@ -99,6 +107,8 @@ def test_each_aspect_has_its_share_of_a_prompt_that_stays_short(docs, task):
     [
         ("Collect details about Acme, including its price and rate limits.", [("Acme", ("price", "rate limits"))]),
         ("收集Acme的定价、并发及全文搜索等信息，并整理要点。", [("Acme", ("定价", "并发", "全文搜索"))]),
+        ("比较Acme和Bolt在分片和负载均衡方面的机制", [(it, ("分片", "负载均衡")) for it in ("Acme", "Bolt")]),
+        ("评估Acme和Bolt在分片中的表现", [(it, ("分片中 表现",)) for it in ("Acme", "Bolt")]),
         ("Is Acme faster than Bolt?", [("Acme", ("faster",)), ("Bolt", ("faster",))]),
         ("Find out whether Acme can mount a tape.", [("", ())]),
         ("Read https://acme.test/prices, and list Acme's plans", [("", ())]),

@@ -66,6 +66,8 @@ _COMPARISONS = [
         # A和B在价格上的差异
         r"(?:(?:对比|比较)(?:分析)?(?:一下)?)?(?P<things>.+?)在(?P<aspects>.+?)(?:方面|上)的?(?:有什么|有何|有哪些)?"
         rf"(?:{_COMPARES}|表现|优劣)",
+        # 比较A和B在价格方面的做法
+        r"(?:对比|比较)(?:分析)?(?:一下)?(?P<things>.+?)在(?P<aspects>.+?)(?:方面|[上中](?=的|$))(?:的\w{1,6})?",
         # A和B各有什么缺点; A和B的数据分别存放在哪里
         r"(?P<things>[^的，]+?)(?:的(?P<subject>.+?))?(?:各自|分别|各(?=有|是))的?(?:有|是)?(?:什么|哪些|多少)?"
         r"(?P<aspects>.*?)(?:在?哪里|是什么|是多少|什么)?",
@@ -130,7 +132,8 @@ def _profiles(request: str) -> list[Part]:
         return []
     names, _, aspects = request[order.end() :].partition("的")
     things = _items(names)
-    if not all(map(_NAME.fullmatch, things)) or re.search("关系|影响", aspects) or _ASKS.search(names + aspects):
+    is_narrower = re.search("关系|影响", aspects) or re.search("在.+[面上中]$", names) or _ASKS.search(names + aspects)
+    if is_narrower or not all(map(_NAME.fullmatch, things)):
         return []
     return [Part(text=thing, compared=True, aspects=_aspects(aspects)) for thing in things]
 

@@ -26,3 +26,7 @@ LAST = "Your reply is all that the user gets. So whatever your step is, reply wi
 
 # Small models heed what they read last.
 REMINDER = "Answer from the passages. End each sentence or table cell that states a fact with its passage's [id]."
+
+# They also take the language of a prompt for that of the reply, and then translate the names too.
+PLAN_IN_CHINESE = "每个步骤的 task 都请用中文写，名称保持原样。"
+REPLY_IN_CHINESE = "除非任务或指示另有要求，请用中文回答。"

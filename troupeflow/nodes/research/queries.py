@@ -18,7 +18,8 @@ _BETWEEN_TOPICS = re.compile(rf"{AND.pattern}|[:;()：；（）。]|\b(?:includi
 # How planners word a step, around its topics.
 _PADDING = re.compile(
     r"^(?:research|investigate|analy[sz]e|summari[sz]e|review|extract|从?文档中\w\w|调研|并(?:整理|总结)\w*)|['’]s\b"
-    r"|\b(?:information|details|documentation) (?:on|about|for)\b|等?(?:方面)?的?(?:相关)?的?(?:资料|信息|内容)$|等$",
+    r"|\b(?:information|details|documentation) (?:on|about|for)\b"
+    r"|等?(?:方面)?的?(?:相关)?的?(?:资料|信息|内容)$|等$|^在(?!线)",
     re.I,
 )
 _MOST_TOPICS = 8

@@ -10,10 +10,21 @@ from troupeflow.journal.packing import Record
 from troupeflow.nodes.briefing import Opening
 from troupeflow.nodes.prompts import section, text_of
 from troupeflow.nodes.research.first_search import Search, first_search
-from troupeflow.nodes.research.instructions import BRIEFED, CITING, LAST, REMINDER, SEARCHING, WRITING
+from troupeflow.nodes.research.instructions import (
+    BRIEFED,
+    CITING,
+    LAST,
+    PLAN_IN_CHINESE,
+    PLANNING,
+    REMINDER,
+    REPLY_IN_CHINESE,
+    SEARCHING,
+    WRITING,
+)
 from troupeflow.nodes.research.queries import Query, queries_for, things_compared
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.search.folder import FolderSearch
 from troupeflow.tools.search.web import WebSearch
 
@@ -50,8 +61,12 @@ class Planner(Role):
         return "\n".join(overview for overview, description in told if overview not in description)
 
     async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
-        overview = step.decided(BRIEFED)
-        return Opening(_extended(messages, [self.instructions], [section("documents", overview)] if overview else []))
+        overview, goal = step.decided(BRIEFED), _goal(step)
+        shown = [section("documents", overview)] if overview else []
+        # "竞品对比" is otherwise taken for a comparison with other products.
+        shown += [section("compare", ", ".join(things))] if len(things := things_compared(goal)) > 1 else []
+        shown += [PLAN_IN_CHINESE] * (self.instructions == PLANNING and is_chinese(goal))
+        return Opening(_extended(messages, [self.instructions], shown))
 
 
 @dataclass(frozen=True)
@@ -61,10 +76,10 @@ class Writer(Role):
     has_tools: bool = False
 
     async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
-        return await self._searched(step, messages, [CITING, WRITING], queries_for(_goal(step)))
+        return await self._searched(step, messages, [CITING, WRITING], queries_for(goal := _goal(step)), goal)
 
     async def _searched(
-        self, step: Step, messages: list[BaseMessage], rules: list[str], queries: list[Query]
+        self, step: Step, messages: list[BaseMessage], rules: list[str], queries: list[Query], goal: str
     ) -> Opening:
         # A web search costs money, so it is not made for a step that goes on from what others found.
         searches = [each for each in self.searches if not (step.given.source_ids and isinstance(each, WebSearch))]
@@ -73,6 +88,7 @@ class Writer(Role):
         misses = [({"query": query}, result) for query, result in results if _counts_against(step, result)]
         rules = [*rules, SEARCHING] if self.has_tools and results else rules
         shown = [*_sections(step, results, messages[-1].text), *[REMINDER] * bool(found)]
+        shown += [REPLY_IN_CHINESE] * is_chinese(goal)
         return Opening(_extended(messages, rules, shown), found, () if found or step.given.source_ids else misses)
 
 
@@ -85,10 +101,10 @@ class Worker(Writer):
         goal = _goal(step.parent)
         own = queries_for(step.task or "", things_compared(goal))
         if not _ends_the_plan(step):
-            return await self._searched(step, messages, [CITING], own)
+            return await self._searched(step, messages, [CITING], own, goal)
         # "Write the report" is no query.
         queries = queries_for(goal) + ([] if step.given.source_ids else own)
-        return await self._searched(step, messages, [CITING, WRITING, LAST], queries)
+        return await self._searched(step, messages, [CITING, WRITING, LAST], queries, goal)
 
 
 def _goal(step: Step) -> str:
