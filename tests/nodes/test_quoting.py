@@ -16,6 +16,7 @@ TOPICS = {
     "Mounting": "mounts each archive",
     "Logging": "logs each run",
 }
+NO_LIST = ["No list of features was found."]
 BADGE = "[![Build passing.](https://ci.test/b.svg)](https://ci.test)"
 
 
@@ -252,21 +253,22 @@ def test_the_highlights_are_what_the_front_pages_offer_each_with_its_own_source(
         ("It has many features, such as these:\n\n- Tapes\n- Quotas", ["Tapes", "Quotas"]),
         ("## Features\n\n- Tapes\n\nAcme does not need:\n\n- Root\n- Java\n- A server", ["Tapes"]),
         ("## Features\n\n- Tapes\n\n**Not supported**\n\n- Quotas", ["Tapes"]),
-        ("## Features\n\nWe plan these features:\n\n- Quotas\n- Tags", ["nothing found"]),
-        ("## Planned features\n\n- Quotas\n- Tags", ["nothing found"]),
-        ("## 计划中的特性\n\n- 支持配额\n- 支持标签", ["nothing found"]),
+        ("## Features\n\nWe plan these features:\n\n- Quotas\n- Tags", NO_LIST),
+        ("## Planned features\n\n- Quotas\n- Tags", NO_LIST),
+        ("## 计划中的特性\n\n- 支持配额\n- 支持标签", NO_LIST),
         ("## Features\n\n- Tapes\n- [ ] Quotas\n- ❌ Tags\n\n### Coming soon\n\n- Clouds", ["Tapes"]),
         ("## Features\n\n### Next year\n\n- Clouds\n\n**Ideas**\n\n- Tags", ["Next year: Clouds", "Ideas: Tags"]),
-        ("## Features\n\n### Compared with Borg\n\nBorg can mount archives of any size.", ["nothing found"]),
-        ("## Features\n\nThe following are not supported yet.\n\n- Quotas", ["nothing found"]),
-        ("Our partner offers these features:\n\n- Quotas\n- Tags", ["nothing found"]),
-        ("以下功能已移除：\n\n- 配额\n- 标签", ["nothing found"]),
-        ("## Request a feature\n\n- Open an issue", ["nothing found"]),
-        ("## v2.0.0 (2026-01-01)\n\n### Features\n\n- Add quotas", ["nothing found"]),
-        ("## Blog\n\n### Next year\n\nAcme offers tapes of every known make from May.", ["nothing found"]),
+        ("## Features\n\n### Compared with Borg\n\nBorg can mount archives of any size.", NO_LIST),
+        ("## Features\n\nThe following are not supported yet.\n\n- Quotas", NO_LIST),
+        ("Our partner offers these features:\n\n- Quotas\n- Tags", NO_LIST),
+        ("以下功能已移除：\n\n- 配额\n- 标签", NO_LIST),
+        ("## Request a feature\n\n- Open an issue", NO_LIST),
+        ("## v2.0.0 (2026-01-01)\n\n### Features\n\n- Add quotas", NO_LIST),
+        ("## Blog\n\n### Next year\n\nAcme offers tapes of every known make from May.", NO_LIST),
         ("## Features\n\n- [x] Tapes\n- Not working:\n  - Quotas", ["Tapes"]),
-        ("Acme uses Black to keep its code in one format.", ["nothing found"]),
-        ("## Users\n\n- Bigco\n- Smallco", ["nothing found"]),
+        ("Acme uses Black to keep its code in one format.", NO_LIST),
+        ("## Features\n\nWhy use it:\n\n| Name | What |\n|---|---|\n| Tapes | All |", ["Name: Tapes; What: All"]),
+        ("## Users\n\n- Bigco\n- Smallco", NO_LIST),
         (
             "## Features\n\n### Care\n\nDisks fill up. Acme prunes them daily.\n\nIt is fun.",
             ["Acme prunes them daily."],
@@ -347,6 +349,14 @@ def test_an_overview_fills_no_cell_of_a_topic_that_was_not_asked_for(manuals):
 )
 def test_a_named_topic_is_found_by_another_name_and_not_by_a_likeness(tmp_path, topic, text, is_quoted):
     assert cell(tmp_path, f"# Notes\n\n{text}", topic) == (text if is_quoted else "nothing found")
+
+
+def test_a_named_topic_is_found_late_in_a_sentence_of_the_front_page(tmp_path):
+    text = (
+        "With quick input and output, Acme can scale to tens of thousands of open connections, which suits WebSockets."
+    )
+    files = {"acme/README.md": f"# Acme\n\nAcme is a server.\n\n## Size\n\n{text}", "zeta.md": "Zeta is a server."}
+    assert table(written(tmp_path, files), "Compare Acme and Zeta on WebSockets")["WebSockets"][0] == text
 
 
 def test_an_answer_starts_with_what_is_asked_keeps_its_caveat_and_does_not_point_away(manuals):

@@ -6,7 +6,7 @@ features, and is otherwise quoted with those words or not at all.
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.quoting import Quote
@@ -63,7 +63,8 @@ def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
     if is_headed and label is None:
         return
     wants_a_sentence = is_headed
-    for source, line in ((it, line) for it in section for line in text_lines(it.text)):
+    lines = [(source, line) for source in section for line in text_lines(source.text)]
+    for (source, line), (_, following) in pairwise([*lines, (section[0], "")]):
         found, said = "", [text for text, _ in quotable(line)] or [""]
         if line.startswith("- ") or is_row(line):
             item = said[0] if width(line) > _LONGEST else re.sub("(?<=[。！；]) ", "", " ".join(said))
@@ -71,7 +72,8 @@ def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
             found, wants_a_sentence = f"{label}{item}" if is_taken else "", False
             label = None if item.endswith((":", "：")) and _DENIES.search(item) else label
         elif line.endswith((":", "：")):
-            label = "" if announces(said[-1][:-1]) and not _DENIES.search(said[-1]) else None
+            is_plain = announces(said[-1][:-1]) or (is_headed and is_row(following))
+            label = "" if is_plain and not _DENIES.search(said[-1]) else None
             whole = (it for it in list_sentences(source.text) if it.startswith(said[-1]) and clarity(said[-1][:60]) > 0)
             found = next(whole, "") if is_headed and label is None else ""
         elif not re.search(r"[.。!！]\W*$", line):

@@ -92,7 +92,9 @@ def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tu
         wanted = [Topic(name) for name in names if keywords(name)]
         if scored := [(each.score(it), each) for it in wanted for each in column if each.is_on(it, wholly)]:
             return sorted(scored, key=lambda each: -each[0])
-    return []
+    # On a front page, even a passing mention is better than an empty cell.
+    wanted = [Topic(name) for name in asked if keywords(name) and not wholly]
+    return [(each.score(it), each) for it in wanted for each in column if each.in_front and each.mentions(it)]
 
 
 def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:

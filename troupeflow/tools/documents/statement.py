@@ -66,7 +66,7 @@ class Statement:
         own, is_headed = topic.terms, self._is_headed_by(topic)
         if self._answers_on_price(topic):
             return True
-        if not all(each.search(f"{self.source.title} {self.text}") for each in topic.as_spelt):
+        if not self._has_the_spelling(topic):
             return False
         if own <= self.held:
             is_early = self.is_about_it and not own.isdisjoint(terms(self.text[:90]))
@@ -76,6 +76,9 @@ class Statement:
         partly = frozenset() < self.section <= own or (own <= self.held | self.above and bool(own & self.held))
         partly = partly or (self.in_fact_sheet and topic.last_term in self.held)
         return (is_headed and (self.opens or self.place < 3)) or (partly and not wholly)
+
+    def mentions(self, topic: Topic) -> bool:
+        return self.is_about_it and topic.terms <= self.held and self._has_the_spelling(topic)
 
     def score(self, topic: Topic) -> float:
         own, words = topic.terms, terms(self.text)
@@ -87,6 +90,9 @@ class Statement:
         below = next((at for at, heading in enumerate(path[::-1]) if own <= set(terms(heading))), 0)
         aside = 0.4 * below + 1.4 * (bool(self.label) and self.is_prose and not own <= self.above)
         return self.worth + said + headed - aside + 3 * self._answers_on_price(topic)
+
+    def _has_the_spelling(self, topic: Topic) -> bool:
+        return all(each.search(f"{self.source.title} {self.text}") for each in topic.as_spelt)
 
     def _is_headed_by(self, topic: Topic) -> bool:
         is_most_of_it = topic.terms <= self.section and len(self.section) <= 2 * len(topic.terms)
