@@ -268,6 +268,8 @@ def test_the_highlights_are_what_the_front_pages_offer_each_with_its_own_source(
         ("## Features\n\n- [x] Tapes\n- Not working:\n  - Quotas", ["Tapes"]),
         ("Acme uses Black to keep its code in one format.", NO_LIST),
         ("## Features\n\nWhy use it:\n\n| Name | What |\n|---|---|\n| Tapes | All |", ["Name: Tapes; What: All"]),
+        ("## Features\n\n- Tapes\n\nThe next release will add more.\n\n- Quotas", ["Tapes"]),
+        ("## Rsync\n\n### Features\n\n- Quotas", NO_LIST),
         ("## Users\n\n- Bigco\n- Smallco", NO_LIST),
         (
             "## Features\n\n### Care\n\nDisks fill up. Acme prunes them daily.\n\nIt is fun.",
@@ -319,6 +321,10 @@ def test_a_long_list_of_what_it_supports_is_cut_and_shows_it(tmp_path):
         ("# Acme\n\nEnglish · 简体中文 · 日本語\n\nA quick backup tool.", "A quick backup tool."),
         ("# Acme\n\nGitHub Build Status\n\nA quick backup tool.", "A quick backup tool."),
         ("# Acme\n\nLooking for new maintainers\n\nA quick backup tool.", "A quick backup tool."),
+        (
+            "# Acme\n\nSync files with one command.\n\n```\nx\n```\n\nA new Python is needed.",
+            "Sync files with one command.",
+        ),
         ("# Keeper - for teams\n\nKeeper is a backup program.", "Keeper is a backup program."),
         ("# Acme, a Blog Generator\n\nAcme makes sites from text.", "Acme makes sites from text."),
         ("More films: setup, usage\n\n# What is Acme?\n\nAcmeBackup keeps files.", "AcmeBackup keeps files."),

@@ -19,7 +19,7 @@ from troupeflow.state.values import shorten
 Checkpointer = str | os.PathLike[str] | BaseCheckpointSaver[Any] | Store | None
 
 # PostgreSQL's other form of address. Taken for a path, it would become a local file, with the password in its name.
-_KEYWORD_ADDRESS = re.compile(r"(host|dbname|user|port|password)=\S* +\w+=")
+_KEYWORD_ADDRESS = re.compile(r"(host|dbname|user|port|password|sslmode) ?= ?\S* +\w+ ?=")
 _stores: "weakref.WeakValueDictionary[object, Store]" = weakref.WeakValueDictionary()
 _opening = threading.Lock()
 

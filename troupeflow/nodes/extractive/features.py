@@ -11,7 +11,7 @@ from itertools import groupby, pairwise
 from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.quoting import Quote
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import headings, presents_the_product
+from troupeflow.tools.documents.headings import headings, is_introduction, presents_the_product
 from troupeflow.tools.documents.passages import is_row, text_lines
 from troupeflow.tools.documents.prose import clarity, instructs, is_phrase, is_statement, list_sentences, quotable
 from troupeflow.tools.documents.terms import is_chinese, width
@@ -29,6 +29,7 @@ _DENIES = re.compile(
     r"(?i)\b(?:no[nt]?|plan\w*|future|soon|upcoming|road ?map|missing|lacks?|removed?|deprecated|unsupported|disabled"
     r"|limitations?|require\w*|compar\w+|vs)\b|n['’]t|[不未待]|[计规]划|开发中|移除|对比"
 )
+_QUALIFIES = re.compile(r"(?i)\b(?:following|these|below|will)\b|[以如]下|将")
 _OFFERS = re.compile(r"\b(?:supports|provides|offers|allows|includes|comes with|has(?=:| \w+ built))\b|支持|提供|内置")
 # A row with ticks, or with more than a name and a description, may compare or give a status.
 _NOT_FOR_SURE = re.compile(r"^\[ \]|[❌🚧✗✘⏳]|\b(?:TODO|WIP)\b|: [✓✔✅]|(?:; [^:;]{1,40}: .*){2}")
@@ -56,8 +57,11 @@ def features(manual: Manual, used: set[str], chinese: bool) -> list[Quote]:
 def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
     """Each item, and one sentence under each title."""
     announces = re.compile(_ANNOUNCES.replace("NAME", f"(?-x:{manual.name.pattern})")).fullmatch
-    *_, parent, heading = "", *headings(section[0].title)
-    is_headed = bool(announces(heading) or announces(parent))
+    *above, heading = headings(section[0].title)
+    # Under "Rsync › Features" are another product's.
+    if any(not (announces(it) or is_introduction(it) or manual.name.search(it)) for it in above[1:]):
+        return
+    is_headed = any(map(announces, [*above[-1:], heading]))
     # What the next items are quoted after, or `None` if they are left out.
     label = "" if announces(heading) else _label(heading) if is_headed else None
     if is_headed and label is None:
@@ -79,7 +83,7 @@ def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
         elif not re.search(r"[.。!！]\W*$", line):
             label = _label(line) if is_headed else None
             wants_a_sentence = label is not None
-        elif _DENIES.search(said[-1]) and re.search(r"(?i)following|these|below|[以如]下", said[-1]):
+        elif following.startswith("- ") and _QUALIFIES.search(said[-1]):
             label = None
         elif wants_a_sentence:
             telling = (it for it in said if manual.name.search(it) or clarity(it) > 1)

@@ -12,7 +12,7 @@ from troupeflow.tools.documents.terms import is_chinese, width
 _DEFINES = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)? ?(?:(?:is|are|was|is \w+ to be):? (?:an?|the|one)\b|是|定位)"
 _LEADS_TO_A_LIST = re.compile(r"(?:[,，][^,，]{1,12})?[:：]$")
 # Badges and rows of links have few words in lower case, and no long run of Chinese.
-_A_TAGLINE = re.compile(r"(?=(?:.*? [a-z]{2,}){3}|.*[\u3400-\u9fff]{8})[^:：·•|]+")
+_A_TAGLINE = re.compile(r"(?![A-Z][a-z]+ing for )(?=(?:.*? [a-z]{2,}){3}|.*[\u3400-\u9fff]{8})[^:：·•|]+")
 _SHORTEST = 16  # A slogan such as "Simple." says nothing.
 
 
@@ -29,9 +29,9 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]
     # Far down a page, "Acme is a …" is more often a remark.
     said.sort(key=lambda each: (is_chinese(each.text) != chinese, not _is_at_the_top(each, name), not each.is_prose))
-    # A notice may stand before the first words, which start with the name or with "A".
+    # A notice may stand before the first words, which start with the name if they have it.
     home = [each for each in home if width(each.text) >= _SHORTEST]
-    first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)|An? ", each.text)), *home[3:]]
+    first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:]]
     said += [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
     return [*said, *(each for each in column if defines.match(each.text))][:1]
 

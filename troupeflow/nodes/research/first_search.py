@@ -55,6 +55,7 @@ async def _call(step: Step, search: Search, asked: Query, room: int) -> Record:
 async def _in_folder(folder: FolderSearch, query: Query) -> list[Source]:
     """A thing's aspects take turns, so that the one with most written about it does not take every place."""
     topics = (query.aspects or _IN_GENERAL) if query.about else [query.text]
+    wanted = [*((query.about, topic) for topic in topics), *query.narrower]
     # The model may never search again, so it gets more than one search of its own would give.
-    hits = [await folder.asearch(topic, about=query.about, limit=2 * folder.limit) for topic in topics]
+    hits = [await folder.asearch(topic, about=thing, limit=2 * folder.limit) for thing, topic in wanted]
     return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*hits)))))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from troupeflow.nodes.extractive.goal_parts import AND, Part, goal_parts, plain_name
+from troupeflow.nodes.extractive.goal_parts import AND, goal_parts, plain_name
 from troupeflow.tools.documents.terms import content_of, name_pattern
 
 # Tavily takes 400 characters.
@@ -19,7 +19,7 @@ _BETWEEN_TOPICS = re.compile(rf"{AND.pattern}|[:;()：；（）。]|\b(?:includi
 _PADDING = re.compile(
     r"^(?:research|investigate|analy[sz]e|summari[sz]e|review|extract|从?文档中\w\w|调研|并(?:整理|总结)\w*)|['’]s\b"
     r"|\b(?:information|details|documentation) (?:on|about|for)\b"
-    r"|等?(?:方面)?的?(?:相关)?的?(?:资料|信息|内容)$|等$|^在(?!线)",
+    r"|(?:等|方面的?|相关的?)(?:资料|信息|内容)$|等$|^在(?!线)",
     re.I,
 )
 _MOST_TOPICS = 8
@@ -30,33 +30,33 @@ class Query(NamedTuple):
     about: str = ""
     """The thing that it asks about, so that another's passages do not pass for its own."""
     aspects: tuple[str, ...] = ()
+    narrower: tuple[tuple[str, str], ...] = ()
+    """The things and topics that it names, in pairs. In a folder, each gets a search of its own too."""
 
 
 def queries_for(task: str, things: Sequence[str] = ()) -> list[Query]:
     """One for each question in `task`, and each thing that it compares. `things` are those of the whole job."""
-    asked = goal_parts(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task)
-    parts = [each for part in asked for each in ([part] if part.compared else _by_thing(part, things))]
+    parts = goal_parts(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task)
     return [
         Query(
             " ".join([part.text, *part.aspects])[:_LONGEST_QUERY],
             plain_name(part.text) if part.compared else "",
             tuple(part.aspects),
+            () if part.compared else _pairs(part.text, things),
         )
         for part in parts
     ]
 
 
-def _by_thing(part: Part, things: Sequence[str]) -> list[Part]:
+def _pairs(query: str, things: Sequence[str]) -> tuple[tuple[str, str], ...]:
     """In one search for "Acme's price, safety and speed", the topic with most written about it takes every place."""
-    named = [thing for thing in things if name_pattern(thing).search(part.text)]
-    if not named or "://" in part.text:
-        return [part]
-    rest = re.sub("(?i)" + "|".join(name_pattern(thing).pattern for thing in named), " ", part.text)
-    pieces = (content_of(_PADDING.sub(" ", piece.strip())) for piece in _BETWEEN_TOPICS.split(rest))
-    topics = list(filter(None, pieces))
-    if len(named) == len(topics) == 1 or len(topics) > _MOST_TOPICS:
-        return [part]
-    return [Part(text=thing, compared=True, aspects=topics) for thing in named]
+    names = {thing: name_pattern(thing) for thing in sorted(things, key=len, reverse=True)}
+    if not (named := [thing for thing in things if names[thing].search(query)]):
+        return ()
+    rest = re.sub("(?i)" + "|".join(name.pattern for name in names.values()), " ", query)
+    topics = [words for piece in _BETWEEN_TOPICS.split(rest) if (words := content_of(_PADDING.sub(" ", piece.strip())))]
+    pairs = tuple((thing, topic) for topic in topics[:_MOST_TOPICS] for thing in named)
+    return pairs if len(pairs) > 1 else ()
 
 
 def things_compared(task: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Briefs each role of a research job: its own instructions, and the passages or the overview that it needs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from troupeflow.nodes.research.first_search import Search, first_search
 from troupeflow.nodes.research.instructions import (
     BRIEFED,
     CITING,
+    CLOSING,
     LAST,
     PLAN_IN_CHINESE,
     PLANNING,
@@ -28,6 +30,9 @@ from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.search.folder import FolderSearch
 from troupeflow.tools.search.web import WebSearch
 
+# Japanese has Han characters too, and so has an English question on a Chinese product.
+_OTHER_LANGUAGE = re.compile(r"(?i)[\u3040-\u30ff\uac00-\ud7af]|^(?:wh[aoeiy]\w*|how|is|are|do|does|can|compare) ")
+
 
 @dataclass(frozen=True)
 class Role:
@@ -40,11 +45,17 @@ class Role:
             if step.trace.calls:
                 # It began under a version with no briefing, and its recorded replies answer the prompt that it had.
                 return Opening([load_message(message) for message in step.trace.messages[: len(messages)]])
-            step.decide(BRIEFED, await self.overview())
+            overview = await self.overview()
+            if lines := self.closing(step):
+                step.decide(CLOSING, lines)
+            step.decide(BRIEFED, overview)
         return await self.opening(step, messages)
 
     async def overview(self) -> str:
         return ""
+
+    def closing(self, step: Step) -> list[str]:
+        return []
 
     async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
         return Opening(messages)
@@ -60,13 +71,17 @@ class Planner(Role):
         told = [(await folder.aoverview(), folder.description) for folder in folders]
         return "\n".join(overview for overview, description in told if overview not in description)
 
-    async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
-        overview, goal = step.decided(BRIEFED), _goal(step)
-        shown = [section("documents", overview)] if overview else []
+    def closing(self, step: Step) -> list[str]:
+        goal = _goal(step)
         # "竞品对比" is otherwise taken for a comparison with other products.
-        shown += [section("compare", ", ".join(things))] if len(things := things_compared(goal)) > 1 else []
-        shown += [PLAN_IN_CHINESE] * (self.instructions == PLANNING and is_chinese(goal))
-        return Opening(_extended(messages, [self.instructions], shown))
+        things = things_compared(goal) if "竞品" in goal else []
+        lines = [section("compare", ", ".join(things))] if len(things) > 1 else []
+        return lines + [PLAN_IN_CHINESE] * (self.instructions == PLANNING and _wants_chinese(goal))
+
+    async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
+        overview = step.decided(BRIEFED)
+        shown = [section("documents", overview)] if overview else []
+        return Opening(_extended(messages, [self.instructions], [*shown, *(step.decided(CLOSING) or ())]))
 
 
 @dataclass(frozen=True)
@@ -75,11 +90,17 @@ class Writer(Role):
 
     has_tools: bool = False
 
+    def goal(self, step: Step) -> str:
+        return _goal(step)
+
+    def closing(self, step: Step) -> list[str]:
+        return [REPLY_IN_CHINESE] * _wants_chinese(self.goal(step))
+
     async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
-        return await self._searched(step, messages, [CITING, WRITING], queries_for(goal := _goal(step)), goal)
+        return await self._searched(step, messages, [CITING, WRITING], queries_for(self.goal(step)))
 
     async def _searched(
-        self, step: Step, messages: list[BaseMessage], rules: list[str], queries: list[Query], goal: str
+        self, step: Step, messages: list[BaseMessage], rules: list[str], queries: list[Query]
     ) -> Opening:
         # A web search costs money, so it is not made for a step that goes on from what others found.
         searches = [each for each in self.searches if not (step.given.source_ids and isinstance(each, WebSearch))]
@@ -88,7 +109,7 @@ class Writer(Role):
         misses = [({"query": query}, result) for query, result in results if _counts_against(step, result)]
         rules = [*rules, SEARCHING] if self.has_tools and results else rules
         shown = [*_sections(step, results, messages[-1].text), *[REMINDER] * bool(found)]
-        shown += [REPLY_IN_CHINESE] * is_chinese(goal)
+        shown += step.decided(CLOSING) or ()
         return Opening(_extended(messages, rules, shown), found, () if found or step.given.source_ids else misses)
 
 
@@ -96,21 +117,28 @@ class Writer(Role):
 class Worker(Writer):
     """Does a plan's step, and writes the report if that is the plan's only last step."""
 
-    async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
+    def goal(self, step: Step) -> str:
         assert step.parent is not None
-        goal = _goal(step.parent)
+        return _goal(step.parent)
+
+    async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
+        goal = self.goal(step)
         own = queries_for(step.task or "", things_compared(goal))
         if not _ends_the_plan(step):
-            return await self._searched(step, messages, [CITING], own, goal)
+            return await self._searched(step, messages, [CITING], own)
         # "Write the report" is no query.
         queries = queries_for(goal) + ([] if step.given.source_ids else own)
-        return await self._searched(step, messages, [CITING, WRITING, LAST], queries, goal)
+        return await self._searched(step, messages, [CITING, WRITING, LAST], queries)
 
 
 def _goal(step: Step) -> str:
     """What the job was asked. A pattern's own step has results as its input, so its pattern knows."""
     job = step.parent if step.parent and step.name.startswith("@") else step
     return job.task or text_of(job.given.data)
+
+
+def _wants_chinese(goal: str) -> bool:
+    return is_chinese(goal) and not _OTHER_LANGUAGE.search(goal)
 
 
 def _plans(step: Step) -> list[Record]:
