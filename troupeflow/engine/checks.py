@@ -4,12 +4,11 @@ import dis
 import inspect
 import warnings
 import weakref
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 from troupeflow.engine import user_code
-from troupeflow.engine.member import Member
+from troupeflow.engine.member import Check, Member
 from troupeflow.state.errors import CheckFailed, TroupeflowError
 from troupeflow.state.values import decode, shorten
 
@@ -17,8 +16,11 @@ _warned: "weakref.WeakSet[Member]" = weakref.WeakSet()
 
 
 async def run_check(member: Member, data: Any) -> None:
-    if (check := member.rules.check) is None:
-        return
+    for check in member.rules.checks:
+        await _run(check, member, data)
+
+
+async def _run(check: Check, member: Member, data: Any) -> None:
     try:
         said = await user_code.call(check, decode(data))
     except TroupeflowError as error:
@@ -39,7 +41,7 @@ async def run_check(member: Member, data: Any) -> None:
         )
 
 
-def _may_mean_no(check: Callable[..., Any], said: object) -> bool:
+def _may_mean_no(check: Check, said: object) -> bool:
     """`None` is a miss from `re.search`, and a pass from a function that only raises. A text may be a complaint."""
     if said is None:
         code = getattr(inspect.unwrap(getattr(check, "func", check)), "__code__", None)

@@ -1,7 +1,7 @@
 """What the step wrapper knows of whoever does a step."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
 from troupeflow.state.outline import Outline
@@ -11,6 +11,7 @@ MODEL_RETRIES = 2
 EVERYTHING = frozenset(("task", "input", "conversation", "attachments"))
 
 Settings = Mapping[str, Any] | tuple[Any, ...]
+Check = Callable[[Any], Any]
 
 
 class ToolRules(Protocol):
@@ -23,7 +24,7 @@ class ToolRules(Protocol):
 @dataclass(frozen=True)
 class Rules:
     input: Callable[[Workspace], Any] | None = None
-    check: Callable[[Any], Any] | None = None
+    check: Check | tuple[Check, ...] | None = None
     retries: int = 0
     timeout: float | None = None
     approve: frozenset[str] = frozenset()
@@ -33,6 +34,15 @@ class Rules:
     writes: str | None = None
     sees: frozenset[str] = EVERYTHING
     tools: Mapping[str, ToolRules] = field(default_factory=dict)
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return self.check if isinstance(self.check, tuple) else () if self.check is None else (self.check,)
+
+    def within(self, timeout: float | None, check: Check | None) -> "Rules":
+        """These rules, and also those that a pattern sets for all its steps."""
+        checks = self.check if check is None else (*self.checks, check)
+        return replace(self, check=checks, timeout=min(filter(None, (self.timeout, timeout)), default=None))
 
     @property
     def undoes(self) -> bool:

@@ -1,3 +1,4 @@
+import copy
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -65,7 +66,8 @@ class PlanExec(Workflow):
                 raise UsageError(f"two agents are called '{agent.name}'", "Give each a name of its own.")
         adviser = model if planner is None else to_adviser(planner)
         steps = planning.Planning(adviser, model, to_tools(tools), dict(self.members), instructions, self.prompts)
-        work: dict[str, Any] = {"model": model, "tools": tools, "timeout": step_timeout, "check": step_check}
+        self._limits: dict[str, Any] = {"timeout": step_timeout, "check": step_check}
+        work: dict[str, Any] = {"model": model, "tools": tools, **self._limits}
         self.add_member(Agent("worker", steps.prompts["work"], workspace=True, **work), WORKER)
         if output:  # As a plan's only final step it gives the typed output itself, which saves a call.
             self.add_member(Agent("worker", steps.prompts["work"], workspace=True, output=output, **work), FINISHER)
@@ -132,12 +134,18 @@ class PlanExec(Workflow):
 
     def child(self, key: str) -> Member:
         if not key.startswith(TEAM):
-            return self.members[key]
+            return self.members[key] if key.startswith("@") else self._with_step_limits(self.members[key])
         if key not in self._teams:
             merge, *names = json.loads(key.removeprefix(TEAM))
             rivals: list[Any] = [self.members[name] for name in names]
-            self._teams[key] = Competitive(rivals, merge=merge, lead=self.model, name="team")
+            self._teams[key] = Competitive(rivals, merge=merge, lead=self.model, name="team", **self._limits)
         return self._teams[key]
+
+    def _with_step_limits(self, expert: Member) -> Member:
+        if (rules := expert.rules.within(**self._limits)) != expert.rules:
+            expert = copy.copy(expert)  # It may also be used outside this plan.
+            expert.rules = rules
+        return expert
 
     def accept(self, value: Any) -> Any:
         return as_output(self.output, value) if self.output else value

@@ -4,7 +4,7 @@ import warnings
 from functools import cached_property
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.channels import BaseChannel
 from langgraph.config import get_config
@@ -22,9 +22,9 @@ from troupeflow.nodes.prompts import earlier_conversation, request_text, section
 from troupeflow.runs.tasks import as_messages, as_turn
 from troupeflow.state import paths
 from troupeflow.state.config_keys import RUNTIME
-from troupeflow.state.errors import StepError, Unworkable
+from troupeflow.state.errors import NothingFound, StepError, Unworkable
 from troupeflow.state.graph_state import PROGRESS
-from troupeflow.state.values import restore
+from troupeflow.state.values import restore, shorten
 
 
 class RunnableMember(Workflow):
@@ -77,6 +77,7 @@ class GraphMember(RunnableMember):
                 stacklevel=1,
             )
         state = await self._call(step, {"messages": list(sent)}) or {}
+        _require_evidence(step, state.get("messages", [])[len(sent) :])
         if state.get("structured_response") is not None:
             return state["structured_response"]
         if _has_reply(messages := state.get("messages", []), sent):
@@ -162,7 +163,7 @@ class CompiledMember(GraphMember):
         # The graph knows its input as the task, so it is told what its step is a part of.
         whole = step.task and "task" in step.shown and step.run_task != step.given.data
         task = f"{step.task}\n{section('part_of', text_of(step.run_task))}" if whole else step.task
-        config["configurable"][user_config.TOLD] = {"task": task, "lessons": step.advice}
+        config["configurable"][user_config.TOLD] = {"task": task, "lessons": step.advice, "grounded": step.grounded}
         has_own_limit = (self.runnable.config or {}).get("recursion_limit") != user_config.NO_RECURSION_LIMIT
         return config if has_own_limit else user_config.unlimited(config)
 
@@ -173,6 +174,14 @@ def _with_extras(step: Step, task: BaseMessage) -> list[BaseMessage]:
     attachments = [] if isinstance(extras.content, str) else extras.content[1:]
     asked = HumanMessage([{"type": "text", "text": task.text}, *attachments]) if attachments else task
     return [asked, AIMessage(extras.text.strip())] if extras.text else [asked]
+
+
+def _require_evidence(step: Step, added: list[Any]) -> None:
+    """As for an `Agent`: in a plan, an answer after only failed or empty calls is made up."""
+    results = [it for it in added if isinstance(it, ToolMessage)] if step.grounded else []
+    if results and all(it.status == "error" or str(it.content).strip() in ("", "[]", "{}") for it in results):
+        tried = "; ".join(f"{it.name}: {shorten(it.text, 240) or '(no results)'}" for it in results[-5:])
+        raise NothingFound(f"each of its tool calls failed or came back empty. {tried}")
 
 
 def _has_reply(messages: list[Any], sent: list[BaseMessage]) -> bool:

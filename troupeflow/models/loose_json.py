@@ -42,6 +42,8 @@ class Found:
     values: list[Any] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     cut_off: bool = False
+    broken: list[tuple[int, str]] = field(default_factory=list)
+    """The text of each value that could not be read, after how many complete ones."""
 
 
 def _no_constant(word: str) -> None:
@@ -83,6 +85,7 @@ def _read_value(text: str, start: int, found: Found) -> int:
     # A bracket that was left open in think text must not swallow the answer.
     if (thought_end := text.find(CLOSE, start, end)) >= 0:
         return thought_end
+    found.broken.append((len(found.values), text[start:end]))
     if pieces is None:
         found.cut_off = True
     else:

@@ -1,19 +1,22 @@
 """Reads plans as models really write them, and checks them before any step runs."""
 
 import re
+import warnings
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from troupeflow.engine.dag import final_steps, structural_fault
-from troupeflow.models.objects import read_json
+from troupeflow.models.loose_json import Found, find_json
 from troupeflow.state import paths
 from troupeflow.state.errors import PlanError
 from troupeflow.state.plan import Plan, PlanStep, Setback
-from troupeflow.state.values import encode, plain, shorten
+from troupeflow.state.values import dumps, encode, plain, shorten
+
+T = TypeVar("T")
 
 MOST_STEPS = 200
 
@@ -23,6 +26,7 @@ _TASK = ("task", "description", "instruction", "instructions", "action", "goal",
 _NEEDS = ("needs", "dependson", "dependencies", "depends", "deps", "after", "requires", "依赖")
 _AGENT = ("agent", "agents", "assignee", "expert", "执行者")
 _NOBODY = ("", "none", "null", "default", "无")
+_A_STEP = re.compile(rf"(?i)[{{｛]\W*(?:{'|'.join(_STEPS)}|id|task|tool|编号|任务)['\"”]? ?[:：]")
 
 
 class Revision(BaseModel):
@@ -57,7 +61,8 @@ def read_revision(answer: Any, roster: Roster, setback: Setback) -> Plan:
             raise PlanError(f"it drops '{name}', which is not in the plan (steps: {', '.join(old)})")
     steps = {name: step for name, step in old.items() if name not in revision.drop or name in new} | new
     # Models often add a stand-in under a new id, and forget to drop the step that it stands in for.
-    stand_ins = len(new.keys() - old.keys())
+    added = {name: [it for it in step.needs if it not in old] for name, step in new.items() if name not in old}
+    stand_ins = max(len(final_steps(added)), sum(not needs for needs in added.values()))  # A chain counts as one.
     unneeded = final_steps({name: step.needs for name, step in steps.items()})
     for name in setback.failed:
         if name in steps and name not in new:
@@ -68,7 +73,16 @@ def read_revision(answer: Any, roster: Roster, setback: Setback) -> Plan:
                 )
             del steps[name]
             stand_ins -= 1
-    return _checked(list(steps.values()))
+    plan = _checked(list(steps.values()))
+    # No step that needed these shows what took their place.
+    for name in final_steps(needs_of(setback.plan)):
+        if name not in steps and name not in revision.drop:
+            warnings.warn(
+                f"The repaired plan neither drops the failed step '{name}' nor gives it again. Its task, "
+                f"{shorten(old[name].task, 80)!r}, is left to the new steps: {', '.join(added)}.",
+                stacklevel=1,
+            )
+    return plan
 
 
 def _checked(steps: list[PlanStep]) -> Plan:
@@ -94,14 +108,23 @@ def _refuse_repeats(steps: list[PlanStep]) -> None:
 
 
 def _read(answer: Any, roster: Roster) -> Revision:
-    values = read_json(answer) if isinstance(answer, str) else [plain(encode(answer))]
-    for value in reversed(values):  # A model that shows a draft first means its last.
-        if found := _steps_and_drops(value):
-            steps, drop = found
-            _refuse_too_many(steps)
-            read = [_step(item, number, roster) for number, item in enumerate(steps, 1)]
-            return Revision(steps=read, drop=_ids(drop, ()))
-    raise PlanError('it holds no complete JSON object with a list of "steps", each an object with "id" and "task"')
+    if not (found := last_plan(answer, _steps_and_drops)):
+        raise PlanError('it holds no complete JSON object with a list of "steps", each an object with "id" and "task"')
+    steps, drop = found
+    _refuse_too_many(steps)
+    return Revision(steps=[_step(item, number, roster) for number, item in enumerate(steps, 1)], drop=_ids(drop, ()))
+
+
+def last_plan(answer: Any, plan_in: Callable[[Any], T | None]) -> T | None:
+    """A model that shows a draft first means its last, so a draft must not pass for a last one that is broken."""
+    found = find_json(answer) if isinstance(answer, str) else Found([plain(encode(answer))])
+    for at, value in reversed(list(enumerate(found.values))):
+        if (plan := plan_in(value)) is not None:
+            later = [*(text for before, text in found.broken if before > at), *map(dumps, found.values[at + 1 :])]
+            if any(map(_A_STEP.search, later)):
+                raise PlanError("steps follow the plan's closing bracket, in JSON that is broken or is no whole plan")
+            return plan
+    return None
 
 
 def _steps_and_drops(value: Any) -> tuple[list[Any], Any] | None:

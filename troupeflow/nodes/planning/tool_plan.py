@@ -12,15 +12,15 @@ from typing import Any
 from pydantic import BaseModel
 
 from troupeflow.engine.dag import structural_fault
-from troupeflow.models.objects import read_json
 from troupeflow.nodes.agent.agent_tool import AgentTool
-from troupeflow.nodes.planning.plan_reading import MOST_STEPS, needs_of
+from troupeflow.nodes.planning.plan_reading import MOST_STEPS, last_plan, needs_of
 from troupeflow.state.errors import PlanError, StepError
 from troupeflow.state.plan import Plan, PlanStep
-from troupeflow.state.values import as_text, encode, plain, shorten
+from troupeflow.state.values import as_text, shorten
 
 # The look-ahead keeps colours such as #E1E1E1 out.
 _REFERENCE = re.compile(r"#[Ee](\d{1,3})(?![0-9A-Za-z])((?:\[[^\[\]]+\])*)")
+_IN_A_TEXT = re.compile(rf"{_REFERENCE.pattern}((?:\.\w+)*)")
 # As in `#E1.city`, `${E1.city}`, `{{#E1}}` and `E1[city]`.
 _IN_ANOTHER_FORM = re.compile(r"(?:\$?\{+ ?)?#?(E\d{1,3})((?:\.\w+|\[[^\[\]]+\])*)(?: ?\}+)?")
 _FIELD = re.compile(r"\[['\"]?(.*?)['\"]?\]")
@@ -42,12 +42,7 @@ class Calls(BaseModel):
 
 def read_calls(answer: Any, tools: Mapping[str, AgentTool]) -> Plan:
     """From a reply's text, data or a `Plan`. Raises `PlanError` with the exact fault."""
-    values = read_json(answer) if isinstance(answer, str) else [plain(encode(answer))]
-    for value in reversed(values):
-        items = value.get("steps") if isinstance(value, dict) else value or None
-        if isinstance(items, list) and all(isinstance(item, dict) for item in items):
-            break
-    else:
+    if (items := last_plan(answer, _calls_in)) is None:
         raise PlanError('it holds no complete JSON object with a list of "steps", each with "id", "tool" and "args"')
     if len(items) > MOST_STEPS:
         raise PlanError(f"the plan has {len(items)} calls, and the most is {MOST_STEPS}")
@@ -73,10 +68,15 @@ def arguments_for(planned: str, tool: AgentTool, results: Mapping[str, Any]) -> 
             return value
         if not _takes_text(schema) and (whole := _REFERENCE.fullmatch(value.strip())):
             return _looked_up(whole, results, _as_data)
-        return _REFERENCE.sub(lambda found: as_text(_looked_up(found, results, as_text)), value)
+        return _IN_A_TEXT.sub(lambda found: _in_a_text(found, results), value)
 
     arguments: dict[str, Any] = filled(json.loads(planned), tool.parameters)
     return arguments
+
+
+def _calls_in(value: Any) -> list[dict[str, Any]] | None:
+    items = value.get("steps") if isinstance(value, dict) else value or None
+    return items if isinstance(items, list) and all(isinstance(item, dict) for item in items) else None
 
 
 def _call(item: dict[str, Any], number: int, tools: Mapping[str, AgentTool]) -> PlanStep:
@@ -134,6 +134,17 @@ def _as_data(value: Any) -> Any:
         return value
     # A text such as "1.10" only looks like a number.
     return data if isinstance(data, list | dict) or as_text(data) == value else value
+
+
+def _in_a_text(reference: re.Match[str], results: Mapping[str, Any]) -> str:
+    """In "#E1.city today" a field follows the dot, and in "#E1.txt" none does. Only the result can tell."""
+    value, rest = _looked_up(reference, results, as_text), reference[3]
+    while isinstance(fields := _as_data(value), dict) and (
+        names := [name for name in fields if re.match(rf"\.{re.escape(str(name))}(?![A-Za-z0-9_])", rest)]
+    ):
+        name = max(names, key=len)
+        value, rest = fields[name], rest[len(name) + 1 :]
+    return as_text(value) + rest
 
 
 def _looked_up(reference: re.Match[str], results: Mapping[str, Any], whole: Callable[[Any], Any]) -> Any:
