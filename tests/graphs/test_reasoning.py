@@ -4,6 +4,9 @@ import asyncio
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnableLambda
 from pydantic import BaseModel
 
 from tests.support.steps import noted, plan, prompt_of, says, steps_with
@@ -17,6 +20,7 @@ from troupeflow import (
     PlanExec,
     Reflexion,
     ReWOO,
+    Router,
     RunFailed,
     Sequential,
     search_folder,
@@ -246,3 +250,53 @@ def test_sources_reach_the_report(tmp_path):
     search = search_folder(tmp_path)
     run = ReWOO(tools=[search], model=ScriptedModel([calls((search.name, {"query": "kelp"})), "9 euros"])).run("x")
     assert [source.text for source in run.workspace["@solve"].sources] == ["Kelp costs 9 euros."]
+
+
+@pytest.mark.parametrize(
+    "judge",
+    [
+        create_agent,
+        lambda model: Agent("judge", model=model).compile(),
+        lambda model: ChatPromptTemplate([("user", "Grade {answer}")]) | model | StrOutputParser(),
+        lambda model: lambda answer: model.invoke(answer).text,
+    ],
+    ids=["create_agent", "compiled", "chain", "function"],
+)
+def test_a_verdict_in_json_text_is_read_from_any_judge(judge):
+    model = ScriptedModel(['{"lesson": "Shorter.", "passed": false}', '```json\n{"lesson": "", "passed": true}\n```'])
+    result = Reflexion(Agent("writer", model=ScriptedModel(["long", "short"])), judge=judge(model)).run("q").output
+    assert (result.answer, result.passed, result.lessons) == ("short", True, ["Shorter."])
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, RunnableLambda])
+def test_json_that_a_complaint_quotes_is_no_verdict(wrap):
+    judge = wrap(lambda answer: f"{answer} lacks the total.")
+    assert not Reflexion(Agent("writer", model=says('{"ok": true}')), judge=judge, max_rounds=1).run("q").output.passed
+
+
+def route_by_cost(*turns):
+    def book(train: str):
+        """Book a train."""
+
+    model = FunctionModel(lambda sent: {"score": 0.1} if "Rate how much" in sent[0].text else "Shall I book it?")
+    run = Router.by_cost(model=model, tools=[book]).run(turns[0])
+    for turn in turns[1:]:
+        run = run.follow_up(turn)
+    return run.workspace["@route"].value.route
+
+
+@pytest.mark.parametrize(
+    ("turns", "route"),
+    [
+        (["查一下明天的高铁", "好的，谢谢"], "react"),
+        (["Find a train", "ok"], "react"),
+        (["Find a train", "thanks"], "direct"),
+        (['Translate "good morning" into French and German'], "direct"),
+        (['Translate the file "contract.txt" into Chinese'], "react"),
+        (["把“员工手册”翻译成英文"], "react"),
+        (['Translate "good morning" and email it to Bob'], "react"),
+        (["写一首诗并保存到 poem.txt"], "react"),
+    ],
+)
+def test_only_what_needs_no_tool_goes_to_the_route_without_tools(turns, route):
+    assert route_by_cost(*turns) == route

@@ -24,6 +24,7 @@ _SMALL_TALK = _any_of(
     r"|how are you(?: today)?|who are you",
     "[你您]好[吗呀啊]?|嗨|哈喽|早上好|[下中]午好|晚上好|晚安|早安|谢谢[你您]?|多谢|再见|好的|在吗|你是谁",
 )
+_ASSENT = _any_of("ok(?:ay)?", "好的")
 _SUM = re.compile(r"\d ?(?:[-+*/×÷^x加减乘除]|plus|minus|times|divided by|乘以|除以) ?\(?\d")
 _AROUND_A_SUM = _any_of(
     r"what(?:'s| is)|how much is|calculate|compute|please|plus|minus|times|divided by",
@@ -39,6 +40,14 @@ _QUOTED = re.compile(
 _LIGHT_WRITING = _any_of(
     r"(?:write|tell|give)(?: me)? an? (?:\w+ )?(?:haiku|poem|joke|limerick|riddle)",
     "[写讲作来说].{0,12}(?:首.{0,10}诗|笑话|绝句|谜语|对联)",
+)
+_MORE_THAN_WRITING = _any_of(
+    r"files?|documents?|(?:and|then) (?:\w+ (?:it|them|that|this)|send|e?mail|save|post|publish)",
+    "文件|文档|并|然后|保存|存到|发[送给到布]",
+)
+_NAMES_A_DOCUMENT = re.compile(
+    r"\w\.(?:txt|md|pdf|html?|json|csv|(?:doc|xls|ppt)x?)(?![a-z])|://"
+    r"""|["“「'](?:\w+ ?){0,3}(?:handbook|manual|contract|report|readme|手册|合同|报告|说明书)["”」']"""
 )
 _DEMANDS = {
     "a comparison": _any_of(
@@ -79,16 +88,18 @@ _OPEN_ENDED = _any_of(
 _SHORT, _ENDS = 30, 600
 
 
-def estimate(task: str) -> Estimate:
+def estimate(task: str, *, follows_on: bool = False) -> Estimate:
+    """In a conversation, "ok" may agree to an offer of real work."""
     text = unicodedata.normalize("NFKC", task if len(task) <= 2 * _ENDS else f"{task[:_ENDS]}\n{task[-_ENDS:]}")
     text = text.casefold().strip()
-    if _is_only(text, _SMALL_TALK):
+    if _is_only(text, _SMALL_TALK) and not (follows_on and _ASSENT.search(text)):
         return Estimate(0.0, "it is small talk", self_contained=True)
     if _SUM.search(text) and _is_only(text, _AROUND_A_SUM):
         return Estimate(0.1, "it is a sum", self_contained=True)
     request = _QUOTED.sub(" ", text)
+    is_all = not (_MORE_THAN_WRITING.search(request) or _NAMES_A_DOCUMENT.search(text))
     if request != text and _REWORDING.search(request) and not _demands(request) and not _LOOK_UP.search(request):
-        return Estimate(0.2, "it rewords a text that it holds", self_contained=True)
+        return Estimate(0.2, "it rewords a text", self_contained=is_all)
     demands, short = _demands(text), _words(text) <= _SHORT
     plain_question = short and bool(_QUESTION.search(text)) and not _OPEN_ENDED.search(text)
     if demands:
@@ -99,7 +110,7 @@ def estimate(task: str) -> Estimate:
     if short and _LOOK_UP.search(text) and not _OPEN_ENDED.search(text):
         return Estimate(0.5, "it asks for something to be looked up")
     if short and _LIGHT_WRITING.search(text):
-        return Estimate(0.2, "it asks for a few lines of writing", self_contained=True)
+        return Estimate(0.2, "it asks for a few lines of writing", self_contained=is_all)
     if plain_question:
         return Estimate(0.2, "it is one short question")
     return Estimate(0.5, "its wording does not show how much work it is", sure=False)

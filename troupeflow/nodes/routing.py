@@ -68,9 +68,9 @@ def route_step(adviser: Adviser, routes: Mapping[str, Member], prompt: str) -> B
 
 def cost_step(model: ModelSpec, thresholds: tuple[float, float], has_tools: bool, prompt: str) -> Builtin:
     async def choose(step: Step) -> Choice:
-        guess = estimate(step.task or text_of(step.given.data))
         # "And for 2024?" is as much work as whatever it follows.
         follows_on = any(message.type != "system" for message in earlier_conversation(step))
+        guess = estimate(step.task or text_of(step.given.data), follows_on=follows_on)
         is_sure = guess.self_contained or (guess.sure and not (follows_on and guess.score <= thresholds[1]))
         score, reason = (guess.score, f"By rule: {guess.reason}") if is_sure else await _rated(step, prompt, guess)
         route = BY_COST[sum(score > threshold for threshold in thresholds)]
