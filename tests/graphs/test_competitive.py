@@ -1,6 +1,8 @@
 import asyncio
 
 import pytest
+from langchain.agents import create_agent
+from langchain_core.prompts import ChatPromptTemplate
 
 from tests.support.steps import fails, noted, prompt_of, says, steps_with
 from troupeflow import Agent, Competitive, Context, Function, OutputError, RunFailed, Sequential, UsageError, Vote
@@ -124,3 +126,16 @@ def test_votes_agree_across_bold_quotes_and_a_numbers_form(answers):
 )
 def test_a_leads_clear_choice_is_read_in_a_loose_form(said):
     assert Competitive([str.upper, str.lower], lead=ScriptedModel([said])).run("Ab").output == "ab"
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        lambda model: lambda task: model.invoke(task),
+        lambda model: ChatPromptTemplate([("user", "{question}")]) | create_agent(model),
+    ],
+    ids=["message", "state"],
+)
+def test_replies_agree_in_a_vote_whatever_their_ids(member):
+    run = Competitive([member(says(answer)) for answer in ("no", "yes", "Yes.")], merge="vote").run("q")
+    assert run.workspace["@merge"].details["reason"] == "2 of 3 votes"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from langchain_core.messages import BaseMessage
 from pydantic import AliasChoices, BaseModel, Field, field_validator
 
 from troupeflow.engine import user_code
@@ -93,8 +94,19 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
 
 
 def _ballot(value: Any) -> str:
-    data = _in_one_form(plain(storable(gist_of(value))))
+    data = _in_one_form(plain(storable(_as_said(gist_of(value)))))
     return data if isinstance(data, str) else str(_in_one_form(json.dumps(data, ensure_ascii=False, sort_keys=True)))
+
+
+def _as_said(value: Any) -> Any:
+    """A reply's id and usage would make each ballot unique, as would the messages that led to it."""
+    if isinstance(value, BaseMessage):
+        return value if getattr(value, "tool_calls", None) or not value.text else str(value.text)
+    messages = value.get("messages") if isinstance(value, dict) else None
+    if not (isinstance(messages, list) and messages and isinstance(messages[-1], BaseMessage)):
+        return value
+    said = _as_said(messages[-1])
+    return value.get("structured_response") or (value | {"messages": said} if len(value) > 1 else said)
 
 
 def _in_one_form(data: Any) -> Any:
