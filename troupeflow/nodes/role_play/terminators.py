@@ -15,16 +15,16 @@ _DONE = re.compile(rf"[<＜]{_MARK}[>＞]|<\s*task[ _]done\s*>|(?:^|(?<=[.!:。�
 _SPEAKS_OF_IT = re.compile(
     r"\b(?:say|reply|respond|write|output|send|print)(?: (?:me|with|only|just|the \w+))*\W*$"
     r"|(?:回复|输出|发送|说)我?[ ：:“`]*$"
-    r"|\b(?:until|when|once|after|before|if|not|never|will)\b|n['’]t\b"
-    r"|之前|之后|完成后|完成时|直到|如果|不要|不能|还没|尚未|(?<![刚方人])才",
+    r"|\b(?:until|when|once|after|before|if|not|cannot|never|will)\b|n['’]t\b"
+    r"|之前|之后|完成后|完成时|直到|如果|不要|不能|不会|暂不|无法|还没|尚未|[未没]有?完成|(?<![刚方人])才",
     re.IGNORECASE | re.ASCII,
 )
 _SENTENCE_END = re.compile(r"[.!?。！？\n]")
-_LABEL = r"^[ \t>#*_-]*(?:\d+[.)][ *]*)?(?:{})[ \d*_]*[:：]"
-_INSTRUCTION = re.compile(
-    _LABEL.format("(?:next )?instruction|(?:下一[条步个])?(?:指令|指示)"), re.IGNORECASE | re.MULTILINE
-)
-_SOLUTION = re.compile(_LABEL.format("solution|解决方案|解答"), re.IGNORECASE | re.MULTILINE)
+_LABEL = r"[ \t>#*_-]*(?:\d+[.)][ *]*)?(?:{})[ \d*_]*[:：]"
+_INSTRUCTS = _LABEL.format("(?:(?:next|final|last) )?instruction|(?:下一[条步个]|最[终后]的?(?:一条)?)?(?:指令|指示)")
+_INSTRUCTION = re.compile(f"(?im)^{_INSTRUCTS}")
+_INSTRUCTION_AFTER_A_REMARK = re.compile(f"(?im)(?:^|(?<=[.!。！])){_INSTRUCTS}")
+_SOLUTION = re.compile("(?im)^" + _LABEL.format("solution|解决方案|解答"))
 _NO_INSTRUCTION = re.compile(
     r"(?:no (?:further|more) (?:instruction|change|step|action|work)s?(?: is| are)?(?: needed| required)?|looks good"
     r"|(?:无需|不需要|没有)(?:进一步|更多|其他|新)的?(?:操作|指令|修改)了?|很好|none|n/a|无|input|输入"
@@ -59,7 +59,7 @@ def says_done(text: str) -> bool:
     before = text[: marks[-1].start()]
     if _SPEAKS_OF_IT.search(_SENTENCE_END.split(before)[-1]):
         return False
-    label = _INSTRUCTION.search(text)
+    label = _INSTRUCTION_AFTER_A_REMARK.search(text)
     return not label or bool(_NO_INSTRUCTION.fullmatch(_DONE.sub("", text[label.end() :])))
 
 
