@@ -71,6 +71,7 @@ def test_each_role_gets_only_its_own_instructions(docs):
         (TASK, False),
         ("Acmeの料金は何円？", False),
         ("Who owns 阿里巴巴集团 Acme?", False),
+        ("Tell me about 阿里巴巴集团", False),
     ],
 )
 def test_each_role_is_told_last_to_write_chinese_if_the_task_is(docs, task, in_chinese):
@@ -87,6 +88,15 @@ def test_a_step_begun_without_the_closing_lines_repeats_no_call(docs, monkeypatc
         run = research(docs, model=model, plan=ONE_STEP).run("对比Acme和Bolt的价格", budget=Budget(calls=1))
     assert (run.status, run.resume(budget=Budget(calls=2)).output) == ("paused", "完成。")
     assert "请用中文" not in prompt(run, "report")
+
+
+def test_a_step_keeps_its_queries_when_its_task_is_read_in_a_new_way(docs, monkeypatch):
+    model = ScriptedModel([tool_call("search_folder", query="Bolt"), "Done."])
+    with monkeypatch.context() as earlier:
+        earlier.setattr("troupeflow.nodes.research.roles.queries_for", lambda *_: queries_for("Acme"))
+        run = research(docs, model=model, plan=ONE_STEP).run(TASK, budget=Budget(calls=1))
+    assert run.resume(budget=Budget(calls=2)).output == "Done."
+    assert model.requests[1][1] == model.requests[0][1]
 
 
 @pytest.mark.parametrize("calls", [1, 2, 3])

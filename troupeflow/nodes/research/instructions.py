@@ -6,6 +6,9 @@ BRIEFED = "briefed"
 CLOSING = "closing"
 """The decision that holds a prompt's last lines, so that a step begun without them goes on without them."""
 
+QUERIES = "queries"
+"""The decision that holds what a step first searched for."""
+
 PLANNING = """\
 This is research: search, then analysis, then a report. Each question, or each thing compared, gets a step of its own,
 whose task names that thing and what to find out about it. The last step writes the report, and nothing reviews it."""

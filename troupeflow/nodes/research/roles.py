@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from pydantic import TypeAdapter
 
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
@@ -18,6 +19,7 @@ from troupeflow.nodes.research.instructions import (
     LAST,
     PLAN_IN_CHINESE,
     PLANNING,
+    QUERIES,
     REMINDER,
     REPLY_IN_CHINESE,
     SEARCHING,
@@ -26,12 +28,16 @@ from troupeflow.nodes.research.instructions import (
 from troupeflow.nodes.research.queries import Query, queries_for, things_compared
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
+from troupeflow.state.values import as_data
 from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.search.folder import FolderSearch
 from troupeflow.tools.search.web import WebSearch
 
 # Japanese has Han characters too, and so has an English question on a Chinese product.
-_OTHER_LANGUAGE = re.compile(r"(?i)[\u3040-\u30ff\uac00-\ud7af]|^(?:wh[aoeiy]\w*|how|is|are|do|does|can|compare) ")
+_OTHER_LANGUAGE = re.compile(
+    r"(?i)[\u3041-\u30fa\uac00-\ud7af]|in English"
+    r"|^(?:wh[aoeiy]\w*|how|is|are|do|does|can|compare|tell|explain|describe|list|(?:analy|summari)[sz]e) "
+)
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,7 @@ class Writer(Role):
     async def _searched(
         self, step: Step, messages: list[BaseMessage], rules: list[str], queries: list[Query]
     ) -> Opening:
+        queries = _as_first_made(step, queries)
         # A web search costs money, so it is not made for a step that goes on from what others found.
         searches = [each for each in self.searches if not (step.given.source_ids and isinstance(each, WebSearch))]
         results = await first_search(step, searches, queries)
@@ -135,6 +142,13 @@ def _goal(step: Step) -> str:
     """What the job was asked. A pattern's own step has results as its input, so its pattern knows."""
     job = step.parent if step.parent and step.name.startswith("@") else step
     return job.task or text_of(job.given.data)
+
+
+def _as_first_made(step: Step, queries: list[Query]) -> list[Query]:
+    """A later release may read the task in another way, and a resumed step must have the prompt that it had."""
+    if step.decided(QUERIES) is None:
+        step.decide(QUERIES, as_data(queries))
+    return TypeAdapter(list[Query]).validate_python(step.decided(QUERIES))
 
 
 def _wants_chinese(goal: str) -> bool:
