@@ -17,6 +17,7 @@ TOPICS = {
     "Logging": "logs each run",
 }
 NO_LIST = ["No list of features was found."]
+TAPES = "| Name | Use |\n|---|---|\n| Tapes | Back up to LTO |"
 BADGE = "[![Build passing.](https://ci.test/b.svg)](https://ci.test)"
 
 
@@ -260,6 +261,10 @@ def test_the_highlights_are_what_the_front_pages_offer_each_with_its_own_source(
         ("## Features\n\n### Next year\n\n- Clouds\n\n**Ideas**\n\n- Tags", ["Next year: Clouds", "Ideas: Tags"]),
         ("## Features\n\n### Compared with Borg\n\nBorg can mount archives of any size.", NO_LIST),
         ("## Features\n\nThe following are not supported yet.\n\n- Quotas", NO_LIST),
+        ("## Features\n\nWe lack the following.\n\n**Storage**\n\n- Tapes", NO_LIST),
+        (f"## Features\n\nVersion 3 is planned to add the following.\n\n{TAPES}", NO_LIST),
+        (f"## Features\n\nPaid edition only:\n\n{TAPES}", ["Paid edition only: Name: Tapes; Use: Back up to LTO"]),
+        ("## 特性\n\n可以将文件备份到任何地方。\n\n- 支持配额", ["可以将文件备份到任何地方。", "支持配额"]),
         ("Our partner offers these features:\n\n- Quotas\n- Tags", NO_LIST),
         ("以下功能已移除：\n\n- 配额\n- 标签", NO_LIST),
         ("## Request a feature\n\n- Open an issue", NO_LIST),
@@ -267,7 +272,10 @@ def test_the_highlights_are_what_the_front_pages_offer_each_with_its_own_source(
         ("## Blog\n\n### Next year\n\nAcme offers tapes of every known make from May.", NO_LIST),
         ("## Features\n\n- [x] Tapes\n- Not working:\n  - Quotas", ["Tapes"]),
         ("Acme uses Black to keep its code in one format.", NO_LIST),
-        ("## Features\n\nWhy use it:\n\n| Name | What |\n|---|---|\n| Tapes | All |", ["Name: Tapes; What: All"]),
+        (
+            "## Features\n\nWhy use it:\n\n| Name | What |\n|---|---|\n| Tapes | All |",
+            ["Why use it: Name: Tapes; What: All"],
+        ),
         ("## Features\n\n- Tapes\n\nThe next release will add more.\n\n- Quotas", ["Tapes"]),
         ("## Rsync\n\n### Features\n\n- Quotas", NO_LIST),
         ("## Users\n\n- Bigco\n- Smallco", NO_LIST),
@@ -495,3 +503,32 @@ def test_questions_on_other_subjects_find_nothing(shared_data):
     run = flow.run("Is tap water safe to drink?")
     assert "Nothing found" in run.output and "The searches found nothing." in run.report().partition("\n")[0]
     assert sum("\n- " in flow.run(question).output for question in questions) <= 3
+
+
+def answer(folder, files, question):
+    report = re.sub(r" ?\[S\w+\]|\\", "", research(written(folder, files)).run(question).output)
+    return [line[2:] for line in report.splitlines() if line.startswith("- ")]
+
+
+def test_an_empty_cell_beside_a_tick_says_no_and_a_footnote_is_not_quoted_alone(tmp_path):
+    text = "| Feature | Pro | Acme |\n|---|---|---|\n| Tapes | ✓ | |\n\n\\*\\* Slow. It cannot rewind tapes."
+    assert answer(tmp_path, {"acme.md": text}, "Does Acme support tapes?") == ["Feature: Tapes; Pro: ✓; Acme: —"]
+
+
+def test_an_item_is_quoted_with_the_words_that_deny_it(tmp_path):
+    files = {"acme.md": "Acme does not have:\n\n- Quotas for each user\n- Tapes of any make"}
+    assert answer(tmp_path, files, "Does Acme support tapes?")[0] == "Acme does not have: Tapes of any make"
+
+
+def test_an_answer_from_a_change_log_names_the_version(tmp_path):
+    files = {"acme/CHANGELOG.md": "# v1.0.0\n\nAcme now writes only to tapes."}
+    assert answer(tmp_path, files, "Does Acme write to tapes?") == [
+        "*From acme/CHANGELOG.md › v1.0.0:* Acme now writes only to tapes."
+    ]
+
+
+def test_neither_a_sponsor_nor_another_product_speaks_for_a_product(manuals):
+    aside = "Those who have outgrown one disk, and want more than a simple tool can offer, often move to Borg for S3."
+    text = f"Our sponsors\n\nScan your whole tree with Scanco.\n\n{aside}"
+    rows = table(written(manuals, {"acme/README.md": text}), "Compare Acme and Zeta on S3")
+    assert [cells[0] for cells in rows.values()] == ["nothing found"] * 2

@@ -29,7 +29,7 @@ _DENIES = re.compile(
     r"(?i)\b(?:no[nt]?|plan\w*|future|soon|upcoming|road ?map|missing|lacks?|removed?|deprecated|unsupported|disabled"
     r"|limitations?|require\w*|compar\w+|vs)\b|n['’]t|[不未待]|[计规]划|开发中|移除|对比"
 )
-_QUALIFIES = re.compile(r"(?i)\b(?:following|these|below|will)\b|[以如]下|将")
+_QUALIFIES = re.compile(r"(?i)\b(?:following|these|below|will (?:add|support|have|get))\b|[以如]下|即将|将(?:会|支持)")
 _OFFERS = re.compile(r"\b(?:supports|provides|offers|allows|includes|comes with|has(?=:| \w+ built))\b|支持|提供|内置")
 # A row with ticks, or with more than a name and a description, may compare or give a status.
 _NOT_FOR_SURE = re.compile(r"^\[ \]|[❌🚧✗✘⏳]|\b(?:TODO|WIP)\b|: [✓✔✅]|(?:; [^:;]{1,40}: .*){2}")
@@ -76,14 +76,16 @@ def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
             found, wants_a_sentence = f"{label}{item}" if is_taken else "", False
             label = None if item.endswith((":", "：")) and _DENIES.search(item) else label
         elif line.endswith((":", "：")):
-            is_plain = announces(said[-1][:-1]) or (is_headed and is_row(following))
-            label = "" if is_plain and not _DENIES.search(said[-1]) else None
+            label = "" if announces(said[-1][:-1]) and not _DENIES.search(said[-1]) else None
+            label = _label(said[-1][:-1]) if label is None and is_headed and is_row(following) else label
             whole = (it for it in list_sentences(source.text) if it.startswith(said[-1]) and clarity(said[-1][:60]) > 0)
             found = next(whole, "") if is_headed and label is None else ""
         elif not re.search(r"[.。!！]\W*$", line):
             label = _label(line) if is_headed else None
             wants_a_sentence = label is not None
-        elif following.startswith("- ") and _QUALIFIES.search(said[-1]):
+        elif _QUALIFIES.search(said[-1]) and _DENIES.search(said[-1]):
+            return
+        elif _QUALIFIES.search(said[-1]) and (following.startswith("- ") or is_row(following)):
             label = None
         elif wants_a_sentence:
             telling = (it for it in said if manual.name.search(it) or clarity(it) > 1)

@@ -13,6 +13,7 @@ _DEFINES = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)? ?(?:(?:is|are|was|is \w+ to
 _LEADS_TO_A_LIST = re.compile(r"(?:[,，][^,，]{1,12})?[:：]$")
 # Badges and rows of links have few words in lower case, and no long run of Chinese.
 _A_TAGLINE = re.compile(r"(?![A-Z][a-z]+ing for )(?=(?:.*? [a-z]{2,}){3}|.*[\u3400-\u9fff]{8})[^:：·•|]+")
+_APPEALS = re.compile(r"(?i)sponsor|donat|sending money|赞助|捐[赠助]")
 _SHORTEST = 16  # A slogan such as "Simple." says nothing.
 
 
@@ -32,7 +33,8 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     # A notice may stand before the first words, which start with the name if they have it.
     home = [each for each in home if width(each.text) >= _SHORTEST]
     first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:]]
-    said += [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
+    first = [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
+    said += [each for each in first[:1] if not _is_an_appeal(each)]
     return [*said, *(each for each in column if defines.match(each.text))][:1]
 
 
@@ -45,6 +47,12 @@ def _taglines(manual: Manual) -> Iterator[Statement]:
             text = _LEADS_TO_A_LIST.sub("", line)
             if (is_under_the_title or defines.match(text)) and is_phrase(text):
                 yield Statement(text, source, place, manual.name)
+
+
+def _is_an_appeal(statement: Statement) -> bool:
+    """Sponsors' own words often stand above a product's."""
+    before = statement.source.text.partition(statement.text)[0]
+    return bool(_APPEALS.search(statement.text) or (_APPEALS.search(before) and not statement.is_subject))
 
 
 def _is_at_the_top(statement: Statement, name: str) -> bool:

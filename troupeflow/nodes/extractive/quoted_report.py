@@ -10,6 +10,7 @@ from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes
 from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten
+from troupeflow.tools.documents.headings import is_on_the_project
 from troupeflow.tools.documents.terms import has_name
 from troupeflow.tools.escaping import escaped
 
@@ -23,7 +24,7 @@ class Answer(BaseModel, frozen=True):
     close: bool
     absent: list[str]
     elsewhere: dict[str, str] = {}
-    """By a source's id: its top folder, if the question names another one. That may be a rival's manual."""
+    """By a source's id: where it is, if that may be a rival's manual, or tells of the past or of plans."""
 
 
 class Findings(BaseModel, frozen=True):
@@ -92,7 +93,8 @@ def _answer(question: str, sources: Sequence[Source], room: int) -> Answer:
     tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}
     others = {name: top for name, top in tops.items() if not has_name(question, top)}
     elsewhere = others if absent or len(others) < len(tops) else {}
-    return Answer(question=question, quotes=quotes, close=close, absent=absent, elsewhere=elsewhere)
+    asides = {it.id: f"{it.location} › {it.title}".rstrip(" ›") for it in sources if is_on_the_project(it)}
+    return Answer(question=question, quotes=quotes, close=close, absent=absent, elsewhere=elsewhere | asides)
 
 
 def _answer_blocks(answer: Answer, words: dict[str, str]) -> list[str]:

@@ -18,7 +18,7 @@ from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units,
 _SHARE_OF_THE_BEST = 0.45
 # In "Does Acme support tapes?", the verb would find everything else that it supports.
 _WHETHER_IT_HAS = re.compile(r"(?<=\w )(?<!the )(?:support|offer|provide)(?= (?!for\b)\w|\?|$)|支持(?=哪|什么|\w+吗)")
-_ONLY_POINTS = re.compile(r"(?:See|Read|Refer to) .*\bfor (?:more|further|details)\b|.{0,4}参[见考]\W*$")
+_ONLY_POINTS = re.compile(r"(?:See|Read|Refer to) .*\bfor (?:more|further|details)\b|.{0,4}参[见考]\W*$|.*[:：]$")
 _ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
 
 

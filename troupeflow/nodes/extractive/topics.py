@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from troupeflow.tools.documents.headings import headings, is_a_feature, is_furniture, is_home_page, is_introduction
 from troupeflow.tools.documents.statement import Statement
-from troupeflow.tools.documents.terms import keywords, name_pattern
+from troupeflow.tools.documents.terms import content_of, keywords, name_pattern
 
 _EVERYWHERE = 0.1  # A word in this share of the sentences is only a word.
 _MOST_TRIED, _A_LABEL = 150, ":"
@@ -31,7 +31,7 @@ def topics(things: list[str], columns: list[list[Statement]], are_sheets: bool) 
     for topic, parent in found.items():
         is_short = len(topic.split()) <= 3 if topic.isascii() else len(topic) <= 7
         fits = not is_introduction(topic) if are_sheets else not is_furniture(topic) and known >= set(keywords(topic))
-        if is_short and re.fullmatch(r"\w.*\w", topic) and fits:
+        if is_short and re.fullmatch(r"\w.*\w", topic) and content_of(topic) and fits:
             sides, shares = zip(*(_prominence(frozenset(keywords(topic)), each) for each in columns), strict=True)
             name = in_headings.get(tuple(keywords(topic)), topic) if parent == _A_LABEL else parts.get(topic, topic)
             if sum(shares) / len(shares) < _EVERYWHERE:

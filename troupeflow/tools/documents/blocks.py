@@ -12,6 +12,7 @@ Kind = Literal["prose", "item", "row", "code"]
 # What pandas, under MarkItDown, writes for a spreadsheet's empty cells.
 _EMPTY_CELL = re.compile(r"NaN|NaT|Unnamed: \d+")
 _WIDEST_CELL = 100
+_A_TICK = re.compile(r"[✓✔✅√☑]\ufe0f?|:\w*check_mark:")
 _NOT_THERE = re.compile(
     r"(?i)\b(?:todo|wip|planned|coming soon|deprecated|removed|unsupported|not (?:yet )?(?:support|implement)ed)\b"
     r"(?! (?!in|for|since|yet|features)[a-z])"
@@ -115,6 +116,8 @@ def table_blocks(rows: Iterable[list[str]], *, starts_with_header: bool = False)
     if starts_with_header and given and given[0][:1] == [""] and all(given[0][1:]):
         header = 0
     for at, row in enumerate(table):
+        if at > header and any(map(_A_TICK.fullmatch, row)):  # Beside a tick, an empty cell says no.
+            row = [cell or "—" for cell in row]
         if at != header or len(table) == at + 1:
             named = zip_longest(table[header] if at > header else [], row)
             yield Block("; ".join(f"{name}: {cell}" if name else cell for name, cell in named if cell), "row")

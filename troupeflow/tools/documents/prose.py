@@ -12,6 +12,11 @@ from troupeflow.tools.documents.terms import width
 
 # A footnote's mark would pass for one of the report's own.
 _MARKS = re.compile(r"^(?:- )?(?:\d{1,3}(?:、|\. )|\[[xX]\] )?| ?\[(?:\^?\d+|citation needed)\]")
+_A_FOOTNOTE = re.compile(r"\*+ |[†‡]")
+_DENIES_A_LIST = re.compile(
+    r"(?i)(?=.*(?:\b(?:not|cannot|non-\w+|missing|lacks?|unsupported|planned|removed)\b|n['’]t|不支持|[尚暂][未不]|[计规]划))"
+    r".{1,100}[:：]"
+)
 _ENDS_A_STATEMENT = re.compile(r"(?:(?<!\.)(?<!e\.g)(?<!i\.e)\.|[!。！；]|[\u3400-\u9fff];)[\"'”’)）]?$")
 _NOT_PROSE = re.compile(r"^[$#>|(（“\".~]|^(?:Yes|No)[,.!]|://|\w@\w|[{}=`]|::|\w\(\)|-{3}|\s\|\s")
 _POINTS_ELSEWHERE = re.compile(
@@ -55,9 +60,18 @@ _INSTRUCTS = re.compile(
 
 
 def quotable(passage: str) -> Iterator[tuple[str, bool]]:
-    """Each sentence and table row outside code, and whether it starts a paragraph."""
-    for line in text_lines(passage):
-        found = [line] if is_row(line) and len(line) < 400 else sentences(_MARKS.sub("", line))
+    """Each sentence and table row outside code, and whether it starts a paragraph.
+
+    An item starts with the words that lead to its list, if those deny it. A table's footnote may be on any cell.
+    """
+    lines, denial = text_lines(passage), ""
+    has_footnotes = any(is_row(line) or line.startswith("** ") for line in lines)
+    for line in (line for line in lines if not (has_footnotes and _A_FOOTNOTE.match(line))):
+        found = [line] if is_row(line) and len(line) < 400 else [*sentences(_MARKS.sub("", line))]
+        if not line.startswith("- "):
+            denial = found[-1] if found and _DENIES_A_LIST.fullmatch(found[-1]) else ""
+        elif denial and found:
+            found[0] = denial + " " * denial.endswith(":") + found[0]
         yield from ((sentence, not at) for at, sentence in enumerate(found) if re.search(r"\w", sentence))
 
 

@@ -78,7 +78,8 @@ class Statement:
         return (is_headed and (self.opens or self.place < 3)) or (partly and not wholly)
 
     def mentions(self, topic: Topic) -> bool:
-        return self.is_about_it and topic.terms <= self.held and self._has_the_spelling(topic)
+        is_an_offer = self.is_subject or (self.is_about_it and (says_what_it_does(self.text[:40]) or not self.is_prose))
+        return is_an_offer and topic.terms <= self.held and self._has_the_spelling(topic)
 
     def score(self, topic: Topic) -> float:
         own, words = topic.terms, terms(self.text)

@@ -9,7 +9,7 @@ import snowballstemmer  # type: ignore[import-untyped]
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
 _RUN = re.compile(f"([{UNSPACED}]+)|([^\\W_{UNSPACED}]+)")
 _HAN = re.compile("[\u3400-\u9fff]")
-_LOWER_CASE_WORD = re.compile(r"\b[a-z]{2,}\b")
+_LOWER_CASE_WORD = re.compile(r"\b(?<!-)[a-z]{2,}\b(?!-)")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _LONGEST_STEMMED = 40
@@ -17,7 +17,7 @@ _LONGEST_STEMMED = 40
 _ENGLISH_FILLER = re.compile(
     r"""\b(?:a|about|also|am|an|and|any|are|as|at|be|been|being|but|by|can|could|did|do|does|for|from|had|has|have|he|her
     |him|his|how|i|if|in|into|is|it|its|many|me|much|my|of|on|or|our|please|she|should|so|some|than|that|the|their|them
-    |there|these|they|this|those|to|was|we|were|what|when|where|which|who|whom|whose|why|will|with|would|you|your)\b
+    |there|these|they|this|those|to|up|was|we|were|what|when|where|which|who|whom|whose|why|will|with|would|you|your)\b
     |['’]s\b""",
     re.VERBOSE | re.IGNORECASE,
 )
