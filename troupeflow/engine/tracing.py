@@ -12,7 +12,6 @@ from langchain_core.callbacks import (
     AsyncCallbackManagerForChainRun,
     BaseCallbackManager,
 )
-from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import set_config_context, var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 
@@ -55,12 +54,6 @@ class StepSpan:
             return None
         self._span = await callbacks.on_chain_start(None, {"input": plain(step.given.data)}, name=step.name)
         return self._span.get_child()
-
-
-def is_traced(config: RunnableConfig) -> bool:
-    """Whether a graph invoked here is heard by a handler, which an instrumentation or LangSmith may add unasked."""
-    around = (var_child_runnable_config.get() or {}).get("callbacks")
-    return bool(config.get("callbacks") or AsyncCallbackManager.configure(around).inheritable_handlers)
 
 
 async def traced_tool(name: str, arguments: dict[str, Any], call_id: str, work: Work[T]) -> T:

@@ -9,7 +9,7 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 
-from troupeflow.engine import tracing, updates, user_config
+from troupeflow.engine import updates, user_config
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Superstep
@@ -76,6 +76,13 @@ def graph_of(wiring: Wiring, schema: TypedState) -> Compiled:
     return compiled
 
 
+def _untraced_graph_of(wiring: Wiring, schema: TypedState) -> Compiled:
+    if schema not in wiring.untraced_graphs:
+        wiring.untraced_graphs[schema] = with_untraced_nodes(graph_of(wiring, schema))
+    compiled: Compiled = wiring.untraced_graphs[schema]
+    return compiled
+
+
 def show_subgraphs(graph: Compiled, wiring: Wiring, schema: TypedState) -> None:
     """LangGraph finds a node's subgraph by what its function closes over, which tells nothing here."""
     for node in wiring.nodes.values():
@@ -92,7 +99,7 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
     is_inside = around is not None and step.parent is not None
     invocation = around.inside(step, wiring) if around and is_inside else Invocation(wiring.in_one_node or wiring)
     invocation.step, wiring, schema = step, invocation.wiring, execution.schema
-    graph = graph_of(wiring, schema)
+    graph = (graph_of if execution.compiled else _untraced_graph_of)(wiring, schema)
     at_once = invocation.max_concurrency or wiring.concurrency
     config: RunnableConfig = {"max_concurrency": at_once, "configurable": {CHECKPOINTER: None}}
     options: dict[str, Any] = {}
@@ -103,8 +110,6 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
         options["context"] = execution.deps
     if execution.probing or (is_inside and not (execution.compiled and step.is_node)):
         config["run_name"] = "@next" if execution.probing else step.name
-    if not execution.compiled and tracing.is_traced(config):
-        graph = with_untraced_nodes(graph)
     values = updates.state_of(step) if schema.hints else {}
     state = {PROGRESS: node_state.first_progress(step), **schema.replacing(values)}
     last = await invocation.invoke(graph, state, user_config.unlimited(config, is_inside), **options)
