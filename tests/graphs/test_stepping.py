@@ -194,3 +194,12 @@ def test_stepping_and_forking_any_workflow_agree_with_running_it(seed, tmp_path)
     assert (fork.output, len(fork.diff(expected))) == (expected.output, 0)
     moved = [each for each, entry in expected.workspace.items() if entry.input != clean.workspace[each].input]
     assert sorted(calls) == sorted({each.rpartition("/")[2] for each in moved} & set(leaves) - {leaf})
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "differs"),
+    [([1], [True], True), (float("nan"), float("nan"), False), ({"a": 1, "b": 2}, {"b": 2, "a": 1}, False)],
+)
+def test_a_diff_compares_values_as_json_has_them(one, other, differs):
+    flow = Sequential([lambda task: task])
+    assert bool(flow.run(one).diff(flow.run(other))) is differs

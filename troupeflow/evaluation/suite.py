@@ -19,6 +19,7 @@ _LARGEST_FILE = 50_000_000
 _SOURCE_ID = re.compile(r"\bS[0-9a-f]{6,12}\b", re.ASCII)
 _IGNORED = re.compile(r"[*`\\]|(?<=\d)(?<!\d{4}),(?=\d{3}(?!\d))|(?<=\d)\.0+(?!\.?\d)")
 _SPACE_BY_CHINESE = re.compile(r" (?=[^\0-\u2e7f])|(?<=[^\0-\u2e7f]) ")
+_NUMBER_STARTS, _NUMBER_ENDS = r"(?<!\d)(?<!\d\.)(?<![ (:为是][-−])(?<!^[-−])", r"(?!\.?\d|[万亿])"
 _DIGIT, _UNIT = "[一二两三四五六七八九]", "[十百千万亿]"
 # How a fact begins or ends, and what beside it makes that a part of a longer Chinese number. "三百一个月" holds 300.
 _LONGER_BEFORE = {f"{_DIGIT}{_UNIT}": "[零十百千万亿]", _DIGIT: "[零十]", "十": "[二三四五六七八九]"}
@@ -87,9 +88,9 @@ def _comparable(text: str) -> str:
 
 
 def _holds(text: str, fact: str) -> bool:
-    """A fact is not found inside a longer number or word: "45" is not in "450" or "4.45"."""
-    before = r"(?<!\d)(?<!\d\.)" if fact[:1].isdigit() else r"(?<![a-z])" if "a" <= fact[:1] <= "z" else ""
-    after = r"(?!\.?\d)" if fact[-1:].isdigit() else r"(?=(?:e?s)?(?![a-z]))" if "a" <= fact[-1:] <= "z" else ""
+    """A fact is not found inside a longer number or word: "45" is not in "450", "4.45", "-45" or "45万"."""
+    before = _NUMBER_STARTS if fact[:1].isdigit() else r"(?<![a-z])" if "a" <= fact[:1] <= "z" else ""
+    after = _NUMBER_ENDS if fact[-1:].isdigit() else r"(?=(?:e?s)?(?![a-z]))" if "a" <= fact[-1:] <= "z" else ""
     before += next((f"(?<!{longer})" for start, longer in _LONGER_BEFORE.items() if re.match(start, fact)), "")
     if re.fullmatch(f"(零|{_DIGIT}|{_UNIT})+", fact):  # Not a word that only ends like a number, as "周三" does.
         after += next((f"(?!{longer})" for end, longer in _LONGER_AFTER.items() if re.match(end, fact[-1])), "")

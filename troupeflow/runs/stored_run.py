@@ -9,7 +9,7 @@ from typing_extensions import TypeVar
 from troupeflow.journal.events import to_event, to_question
 from troupeflow.journal.journal import Journal, Listener
 from troupeflow.journal.ledger import NOTHING
-from troupeflow.state.diff import Change, Diff
+from troupeflow.state.diff import Change, Diff, has_same_value
 from troupeflow.state.errors import Fault, TroupeflowError, UsageError
 from troupeflow.state.events import Event, Status
 from troupeflow.state.messages import load_message
@@ -17,7 +17,7 @@ from troupeflow.state.plan import Plan
 from troupeflow.state.questions import Question
 from troupeflow.state.sources import Source
 from troupeflow.state.usage import Budget, RunUsage, Usage
-from troupeflow.state.values import Prose, as_text, decode, plain, restore, shorten
+from troupeflow.state.values import Prose, as_text, decode, restore, shorten
 from troupeflow.state.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -204,7 +204,7 @@ class StoredRun(Generic[Output]):
     def diff(self, other: "StoredRun") -> Diff:
         """The entries whose values differ between this run and `other`, and what each run cost."""
         ours, theirs = dict(self._journal.ledger.entries), dict(other._journal.ledger.entries)
-        same = [path for path in ours if path in theirs and plain(ours[path]["value"]) == plain(theirs[path]["value"])]
+        same = [path for path in ours if path in theirs and has_same_value(ours[path], theirs[path])]
         before, after, alike = Workspace(ours), Workspace(theirs), set(same)
         changes = {path: Change(before.get(path), after.get(path)) for path in ours | theirs if path not in alike}
         return Diff((self.id, other.id), (self.usage, other.usage), changes, same)

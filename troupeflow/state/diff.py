@@ -1,13 +1,19 @@
 """How two runs differ."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from troupeflow.state.display import Displayed
 from troupeflow.state.usage import Usage
-from troupeflow.state.values import shorten
+from troupeflow.state.values import plain, shorten
 from troupeflow.state.workspace import Entry
+
+
+def has_same_value(*entries: Mapping[str, Any]) -> bool:
+    """As JSON, since Python takes 1 for `True`, and no NaN for another."""
+    return len({json.dumps(plain(entry["value"]), sort_keys=True) for entry in entries}) == 1
 
 
 class Change(NamedTuple):
