@@ -268,7 +268,7 @@ def test_a_verdict_in_json_text_is_read_from_any_judge(judge):
     assert (result.answer, result.passed, result.lessons) == ("short", True, ["Shorter."])
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, RunnableLambda])
+@pytest.mark.parametrize("wrap", [lambda function: function, lambda function: RunnableLambda(function) | str])
 def test_json_that_a_complaint_quotes_is_no_verdict(wrap):
     judge = wrap(lambda answer: f"{answer} lacks the total.")
     assert not Reflexion(Agent("writer", model=says('{"ok": true}')), judge=judge, max_rounds=1).run("q").output.passed

@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel, Field, RootModel
 
 from troupeflow.models.objects import describe, read_json, read_object
+from troupeflow.nodes.outputs import output_class, read_output
 from troupeflow.state.errors import OutputError
 
 
@@ -156,3 +157,28 @@ def test_any_value_is_read_whole_and_no_part_of_it_is_read_when_cut_off(seed):
 def test_a_model_stuck_in_a_loop_gets_a_refusal(piece):
     with pytest.raises(OutputError):
         read_object('{"a": ' * (piece == "9") + piece * 10_000 + "}" * (piece == "9"), One)
+
+
+class Advice(BaseModel):
+    buy: bool
+    risks: list[str] = []
+
+
+@pytest.mark.parametrize(
+    ("output", "text"),
+    [
+        (Advice, '{"buy": true}\n更正：{"buy": false, "risks": ["超出"每月"的预算"]}'),
+        (Advice, '{"buy": true}\nNo: {"risks": ["cost"]}'),
+        (Advice, '{"buy": true}, "risks": ["cost"]}'),
+        (list[Advice], '[{"buy": true}], {"buy": false}]'),
+        (int, '{"error": 404}'),
+        (list[int], "年份为 2019、2021。\n来源：[1]"),
+    ],
+)
+def test_a_draft_a_part_an_error_or_a_citation_is_no_answer(output, text):
+    with pytest.raises(OutputError):
+        read_output(output_class(output), text)
+
+
+def test_a_remark_on_a_key_may_follow_the_answer():
+    assert read_object('{"buy": true}\nHere "buy": true means yes, as in {"buy": ...}.', Advice).buy

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _OPENS_A_VALUE = re.compile(r"(?:^|[:：>{\ufeff]|```\w*|(?P<verb>\bis|\bare|[是为]))[\s*`]*\Z", re.MULTILINE)
+_CREDITS = re.compile(r"(?i)(?:sources?|references?|来源|参考)[:：]\s*\Z")
 _MARKS = str.maketrans("｛｝：，", "{}:,")
 _WORDS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPE_OR_QUOTE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"', re.DOTALL)
@@ -42,8 +44,8 @@ class Found:
     values: list[Any] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     cut_off: bool = False
-    broken: list[tuple[int, str]] = field(default_factory=list)
-    """The text of each value that could not be read, after how many complete ones."""
+    ends: list[int] = field(default_factory=list)
+    """Where each value ends in the reply."""
 
 
 def _no_constant(word: str) -> None:
@@ -70,13 +72,21 @@ def find_json(text: str) -> Found:
     return found
 
 
+def has_a_key(text: str, keys: Iterable[str]) -> bool:
+    """Whether JSON in `text`, however broken, gives one of `keys` a value. A row of dots is none."""
+    names = "|".join(map(re.escape, keys))
+    return bool(names and re.search(rf"""[{{｛,，]\s*["'“](?:{names})["'”]\s*[:：](?!\s*["'“]?(?:\.\.|…|<))""", text))
+
+
 def _read_value(text: str, start: int, found: Found) -> int:
     """Adds the value that opens at `start`, or its fault, and returns where to look next."""
     pieces, end = _strict_pieces(text, start)
     if pieces is not None:
         try:
             value = _DECODER.decode(" ".join(pieces))
-            found.values += [] if _is_part_of_a_sentence(value, text, start) else [value]
+            if not _is_part_of_a_sentence(value, text, start):
+                found.values.append(value)
+                found.ends.append(end)
             return end
         except json.JSONDecodeError as error:
             fault = f"{error.msg} at `{error.doc[max(error.pos - 30, 0) : error.pos + 30]}`"
@@ -85,7 +95,6 @@ def _read_value(text: str, start: int, found: Found) -> int:
     # A bracket that was left open in think text must not swallow the answer.
     if (thought_end := text.find(CLOSE, start, end)) >= 0:
         return thought_end
-    found.broken.append((len(found.values), text[start:end]))
     if pieces is None:
         found.cut_off = True
     else:
@@ -97,7 +106,8 @@ def _is_part_of_a_sentence(value: Any, text: str, start: int) -> bool:
     """As in "items=[] is shared", "- [ ] Call Ann" and "in 2019 [1]". Such a value fits too many classes."""
     is_a_citation = isinstance(value, list) and len(value) == 1 and type(value[0]) is int
     lead = _OPENS_A_VALUE.search(text, max(start - 20, 0), start) if is_a_citation or not value else None
-    return (is_a_citation and not lead) or (not value and not (lead and not lead["verb"]))
+    is_credited = is_a_citation and bool(_CREDITS.search(text, max(start - 20, 0), start))
+    return is_credited or (is_a_citation and not lead) or (not value and not (lead and not lead["verb"]))
 
 
 def _strict_pieces(text: str, position: int) -> tuple[list[str] | None, int]:

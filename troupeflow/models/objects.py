@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from troupeflow.models.loose_json import find_json
+from troupeflow.models.loose_json import find_json, has_a_key
 from troupeflow.state.errors import OutputError
 
 T = TypeVar("T", bound=BaseModel)
@@ -39,20 +39,23 @@ def read_object(text: str, schema: type[T]) -> T:
     """The one `schema` in a reply. An `OutputError`'s cause is the fault, worded to be shown to the model."""
     found = find_json(text)
     answers: list[T] = []
-    faults = []
+    faults, last_end = [], 0
     # Lists come first, so that a citation such as [1] never hides the fault of the object meant.
-    for value in sorted(found.values, key=lambda value: isinstance(value, dict)):
+    for value, end in sorted(zip(found.values, found.ends, strict=True), key=lambda each: isinstance(each[0], dict)):
         try:
             answer = _validate(value, schema)
         except OutputError as error:
             faults.append(error.cause)
         else:
+            last_end = max(last_end, end)
             if answer not in answers:
                 answers.append(answer)
     if found.cut_off:
         fault = "the JSON stops before its closing bracket: it is cut off, or a quote or bracket is unmatched"
-    elif len(answers) == 1:
+    elif len(answers) == 1 and not has_a_key(text[last_end:], _keys_of(schema)):
         return answers[0]
+    elif len(answers) == 1:  # It is a draft, or a bracket closed it too early.
+        fault = "more of the answer follows its closing bracket, in JSON that is broken or does not fit"
     elif answers:
         fault = f"the reply holds {len(answers)} different JSON answers where one is expected"
     elif found.faults:
@@ -86,6 +89,11 @@ def shape_of(schema: type[BaseModel]) -> dict[str, Any]:
     """The top level of the JSON Schema, which for a recursive class is behind a reference."""
     root = json_schema(schema)
     return _followed(root, root)
+
+
+def _keys_of(schema: type[BaseModel]) -> list[str]:
+    root = json_schema(schema)
+    return [key for shape in (root, *root.get("$defs", {}).values()) for key in shape.get("properties", ())]
 
 
 def _validate(value: Any, schema: type[T]) -> T:

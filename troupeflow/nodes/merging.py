@@ -105,8 +105,9 @@ def _as_said(value: Any) -> Any:
     messages = value.get("messages") if isinstance(value, dict) else None
     if not (isinstance(messages, list) and messages and isinstance(messages[-1], BaseMessage)):
         return value
-    said = _as_said(messages[-1])
-    return value.get("structured_response") or (value | {"messages": said} if len(value) > 1 else said)
+    if value.get("structured_response") is not None:
+        return value["structured_response"]
+    return value | {"messages": _as_said(messages[-1])} if len(value) > 1 else _as_said(messages[-1])
 
 
 def _in_one_form(data: Any) -> Any:

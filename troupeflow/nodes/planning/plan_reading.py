@@ -10,23 +10,23 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from troupeflow.engine.dag import final_steps, structural_fault
-from troupeflow.models.loose_json import Found, find_json
+from troupeflow.models.loose_json import find_json, has_a_key
 from troupeflow.state import paths
 from troupeflow.state.errors import PlanError
 from troupeflow.state.plan import Plan, PlanStep, Setback
-from troupeflow.state.values import dumps, encode, plain, shorten
+from troupeflow.state.values import encode, plain, shorten
 
 T = TypeVar("T")
 
 MOST_STEPS = 200
 
 _STEPS = ("steps", "plan", "tasks", "subtasks", "newsteps", "步骤", "计划")
+_DROP = ("drop", "remove")
 _ID = ("id", "stepid", "taskid", "name", "step", "编号")
 _TASK = ("task", "description", "instruction", "instructions", "action", "goal", "title", "任务", "描述")
 _NEEDS = ("needs", "dependson", "dependencies", "depends", "deps", "after", "requires", "依赖")
 _AGENT = ("agent", "agents", "assignee", "expert", "执行者")
 _NOBODY = ("", "none", "null", "default", "无")
-_A_STEP = re.compile(rf"(?i)[{{｛]\W*(?:{'|'.join(_STEPS)}|id|task|tool|编号|任务)['\"”]? ?[:：]")
 
 
 class Revision(BaseModel):
@@ -62,26 +62,23 @@ def read_revision(answer: Any, roster: Roster, setback: Setback) -> Plan:
     steps = {name: step for name, step in old.items() if name not in revision.drop or name in new} | new
     # Models often add a stand-in under a new id, and forget to drop the step that it stands in for.
     added = {name: [it for it in step.needs if it not in old] for name, step in new.items() if name not in old}
-    stand_ins = max(len(final_steps(added)), sum(not needs for needs in added.values()))  # A chain counts as one.
+    left = [name for name in setback.failed if name in steps and name not in new]
     unneeded = final_steps({name: step.needs for name, step in steps.items()})
-    for name in setback.failed:
-        if name in steps and name not in new:
-            if name not in unneeded or not stand_ins:
-                raise PlanError(
-                    f"step '{name}' failed and is left as it was. Give it again under the same id, changed or not, "
-                    "or drop it and give again each step that needs it"
-                )
-            del steps[name]
-            stand_ins -= 1
-    plan = _checked(list(steps.values()))
-    # No step that needed these shows what took their place.
-    for name in final_steps(needs_of(setback.plan)):
-        if name not in steps and name not in revision.drop:
-            warnings.warn(
-                f"The repaired plan neither drops the failed step '{name}' nor gives it again. Its task, "
-                f"{shorten(old[name].task, 80)!r}, is left to the new steps: {', '.join(added)}.",
-                stacklevel=1,
-            )
+    # No later step shows what took the place of these, so a chain of new steps counts for one.
+    ends = [name for name in final_steps(needs_of(setback.plan)) if name in left]
+    chains = max(len(final_steps(added)), sum(not needs for needs in added.values()))
+    if lost := [*(name for name in left if name not in unneeded), *left[len(added) :], *ends[chains:]]:
+        raise PlanError(
+            f"step '{lost[0]}' failed and is left as it was. Give it again under the same id, changed or not, "
+            "or drop it and give again each step that needs it"
+        )
+    plan = _checked([step for name, step in steps.items() if name not in left])
+    for name in ends:
+        warnings.warn(
+            f"The repaired plan neither drops the failed step '{name}' nor gives it again. Its task, "
+            f"{shorten(old[name].task, 80)!r}, is left to the new steps: {', '.join(added)}.",
+            stacklevel=1,
+        )
     return plan
 
 
@@ -108,7 +105,7 @@ def _refuse_repeats(steps: list[PlanStep]) -> None:
 
 
 def _read(answer: Any, roster: Roster) -> Revision:
-    if not (found := last_plan(answer, _steps_and_drops)):
+    if not (found := last_plan(answer, _steps_and_drops) or last_plan(answer, _only_drops)):
         raise PlanError('it holds no complete JSON object with a list of "steps", each an object with "id" and "task"')
     steps, drop = found
     _refuse_too_many(steps)
@@ -117,12 +114,15 @@ def _read(answer: Any, roster: Roster) -> Revision:
 
 def last_plan(answer: Any, plan_in: Callable[[Any], T | None]) -> T | None:
     """A model that shows a draft first means its last, so a draft must not pass for a last one that is broken."""
-    found = find_json(answer) if isinstance(answer, str) else Found([plain(encode(answer))])
-    for at, value in reversed(list(enumerate(found.values))):
+    if not isinstance(answer, str):
+        return plan_in(plain(encode(answer)))
+    found = find_json(answer)
+    for value, end in zip(found.values[::-1], found.ends[::-1], strict=True):
         if (plan := plan_in(value)) is not None:
-            later = [*(text for before, text in found.broken if before > at), *map(dumps, found.values[at + 1 :])]
-            if any(map(_A_STEP.search, later)):
-                raise PlanError("steps follow the plan's closing bracket, in JSON that is broken or is no whole plan")
+            if re.match(r"\s*,\s*{", answer[end:]) or has_a_key(
+                answer[end:], (*_STEPS, "task", "任务", "tool", "drop")
+            ):
+                raise PlanError("more of the plan follows its closing bracket. Give all of it as one valid JSON object")
             return plan
     return None
 
@@ -132,12 +132,14 @@ def _steps_and_drops(value: Any) -> tuple[list[Any], Any] | None:
         return (value, None) if value and all(isinstance(item, dict) for item in value) else None
     if not isinstance(value, dict):
         return None
-    steps, drop = _field(value, _STEPS), _field(value, ("drop", "remove"))
-    if isinstance(steps, dict):
-        return _steps_and_drops(steps)
-    if isinstance(steps, list) or (steps is None and drop):
-        return steps or [], drop
-    return None
+    if isinstance(steps := _field(value, _STEPS), dict):
+        return _steps_and_drops(steps) or _only_drops(steps)
+    return (steps, _field(value, _DROP)) if isinstance(steps, list) else None
+
+
+def _only_drops(value: Any) -> tuple[list[Any], Any] | None:
+    drop = isinstance(value, dict) and _field(value, _STEPS) is None and _field(value, _DROP)
+    return ([], drop) if drop else None
 
 
 def _field(item: Mapping[str, Any], spellings: tuple[str, ...]) -> Any:

@@ -20,11 +20,12 @@ from troupeflow.state.values import as_text, shorten
 
 # The look-ahead keeps colours such as #E1E1E1 out.
 _REFERENCE = re.compile(r"#[Ee](\d{1,3})(?![0-9A-Za-z])((?:\[[^\[\]]+\])*)")
-_IN_A_TEXT = re.compile(rf"{_REFERENCE.pattern}((?:\.\w+)*)")
 # As in `#E1.city`, `${E1.city}`, `{{#E1}}` and `E1[city]`.
 _IN_ANOTHER_FORM = re.compile(r"(?:\$?\{+ ?)?#?(E\d{1,3})((?:\.\w+|\[[^\[\]]+\])*)(?: ?\}+)?")
+_PARTS = r"(?:\.[a-z_]\w*|\[[^\[\]]+\])"
+_INSIDE_A_TEXT = re.compile(rf"(?:\$\{{|\{{\{{) ?#?E\d+{_PARTS}* ?\}}+|#E\d+{_PARTS}+|(?<![#\w])E\d+\[[a-z_]+\]", re.A)
 _FIELD = re.compile(r"\[['\"]?(.*?)['\"]?\]")
-_A_FILE = re.compile(r"\.(?:txt|md|csv|json|pdf|png|jpg|html|xlsx|docx|py|com)$")
+_A_FILE = re.compile(r"\.(?:txt|md|csv|json|pdf|png|jpg|html|xlsx|docx|py|com|ya?ml|xml|log|zip|svg|js)$")
 _ID = re.compile(r"#?[Ee]?(\d{1,3})")
 
 
@@ -68,7 +69,7 @@ def arguments_for(planned: str, tool: AgentTool, results: Mapping[str, Any]) -> 
             return value
         if not _takes_text(schema) and (whole := _REFERENCE.fullmatch(value.strip())):
             return _looked_up(whole, results, _as_data)
-        return _IN_A_TEXT.sub(lambda found: _in_a_text(found, results), value)
+        return _REFERENCE.sub(lambda found: as_text(_looked_up(found, results, as_text)), value)
 
     arguments: dict[str, Any] = filled(json.loads(planned), tool.parameters)
     return arguments
@@ -95,10 +96,11 @@ def _call(item: dict[str, Any], number: int, tools: Mapping[str, AgentTool]) -> 
     if faults:
         raise PlanError(f"call '{name}' {' and '.join(faults)} ({tool} takes: {', '.join(takes) or 'nothing'})")
     for text in _texts(arguments):
-        found = _IN_ANOTHER_FORM.fullmatch(text := text.strip())
-        if found and text != found[1] and not _REFERENCE.fullmatch(text) and not _A_FILE.search(text):
-            meant = "#" + found[1] + re.sub(r"\.(\w+)", r"[\1]", found[2])
-            raise PlanError(f"call '{name}' has the argument {text!r}. To use another call's result, write {meant}")
+        for written in [text.strip(), *_INSIDE_A_TEXT.findall(text)]:
+            found = _IN_ANOTHER_FORM.fullmatch(written)
+            if found and written != found[1] and not _REFERENCE.fullmatch(written) and not _A_FILE.search(written):
+                meant = "#" + found[1] + re.sub(r"\.(\w+)", r"[\1]", found[2])
+                raise PlanError(f"call '{name}' has the argument {text!r}. To use another call's result, write {meant}")
     after = item.get("needs") or []
     needs = [_id(found[1]) for text in _texts(arguments) for found in _REFERENCE.finditer(text)]
     needs += map(_id, after if isinstance(after, list) else [after])
@@ -134,17 +136,6 @@ def _as_data(value: Any) -> Any:
         return value
     # A text such as "1.10" only looks like a number.
     return data if isinstance(data, list | dict) or as_text(data) == value else value
-
-
-def _in_a_text(reference: re.Match[str], results: Mapping[str, Any]) -> str:
-    """In "#E1.city today" a field follows the dot, and in "#E1.txt" none does. Only the result can tell."""
-    value, rest = _looked_up(reference, results, as_text), reference[3]
-    while isinstance(fields := _as_data(value), dict) and (
-        names := [name for name in fields if re.match(rf"\.{re.escape(str(name))}(?![A-Za-z0-9_])", rest)]
-    ):
-        name = max(names, key=len)
-        value, rest = fields[name], rest[len(name) + 1 :]
-    return as_text(value) + rest
 
 
 def _looked_up(reference: re.Match[str], results: Mapping[str, Any], whole: Callable[[Any], Any]) -> Any:

@@ -15,8 +15,9 @@ _DONE = re.compile(rf"[<＜]{_MARK}[>＞]|<\s*task[ _]done\s*>|(?:^|(?<=[.!:。�
 _SPEAKS_OF_IT = re.compile(
     r"\b(?:say|reply|respond|write|output|send|print)(?: (?:me|with|only|just|the \w+))*\W*$"
     r"|(?:回复|输出|发送|说)我?[ ：:“`]*$"
-    r"|\b(?:until|when|once|after|before|if|not|cannot|never|will)\b|n['’]t\b"
-    r"|之前|之后|完成后|完成时|直到|如果|不要|不能|不会|暂不|无法|还没|尚未|[未没]有?完成|(?<![刚方人])才",
+    r"|\b(?:until|when|once|after|before|if|not|never|will)\b|n['’]t\b"
+    r"|之前|之后|完成后|完成时|直到|如果|不要|不能|还没|尚未|(?<![刚方人])才"
+    r"|\bcannot (?:mark|declare|give|end)|(?:暂不|不会|无法)(?:标记|给出|结束)|任务仍?(?:未|没有?)完成",
     re.IGNORECASE | re.ASCII,
 )
 _SENTENCE_END = re.compile(r"[.!?。！？\n]")
@@ -28,7 +29,7 @@ _SOLUTION = re.compile("(?im)^" + _LABEL.format("solution|解决方案|解答"))
 _NO_INSTRUCTION = re.compile(
     r"(?:no (?:further|more) (?:instruction|change|step|action|work)s?(?: is| are)?(?: needed| required)?|looks good"
     r"|(?:无需|不需要|没有)(?:进一步|更多|其他|新)的?(?:操作|指令|修改)了?|很好|none|n/a|无|input|输入"
-    r"|(?:the )?task is (?:now )?(?:completed?|done|finished)|任务已?经?完成了?|[\W_])*",
+    r"|(?:the )?task is (?:now )?(?:completed?|done|finished)|任务已?经?(?:全部)?完成了?|[\W_])*",
     re.IGNORECASE,
 )
 _COURTESIES = re.compile(
