@@ -122,3 +122,18 @@ def test_a_fork_may_send_the_request_to_another_agent():
     triage = Agent("triage", model=FunctionModel(lambda _: tool_call("transfer_to_billing")))
     run = Handoff([triage, Agent("billing", model=says("Paid.")), Agent("tech", model=says("Mended."))]).run("t")
     assert run.fork({"triage/@transfer": "tech"}).resume().output == "Mended."
+
+
+def test_what_an_agent_wrote_beside_its_transfer_reaches_the_next():
+    reply, billing = tool_call("transfer_to_billing"), says("Sent.")
+    reply.content = "Return it to 1 Mill Road."
+    Handoff([Agent("triage", model=ScriptedModel([reply])), Agent("billing", model=billing)]).run("Where? And my bill?")
+    assert "1 Mill Road" in prompt_of(billing.requests[0])
+
+
+@pytest.mark.parametrize(
+    "written", ['好的，为您转接。transfer_to_billing(reason="退款")', "transfer_to_billing", "<transfer_to_billing/>"]
+)
+def test_a_transfer_written_as_text_is_no_answer(written):
+    triage = Agent("triage", model=ScriptedModel([written, tool_call("transfer_to_billing")]))
+    assert Handoff([triage, Agent("billing", model=says("Refunded."))]).run("退款").output == "Refunded."

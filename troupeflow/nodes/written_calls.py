@@ -67,6 +67,9 @@ def _calls(text: str, name: str, function: dict[str, Any], has_run: bool, messag
     # A model stops after a call. An answer that goes on may be telling of one that it has made.
     if has_run and not text.rstrip().endswith(("}", "]", ")", ">", "`")):
         return False
+    ending = rf"(?:{'|'.join(map(re.escape, names))})(?:\(.*\))?\W*\Z"
+    if name.startswith("transfer_to_") and not has_run and re.search(ending, text):  # It needs no arguments.
+        return True
     shape, pieces = _shape_of_call(names, function), _FENCE.split(text.strip())
     for place, piece in enumerate(pieces):
         if place % 2:  # In a block of code, a call counts only if it comes first, and is not given as an example.

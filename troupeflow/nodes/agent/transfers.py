@@ -49,13 +49,15 @@ def _transfer_tool(target: Member) -> AgentTool:
 def handover(
     step: Step, tools: Mapping[str, AgentTool], reply: AIMessage, evidence: Sequence[tuple[Any, Record]]
 ) -> str:
-    """What the next agent is told: why, who else was wanted, and what this one's tools found."""
+    """What the next agent is told: why, who else was wanted, and what this one wrote and found."""
     reasons: dict[str, list[str]] = {}
     for call in reply.tool_calls:
         if (name := call["name"]).startswith(_PREFIX) and name in tools and tools[name].local:
             reasons.setdefault(name.removeprefix(_PREFIX), []).append(str(call["args"].get("reason") or ""))
     agent, target, (first, *others) = step.member.name, step.progress.notes[TRANSFER], reasons
     said = [" ".join([f"{agent} handed this request to {target}.", *reasons[first]]).strip()]
+    if reply.text.strip():
+        said.append(f"{agent} also wrote this, which the user has not seen:\n{section('reply', reply.text.strip())}")
     for other in others:
         wish = f"{agent} also wanted {other}, who has not had the request. Hand it on if that is still needed."
         said.append(" ".join([wish, *reasons[other]]).strip())
