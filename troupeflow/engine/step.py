@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from troupeflow.engine.execution import ExecutionContext, Paused
-from troupeflow.engine.member import Member
+from troupeflow.engine.member import EVERYTHING, Member
 from troupeflow.engine.result import Result, storable
 from troupeflow.engine.superstep import Superstep
 from troupeflow.engine.user_code import Outcome
@@ -77,6 +77,8 @@ class Step:
         final: bool = True,
         grounded: bool = False,
         alone: bool = False,
+        shown: Iterable[str] = EVERYTHING,
+        asks_about_plans: bool = False,
     ) -> None:
         self.execution, self.member, self.parent, self.name = execution, member, parent, name
         self.journal = execution.journal
@@ -84,10 +86,11 @@ class Step:
         self.origin: list[str] = [*parent.origin, key] if parent and member is not execution.root else []
         self.offered = self.given = given
         self.own_task = task
-        self.task: str | None = task or (parent.task if parent else None)
+        is_the_list = alone and parent and parent.task == parent.offered.data  # As when a `Map` is a tool.
+        self.task: str | None = task or (parent.task if parent and not is_the_list else None)
         self.only: Result | None = given if alone else parent.only if parent else None
         """The item of a list that the step is for. It stands in for the run's task, which may hold all the others."""
-        self.shown: frozenset[str] = member.rules.sees & (parent.shown if parent else member.rules.sees)
+        self.shown: frozenset[str] = member.rules.sees.intersection(parent.shown if parent else shown)
         """Which of the task, the input, the conversation and the attachments a prompt may hold."""
         self.item = ""
         """In a node that runs for each item: the name for this item's step. `carry` is the item."""
@@ -97,6 +100,8 @@ class Step:
         self.inside_leaf: bool = bool(parent and (parent.member.leaf or parent.inside_leaf))
         self.grounded: bool = grounded or bool(parent and parent.grounded)
         """It is part of a plan's step, and so fails if all its tool calls do."""
+        asks_about_plans = parent.asks_about_plans if parent else asks_about_plans
+        self.asks_about_plans: bool = asks_about_plans or "plan" in member.rules.approve
         may_change = member.rules.check or "after" in member.rules.approve
         self.final: bool = final and not may_change and (parent is None or parent.final)
         self.is_node: bool = bool(parent and parent.progress.runs == key and not parent.progress.visited)

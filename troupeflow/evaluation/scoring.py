@@ -93,15 +93,15 @@ async def _scores_of(name: str, flow: Workflow, cases: list[Case], score: Scorer
 
     async def scored(run: Run, case: Case) -> float:
         async with places:
-            return _number(await _ask(score, gist_of(run.output), case)) if run.status == "done" else 0.0
+            return _number(await _ask(score, gist_of(run.output), case, how["live"])) if run.status == "done" else 0.0
 
     return Scores(list(await asyncio.gather(*map(scored, runs, cases))), runs)
 
 
-async def _ask(score: Scorer, output: Any, case: Case) -> Any:
+async def _ask(score: Scorer, output: Any, case: Case, live: Any) -> Any:
     if isinstance(score, Workflow):
         own = {"output_in_case": case["output"]} if "output" in case else {}
-        return (await score.arun({**case, **own, "output": output})).output
+        return (await score.arun({**case, **own, "output": output}, **live)).output
     return await score(output, case)
 
 

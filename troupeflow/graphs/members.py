@@ -1,5 +1,6 @@
 """Turns what users pass as a member, or as an adviser, into one."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
@@ -7,8 +8,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 from langgraph.pregel import Pregel
 
+from troupeflow.engine.member import Member, with_all_inside
 from troupeflow.graphs.function import Function
-from troupeflow.graphs.interop.host_graph import HostedGraph
+from troupeflow.graphs.interop.host_graph import HostedGraph, workflow_of
 from troupeflow.graphs.runnable import CompiledMember, GraphMember, RunnableMember
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.fallbacks import models_in
@@ -25,15 +27,29 @@ def to_member(item: object) -> Workflow:
     """A workflow as it is, and a function, a LangChain runnable or a compiled graph as one."""
     if isinstance(item, Workflow):
         return item
+    if isinstance(item, HostedGraph):
+        _warn_if_it_undoes(flow := workflow_of(item))
+        return CompiledMember(item, flow)
     if isinstance(item, Pregel):
-        return CompiledMember(item) if isinstance(item, HostedGraph) else GraphMember(item)
+        return GraphMember(item)
     if isinstance(item, Runnable):
+        if isinstance(adapted := getattr(item, "workflow", None), Workflow):
+            _warn_if_it_undoes(adapted)
         return RunnableMember(item)
     if callable(item):
         return Function(item)
     raise UsageError(
         f"{item!r} cannot be a member", "Give a workflow, a function, a LangChain runnable or a compiled graph."
     )
+
+
+def _warn_if_it_undoes(flow: Member) -> None:
+    if any(member.rules.undoes for member in with_all_inside(flow)):
+        warnings.warn(
+            f"'{flow.name}' has steps with `compensate`, but they are not undone if a later step outside it fails. "
+            "Make the workflow itself the member, without compile(), as_agent() or as_tool().",
+            stacklevel=1,
+        )
 
 
 def to_members(items: object, argument: str = "members") -> list[Workflow]:

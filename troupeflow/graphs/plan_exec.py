@@ -142,10 +142,12 @@ class PlanExec(Workflow):
         return self._teams[key]
 
     def _with_step_limits(self, expert: Member) -> Member:
-        if (rules := expert.rules.within(**self._limits)) != expert.rules:
-            expert = copy.copy(expert)  # It may also be used outside this plan.
-            expert.rules = rules
-        return expert
+        """It may also be used outside this plan, so only a copy has the limits. The work stays its own."""
+        if (rules := expert.rules.within(**self._limits)) == expert.rules:
+            return expert
+        limited = copy.copy(expert)
+        vars(limited).update(rules=rules, perform=expert.perform)
+        return limited
 
     def accept(self, value: Any) -> Any:
         return as_output(self.output, value) if self.output else value

@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Unpack
 
@@ -5,10 +6,11 @@ from troupeflow.engine.children import run_child
 from troupeflow.engine.step import Result, Step
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_member
 from troupeflow.graphs.options import Options, whole_number
+from troupeflow.graphs.runnable import RunnableMember
 from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.nodes.judging import REPLY_FORMAT, ReflexionResult, judge_step
-from troupeflow.nodes.prompts import fill, input_sections, section, text_of
+from troupeflow.nodes.prompts import fill_or_add, input_sections, section, text_of
 from troupeflow.state import paths
 from troupeflow.state.values import restore
 
@@ -56,8 +58,10 @@ class Reflexion(Workflow):
         super().__init__(**options)
         self.max_rounds = whole_number("max_rounds", max_rounds, 1)
         self._actor = self.add_member(member)
-        prompt = fill(self.prompts["judge"], criteria=criteria)
-        self.add_member(judge_step(JUDGE, to_adviser(judge), prompt, lambda step: input_sections(step, step.given)))
+        prompt = fill_or_add(self.prompts["judge"], PROMPTS["judge"], criteria=criteria)
+        if type(adviser := to_adviser(judge)) is RunnableMember and criteria:
+            warnings.warn("The judge is a chain, which gets only the answer, and not `criteria`.", stacklevel=2)
+        self.add_member(judge_step(JUDGE, adviser, prompt, lambda step: input_sections(step, step.given)))
 
     def wire(self, graph: Wiring) -> None:
         graph.node(self._actor, self._act, runs=self._actor)
@@ -72,7 +76,7 @@ class Reflexion(Workflow):
         if tries.lessons:
             listed = "\n".join(section("lesson", lesson) for lesson in tries.lessons)
             last_try = section("last_try", text_of(step.carry.data))
-            lessons = fill(self.prompts["retry"], lessons=listed, last_try=last_try)
+            lessons = fill_or_add(self.prompts["retry"], "{lessons}", lessons=listed, last_try=last_try)
             given = given.after(tries.verdicts[-1])
         turn = len(tries.verdicts) + 1
         step.carry = await run_child(step, self._actor, given, turn=turn, feedback=step.feedback, lessons=lessons)

@@ -17,7 +17,7 @@ from troupeflow.nodes.planning.plan_progress import PlanState
 from troupeflow.nodes.planning.plan_reading import needs_of
 from troupeflow.nodes.planning.tool_plan import Calls, read_calls
 from troupeflow.nodes.planning.tool_step import ToolStep
-from troupeflow.nodes.prompts import fill, input_sections, sections_of
+from troupeflow.nodes.prompts import fill_or_add, input_sections, sections_of
 from troupeflow.state.errors import NothingFound, PlanError, UsageError
 from troupeflow.state.plan import Plan
 from troupeflow.state.values import dumps
@@ -70,7 +70,8 @@ class ReWOO(Workflow):
         self._keys = {name: self.add_member(ToolStep(tool)) for name, tool in toolbox.items()}
         listed = "\n".join(f"- {dumps(tool.spec['function'])}" for tool in toolbox.values())
         to_plan, to_solve = (
-            fill(self.prompts[name], tools=listed, instructions=instructions).strip() for name in PROMPTS
+            fill_or_add(self.prompts[name], PROMPTS[name], tools=listed, instructions=instructions).strip()
+            for name in PROMPTS
         )
         read = partial(read_calls, tools=toolbox)
 

@@ -18,7 +18,7 @@ from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.judging import judge_step
-from troupeflow.nodes.prompts import fill, section, text_of, with_attachments
+from troupeflow.nodes.prompts import fill, fill_or_add, section, text_of, with_attachments
 from troupeflow.nodes.role_play import scripts
 from troupeflow.nodes.role_play.dialogue import Dialogue, Side
 from troupeflow.nodes.role_play.terminators import Terminator, ending, has_flipped
@@ -39,7 +39,7 @@ class Player(Agent):
         return {**dict(super().settings()), "opening": self.first_words}
 
     async def script(self, step: Step, task: str) -> str:
-        return fill(await self.instructions_for(step), task=task)
+        return fill_or_add(await self.instructions_for(step), "{task}", task=task)
 
     async def opening(self, step: Step) -> list[BaseMessage]:
         if not (step.parent and isinstance(play := step.parent.member, RolePlay)):
@@ -89,8 +89,9 @@ class RolePlay(Workflow):
         options.setdefault("description", f"{user_role} directs {assistant_role}, turn by turn, through a task.")
         super().__init__(**options)
         self.terminators, self.max_turns = list(terminators), whole_number("max_turns", max_turns, 1)
+        named = {"assistant_role": assistant_role, "user_role": user_role}
         script = {
-            name: fill(prompt, assistant_role=assistant_role, user_role=user_role, constraints=constraints).strip()
+            name: fill_or_add(fill(prompt, **named), scripts.PROMPTS[name], constraints=constraints).strip()
             for name, prompt in self.prompts.items()
         }
 
@@ -122,7 +123,8 @@ class RolePlay(Workflow):
 
     def export(self, runs: Iterable[Run], path: str | os.PathLike[str], *, only_done: bool = False) -> int:
         """Write this play's runs as chat-format JSON Lines, from the solver's side. Gives how many were written."""
-        return export_plays(runs, path, lambda task: fill(self["assistant"].instructions, task=task), only_done)
+        script = self["assistant"].instructions
+        return export_plays(runs, path, lambda task: fill_or_add(script, "{task}", task=task), only_done)
 
     def wire(self, graph: Wiring) -> None:
         if SPECIFY in self.members:
@@ -171,7 +173,8 @@ class RolePlay(Workflow):
             await self._hand_over(step, said)
         else:
             dialogue.reviewed, dialogue.route = True, "sent back"
-            dialogue.sent_back = (text_of(said.data), fill(self.prompts["revise"], lesson=step.carry.value.advice))
+            revise = fill_or_add(self.prompts["revise"], "{lesson}", lesson=step.carry.value.advice)
+            dialogue.sent_back = (text_of(said.data), revise)
 
     async def _hand_over(self, step: Step, message: Result) -> None:
         dialogue = step.local(Dialogue)
@@ -198,4 +201,5 @@ def _result(step: Step) -> Result:
 
 
 def _whole_task(step: Step) -> list[str]:
-    return [section("whole_task", step.local(Dialogue).task)]
+    is_hidden = any("task" not in critic.rules.sees for critic in step.member.child(CRITIC).members.values())
+    return [] if is_hidden else [section("whole_task", step.local(Dialogue).task)]

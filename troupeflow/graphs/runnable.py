@@ -1,5 +1,6 @@
 """A LangChain runnable or a compiled LangGraph graph as a member."""
 
+import re
 import warnings
 from functools import cached_property
 from typing import Any
@@ -14,17 +15,26 @@ from langgraph.pregel import Pregel
 from troupeflow.engine import user_config
 from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.interrupts import asking
-from troupeflow.engine.member import Settings
+from troupeflow.engine.member import Member, Settings, with_all_inside
 from troupeflow.engine.step import Result, Step
 from troupeflow.graphs.sync_middleware import needs_invoke
 from troupeflow.graphs.workflow import Workflow
-from troupeflow.nodes.prompts import earlier_conversation, request_text, section, text_of, with_attachments
+from troupeflow.nodes.prompts import (
+    earlier_conversation,
+    request_text,
+    section,
+    state_sections,
+    text_of,
+    with_attachments,
+)
 from troupeflow.runs.tasks import as_messages, as_turn
 from troupeflow.state import paths
 from troupeflow.state.config_keys import RUNTIME
 from troupeflow.state.errors import NothingFound, StepError, Unworkable
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.values import restore, shorten
+
+_FINDS_NOTHING = re.compile("write_todos|transfer_(?:back_)?to_")
 
 
 class RunnableMember(Workflow):
@@ -77,7 +87,8 @@ class GraphMember(RunnableMember):
                 stacklevel=1,
             )
         state = await self._call(step, {"messages": list(sent)}) or {}
-        _require_evidence(step, state.get("messages", [])[len(sent) :])
+        if step.grounded:
+            _require_evidence(state, sent)
         if state.get("structured_response") is not None:
             return state["structured_response"]
         if _has_reply(messages := state.get("messages", []), sent):
@@ -116,7 +127,7 @@ class GraphMember(RunnableMember):
         return value.keys() <= self._keys or bool(has_messages and not is_a_join)
 
     def _request(self, step: Step, value: Any) -> list[BaseMessage]:
-        if step.task or step.advice:
+        if step.task or step.advice or "input" not in step.shown or state_sections(step):
             return [with_attachments(step, request_text(step))]
         return as_messages(value) or [with_attachments(step, text_of(step.given.data))]
 
@@ -140,6 +151,10 @@ class CompiledMember(GraphMember):
 
     _how_to_share = "Make the workflow itself the member, without compile()."
 
+    def __init__(self, runnable: Runnable[Any, Any], flow: Member) -> None:
+        super().__init__(runnable)
+        self._hides_the_task = any("task" not in it.rules.sees for it in with_all_inside(flow))
+
     async def perform(self, step: Step) -> Any:
         value = step.given.value
         if (
@@ -160,12 +175,22 @@ class CompiledMember(GraphMember):
 
     def _config(self, step: Step) -> RunnableConfig:
         config = super()._config(step)
-        # The graph knows its input as the task, so it is told what its step is a part of.
-        whole = step.task and "task" in step.shown and step.run_task != step.given.data
-        task = f"{step.task}\n{section('part_of', text_of(step.run_task))}" if whole else step.task
-        config["configurable"][user_config.TOLD] = {"task": task, "lessons": step.advice, "grounded": step.grounded}
+        config["configurable"][user_config.TOLD] = self._told(step)
         has_own_limit = (self.runnable.config or {}).get("recursion_limit") != user_config.NO_RECURSION_LIMIT
         return config if has_own_limit else user_config.unlimited(config)
+
+    def _told(self, step: Step) -> dict[str, Any]:
+        """The graph knows its input as the task, so it is told what its step is a part of."""
+        sees_input, sees_task = "input" in step.shown, "task" in step.shown and not self._hides_the_task
+        is_a_part = (step.task and step.run_task != step.given.data) or not sees_input
+        whole = [section("part_of", text_of(step.run_task))] if sees_task and is_a_part else []
+        return {
+            "task": "\n".join(filter(None, [step.task, *whole, *state_sections(step)])) or None,
+            "lessons": step.advice,
+            "grounded": step.grounded,
+            "shown": sorted(step.shown | {"task"} if sees_input else step.shown - {"task"}),
+            "asks_about_plans": step.asks_about_plans,
+        }
 
 
 def _with_extras(step: Step, task: BaseMessage) -> list[BaseMessage]:
@@ -176,9 +201,13 @@ def _with_extras(step: Step, task: BaseMessage) -> list[BaseMessage]:
     return [asked, AIMessage(extras.text.strip())] if extras.text else [asked]
 
 
-def _require_evidence(step: Step, added: list[Any]) -> None:
+def _require_evidence(state: dict[str, Any], sent: list[BaseMessage]) -> None:
     """As for an `Agent`: in a plan, an answer after only failed or empty calls is made up."""
-    results = [it for it in added if isinstance(it, ToolMessage)] if step.grounded else []
+    messages = state.get("messages") or []
+    if [getattr(it, "content", None) for it in messages[: len(sent)]] != [it.content for it in sent]:
+        return  # It has trimmed or summed up its messages, so some results are gone.
+    added = messages[len(sent) : None if state.get("structured_response") is None else -1]
+    results = [it for it in added if isinstance(it, ToolMessage) and not _FINDS_NOTHING.match(it.name or "")]
     if results and all(it.status == "error" or str(it.content).strip() in ("", "[]", "{}") for it in results):
         tried = "; ".join(f"{it.name}: {shorten(it.text, 240) or '(no results)'}" for it in results[-5:])
         raise NothingFound(f"each of its tool calls failed or came back empty. {tried}")

@@ -23,6 +23,12 @@ def fill(template: str, **values: object) -> str:
     return _PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), template)
 
 
+def fill_or_add(prompt: str, built_in: str, /, **values: str) -> str:
+    """A user's own prompt may lack a place that the built-in one has. What belongs there then goes at its end."""
+    places = [f"{{{name}}}" for name, value in values.items() if value]
+    return fill("\n\n".join([prompt, *(it for it in places if it in built_in and it not in prompt)]), **values)
+
+
 def section(tag: str, text: str, name: str | None = None) -> str:
     label = "" if name is None else f" name={dumps(name)}"
     return f"<{tag}{label}>\n{text}\n</{tag}>"

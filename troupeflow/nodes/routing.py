@@ -12,7 +12,7 @@ from troupeflow.models.names import ModelSpec
 from troupeflow.models.objects import read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.complexity import Estimate, estimate
-from troupeflow.nodes.prompts import earlier_conversation, fill, text_of
+from troupeflow.nodes.prompts import earlier_conversation, fill_or_add, text_of
 from troupeflow.state.errors import OutputError, UsageError
 from troupeflow.state.values import as_text, shorten
 
@@ -55,7 +55,7 @@ class Rating(BaseModel):
 
 def route_step(adviser: Adviser, routes: Mapping[str, Member], prompt: str) -> Builtin:
     listed = "\n".join(f"- {name}: {route.description}".rstrip(": ") for name, route in routes.items())
-    prompt, read = fill(prompt, routes=listed), partial(_read_choice, list(routes))
+    prompt, read = fill_or_add(prompt, PROMPTS["route"], routes=listed), partial(_read_choice, list(routes))
     is_function = isinstance(adviser, Member) and adviser.kind == "function"
 
     async def choose(step: Step) -> Choice:

@@ -262,6 +262,7 @@ class Run(StoredRun[Output]):
             raise busy(f"run '{self.id}' is {self.status}, so it cannot be followed up", "Resume it first.")
         records = [tasks.creation_record(task), *([] if budget is None else [tasks.budget_record(budget)])]
         thread, store, journal = self.thread or self.id, self._journal.store, self._journal
+        records[0] |= forking.with_instructions(journal.ledger, self._driver.root, {})
         async with conversations.next_turn(store, thread) if store else contextlib.nullcontext(self._next_turn) as last:
             if last:
                 await conversations.refuse_if_open(last)

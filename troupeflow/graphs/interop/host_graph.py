@@ -37,6 +37,10 @@ _OURS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def workflow_of(graph: "HostedGraph") -> Member:
+    return graph._definition.flow
+
+
 def compile_workflow(
     flow: Member, wiring: Wiring, schema: TypedState, checkpointer: Any, **options: Any
 ) -> "HostedGraph":

@@ -121,7 +121,7 @@ def announce(step: Step, kind: str, **fields: Any) -> None:
 
 async def _approved_plan(step: Step, key: str, given: Result) -> Result:
     turns, ledger, objection = step.local(PlanState).turns, step.journal.ledger, ""
-    wanted = any("plan" in each.member.rules.approve for each in step.lineage())
+    wanted = step.asks_about_plans
     rejected: list[Any] = []
     while True:
         turns[key] += 1

@@ -15,7 +15,7 @@ from troupeflow.nodes.agent.toolbox import listed
 from troupeflow.nodes.builtin import Adviser, Builtin, consult, unchanged
 from troupeflow.nodes.outputs import as_output, read_output, typed_result
 from troupeflow.nodes.planning.plan_reading import Revision, Roster, read_plan, read_revision
-from troupeflow.nodes.prompts import fill, input_sections, section, sections_of
+from troupeflow.nodes.prompts import fill, fill_or_add, input_sections, section, sections_of
 from troupeflow.state.errors import PlanError
 from troupeflow.state.plan import Plan, Setback
 
@@ -91,8 +91,9 @@ class Planning:
         team = [f"- {name}: {agent.description}" for name, agent in agents.items()] or ["(none)"]
         team += [prompts["team"]] if len(agents) > 1 else []
         extra = f"\n{instructions}\n" if instructions else ""
+        who = {"tools": listed(tools), "agents": "\n".join(team)}
         self.prompts = {
-            name: fill(prompt, tools=listed(tools), agents="\n".join(team), instructions=extra).strip()
+            name: fill_or_add(fill(prompt, **who), PROMPTS[name], instructions=extra).strip()
             for name, prompt in prompts.items()
         }
         self.read_plan = functools.partial(read_plan, roster=self.roster)
