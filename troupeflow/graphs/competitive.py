@@ -71,7 +71,7 @@ class Competitive(Workflow):
 
     async def _compete(self, key: str, step: Step) -> None:
         try:
-            await run_child(step, key, sees=sees_no_sibling, feedback=step.feedback)
+            await run_child(step, key, sees=sees_no_sibling)
         except TroupeflowError as error:
             if isinstance(error, WritesClash) and self.first != 1 and not self._winners(step):
                 raise

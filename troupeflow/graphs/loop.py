@@ -55,7 +55,7 @@ class Loop(Workflow):
 
     async def _round(self, step: Step) -> None:
         rounds = self._catch_up(step)
-        step.carry = await run_child(step, self._body, step.carry, turn=rounds.done + 1, feedback=step.feedback)
+        step.carry = await run_child(step, self._body, step.carry, turn=rounds.done + 1)
         rounds.done += 1
 
     def _catch_up(self, step: Step) -> _Rounds:

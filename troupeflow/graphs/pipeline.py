@@ -60,8 +60,7 @@ class Pipeline(Workflow):
 
     async def _run(self, step: Step, outputs: list[str], name: str, given: Result, sees: Sees) -> Result:
         task = self._tasks[name] and "\n\n".join(filter(None, (step.task, self._tasks[name])))
-        feedback = step.feedback if name in outputs else ""
-        return await run_child(step, name, given, task=task, feedback=feedback, sees=sees, final=outputs == [name])
+        return await run_child(step, name, given, task=task, sees=sees, final=outputs == [name])
 
     def side_by_side(self, first: str, second: str) -> bool:
         """Whether the results of these two members can both count, with neither coming first."""

@@ -108,8 +108,8 @@ class ReWOO(Workflow):
         failures = await run_dag(step, needs_of(plan), run_one, max_parallel=self.max_parallel, keep_going=True)
         done = {name: step.result(name) for name in calls if name in step.progress.visited and step.finished(name)}
         # That nothing was found can be the answer, except in a plan, where someone can try another way.
-        entries = step.journal.ledger.entries
-        empty = [name for name, it in done.items() if entries[str(it.path)]["details"].get("empty")]
+        details = {name: step.journal.ledger.entries[str(it.path)]["details"] for name, it in done.items()}
+        empty = [name for name in done if details[name].get("empty")]
         in_vain = step.grounded and len(empty) == len(done)
         for error in failures.values():
             if error.fatal or in_vain or not (done or isinstance(error, NothingFound)):
@@ -120,9 +120,12 @@ class ReWOO(Workflow):
             step.details["failed"] = {name: error.cause for name, error in failures.items()}
         lacking = {name: f"No result: {error.cause}" for name, error in failures.items()}
         done |= {name: Result.of("It came back empty.", done[name]) for name in empty if not done[name].data}
+        edited = {
+            name: f"{it['arguments']}, as a person changed it" for name, it in details.items() if "arguments" in it
+        }
         step.carry = Result.join(
             {
-                f"{name} = {call.agent}({call.task})": done.get(name)
+                f"{name} = {call.agent}({edited.get(name, call.task)})": done.get(name)
                 or Result.of(lacking.get(name, "Not run: it needs a call that gave no result."))
                 for name, call in calls.items()
             }

@@ -28,17 +28,15 @@ class Sequential(Workflow):
 
     def wire(self, graph: Wiring) -> None:
         keys = list(self.members)
-        # Of a result that was turned down, a function or a review at the end can mend nothing.
-        writers = [key for key in keys if self.members[key].kind not in ("function", "builtin")]
         for key in keys:
-            graph.node(key, self._turn_of(key, key == keys[-1], key in writers[-1:]), runs=key, skippable=True)
+            graph.node(key, self._turn_of(key, final=key == keys[-1]), runs=key, skippable=True)
         for source, target in pairwise([START, *keys, END]):
             graph.edge(source, target)
 
     @staticmethod
-    def _turn_of(key: str, final: bool, is_told: bool) -> Action:
+    def _turn_of(key: str, final: bool) -> Action:
         async def turn(step: Step) -> None:
-            step.carry = await run_child(step, key, step.carry, final=final, feedback=step.feedback * is_told)
+            step.carry = await run_child(step, key, step.carry, final=final)
 
         return turn
 

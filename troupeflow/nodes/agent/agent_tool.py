@@ -72,7 +72,11 @@ class AgentTool:
         return arguments.decoded(given, self.parameters, self.parameters) if isinstance(given, dict) else given
 
     def validated(self, given: Any) -> dict[str, Any]:
-        return arguments.validated(self.arguments_model, self.parameters, self.decoded(given))
+        """Strictly, for a person's approval: a server would ignore a misspelt `dry_run`."""
+        schema = (
+            {"additionalProperties": False} | self.parameters if "properties" in self.parameters else self.parameters
+        )
+        return arguments.validated(self.arguments_model, schema, self.decoded(given))
 
 
 def spec_of(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:

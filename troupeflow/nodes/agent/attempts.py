@@ -13,7 +13,7 @@ from troupeflow.engine.step import Step
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call
 from troupeflow.nodes.agent.arguments import WrongArguments
 from troupeflow.nodes.agent.outcomes import stored
-from troupeflow.state.errors import Rejected, StepTimeout, TroupeflowError
+from troupeflow.state.errors import Rejected, StepError, StepTimeout, TroupeflowError
 from troupeflow.state.values import encode
 
 # By name, since each HTTP client has classes of its own.
@@ -27,7 +27,11 @@ async def run_tool(step: Step, tool: AgentTool, call: Call, key: str) -> Any:
     while True:
         attempt += 1
         try:
-            return await _attempt(step, tool, call, key)
+            returned = await _attempt(step, tool, call, key)
+            # MCP's tools, and those with `handle_tool_error`, return their exception.
+            if attempt <= tool.retries and isinstance(returned, ToolMessage) and returned.status == "error":
+                raise StepError(returned.text)
+            return returned
         except TroupeflowError as error:
             is_passing = tool.search and attempt == 1 and _PASSING.search(type(error.__cause__).__name__)
             if not is_passing and not (attempt <= tool.retries and _may_retry(error)):

@@ -39,11 +39,16 @@ def condition_of(tool: AgentTool, approve: Any) -> Callable[[Step, dict[str, Any
             cause = f"`approve` takes '{name}', which is not an argument of the tool '{tool.name}'"
             raise UsageError(cause, f"Name any of: {', '.join(offered) or 'none'}. Or take `args`, a dict of them all.")
 
+    fields = getattr(tool.arguments_model, "model_fields", {})
+    aliases = {name: it.validation_alias for name, it in fields.items() if isinstance(it.validation_alias, str)}
+
     async def asks(step: Step, arguments: dict[str, Any]) -> bool:
+        arguments = arguments | {alias: arguments[name] for name, alias in aliases.items() if alias in offered}
         keywords: dict[str, Any] = {name: None for name, it in named.items() if it.default is it.empty}
         keywords |= {name: it for name, it in arguments.items() if takes_all or name in named}
         keywords |= dict.fromkeys(unknown, arguments) | ({context: Context(step)} if context else {})
-        return bool(await user_code.call(approve, keywords=keywords))
+        by_place = [arguments] if parameters and not (named or takes_all or context) else []  # As in `lambda *args`.
+        return bool(await user_code.call(approve, *by_place, keywords=keywords))
 
     return asks
 
