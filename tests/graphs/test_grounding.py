@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.search_server import SearchServer
-from troupeflow import Budget, PlanExec, RunFailed, research, search_folder
+from troupeflow import Budget, PlanExec, RunFailed, Tool, research, search_folder
 from troupeflow.nodes.research.queries import queries_for
 from troupeflow.nodes.research.roles import Writer
 from troupeflow.state.errors import UsageError
@@ -146,6 +146,11 @@ def test_a_steps_topics_are_read_as_planners_word_them(task, pairs):
     assert ("|".join(map(" ".join, query.narrower)), query.text) == (pairs, queries_for(task)[0].text)
 
 
+def test_a_search_that_code_cannot_make_first_is_warned_of(docs):
+    with pytest.warns(UserWarning, match="'other' is inside Tool"):
+        research(docs, model=FunctionModel(copying), tools=[Tool(search_folder(docs, name="other"), timeout=5)])
+
+
 def test_a_step_that_names_a_compared_thing_still_finds_other_documents(docs):
     plan = [{"id": "a", "task": "Find Acme's price and Cogs' price"}, {"id": "b", "task": "Write", "needs": ["a"]}]
     run = research(docs, model=FunctionModel(copying), plan=plan).run(TASK)
@@ -256,9 +261,10 @@ def test_a_report_in_a_block_of_code_after_a_lead_is_still_verified(docs):
     assert f"Acme works offline [1]. {UNSUPPORTED}" in run.report()
 
 
-def test_a_correction_that_is_only_a_fragment_does_not_replace_the_report(docs):
+@pytest.mark.parametrize("reply", ["Acme is $19.", "I have corrected the report as you asked. Is there anything else?"])
+def test_a_correction_that_is_only_a_fragment_does_not_replace_the_report(docs, reply):
     draft = "Acme has no Android app, and Bolt is the cheaper of the two. Acme works offline."
-    report = verified(docs, draft, verdicts(True, False), *["Acme is $19."] * 3).report()
+    report = verified(docs, draft, verdicts(True, False), *[reply] * 3).report()
     assert f"{draft} {UNSUPPORTED}" in report
 
 

@@ -1,5 +1,6 @@
 """Makes a pattern a research job, by briefing each of its models for its role, and by verifying its report."""
 
+import warnings
 from collections.abc import Sequence
 from typing import TypeVar, Unpack
 
@@ -10,6 +11,7 @@ from troupeflow.graphs.plan_exec import FINISHER, WORKER
 from troupeflow.graphs.sequential import Sequential
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
+from troupeflow.nodes.agent.tool import Tool
 from troupeflow.nodes.builtin import Builtin
 from troupeflow.nodes.research import verifying
 from troupeflow.nodes.research.first_search import Search
@@ -21,6 +23,8 @@ Pattern = TypeVar("Pattern", bound=Member)
 
 def brief(flow: Pattern, tools: Sequence[object]) -> Pattern:
     """`flow` is a new `PlanExec`, `ReWOO` or `Router.by_cost`. Those of `tools` that search make the first search."""
+    for tool in (it.fn for it in tools if isinstance(it, Tool) and isinstance(it.fn, Search)):
+        warnings.warn(f"'{tool.name}' is inside Tool(…), so it is searched only if the model calls it.", stacklevel=1)
     if not (searches := [tool for tool in tools if isinstance(tool, Search)]):
         return flow
     planner, worker, writer = Planner(searches, PLANNING), Worker(searches, has_tools=True), Writer(searches)
