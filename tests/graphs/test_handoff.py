@@ -137,3 +137,8 @@ def test_what_an_agent_wrote_beside_its_transfer_reaches_the_next():
 def test_a_transfer_written_as_text_is_no_answer(written):
     triage = Agent("triage", model=ScriptedModel([written, tool_call("transfer_to_billing")]))
     assert Handoff([triage, Agent("billing", model=says("Refunded."))]).run("退款").output == "Refunded."
+
+
+def test_an_answer_may_speak_of_a_transfer():
+    answer = "此问题无需调用 transfer_to_billing。"
+    assert Handoff([Agent("triage", model=says(answer)), Agent("billing", model=says("x"))]).run("q").output == answer

@@ -4,14 +4,13 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.output_parsers import StrOutputParser
 
+from tests.support.model_server import ModelServer
 from tests.support.steps import plan, prompt_of, says
 from troupeflow import (
     Agent,
     Approve,
-    Competitive,
     Context,
     Function,
-    Loop,
     Map,
     Pipeline,
     PlanExec,
@@ -24,10 +23,9 @@ from troupeflow import (
     WorkflowState,
     evaluate,
 )
-from troupeflow.testing import ScriptedModel, tool_call
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 PASSED = '{"passed": true}'
-MEMBERS = {"create_agent": create_agent, "compiled": lambda model: Agent("a", model=model).compile()}
 
 
 def sent(model):
@@ -38,12 +36,20 @@ class Noted(WorkflowState):
     notes: str
 
 
-@pytest.mark.parametrize("member", MEMBERS.values(), ids=MEMBERS)
-def test_a_patterns_sees_and_reads_hold_for_a_graph_inside(member):
-    model = says("ok")
-    flow = Sequential([lambda _: "SECRET", member(model)], sees="task", state=Noted, reads="notes")
+@pytest.mark.parametrize(("sees", "shown"), [("task", ["hello", "NOTE"]), (None, ["INPUT", "NOTE"])])
+def test_a_patterns_sees_and_reads_hold_for_a_graph_inside(sees, shown):
+    flow = Sequential([lambda _: "INPUT", create_agent(model := says("ok"))], sees=sees, state=Noted, reads="notes")
     flow.run("hello", initial={"notes": "NOTE"})
-    assert [word in sent(model) for word in ("SECRET", "hello", "NOTE")] == [False, True, True]
+    assert [word for word in ("INPUT", "hello", "NOTE") if word in sent(model)] == shown
+
+
+def test_a_sees_or_reads_that_cannot_hold_for_a_compiled_member_is_not_passed_over():
+    member = Agent("a", model=(model := says("ok"))).compile()
+    with pytest.raises(RunFailed, match="`sees` leaves out its input"):
+        Sequential([member], sees="task").run("hello")
+    assert not model.requests
+    with pytest.warns(UserWarning, match="`reads` does not reach into step 'a'"):
+        Sequential([member], state=Noted, reads="notes").run("hello", initial={"notes": "NOTE"})
 
 
 def test_a_compiled_agent_and_a_critic_that_see_only_their_input_are_not_told_the_task():
@@ -109,25 +115,6 @@ def test_a_script_of_ones_own_still_gets_the_task_and_the_constraints():
     assert model.requests[0][0].text == "Lead.\n\nRULE\n\nJOB"
 
 
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        lambda agent, **options: Sequential([agent, str.strip], **options),
-        lambda agent, **options: Loop(agent, until=bool, max_rounds=1, **options),
-        lambda agent, **options: Competitive([agent, agent], merge="vote", **options),
-        lambda agent, **options: Pipeline(**options).add("a", agent).add("b", agent),
-    ],
-    ids=["Sequential", "Loop", "Competitive", "Pipeline"],
-)
-def test_the_next_try_of_a_pattern_is_told_why_its_check_failed(pattern):
-    def check(value):
-        raise ValueError("too long")
-
-    with pytest.raises(RunFailed, match="too long"):
-        pattern(Agent("a", model=(model := says("x"))), check=check, retries=1).run("go")
-    assert ["too long" in prompt_of(model.requests[at]) for at in (0, -1)] == [False, True]
-
-
 def test_a_forks_instructions_hold_in_its_follow_up():
     model = says("x")
     Agent("a", "OLD", model=model).run("one").fork(instructions={"a": "NEW"}).resume().follow_up("two")
@@ -145,3 +132,32 @@ def test_a_scorer_that_is_a_workflow_gets_the_deps():
         return context.deps
 
     assert evaluate(Function(str.upper), ["a"], score=Function(score), deps=0.5)["upper"].scores == [0.5]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda server, **both: server.model().bind(**both),
+        lambda server, extra_body, **others: server.model(model_kwargs=others).bind(extra_body=extra_body),
+        lambda server, extra_body, **others: server.model(extra_body=extra_body).bind(**others),
+    ],
+)
+def test_an_extra_body_hides_neither_the_response_format_nor_the_agents_temperature(model):
+    with ModelServer("{}") as server:
+        bound = model(server, extra_body={"top_k": 5, "temperature": 1}, response_format={"type": "json_object"})
+        Agent("a", model=bound, temperature=0).run("Reply in json.")
+    wanted = {"top_k": 5, "temperature": 0, "response_format": {"type": "json_object"}}
+    assert {name: server.requests[0].get(name) for name in wanted} == wanted
+
+
+def test_a_model_with_no_temperature_field_gets_it_as_a_bound_option_or_a_warning():
+    class Plain(FunctionModel):
+        async def _agenerate(self, messages, *args, **options):
+            got.append(options.get("temperature"))
+            return await super()._agenerate(messages, *args)
+
+    got, model = [], Plain(lambda _: "x")
+    Agent("a", model=model.bind(temperature=0.7), temperature=0.1).run("q")
+    with pytest.warns(UserWarning, match="Plain has no `temperature` field"):
+        Agent("a", model=model, temperature=0.1).run("q")
+    assert got == [0.1, None]

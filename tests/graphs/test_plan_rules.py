@@ -157,6 +157,7 @@ def test_a_draft_does_not_run_in_place_of_a_broken_plan(reply):
         '{"steps": [{"id": "a" "task"}]} No: ' + DRAFT,
         DRAFT + ' Prices are {"usd": a b}, or {"id": 1024, "price": 8}.',
         DRAFT + '\n每个步骤的格式为 {"id": ..., "task": ...}',
+        DRAFT + "\n其中，“task”：要做的事。",
     ],
 )
 def test_other_broken_json_beside_a_plan_costs_no_call(reply):
@@ -166,15 +167,15 @@ def test_other_broken_json_beside_a_plan_costs_no_call(reply):
 @pytest.mark.parametrize(
     ("written", "sent"),
     [
-        ("#E1.city today", "mended"),
-        ("查 #E1[orders][0].id 的物流", "mended"),
+        ("#E1.city today", "Oslo today"),
+        ("查 #E1.orders[0].id的物流", "查 7的物流"),
         ("${E1.city} 天气", "mended"),
-        ("E1[city] 天气", "mended"),
+        ("echo ${E1} > out/#E1[city].tar.gz", "echo ${E1} > out/Oslo.tar.gz"),
         ("#E1[city].txt", "Oslo.txt"),
         ("In #E1[city]. Then home.", "In Oslo. Then home."),
     ],
 )
-def test_a_reference_in_another_form_inside_a_text_is_asked_for_again(written, sent):
+def test_a_reference_in_another_form_inside_a_text_is_looked_up_or_asked_for_again(written, sent):
     def where() -> dict:
         """Where the user is."""
         return {"city": "Oslo", "orders": [{"id": 7}]}

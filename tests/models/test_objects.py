@@ -182,3 +182,6 @@ def test_a_draft_a_part_an_error_or_a_citation_is_no_answer(output, text):
 
 def test_a_remark_on_a_key_may_follow_the_answer():
     assert read_object('{"buy": true}\nHere "buy": true means yes, as in {"buy": ...}.', Advice).buy
+    assert read_object('{"buy": true}\nAs none was named, "risks": [] holds. 其中，“buy”：是否购买。', Advice).buy
+    assert read_output(output_class(list[str]), '{"errors": ["a typo"]}') == ["a typo"]
+    assert read_output(output_class(list[int]), "Relevant sources: [2]") == [2]

@@ -32,7 +32,7 @@ FUNCTION = """
 async def work(value, context: Context):
     {ask}
     seen = [value, bool(context.feedback), {seen}]
-    world.do("call", {name!r}, context.step, context.attempt, {salt}, short(seen))
+    world.do("call", {name!r}, context.step, context.attempt, {salt}, short([seen, context.feedback]))
     result = {result}
     if {fails}:
         raise RuntimeError("it broke")

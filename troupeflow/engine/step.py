@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from troupeflow.engine.execution import ExecutionContext, Paused
-from troupeflow.engine.member import EVERYTHING, Member
+from troupeflow.engine.member import Member
 from troupeflow.engine.result import Result, storable
 from troupeflow.engine.superstep import Superstep
 from troupeflow.engine.user_code import Outcome
@@ -77,7 +77,6 @@ class Step:
         final: bool = True,
         grounded: bool = False,
         alone: bool = False,
-        shown: Iterable[str] = EVERYTHING,
         asks_about_plans: bool = False,
     ) -> None:
         self.execution, self.member, self.parent, self.name = execution, member, parent, name
@@ -90,7 +89,7 @@ class Step:
         self.task: str | None = task or (parent.task if parent and not is_the_list else None)
         self.only: Result | None = given if alone else parent.only if parent else None
         """The item of a list that the step is for. It stands in for the run's task, which may hold all the others."""
-        self.shown: frozenset[str] = member.rules.sees.intersection(parent.shown if parent else shown)
+        self.shown: frozenset[str] = member.rules.sees & (parent.shown if parent else member.rules.sees)
         """Which of the task, the input, the conversation and the attachments a prompt may hold."""
         self.item = ""
         """In a node that runs for each item: the name for this item's step. `carry` is the item."""

@@ -91,7 +91,7 @@ class RolePlay(Workflow):
         self.terminators, self.max_turns = list(terminators), whole_number("max_turns", max_turns, 1)
         named = {"assistant_role": assistant_role, "user_role": user_role}
         script = {
-            name: fill_or_add(fill(prompt, **named), scripts.PROMPTS[name], constraints=constraints).strip()
+            name: fill_or_add(fill(prompt, **named), self.PROMPTS[name], constraints=constraints).strip()
             for name, prompt in self.prompts.items()
         }
 

@@ -30,7 +30,7 @@ from troupeflow.nodes.prompts import (
 from troupeflow.runs.tasks import as_messages, as_turn
 from troupeflow.state import paths
 from troupeflow.state.config_keys import RUNTIME
-from troupeflow.state.errors import NothingFound, StepError, Unworkable
+from troupeflow.state.errors import NothingFound, StepError, Unworkable, UsageError
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.values import restore, shorten
 
@@ -127,9 +127,10 @@ class GraphMember(RunnableMember):
         return value.keys() <= self._keys or bool(has_messages and not is_a_join)
 
     def _request(self, step: Step, value: Any) -> list[BaseMessage]:
-        if step.task or step.advice or "input" not in step.shown or state_sections(step):
+        if step.task or step.advice or "input" not in step.shown:
             return [with_attachments(step, request_text(step))]
-        return as_messages(value) or [with_attachments(step, text_of(step.given.data))]
+        state = [HumanMessage("\n\n".join(sections))] if (sections := state_sections(step)) else []
+        return [*state, *(as_messages(value) or [with_attachments(step, text_of(step.given.data))])]
 
     def _is_written(self, key: str, value: Any) -> bool:
         """A key with a reducer has an empty value from the start."""
@@ -156,6 +157,7 @@ class CompiledMember(GraphMember):
         self._hides_the_task = any("task" not in it.rules.sees for it in with_all_inside(flow))
 
     async def perform(self, step: Step) -> Any:
+        self._check_rules_around(step)
         value = step.given.value
         if (
             isinstance(value, dict)
@@ -181,16 +183,21 @@ class CompiledMember(GraphMember):
 
     def _told(self, step: Step) -> dict[str, Any]:
         """The graph knows its input as the task, so it is told what its step is a part of."""
-        sees_input, sees_task = "input" in step.shown, "task" in step.shown and not self._hides_the_task
-        is_a_part = (step.task and step.run_task != step.given.data) or not sees_input
-        whole = [section("part_of", text_of(step.run_task))] if sees_task and is_a_part else []
+        whole = step.task and "task" in step.shown and not self._hides_the_task and step.run_task != step.given.data
+        task = f"{step.task}\n{section('part_of', text_of(step.run_task))}" if whole else step.task
         return {
-            "task": "\n".join(filter(None, [step.task, *whole, *state_sections(step)])) or None,
+            "task": task,
             "lessons": step.advice,
             "grounded": step.grounded,
-            "shown": sorted(step.shown | {"task"} if sees_input else step.shown - {"task"}),
             "asks_about_plans": step.asks_about_plans,
         }
+
+    def _check_rules_around(self, step: Step) -> None:
+        if "input" not in step.shown:
+            cause = "`sees` leaves out its input, which a compiled workflow takes as its task"
+            raise UsageError(cause, self._how_to_share, fatal=True)
+        if state_sections(step):
+            warnings.warn(f"`reads` does not reach into step '{step.path}'. {self._how_to_share}", stacklevel=1)
 
 
 def _with_extras(step: Step, task: BaseMessage) -> list[BaseMessage]:

@@ -21,7 +21,7 @@ from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.prices import cost_at
 from troupeflow.models.providers import COMPATIBLE
-from troupeflow.models.settings import with_settings
+from troupeflow.models.settings import overridden, with_settings
 from troupeflow.models.staggering import wait_for_turn
 from troupeflow.models.thinking import AnswerTokens, answer_in, content_without_thinking, lone_closing_tag
 from troupeflow.models.tool_names import AS_WRITTEN, message_to_send, restore_calls, tool_to_send, tools_called_in
@@ -179,9 +179,7 @@ async def _ask(model: Any, call: ModelCall) -> AIMessage:
         client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
         model = with_settings(model, async_client=client)
     if settings := settings_for(call.adjustments, binding.temperature, call.max_tokens):
-        if known := {name: it for name, it in settings.items() if name in vars(model)}:
-            model = with_settings(model, **known)
-        options = {name: it for name, it in binding.options.items() if name not in settings}
+        model, options = overridden(model, binding.options, settings)
         call = replace(call, binding=replace(binding, options=options))
     if call.adjustments:
         call = replace(call, messages=messages_for(call.adjustments, call.messages))

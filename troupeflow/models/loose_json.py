@@ -31,7 +31,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _OPENS_A_VALUE = re.compile(r"(?:^|[:：>{\ufeff]|```\w*|(?P<verb>\bis|\bare|[是为]))[\s*`]*\Z", re.MULTILINE)
-_CREDITS = re.compile(r"(?i)(?:sources?|references?|来源|参考)[:：]\s*\Z")
+_CREDITS = re.compile(r"(?i)\S\s*\n(?:sources?|references?|来源|参考)[:：] ?\Z")
+_BEFORE_A_KEY = r"""(?:[{｛]|(?:\A\s*|["\]}\d]|true|false|null),)\s*"""
 _MARKS = str.maketrans("｛｝：，", "{}:,")
 _WORDS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPE_OR_QUOTE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"', re.DOTALL)
@@ -75,7 +76,8 @@ def find_json(text: str) -> Found:
 def has_a_key(text: str, keys: Iterable[str]) -> bool:
     """Whether JSON in `text`, however broken, gives one of `keys` a value. A row of dots is none."""
     names = "|".join(map(re.escape, keys))
-    return bool(names and re.search(rf"""[{{｛,，]\s*["'“](?:{names})["'”]\s*[:：](?!\s*["'“]?(?:\.\.|…|<))""", text))
+    key = rf"""{_BEFORE_A_KEY}["'“](?:{names})["'”]\s*[:：](?!\s*["'“]?(?:\.\.|…|<))"""
+    return bool(names and re.search(key, text))
 
 
 def _read_value(text: str, start: int, found: Found) -> int:

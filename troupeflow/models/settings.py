@@ -1,11 +1,14 @@
 """Copies of a chat model with other settings. The user's own object keeps its settings."""
 
+import warnings
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 
 Model = TypeVar("Model", bound=BaseChatModel)
+
+_FAKES = ("troupeflow.", "langchain_core.")
 
 
 def with_settings(model: Model, **settings: Any) -> Model:
@@ -19,6 +22,20 @@ def with_settings(model: Model, **settings: Any) -> Model:
         vars(copy).pop(name, None)
     vars(copy).update(still_true)
     return copy
+
+
+def overridden(model: Model, options: dict[str, Any], settings: dict[str, Any]) -> tuple[Model, dict[str, Any]]:
+    """The model and its bound options, with `settings` in place of their own, wherever those stand."""
+    fields = {name: it for name, it in settings.items() if name in vars(model)}
+    options = {name: settings.get(name, it) for name, it in options.items() if name not in fields}
+    if (temperature := settings.get("temperature")) is not None:
+        for holder, changed in (vars(model), fields), (options, options):
+            if "temperature" in (holder.get("extra_body") or {}):
+                changed["extra_body"] = holder["extra_body"] | {"temperature": temperature}
+        if "temperature" not in fields | options and not type(model).__module__.startswith(_FAKES):
+            warnings.warn(f"{type(model).__name__} has no `temperature` field, so none is sent.", stacklevel=1)
+    options = {name: it for name, it in options.items() if it is not None or name not in settings}
+    return with_settings(model, **fields) if fields else model, options
 
 
 @cache

@@ -45,7 +45,7 @@ def read_output(schema: type[BaseModel], text: str) -> Any:
     # A number or a word stands bare, and a model in JSON mode puts any value under a key of its own choice.
     bare, found = _AROUND_A_VALUE.sub("", text).strip(), read_json(text)
     inner = [json.dumps(*it.values()) for it in found if len(found) == 1 and isinstance(it, dict) and len(it) == 1]
-    if inner and next(iter(found[0])).lower() in ("error", "errors", "错误"):
+    if inner and next(iter(found[0])).lower() in ("error", "错误"):
         raise refusal
     for candidate in inner or ([] if found else [bare, json.dumps(bare)]):
         try:

@@ -67,8 +67,7 @@ def _calls(text: str, name: str, function: dict[str, Any], has_run: bool, messag
     # A model stops after a call. An answer that goes on may be telling of one that it has made.
     if has_run and not text.rstrip().endswith(("}", "]", ")", ">", "`")):
         return False
-    ending = rf"(?:{'|'.join(map(re.escape, names))})(?:\(.*\))?\W*\Z"
-    if name.startswith("transfer_to_") and not has_run and re.search(ending, text):  # It needs no arguments.
+    if name.startswith("transfer_to_") and not has_run and _ends_with_a_transfer(text, names):
         return True
     shape, pieces = _shape_of_call(names, function), _FENCE.split(text.strip())
     for place, piece in enumerate(pieces):
@@ -83,6 +82,12 @@ def _calls(text: str, name: str, function: dict[str, Any], has_run: bool, messag
         if found or any(all(f'"{key}"' not in words for words in _asked(messages)) for key in keys):
             return True
     return False
+
+
+def _ends_with_a_transfer(text: str, names: set[str]) -> bool:
+    """It needs no arguments, so its name on a line of its own is a call too."""
+    name = f"(?:{'|'.join(map(re.escape, names))})"
+    return bool(re.search(rf"(?m)(?:^[^\w\n]*(?:name\W+)?{name}|{name}\(.*\))\W*\Z", text))
 
 
 def _shape_of_call(names: set[str], function: dict[str, Any]) -> re.Pattern[str]:

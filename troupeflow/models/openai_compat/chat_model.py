@@ -28,7 +28,10 @@ _HOSTED_TIMEOUT, _SELF_HOSTED_TIMEOUT = Timeout(600, connect=10), Timeout(None, 
 
 
 async def invoke_compatible(model: BaseChatOpenAI, call: ModelCall) -> AIMessage:
-    if "response_format" in (options := call.binding.options):
+    if "extra_body" in (options := dict(call.binding.options)):  # It would replace the one that `_settings` makes.
+        model = with_settings(model, extra_body=options.pop("extra_body"))
+        call = replace(call, binding=replace(call.binding, options=options))
+    if "response_format" in options:
         model = with_settings(model, model_kwargs=model.model_kwargs | options)
         only_tools = {"tools": options["tools"]} if "tools" in options else {}
         call = replace(call, binding=replace(call.binding, options=only_tools))

@@ -93,7 +93,7 @@ class Planning:
         extra = f"\n{instructions}\n" if instructions else ""
         who = {"tools": listed(tools), "agents": "\n".join(team)}
         self.prompts = {
-            name: fill_or_add(fill(prompt, **who), PROMPTS[name], instructions=extra).strip()
+            name: fill_or_add(fill(prompt, **who), PROMPTS.get(name, ""), instructions=extra).strip()
             for name, prompt in prompts.items()
         }
         self.read_plan = functools.partial(read_plan, roster=self.roster)

@@ -22,10 +22,10 @@ from troupeflow.state.values import as_text, shorten
 _REFERENCE = re.compile(r"#[Ee](\d{1,3})(?![0-9A-Za-z])((?:\[[^\[\]]+\])*)")
 # As in `#E1.city`, `${E1.city}`, `{{#E1}}` and `E1[city]`.
 _IN_ANOTHER_FORM = re.compile(r"(?:\$?\{+ ?)?#?(E\d{1,3})((?:\.\w+|\[[^\[\]]+\])*)(?: ?\}+)?")
-_PARTS = r"(?:\.[a-z_]\w*|\[[^\[\]]+\])"
-_INSIDE_A_TEXT = re.compile(rf"(?:\$\{{|\{{\{{) ?#?E\d+{_PARTS}* ?\}}+|#E\d+{_PARTS}+|(?<![#\w])E\d+\[[a-z_]+\]", re.A)
+_IN_BRACES = re.compile(r"(?:\$\{|\{\{) ?(?:#E\d+|E\d+[.\[])[^{}]*\}+")
+_WITH_WHAT_FOLLOWS = re.compile(rf"{_REFERENCE.pattern}((?:\.[A-Za-z_]\w*|\[\d+\])*)", re.ASCII)
 _FIELD = re.compile(r"\[['\"]?(.*?)['\"]?\]")
-_A_FILE = re.compile(r"\.(?:txt|md|csv|json|pdf|png|jpg|html|xlsx|docx|py|com|ya?ml|xml|log|zip|svg|js)$")
+_A_FILE = re.compile(r"\.(?:txt|md|csv|json|pdf|png|jpg|html|xlsx|docx|py|com)$")
 _ID = re.compile(r"#?[Ee]?(\d{1,3})")
 
 
@@ -69,7 +69,7 @@ def arguments_for(planned: str, tool: AgentTool, results: Mapping[str, Any]) -> 
             return value
         if not _takes_text(schema) and (whole := _REFERENCE.fullmatch(value.strip())):
             return _looked_up(whole, results, _as_data)
-        return _REFERENCE.sub(lambda found: as_text(_looked_up(found, results, as_text)), value)
+        return _WITH_WHAT_FOLLOWS.sub(lambda found: _in_a_text(found, results), value)
 
     arguments: dict[str, Any] = filled(json.loads(planned), tool.parameters)
     return arguments
@@ -96,7 +96,7 @@ def _call(item: dict[str, Any], number: int, tools: Mapping[str, AgentTool]) -> 
     if faults:
         raise PlanError(f"call '{name}' {' and '.join(faults)} ({tool} takes: {', '.join(takes) or 'nothing'})")
     for text in _texts(arguments):
-        for written in [text.strip(), *_INSIDE_A_TEXT.findall(text)]:
+        for written in [text.strip(), *_IN_BRACES.findall(text)]:
             found = _IN_ANOTHER_FORM.fullmatch(written)
             if found and written != found[1] and not _REFERENCE.fullmatch(written) and not _A_FILE.search(written):
                 meant = "#" + found[1] + re.sub(r"\.(\w+)", r"[\1]", found[2])
@@ -138,10 +138,21 @@ def _as_data(value: Any) -> Any:
     return data if isinstance(data, list | dict) or as_text(data) == value else value
 
 
+def _in_a_text(reference: re.Match[str], results: Mapping[str, Any]) -> str:
+    """In "#E1.city today" a field follows the dot, and in "#E1.wav" none does. Only the result can tell."""
+    value, rest = _looked_up(reference, results, as_text), reference[3]
+    while rest and isinstance(_as_data(value), list | dict):
+        [first, *_] = re.findall(r"\.\w+|\[\d+\]", rest)
+        value, rest = _part_of(value, [first.strip(".[]")], reference[0]), rest.removeprefix(first)
+    return as_text(value) + rest
+
+
 def _looked_up(reference: re.Match[str], results: Mapping[str, Any], whole: Callable[[Any], Any]) -> Any:
     result, fields = results[_id(reference[1])], _FIELD.findall(reference[2])
-    if not fields:
-        return whole(result)
+    return _part_of(result, fields, reference[0]) if fields else whole(result)
+
+
+def _part_of(result: Any, fields: list[str], written: str) -> Any:
     value = _as_data(result)
     try:
         for field in fields:
@@ -149,5 +160,5 @@ def _looked_up(reference: re.Match[str], results: Mapping[str, Any], whole: Call
                 raise KeyError(field)
             value = value[int(field)] if isinstance(value, list) else value[field]
     except (LookupError, ValueError):
-        raise StepError(f"{reference[0]} is not in that result, which is: {shorten(as_text(result), 200)}") from None
+        raise StepError(f"{written} is not in that result, which is: {shorten(as_text(result), 200)}") from None
     return value
