@@ -19,7 +19,7 @@ def _quick_retries():
         yield
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [pytest.param(it, marks=[pytest.mark.slow] * (it % 2)) for it in SEEDS])
 async def test_a_plain_a_stepped_a_resumed_and_a_compiled_run_agree(seed):
     await laws.check_every_way_agrees(seed)
 

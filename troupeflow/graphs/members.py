@@ -33,7 +33,7 @@ def to_member(item: object) -> Workflow:
     if isinstance(item, Pregel):
         return GraphMember(item)
     if isinstance(item, Runnable):
-        if isinstance(adapted := getattr(item, "workflow", None), Workflow):
+        if isinstance(adapted := getattr(item, "flow", getattr(item, "workflow", None)), Workflow):
             _warn_if_it_undoes(adapted)
         return RunnableMember(item)
     if callable(item):

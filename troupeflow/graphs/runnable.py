@@ -34,7 +34,7 @@ from troupeflow.state.errors import NothingFound, StepError, Unworkable, UsageEr
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.values import restore, shorten
 
-_FINDS_NOTHING = re.compile("write_todos|transfer_(?:back_)?to_")
+_BOOKKEEPING = re.compile("write_todos|transfer_(?:back_)?to_")
 
 
 class RunnableMember(Workflow):
@@ -214,7 +214,7 @@ def _require_evidence(state: dict[str, Any], sent: list[BaseMessage]) -> None:
     if [getattr(it, "content", None) for it in messages[: len(sent)]] != [it.content for it in sent]:
         return  # It has trimmed or summed up its messages, so some results are gone.
     added = messages[len(sent) : None if state.get("structured_response") is None else -1]
-    results = [it for it in added if isinstance(it, ToolMessage) and not _FINDS_NOTHING.match(it.name or "")]
+    results = [it for it in added if isinstance(it, ToolMessage) and not _BOOKKEEPING.match(it.name or "")]
     if results and all(it.status == "error" or str(it.content).strip() in ("", "[]", "{}") for it in results):
         tried = "; ".join(f"{it.name}: {shorten(it.text, 240) or '(no results)'}" for it in results[-5:])
         raise NothingFound(f"each of its tool calls failed or came back empty. {tried}")

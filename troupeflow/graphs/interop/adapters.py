@@ -37,14 +37,14 @@ def _answer(run: Run) -> str:
 
 class _AsAgent(Runnable[Any, BaseMessage]):
     def __init__(self, flow: Startable) -> None:
-        self.workflow, self.name = flow, flow.name
+        self.flow, self.name = flow, flow.name
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> BaseMessage:
         return blocking(self.ainvoke(input, config))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> BaseMessage:
         async def reply(given: Any) -> BaseMessage:
-            run = await self.workflow.arun(_task_of(given))
+            run = await self.flow.arun(_task_of(given))
             return AIMessage(_answer(run), usage_metadata=usage_metadata(run.usage))
 
         return await self._acall_with_config(reply, input, config)
@@ -62,7 +62,7 @@ class _AsAgent(Runnable[Any, BaseMessage]):
             yield chunk
 
     async def _chunks(self, inputs: AsyncIterator[Any]) -> AsyncIterator[BaseMessage]:
-        run = await self.workflow.astart(_task_of(await anext(inputs)))
+        run = await self.flow.astart(_task_of(await anext(inputs)))
         sent, written, spoiled = "", "", False
         async with contextlib.aclosing(run.astream()) as events:
             async for event in events:
