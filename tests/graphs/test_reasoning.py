@@ -9,7 +9,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from pydantic import BaseModel
 
-from tests.support.steps import noted, plan, prompt_of, says, steps_with
+from tests.support.steps import calls, noted, plan, prompt_of, says, steps_with
 from troupeflow import (
     Agent,
     Competitive,
@@ -167,10 +167,6 @@ def test_a_text_that_looks_like_a_number_is_passed_on_unchanged():
 def test_a_verdict_that_is_neither_yes_nor_no_never_passes(judge):
     with pytest.raises(RunFailed, match="@judge"):
         Reflexion(noted("actor", []), judge=judge).run("x")
-
-
-def calls(*steps):
-    return {"steps": [{"id": f"E{n}", "tool": tool, "args": args} for n, (tool, args) in enumerate(steps, 1)]}
 
 
 def shop(log):

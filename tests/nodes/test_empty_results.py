@@ -3,13 +3,9 @@
 import pytest
 from langchain_core.tools import tool
 
-from tests.support.steps import prompt_of, steps_with
+from tests.support.steps import calls, prompt_of, steps_with
 from troupeflow import PlanExec, ReWOO, RunFailed
 from troupeflow.testing import ScriptedModel
-
-
-def calls(*steps):
-    return {"steps": [{"id": f"E{n}", "tool": name, "args": args} for n, (name, args) in enumerate(steps, 1)]}
 
 
 def overdue() -> list:

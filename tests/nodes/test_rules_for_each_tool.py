@@ -6,7 +6,7 @@ import pytest
 from langchain_core.tools import StructuredTool, ToolException
 from pydantic import Field
 
-from tests.support.steps import prompt_of
+from tests.support.steps import calls, prompt_of
 from troupeflow import Agent, Edit, ReWOO, Tool
 from troupeflow.testing import ScriptedModel, tool_call
 
@@ -59,10 +59,6 @@ def test_an_error_that_a_tool_returns_is_retried_like_one_that_it_raises(retries
 
     tool = Tool(StructuredTool.from_function(look, handle_tool_error=True), retries=retries)
     assert run_of(tool, "look").workspace["a"].messages[-2].text == told
-
-
-def calls(*steps):
-    return {"steps": [{"id": f"E{n}", "tool": name, "args": args} for n, (name, args) in enumerate(steps, 1)]}
 
 
 def test_in_rewoo_the_answer_is_told_of_a_persons_edit():

@@ -49,6 +49,11 @@ def steps_with(run, kind):
     return [event.step for event in run.events if event.type == kind]
 
 
+def calls(*steps):
+    """A ReWOO plan from `(tool, arguments)` pairs."""
+    return {"steps": [{"id": f"E{n}", "tool": tool, "args": args} for n, (tool, args) in enumerate(steps, 1)]}
+
+
 def plan(*steps, **more):
     """`plan("a", "b<a", "c<a,b")`: each step's task is `do ID`."""
     parts = [step.partition("<") for step in steps]

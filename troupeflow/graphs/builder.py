@@ -77,9 +77,9 @@ def graph_of(wiring: Wiring, schema: TypedState) -> Compiled:
 
 
 def _untraced_graph_of(wiring: Wiring, schema: TypedState) -> Compiled:
-    if schema not in wiring.untraced_graphs:
-        wiring.untraced_graphs[schema] = with_untraced_nodes(graph_of(wiring, schema))
-    compiled: Compiled = wiring.untraced_graphs[schema]
+    if (key := (schema, "untraced")) not in wiring.graphs:
+        wiring.graphs[key] = with_untraced_nodes(graph_of(wiring, schema))
+    compiled: Compiled = wiring.graphs[key]
     return compiled
 
 

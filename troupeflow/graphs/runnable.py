@@ -19,6 +19,7 @@ from troupeflow.engine.member import Member, Settings, with_all_inside
 from troupeflow.engine.step import Result, Step
 from troupeflow.graphs.sync_middleware import needs_invoke
 from troupeflow.graphs.workflow import Workflow
+from troupeflow.nodes.agent.outcomes import says_nothing
 from troupeflow.nodes.prompts import (
     earlier_conversation,
     request_text,
@@ -215,7 +216,7 @@ def _require_evidence(state: dict[str, Any], sent: list[BaseMessage]) -> None:
         return  # It has trimmed or summed up its messages, so some results are gone.
     added = messages[len(sent) : None if state.get("structured_response") is None else -1]
     results = [it for it in added if isinstance(it, ToolMessage) and not _BOOKKEEPING.match(it.name or "")]
-    if results and all(it.status == "error" or str(it.content).strip() in ("", "[]", "{}") for it in results):
+    if results and all(it.status == "error" or says_nothing(str(it.content)) for it in results):
         tried = "; ".join(f"{it.name}: {shorten(it.text, 240) or '(no results)'}" for it in results[-5:])
         raise NothingFound(f"each of its tool calls failed or came back empty. {tried}")
 

@@ -51,7 +51,6 @@ class Wiring:
         self.make_output: Callable[[Step], Result] | None = None
         self.in_one_node: Wiring | None = None
         self.graphs: dict[object, Any] = {}
-        self.untraced_graphs: dict[object, Any] = {}
         self._edges: list[tuple[str, str]] = []
         self._branches: list[tuple[str, Chooser, Mapping[str, str]]] = []
         self._fans: list[tuple[str, str, str, int | None]] = []

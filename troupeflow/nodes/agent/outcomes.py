@@ -21,7 +21,7 @@ from troupeflow.state.errors import StepError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
-from troupeflow.state.values import as_text, encode, plain, well_formed, within_limits
+from troupeflow.state.values import as_text, encode, plain, restore, well_formed, within_limits
 
 _NO_RESULTS, _DONE = "(no results)", "(done)"
 
@@ -66,6 +66,16 @@ def _text(text: str, *, empty: bool = False) -> Record:
     return {"value": well_formed(text), "source_ids": [], "empty": empty, "error": None}
 
 
+def says_nothing(text: str) -> bool:
+    return text.strip() in ("", "[]", "{}")
+
+
+def media_of(outcome: Record) -> Any:
+    """A result's blocks, if one of them is more than text."""
+    blocks = outcome.get("content", ())
+    return restore(blocks) if any(block["type"] != "text" for block in blocks) else None
+
+
 def _of_value(step: Step, value: Any) -> Record:
     if _are_sources(value) and value:
         return _text("\n\n".join(map(str, value))) | {"source_ids": step.add_sources(value)}
@@ -93,7 +103,7 @@ def _of_message(step: Step, message: ToolMessage) -> Record:
         text, content = redact(text), _redacted(content)
         outcome = _text(text or "(failed)") | {"error": StepError(text).fault().model_dump()}
     else:  # Some providers refuse an empty message.
-        outcome = _text(text if text.strip() else _NO_RESULTS, empty=text.strip() in ("", "[]", "{}"))
+        outcome = _text(text if text.strip() else _NO_RESULTS, empty=says_nothing(text))
         if not text.strip():
             outcome["as_returned"] = "[]" if content == [] else text
         if _are_sources(found):

@@ -17,6 +17,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes import model_calls
 from troupeflow.nodes.agent.agent_tool import AgentTool
+from troupeflow.nodes.agent.outcomes import media_of
 from troupeflow.nodes.agent.results import with_results
 from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.transfers import handover
@@ -98,9 +99,7 @@ def _record_results(step: Step, results: list[BaseMessage]) -> None:
 def _direct_value(result: Record, output: Any) -> Any:
     if output:
         return read_output(output, result["value"])
-    if any(block["type"] != "text" for block in result.get("content", ())):
-        return restore(result["content"])
-    return restore(result.get("result", result["value"]))
+    return media_of(result) or restore(result.get("result", result["value"]))
 
 
 def _requests(message: AIMessage) -> list[dict[str, Any]]:

@@ -121,13 +121,13 @@ def announce(step: Step, kind: str, **fields: Any) -> None:
 
 async def _approved_plan(step: Step, key: str, given: Result) -> Result:
     turns, ledger, objection = step.local(PlanState).turns, step.journal.ledger, ""
-    wanted = step.asks_about_plans
     rejected: list[Any] = []
     while True:
         turns[key] += 1
         made = await run_child(step, key, given, turn=turns[key], feedback=objection)
         entry = ledger.entries[path := made.reads[0]]
-        if not (wanted or approval.question_about(step, "plan", made.data, path)) or entry["details"].get("approved"):
+        is_asked = step.asks_about_plans or approval.question_about(step, "plan", made.data, path)
+        if not is_asked or entry["details"].get("approved"):
             return made
         try:
             answer = approval.ask(step, "plan", made.data, about=(path, [*step.origin, key]))

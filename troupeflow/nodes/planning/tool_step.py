@@ -5,6 +5,7 @@ from typing import Any
 from troupeflow.engine.member import Rules
 from troupeflow.engine.step import Step
 from troupeflow.nodes.agent.agent_tool import AgentTool
+from troupeflow.nodes.agent.outcomes import media_of
 from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.toolbox import workflows_in
 from troupeflow.nodes.builtin import Builtin
@@ -12,7 +13,7 @@ from troupeflow.nodes.planning.tool_plan import arguments_for
 from troupeflow.state.content import split_media
 from troupeflow.state.errors import Fault, StepError
 from troupeflow.state.outline import Outline
-from troupeflow.state.values import as_text, plain, restore
+from troupeflow.state.values import as_text, plain
 
 
 class ToolStep(Builtin):
@@ -38,9 +39,7 @@ class ToolStep(Builtin):
         if "edited" in returned:
             step.details["arguments"] = as_text(plain(returned["edited"]))
         step.progress.updates += returned.get("updates", ())
-        if any(block["type"] != "text" for block in returned.get("content", ())):
-            return restore(returned["content"])
-        return str(returned.get("as_returned", returned["value"]))
+        return media_of(returned) or str(returned.get("as_returned", returned["value"]))
 
     def outline(self) -> Outline:
         return Outline(name=self.name, kind=self.kind, description=self.description)

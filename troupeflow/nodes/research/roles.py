@@ -33,6 +33,7 @@ from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.search.folder import FolderSearch
 from troupeflow.tools.search.web import WebSearch
 
+_QUERY_LIST = TypeAdapter(list[Query])
 # Japanese has Han characters too, and so has an English question on a Chinese product.
 _OTHER_LANGUAGE = re.compile(
     r"(?i)[\u3041-\u30fa\uac00-\ud7af]|in English"
@@ -148,7 +149,7 @@ def _as_first_made(step: Step, queries: list[Query]) -> list[Query]:
     """A later release may read the task in another way, and a resumed step must have the prompt that it had."""
     if step.decided(QUERIES) is None:
         step.decide(QUERIES, as_data(queries))
-    return TypeAdapter(list[Query]).validate_python(step.decided(QUERIES))
+    return _QUERY_LIST.validate_python(step.decided(QUERIES))
 
 
 def _wants_chinese(goal: str) -> bool:
