@@ -217,10 +217,9 @@ def test_a_sentence_that_a_list_completes_is_quoted_with_its_items(tmp_path):
     [
         "Run these on the storage:\n\n- Format\n- Mount\n- Check",
         "Zeta supports this storage:\n\n- Tapes\n- Disks\n- Clouds",
-        "Acme supports this storage:\n\n- Local:\n  - Disks\n- Clouds",
     ],
 )
-def test_a_list_of_steps_of_a_rivals_features_or_of_lists_is_no_sentence(tmp_path, text):
+def test_a_list_of_steps_or_of_a_rivals_features_is_no_sentence(tmp_path, text):
     assert cell(tmp_path, f"# Storage\n\n{text}", "storage") == "nothing found"
 
 
@@ -283,6 +282,16 @@ def test_the_highlights_are_what_the_front_pages_offer_each_with_its_own_source(
             "## Features\n\n### Care\n\nDisks fill up. Acme prunes them daily.\n\nIt is fun.",
             ["Acme prunes them daily."],
         ),
+        (
+            "## Features\n\n- Media:\n  - Tapes.\n  - [ ] Discs\n  - Disks\n- Tags\n- Later:\n  - ❌ Clouds",
+            ["Media (Tapes; Disks)", "Tags"],
+        ),
+        ("## 特性\n\n1. 作业治理\n   - 失效转移\n   - 自诊断\n2. 配额", ["作业治理（失效转移；自诊断）", "配额"]),
+        ("## Features\n\n- Tapes\n- ❌ Clouds\n  - S3", ["Tapes"]),
+        (
+            "Acme supports:\n\n- Tapes\n- Clouds\n  - Only with a plug-in\n- Disks",
+            ["Acme supports: Tapes; Clouds (Only with a plug-in); Disks."],
+        ),
         ("## Features\n\nData can be packed:\n\n- lz4\n- zstd\n- lzma", ["Data can be packed: lz4; zstd; lzma."]),
     ],
 )
@@ -299,6 +308,13 @@ def test_the_end_of_a_long_list_of_what_it_lacks_is_no_feature(tmp_path):
     text = f"# Acme\n\nAcme is a backup program.\n\n## Features\n\nAcme does not have:\n\n{lacking}\n\nSpeed\n\n- Tapes"
     folder = written(tmp_path, {"acme/README.md": text, "zeta.md": "Zeta is an archiver."})
     assert highlights(folder)["Acme"] == ["Speed: Tapes"]
+
+
+def test_a_long_list_of_features_shows_that_it_is_cut(tmp_path):
+    items = [f"The feature number {n}, which is told at some length" for n in range(40)]
+    text = "# Acme\n\nAcme is a backup program.\n\n## Features\n\n- " + "\n- ".join(items)
+    *shown, last = highlights(written(tmp_path, {"acme/README.md": text, "zeta.md": "Zeta is an archiver."}))["Acme"]
+    assert (shown, last) == (items[: len(shown)], "…") and len(shown) > 10
 
 
 def test_features_in_two_languages_are_quoted_in_the_tasks(tmp_path):

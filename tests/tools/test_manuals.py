@@ -139,6 +139,19 @@ def test_a_list_stays_with_the_line_that_leads_to_it(folder):
     assert last == f"It supports:\n{items}"
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.md", "1. Free\n   - Tapes\n     - Old\n2. Pro"),
+        ("a.md", "> - Free\n>   - Tapes\n>     - Old\n> - Pro"),
+        ("a.md", "<ul><li>Free<ul><li>Tapes<ol><li>Old</li></ol></li></ul></li><li>Pro</li></ul>"),
+        ("a.rst", "- Free\n\n  - Tapes\n\n    - Old\n\n- Pro"),
+    ],
+)
+def test_a_list_within_a_list_is_indented(folder, name, text):
+    assert read(folder, name, text) == [("", "- Free\n  - Tapes\n    - Old\n- Pro")]
+
+
 def test_a_table_of_terms_has_no_header(folder):
     text = "===== =====\nSmall 2 MB\nQuick 1 s\n===== ====="
     assert read(folder, "a.rst", text) == [("", "- Small: 2 MB\n- Quick: 1 s")]

@@ -12,8 +12,16 @@ from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.quoting import Quote
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_introduction, presents_the_product
-from troupeflow.tools.documents.passages import is_row, text_lines
-from troupeflow.tools.documents.prose import clarity, instructs, is_phrase, is_statement, list_sentences, quotable
+from troupeflow.tools.documents.passages import is_item, is_row, text_lines
+from troupeflow.tools.documents.prose import (
+    clarity,
+    instructs,
+    is_phrase,
+    is_statement,
+    list_sentences,
+    quotable,
+    with_details,
+)
 from troupeflow.tools.documents.terms import is_chinese, width
 
 _ROOM, _LINE, _LONGEST = 2400, 50, 400  # In width. Each line takes some room, however short it is.
@@ -39,7 +47,7 @@ def features(manual: Manual, used: set[str], chinese: bool) -> list[Quote]:
     """The sentences that end in a list, then its fullest page of features, in order and as far as there is room."""
     front = sections([each for each in manual.passages if presents_the_product(each)])
     by_page = groupby(front, key=lambda section: section[0].location)
-    pages = [[quote for section in page for quote in _listed(section, manual)] for _, page in by_page]
+    pages = [[quote for section in page for quote in _nested(section, manual)] for _, page in by_page]
     listed = max(pages, key=lambda it: (bool(it) and is_chinese(it[0].text) == chinese, len(it)), default=[])
     offers = [it for it in manual.statements if presents_the_product(it.source) and it.is_subject and it.is_prose]
     offers = [it for it in offers if _OFFERS.search(it.text[:60]) and (it.is_list or not (it.leans or listed[_FEW:]))]
@@ -48,14 +56,28 @@ def features(manual: Manual, used: set[str], chinese: bool) -> list[Quote]:
     for quote in [*(Quote(text=it.text, source=it.source.id) for it in offers[:_FEW]), *listed]:
         # Another page may have the same sentence, with the name in place of "it".
         is_new = not any(quote.text[-40:] in text for text in used if len(quote.text) > 20 or text == quote.text)
-        if is_new and sum(_LINE + width(each.text) for each in chosen) < _ROOM:
+        if is_new and sum(_LINE + width(each.text) for each in chosen) >= _ROOM:
+            return [*chosen, Quote(text="…", source=quote.source)]
+        if is_new:
             chosen.append(quote)
             used = used | {quote.text}
     return chosen
 
 
-def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
-    """Each item, and one sentence under each title."""
+def _nested(section: list[Source], manual: Manual) -> list[Quote]:
+    """An item under another is quoted with that one, or not at all."""
+    groups: dict[tuple[Source, str], list[str]] = {}
+    outer = ""
+    for source, line, text in _listed(section, manual):
+        outer = outer if line.startswith(" ") else text
+        if outer and text:
+            groups.setdefault((source, outer), []).extend([text] * line.startswith(" "))
+    quotes = (Quote(text=with_details(item, *inner), source=source.id) for (source, item), inner in groups.items())
+    return [quote for quote in quotes if not quote.text.endswith((":", "："))]
+
+
+def _listed(section: list[Source], manual: Manual) -> Iterator[tuple[Source, str, str]]:
+    """Each line, and what to quote of it: an item, or one sentence under each title."""
     announces = re.compile(_ANNOUNCES.replace("NAME", f"(?-x:{manual.name.pattern})")).fullmatch
     *above, heading = headings(section[0].title)
     # Under "Rsync › Features" are another product's.
@@ -70,11 +92,12 @@ def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
     lines = [(source, line) for source in section for line in text_lines(source.text)]
     for (source, line), (_, following) in pairwise([*lines, (section[0], "")]):
         found, said = "", [text for text, _ in quotable(line)] or [""]
-        if line.startswith("- ") or is_row(line):
+        if is_item(line) or is_row(line):
             item = said[0] if width(line) > _LONGEST else re.sub("(?<=[。！；]) ", "", " ".join(said))
-            is_taken = label is not None and is_phrase(item) and not _NOT_FOR_SURE.search(item)
-            found, wants_a_sentence = f"{label}{item}" if is_taken else "", False
             label = None if item.endswith((":", "：")) and _DENIES.search(item) else label
+            if label is not None and is_phrase(item.rstrip(":：")) and not _NOT_FOR_SURE.search(item):
+                found = item if line.startswith(" ") else label + item
+            wants_a_sentence = False
         elif line.endswith((":", "：")):
             label = "" if announces(said[-1][:-1]) and not _DENIES.search(said[-1]) else None
             label = _label(said[-1][:-1]) if label is None and is_headed and is_row(following) else label
@@ -85,14 +108,13 @@ def _listed(section: list[Source], manual: Manual) -> Iterator[Quote]:
             wants_a_sentence = label is not None
         elif _QUALIFIES.search(said[-1]) and _DENIES.search(said[-1]):
             return
-        elif _QUALIFIES.search(said[-1]) and (following.startswith("- ") or is_row(following)):
+        elif _QUALIFIES.search(said[-1]) and (is_item(following) or is_row(following)):
             label = None
         elif wants_a_sentence:
             telling = (it for it in said if manual.name.search(it) or clarity(it) > 1)
             found = next((it for it in [*telling, *said[:1]] if is_statement(it) and not instructs(it)), "")
             wants_a_sentence = not found
-        if found:
-            yield Quote(text=found, source=source.id)
+        yield source, line, found
 
 
 def _label(title: str) -> str | None:

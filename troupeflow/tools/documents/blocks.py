@@ -26,7 +26,7 @@ class Block:
     kind: Kind = "prose"
     headings: tuple[str, ...] = ()
     page: int | None = None
-    depth: int = 0  # Of an item: it is higher for one in a list within a list.
+    depth: int = 0  # How many lists it is in.
 
 
 @dataclass(frozen=True)

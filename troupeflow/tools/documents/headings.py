@@ -14,7 +14,7 @@ _FEATURES = re.compile(
     r"(?i)(?:[\w-]+ )?(?:features|highlights|\w{0,4}(?:特[性点色]|亮点)|(?:主要|核心|产品)?功能(?:列表|介绍)?)"
 )
 _LIST_OF_FEATURES = re.compile(
-    r"(?i)(?:features(?: include| are)?|(?:功能|特性|特点)(?:包括|如下|有)?)[:：](?:\n- .*)+"
+    r"(?i)(?:features(?: include| are)?|(?:功能|特性|特点)(?:包括|如下|有)?)[:：](?:\n *- .*)+"
 )
 _INTRODUCTION = re.compile(
     r"(?i)(?:\w+ |产品|项目|公司)?(?:overview|introduction|about|简介|介绍|概[述览况])|what is .*"

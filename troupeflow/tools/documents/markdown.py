@@ -87,7 +87,7 @@ def _as_markdown(markup: re.Match[str]) -> str:
 
 def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
     kind: Kind = "prose"
-    title = note = ""
+    title, note, depth = "", "", 0
     for token in tokens:
         note = token.meta["tag"] if token.type == "admonition_open" else note
         if title and (_NO_PARAGRAPH.fullmatch(token.type) or (token.type == "admonition_close" and note != _LEAD)):
@@ -101,10 +101,12 @@ def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
             case "admonition_title_open":
                 next(tokens)
             case "list_item_open":
-                kind = "item"
+                kind, depth = "item", depth + 1
+            case "list_item_close":
+                depth -= 1
             case "inline":
                 if not (kind == "item" and _is_link_within_the_page(token)):
-                    yield Block(title + _plain(token), kind, depth=token.level)
+                    yield Block(title + _plain(token), kind, depth=depth)
                 kind, title = "prose", ""
             case "fence" | "code_block":
                 yield Block(token.content, "code")
@@ -164,7 +166,7 @@ class _Html(HTMLParser):
         self.parts: list[Block | Heading] = []
         self._text = ""
         self._rows: list[list[Cell]] = []
-        self._spans = [1, 1]
+        self._spans, self._depth = [1, 1], 0
         self.feed(html)
         self.close()
         self.handle_endtag("table")
@@ -181,10 +183,14 @@ class _Html(HTMLParser):
             self._rows.append([])
         elif tag == "sup":
             self._text += _raised(self._text)
+        elif tag in ("ul", "ol"):
+            self.handle_endtag("li" if self._depth else "p")
+            self._depth += 1
         elif self._BLOCK.fullmatch(tag):
             self.handle_endtag("p")
 
     def handle_endtag(self, tag: str) -> None:
+        self._depth -= tag in ("ul", "ol") and self._depth > 0
         if not self._BLOCK.fullmatch(tag):
             return
         if self._rows and tag not in ("td", "th", "table"):
@@ -198,5 +204,7 @@ class _Html(HTMLParser):
             self._rows = []
         elif tag[1:].isdigit():
             self.parts.append(Heading(text, int(tag[1])))
+        elif tag == "pre":
+            self.parts.append(Block(raw, "code"))
         else:
-            self.parts.append(Block(raw, "code") if tag == "pre" else Block(text, "item" if tag == "li" else "prose"))
+            self.parts.append(Block(text, "item" if tag == "li" else "prose", depth=self._depth))

@@ -1,6 +1,7 @@
 """Packs a document's blocks into passages that can be read, and quoted, on their own.
 
-A passage is plain text with a line for each paragraph, item or row. Items start with "- ", and code is fenced.
+A passage is plain text with a line for each paragraph, item or row. Items start with "- ", indented if they are in a
+list within a list, and code is fenced.
 """
 
 import re
@@ -34,6 +35,10 @@ def passages(location: str, blocks: Iterable[Block]) -> Iterator[Source]:
 def text_lines(passage: str) -> list[str]:
     """A passage's paragraphs, items and rows, without its code."""
     return [line for line in _FENCED.sub("", passage).splitlines() if line.strip()]
+
+
+def is_item(line: str) -> bool:
+    return line.lstrip().startswith("- ")
 
 
 def pieces(passage: str, limit: int) -> list[str]:
@@ -98,7 +103,7 @@ def _cut(block: Block) -> list[str]:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
         lines = (piece for line in block.text.splitlines() if line.strip() for piece in _stretches(line.rstrip()))
         return [f"{fence}\n{code}\n{fence}" for code in _packed(lines, _FULL_WIDTH)]
-    text = ("- " if block.kind == "item" else "") + block.text.strip()
+    text = ("  " * (block.depth - 1) + "- " if block.kind == "item" else "") + block.text.strip()
     if width(text) <= _MAX_WIDTH:
         return [text] if text else []
     return list(_packed((piece for each in sentences(text) for piece in _stretches(each)), _MAX_WIDTH * 2 // 3))

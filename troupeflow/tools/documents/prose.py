@@ -6,12 +6,12 @@ from itertools import accumulate
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_a_feature
-from troupeflow.tools.documents.passages import is_row, text_lines
+from troupeflow.tools.documents.passages import is_item, is_row, text_lines
 from troupeflow.tools.documents.sentences import sentences
-from troupeflow.tools.documents.terms import width
+from troupeflow.tools.documents.terms import is_chinese, width
 
 # A footnote's mark would pass for one of the report's own.
-_MARKS = re.compile(r"^(?:- )?(?:\d{1,3}(?:、|\. )|\[[xX]\] )?| ?\[(?:\^?\d+|citation needed)\]")
+_MARKS = re.compile(r"^(?: *- )?(?:\d{1,3}(?:、|\. )|\[[xX]\] )?| ?\[(?:\^?\d+|citation needed)\]")
 _A_FOOTNOTE = re.compile(r"\*+ |[†‡]")
 _DENIES_A_LIST = re.compile(
     r"(?i)(?=.*(?:\b(?:not|cannot|non-\w+|missing|lacks?|unsupported|planned|removed)\b|n['’]t|不支持|[尚暂][未不]|[计规]划))"
@@ -38,6 +38,7 @@ _LEANS = re.compile(
     r"|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
 )
 _LONGEST_LIST = 520
+_STOPS = ".,;。，；"
 _AN_EXCEPTION = re.compile(
     r"\b(?:not|cannot|might|may|if|unless|refuses?)\b|n['’]t\b|\b(?:in|since|of) (?:version|v?\d+\.\d)|并不|不能"
 )
@@ -68,7 +69,7 @@ def quotable(passage: str) -> Iterator[tuple[str, bool]]:
     has_footnotes = any(is_row(line) or line.startswith("** ") for line in lines)
     for line in (line for line in lines if not (has_footnotes and _A_FOOTNOTE.match(line))):
         found = [line] if is_row(line) and len(line) < 400 else [*sentences(_MARKS.sub("", line))]
-        if not line.startswith("- "):
+        if not is_item(line):
             denial = found[-1] if found and _DENIES_A_LIST.fullmatch(found[-1]) else ""
         elif denial and found:
             found[0] = denial + " " * denial.endswith(":") + found[0]
@@ -77,8 +78,9 @@ def quotable(passage: str) -> Iterator[tuple[str, bool]]:
 
 def list_sentences(passage: str) -> Iterator[str]:
     """Each sentence that a list completes, such as "Acme supports: tapes; disks.", on one line."""
-    for lead, lines in re.findall(r"(?m)^(?!- )(.*[:：])((?:\n- .*){3,})$", "\n".join(text_lines(passage))):
-        lead, items = [*sentences(lead)][-1], [line.rstrip(".,;。，；") for line in lines.split("\n- ")[1:]]
+    for lead, lines in re.findall(r"(?m)^(?! *- )(.*[:：])(\n- .*(?:\n *- .*){2,})$", "\n".join(text_lines(passage))):
+        nested = (re.split(r"\n +- ", item) for item in lines.split("\n- ")[1:])
+        lead, items = [*sentences(lead)][-1], [with_details(*each).rstrip(_STOPS) for each in nested]
         joint, stop = ("；", "。") if lead[-1] == "：" else ("; ", ".")
         # Of a long list of what it supports, the start is worth quoting.
         fits = sum(size < _LONGEST_LIST for size in accumulate(width(each) + 2 for each in [lead, *items])) - 1
@@ -91,6 +93,14 @@ def list_sentences(passage: str) -> Iterator[str]:
         is_flat = all(len([*sentences(item)]) == 1 and not item.endswith((":", "：")) for item in shown)
         if is_whole and is_flat and not instructs(lead):
             yield text.replace(f"…{stop}", "…")
+
+
+def with_details(item: str, *details: str) -> str:
+    """An item and those under it, on one line. Side by side, they would pass for its equals."""
+    if not details:
+        return item
+    start, joint, end = ("（", "；", "）") if is_chinese(item) else (" (", "; ", ")")
+    return f"{item.rstrip(_STOPS + ':：')}{start}{joint.join(each.rstrip(_STOPS) for each in details)}{end}"
 
 
 def is_statement(sentence: str) -> bool:
@@ -109,8 +119,8 @@ def is_entry(line: str, source: Source) -> bool:
     """Whether it states something with no full stop: a table's row, or a list's item that says what a product has."""
     if not is_phrase(line):
         return False
-    is_item = f"\n- {line}\n" in f"\n{source.text}\n"
-    return is_row(line) or (is_item and (is_a_feature(line, source) or bool(_STARTS_WITH_WHAT_IT_DOES.match(line))))
+    is_listed = f"- {line}" in map(str.lstrip, source.text.split("\n"))
+    return is_row(line) or (is_listed and (is_a_feature(line, source) or bool(_STARTS_WITH_WHAT_IT_DOES.match(line))))
 
 
 def label(line: str) -> str:
