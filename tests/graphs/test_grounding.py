@@ -242,6 +242,12 @@ def test_the_writer_mends_once_and_what_still_fails_is_marked(docs):
     assert run.plan.steps[0].id == "report"
 
 
+def test_the_writer_mends_under_the_users_instructions(docs):
+    model = ScriptedModel(["Acme is dear.", verdicts(False), "Acme ist teuer.", verdicts(True)])
+    run = research(docs, model=model, plan=ONE_STEP, verify=True, instructions="Write in German.").run(TASK)
+    assert model.requests[2][0].text.endswith("Write in German.") and run.output == "Acme ist teuer."
+
+
 def test_a_judge_that_skips_a_claim_is_asked_again(docs):
     model = ScriptedModel(["Acme is dear. Bolt is not.", verdicts(True), verdicts(True, True)])
     research(docs, model=model, plan=ONE_STEP, verify=True).run(TASK)

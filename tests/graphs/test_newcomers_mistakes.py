@@ -1,9 +1,25 @@
 """What people write who know another framework."""
 
 import pytest
+from langchain_core.embeddings import FakeEmbeddings
+from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.types import Command
 
-from troupeflow import Agent, Function, Handoff, Loop, Map, RunFailed, Sequential, UsageError, WorkflowState
+from troupeflow import (
+    Agent,
+    Competitive,
+    Function,
+    Handoff,
+    Loop,
+    Map,
+    Router,
+    RunFailed,
+    Sequential,
+    Tool,
+    UsageError,
+    WorkflowState,
+    research,
+)
 
 
 @pytest.mark.parametrize(
@@ -18,6 +34,25 @@ def test_misplaced_arguments_are_told_where_they_go(mistake, advice):
     with pytest.raises(UsageError, match=advice) as error:
         mistake()
     assert isinstance(error.value, TypeError)
+
+
+@pytest.mark.parametrize(
+    ("build", "unused"),
+    [
+        (lambda: Competitive([len, str], merge=max, lead=repr), "lead= is never asked"),
+        (lambda: Router.by_cost(prompts={"route": "Pick one."}), 'never uses the prompt "route"'),
+    ],
+)
+def test_an_option_that_can_have_no_effect_is_a_warning(build, unused):
+    with pytest.warns(UserWarning, match=unused):
+        build()
+
+
+@pytest.mark.parametrize("name", ["docs", "web"])
+@pytest.mark.parametrize("given", [Tool(len), InMemoryVectorStore(FakeEmbeddings(size=2)).as_retriever()])
+def test_research_says_where_a_retriever_or_a_tool_goes(name, given):
+    with pytest.raises(UsageError, match=rf"{name}= cannot take a \w+.*search_with"):
+        research(**{name: given})
 
 
 def test_a_default_in_a_state_class_is_refused():

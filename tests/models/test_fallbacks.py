@@ -31,6 +31,15 @@ def test_the_model_that_answered_sets_the_price_and_the_failure_is_a_warning():
     assert run.usage.cost == server.input_tokens and server.requests[0]["temperature"] == 0.5
 
 
+@pytest.mark.parametrize("join", [lambda a, b: [a, b], lambda a, b: a.with_fallbacks([b])])
+@pytest.mark.parametrize("options", [{}, {"temperature": 0.5}, {"tools": [搜索]}])
+def test_the_next_model_answers_for_one_whose_replies_are_empty(join, options):
+    silent, other = FunctionModel(lambda messages: ""), FunctionModel(lambda messages: "42")
+    with pytest.warns(UserWarning, match="the reply was empty"):
+        run = tf.Agent("a", model=join(silent, other), retries=0, **options).run("t")
+    assert (run.output, run.usage.calls) == ("42", 3)
+
+
 def test_when_all_fail_each_cause_is_told_and_the_run_is_not_stopped_by_one_wrong_key():
     with ModelServer(Refuse(401)) as locked, ModelServer(Refuse(503, "busy")) as busy:
         *_, last = tf.Agent("a", model=[locked.model(), busy.model()], retries=0).stream("t")

@@ -71,7 +71,8 @@ def test_in_rewoo_the_answer_is_told_of_a_persons_edit():
     assert ["100" in prompt_of(model.requests[-1]), "500" in prompt_of(model.requests[-1])] == [True, False]
 
 
-def test_in_rewoo_an_image_reaches_the_answer_and_no_placeholder_reaches_a_tool():
+@pytest.mark.parametrize("reference", ["#E1", "#e1"])
+def test_in_rewoo_an_image_reaches_the_answer_and_no_placeholder_reaches_a_tool(reference):
     def chart():
         """Draw."""
         return PICTURE
@@ -80,7 +81,7 @@ def test_in_rewoo_an_image_reaches_the_answer_and_no_placeholder_reaches_a_tool(
         """Save."""
         saved.append(image)
 
-    saved, model = [], ScriptedModel([calls(("chart", {}), ("save", {"image": "#E1"})), "end"])
+    saved, model = [], ScriptedModel([calls(("chart", {}), ("save", {"image": reference})), "end"])
     ReWOO(tools=[chart, save], model=model).run("q")
     text, image = model.requests[-1][-1].content
     assert (saved, "cannot be an argument" in text["text"], PICTURE[-20:] in str(image)) == ([], True, True)

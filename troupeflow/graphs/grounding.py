@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import TypeVar, Unpack
 
 from troupeflow.engine.member import Member
@@ -41,11 +42,12 @@ def brief(flow: Pattern, tools: Sequence[object]) -> Pattern:
     return flow
 
 
-def verified(draft: Workflow, model: ModelSpec, **options: Unpack[Options]) -> Sequential:
+def verified(draft: Workflow, model: ModelSpec, instructions: str = "", **options: Unpack[Options]) -> Sequential:
     """`draft`, then `model` judges each claim of its report, mends what fails, and judges what it changed."""
     flow = Sequential(**options)
     flow.add_member(draft, "draft")
     flow.add_member(Builtin("@verify", verifying.verify, adviser=model, settings=(verifying.JUDGE,)))
-    flow.add_member(Builtin("@mend", verifying.mend, adviser=model, settings=(verifying.MEND,)))
+    mending = f"{verifying.MEND}\n\n{instructions}".strip()
+    flow.add_member(Builtin("@mend", partial(verifying.mend, mending), adviser=model, settings=(mending,)))
     flow.add_member(Builtin("@recheck", verifying.recheck, adviser=model, settings=(verifying.JUDGE,)))
     return flow

@@ -6,6 +6,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal, cast, overload
 
+from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from pydantic import TypeAdapter
 
@@ -16,6 +17,7 @@ from troupeflow.graphs.options import Options
 from troupeflow.graphs.plan_exec import PlanExec
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
+from troupeflow.nodes.agent.tool import Tool
 from troupeflow.nodes.builtin import Builtin
 from troupeflow.nodes.extractive.gathering import Search, gather
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
@@ -68,7 +70,7 @@ def research(
         # What holds for any workflow holds for the whole job, and so for the mended report.
         whole = {name: options.pop(name) for name in _OF_THE_WHOLE if verify and name in options}
         flow = brief(PlanExec(tools=every_tool, model=model, instructions=instructions, **options), every_tool)
-        return verified(flow, model, **whole) if verify else flow
+        return verified(flow, model, instructions, **whole) if verify else flow
     given = [name for name in ("tools", "agents", "planner", "output", "prompts") if options.get(name)]
     if given := given + ["instructions"] * bool(instructions) + ["verify"] * verify:
         raise UsageError(f"research cannot use {given[0]}= without a model", "Pass model= or set TROUPEFLOW_MODEL")
@@ -87,6 +89,10 @@ def research_tools(docs: Docs = None, *, web: Web = None) -> list[BaseTool]:
     tools: list[BaseTool] = []
     if isinstance(docs, WebSearch):
         raise UsageError("a web search was given as the documents", "Pass it as web=", fatal=True)
+    for name, given in (("docs", docs), ("web", web)):
+        if isinstance(given, Tool | Runnable) and not isinstance(given, Search):
+            remedy = "Pass a retriever as search_with(retriever), and any other tool in tools=[…]"
+            raise UsageError(f"{name}= cannot take a {type(given).__name__}", remedy, fatal=True)
     if isinstance(docs, RetrieverSearch):
         tools.append(docs)
     elif docs is not None:

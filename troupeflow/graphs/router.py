@@ -1,3 +1,4 @@
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Self, Unpack
@@ -79,6 +80,8 @@ class Router(Workflow):
                 description="Plans, then works.",
             ),
         ]
+        if "route" in (options.get("prompts") or ()):
+            warnings.warn('Router.by_cost never uses the prompt "route". It has the prompt "score".', stacklevel=2)
         router = cls({route.name: route for route in routes}, **options)
         scorer = model if cheap_model is None else cheap_model
         router.members[ROUTE] = routing.cost_step(scorer, (low, high), bool(within_reach), router.prompts["score"])

@@ -28,6 +28,8 @@ class Binding:
     config: RunnableConfig | None = None
     temperature: float | None = None
     fresh: bool = False
+    after_empty: bool = False
+    """The first model has replied with nothing, which is no error to its provider."""
 
 
 def models_in(spec: Any) -> list[Any]:
@@ -64,6 +66,9 @@ async def first_answer(spec: Any, call: Callable[[BaseChatModel, Binding], Await
 
 async def _in_turn(specs: Sequence[Any], handled: Any, call: Callable[..., Awaitable[T]], binding: Binding) -> T:
     failures: list[ModelError | UsageError] = []
+    if binding.after_empty and len(specs) > 1 and handled == (Exception,):
+        warnings.warn("The next model is tried, since the reply was empty", stacklevel=1)
+        specs, binding = [*specs[1:], specs[0]], replace(binding, after_empty=False)
     for spec in specs:
         if failures:
             warnings.warn(f"The next model is tried, since {failures[-1].cause}", stacklevel=1)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -87,6 +88,8 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
         settings = ("vote", getattr(merge, "key", None), prompts["best"])
         return Builtin("@merge", vote, adviser=lead if has_lead else None, settings=settings, asks=has_lead)
     if callable(merge):
+        if has_lead:
+            warnings.warn("lead= is never asked, since merge= is a function.", stacklevel=3)
         return Builtin("@merge", by_function, settings=(merge,), asks=False)
     if merge not in PROMPTS:
         raise UsageError(f"merge={merge!r} is unknown", 'Give "best", "vote", "fusion", Vote(key=…) or a function.')

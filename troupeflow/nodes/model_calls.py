@@ -222,7 +222,7 @@ async def answer_or_calls(
             messages = _with_fault(messages, reply.message, error.cause)
         await step.journal.flush()
         # With every try in LangChain's cache, each later run would fail without a request.
-        binding = Binding(fresh=tries_left == 1)
+        binding = Binding(fresh=tries_left == 1, after_empty=tries_left == 1 and not text.strip())
         reply = await _to_its_end(step, model, messages, tools, schema, output or _Tokens(step, False), binding)
     raise AssertionError("the last try returns or raises")
 

@@ -28,7 +28,7 @@ class ToolStep(Builtin):
 
     async def _call(self, step: Step) -> Any:
         assert step.own_task is not None
-        if "#E" in step.own_task and split_media(plain(step.given.data))[1]:
+        if "#E" in step.own_task.upper() and split_media(plain(step.given.data))[1]:
             raise StepError("an image or a file that another call returned cannot be an argument")
         arguments = arguments_for(step.own_task, self._tool, step.given.value)
         returned = await call_tool(step, {self.name: self._tool}, self.name, arguments, call_id=step.name)

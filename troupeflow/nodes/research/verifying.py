@@ -76,7 +76,7 @@ async def verify(step: Step) -> Review:
     return Review(report=report, faults=await _judged(step, _checked(step, report), {}))
 
 
-async def mend(step: Step) -> Review:
+async def mend(instructions: str, step: Step) -> Review:
     review = Review.model_validate(step.given.value)
     report, faults, passages, sound = _checked(step, review.report), [], [], ""
     for claim in report.claims:
@@ -90,9 +90,10 @@ async def mend(step: Step) -> Review:
         return review
     body = [_passages([*passages, *_found(step, report)]), section("report", review.report), *faults]
     try:
-        return Review(report=await consult(step, MEND, partial(_whole_report, sound), body=body), faults=review.faults)
+        mended = await consult(step, instructions, partial(_whole_report, sound), body=body)
     except OutputError:
         return review  # Its faults are then marked.
+    return Review(report=mended, faults=review.faults)
 
 
 def _whole_report(sound: str, reply: str) -> str:
