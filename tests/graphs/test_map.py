@@ -21,7 +21,7 @@ from troupeflow import (
     WorkflowState,
 )
 from troupeflow.graphs.map import MOST_ITEMS
-from troupeflow.testing import FunctionModel
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 THREAD = {"configurable": {"thread_id": "t"}}
 
@@ -92,6 +92,16 @@ def test_skipped_items_are_listed_and_a_wrong_key_is_not_skipped():
     assert Sequential([flow]).run([1, 0]).workspace["map"].details["failed"] == [failed]
     with pytest.raises(RunFailed, match="key"):
         Map(Agent("a", model=FunctionModel(lambda _: ModelError("key", fatal=True))), on_failure="skip").run(["x"])
+
+
+@pytest.mark.parametrize(("wrap", "given"), [(lambda it: it, "[1, 3]"), (lambda it: Sequential([it, sum]), "4")])
+def test_a_model_is_told_of_the_items_that_its_tool_skipped(wrap, given):
+    tool = wrap(Map(int, over=str.split, on_failure="skip"))
+    model = ScriptedModel([tool_call(tool.name, task="1 two 3"), tool_call(tool.name, task="1 3"), "Done"])
+    Agent("a", model=model, tools=[tool]).run("Add")
+    partly, wholly = (message.text for message in model.requests[-1] if message.type == "tool")
+    assert partly.startswith(f"{given}\n\n1 of the items failed, and were left out (item 2: ") and "'two'" in partly
+    assert wholly == given
 
 
 @every_way

@@ -13,6 +13,7 @@ from troupeflow.tools.pages import read_page
 PARAGRAPH = "云雀的专业版每人每月四十五元，学校和公益组织可以半价购买，二十人以下的团队可以免费使用。"
 ARTICLE = f"""<html><head><title>价格</title></head><body><nav><a href="/">Home</a> <a href="/in">Log in</a></nav>
 <article><p>{PARAGRAPH * 4}</p><p>{PARAGRAPH[::-1] * 4}</p></article><footer>Cookie settings</footer></body></html>"""
+SIGN_IN = '<form><input name="user"><input type="password"></form>'
 read_local = read_page.with_options(allow_private=True)
 
 
@@ -35,6 +36,7 @@ def call(tool, **args):
     "page",
     [
         Page(ARTICLE),
+        Page(ARTICLE.replace("</nav>", f"</nav>{SIGN_IN}")),
         Page(ARTICLE.encode("gbk"), headers={"Content-Type": "text/html; charset=GBK"}),
         Page(gzip.compress(ARTICLE.encode()), headers={"Content-Encoding": "gzip"}),
     ],
@@ -125,6 +127,7 @@ def test_the_address_that_was_checked_is_the_one_used(site, monkeypatch):
         (Page("x" * 20_000), "over 10,000 bytes"),
         (Page(itertools.repeat(b"x" * 1000)), "over 10,000 bytes"),
         (Page(gzip.compress(b"x" * 1_000_000), headers={"Content-Encoding": "gzip"}), "over 10,000 bytes"),
+        (Page(f"<html><body><p>Sign in to see our prices.</p>{SIGN_IN}</body></html>"), "asks for a password"),
         (Page("gone", 404), "HTTP 404"),
         (Page(b"\x89PNG", headers={"Content-Type": "image/png"}), "image/png"),
         (Page(b"%PDF-broken"), "cannot be read"),

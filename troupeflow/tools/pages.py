@@ -14,9 +14,12 @@ from troupeflow.tools.documents.blocks import Block, text_blocks
 from troupeflow.tools.documents.markdown import markdown_blocks
 from troupeflow.tools.documents.passages import passages
 from troupeflow.tools.documents.readers import decoded, pdf_blocks
+from troupeflow.tools.documents.terms import width
 from troupeflow.tools.download import ANOTHER_PAGE, Download, download
 from troupeflow.tools.errors import PageError
 from troupeflow.tools.search.source_tool import SourceTool, answer, off_loop, wait_for
+
+_A_SIGN_IN_FORM = 400  # The most text that such a page has, in width.
 
 
 class _Address(BaseModel):
@@ -118,7 +121,10 @@ def _main_text(html: str) -> list[Block]:
     if tree is None:
         return []
     title = shorten(tree.findtext(".//title") or "", 200)
+    asks_for_a_password = tree.find(".//input[@type='password']") is not None
     markdown = trafilatura.extract(tree, output_format="markdown", include_comments=False) or ""
+    if asks_for_a_password and width(markdown) < _A_SIGN_IN_FORM:  # Many articles have such a form beside them.
+        raise ValueError("it asks for a password")
     return [replace(block, headings=block.headings or (title,)) for block in markdown_blocks(markdown)]
 
 

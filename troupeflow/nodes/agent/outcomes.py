@@ -21,9 +21,10 @@ from troupeflow.state.errors import StepError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
-from troupeflow.state.values import as_text, encode, plain, restore, well_formed, within_limits
+from troupeflow.state.values import as_text, encode, plain, restore, shorten, well_formed, within_limits
 
 _NO_RESULTS, _DONE = "(no results)", "(done)"
+_MOST_CAUSES = 5
 
 
 def outcome_of(step: Step, returned: Any, call: Call) -> Record:
@@ -33,7 +34,7 @@ def outcome_of(step: Step, returned: Any, call: Call) -> Record:
     """
     parts = returned if isinstance(returned, list) and returned else [returned]
     if isinstance(returned, Result):
-        return _of_value(step, returned.value) | {"source_ids": list(returned.source_ids)}
+        return _of_workflow(step, returned)
     if not all(isinstance(part, Command | ToolMessage) for part in parts):
         return _of_value(step, returned)
     messages: list[BaseMessage] = []
@@ -74,6 +75,18 @@ def media_of(outcome: Record) -> Any:
     """A result's blocks, if one of them is more than text."""
     blocks = outcome.get("content", ())
     return restore(blocks) if any(block["type"] != "text" for block in blocks) else None
+
+
+def _of_workflow(step: Step, returned: Result) -> Record:
+    """A list from which a `Map` has left items out must not pass for the whole."""
+    outcome, ledger = _of_value(step, returned.value) | {"source_ids": list(returned.source_ids)}, step.journal.ledger
+    entries = (ledger.trace(it).entry for it in [returned.path, *ledger.below(returned.path)]) if returned.path else ()
+    failed = [it for each in entries if each and each["kind"] == "map" for it in each["details"].get("failed", ())]
+    if failed:
+        causes = "; ".join(f"item {it['index'] + 1}: {shorten(str(it['error']), 200)}" for it in failed[:_MOST_CAUSES])
+        note = {"type": "text", "text": f"\n\n{len(failed)} of the items failed, and were left out ({causes})."}
+        outcome["content"] = [*outcome.get("content", [{"type": "text", "text": outcome["value"]}]), note]
+    return outcome
 
 
 def _of_value(step: Step, value: Any) -> Record:
