@@ -248,6 +248,36 @@ def test_the_writer_mends_under_the_users_instructions(docs):
     assert model.requests[2][0].text.endswith("Write in German.") and run.output == "Acme ist teuer."
 
 
+def test_the_writer_is_told_why_a_verified_report_failed_its_check(docs):
+    def ends_well(report):
+        assert report.endswith("Buy it."), "End with advice"
+
+    model = ScriptedModel(["Acme is dear.", verdicts(True), "Buy it.", verdicts(True)])
+    research(docs, model=model, plan=ONE_STEP, verify=True, check=ends_well, retries=1).run(TASK)
+    assert "End with advice" in model.requests[2][-1].text
+
+
+def test_a_follow_up_is_verified_against_the_passages_of_earlier_turns_too(docs):
+    claim = f"Acme is $19 [{id_of(docs, 'Acme')}]."
+    model = ScriptedModel([claim, verdicts(True), claim, verdicts(True)])
+    plan = {"steps": [{"id": "report", "task": "Answer"}]}
+    turn = research(docs, model=model, plan=plan, verify=True).run("Acme").follow_up("Bolt")
+    assert "$19" in model.requests[-1][-1].text.rpartition("<passages>")[2].partition("</passages>")[0]
+    assert turn.report().startswith("Acme is $19 [1].")
+
+
+@pytest.mark.parametrize(
+    ("draft", "judged", "reply"),
+    [
+        ("Acme works offline [{}].", [False], "I have corrected the report as requested."),
+        ("Acme is $19 [{}]. It works offline.", [True, False], "Acme is $19, as the passages say."),
+    ],
+)
+def test_a_correction_must_be_the_report_with_its_citations(docs, draft, judged, reply):
+    report = verified(docs, draft.format(id_of(docs, "Acme")), verdicts(*judged), *[reply] * 3).report()
+    assert "works offline" in report and UNSUPPORTED in report
+
+
 def test_a_judge_that_skips_a_claim_is_asked_again(docs):
     model = ScriptedModel(["Acme is dear. Bolt is not.", verdicts(True), verdicts(True, True)])
     research(docs, model=model, plan=ONE_STEP, verify=True).run(TASK)

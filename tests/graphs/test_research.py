@@ -1,14 +1,17 @@
+import asyncio
 import json
 import random
 import re
 from pathlib import Path
 
 import pytest
+from langchain_core.documents import Document
+from langchain_core.runnables import RunnableLambda
 from markdown_it import MarkdownIt
 
 from tests.support.model_server import ModelServer, Say
 from tests.support.search_server import SearchServer
-from troupeflow import Edit, PlanExec, RunFailed, Sequential, search_web
+from troupeflow import Edit, PlanExec, RunFailed, Sequential, search_web, search_with
 from troupeflow.graphs.research import research
 from troupeflow.nodes.extractive.rule_planner import rule_planner
 from troupeflow.state.errors import UsageError
@@ -127,6 +130,19 @@ def test_a_spent_quota_does_not_pass_for_nothing_found():
         server.fail(*["quota"] * 9)
         research(web=server.tool()).run("What does Acme cost?")
     assert len(server.queries) == 2
+
+
+@pytest.mark.parametrize("task", ["Compare Acme and Bolt", "对比Acme和Bolt"])
+@pytest.mark.parametrize(("seconds", "cause"), [(0, "store is down"), (60, "failed twice.*Bolt.*took over")])
+def test_a_retriever_that_is_down_or_slow_does_not_pass_for_nothing_found(task, seconds, cause):
+    async def retrieve(query):
+        if "Bolt" in query:
+            await asyncio.sleep(seconds)
+            raise ConnectionError("the store is down")
+        return [Document("Acme is a chat app.", metadata={"source": "acme.md"})]
+
+    with pytest.raises(RunFailed, match=cause):
+        research(search_with(RunnableLambda(retrieve)), step_timeout=0.3 if seconds else None).run(task)
 
 
 def test_a_configured_model_plans_and_its_citations_are_checked(monkeypatch):

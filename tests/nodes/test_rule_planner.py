@@ -36,6 +36,11 @@ def parts(goal):
         ("飞书和钉钉各有什么缺点？", "飞书|钉钉", "缺点"),
         ("飞书和钉钉的数据分别存放在哪里？", "飞书|钉钉", "数据存放"),
         ("What are the weaknesses of Acme and Zeta?", "Acme|Zeta", "weaknesses"),
+        ("对比飞书和钉钉，哪个更好？", "飞书|钉钉", ""),
+        ("对比飞书和钉钉的价格，用表格输出，谢谢", "飞书|钉钉", "价格"),
+        ("对比飞书，钉钉和企业微信", "飞书|钉钉|企业微信", ""),
+        ("Compare Acme and Zeta, thanks!", "Acme|Zeta", ""),
+        ("Compare Acme and Zeta, and Bolt", "Acme|Zeta|Bolt", ""),
         ("介绍一下云雀", "云雀", ""),
         ("Compare Acme and Zeta and write a short report.", "Acme|Zeta", ""),
         ("please compare acme with zeta on pricing and time to market", "acme|zeta", "pricing|time to market"),
@@ -54,6 +59,11 @@ def parts(goal):
 def test_a_comparison_is_split_into_its_things(goal, things, aspects):
     named = aspects.split("|") if aspects else []
     assert parts(goal) == [Part(text=thing, compared=True, aspects=named) for thing in things.split("|")]
+
+
+@pytest.mark.parametrize("goal", ["对比Acme和Zeta，给出建议", "Compare Acme and Zeta, then pick one"])
+def test_a_clause_after_the_things_is_not_one_of_them(goal):
+    assert [part.text for part in parts(goal) if part.compared] == ["Acme", "Zeta"]
 
 
 @pytest.mark.parametrize(

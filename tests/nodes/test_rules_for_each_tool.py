@@ -47,6 +47,14 @@ def test_nobody_is_asked_to_approve_an_argument_that_a_server_would_ignore():
     assert "dryrun" in run.workspace["a"].messages[-2].text
 
 
+@pytest.mark.parametrize(
+    "more", [{"properties": {}}, {"properties": {"to": {}}, "allOf": [{"properties": {"cc": {}}}]}]
+)
+def test_a_call_that_its_schema_allows_is_put_to_a_person(more):
+    send = StructuredTool(name="send", description="Send.", args_schema={"type": "object"} | more, func=dict)
+    assert run_of(Tool(send, approve=True), "send", cc="Ann").status == "paused"
+
+
 @pytest.mark.parametrize(("retries", "told"), [(0, "busy"), (1, "found")])
 def test_an_error_that_a_tool_returns_is_retried_like_one_that_it_raises(retries, told):
     results = iter([ToolException("busy"), "found"])

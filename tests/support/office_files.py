@@ -52,13 +52,15 @@ def pptx(*slides):
     return _saved(deck)
 
 
-def xlsx(sheet, rows):
+def xlsx(sheet, rows, **formats):
     from openpyxl import Workbook
 
     book = Workbook()
     book.active.title = sheet
     for row in rows:
         book.active.append(row)
+    for cell, form in formats.items():
+        book.active[cell].number_format = form
     return _saved(book)
 
 

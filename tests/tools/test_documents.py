@@ -1,6 +1,7 @@
 import os
 import random
 import sys
+from datetime import datetime
 
 import pytest
 
@@ -58,6 +59,44 @@ def test_slides_are_cited_by_number(folder):
 def test_a_row_keeps_its_columns_names(folder, name, make):
     [(_, _, text)] = hits(folder({name: make()}), "team")
     assert text == "Prices\nPlan: Team; Price: 8\nPlan: Enterprise; Price: 15"
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "shown"),
+    [
+        *((text, "General", text) for text in ["NA", "None", "NaN", "00123", "60*40*90", "a|b"]),
+        (123, "00000", "00123"),
+        (8, "0", "8"),
+        (0.155, "0.0%", "15.5%"),
+        (5, '0"%"', "5"),
+        (0.1 + 0.2, "General", "0.3"),
+        (123456789012345, "General", "123456789012345"),
+        (datetime(2026, 3, 1), "yyyy-mm-dd", "2026-03-01"),
+    ],
+)
+def test_a_cell_keeps_its_value(folder, value, form, shown):
+    sheet = office_files.xlsx("Plans", [["Plan", "Code"], ["Team", value], ["Gold", None]], B2=form)
+    assert hits(folder({"a.xlsx": sheet}), "team") == [("Plans", None, f"Plan: Team; Code: {shown}\nPlan: Gold")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "meant"),
+    [
+        ("a.html", "<p>Size 10<sup>6</sup></p>", "Size 10^6"),
+        ("a.md", "Size 60*40*90 厘米", "Size 60*40*90 厘米"),
+        ("a.md", "Size 2m*3m, or 4*5", "Size 2m*3m, or 4*5"),
+        ("a.md", "Size 2**10 to 2**20", "Size 2**10 to 2**20"),
+        ("a.md", "Size **10** or *20*，共**30**个", "Size 10 or 20，共30个"),
+    ],
+)
+def test_two_numbers_are_not_joined_into_one(folder, name, text, meant):
+    assert hits(folder({name: text}), "size") == [("", None, meant)]
+
+
+def test_a_document_of_another_kind_is_named_and_a_name_like_a_package_folders_is_read(folder, caplog):
+    root = folder(dict.fromkeys(["a.rtf", "README", "b.png", "site-packages-prices.md"], "Kelp is red."))
+    assert [source.location for source in search_folder(root).search("kelp")] == ["site-packages-prices.md"]
+    assert sorted(record.args[0] for record in caplog.records) == ["README", "a.rtf"]
 
 
 def test_notes_above_the_header_are_not_taken_for_it(folder):

@@ -66,13 +66,35 @@ def test_near_duplicates_take_one_place_unless_their_figures_differ(folder):
     assert sorted(source.text[25] for source in tool.search("snapshot disks")) == ["2", "3"]
 
 
+@pytest.mark.parametrize(
+    ("end", "places"),
+    [
+        ("They are due by 2026-03-1{}.", 2),
+        ("It needs Python version 3.{}.", 2),
+        ("The server is 10.0.0.{}.", 2),
+        ("Last updated: 2026-03-1{}", 1),
+        ("(Version 3.{})", 1),
+    ],
+)
+def test_a_date_or_a_version_is_a_figure_unless_it_only_says_which_copy_this_is(folder, end, places):
+    files = {f"{n}.md": f"{LONG.format(2, 'daily')} {end.format(n)}" for n in (1, 2)}
+    assert len(search_folder(folder(files)).search("snapshot disks")) == places
+
+
+def test_the_same_words_under_other_headings_have_ids_of_their_own(folder):
+    text = "".join(f"# Plan {n}\n\nSingle sign-on is included at no extra cost.\n\n" for n in range(9))
+    found = search_folder(folder({"a.md": text})).naming("included")
+    assert len({source.id for source in found}) == 9 and len({source.text.strip() for source in found}) == 1
+
+
 def test_a_model_can_keep_to_a_path_and_is_told_what_there_is(folder):
     tool = search_folder(folder({"a/x.md": "The kelp is red.", "ab/y.md": "The kelp is big.", "海.md": "海带很长。"}))
     assert places(call(tool, query="kelp", path="./a/").artifact) == ["a/x.md"]
     assert places(call(tool, query="kelp", path="ab\\y.md").artifact) == ["ab/y.md"]
     holds = "The folder holds 3 documents: a/ (1, English), ab/ (1, English), 海.md (Chinese)."
     assert tool.description.endswith(holds)
-    assert call(tool, query="kelp", path="../docs").content.endswith(holds)
+    assert call(tool, query="kelp", path="../docs").content.endswith(f"no subfolder or file '../docs'. {holds}")
+    assert call(tool, query="otter", path="a").content.startswith("No passage under 'a'")
 
 
 def test_a_model_can_read_around_a_passage(folder):
@@ -142,6 +164,20 @@ def test_embeddings_that_cannot_work_say_so(folder):
     broken.embed_documents = lambda texts: 1 / 0
     with pytest.raises(SearchUnavailable, match="division by zero"):
         search_folder(folder(ANIMALS), embeddings=broken).search("bees")
+
+
+@pytest.mark.parametrize("spoil", [lambda it: it[1:], lambda it: [[], *it[1:]], lambda it: [[None] * 4, *it[1:]]])
+def test_a_faulty_vector_is_an_error_and_is_not_kept(folder, spoil):
+    root, faulty = folder(ANIMALS), Meanings()
+    faulty.embed_documents = lambda texts: spoil(Meanings().embed_documents(texts))
+    with pytest.raises(SearchUnavailable, match="one whole vector"):
+        search_folder(root, embeddings=faulty).search("蜜蜂")
+    assert "bee" in search_folder(root, embeddings=Meanings()).search("蜜蜂")[0].text.lower()
+
+
+def test_a_password_in_a_documents_address_is_hidden():
+    found = [Document("Bees make honey.", metadata={"source": "https://ann:s3cret@wiki.test/bees"})]
+    assert places(search_with(RunnableLambda(lambda _: found)).search("bees")) == ["https://ann:***@wiki.test/bees"]
 
 
 def test_research_cites_a_retrievers_documents():

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar, Unpack
 
+from troupeflow.engine.children import run_child
 from troupeflow.engine.member import Member
+from troupeflow.engine.step import Step
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.options import Options
 from troupeflow.graphs.plan_exec import FINISHER, WORKER
 from troupeflow.graphs.sequential import Sequential
+from troupeflow.graphs.wiring import Action
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.agent.tool import Tool
@@ -42,9 +45,17 @@ def brief(flow: Pattern, tools: Sequence[object]) -> Pattern:
     return flow
 
 
+class _Verified(Sequential):
+    def _turn_of(self, key: str, final: bool) -> Action:
+        async def draft(step: Step) -> None:  # Only the writer can act on why a check failed.
+            step.carry = await run_child(step, key, step.carry, feedback=step.feedback)
+
+        return draft if key == "draft" else super()._turn_of(key, final)
+
+
 def verified(draft: Workflow, model: ModelSpec, instructions: str = "", **options: Unpack[Options]) -> Sequential:
     """`draft`, then `model` judges each claim of its report, mends what fails, and judges what it changed."""
-    flow = Sequential(**options)
+    flow = _Verified(**options)
     flow.add_member(draft, "draft")
     flow.add_member(Builtin("@verify", verifying.verify, adviser=model, settings=(verifying.JUDGE,)))
     mending = f"{verifying.MEND}\n\n{instructions}".strip()

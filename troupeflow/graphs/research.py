@@ -22,7 +22,13 @@ from troupeflow.nodes.builtin import Builtin
 from troupeflow.nodes.extractive.gathering import Search, gather
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
 from troupeflow.nodes.extractive.quoted_report import Findings, findings, quoted_report
-from troupeflow.nodes.extractive.rule_planner import MAX_PARTS, completed_plan, rule_planner, searched_for
+from troupeflow.nodes.extractive.rule_planner import (
+    MAX_PARTS,
+    completed_plan,
+    refuse_lost_searches,
+    rule_planner,
+    searched_for,
+)
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
 from troupeflow.state.values import as_text
@@ -123,6 +129,7 @@ def _searcher(tools: Sequence[BaseTool]) -> Function:
 
 
 def pick_quotes(context: Context) -> Findings:
+    refuse_lost_searches(context.task or "")
     workspace, plan = context.workspace, context.step.rpartition("/")[0]
     searches = sorted(
         (path for path in workspace if path.rpartition("/")[0] == plan), key=lambda path: (len(path), path)

@@ -33,8 +33,7 @@ class Sequential(Workflow):
         for source, target in pairwise([START, *keys, END]):
             graph.edge(source, target)
 
-    @staticmethod
-    def _turn_of(key: str, final: bool) -> Action:
+    def _turn_of(self, key: str, final: bool) -> Action:
         async def turn(step: Step) -> None:
             step.carry = await run_child(step, key, step.carry, final=final)
 

@@ -11,6 +11,8 @@ from troupeflow.engine.step import Step
 from troupeflow.nodes.agent import arguments
 from troupeflow.state.workspace import Entry
 
+_NAME_MORE_ARGUMENTS = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
+
 
 @dataclass(frozen=True)
 class Call:
@@ -73,9 +75,9 @@ class AgentTool:
 
     def validated(self, given: Any) -> dict[str, Any]:
         """Strictly, for a person's approval: a server would ignore a misspelt `dry_run`."""
-        schema = (
-            {"additionalProperties": False} | self.parameters if "properties" in self.parameters else self.parameters
-        )
+        schema = self.parameters
+        if schema.get("properties") and schema.keys().isdisjoint(_NAME_MORE_ARGUMENTS):
+            schema = {"additionalProperties": False} | schema
         return arguments.validated(self.arguments_model, schema, self.decoded(given))
 
 

@@ -7,12 +7,13 @@ from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
 from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.quoting import absent_names, is_close
 from troupeflow.nodes.extractive.side_by_side import side_by_side
-from troupeflow.state.errors import NothingFound
+from troupeflow.state.errors import NothingFound, TroupeflowError
+from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import presents_the_product
 from troupeflow.tools.documents.synonyms import synonyms
 from troupeflow.tools.documents.terms import is_chinese, terms, without_filler
-from troupeflow.tools.errors import SearchError
+from troupeflow.tools.errors import SearchError, SearchUnavailable
 from troupeflow.tools.search.folder import FolderSearch
 from troupeflow.tools.search.retriever import RetrieverSearch
 from troupeflow.tools.search.source_tool import off_loop
@@ -75,7 +76,12 @@ def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source
 
 async def _from_engine(part: Part, widely: bool, engine: RetrieverSearch | WebSearch) -> list[Source]:
     queries = [without_filler(part.text)] if widely else [f"{part.text} {each}" for each in ["", *part.aspects]]
-    hits = [source for query in queries for source in await engine.asearch(query.strip())]
+    try:
+        hits = [source for query in queries for source in await engine.asearch(query.strip())]
+    except TroupeflowError:
+        raise
+    except Exception as error:  # A retriever may raise anything.
+        raise SearchUnavailable(f"'{engine.name}' failed with {redact(repr(error))}", "Try again") from error
     if part.compared:
         return [each.source for each in Manual(part.text, [], hits).statements]
     return hits if any(is_close(part.text, hit, {}, widely) for hit in hits) else []

@@ -33,6 +33,13 @@ _ASKS_FOR_A_REPORT = _pattern(
     r"|(?:^|[，,]|并且?|然后|最后)+(?:生成|写|撰写|输出|给出|形成|整理成?|出).{0,8}(?:报告|总结|简报)$"
     r"|^(?:生成|写|撰写|输出|做)一?[份个篇](?:关于)?"
 )
+_AFTERWORD = _pattern(
+    r"(?:(?:^|[，,] ?)(?:thanks|thank you|please|(?:in|as) a table|[多谢]谢[你您]?|请?[用以]?(?:表格|中文).{0,6}))+$"
+)
+# After "A and B", a comma starts a clause, unless a name follows.
+_AFTER_THE_LIST = re.compile(
+    r"(.+(?:[和与跟]| and | vs\.? )[^，,]+)(?:，|, (?!(?:and |or )?[A-Z\d]))(?![和与跟]|以及)(.+)"
+)
 _ORDER = _pattern(
     r"^(?:(?:research|analy[sz]e|summari[sz]e|explain|describe|tell me about|find out about|look into|evaluate) "
     r"|(?:分析|调研|研究|介绍|总结|了解|评估)一?下?)"
@@ -100,7 +107,8 @@ _LONGEST_COMPARISON = 300
 def goal_parts(goal: str) -> list[Part]:
     parts: list[Part] = []
     for request in _requests(goal):
-        bare = _ASKS_FOR_A_REPORT.sub("", _POLITENESS.sub("", request).rstrip(" .!?。！？")).strip()
+        bare = _AFTERWORD.sub("", _POLITENESS.sub("", request).rstrip(" .!?。！？"))
+        bare = _ASKS_FOR_A_REPORT.sub("", bare).strip()
         if (focus := _FOCUS.match(bare)) and parts and parts[-1].compared:
             more = _aspects(focus["aspects"])
             parts = [
@@ -152,7 +160,9 @@ def _comparison(request: str) -> list[Part]:
         if not (found := pattern.fullmatch(request)):
             continue
         said = {name: text or "" for name, text in found.groupdict().items()}
-        things = _items(said["things"] + said.get("other", ""))
+        named = re.sub("^(?:对比|比较)(?:一下)?", "", said["things"] + said.get("other", ""))
+        named, *clauses = ended.groups() if (ended := _AFTER_THE_LIST.fullmatch(named)) else [named]
+        things = _items(named)
         aspects = _aspects(f"{said.get('subject', '')}{said['aspects']}, {said.get('more', '')}")
         # In "Bank of China and Citi", what stands before "of" is part of a name.
         if said["aspects"][:1].isupper() and found.start("aspects") < found.start("things") and " of " in request:
@@ -161,7 +171,8 @@ def _comparison(request: str) -> list[Part]:
             if owned := _OWNED.fullmatch(thing):
                 things[at:], aspects = _with_owned(things[at:], owned, aspects)
         if len(things) > 1 and all(len(thing) <= _LONGEST_NAME and not _PRONOUN.match(thing) for thing in things):
-            return [Part(text=thing, compared=True, aspects=aspects) for thing in things]
+            compared = [Part(text=thing, compared=True, aspects=aspects) for thing in things]
+            return [*compared, *(Part(text=each) for each in clauses)]
     return []
 
 

@@ -9,6 +9,7 @@ from troupeflow.state.errors import PlanError, UsageError
 from troupeflow.state.plan import Plan, PlanStep, Setback
 from troupeflow.state.values import as_text, shorten
 from troupeflow.tools.documents.terms import is_chinese
+from troupeflow.tools.errors import SearchUnavailable
 from troupeflow.tools.search.source_tool import MAX_QUERY_CHARACTERS
 
 MAX_PARTS = 12
@@ -86,6 +87,13 @@ def searched_for(task: str) -> tuple[Part, bool]:
         return Part(text=found["rest"] or task), bool(found["widen"])
     aspects = re.split(", |、", found["rest"]) if found["rest"] else []
     return Part(text=found["thing"], compared=True, aspects=aspects), bool(found["widen"])
+
+
+def refuse_lost_searches(task: str) -> None:
+    """Our wide search never fails by finding nothing. So one that the plan gave up met a fault, or took too long."""
+    for start in (each.nothing.partition("{")[0] for each in (_ENGLISH, _CHINESE)):
+        if lost := task.partition(start)[2]:
+            raise SearchUnavailable(f"a search failed twice: {lost.rstrip('.。')}", "Run it again", fatal=True)
 
 
 def _tasks(goal: str) -> SimpleNamespace:

@@ -22,7 +22,8 @@ from troupeflow.state.values import as_text, shorten
 _REFERENCE = re.compile(r"#[Ee](\d{1,3})(?![0-9A-Za-z])((?:\[[^\[\]]+\])*)")
 # As in `#E1.city`, `${E1.city}`, `{{#E1}}` and `E1[city]`.
 _IN_ANOTHER_FORM = re.compile(r"(?:\$?\{+ ?)?#?(E\d{1,3})((?:\.\w+|\[[^\[\]]+\])*)(?: ?\}+)?")
-_IN_BRACES = re.compile(r"(?:\$\{|\{\{) ?(?:#E\d+|E\d+[.\[])[^{}]*\}+")
+_INSIDE_A_TEXT = re.compile(r"(?:\$\{|\{\{) ?#?E\d+[^{}]*\}+|(?<![#0-9A-Za-z_])E\d+(?:\[[^\[\]]+\])+")
+_A_VARIABLE = re.compile(r"\$\{E\d+\}")
 _WITH_WHAT_FOLLOWS = re.compile(rf"{_REFERENCE.pattern}((?:\.[A-Za-z_]\w*|\[\d+\])*)", re.ASCII)
 _FIELD = re.compile(r"\[['\"]?(.*?)['\"]?\]")
 _A_FILE = re.compile(r"\.(?:txt|md|csv|json|pdf|png|jpg|html|xlsx|docx|py|com)$")
@@ -96,7 +97,9 @@ def _call(item: dict[str, Any], number: int, tools: Mapping[str, AgentTool]) -> 
     if faults:
         raise PlanError(f"call '{name}' {' and '.join(faults)} ({tool} takes: {', '.join(takes) or 'nothing'})")
     for text in _texts(arguments):
-        for written in [text.strip(), *_IN_BRACES.findall(text)]:
+        # In a shell's command that has a real reference too, `${E1}` is a variable.
+        inside = [it for it in _INSIDE_A_TEXT.findall(text) if not (_A_VARIABLE.fullmatch(it) and "#E" in text)]
+        for written in [text.strip(), *inside]:
             found = _IN_ANOTHER_FORM.fullmatch(written)
             if found and written != found[1] and not _REFERENCE.fullmatch(written) and not _A_FILE.search(written):
                 meant = "#" + found[1] + re.sub(r"\.(\w+)", r"[\1]", found[2])

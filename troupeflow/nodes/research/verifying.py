@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from pydantic import BaseModel, field_validator, model_validator
 
@@ -35,6 +36,7 @@ _CLAIMS_A_CALL = 12
 _MOST_PASSAGES = 12
 _YES = re.compile(r"true|t|yes|y|on|1(?:\.0)?|supported|是的?|对|正确|支持", re.IGNORECASE)
 _LEAST_KEPT = 0.7
+_AN_ID = re.compile(r"S[0-9a-f]{6}")
 _FAULTS = {
     "unknown_source": "no search returned {}",
     "not_in_cited": "{} is not in the passages cited for it",
@@ -86,22 +88,26 @@ async def mend(instructions: str, step: Step) -> Review:
             passages += _cited(report, claim)
         else:
             sound += f"{_written(report, claim)} "
-    if not faults or not step.journal.ledger.sources:
+    if not faults or not _known(step):
         return review
     body = [_passages([*passages, *_found(step, report)]), section("report", review.report), *faults]
     try:
-        mended = await consult(step, instructions, partial(_whole_report, sound), body=body)
+        mended = await consult(step, instructions, partial(_whole_report, review.report, sound), body=body)
     except OutputError:
         return review  # Its faults are then marked.
     return Review(report=mended, faults=review.faults)
 
 
-def _whole_report(sound: str, reply: str) -> str:
-    """`sound` is the text of the claims that had no fault."""
-    words = set(keywords(without_references(sound)))
-    if len(reply) < _LEAST_KEPT * len(sound) or len(words.intersection(terms(reply))) < _LEAST_KEPT * len(words):
+def _whole_report(draft: str, sound: str, reply: str) -> str:
+    """`sound` is the text of the draft's claims that had no fault."""
+    words, held = set(keywords(without_references(sound))), set(terms(reply))
+    if len(reply) < _LEAST_KEPT * len(sound) or len(words & held) < _LEAST_KEPT * len(words):
         raise OutputError("it is only a part of the report")
-    return reply.strip()
+    if held.isdisjoint(keywords(without_references(draft))) and not _AN_ID.search(reply):
+        raise OutputError("it is not the report")
+    if _AN_ID.search(sound) and not _AN_ID.search(reply):
+        raise OutputError("it has lost the report's citations")
+    return reply.strip().removeprefix("<report>").removesuffix("</report>").strip()
 
 
 async def recheck(step: Step) -> str:
@@ -118,8 +124,15 @@ async def recheck(step: Step) -> str:
     )
 
 
+def _known(step: Step) -> dict[str, Any]:
+    """A follow-up may cite what earlier turns found."""
+    return {
+        name: it for turn in step.execution.turns for name, it in turn.sources.items()
+    } | step.journal.ledger.sources
+
+
 def _checked(step: Step, text: str) -> Report:
-    sources = [Source(**source) for source in step.journal.ledger.sources.values()]
+    sources = [Source(**source) for source in _known(step).values()]
     task = text_of(step.run_task)
     return check(text, sources, task=task, compared=things_compared(task))
 
@@ -162,7 +175,7 @@ def _shown(report: Report, claim: Claim) -> str:
 
 
 async def _judged(step: Step, report: Report, known: dict[str, str]) -> dict[str, str]:
-    if not step.journal.ledger.sources:  # There is nothing to judge by, and the report says so at its top.
+    if not _known(step):  # There is nothing to judge by, and the report says so at its top.
         return {}
     claims = {_shown(report, claim): claim for claim in report.claims if claim.may_state_a_fact}
     faults, waiting = dict(known), [text for text in claims if text not in known]

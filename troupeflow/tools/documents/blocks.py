@@ -9,8 +9,6 @@ from typing import Literal
 from troupeflow.tools.documents.sentences import unwrap
 
 Kind = Literal["prose", "item", "row", "code"]
-# What pandas, under MarkItDown, writes for a spreadsheet's empty cells.
-_EMPTY_CELL = re.compile(r"NaN|NaT|Unnamed: \d+")
 _WIDEST_CELL = 100
 _A_TICK = re.compile(r"[✓✔✅√☑]\ufe0f?|:\w*check_mark:")
 _NOT_THERE = re.compile(
@@ -105,7 +103,7 @@ def _with_one_header(table: list[list[str]]) -> list[list[str]]:
 def table_blocks(rows: Iterable[list[str]], *, starts_with_header: bool = False) -> Iterator[Block]:
     """Each row with its columns' names, so that it means something away from the header."""
     given = list(rows)
-    table = [["" if _EMPTY_CELL.fullmatch(cell) else " ".join(cell.split()) for cell in row] for row in given]
+    table = [[" ".join(cell.split()) for cell in row] for row in given]
     table = _with_one_header([row for row in table if any(row)])
     if starts_with_header and given[:1] == [["", ""]]:  # Two columns with no names are a list of terms.
         yield from (Block(": ".join(filter(None, row)), "item") for row in table)

@@ -3,13 +3,15 @@
 import functools
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from troupeflow.tools.documents.readers import READERS
+from troupeflow.tools.documents.readers import READABLE, READERS
 
 # Hidden files, Office's lock files, and what archivers and package managers leave behind.
-_SKIPPED = (".", "~$", "__MACOSX", "__pycache__", "node_modules", "site-packages")
+_SKIPPED = re.compile(r"\..*|~\$.*|__MACOSX|__pycache__|node_modules|site-packages")
+_OTHER_DOCUMENT = re.compile(r"(?i)readme|.*\.(?:adoc|asciidoc|org|tex|rtf|od[tsp]|epub|pages|numbers|wps|et|dps|xlsm)")
 
 
 def documents(root: Path, skipped: Callable[[str, str], None]) -> Iterator[tuple[str, os.stat_result]]:
@@ -23,7 +25,7 @@ def documents(root: Path, skipped: Callable[[str, str], None]) -> Iterator[tuple
             skipped(folder or ".", error.strerror or str(error))
             continue
         for entry in entries:
-            if entry.name.startswith(_SKIPPED):
+            if _SKIPPED.fullmatch(entry.name):
                 continue
             path = folder + entry.name
             is_document = entry.name[entry.name.rfind(".") :].lower() in READERS
@@ -35,6 +37,8 @@ def documents(root: Path, skipped: Callable[[str, str], None]) -> Iterator[tuple
                     folders.append(path + "/")
                 elif is_document and entry.is_file():
                     yield path, entry.stat()
+                elif _OTHER_DOCUMENT.fullmatch(entry.name):
+                    skipped(path, f"only {READABLE} files are read, and a file's ending must say which it is")
             except OSError as error:
                 skipped(path, error.strerror or str(error))
 

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from html.parser import HTMLParser
+from itertools import zip_longest
 
 import yaml
 from markdown_it import MarkdownIt
@@ -136,13 +137,17 @@ def _rows(tokens: Iterator[Token]) -> Iterator[list[str]]:
 
 def _plain(inline: Token) -> str:
     lines = [""]
-    for child in inline.children or []:
+    children = inline.children or []
+    for child, following in zip_longest(children, children[1:]):
         if child.type == "hardbreak" or (child.type == "html_inline" and child.content.startswith("<br")):
             lines.append("")
         elif child.type == "softbreak":
             lines[-1] += "\n"
         elif child.type == "html_inline" and child.content == "<sup>":
             lines[-1] += _raised(lines[-1])
+        elif child.markup.startswith("*") and child.nesting and following and following.content[:1].isdigit():
+            # In "60*40*90", CommonMark finds emphasis, and the writer meant times.
+            lines[-1] += child.markup if re.search(r"[0-9A-Za-z]$", lines[-1][-1:]) else ""
         elif child.type.startswith("s_") or (child.type == "html_inline" and _STRUCK_OUT.fullmatch(child.content)):
             # Struck-out text must not be quoted as if it still held.
             lines[-1] += "~~"

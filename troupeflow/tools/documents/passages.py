@@ -5,6 +5,7 @@ list within a list, and code is fenced.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -26,10 +27,12 @@ _ROW = re.compile(r"[^:;.。]{1,40}: .*; [^:;.。]{1,40}: ")
 
 def passages(location: str, blocks: Iterable[Block]) -> Iterator[Source]:
     """Short blocks of one section are joined, and long ones are cut between sentences or lines."""
+    titles_of: defaultdict[tuple[str, int | None], dict[str, int]] = defaultdict(dict)
     for (headings, page), section in groupby(_without_scraps(with_their_status(blocks)), key=_section):
         title = well_formed(shorten(HEADING_SEPARATOR.join(headings), 200))
         for text in _joined(_groups(section)):
-            yield Source(location=location, text=well_formed(text), title=title, page=page)
+            copy = (titles := titles_of[text, page]).setdefault(title, len(titles))
+            yield Source(location=location, text=well_formed(text) + _blank(copy), title=title, page=page)
 
 
 def text_lines(passage: str) -> list[str]:
@@ -48,6 +51,11 @@ def pieces(passage: str, limit: int) -> list[str]:
 
 def is_row(line: str) -> bool:
     return bool(_ROW.match(line))
+
+
+def _blank(copy: int) -> str:
+    """An id leaves the title out. The same words under another heading get their own id from other white space."""
+    return "\n" + f"{copy:b}".replace("0", "\t").replace("1", " ") if copy else ""
 
 
 def _section(block: Block) -> tuple[tuple[str, ...], int | None]:

@@ -18,6 +18,7 @@ from charset_normalizer import from_bytes
 from troupeflow.state.errors import missing_extra
 from troupeflow.tools.documents.blocks import Block, table_blocks, text_blocks
 from troupeflow.tools.documents.markdown import markdown_blocks
+from troupeflow.tools.documents.sheets import sheet_blocks
 
 _EMPTY_HEADER = re.compile(r"^\|[ |]+\n(\|[ |:-]+\n)(\|.*\n)", re.MULTILINE)
 # Left to choose among all encodings, the detector takes half of all short GBK texts for something else.
@@ -61,7 +62,8 @@ def _converted(converter: str, data: bytes) -> str:
     except ImportError:
         raise missing_extra("documents", "Reading Word, PowerPoint, Excel and HTML") from None
     # The converter is named because MarkItDown, left to choose, reads a damaged file as plain text.
-    markdown: str = getattr(converters, converter)().convert(io.BytesIO(data), StreamInfo()).markdown
+    read = getattr(converters, converter)().convert
+    markdown: str = read(io.BytesIO(data), StreamInfo(), sup_symbol="<sup>").markdown
     return markdown
 
 
@@ -108,7 +110,7 @@ READERS: dict[str, Callable[[bytes], Iterable[Block]]] = {
     ".rst": _rst_blocks,
     ".pdf": pdf_blocks,
     ".docx": partial(_converted_blocks, "DocxConverter"),
-    ".xlsx": partial(_converted_blocks, "XlsxConverter"),
+    ".xlsx": sheet_blocks,
     ".pptx": _slide_blocks,
 }
 READABLE = "Markdown, reStructuredText, text, CSV, PDF, Word, PowerPoint, Excel or HTML"

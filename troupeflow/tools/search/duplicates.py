@@ -10,7 +10,12 @@ from troupeflow.tools.documents.terms import units
 
 _ALIKE = 0.75
 _TELLING_LENGTH = 20
-_VERSION_OR_DATE = re.compile(r"(?i)(?:\b(?:v|version|rev|revision|release)|版本)[ .]*\d[\d.]*|\d+(?:[./-]\d+){2,}")
+# What only says which copy it is. Any other version or date may be the very fact that is looked for.
+_EDITION = re.compile(
+    r"""(?imx)(?:^|(?<=[.。(（])\ ?) (?:(?:last|document)\ |最[后近]|文档)?
+    (?:v|version|rev|revision|revised|updated|modified|版本|更新|修[订改]) (?:\ on|于|日期|时间)?
+    [ .:：]*\d[\d./-]* (?=[.。)）]|$)"""
+)
 _FIGURE_OR_DENIAL = re.compile(r"(?i)\d+|\b(?:not?|never|cannot)\b|n['’]t|[不无未没]")
 
 
@@ -20,7 +25,7 @@ class Duplicates:
 
     def is_new(self, source: Source, owner: str = "") -> bool:
         """Passages with other figures or denials say other things, and so do the same words of another `owner`."""
-        text = _VERSION_OR_DATE.sub("", source.text)
+        text = _EDITION.sub("", source.text)
         words = units(text)
         # "It is free" says what its heading makes it say.
         subject = "" if len(words) >= _TELLING_LENGTH else source.title or PurePosixPath(source.location).stem

@@ -15,7 +15,7 @@ from troupeflow.state.values import well_formed
 from troupeflow.tools.documents.listing import content_checksum, documents
 from troupeflow.tools.search.index import FolderIndex, sources
 from troupeflow.tools.search.overview import overview, start_of
-from troupeflow.tools.search.ranking import best_passages, passages_naming, rarities
+from troupeflow.tools.search.ranking import best_passages, holds, passages_naming, rarities
 from troupeflow.tools.search.source_tool import SourceTool, answer, checked_limit, checked_query, off_loop
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ _DESCRIPTION = (
     "Search for one thing at a time, in the documents' language."
 )
 _ADVICE = "No passage{} has any of these words. Try synonyms, a broader term, or the other language (English, 中文). {}"
-_NEIGHBOURS = 2
+_NEIGHBOURS, _SHORTEST_ID = 2, 7
 
 
 class _Query(BaseModel):
@@ -68,9 +68,10 @@ class FolderSearch(SourceTool):
 
     def around(self, passage_id: str) -> list[Source]:
         """The passage with this id, with the two before it and the two after it in its document."""
-        near = """id IN (SELECT near.id FROM (SELECT id, path FROM passages WHERE source_id = ? LIMIT 1) AS it
+        near = """id IN (SELECT near.id FROM (SELECT id, path FROM passages WHERE instr(source_id, ?) = 1 LIMIT 1) AS it
             JOIN passages AS near ON near.path = it.path AND abs(near.id - it.id) <= ?)"""
-        return self._read(lambda db: sources(db, near, well_formed(passage_id).strip("[] "), _NEIGHBOURS))
+        start = well_formed(passage_id).strip("[] ")  # Models cut ids short.
+        return self._read(lambda db: sources(db, near, start, _NEIGHBOURS)) if len(start) >= _SHORTEST_ID else []
 
     def overview(self) -> str:
         """What the folder holds, in a sentence: its top folders and files, with their counts and languages."""
@@ -100,6 +101,8 @@ class FolderSearch(SourceTool):
         if around and (found := self.around(around)):
             return answer(found, "")
         found = self.search(query, path=path or "")
+        if not found and path and not self._read(lambda db: holds(db, self._inside(path))):
+            return answer([], f"Nothing was searched, since there is no subfolder or file {path!r}. {self.overview()}")
         return answer(found, "" if found else _ADVICE.format(f" under {path!r}" if path else "", self.overview()))
 
     async def _arun(self, query: str, path: str | None = None, around: str | None = None) -> tuple[str, list[Source]]:
@@ -111,7 +114,7 @@ class FolderSearch(SourceTool):
 
     def _inside(self, path: str) -> str:
         """`path` as the index has it. It only filters the index, so it can reach nothing outside."""
-        parts = well_formed(path).strip().replace("\\", "/").removeprefix(self.path.as_posix()).split("/")
+        parts = well_formed(os.fspath(path)).strip().replace("\\", "/").removeprefix(self.path.as_posix()).split("/")
         return "/".join(part for part in parts if part not in ("", ".", "*", "**"))
 
 

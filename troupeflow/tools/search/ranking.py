@@ -79,6 +79,10 @@ def rarities(db: Connection, wanted: Iterable[str]) -> dict[str, float]:
     return {term: math.log(total / (count + 1), total) if count else unknown for term, count in counts.items()}
 
 
+def holds(db: Connection, path: str) -> bool:
+    return not path or db.execute(_WITHIN, [path]).fetchone() is not None
+
+
 def passages_naming(db: Connection, name: str) -> list[Source]:
     return sources(db, f"id IN ({_MATCHING})", _joined(" AND ", keywords(name))) if keywords(name) else []
 

@@ -8,6 +8,7 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel, Field
 
 from troupeflow.state.errors import UsageError
+from troupeflow.state.secrets import without_keys
 from troupeflow.state.sources import Source
 from troupeflow.state.values import shorten, well_formed
 from troupeflow.tools.search.source_tool import SourceTool, answer, checked_limit, checked_query
@@ -74,7 +75,7 @@ def _source(document: Document, tool: str) -> Source:
     # LangChain's PDF loaders, which also give `total_pages`, count from 0.
     from_zero = "total_pages" in about and "page_number" not in about
     return Source(
-        location=well_formed(str(next(filter(None, places), document.id or tool))),
+        location=well_formed(without_keys(str(next(filter(None, places), document.id or tool)))),
         title=well_formed(shorten(str(about.get("title") or ""), 200)),
         page=int(page) + from_zero if page.isdecimal() else None,
         text=well_formed(document.page_content.strip()),

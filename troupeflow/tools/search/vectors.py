@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable
 from functools import cached_property
 from sqlite3 import Connection
-from typing import TypeVar
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -16,7 +15,6 @@ from troupeflow.state.values import shorten
 from troupeflow.tools.documents.passages import pieces
 from troupeflow.tools.errors import SearchUnavailable
 
-T = TypeVar("T")
 Vector = NDArray[np.float32]
 
 # Some services take no more in one request.
@@ -39,9 +37,11 @@ class Vectors:
         named = getattr(self._embeddings, "model", None) or getattr(self._embeddings, "model_name", None)
         self.name = f"{type(self._embeddings).__name__} {named if isinstance(named, str) else ''}".strip()
         self._loaded: tuple[object, list[int], Vector] | None = None
+        self._size = 0
 
     def of_query(self, query: str) -> Vector:
-        return _unit(self._asked(self._embeddings.embed_query, query))
+        [vector] = self._asked(lambda texts: [self._embeddings.embed_query(*texts)], [query])
+        return vector
 
     def nearness(self, db: Connection, query: Vector) -> dict[int, float]:
         """For each passage, from 1 for the nearest to 0 for an average one, since models' cosines differ in range."""
@@ -72,7 +72,7 @@ class Vectors:
         for start in range(0, len(missing), _BATCH):
             batch = missing[start : start + _BATCH]
             vectors = self._asked(self._embeddings.embed_documents, [texts[digest] for digest in batch])
-            kept |= {digest: _unit(vector).tobytes() for digest, vector in zip(batch, vectors, strict=True)}
+            kept |= {digest: vector.tobytes() for digest, vector in zip(batch, vectors, strict=True)}
             db.executemany("INSERT INTO vectors VALUES (?, ?, ?)", [(model, each, kept[each]) for each in batch])
             # What was paid for outlives an interruption.
             db.commit()
@@ -91,17 +91,18 @@ class Vectors:
     def _probe(self) -> Vector:
         return self.of_query(_PROBE)
 
-    def _asked(self, embed: Callable[..., T], given: object) -> T:
+    def _asked(self, embed: Callable[[list[str]], list[list[float]]], texts: list[str]) -> list[Vector]:
+        """Each of length 1. They are checked, since a faulty one that is kept would spoil every later search."""
         try:
-            return embed(given)
+            vectors = [np.array(each, np.float32) for each in embed(texts)]
+            self._size = self._size or next((len(each) for each in vectors), 0)
+            are_whole = all(each.shape == (self._size,) and np.isfinite(each).all() for each in vectors)
+            if len(vectors) != len(texts) or not (self._size and are_whole):
+                raise ValueError("their reply does not have one whole vector of numbers for each text")
+            return [each / np.float32(np.linalg.norm(each) or 1) for each in vectors]
         except Exception as error:  # Each provider has exceptions of its own.
             cause = f"the embeddings ({self.name}) failed: {shorten(redact(str(error)), 300)}"
             raise SearchUnavailable(cause, "Check their name, key and address, or search without them") from error
-
-
-def _unit(vector: list[float]) -> Vector:
-    array = np.array(vector, np.float32)
-    return array / np.float32(np.linalg.norm(array) or 1)
 
 
 def _named(name: str) -> Embeddings:
