@@ -26,6 +26,7 @@ from troupeflow import (
     ("mistake", "advice"),
     [
         (lambda: Sequential(len, str), r"too many positional.*Write Sequential\(\[members…\]\)"),
+        (lambda: Loop(len, until=bool), r"Write Loop\(body, until=…, max_rounds=…\)"),
         (lambda: Handoff(len, str), r"Write Handoff\(\[agents…\]\)"),
         (lambda: Agent(role="Analyst", goal="Compare"), r"'name'.*Write Agent\(name, instructions\)"),
     ],

@@ -11,7 +11,7 @@ import pygraphviz
 import pytest
 
 from tests.views.flows import MARKUP, broken, cards, debate, function, links, repaired, replying, statuses, step
-from troupeflow import Agent, Competitive, Handoff, Loop, Pipeline, PlanExec, RunFailed, Sequential
+from troupeflow import Agent, Competitive, Function, Handoff, Loop, Map, Pipeline, PlanExec, RunFailed, Sequential
 from troupeflow.state.errors import UsageError
 from troupeflow.state.outline import Outline
 from troupeflow.testing import ScriptedModel, tool_call
@@ -98,6 +98,28 @@ def test_a_run_shows_each_status_with_time_and_tokens():
 
 def test_a_lone_agent_is_one_step():
     assert statuses(Agent("solo", model=replying("Hi.")).run("go")) == {"solo": "done"}
+
+
+def test_mermaid_finds_no_line_break_formula_or_icon_in_a_text():
+    drawn = Agent("a", r"C:\new $$x$$ fa:fa-car").draw("mermaid")
+    read = re.sub(r"#(\d+);", lambda code: chr(int(code[1])), drawn)
+    assert r"C:\new $$x$$ fa:fa-car" in read.replace("\u200b", "") and not re.search(r"\\n|\$\$|:fa-", read)
+
+
+def test_a_fork_shows_the_failures_that_it_took_over():
+    rivals = Competitive([function("a"), Function(lambda _: 1 / 0, name="b")], merge="vote", name="vote")
+    run = Sequential([Map(int, on_failure="skip"), rivals, function("last")]).run(["1", "two"])
+    drawn = run.fork(rerun="last").resume().draw("mermaid")
+    assert "1 inherited · 1 failed" in drawn and "✗ b<br/>ZeroDivisionError" in drawn
+
+
+def test_a_step_that_could_not_be_undone_says_so():
+    run = failed(Sequential([Function(str, compensate=lambda _: 1 / 0), int]))
+    assert "could not be undone" in run.draw("mermaid")
+
+
+def test_a_replanned_run_is_one_connected_graph():
+    assert nx.is_weakly_connected(Sequential([function("first"), repaired()]).run("go").to_networkx())
 
 
 def test_a_replaced_step_leads_through_the_replan_to_its_successor():

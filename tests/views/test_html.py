@@ -5,7 +5,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from tests.views.flows import MARKUP, debate, function, repaired, replying
-from troupeflow import Agent, Sequential, search_folder
+from troupeflow import Agent, Context, Function, Sequential, WorkflowState, search_folder
 from troupeflow.state.plan import Plan
 from troupeflow.state.usage import Usage
 from troupeflow.testing import ScriptedModel
@@ -63,6 +63,21 @@ def test_a_diff_marks_the_changed_words_and_tells_what_each_run_cost():
     html = run.diff(run.fork({"analysis/bear": "Never."}).resume())._repr_html_()
     assert re.search("<del[^>]*>No</del>.*<ins[^>]*>Never</ins>", html)
     assert re.findall(r"run \w+</span></td>.*?nowrap\">(\d+)<", html) == ["3", "1"]
+
+
+def test_a_diff_shows_an_update_that_differs():
+    class State(WorkflowState):
+        price: int
+
+    def priced(price):
+        def note(context: Context):
+            context.update(price=price)
+
+        return Function(note, state=State).run("go")
+
+    assert re.search(
+        "price = <del[^>]*>45</del>.*price = <ins[^>]*>90</ins>", priced(45).diff(priced(90))._repr_html_()
+    )
 
 
 def test_a_huge_value_is_clipped_and_a_late_difference_still_shows():

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from troupeflow.engine.checks import run_check
+from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.step import Step
-from troupeflow.journal.journal import Journal
+from troupeflow.engine.updates import check_fit, final_state
 from troupeflow.journal.packing import Record
 from troupeflow.state.errors import Rejected, TroupeflowError, UsageError, schema_faults
 from troupeflow.state.questions import Answer, AnyAnswer, Edit, Reject, read_answer
@@ -69,18 +70,25 @@ def _add_question(step: Step, path: str, **fields: Any) -> str:
     return name
 
 
-async def checked_edit(member: Member | None, edit: Edit, what: str) -> Edit:
-    """An edit of a member's result, held to what the member itself would have had to give."""
+async def checked_edit(member: Member | None, edit: Edit, what: str, execution: ExecutionContext | None = None) -> Edit:
+    """An edit of a member's result, held to what the member itself would have had to give.
+
+    With `execution`, it must also fit the key that the member writes.
+    """
     try:
         if member:
             edit = Edit(member.accept(restore(edit["value"])))
             await run_check(member, edit["value"])
+            if execution and member.rules.writes:
+                check_fit(execution, member.rules.writes, edit["value"], lambda: final_state(execution))
     except TroupeflowError as error:
         raise UsageError(f"the edit of {what} is refused: {error.cause}", "Nothing was changed.") from error
     return edit
 
 
-async def checked_answer(root: Member, question: Record, given: object) -> AnyAnswer:
+async def checked_answer(
+    root: Member, question: Record, given: object, execution: ExecutionContext | None = None
+) -> AnyAnswer:
     answer, what = read_answer(given), f"question {question['id']}"
     if question["kind"] == "input":
         return _checked_input(question, answer, what)
@@ -90,7 +98,7 @@ async def checked_answer(root: Member, question: Record, given: object) -> AnyAn
         return answer
     member = member_at(root, question["origin"])
     if question["kind"] != "tool":
-        return await checked_edit(member, answer, what)
+        return await checked_edit(member, answer, what, execution)
     try:
         if member and (tool := member.rules.tools.get(question["tool"])):
             tool.validated(plain(answer["value"]))
@@ -112,8 +120,9 @@ def _checked_input(question: Record, answer: AnyAnswer, what: str) -> AnyAnswer:
     return answer
 
 
-async def record_answers(journal: Journal, root: Member, answers: Mapping[str, object]) -> None:
+async def record_answers(execution: ExecutionContext, answers: Mapping[str, object]) -> None:
     """All of them or, if one is wrong, none."""
+    journal, root = execution.journal, execution.root
     pending = {question["id"]: question for question in journal.ledger.pending()}
     listed = f"The open questions are: {', '.join(pending)}." if pending else "No question is open."
     if not isinstance(answers, Mapping) or isinstance(answers, AnyAnswer):
@@ -121,6 +130,6 @@ async def record_answers(journal: Journal, root: Member, answers: Mapping[str, o
     for name in answers:
         if name not in pending:
             raise UsageError(f"{name!r} is not an open question", listed)
-    checked = {name: await checked_answer(root, pending[name], given) for name, given in answers.items()}
+    checked = {name: await checked_answer(root, pending[name], given, execution) for name, given in answers.items()}
     for name, answer in checked.items():
         journal.append("answer", id=name, **answer)

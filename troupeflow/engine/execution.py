@@ -60,6 +60,8 @@ class ExecutionContext:
     """The leaves that were cancelled in the middle of their work, each with the entry that it would have had."""
     overwritten: set[str] = field(default_factory=set)
     """The keys of the typed state that a step has set past their reducers."""
+    edited_with_answer: set[str] = field(default_factory=set)
+    """The keys that a person changed while a compiled graph waited. What read them before does not run again."""
     objects: dict[object, Any] = field(default_factory=dict)
     """What a pattern's variables hold that is not plain data, by what stands for it in the state."""
     reply_ids: dict[str, str | None] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """The workspace as a memo: finds a step's entry, and writes a new one."""
 
+import warnings
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -185,6 +186,8 @@ def drop_unused(step: Step) -> None:
         for path in (child, *ledger.below(child))
         if (found := ledger.traces[path].entry) and found.get("inherited")
     ]
+    for path in (it for it in unused if (entry := ledger.traces[it].entry) and entry["key"] is None):
+        warnings.warn(f"The edit of '{path}' has no effect, since the fork never reached that step.", stacklevel=1)
     if unused:
         step.journal.append("dropped", paths=unused, reopened=[])
 

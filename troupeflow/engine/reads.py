@@ -46,7 +46,9 @@ def observe(step: Step, read: str) -> str:
 
 
 def changed(step: Step, seen: Mapping[str, str]) -> Iterator[str]:
-    return (read for read, it in seen.items() if not read.startswith(received.CLASS) and observe(step, read) != it)
+    kept = {f"#state/{key}" for key in step.execution.edited_with_answer}
+    compared = (read for read in seen if not read.startswith(received.CLASS) and read not in kept)
+    return (read for read in compared if observe(step, read) != seen[read])
 
 
 def is_unchanged(step: Step, seen: Mapping[str, str]) -> bool:

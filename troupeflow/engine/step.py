@@ -185,7 +185,7 @@ class Step:
     @property
     def run_task(self) -> Any:
         """The run's task, encoded, as this step knows it."""
-        return self.only.data if self.only else self.journal.ledger.creation["task"]
+        return self.only.data if self.only else self.journal.ledger.task()
 
     @property
     def remembered(self) -> dict[str, Any]:

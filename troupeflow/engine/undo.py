@@ -47,6 +47,14 @@ async def discard(
     return stale | enclosing
 
 
+async def undo_inside(execution: ExecutionContext, path: str) -> None:
+    """For a pattern that has failed, where the step around it goes on."""
+    ledger = execution.journal.ledger
+    await compensate(execution, inside := list(ledger.below(path)))
+    if undone := [inner for inner in inside if ledger.traces[inner].undo == "done"]:
+        await discard(execution, undone, inside=path)
+
+
 def cancel_open(execution: ExecutionContext, steps: Iterable[str]) -> None:
     """Close steps that were started and will not go on, the innermost first."""
     for path in sorted(steps, reverse=True):

@@ -4,7 +4,8 @@ An entry holds its step's updates. So the state at any step is the updates of th
 whether those were just made, replayed, inherited by a fork or edited.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from langgraph.types import Overwrite
@@ -88,10 +89,26 @@ def check_update(step: Step, key: str, data: Any) -> None:
     if step.execution.compiled and holds_secret(restore(data)):
         cause = f"a secret cannot go into the state's key '{key}', which LangGraph would store as it is"
         raise StepError(cause, "Pass it in `context=`, or return it as the step's value.", fatal=True)
+    check_fit(step.execution, key, data, lambda: state_of(step))
+
+
+def check_fit(execution: ExecutionContext, key: str, data: Any, current: Callable[[], Values]) -> None:
     try:
-        step.execution.schema.check(key, data, lambda: state_of(step))
+        execution.schema.check(key, data, current)
     except ValueError as error:
         raise StepError(str(error), "Give a value of that type, or change the annotation.") from None
+
+
+def warn_of_unedited_keys(execution: ExecutionContext, path: str, entry: Record) -> None:
+    """For a pattern whose result is edited. A step inside it may have put that same result into the state."""
+    for writer in entry.get("writers", ()):
+        made = execution.journal.ledger.trace(writer).entry or {}
+        if made.get("writes") and made["value"] == entry["value"]:
+            warnings.warn(
+                f"The edit of '{path or execution.root.name}' does not change the state's key '{made['writes']}', "
+                f"which '{writer}' wrote. Give `writes` to the pattern, and not to that step.",
+                stacklevel=1,
+            )
 
 
 def hand_on_updates(step: Step, entry: Record) -> None:

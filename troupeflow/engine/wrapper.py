@@ -240,6 +240,7 @@ async def _review(step: Step, draft: Record) -> Result:
     if isinstance(answer, Reject):
         await discard(step.execution, [step.path], inside=step.parent.path if step.parent else "", failing=step.path)
     if isinstance(approval.unless_rejected(answer), Edit):
+        updates.warn_of_unedited_keys(step.execution, step.path, draft)
         draft = draft | {"value": answer["value"], "details": draft["details"] | {"edited": True}}
     return await _complete(step, draft)
 

@@ -16,6 +16,7 @@ from troupeflow.graphs.node_state import State
 from troupeflow.graphs.wiring import Node
 from troupeflow.runs import tasks
 from troupeflow.state.graph_state import PROGRESS
+from troupeflow.state.patches import difference
 from troupeflow.state.typed_state import Update, Values
 from troupeflow.state.values import encode, same_json
 from troupeflow.state.workspace import written_by
@@ -73,6 +74,8 @@ def record(pattern: Step, state: State, place: str | None) -> None:
     ).items():
         with contextlib.suppress(ValueError):  # An object that only LangGraph can store came with the input.
             edited |= {key: encode(value)} if value is not None or key not in unset else {}
+    if pattern.journal.ledger.pending():
+        pattern.execution.edited_with_answer |= edited.keys()
     if edited or pattern.decided(f"{_EDITED}{place}"):
         pattern.decide(f"{_EDITED}{place}", edited)
 
@@ -83,6 +86,18 @@ def _written(pattern: Step, state: State) -> list[Update]:
     writers = state[PROGRESS].get("writers", {})
     in_order = sorted(writers, key=writers.__getitem__)
     return [it for path in in_order for it in updates.typed(pattern.execution, made.get(path, ()), path)]
+
+
+def without_undone(pattern: Step, state: State) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The updates that take back what undone steps wrote, unless a person has edited it since. Also the progress."""
+    schema, first, stored = pattern.execution.schema, first_values(pattern, state), state[PROGRESS]
+    writers = {path: it for path, it in stored.get("writers", {}).items() if path in pattern.journal.ledger.entries}
+    of_all = schema.fold(first, _written(pattern, state))
+    left = schema.fold(first, _written(pattern, {PROGRESS: {"writers": writers}}))
+    keys = schema.changed(left, of_all).keys() - schema.changed(of_all, state).keys()
+    progress = difference({"writers": stored.get("writers", {})}, {"writers": writers})
+    progress |= {"unset": sorted({*stored.get("unset", ()), *(keys - left.keys())})} if keys else {}
+    return schema.replacing({key: left.get(key) for key in keys}, state), progress
 
 
 def has_any(pattern: Step) -> bool:

@@ -97,5 +97,10 @@ def refuse_misplaced(kind: Any, args: Sequence[Any], keywords: Mapping[str, Any]
     except TypeError as error:
         placed = [it.name for it in signature.parameters.values() if it.kind is it.POSITIONAL_OR_KEYWORD][1:]
         shown = [f"[{name}…]" if name in ("members", "agents") else name for name in placed]
+        shown += [
+            f"{it.name}=…"
+            for it in signature.parameters.values()
+            if it.kind is it.KEYWORD_ONLY and it.default is it.empty
+        ]
         remedy = f"Write {kind.__name__}({', '.join(shown)}), and any other arguments as keywords."
         raise WrongArguments(f"{kind.__name__}() cannot be called so: {error}", remedy) from None

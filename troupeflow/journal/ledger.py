@@ -119,6 +119,14 @@ class Ledger:
     def pending(self) -> list[Record]:
         return [question for name, question in self.questions.items() if name not in self.answers]
 
+    def task(self) -> Any:
+        """The run's task, or what a person put in its place when the whole workflow asked before it began."""
+        task = self.creation["task"]
+        for name, asked in self.questions.items():
+            if asked["kind"] == "before" and not asked["origin"] and asked["value"] == task:
+                return self.answers.get(name, {}).get("value", task)
+        return task
+
     def has_inside(self, path: str) -> bool:
         return any(self.traces[child].key or self.traces[child].entry for child in self.children(path))
 

@@ -61,7 +61,22 @@ def state_sections(step: Step) -> list[str]:
     """The keys that this step reads, or a pattern around it."""
     state = StateView(step)
     keys = dict.fromkeys(key for each in step.lineage() for key in each.member.rules.reads)
-    return [section("state", as_text(state[key]), key) for key in keys if key in state]
+    now = {key: section("state", as_text(state[key]), key) if key in state else "" for key in keys}
+    for key in sorted(now.keys() & step.execution.edited_with_answer) if step.trace.calls else ():
+        now[key] = _as_first_sent(step, key)
+        warnings.warn(
+            f"step '{step.path}' goes on with the prompt that it had, so its model is not told that the key '{key}' "
+            "was edited. Its tools see the new value.",
+            stacklevel=1,
+        )
+    return list(filter(None, now.values()))
+
+
+def _as_first_sent(step: Step, key: str) -> str:
+    """Under another prompt the step would start again, and repeat its tool calls."""
+    sent = "\n".join(load_message(message).text for message in step.trace.messages if message["type"] == "human")
+    found = re.search(rf"(?s)<state name={re.escape(dumps(key))}>\n.*?\n</state>", sent)
+    return found[0] if found else ""
 
 
 def request_text(step: Step, body: list[str] | None = None) -> str:

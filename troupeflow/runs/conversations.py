@@ -21,7 +21,7 @@ _known: "weakref.WeakKeyDictionary[Store, OrderedDict[tuple[str, float], Turn]]"
 
 
 def turn_of(journal: Journal) -> Turn:
-    ledger, creation = journal.ledger, journal.ledger.creation
+    ledger, creation = journal.ledger, journal.ledger.creation | {"task": journal.ledger.task()}
     steps = {path: (entry, ledger.traces[path].messages) for path, entry in ledger.entries.items()}
     return Turn.of(creation, steps, ledger.ending["value"], ledger.sources)
 

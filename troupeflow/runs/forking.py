@@ -9,6 +9,7 @@ from typing import Any
 
 from troupeflow.engine import definitions, outages, reads
 from troupeflow.engine.approval import checked_edit
+from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.memo import edited_entry, fields_of
 from troupeflow.engine.received import CLASS
@@ -28,7 +29,7 @@ _STRAIGHT = ("sequential", "pipeline")
 
 
 async def inheritance(
-    ledger: Ledger,
+    parent: ExecutionContext,
     assumed: Mapping[Origin, definitions.Definition | None],
     now: Definitions,
     creation: Record,
@@ -36,8 +37,9 @@ async def inheritance(
     rerun: list[str],
 ) -> list[Record]:
     """Entries that the changes cannot reach are taken over. Those made from a changed one are kept aside as spares."""
+    ledger = parent.journal.ledger
     _refuse_unknown(ledger, edits, rerun)
-    edited = {path: await _edited_entry(ledger, now, path, value) for path, value in edits.items()}
+    edited = {path: await _edited_entry(parent, now, path, value) for path, value in edits.items()}
     fork = _Fork(ledger, assumed, now, edited, rerun, creation.get("initial") != ledger.creation.get("initial"))
     records = [creation, {"type": "reasons", "step": "", "reasons": fork.reasons}]
     records += [{"type": "source", "step": "", "id": name, "source": it} for name, it in ledger.sources.items()]
@@ -64,6 +66,11 @@ def instructions_at(ledger: Ledger, flow: Member, path: str) -> str | None:
         return None
     edited, own = definitions.edited_instructions(ledger.creation, trace.origin), getattr(member, "instructions", None)
     return edited if edited is not None else own if own is None or isinstance(own, str) else ""
+
+
+def edited_by_hand(ledger: Ledger, steps: Iterable[str]) -> list[str]:
+    """A fork keeps such a value whatever changes, unless it is asked to run that very step."""
+    return [path for path in steps if (ledger.trace(path).entry or {}).get("details", {}).get("edited")]
 
 
 def with_instructions(ledger: Ledger, flow: Member, edits: Mapping[str, str]) -> Record:
@@ -307,9 +314,10 @@ def _refuse_unknown(ledger: Ledger, edits: object, rerun: list[str]) -> None:
             raise UsageError(f"the edit of '{path}' would be lost with '{outer}'", "Change one or the other.")
 
 
-async def _edited_entry(ledger: Ledger, now: Definitions, path: str, value: Any) -> Record:
+async def _edited_entry(parent: ExecutionContext, now: Definitions, path: str, value: Any) -> Record:
+    ledger = parent.journal.ledger
     trace = ledger.traces[path]
     member = None if (trace.entry or {}).get("note") else member_at(now.flow, trace.origin)
-    edit = await checked_edit(member, value if isinstance(value, Edit) else Edit(value), f"'{path}'")
+    edit = await checked_edit(member, value if isinstance(value, Edit) else Edit(value), f"'{path}'", parent)
     entry = edited_entry(ledger, path, edit["value"], member, trace.origin)
     return entry | {"inherited": True, "definition": now.as_recorded(trace.origin) if member else None}

@@ -18,7 +18,7 @@ from troupeflow.tools.citations.report import Report, Searches
 
 def checked_report(journal: Journal, output: Any) -> Report:
     ledger = journal.ledger
-    task = as_text(plain(ledger.creation["task"]))
+    task = as_text(plain(ledger.task()))
     return check(
         as_text(output),
         [Source(**source) for source in list(ledger.sources.values())],
@@ -58,7 +58,7 @@ def _searches(ledger: Ledger) -> Searches:
     failed = [f"{call['tool']}: {query}" for query, call in calls if (query, call["tool"]) not in answered]
     empty = [query for query, call in calls if call["empty"] and query not in found]
     if not (calls or ledger.usage_by_step or ledger.sources or ledger.creation.get("forked_from")):
-        empty = [as_text(plain(ledger.creation["task"]))]  # With no model, code has searched for it.
+        empty = [as_text(plain(ledger.task()))]  # With no model, code has searched for it.
     return Searches(
         none_made=is_whole and not ledger.sources and not answered,
         empty=list(dict.fromkeys(empty)),

@@ -20,8 +20,9 @@ from troupeflow.runs.setup import Flow, Live, Setup
 from troupeflow.runs.stored_run import Output, StoredRun
 from troupeflow.state.errors import RunBusy, StoreError, UsageError, missing_extra
 from troupeflow.state.events import Event
-from troupeflow.state.outline import Outline
+from troupeflow.state.outline import Outline, described_as
 from troupeflow.state.usage import Budget
+from troupeflow.state.values import shorten
 
 T = TypeVar("T")
 
@@ -73,7 +74,7 @@ class Run(StoredRun[Output]):
         if reuse and (parent := await newest_on_task(store, head, creation)):
             head.parent = creation["forked_from"] = parent.head.run_id
             now = changes.Definitions(flow, parent.ledger, creation, setup.live)
-            records = await forking.inheritance(parent.ledger, {}, now, creation, {}, [])
+            records = await forking.inheritance(setup.execution(parent), {}, now, creation, {}, [])
         run = cls(setup, await Journal.create(head, store, [*records, *limits]))
         if head.parent:
             warn_of_kept(run._journal.ledger, head.parent)
@@ -233,13 +234,15 @@ class Run(StoredRun[Output]):
             raise UsageError(f"flow={flow!r} is not a workflow", "Wrap a function in Function(…).")
         setup = flow.setup(**self._driver.setup.live)
         dropped = [rerun] if isinstance(rerun, str) else list(rerun)
-        ledger = self._journal.scratch_copy().ledger  # The run itself may be going on.
+        parent = setup.execution(self._journal.scratch_copy())  # The run itself may be going on.
+        ledger = parent.journal.ledger
         creation = ledger.creation | {"forked_from": self.id}
         creation |= forking.with_instructions(ledger, flow, instructions or {})
+        dropped += forking.edited_by_hand(ledger, [it for it in instructions or () if it not in (edits or ())])
         # A run that was loaded without its config has no other one.
         given = cast(Live, {name: it for name, it in setup.live.items() if it is not None})
         now = changes.Definitions(flow, ledger, creation, given)
-        records = await forking.inheritance(ledger, self._assumed, now, creation, edits or {}, dropped)
+        records = await forking.inheritance(parent, self._assumed, now, creation, edits or {}, dropped)
         records += [{"type": "budget", "step": "", "limits": ledger.own_budget}] if ledger.own_budget else []
         head = tasks.new_head(flow.name, creation, run_id, self._journal.head.recipe)
         journal = await Journal.create(head, self._forks_go_to, records)
@@ -273,7 +276,10 @@ class Run(StoredRun[Output]):
 
     def outline(self) -> Outline:
         """The shape of the run's workflow as plain data, from which pictures are drawn."""
-        return self._driver.root.outline()
+        outline = self._driver.root.outline()
+        for origin, text in self._journal.ledger.creation.get("instructions", ()):  # A fork's own.
+            outline = described_as(outline, origin, shorten(text, 200))
+        return outline
 
     def draw(self, format: Literal["svg", "mermaid", "dot"] = "svg") -> str:
         """A picture of what happened, as text. `"svg"` needs the `notebook` extra; `"mermaid"` and `"dot"` do not."""

@@ -147,7 +147,7 @@ class Runner:
     async def _take_in(self, answers: Mapping[str, object] | None, budget: Budget | None) -> None:
         limits = None if budget is None else budget_record(budget)
         if answers is not None:
-            await record_answers(self.journal, self.root, answers)
+            await record_answers(self.setup.execution(self.journal), answers)
         if limits:
             self.journal.add(limits)
         await self.journal.flush()

@@ -202,7 +202,7 @@ class StoredRun(Generic[Output]):
         return stop
 
     def diff(self, other: "StoredRun") -> Diff:
-        """The entries whose values differ between this run and `other`, and what each run cost."""
+        """The entries whose values or updates differ between this run and `other`, and what each run cost."""
         ours, theirs = dict(self._journal.ledger.entries), dict(other._journal.ledger.entries)
         same = [path for path in ours if path in theirs and has_same_value(ours[path], theirs[path])]
         before, after, alike = Workspace(ours), Workspace(theirs), set(same)

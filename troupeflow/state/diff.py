@@ -13,7 +13,7 @@ from troupeflow.state.workspace import Entry
 
 def has_same_value(*entries: Mapping[str, Any]) -> bool:
     """As JSON, since Python takes 1 for `True`, and no NaN for another."""
-    return len({json.dumps(plain(entry["value"]), sort_keys=True) for entry in entries}) == 1
+    return len({json.dumps(plain([it["value"], it.get("updates", [])]), sort_keys=True) for it in entries}) == 1
 
 
 class Change(NamedTuple):
@@ -25,7 +25,7 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Diff(Displayed, Mapping[str, Change]):
-    """Path to `Change`, for the entries whose values differ. `run_ids` and `usage` are pairs in the same order."""
+    """Path to `Change`, where values or updates differ. `run_ids` and `usage` are pairs in the same order."""
 
     run_ids: tuple[str, str]
     usage: tuple[Usage, Usage]

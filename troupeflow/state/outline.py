@@ -31,3 +31,16 @@ class Outline(BaseModel, frozen=True):
     tools: list[str] = []
     nodes: list[OutlineNode] = []
     edges: list[OutlineEdge] = []
+
+
+def described_as(outline: Outline, origin: list[str], description: str) -> Outline:
+    """`origin` is the names that lead from `outline` to the member that gets this description."""
+    if not origin:
+        return outline.model_copy(update={"description": description})
+    nodes = [
+        node.model_copy(update={"member": described_as(node.member, origin[1:], description)})
+        if node.member and node.step == origin[0]
+        else node
+        for node in outline.nodes
+    ]
+    return outline.model_copy(update={"nodes": nodes})

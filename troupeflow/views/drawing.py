@@ -32,13 +32,13 @@ def to_networkx(
 ) -> "nx.DiGraph[str]":
     """The picture's steps, by path. Nested workflows are opened up, and steps that a replan replaced are left out."""
     scene = stage(outline, None if events is None else History(events, status))
-    for junction in [card.id for card in scene.cards.values() if card.shape == "junction"]:
-        scene.bypass(junction)
+    for left_out in [card.id for card in scene.cards.values() if card.shape == "junction" or card.replaced]:
+        scene.bypass(left_out)
 
     graph: nx.DiGraph[str] = nx.DiGraph(name=outline.name)
     names = {}
     for card in scene.cards.values():
-        if card.shape == "step" and not card.replaced:
+        if card.shape == "step":
             group = scene.cards[card.parent].path if card.parent else None
             names[card.id] = card.path or (f"{group}/{card.title}" if group else card.title)
             tokens = card.usage.tokens if card.usage else None

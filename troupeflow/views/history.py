@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from troupeflow.state.errors import Fault
 from troupeflow.state.events import Event, Status
-from troupeflow.state.paths import ancestors
+from troupeflow.state.paths import ancestors, join
 from troupeflow.state.plan import Plan
 from troupeflow.state.usage import Usage
 
@@ -28,6 +28,7 @@ StepStatus = Literal[
 LEAF_KINDS = ("agent", "function", "builtin")
 _OPEN = ("running", "paused", "waiting")
 _ABANDONED = "The process that ran it has stopped. Resume it to go on."
+_NOT_UNDONE = "it could not be undone: "
 _RUN_ENDINGS: dict[str, Status] = {
     "run_paused": "paused",
     "run_completed": "done",
@@ -49,6 +50,8 @@ class Attempt:
     retries: list[tuple[float, Fault | None]] = field(default_factory=list)
     tool_events: list[Event] = field(default_factory=list)
     last_seq: int = 0
+    asked_input: Any = None
+    """The input that a person is asked to approve."""
 
 
 @dataclass
@@ -186,10 +189,14 @@ class History:
                 attempt.retries.append((self.clock, event.error))
             case "question_asked":
                 self._end(attempt, "waiting")
+                if event.question and event.question.kind == "before":
+                    attempt.asked_input = event.question.value
             case "step_completed":
                 edited = (event.details or {}).get("edited")
                 self._end(attempt, "edited" if edited else "inherited" if event.inherited else "done")
                 attempt.usage, attempt.error = event.usage, None
+                if step.kind in ("map", "competitive", "rewoo"):
+                    self._add_inherited_failures(path, (event.details or {}).get("failed", {}))
             case "step_failed":
                 self._end(attempt, "failed")
                 attempt.usage, attempt.error = event.usage, event.error
@@ -197,7 +204,16 @@ class History:
                 self._end(attempt, "cancelled")
             case "step_compensated" if not (event.tool and attempt.status == "running"):
                 self._end(attempt, attempt.status if event.error else "undone")
-                attempt.error = event.error
+                attempt.error = event.error and event.error.model_copy(
+                    update={"cause": _NOT_UNDONE + event.error.cause}
+                )
+
+    def _add_inherited_failures(self, path: str, failed: Any) -> None:
+        """A fork has no event for a failure that it took over. A pattern that went on without that step lists it."""
+        listed = {it["step"]: it["error"] for it in failed} if isinstance(failed, list) else failed
+        for name, cause in listed.items():
+            attempt = Attempt(self._seq, "failed", error=Fault(type="StepError", cause=str(cause)))
+            self.steps.setdefault(join(path, name), Step(join(path, name), attempts=[attempt]))
 
     def _end(self, attempt: Attempt, status: StepStatus) -> None:
         attempt.status = status

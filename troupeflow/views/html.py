@@ -170,8 +170,13 @@ def _diff(diff: Diff) -> str:
     return body + parts.section(say("The same in both"), parts.muted(shorten(", ".join(diff.same), 600)))
 
 
+def _with_updates(entry: Entry) -> str:
+    updates = (f"{key} = {value_text(value)}" for key, value in entry.updates if value != entry.value)
+    return "\n".join([value_text(entry.value), *updates])
+
+
 def _change(change: Change) -> list[str]:
-    before, after = ("" if entry is None else value_text(entry.value) for entry in change)
+    before, after = ("" if entry is None else _with_updates(entry) for entry in change)
     shared = next((at for at, (old, new) in enumerate(zip(before + "\0", after + "\1", strict=False)) if old != new), 0)
     # Long texts are clipped, which must not hide where they part.
     skipped = max(0, shared - 200) if max(len(before), len(after)) > parts.LONGEST_TEXT else 0

@@ -23,7 +23,7 @@ def rows_of(run: RecordedRun, steps: list[Step], longest: int) -> list[dict[str,
 
 def _row(run: RecordedRun, step: Step, entry: Entry | None, longest: int) -> dict[str, Any]:
     error = step.last.error
-    given = entry.input if entry else run.failure(step.path).get("input") if error else None
+    given = entry.input if entry else run.failure(step.path).get("input") if error else step.last.asked_input
     return {
         "path": step.path,
         "status": step.last.status,

@@ -17,6 +17,8 @@ _COLOURS = {
 }
 # Inside quotes Mermaid still reads HTML, entities, Markdown, maths, icons and directives.
 _MERMAID_SYNTAX = re.compile(r"""[#"&<>`*\\$%:~\[\]]|(?<![^\W_])_|_(?![^\W_])""")
+# It looks for line breaks, maths and icons once escapes are undone, so only a space of no width stops those.
+_READ_AFTER_ESCAPES = re.compile(r"(?<=\\)(?=n)|(?<=\$)(?=\$)|(?<=:fa)(?=-)")
 
 
 def _lines(card: Card) -> list[str]:
@@ -25,7 +27,8 @@ def _lines(card: Card) -> list[str]:
 
 
 def _mermaid_text(*lines: str, separator: str = "<br/>") -> str:
-    return '"' + separator.join(_MERMAID_SYNTAX.sub(lambda found: f"#{ord(found[0])};", line) for line in lines) + '"'
+    parted = (_READ_AFTER_ESCAPES.sub("\u200b", line) for line in lines)
+    return '"' + separator.join(_MERMAID_SYNTAX.sub(lambda found: f"#{ord(found[0])};", line) for line in parted) + '"'
 
 
 def to_mermaid(scene: Scene) -> str:

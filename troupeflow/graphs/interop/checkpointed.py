@@ -139,7 +139,7 @@ class Checkpointed(Invocation):
         try:
             if task.notes.get("asked") and self.caller.resumes is not False:
                 answers = await interrupts.given_answers(self.journal, task, get_config(), self.caller.resumes)
-                refusals = await interrupts.take_answers(self.journal, self.step.execution.root, answers, bool(edited))
+                refusals = await interrupts.take_answers(self.step.execution, answers, bool(edited))
             output = await work(state, task)
         except Paused as pause:
             await self.stop(pause, superstep)

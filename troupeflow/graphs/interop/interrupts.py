@@ -13,7 +13,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 
 from troupeflow.engine import approval
-from troupeflow.engine.member import Member
+from troupeflow.engine.execution import ExecutionContext
 from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal
 from troupeflow.state.config_keys import RESUME_MAP
@@ -57,19 +57,19 @@ async def given_answers(
 
 
 async def take_answers(
-    journal: ThreadJournal, root: Member, answers: list[tuple[Record, Any]], with_edits: bool
+    execution: ExecutionContext, answers: list[tuple[Record, Any]], with_edits: bool
 ) -> dict[str, str]:
     """Record the answers. Gives the cause for each that is refused."""
     refusals = {}
     for question, given in answers:
         try:
-            answer = await approval.checked_answer(root, question, _as_answer(question, given))
+            answer = await approval.checked_answer(execution.root, question, _as_answer(question, given), execution)
         except UsageError as refusal:
             refusals[question["id"]] = str(refusal)
         else:
             # Whoever edits an input while approving it has seen the new one. A new result they have not.
             stands = with_edits and question["kind"] == "before"
-            journal.append("answer", id=question["id"], **answer, **{"with_edits": True} if stands else {})
+            execution.journal.append("answer", id=question["id"], **answer, **{"with_edits": True} if stands else {})
     return refusals
 
 

@@ -129,7 +129,8 @@ class Outermost(Checkpointed):
         await super().stop(why, superstep)
         execution = self.step.execution
         if isinstance(why, Paused):
-            await outcomes.end_execution(execution, "run_paused", reason="question", text="Waiting for an answer.")
+            if self.journal.ledger.status != "failed":  # A node beside it may just have.
+                await outcomes.end_execution(execution, "run_paused", reason="question", text="Waiting for an answer.")
         elif self._is_open and not isinstance(why, (*NOT_FAILURES, ObjectsLost, RunFailed, UsageError)):
             await outcomes.close_execution(execution, error := _as_failure(why))
             raise self.run_failed() from error

@@ -67,7 +67,7 @@ async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     step, stored, outermost.had_failed = outermost.step, state.get(PROGRESS, {}), False
     if edited := outermost.take_edited_task(state):
         step.offered = edited
-    await released_threads.take_answers(outermost.journal, outermost.definition.flow, state)
+    await released_threads.take_answers(step.execution, state)
     await wrapper.prepare(step)
     await wrapper.start(step)
     progress = node_state.first_progress(step)
@@ -108,7 +108,9 @@ async def _finish(outermost: Outermost, state: State, task: Task) -> NodeOutput:
             raise
         goto = await _recover(outermost, error)
         undone = state.get("workspace", {}).keys() - step.journal.ledger.entries.keys()
-        return NodeOutput({"workspace": dict.fromkeys(undone)}, goto=goto)
+        # The thread's next turn starts from these keys.
+        reset, progress = key_edits.without_undone(step, state) if goto == PAUSE else ({}, {})
+        return NodeOutput({"workspace": dict.fromkeys(undone), PROGRESS: progress, **reset}, goto=goto)
     await outcomes.close_execution(step.execution, result)
     written = updates.updates_of(step.execution, [step.path])
     return NodeOutput(_answer(step, result, state, outermost.is_subgraph), step.execution.schema.merged(state, written))

@@ -10,6 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command, interrupt
 
 from troupeflow.engine import approval
+from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import Member
 from troupeflow.graphs.interop.interrupts import shown
 from troupeflow.graphs.node_state import State
@@ -61,8 +62,8 @@ async def move_journal(saver: BaseCheckpointSaver[Any], journal: ThreadJournal) 
         journal.add(record)
 
 
-async def take_answers(journal: ThreadJournal, flow: Member, state: State) -> None:
+async def take_answers(execution: ExecutionContext, state: State) -> None:
     if "begun" not in state.get(PROGRESS, {}):
-        waiting = {question["id"] for question in journal.ledger.pending()}
+        waiting = {question["id"] for question in execution.journal.ledger.pending()}
         answers = {name: it for name, it in state.get(_ANSWERS, {}).items() if name in waiting}
-        await approval.record_answers(journal, flow, answers)
+        await approval.record_answers(execution, answers)

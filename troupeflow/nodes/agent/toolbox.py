@@ -10,12 +10,14 @@ from pydantic import BaseModel
 from troupeflow.engine.children import run_child, sees_no_sibling
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
+from troupeflow.engine.undo import undo_inside
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call, spec_of
 from troupeflow.nodes.agent.arguments import parameters_of, validated
 from troupeflow.nodes.agent.conditions import condition_of
 from troupeflow.nodes.agent.function_tools import function_tool, langchain_tool
 from troupeflow.nodes.agent.tool import Tool
-from troupeflow.state.errors import UsageError
+from troupeflow.state import paths
+from troupeflow.state.errors import TroupeflowError, UsageError
 
 
 class WorkflowTask(BaseModel):
@@ -65,7 +67,11 @@ def _workflow_tool(workflow: Member, name: str, description: str) -> AgentTool:
 
     async def run(step: Step, call: Call) -> Result:
         given = Result.of(validated(WorkflowTask, parameters, call.arguments)["task"])
-        return await run_child(step, name, given, turn=call.turn, task=given.data, sees=sees_no_sibling)
+        try:
+            return await run_child(step, name, given, turn=call.turn, task=given.data, sees=sees_no_sibling)
+        except TroupeflowError:  # The model is told, and may well try another way.
+            await undo_inside(step.execution, paths.join(step.path, paths.numbered(name, call.turn)))
+            raise
 
     return AgentTool(spec_of(name, description, parameters), run, name, WorkflowTask, workflow)
 

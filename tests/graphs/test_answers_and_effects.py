@@ -1,0 +1,171 @@
+"""What an answer does to the typed state, to the task, and to the effects that came before it."""
+
+import operator
+from functools import partial
+from typing import Annotated
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from troupeflow import (
+    Agent,
+    Approve,
+    Context,
+    Edit,
+    Function,
+    Loop,
+    ModelError,
+    Pipeline,
+    PlanExec,
+    Reject,
+    RunFailed,
+    Sequential,
+    Tool,
+    UsageError,
+    WorkflowState,
+)
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
+
+THREAD = {"configurable": {"thread_id": "t"}}
+
+
+class State(WorkflowState):
+    limit: int
+    room: str
+    rooms: Annotated[list[str], operator.add]
+
+
+def paying(paid):
+    def pay(order: str, context: Context):
+        """Pay."""
+        paid.append(context.state["limit"])
+        return "paid"
+
+    return pay
+
+
+def clerk(pay, instructions="", **options):
+    script = [tool_call("pay", order="a"), tool_call("pay", order="b"), "Done"]
+    model = FunctionModel(lambda messages: script[sum(it.type == "tool" for it in messages)])
+    return Agent("clerk", instructions, model=model, tools=[Tool(pay, approve=lambda order: order == "b")], **options)
+
+
+def planned(pay, **options):
+    steps = [{"id": "a", "task": "a", "agent": "pay"}, {"id": "b", "task": "b", "agent": "asks", "needs": ["a"]}]
+    return PlanExec(plan={"steps": steps}, agents=[pay, Function(pay, name="asks", approve="before")], **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*goes on with the prompt")
+@pytest.mark.parametrize("how", ["command", "update_state", "nested"])
+@pytest.mark.parametrize(
+    "build",
+    [
+        clerk,
+        planned,
+        partial(clerk, reads=["limit"]),
+        partial(clerk, instructions=lambda context: f"Pay up to {context.state['limit']}."),
+        lambda pay, **options: Sequential([Function(pay, approve="after"), Function(pay, name="more")], **options),
+    ],
+)
+def test_a_key_that_is_edited_with_an_answer_counts_from_there_on_and_repeats_nothing(build, how):
+    pay = paying(paid := [])
+    flow = Sequential([Sequential([build(pay)])], state=State) if how == "nested" else build(pay, state=State)
+    graph = flow.compile(InMemorySaver())
+    graph.invoke({"task": "t", "limit": 100}, THREAD)
+    if how == "update_state":
+        graph.update_state(THREAD, {"limit": 50})
+    end = graph.invoke(Command(resume=Approve(), update=None if how == "update_state" else {"limit": 50}), THREAD)
+    assert (paid, end.get("__interrupt__")) == ([100, 50], None)
+
+
+def test_a_model_that_is_not_told_of_an_edited_key_is_a_warning():
+    graph = clerk(paying(paid := []), reads=["limit"], state=State).compile(InMemorySaver())
+    graph.invoke({"task": "t", "limit": 100}, THREAD)
+    with pytest.warns(UserWarning, match="not told that the key 'limit' was edited"):
+        graph.invoke(Command(resume=Reject("no"), update={"limit": 50}), THREAD)
+    assert paid == [100]
+
+
+@pytest.mark.parametrize(("key", "good", "bad"), [("limit", 5, "forty"), ("rooms", ["a"], "a")])
+def test_an_edit_must_fit_the_key_that_its_step_writes(key, good, bad):
+    flow, refusal = Function(lambda _: good, name="a", writes=key, approve="after", state=State), f"key '{key}'"
+    run = flow.run("t")
+    with pytest.raises(UsageError, match=refusal):
+        run.resume({"q1": Edit(bad)})
+    assert run.resume({"q1": Edit(good * 2)}).state[key] == good * 2
+    with pytest.raises(UsageError, match=refusal):
+        run.fork({"a": bad})
+    graph = flow.compile(InMemorySaver())
+    graph.invoke({"task": "t"}, THREAD)
+    assert refusal in graph.invoke(Command(resume=Edit(bad)), THREAD)["__interrupt__"][0].value["refused"]
+
+
+def test_an_edit_of_a_pattern_warns_of_the_key_that_keeps_the_old_result():
+    run = Sequential([Function(len, writes="limit")], approve="after", state=State).run("abc")
+    with pytest.warns(UserWarning, match="does not change the state's key 'limit', which 'len' wrote"):
+        run.resume({"q1": Edit(1)})
+
+
+def test_an_edit_of_the_workflows_input_is_its_task_from_then_on():
+    model = FunctionModel(lambda _: "Yes")
+    run = Sequential([Agent("a", model=model), Agent("b", model=model)], approve="before").run("Refund $5000")
+    run.resume({"q1": Edit("Refund $7")}).follow_up("Thanks").resume({"q1": Approve()})
+    sent = [" ".join(message.text for message in request) for request in model.requests]
+    assert len(sent) == 4 and all("$7" in it and "$5000" not in it for it in sent)
+
+
+def test_new_instructions_run_a_step_whose_result_was_edited():
+    edited = Agent("a", "Old", model=FunctionModel(lambda it: it[0].text)).run("t").fork({"a": "Mine"}).resume()
+    fork = edited.fork(instructions={"a": "New"}).resume()
+    assert fork.output == "New" and "New" in fork.draw("mermaid") and "Old" not in fork.draw("mermaid")
+
+
+def test_an_edit_that_a_fork_never_reaches_is_a_warning():
+    run = Loop(Function(lambda n: n * 2, name="twice"), until=lambda n: n > 20, max_rounds=9).run(3)
+    with pytest.warns(UserWarning, match="'twice#3' has no effect"):
+        assert run.fork({"twice": 30, "twice#3": 99}).resume().output == 30
+
+
+def booking(held, **options):
+    def hold(room, context: Context):
+        held.append(room)
+        context.update(room=room, rooms=[room])
+        return room
+
+    steps = [Function(hold, compensate=lambda entry: held.remove(entry.value)), Function(str, approve="before")]
+    return Sequential(steps, name="book", **options)
+
+
+@pytest.mark.parametrize(("given", "rooms"), [({"task": "single"}, ["own", "single"]), (None, ["own", "suite"])])
+def test_what_an_undone_step_wrote_leaves_the_threads_state(given, rooms):
+    graph = booking(held := [], state=State).compile(InMemorySaver())
+    graph.invoke({"task": "suite", "rooms": ["own"]}, THREAD)
+    with pytest.raises(RunFailed):
+        graph.invoke(Command(resume=Reject("no")), THREAD)
+    values = graph.get_state(THREAD).values
+    assert (held, values["rooms"], values["room"]) == ([], ["own"], None)
+    graph.invoke(given, THREAD)
+    assert (graph.invoke(Command(resume=Approve()), THREAD)["rooms"], held) == (rooms, rooms[1:])
+
+
+def test_a_workflow_that_fails_as_a_tool_is_undone():
+    model = ScriptedModel([tool_call("book", task="suite"), tool_call("book", task="single"), "Done"])
+    run = Agent("clerk", model=model, tools=[booking(held := [])], state=State).run("t")
+    run.resume({"q1": Reject("no")}).resume({"q2": Approve()})
+    assert (run.status, held, run.state["rooms"]) == ("done", ["single"], ["single"])
+
+
+def test_an_undone_tool_that_is_tried_again_does_all_its_steps():
+    model = ScriptedModel([tool_call("book", task="suite"), ModelError("down", fatal=True), "Done"])
+    run = Agent("clerk", model=model, tools=[booking(held := [])], state=State).run("t")
+    with pytest.raises(RunFailed):
+        run.resume({"q1": Reject("no")})
+    [question] = run.resume().pending
+    assert (run.resume({question.id: Approve()}).status, held) == ("done", ["suite"])
+
+
+def test_a_failure_beside_a_question_is_raised_as_a_failure():
+    flow = Pipeline().add("stock", Function(lambda _: 1 / 0)).add("pay", Function(str, approve="before"))
+    with pytest.raises(RunFailed, match="ZeroDivisionError"):
+        flow.compile(InMemorySaver()).invoke({"task": "t"}, THREAD)
