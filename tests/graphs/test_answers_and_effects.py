@@ -7,6 +7,7 @@ from typing import Annotated
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
+from pydantic import Field
 
 from troupeflow import (
     Agent,
@@ -34,6 +35,8 @@ class State(WorkflowState):
     limit: int
     room: str
     rooms: Annotated[list[str], operator.add]
+    notes: Annotated[list[str] | None, operator.add]
+    stock: Annotated[int, Field(ge=0), operator.add]
 
 
 def paying(paid):
@@ -101,6 +104,11 @@ def test_an_edit_must_fit_the_key_that_its_step_writes(key, good, bad):
     assert refusal in graph.invoke(Command(resume=Edit(bad)), THREAD)["__interrupt__"][0].value["refused"]
 
 
+def test_an_edit_is_checked_against_the_state_before_its_step():
+    steps = [Function(lambda _: 10, name="add", writes="stock"), Function(lambda _: -8, name="take", writes="stock")]
+    assert Sequential(steps, state=State).run("t").fork({"take": -7}).resume().state["stock"] == 3
+
+
 def test_an_edit_of_a_pattern_warns_of_the_key_that_keeps_the_old_result():
     run = Sequential([Function(len, writes="limit")], approve="after", state=State).run("abc")
     with pytest.warns(UserWarning, match="does not change the state's key 'limit', which 'len' wrote"):
@@ -130,7 +138,7 @@ def test_an_edit_that_a_fork_never_reaches_is_a_warning():
 def booking(held, **options):
     def hold(room, context: Context):
         held.append(room)
-        context.update(room=room, rooms=[room])
+        context.update(room=context.state.get("room", "") + room, rooms=[room], notes=[room])
         return room
 
     steps = [Function(hold, compensate=lambda entry: held.remove(entry.value)), Function(str, approve="before")]
@@ -146,7 +154,8 @@ def test_what_an_undone_step_wrote_leaves_the_threads_state(given, rooms):
     values = graph.get_state(THREAD).values
     assert (held, values["rooms"], values["room"]) == ([], ["own"], None)
     graph.invoke(given, THREAD)
-    assert (graph.invoke(Command(resume=Approve()), THREAD)["rooms"], held) == (rooms, rooms[1:])
+    end = graph.invoke(Command(resume=Approve()), THREAD)
+    assert (end["rooms"], end["notes"], [end["room"]], held) == (rooms, *[rooms[1:]] * 3)
 
 
 def test_a_workflow_that_fails_as_a_tool_is_undone():

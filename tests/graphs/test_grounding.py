@@ -269,13 +269,20 @@ def test_a_follow_up_is_verified_against_the_passages_of_earlier_turns_too(docs)
 @pytest.mark.parametrize(
     ("draft", "judged", "reply"),
     [
-        ("Acme works offline [{}].", [False], "I have corrected the report as requested."),
+        ("Acme works offline [{}].", [False], "I have corrected the report on Acme as requested."),
         ("Acme is $19 [{}]. It works offline.", [True, False], "Acme is $19, as the passages say."),
     ],
 )
 def test_a_correction_must_be_the_report_with_its_citations(docs, draft, judged, reply):
     report = verified(docs, draft.format(id_of(docs, "Acme")), verdicts(*judged), *[reply] * 3).report()
     assert "works offline" in report and UNSUPPORTED in report
+
+
+def test_a_correction_may_take_back_the_only_claim(docs):
+    draft = f"Acme works offline [{id_of(docs, 'Acme')}]."
+    assert verified(docs, draft, verdicts(False), "The documents do not say.", verdicts(True)).output.endswith(
+        "not say."
+    )
 
 
 def test_a_judge_that_skips_a_claim_is_asked_again(docs):

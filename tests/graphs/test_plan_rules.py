@@ -172,6 +172,7 @@ def test_other_broken_json_beside_a_plan_costs_no_call(reply):
         ("${E1.city} 天气", "mended"),
         ("weather in ${E1}", "mended"),
         ("weather in {{E1}}", "mended"),
+        ("E1 = [3]; print(E1[0]), E330[acid]", "E1 = [3]; print(E1[0]), E330[acid]"),
         ("查E1[city]的天气", "mended"),
         ("echo ${E1} > out/#E1[city].tar.gz", "echo ${E1} > out/Oslo.tar.gz"),
         ("#E1[city].txt", "Oslo.txt"),

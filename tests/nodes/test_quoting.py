@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import textwrap
 
 import pytest
 
@@ -207,8 +208,10 @@ def test_a_step_of_the_setup_is_no_overview(tmp_path):
     assert table(written(tmp_path, files), "对比Qing和Lan")["概况"] == ["没有找到", "Lan 是账本。"]
 
 
-def test_a_sentence_that_a_list_completes_is_quoted_with_its_items(tmp_path):
-    text = "# Storage\n\nAcme supports the following storage:\n\n- Tapes.\n- Disks\n- Clouds"
+@pytest.mark.parametrize("step", ["", "1. Pick one.\n\n"])
+def test_a_sentence_that_a_list_completes_is_quoted_with_its_items(tmp_path, step):
+    listed = "Acme supports the following storage:\n\n- Tapes.\n- Disks\n- Clouds"
+    text = f"# Storage\n\n{step}{textwrap.indent(listed, '   ' * bool(step))}"
     assert cell(tmp_path, text, "storage") == "Acme supports the following storage: Tapes; Disks; Clouds."
 
 

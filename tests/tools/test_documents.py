@@ -86,6 +86,8 @@ def test_a_cell_keeps_its_value(folder, value, form, shown):
         ("a.md", "Size 60*40*90 厘米", "Size 60*40*90 厘米"),
         ("a.md", "Size 2m*3m, or 4*5", "Size 2m*3m, or 4*5"),
         ("a.md", "Size 2**10 to 2**20", "Size 2**10 to 2**20"),
+        ("a.md", "Size 15<sup>th</sup> of 365<sup>®</sup>, 2<sup>n</sup>", "Size 15th of 365®, 2^n"),
+        ("a.md", "Size of iPhone**15**，支持**Python**3.10", "Size of iPhone15，支持Python3.10"),
         ("a.md", "Size **10** or *20*，共**30**个", "Size 10 or 20，共30个"),
     ],
 )

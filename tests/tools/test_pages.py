@@ -84,6 +84,11 @@ def test_a_long_page_comes_in_parts(site):
         call(tool, url=site.url, part=3)
 
 
+def test_a_short_notice_is_read_beside_a_field_for_a_password(site):
+    site.pages["/"] = Page(f"<html><body><header>{SIGN_IN}</header><p>{PARAGRAPH}</p></body></html>")
+    assert PARAGRAPH in call(read_local, url=site.url).content
+
+
 def test_a_page_with_no_text_is_empty(site):
     site.pages["/"] = Page("<html><body><script>start()</script></body></html>")
     message = call(read_local, url=site.url)

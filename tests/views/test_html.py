@@ -75,9 +75,7 @@ def test_a_diff_shows_an_update_that_differs():
 
         return Function(note, state=State).run("go")
 
-    assert re.search(
-        "price = <del[^>]*>45</del>.*price = <ins[^>]*>90</ins>", priced(45).diff(priced(90))._repr_html_()
-    )
+    assert re.search("(?s)price = .*<del[^>]*>45</del>.*<ins[^>]*>90</ins>", priced(45).diff(priced(90))._repr_html_())
 
 
 def test_a_huge_value_is_clipped_and_a_late_difference_still_shows():

@@ -70,17 +70,19 @@ def _add_question(step: Step, path: str, **fields: Any) -> str:
     return name
 
 
-async def checked_edit(member: Member | None, edit: Edit, what: str, execution: ExecutionContext | None = None) -> Edit:
+async def checked_edit(
+    member: Member | None, edit: Edit, what: str, execution: ExecutionContext | None = None, path: str | None = None
+) -> Edit:
     """An edit of a member's result, held to what the member itself would have had to give.
 
-    With `execution`, it must also fit the key that the member writes.
+    With `execution`, it must also fit the key that the member writes, as the state was before the step at `path`.
     """
     try:
         if member:
             edit = Edit(member.accept(restore(edit["value"])))
             await run_check(member, edit["value"])
             if execution and member.rules.writes:
-                check_fit(execution, member.rules.writes, edit["value"], lambda: final_state(execution))
+                check_fit(execution, member.rules.writes, edit["value"], lambda: final_state(execution, before=path))
     except TroupeflowError as error:
         raise UsageError(f"the edit of {what} is refused: {error.cause}", "Nothing was changed.") from error
     return edit
@@ -132,4 +134,10 @@ async def record_answers(execution: ExecutionContext, answers: Mapping[str, obje
             raise UsageError(f"{name!r} is not an open question", listed)
     checked = {name: await checked_answer(root, pending[name], given, execution) for name, given in answers.items()}
     for name, answer in checked.items():
-        journal.append("answer", id=name, **answer)
+        journal.append("answer", **answer_record(pending[name], answer))
+
+
+def answer_record(question: Record, answer: AnyAnswer) -> Record:
+    """An edit says which task it replaces. In older runs none does, and their prompts stay as they were."""
+    is_of_the_whole = isinstance(answer, Edit) and question["kind"] == "before" and not question["origin"]
+    return {"id": question["id"], **answer} | ({"replaces": [question["value"]]} if is_of_the_whole else {})

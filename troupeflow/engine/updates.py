@@ -103,7 +103,7 @@ def warn_of_unedited_keys(execution: ExecutionContext, path: str, entry: Record)
     """For a pattern whose result is edited. A step inside it may have put that same result into the state."""
     for writer in entry.get("writers", ()):
         made = execution.journal.ledger.trace(writer).entry or {}
-        if made.get("writes") and made["value"] == entry["value"]:
+        if made.get("writes") not in (None, entry.get("writes")) and made["value"] == entry["value"]:
             warnings.warn(
                 f"The edit of '{path or execution.root.name}' does not change the state's key '{made['writes']}', "
                 f"which '{writer}' wrote. Give `writes` to the pattern, and not to that step.",
@@ -176,13 +176,13 @@ def _equal(first: Any, second: Any) -> bool:
         return True
 
 
-def final_state(execution: ExecutionContext, until: str | None = None) -> Mapping[str, Any]:
+def final_state(execution: ExecutionContext, until: str | None = None, before: str | None = None) -> Mapping[str, Any]:
     """Of a run as it stands. Until it is done, steps count in the order in which they finished."""
     ledger = execution.journal.ledger
     root = ledger.trace("").entry if ledger.status == "done" else None
     writers = writers_in("", root) if root else _writers_so_far(ledger, "")
-    if until is not None:
-        last = ledger.entries[until]["order"]
+    if until is not None or before in ledger.entries:
+        last = ledger.entries[until or before or ""]["order"] - (until is None)
         writers = [path for path in writers if (ledger.trace(path).entry or {}).get("order", 0) <= last]
     return execution.schema.fold(initial_state(execution), updates_of(execution, writers))
 

@@ -73,7 +73,8 @@ def record(pattern: Step, state: State, place: str | None) -> None:
         schema.fold(first_values(pattern, state), _written(pattern, state)), state
     ).items():
         with contextlib.suppress(ValueError):  # An object that only LangGraph can store came with the input.
-            edited |= {key: encode(value)} if value is not None or key not in unset else {}
+            is_emptied = key in unset and (not value if schema.has_reducer(key) else value is None)
+            edited |= {} if is_emptied else {key: encode(value)}
     if pattern.journal.ledger.pending():
         pattern.execution.edited_with_answer |= edited.keys()
     if edited or pattern.decided(f"{_EDITED}{place}"):
@@ -97,7 +98,7 @@ def without_undone(pattern: Step, state: State) -> tuple[dict[str, Any], dict[st
     keys = schema.changed(left, of_all).keys() - schema.changed(of_all, state).keys()
     progress = difference({"writers": stored.get("writers", {})}, {"writers": writers})
     progress |= {"unset": sorted({*stored.get("unset", ()), *(keys - left.keys())})} if keys else {}
-    return schema.replacing({key: left.get(key) for key in keys}, state), progress
+    return schema.restoring(keys, left, state), progress
 
 
 def has_any(pattern: Step) -> bool:

@@ -121,11 +121,9 @@ class Ledger:
 
     def task(self) -> Any:
         """The run's task, or what a person put in its place when the whole workflow asked before it began."""
+        edits = (self.answers.get(name, {}) for name, it in self.questions.items() if it["kind"] == "before")
         task = self.creation["task"]
-        for name, asked in self.questions.items():
-            if asked["kind"] == "before" and not asked["origin"] and asked["value"] == task:
-                return self.answers.get(name, {}).get("value", task)
-        return task
+        return next((it["value"] for it in edits if it.get("replaces") == [task]), task)
 
     def has_inside(self, path: str) -> bool:
         return any(self.traces[child].key or self.traces[child].entry for child in self.children(path))

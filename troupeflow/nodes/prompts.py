@@ -63,12 +63,13 @@ def state_sections(step: Step) -> list[str]:
     keys = dict.fromkeys(key for each in step.lineage() for key in each.member.rules.reads)
     now = {key: section("state", as_text(state[key]), key) if key in state else "" for key in keys}
     for key in sorted(now.keys() & step.execution.edited_with_answer) if step.trace.calls else ():
-        now[key] = _as_first_sent(step, key)
-        warnings.warn(
-            f"step '{step.path}' goes on with the prompt that it had, so its model is not told that the key '{key}' "
-            "was edited. Its tools see the new value.",
-            stacklevel=1,
-        )
+        if (sent := _as_first_sent(step, key)) != now[key]:
+            now[key] = sent
+            warnings.warn(
+                f"step '{step.path}' goes on with the prompt that it had, so its model is not told that the key "
+                f"'{key}' was edited. Its tools see the new value.",
+                stacklevel=1,
+            )
     return list(filter(None, now.values()))
 
 

@@ -318,6 +318,6 @@ async def _edited_entry(parent: ExecutionContext, now: Definitions, path: str, v
     ledger = parent.journal.ledger
     trace = ledger.traces[path]
     member = None if (trace.entry or {}).get("note") else member_at(now.flow, trace.origin)
-    edit = await checked_edit(member, value if isinstance(value, Edit) else Edit(value), f"'{path}'", parent)
+    edit = await checked_edit(member, value if isinstance(value, Edit) else Edit(value), f"'{path}'", parent, path)
     entry = edited_entry(ledger, path, edit["value"], member, trace.origin)
     return entry | {"inherited": True, "definition": now.as_recorded(trace.origin) if member else None}

@@ -172,6 +172,14 @@ class TypedState:
         own = {key: _unshared(value) if self.has_reducer(key) else value for key, value in values.items()}
         return {key: Overwrite(value) if is_reduced(key) else value for key, value in own.items()}
 
+    def restoring(self, keys: Iterable[str], old: Values, now: Values) -> dict[str, Any]:
+        """The updates that take `keys` back to `old`. A channel cannot be emptied, so one that was gets `None`."""
+        values = {key: old.get(key) for key in keys}
+        for key in (key for key in values if key not in old and self.has_reducer(key)):
+            with contextlib.suppress(Exception):  # Few reducers can add to `None`.
+                values[key] = type(now[key])()
+        return self.replacing(values, now)
+
     def changed(self, old: Values, new: Values) -> dict[str, Any]:
         """The keys of `new` that differ from `old` by more than being stored and read again."""
         return {key: it for key, it in self.values_in(new).items() if not _alike(old.get(key, ...), it)}

@@ -21,6 +21,9 @@ from troupeflow.tools.search.source_tool import SourceTool, answer, off_loop, wa
 
 _A_SIGN_IN_FORM = 400  # The most text that such a page has, in width.
 
+_PASSWORD_FIELD = """//input[translate(@type, 'PASWORD', 'pasword') = 'password']
+    [not(ancestor::header or ancestor::nav or ancestor::aside or ancestor::footer)]"""
+
 
 class _Address(BaseModel):
     url: str = Field(description="A whole http:// or https:// URL")
@@ -121,7 +124,7 @@ def _main_text(html: str) -> list[Block]:
     if tree is None:
         return []
     title = shorten(tree.findtext(".//title") or "", 200)
-    asks_for_a_password = tree.find(".//input[@type='password']") is not None
+    asks_for_a_password = tree.find(".//article") is None and bool(tree.xpath(_PASSWORD_FIELD))
     markdown = trafilatura.extract(tree, output_format="markdown", include_comments=False) or ""
     if asks_for_a_password and width(markdown) < _A_SIGN_IN_FORM:  # Many articles have such a form beside them.
         raise ValueError("it asks for a password")

@@ -68,8 +68,9 @@ async def take_answers(
             refusals[question["id"]] = str(refusal)
         else:
             # Whoever edits an input while approving it has seen the new one. A new result they have not.
+            record = approval.answer_record(question, answer)
             stands = with_edits and question["kind"] == "before"
-            execution.journal.append("answer", id=question["id"], **answer, **{"with_edits": True} if stands else {})
+            execution.journal.append("answer", **record | ({"with_edits": True} if stands else {}))
     return refusals
 
 

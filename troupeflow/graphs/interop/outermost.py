@@ -82,7 +82,8 @@ class Outermost(Checkpointed):
         if begins:
             info, self._is_connected, self._has_begun = task_info(), False, True
             run_id = fingerprint([info.thread_id, info.checkpoint_ns]) if info.thread_id else uuid.uuid4().hex[:12]
-            kept = {"remembered": state.get(PROGRESS, {}).get("remembered", {})}
+            stored = state.get(PROGRESS, {})
+            kept = {"remembered": stored.get("remembered", {}), "unset": stored.get("unset", [])}
             state = {**state, "run_id": run_id, PROGRESS: kept, "workspace": {}}
         superstep = Superstep(config["metadata"]["langgraph_step"])
         async with superstep.working(None, 0), self._connected(state, config):

@@ -36,12 +36,14 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     elif said and messages:
         creation["conversation"] = tasks.creation_record([*messages, *said])["conversation"]
     creation["remembered"] = remembered = state[PROGRESS]["remembered"]
-    initial = tasks.initial_record(outermost.definition.schema.values_in(state), strict=False)
+    values = outermost.definition.schema.values_in(state)
+    unset = [key for key in state[PROGRESS]["unset"] if values.get(key) is None]
+    initial = tasks.initial_record({key: it for key, it in values.items() if key not in unset}, strict=False)
     outermost.journal.add(creation | initial)
     outermost.open_run()
     # The task is cleared, or it would outrank the thread's next message.
     fresh = {"task": None, "output": None, "workspace": Overwrite({}), "run_id": state["run_id"]}
-    progress = Overwrite({"begun": True, "remembered": remembered})
+    progress = Overwrite({"begun": True, "remembered": remembered} | ({"unset": unset} if unset else {}))
     # As dicts, or LangGraph would stream them as if the graph had said them.
     return NodeOutput(fresh | {PROGRESS: progress} | ({"messages": convert_to_openai_messages(said)} if said else {}))
 
@@ -77,8 +79,8 @@ async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     key_edits.warn_of_lost(step, has_nodes=True)
     schema, first = step.execution.schema, updates.initial_state(step.execution)
     written = {key for record in step.journal.ledger.records for key, *_ in written_by(record)}
-    reset = schema.replacing({key: first.get(key) for key in schema.values_in(state) if key in written}, state)
-    progress |= {"replaying": True, "unset": sorted(written - first.keys())}
+    reset = schema.restoring(written & schema.values_in(state).keys(), first, state)
+    progress |= {"replaying": True, "unset": sorted({*stored.get("unset", ()), *(written - first.keys())})}
     return NodeOutput({"task": None, "workspace": Overwrite({}), PROGRESS: Overwrite(progress), **reset})
 
 

@@ -34,11 +34,12 @@ _ASKS_FOR_A_REPORT = _pattern(
     r"|^(?:生成|写|撰写|输出|做)一?[份个篇](?:关于)?"
 )
 _AFTERWORD = _pattern(
-    r"(?:(?:^|[，,] ?)(?:thanks|thank you|please|(?:in|as) a table|[多谢]谢[你您]?|请?[用以]?(?:表格|中文).{0,6}))+$"
+    r"(?:(?:^|[，,] ?)(?:thanks|thank you|please|(?:in|as) a table|[多谢]谢[你您]?"
+    r"|请?[用以]?(?:表格|中文)(?:的?[形方]式)?(?:回答|输出|呈现|展示|列出)|请?用(?:表格|中文)))+$"
 )
-# After "A and B", a comma starts a clause, unless a name follows.
-_AFTER_THE_LIST = re.compile(
-    r"(.+(?:[和与跟]| and | vs\.? )[^，,]+)(?:，|, (?!(?:and |or )?[A-Z\d]))(?![和与跟]|以及)(.+)"
+_A_CLAUSE = _pattern(
+    r"[，,] ?((?:(?:and )?then|give|tell|pick|recommend|suggest|list|show|say|wh\w+|how|is|should|I|we) .+"
+    r"|(?:给|并|然后|再|请|说|告诉|推荐|列出|写|做个|帮我|看看|分析|总结|提出|我们?[该应想要]|哪|谁).+)"
 )
 _ORDER = _pattern(
     r"^(?:(?:research|analy[sz]e|summari[sz]e|explain|describe|tell me about|find out about|look into|evaluate) "
@@ -161,7 +162,7 @@ def _comparison(request: str) -> list[Part]:
             continue
         said = {name: text or "" for name, text in found.groupdict().items()}
         named = re.sub("^(?:对比|比较)(?:一下)?", "", said["things"] + said.get("other", ""))
-        named, *clauses = ended.groups() if (ended := _AFTER_THE_LIST.fullmatch(named)) else [named]
+        named, *clauses = _A_CLAUSE.split(named)[:2]
         things = _items(named)
         aspects = _aspects(f"{said.get('subject', '')}{said['aspects']}, {said.get('more', '')}")
         # In "Bank of China and Citi", what stands before "of" is part of a name.

@@ -23,7 +23,6 @@ _REFERENCE = re.compile(r"#[Ee](\d{1,3})(?![0-9A-Za-z])((?:\[[^\[\]]+\])*)")
 # As in `#E1.city`, `${E1.city}`, `{{#E1}}` and `E1[city]`.
 _IN_ANOTHER_FORM = re.compile(r"(?:\$?\{+ ?)?#?(E\d{1,3})((?:\.\w+|\[[^\[\]]+\])*)(?: ?\}+)?")
 _INSIDE_A_TEXT = re.compile(r"(?:\$\{|\{\{) ?#?E\d+[^{}]*\}+|(?<![#0-9A-Za-z_])E\d+(?:\[[^\[\]]+\])+")
-_A_VARIABLE = re.compile(r"\$\{E\d+\}")
 _WITH_WHAT_FOLLOWS = re.compile(rf"{_REFERENCE.pattern}((?:\.[A-Za-z_]\w*|\[\d+\])*)", re.ASCII)
 _FIELD = re.compile(r"\[['\"]?(.*?)['\"]?\]")
 _A_FILE = re.compile(r"\.(?:txt|md|csv|json|pdf|png|jpg|html|xlsx|docx|py|com)$")
@@ -97,9 +96,7 @@ def _call(item: dict[str, Any], number: int, tools: Mapping[str, AgentTool]) -> 
     if faults:
         raise PlanError(f"call '{name}' {' and '.join(faults)} ({tool} takes: {', '.join(takes) or 'nothing'})")
     for text in _texts(arguments):
-        # In a shell's command that has a real reference too, `${E1}` is a variable.
-        inside = [it for it in _INSIDE_A_TEXT.findall(text) if not (_A_VARIABLE.fullmatch(it) and "#E" in text)]
-        for written in [text.strip(), *inside]:
+        for written in [text.strip(), *_miswritten_in(text, name)]:
             found = _IN_ANOTHER_FORM.fullmatch(written)
             if found and written != found[1] and not _REFERENCE.fullmatch(written) and not _A_FILE.search(written):
                 meant = "#" + found[1] + re.sub(r"\.(\w+)", r"[\1]", found[2])
@@ -108,6 +105,15 @@ def _call(item: dict[str, Any], number: int, tools: Mapping[str, AgentTool]) -> 
     needs = [_id(found[1]) for text in _texts(arguments) for found in _REFERENCE.finditer(text)]
     needs += map(_id, after if isinstance(after, list) else [after])
     return PlanStep(id=name, task=as_text(arguments), needs=list(dict.fromkeys(needs)), agent=tool)
+
+
+def _miswritten_in(text: str, call: str) -> Iterator[str]:
+    """What looks like an earlier call's result, unless it is a variable of the code in `text`."""
+    for written in _INSIDE_A_TEXT.findall(text):
+        [number, *_] = re.findall(r"\d+", written)
+        is_a_variable = re.search(rf"E{number} ?=", text) or (written == f"${{E{number}}}" and "#E" in text)
+        if int(number) < int(call[1:]) and not is_a_variable:
+            yield written
 
 
 def _id(value: Any) -> str:

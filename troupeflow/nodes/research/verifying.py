@@ -37,6 +37,7 @@ _MOST_PASSAGES = 12
 _YES = re.compile(r"true|t|yes|y|on|1(?:\.0)?|supported|是的?|对|正确|支持", re.IGNORECASE)
 _LEAST_KEPT = 0.7
 _AN_ID = re.compile(r"S[0-9a-f]{6}")
+_NOT_FOUND = re.compile(r"(?i)\b(?:no|not|nothing|none|unknown)\b|n['’]t|没有|未|无法|不详")
 _FAULTS = {
     "unknown_source": "no search returned {}",
     "not_in_cited": "{} is not in the passages cited for it",
@@ -103,7 +104,8 @@ def _whole_report(draft: str, sound: str, reply: str) -> str:
     words, held = set(keywords(without_references(sound))), set(terms(reply))
     if len(reply) < _LEAST_KEPT * len(sound) or len(words & held) < _LEAST_KEPT * len(words):
         raise OutputError("it is only a part of the report")
-    if held.isdisjoint(keywords(without_references(draft))) and not _AN_ID.search(reply):
+    is_about_it = not _AN_ID.search(draft) and held.intersection(keywords(draft))
+    if not (words or is_about_it or _AN_ID.search(reply) or _NOT_FOUND.search(reply)):
         raise OutputError("it is not the report")
     if _AN_ID.search(sound) and not _AN_ID.search(reply):
         raise OutputError("it has lost the report's citations")

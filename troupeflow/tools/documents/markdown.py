@@ -4,7 +4,6 @@ import re
 import tomllib
 from collections.abc import Iterator
 from html.parser import HTMLParser
-from itertools import zip_longest
 
 import yaml
 from markdown_it import MarkdownIt
@@ -138,16 +137,16 @@ def _rows(tokens: Iterator[Token]) -> Iterator[list[str]]:
 def _plain(inline: Token) -> str:
     lines = [""]
     children = inline.children or []
-    for child, following in zip_longest(children, children[1:]):
+    signs = _times_signs(children)
+    for at, child in enumerate(children):
         if child.type == "hardbreak" or (child.type == "html_inline" and child.content.startswith("<br")):
             lines.append("")
         elif child.type == "softbreak":
             lines[-1] += "\n"
         elif child.type == "html_inline" and child.content == "<sup>":
-            lines[-1] += _raised(lines[-1])
-        elif child.markup.startswith("*") and child.nesting and following and following.content[:1].isdigit():
-            # In "60*40*90", CommonMark finds emphasis, and the writer meant times.
-            lines[-1] += child.markup if re.search(r"[0-9A-Za-z]$", lines[-1][-1:]) else ""
+            lines[-1] += _raised(lines[-1], "".join(it.content for it in children[at + 1 : at + 2]))
+        elif at in signs:
+            lines[-1] += child.markup
         elif child.type.startswith("s_") or (child.type == "html_inline" and _STRUCK_OUT.fullmatch(child.content)):
             # Struck-out text must not be quoted as if it still held.
             lines[-1] += "~~"
@@ -156,9 +155,25 @@ def _plain(inline: Token) -> str:
     return "\n".join(filter(None, (unwrap(line, flowing=True) for line in lines)))
 
 
-def _raised(before: str) -> str:
-    """What starts a superscript, so that ten to the sixth is not read as 106."""
-    return "^" if before[-1:].isdigit() else ""
+def _times_signs(children: list[Token]) -> set[int]:
+    """Where CommonMark finds emphasis, and the writer meant times, as in "60*40*90" or "2m*3m*4m"."""
+    signs, opened = set[int](), []
+    for at, child in enumerate(children):
+        if child.nesting and child.markup.startswith("*"):
+            sides = "".join(it.content[-1:] for it in children[at - 1 : at])
+            sides += "".join(it.content[:1] for it in children[at + 1 : at + 2])
+            if child.nesting > 0:
+                opened.append((at, sides))
+                continue
+            start, first = opened.pop()
+            if re.search(r"\d\d|[A-Za-z]\d [A-Za-z]\d", f"{first} {sides}"):
+                signs |= {start, at}
+    return signs
+
+
+def _raised(before: str, raised: str) -> str:
+    """What starts a superscript, so that ten to the sixth is not read as 106. In "15th" it is no power."""
+    return "^" if before[-1:].isdigit() and re.match(r"[-−+(]?(?:\d|[A-Za-z]\b)", raised) else ""
 
 
 class _Html(HTMLParser):
@@ -171,14 +186,15 @@ class _Html(HTMLParser):
         self.parts: list[Block | Heading] = []
         self._text = ""
         self._rows: list[list[Cell]] = []
-        self._spans, self._depth = [1, 1], 0
+        self._spans, self._depth, self._is_raised = [1, 1], 0, False
         self.feed(html)
         self.close()
         self.handle_endtag("table")
 
     def handle_data(self, data: str) -> None:
         if not self.cdata_elem:
-            self._text += data
+            self._text += _raised(self._text, data) + data if self._is_raised else data
+        self._is_raised = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         if tag in ("td", "th"):
@@ -187,7 +203,7 @@ class _Html(HTMLParser):
         elif tag == "tr":
             self._rows.append([])
         elif tag == "sup":
-            self._text += _raised(self._text)
+            self._is_raised = True
         elif tag in ("ul", "ol"):
             self.handle_endtag("li" if self._depth else "p")
             self._depth += 1

@@ -78,8 +78,10 @@ def quotable(passage: str) -> Iterator[tuple[str, bool]]:
 
 def list_sentences(passage: str) -> Iterator[str]:
     """Each sentence that a list completes, such as "Acme supports: tapes; disks.", on one line."""
-    for lead, lines in re.findall(r"(?m)^(?! *- )(.*[:：])(\n- .*(?:\n *- .*){2,})$", "\n".join(text_lines(passage))):
-        nested = (re.split(r"\n +- ", item) for item in lines.split("\n- ")[1:])
+    for lead, lines, indent in re.findall(
+        r"(?m)^(?! *- )(.*[:：])(\n( *)- .*(?:\n\3 *- .*){2,})$", "\n".join(text_lines(passage))
+    ):
+        nested = (re.split(r"\n +- ", item) for item in lines.split(f"\n{indent}- ")[1:])
         lead, items = [*sentences(lead)][-1], [with_details(*each).rstrip(_STOPS) for each in nested]
         joint, stop = ("；", "。") if lead[-1] == "：" else ("; ", ".")
         # Of a long list of what it supports, the start is worth quoting.
