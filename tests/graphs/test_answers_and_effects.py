@@ -1,10 +1,13 @@
 """What an answer does to the typed state, to the task, and to the effects that came before it."""
 
+import contextlib
 import operator
 from functools import partial
 from typing import Annotated
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ToolCallLimitMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import Field
@@ -19,6 +22,7 @@ from troupeflow import (
     ModelError,
     Pipeline,
     PlanExec,
+    Reflexion,
     Reject,
     RunFailed,
     Sequential,
@@ -178,3 +182,90 @@ def test_a_failure_beside_a_question_is_raised_as_a_failure():
     flow = Pipeline().add("stock", Function(lambda _: 1 / 0)).add("pay", Function(str, approve="before"))
     with pytest.raises(RunFailed, match="ZeroDivisionError"):
         flow.compile(InMemorySaver()).invoke({"task": "t"}, THREAD)
+
+
+def talking(seen, **options):
+    return Agent("a", model=FunctionModel(lambda it: seen.append([each.text for each in it]) or "Yes"), **options)
+
+
+@pytest.mark.parametrize(
+    ("answer", "earlier"),
+    [(Approve(), ["Refund", "Yes"]), (Edit("Ask"), ["Ask", "Yes"]), (Reject("no"), ["Refund", "(This request was s"])],
+)
+def test_a_threads_next_turn_knows_what_became_of_the_last_request(answer, earlier):
+    graph = talking(seen := [], approve="before").compile(InMemorySaver())
+    for given in ({"task": "Refund"}, Command(resume=answer), {"task": "Hello"}, Command(resume=Approve())):
+        with contextlib.suppress(RunFailed):
+            graph.invoke(given, THREAD)
+    assert [text[:19] for text in seen[-1]] == [*earlier, "Hello"]
+
+
+def refunding(refunds, returns="paid"):
+    def refund(order: str):
+        """Refund."""
+        refunds.append(order)
+        return returns
+
+    return refund
+
+
+def worker(*faults):
+    left = list(faults)
+
+    def reply(messages):
+        if messages[-1].type != "tool":
+            return tool_call("refund", order="a") if "failed" not in messages[0].text else "Try again."
+        return left.pop(0) if left else "Done"
+
+    return FunctionModel(reply)
+
+
+ONE_STEP = {"steps": [{"id": "pay", "task": "Refund"}]}
+
+
+@pytest.mark.parametrize(
+    ("build", "fault", "times"),
+    [
+        (lambda model, tool: PlanExec(model=model, tools=[tool], plan=ONE_STEP), partial(ModelError, passing=True), 3),
+        (lambda model, tool: Sequential([create_agent(model, [tool])]), ConnectionError, 1),
+    ],
+)
+def test_a_tool_does_not_run_again_after_an_outage(build, fault, times):
+    with pytest.raises(RunFailed, match="down") as failure:
+        build(worker(*(fault("down") for _ in range(times))), refunding(refunds := [])).run("t")
+    assert (failure.value.run.resume().output, refunds) == ("Done", ["a"])
+
+
+def test_a_planner_is_told_which_calls_of_a_failed_step_had_worked():
+    def planner(given):
+        told.append(given)
+        return ONE_STEP
+
+    told, tools = [], [refunding([])]
+    PlanExec(model=worker(ModelError("declined")), tools=tools, planner=planner).run("t")
+    assert told[1].failed["pay"].endswith("Its calls of refund had worked, and are not undone.")
+
+
+def test_an_action_that_gives_nothing_has_not_failed():
+    tools = [Tool(refunding(refunds := [], returns={}), compensate=refunds.clear)]
+    assert (PlanExec(model=worker(), tools=tools, plan=ONE_STEP).run("t").output, refunds) == ("Done", ["a"])
+
+
+def test_an_effect_that_a_rejection_leaves_is_a_warning():
+    run = Agent("a", model=worker(), tools=[refunding([])], approve="after").run("t")
+    with pytest.warns(UserWarning, match="its call of 'refund' is not undone"), pytest.raises(RunFailed):
+        run.resume({"q1": Reject("Too curt")})
+
+
+def test_a_try_that_reflexion_does_not_undo_is_a_warning():
+    with pytest.warns(UserWarning, match="does not undo its earlier try"):
+        Reflexion(Function(str, compensate=len), judge=lambda _: False, max_rounds=2).run("t")
+
+
+def test_a_limit_that_cannot_hold_over_a_thread_is_a_warning():
+    limit = ToolCallLimitMiddleware(thread_limit=1)
+    run = Sequential([create_agent(worker(), [refunding([])], middleware=[limit], checkpointer=InMemorySaver())]).run(
+        "t"
+    )
+    with pytest.warns(UserWarning, match="`thread_limit` counts only this one"):
+        run.follow_up("Again")

@@ -21,6 +21,7 @@ from langgraph.types import Interrupt
 from troupeflow.engine import approval
 from troupeflow.engine.billing import Bill, billed_to
 from troupeflow.engine.budget import BudgetSpent
+from troupeflow.engine.outages import comes_from_outage
 from troupeflow.engine.step import Step, storable
 from troupeflow.engine.user_config import for_user_code
 from troupeflow.journal.step_saver import StepSaver
@@ -33,7 +34,7 @@ from troupeflow.state.values import fingerprint, restore
 def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: bool = False) -> Iterator[Bill]:
     """Around a call of the user's code: it may ask, and what it spends is the step's. `slot` names the call.
 
-    With `is_graph`, the call also goes on from its last checkpoint after the budget has stopped it.
+    With `is_graph`, the call also goes on from its last checkpoint after the budget or an outage has stopped it.
     """
     call = _Call(step, slot, tool)
     token = var_child_runnable_config.set(call.config(for_user_code(var_child_runnable_config.get() or {})))
@@ -42,12 +43,13 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
             yield bill
     except BudgetSpent:
         if is_graph:
-            with contextlib.suppress(StepError):
-                call.save({})
+            call.save_if_possible()
         raise
     except StepError as error:
         if isinstance(error.__cause__, GraphInterrupt):
             call.ask(error.__cause__.args[0])
+        elif is_graph and comes_from_outage(error):
+            call.save_if_possible()
         raise
     finally:
         var_child_runnable_config.reset(token)
@@ -160,6 +162,10 @@ class _Call:
         if checkpoints := self._saver.dump():
             place = {"call": self._slot, "namespace": self._namespace, "stops": self._saved.get("stops", 0) + 1}
             self._step.record("graphs_stopped", **place, checkpoints=checkpoints, asked=asked)
+
+    def save_if_possible(self) -> None:
+        with contextlib.suppress(StepError):
+            self.save({})
 
     def _values(self, questions: list[str]) -> list[Any]:
         answers = approval.answers_to(self._step, questions)

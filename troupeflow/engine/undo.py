@@ -55,6 +55,17 @@ async def undo_inside(execution: ExecutionContext, path: str) -> None:
         await discard(execution, undone, inside=path)
 
 
+def calls_not_undone(execution: ExecutionContext, path: str) -> list[str]:
+    """The tools that have worked in this step, and may have had an effect. One that gave sources has only searched."""
+    calls: dict[tuple[str, str], str] = {}
+    for event in (it for it in execution.journal.ledger.events if "call" in it and paths.is_within(it["step"], path)):
+        if event["type"] == "step_compensated" and not event.get("error"):
+            calls.pop((event["step"], event["call"]), None)
+        elif event["type"] == "tool_returned" and not (event["error"] or event["empty"] or event["source_ids"]):
+            calls[event["step"], event["call"]] = event["tool"]
+    return list(dict.fromkeys(calls.values()))
+
+
 def cancel_open(execution: ExecutionContext, steps: Iterable[str]) -> None:
     """Close steps that were started and will not go on, the innermost first."""
     for path in sorted(steps, reverse=True):

@@ -6,6 +6,7 @@ A compiled graph has no node around its outermost pattern, so there these phases
 """
 
 import asyncio
+import warnings
 from collections.abc import Awaitable
 from typing import Any, TypeVar
 
@@ -158,7 +159,7 @@ async def recover(step: Step, raised: Exception) -> None:
     # Calls are kept through an outage, a time-out or a provider's refusal. Those that led to a bad result are not.
     # Nor are the steps inside that did, which would only give it again.
     bad_result = own and isinstance(error, CheckFailed | OutputError) and not step.member.leaf
-    is_outside = error.passing or error.fatal or isinstance(error, ModelError)
+    is_outside = error.passing or error.fatal or isinstance(error, ModelError) or _has_a_stopped_graph(step, error)
     aftermath: Record = {"fresh": not is_outside, "discard": bad_result}
     goes_on = _may_retry(step, error)
     if aftermath["fresh"] or not goes_on:
@@ -194,6 +195,10 @@ async def _work(step: Step) -> Any:
         if step.member.leaf:
             step.execution.cut_short[step.path] = memo.new_entry(step, Result(None))
         raise
+
+
+def _has_a_stopped_graph(step: Step, error: TroupeflowError) -> bool:
+    return any(it["type"] == "graphs_stopped" for it in step.trace.calls.values()) and outages.comes_from_outage(error)
 
 
 def _raise_known_failure(step: Step) -> None:
@@ -239,6 +244,12 @@ async def _review(step: Step, draft: Record) -> Result:
     answer = approval.ask(step, "after", draft["value"])
     if isinstance(answer, Reject):
         await discard(step.execution, [step.path], inside=step.parent.path if step.parent else "", failing=step.path)
+        if tools := undo.calls_not_undone(step.execution, step.path):
+            warnings.warn(
+                f"'{step.path or step.member.name}' is rejected, but its call of '{tools[0]}' is not undone. If it "
+                "starts again, so does that call. To guard an effect, give the tool `compensate` or `approve`.",
+                stacklevel=1,
+            )
     if isinstance(approval.unless_rejected(answer), Edit):
         updates.warn_of_unedited_keys(step.execution, step.path, draft)
         draft = draft | {"value": answer["value"], "details": draft["details"] | {"edited": True}}

@@ -3,6 +3,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Unpack
 
 from troupeflow.engine.children import run_child
+from troupeflow.engine.member import with_all_inside
 from troupeflow.engine.step import Result, Step
 from troupeflow.graphs.members import AdviserLike, MemberLike, to_adviser, to_member
 from troupeflow.graphs.options import Options, whole_number
@@ -78,6 +79,12 @@ class Reflexion(Workflow):
             last_try = section("last_try", text_of(step.carry.data))
             lessons = fill_or_add(self.prompts["retry"], "{lessons}", lessons=listed, last_try=last_try)
             given = given.after(tries.verdicts[-1])
+            if any(it.rules.undoes for it in with_all_inside(self.members[self._actor])):
+                warnings.warn(
+                    f"'{self._actor}' tries again, and Reflexion does not undo its earlier try. "
+                    "To have that undone, give the actor `check` and `retries` in place of a judge.",
+                    stacklevel=1,
+                )
         turn = len(tries.verdicts) + 1
         step.carry = await run_child(step, self._actor, given, turn=turn, feedback=step.feedback, lessons=lessons)
 

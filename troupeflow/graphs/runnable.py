@@ -80,7 +80,12 @@ class GraphMember(RunnableMember):
         if "messages" not in self._keys or self._is_state(value, step.given.joined):
             is_state = isinstance(value, dict) or self._is_of_its_class(value)
             return _text_if_message(await self._call(step, value if is_state else step.given.value))
-        sent = [*earlier_conversation(step), *self._request(step, value)]
+        sent = [*(earlier := earlier_conversation(step)), *self._request(step, value)]
+        if earlier and self.runnable.checkpointer and any(key.startswith("thread_") for key in self.runnable.channels):
+            warnings.warn(
+                f"the graph in step '{step.path}' starts empty at each turn, so a `thread_limit` counts only this one.",
+                stacklevel=1,
+            )
         if isinstance(value, dict) and not step.given.joined and (known := sorted(self._keys & value.keys())):
             warnings.warn(
                 f"the graph in step '{step.path}' gets its input as a message, and not as its key '{known[0]}', since "

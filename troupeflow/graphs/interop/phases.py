@@ -19,9 +19,13 @@ from troupeflow.nodes.prompts import text_of
 from troupeflow.runs import tasks
 from troupeflow.state.errors import Fault, TroupeflowError, UsageError
 from troupeflow.state.graph_state import PROGRESS
+from troupeflow.state.messages import dump_message
 from troupeflow.state.usage import Usage, usage_metadata
 from troupeflow.state.values import encode, plain
 from troupeflow.state.workspace import written_by
+
+# The request stays in the thread's messages, and a person may have rejected it.
+_STOPPED = "(This request was stopped before its end. I will not go on with it, unless you ask me again.)"
 
 
 async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
@@ -35,6 +39,8 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
         said = []
     elif said and messages:
         creation["conversation"] = tasks.creation_record([*messages, *said])["conversation"]
+    if state[PROGRESS]["was_stopped"] and [it["type"] for it in creation["conversation"][-1:]] == ["human"]:
+        creation["conversation"].append(dump_message(AIMessage(_STOPPED)))
     creation["remembered"] = remembered = state[PROGRESS]["remembered"]
     values = outermost.definition.schema.values_in(state)
     unset = [key for key in state[PROGRESS]["unset"] if values.get(key) is None]
@@ -143,6 +149,14 @@ async def _recover(outermost: Outermost, error: Exception) -> str:
     return ENTER
 
 
+def _edited_request(step: Step, state: State) -> list[BaseMessage]:
+    """Later turns must not be sent what a person has replaced."""
+    if step.run_task == step.journal.ledger.creation["task"]:
+        return []
+    asked = [message for message in state["messages"] if message.type == "human"]
+    return [it.model_copy(update={"content": text_of(step.run_task)}) for it in asked[-1:]]
+
+
 def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict[str, Any]:
     usage = usage_metadata(Usage(**step.journal.ledger.ending["usage"]))
     output, reply = plain(result.data), AIMessage(text_of(result.data), usage_metadata=usage)
@@ -151,7 +165,7 @@ def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict
         reply.id = streamed
     kept: dict[str, Any] = {"remembered": step.journal.ledger.remembered()}
     if not is_subgraph:
-        return {"output": output, "messages": [reply], PROGRESS: kept}
+        return {"output": output, "messages": [*_edited_request(step, state), reply], PROGRESS: kept}
     # As a node of another graph it gives back only what it wrote, or an appending reducer there would double it.
     made = updates.updates_of(step.execution, updates.writers_in(step.path, step.trace.entry or {}))
     written = [[key, encode(value.value if isinstance(value, Overwrite) else value)] for key, value in made]

@@ -94,7 +94,8 @@ async def _outcome(step: Step, tools: Mapping[str, AgentTool], call: Call, key: 
             raise
         return _failed(call, error) | edited
     whole = {"result": stored(returned)} if tool.direct and tool.workflow else {}
-    return outcome_of(step, returned, call) | edited | whole
+    acted = {"empty": False} if tool.compensate or (tool.approve and not tool.search) else {}  # It need give nothing.
+    return outcome_of(step, returned, call) | edited | whole | acted
 
 
 async def _approval(step: Step, tool: AgentTool, call: Call, key: str) -> AnyAnswer:

@@ -16,10 +16,10 @@ from troupeflow.engine.dag import final_steps
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.memo import fields_of
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.undo import discard
+from troupeflow.engine.undo import calls_not_undone, discard
 from troupeflow.nodes.planning.plan_reading import needs_of
 from troupeflow.state import paths
-from troupeflow.state.errors import PlanError, TroupeflowError
+from troupeflow.state.errors import ModelError, PlanError, TroupeflowError
 from troupeflow.state.plan import Plan, Setback
 from troupeflow.state.questions import Edit, Reject
 from troupeflow.state.values import as_text, fingerprint, shorten
@@ -62,6 +62,10 @@ def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replan
     planning, first = step.local(PlanState), next(iter(failures.values()))
     if fatal := next((error for error in failures.values() if error.fatal), None):
         raise fatal
+    worked = {name: calls_not_undone(step.execution, paths.join(step.path, name)) for name in failures}
+    for name, error in failures.items():
+        if isinstance(error, ModelError) and error.passing and worked[name]:
+            raise error  # A resume goes on from the step's calls, where a new step would repeat them.
     if not max_replans:
         raise first
     if planning.replans >= max_replans:
@@ -70,11 +74,16 @@ def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replan
         raise PlanError(cause, remedy, step=first.step, layer=first.layer) from first
     finished = [each.id for each in planning.plan.steps if each.id in step.progress.visited and step.finished(each.id)]
     planning.setback = {
-        "failed": {name: f"{error.cause} {error.remedy}".strip() for name, error in failures.items()},
+        "failed": {name: _told(error, worked[name]) for name, error in failures.items()},
         "finished": {name: shorten(as_text(step.result(name).value), _START_OF_A_RESULT) for name in finished},
     }
     step.decide(planning.moment("setback"), planning.setback)
     step.progress.writers.clear()  # The round that succeeds updates the typed state, for all steps that still count.
+
+
+def _told(error: TroupeflowError, worked: list[str]) -> str:
+    done = f" Its calls of {', '.join(worked)} had worked, and are not undone." if worked else ""
+    return f"{error.cause} {error.remedy}".strip() + done
 
 
 async def reflect(step: Step) -> None:
