@@ -4,7 +4,7 @@ import io
 import zipfile
 
 
-def pdf(*pages):
+def pdf(*pages, ruled=False):
     """Each page is a list of lines, or of rows of cells, in ASCII."""
     objects = ["<< /Type /Catalog /Pages 2 0 R >>", "", "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>"]
     for lines in pages:
@@ -14,6 +14,8 @@ def pdf(*pages):
             for y, row in enumerate(rows)
             for x, cell in enumerate(row)
         )
+        boxes = (f"\n{70 + 150 * x} {717 - 14 * y} 150 14 re S" for y, row in enumerate(rows) for x in range(len(row)))
+        text += "".join(boxes) if ruled else ""
         objects.append(f"<< /Length {len(text)} >>\nstream\n{text}\nendstream")
         resources = "/MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >>"
         objects.append(f"<< /Type /Page /Parent 2 0 R {resources} /Contents {len(objects)} 0 R >>")
@@ -52,13 +54,15 @@ def pptx(*slides):
     return _saved(deck)
 
 
-def xlsx(sheet, rows, **formats):
+def xlsx(sheet, rows, merged=(), **formats):
     from openpyxl import Workbook
 
     book = Workbook()
     book.active.title = sheet
     for row in rows:
         book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
     for cell, form in formats.items():
         book.active[cell].number_format = form
     return _saved(book)

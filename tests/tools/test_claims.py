@@ -57,6 +57,25 @@ def test_what_the_passages_hold_is_not_marked(text):
 
 
 @pytest.mark.parametrize(
+    ("passage", "true", "false"),
+    [
+        ("地区: 华东; 收入（万元）: 1350", "收入1350万元，即表中的1350", "收入1350元"),
+        ("单位：万元\n地区: 华东; 收入: 1350; 单价（元）: 8", "收入1350万元，单价8元", "单价8万元"),
+        ("USD millions\nArea: East; Sales: 12", "Sales were $12 million", "Sales were $12"),
+        ("预算为100-200万元。", "预算为100万元至200万元", "预算最低100元"),
+        ("月薪8000-1万元。", "月薪至少8000元", "月薪至少8000万元"),
+        ("利润为-80万元。", "亏损80万元", "利润为80万元"),
+        ("Growth: -12.5%", "Sales fell by 12.5%", "Sales grew by 12.5%"),
+        ("金额为捌拾陆万元整。", "根据第7条，金额为86万元", "金额为玖拾万元"),
+        ("违约金为万分之五，利率3‰。", "违约金为0.05%，利率千分之三", "利率3%"),
+    ],
+)
+def test_a_figure_has_the_scale_and_the_sign_that_its_passage_gives_it(passage, true, false):
+    source = Source(location="a.md", text=passage)
+    assert [bool(check(f"{claim} [{source.id}]", [source]).marked) for claim in (true, false)] == [False, True]
+
+
+@pytest.mark.parametrize(
     ("text", "kind", "about"),
     [
         ("It costs $29 {a}.", "in_no_passage", "$29"),

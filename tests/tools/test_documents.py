@@ -68,9 +68,13 @@ def test_a_row_keeps_its_columns_names(folder, name, make):
         (123, "00000", "00123"),
         (8, "0", "8"),
         (0.155, "0.0%", "15.5%"),
-        (5, '0"%"', "5"),
+        (5, '0" (of 100%)"', "5"),
+        (1 / 3, "0.0%", "33.3%"),
+        (-1200, '"$"#,##0', "-$1200"),
+        (8, "[$¥-804]0.00", "¥8"),
+        (8, "[$-804]0", "8"),
         (0.1 + 0.2, "General", "0.3"),
-        (123456789012345, "General", "123456789012345"),
+        (6222021234567890, "0", "6222021234567890"),
         (datetime(2026, 3, 1), "yyyy-mm-dd", "2026-03-01"),
     ],
 )
@@ -149,7 +153,7 @@ def test_an_unreadable_file_is_named_once_and_the_rest_searched(folder, caplog, 
 def test_a_file_is_read_once_its_extra_is_installed(folder, caplog, monkeypatch):
     root = folder({"a.docx": office_files.docx("kelp")})
     with monkeypatch.context() as without:
-        without.setitem(sys.modules, "markitdown", None)
+        without.setitem(sys.modules, "mammoth", None)
         assert hits(root, "kelp") == []
     assert 'pip install ".[documents]"' in caplog.text
     assert hits(root, "kelp") == [("", None, "kelp")]

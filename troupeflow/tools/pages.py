@@ -13,7 +13,8 @@ from troupeflow.state.values import shorten
 from troupeflow.tools.documents.blocks import Block, text_blocks
 from troupeflow.tools.documents.markdown import markdown_blocks
 from troupeflow.tools.documents.passages import passages
-from troupeflow.tools.documents.readers import decoded, pdf_blocks
+from troupeflow.tools.documents.pdf import pdf_blocks
+from troupeflow.tools.documents.readers import decoded
 from troupeflow.tools.documents.terms import width
 from troupeflow.tools.download import ANOTHER_PAGE, Download, download
 from troupeflow.tools.errors import PageError

@@ -57,4 +57,5 @@ def _is_an_appeal(statement: Statement) -> bool:
 
 def _is_at_the_top(statement: Statement, name: str) -> bool:
     *above, heading = headings(statement.source.title)
-    return not heading or is_introduction(heading) or bool(re.match(f"(?i){'' if above else '.*'}{name}", heading))
+    is_its_title = re.match(f"(?i){'' if above else '.*'}{name}(?! API$)", heading)
+    return not heading or is_introduction(heading) or bool(is_its_title)

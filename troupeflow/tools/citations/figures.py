@@ -3,18 +3,18 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from troupeflow.tools.citations.dates import dates_claimed, dates_held
-from troupeflow.tools.citations.numerals import IN_CHINESE, IN_ENGLISH, SCALES, value_of
+from troupeflow.tools.citations.numerals import IN_CHINESE, IN_ENGLISH, SCALES, in_plain_numerals, value_of
 
 _UNITS = {
     "dollar": r"\$|dollars?|usd|美元|美金",
     "euro": "€|euros?|eur|欧元",
     "pound": "£|gbp|英镑",
     "yuan": "¥|yuan|yen|rmb|cny|jpy|日元|人民币|元|块钱",
-    "percent": "%|per ?cent",
+    "percent": "[%‰]|per ?cent",
     "millisecond": "milliseconds?|ms|毫秒",
     "second": "seconds?|secs?|(?<=\\d)s|秒",
     "minute": "minutes?|mins?|分钟",
@@ -30,7 +30,7 @@ _UNITS = {
     **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
 }
 _UNIT = re.compile(rf"\+?[ -]?(?:{'|'.join(f'(?P<{name}>{forms})' for name, forms in _UNITS.items())})(?![a-z])", re.I)
-_SIGN = r"[$€£¥]|(?<![a-z])(?:usd|eur|gbp|rmb|cny)|百分之"
+_SIGN = r"[$€£¥]|(?<![a-z])(?:usd|eur|gbp|rmb|cny)|[百千万]分之"
 _SCALES = SCALES | {"k": 3, "m": 6, "b": 9, "bn": 9, "百万": 6, "千万": 7}
 _FIGURE = re.compile(
     rf"""(?:(?P<sign>{_SIGN})[ ]?)?
@@ -60,12 +60,22 @@ _MARKUP = re.compile(r"[*`\\]")
 # Numbers that only put a text in order, indexes and intervals, and addresses.
 _NO_FIGURE = re.compile(
     r"(?<![a-z])(?:step|table|figure|option|part|phase|page|pp?\.|步骤|方案|[表图])[ ]?\d{1,3}(?![\d.]?\d)"
-    r"|第 ?\d{1,3} ?[步页点章节]|(?:^|(?<=[\s:：;；(（]))\d{1,2}[)）]|\b(?:1st|2nd|3rd)\b"
+    r"|第 ?\d{1,3} ?[步页点章节条款]|(?:^|(?<=[\s:：;；(（]))\d{1,2}[)）]|\b(?:1st|2nd|3rd)\b"
     r"|\[[\d ,;:–-]+\]|https?://[!-~]+",
     re.I,
 )
 _IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
-_SOMETHING, _THINGS = "something", "things"
+_SOMETHING, _THINGS, _SCALED = "something", "things", "scaled"
+_CURRENCIES = ("dollar", "euro", "pound", "yuan")
+_OF_A_PERCENT = {"‰": -1, "千": -1, "万": -2}
+_A_SCALE = r"[百千]?万|[千亿]|thousand|[mb]illion"
+_REST_OF_A_RANGE = re.compile(rf"(?: ?[-–~至到] ?| to )[$€£¥]?(\d+(?:\.\d+)?) ?({_A_SCALE})(?![a-z瓦克米卡])", re.I)
+_SCALE_OF_A_COLUMN = re.compile(rf"(?i)[(/][^():;\n]{{0,8}}?({_A_SCALE})[^():;\n]{{0,12}}\)?: \W{{0,2}}$")
+_SCALE_OF_A_TABLE = re.compile(rf"(?i)(?:单位: ?\w{{0,3}}?|\b(?:in|usd|eur|rmb|units?:) )({_A_SCALE})")
+_A_MINUS = re.compile(r"(?:[\s:(=为是比]-|−)$")
+_MAY_BE_LESS = re.compile(
+    r"(?i)[-−–]\W?\d|\(\W?\d|[亏降减负少跌低滑缩损逆赤支欠扣零]|\b(?:los[st]|f[ae]ll|down|de|drop|neg|minus|below|less|low|shr|red|cut|out)"
+)
 _SMALL_COUNT = 12
 
 
@@ -77,6 +87,8 @@ class Figure:
     """One of those known here, `_THINGS` for a count, `_SOMETHING` for any other, or `None` for a bare number."""
     period: str | None = None
     """The time that a price or a rate is for, such as a month."""
+    is_negative: bool = False
+    """In a passage, it has a minus sign. In a claim, it may be meant so, as in "a loss of 80"."""
 
     @property
     def is_measure(self) -> bool:
@@ -84,8 +96,10 @@ class Figure:
 
     def may_come_from(self, held: "Figure") -> bool:
         """Whether a passage's figure of the same value bears this out."""
-        if len({self.period, held.period} - {None}) > 1:
+        if len({self.period, held.period} - {None}) > 1 or (held.is_negative and not self.is_negative):
             return False
+        if held.unit == _SCALED:
+            return self.unit not in _CURRENCIES
         if self.is_measure:
             return held.unit in (None, self.unit)
         return not (self.unit == _THINGS and held.is_measure)
@@ -95,7 +109,14 @@ def figures_in(text: str) -> Iterator[Figure]:
     """Every number that a passage holds, in digits or in words, and every date."""
     plain = _plain(text)
     yield from (Figure(date, date, None) for date in dates_held(plain))
+    of_the_table = _SCALE_OF_A_TABLE.search(plain)
     for found, figure in _read(plain):
+        before = plain[max(found.start() - 30, 0) : found.start()]
+        figure = replace(figure, is_negative=bool(_A_MINUS.search(before)))
+        scale = _SCALE_OF_A_COLUMN.search(before) or (None if re.search(r"\): \W?$", before) else of_the_table)
+        if scale and found["digits"] and not found["scale"] and figure.unit in (None, *_CURRENCIES):
+            yield replace(figure, value=Decimal(figure.value).scaleb(_SCALES[scale[1].lower()]))
+            figure = replace(figure, unit=figure.unit or _SCALED)
         yield figure
         if found["version"]:  # Version 1.2.3 is a version 1.2.
             yield Figure(figure.text, Decimal(".".join(found["version"].split(".")[:2])), _SOMETHING)
@@ -104,9 +125,11 @@ def figures_in(text: str) -> Iterator[Figure]:
 def figures_claimed(text: str) -> Iterator[Figure]:
     """Those that state something: the number of "ISO27001", but not that of "S3", nor of "the two products"."""
     dates, plain = dates_claimed(_NO_FIGURE.sub(" ", _plain(text)))
+    may_be_less = bool(_MAY_BE_LESS.search(plain))
     yield from (Figure(written, value, None) for written, value in dates.items())
     for found, figure in _read(plain):
         before = plain[max(found.start() - 2, 0) : found.start()]
+        figure = replace(figure, is_negative=may_be_less)
         if found["words"]:
             # A small count in words is mostly the writer's own, of the things that the report lists.
             is_large = isinstance(figure.value, Decimal) and figure.value > _SMALL_COUNT
@@ -118,7 +141,7 @@ def figures_claimed(text: str) -> Iterator[Figure]:
 
 
 def _plain(text: str) -> str:
-    return _MARKUP.sub("", unicodedata.normalize("NFKC", text))
+    return in_plain_numerals(_MARKUP.sub("", unicodedata.normalize("NFKC", text)))
 
 
 def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
@@ -127,7 +150,7 @@ def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
         after = None if found["sign"] else _UNIT.match(text, found.end())
         # In "$8-15", both are dollars.
         sign = found["sign"] or (last_sign if text[last_end : found.start()] in ("-", "–", "~") else "")
-        if named := after or _UNIT.match(sign.replace("百分之", "%")):
+        if named := after or _UNIT.match(re.sub(".分之", "%", sign)):
             unit = named.lastgroup
         elif _COUNTED.match(text, found.end()):
             unit = _THINGS if _A_COUNT.match(text, found.end()) else _SOMETHING
@@ -136,6 +159,8 @@ def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
         start, end, value = found.start(), (after or found).end(), _value(found)
         if unit == "tenths" and isinstance(value, Decimal):
             unit, value = "percent", value * 10
+        if unit == "percent" and isinstance(value, Decimal):
+            value = value.scaleb(_OF_A_PERCENT.get(after[0][-1] if after else sign[0], 0))
         yield found, Figure(text[start:end], value, unit, _period(text, start, end))
         last_sign, last_end = sign, end
 
@@ -149,4 +174,7 @@ def _value(found: re.Match[str]) -> Decimal | str:
     if found["version"]:
         return found["version"]
     number = Decimal(found["digits"].replace(",", "")) if found["digits"] else value_of(found["words"])
-    return number.scaleb(_SCALES[found["scale"].lower()]) if found["scale"] else number
+    # In "1-2 million", both are millions, and in "8000-1万" they are not.
+    rest = _REST_OF_A_RANGE.match(found.string, found.end())
+    scale = found["scale"] or (rest[2] if rest and number < Decimal(rest[1]) else "")
+    return number.scaleb(_SCALES[scale.lower()]) if scale else number

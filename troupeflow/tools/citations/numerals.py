@@ -11,10 +11,18 @@ _ENGLISH = {word: n for n, word in enumerate(_ONES.split())} | {word: n * 10 for
 _CHINESE = {digit: n for n, digit in enumerate("零一二三四五六七八九")} | {"两": 2, "〇": 0}
 _SMALL = rf"(?:(?:{'|'.join(_TENS.split())})[ -](?:{'|'.join(_ONES.split()[1:10])})|{'|'.join(_ENGLISH)})(?![a-z])"
 _LARGE = r"(?:[ -](?:hundred|thousand|million|billion)(?![a-z]))+"
+_PLAIN = str.maketrans("壹贰叁肆伍陆柒捌玖拾佰仟圆", "一二三四五六七八九十百千元")
 _DIGIT = "[〇零一二三四五六七八九]"
 
 IN_ENGLISH = rf"(?<![a-z]){_SMALL}(?:{_LARGE}(?:[ ](?:and[ ])?{_SMALL})?){{0,4}}"
 IN_CHINESE = rf"[一二]{_DIGIT}{{3}}|[一二两三四五六七八九十][零一二两三四五六七八九十百千万亿]{{0,20}}(?:点{_DIGIT}+)?"
+
+
+def in_plain_numerals(text: str) -> str:
+    """Contracts write sums in numerals that are hard to alter."""
+    return re.sub(
+        "[壹贰叁肆伍陆柒捌玖拾][壹贰叁肆伍陆柒捌玖拾佰仟万亿零]*[元圆]", lambda it: it[0].translate(_PLAIN), text
+    )
 
 
 def value_of(numeral: str) -> Decimal:

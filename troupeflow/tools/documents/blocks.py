@@ -3,13 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count, pairwise, zip_longest
+from itertools import count, groupby, pairwise, zip_longest
 from typing import Literal
 
 from troupeflow.tools.documents.sentences import unwrap
 
 Kind = Literal["prose", "item", "row", "code"]
 _WIDEST_CELL = 100
+_A_NUMBER = re.compile(r"\W{0,3}\d[\d,.]*%?")
+_A_UNIT_NOTE = re.compile(
+    r"(?i)\W?(?:(?:金额|货币)?单位[：:] ?[^\s（(]{0,3}[元人吨%]|units?:|(?:\w+ )?in (?:thousands|[mb]illions)\b)"
+)
 _A_TICK = re.compile(r"[✓✔✅√☑]\ufe0f?|:\w*check_mark:")
 _NOT_THERE = re.compile(
     r"(?i)\b(?:todo|wip|planned|coming soon|deprecated|removed|unsupported|not (?:yet )?(?:support|implement)ed)\b"
@@ -71,6 +75,11 @@ def text_blocks(text: str, page: int | None = None) -> Iterator[Block]:
         yield Block(unwrap(paragraph), page=page)
 
 
+def raised(before: str, text: str) -> str:
+    """What starts a superscript, so that ten to the sixth is not read as 106. In "15th" it is no power."""
+    return "^" if before[-1:].isdigit() and re.match(r"[-−+(]?(?:\d|[A-Za-z]\b)", text) else ""
+
+
 @dataclass(frozen=True)
 class Cell:
     text: str
@@ -100,22 +109,43 @@ def _with_one_header(table: list[list[str]]) -> list[list[str]]:
     return [[" ".join(dict.fromkeys(names)).strip() for names in zip(*table[:2], strict=True)], *table[2:]]
 
 
+def sheet_tables(rows: Iterable[list[str]]) -> Iterator[Block]:
+    """After an empty row, words over numbers are the header of another table, perhaps under its title."""
+    groups = [list(group) for is_filled, group in groupby(rows, key=any) if is_filled]
+    table: list[list[str]] = []
+    for group in groups:
+        with_numbers = [_has_a_number(row) for row in group[:5] if sum(map(bool, row)) > 1]
+        if table and _has_a_number(table[-1]) and with_numbers[:2] == [False, True]:
+            yield from table_blocks(table)
+            table = []
+        table += group
+    yield from table_blocks(table)
+
+
+def _has_a_number(row: list[str]) -> bool:
+    return any(map(_A_NUMBER.fullmatch, row))
+
+
 def table_blocks(rows: Iterable[list[str]], *, starts_with_header: bool = False) -> Iterator[Block]:
-    """Each row with its columns' names, so that it means something away from the header."""
+    """Each row with its columns' names and their unit, so that it means something away from the header."""
     given = list(rows)
-    table = [[" ".join(cell.split()) for cell in row] for row in given]
-    table = _with_one_header([row for row in table if any(row)])
+    table = [row for row in ([" ".join(cell.split()) for cell in row] for row in given) if any(row)]
     if starts_with_header and given[:1] == [["", ""]]:  # Two columns with no names are a list of terms.
         yield from (Block(": ".join(filter(None, row)), "item") for row in table)
         return
-    filled = [sum(map(bool, row)) for row in table[:20]]
+    filled = [0 if any(map(_A_UNIT_NOTE.match, row)) else sum(map(bool, row)) for row in table[:20]]
     # Titles, export notes and the names of groups of columns stand above the header, and fill few cells.
     header = next((at for at, cells in enumerate(filled) if 2 * cells > max(filled)), 0)
     if starts_with_header and given and given[0][:1] == [""] and all(given[0][1:]):
         header = 0
+    unit = tuple(dict.fromkeys(cell for row in table[:header] for cell in row if _A_UNIT_NOTE.match(cell)))[:1]
+    table[header:] = _with_one_header(table[header:])
     for at, row in enumerate(table):
         if at > header and any(map(_A_TICK.fullmatch, row)):  # Beside a tick, an empty cell says no.
-            row = [cell or "—" for cell in row]
+            row = [
+                cell or "—" * (bool(name) or starts_with_header)
+                for name, cell in zip_longest(table[header], row, fillvalue="")
+            ]
         if at != header or len(table) == at + 1:
-            named = zip_longest(table[header] if at > header else [], row)
-            yield Block("; ".join(f"{name}: {cell}" if name else cell for name, cell in named if cell), "row")
+            named = zip_longest(table[header] if at > header else [], row if at >= header else dict.fromkeys(row))
+            yield Block("; ".join(f"{name}: {cell}" if name else cell for name, cell in named if cell), "row", unit)

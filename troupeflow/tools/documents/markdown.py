@@ -3,7 +3,6 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from html.parser import HTMLParser
 
 import yaml
 from markdown_it import MarkdownIt
@@ -11,7 +10,8 @@ from markdown_it.token import Token
 from mdit_py_plugins.admon import admon_plugin
 from mdit_py_plugins.deflist import deflist_plugin
 
-from troupeflow.tools.documents.blocks import Block, Cell, Heading, Kind, table_blocks, under_headings, unmerged
+from troupeflow.tools.documents.blocks import Block, Heading, Kind, raised, table_blocks, under_headings
+from troupeflow.tools.documents.html import html_parts
 from troupeflow.tools.documents.sentences import unwrap
 
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:[#\[].*\n| *\n)*+[\w-]+ ?[:=](?s:.*?)\n)\1[ \t]*$", re.M)
@@ -111,7 +111,7 @@ def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
             case "fence" | "code_block":
                 yield Block(token.content, "code")
             case "html_block":
-                yield from _Html(token.content).parts
+                yield from html_parts(token.content)
             case "table_open":
                 yield from table_blocks(_rows(tokens), starts_with_header=True)
 
@@ -144,7 +144,7 @@ def _plain(inline: Token) -> str:
         elif child.type == "softbreak":
             lines[-1] += "\n"
         elif child.type == "html_inline" and child.content == "<sup>":
-            lines[-1] += _raised(lines[-1], "".join(it.content for it in children[at + 1 : at + 2]))
+            lines[-1] += raised(lines[-1], "".join(it.content for it in children[at + 1 : at + 2]))
         elif at in signs:
             lines[-1] += child.markup
         elif child.type.startswith("s_") or (child.type == "html_inline" and _STRUCK_OUT.fullmatch(child.content)):
@@ -169,63 +169,3 @@ def _times_signs(children: list[Token]) -> set[int]:
             if re.search(r"\d\d|[A-Za-z]\d [A-Za-z]\d", f"{first} {sides}"):
                 signs |= {start, at}
     return signs
-
-
-def _raised(before: str, raised: str) -> str:
-    """What starts a superscript, so that ten to the sixth is not read as 106. In "15th" it is no power."""
-    return "^" if before[-1:].isdigit() and re.match(r"[-−+(]?(?:\d|[A-Za-z]\b)", raised) else ""
-
-
-class _Html(HTMLParser):
-    """The raw HTML that Markdown may hold."""
-
-    _BLOCK = re.compile(r"h[1-6]|p|div|li|pre|t[dhr]|table|br|d[dt]|summary|blockquote")
-
-    def __init__(self, html: str) -> None:
-        super().__init__()
-        self.parts: list[Block | Heading] = []
-        self._text = ""
-        self._rows: list[list[Cell]] = []
-        self._spans, self._depth, self._is_raised = [1, 1], 0, False
-        self.feed(html)
-        self.close()
-        self.handle_endtag("table")
-
-    def handle_data(self, data: str) -> None:
-        if not self.cdata_elem:
-            self._text += _raised(self._text, data) + data if self._is_raised else data
-        self._is_raised = False
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in ("td", "th"):
-            spans = (dict(attrs).get(name) or "" for name in ("colspan", "rowspan"))
-            self._spans = [max(int(span), 1) if span.isdecimal() else 1 for span in spans]
-        elif tag == "tr":
-            self._rows.append([])
-        elif tag == "sup":
-            self._is_raised = True
-        elif tag in ("ul", "ol"):
-            self.handle_endtag("li" if self._depth else "p")
-            self._depth += 1
-        elif self._BLOCK.fullmatch(tag):
-            self.handle_endtag("p")
-
-    def handle_endtag(self, tag: str) -> None:
-        self._depth -= tag in ("ul", "ol") and self._depth > 0
-        if not self._BLOCK.fullmatch(tag):
-            return
-        if self._rows and tag not in ("td", "th", "table"):
-            self._text += " "
-            return
-        raw, text, self._text = self._text, unwrap(self._text, flowing=True), ""
-        if self._rows and tag != "table":
-            self._rows[-1].append(Cell(text, *self._spans))
-        elif tag == "table":
-            self.parts += [*table_blocks(unmerged(self._rows)), Block(text)]
-            self._rows = []
-        elif tag[1:].isdigit():
-            self.parts.append(Heading(text, int(tag[1])))
-        elif tag == "pre":
-            self.parts.append(Block(raw, "code"))
-        else:
-            self.parts.append(Block(text, "item" if tag == "li" else "prose", depth=self._depth))

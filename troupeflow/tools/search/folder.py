@@ -128,7 +128,7 @@ def search_folder(
 ) -> FolderSearch:
     """A tool that returns the `limit` best passages of the documents under `path`.
 
-    It reads Markdown, reStructuredText, text and CSV, and with the `documents` extra PDF, Office files and HTML.
+    It reads Markdown, reStructuredText, text, CSV and HTML, and with the `documents` extra PDF and Office files.
     With `embeddings`, a LangChain `Embeddings` or a name for `init_embeddings`, it matches meanings as well as words.
     An agent with several folders needs a `name` and a `description` for each.
     """

@@ -1,0 +1,110 @@
+"""Values in Word, Excel, PowerPoint, PDF and HTML files keep their columns, their units and their form."""
+
+import io
+import random
+
+import pytest
+from pptx import Presentation
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+from pptx.util import Cm
+
+from tests.support import office_files
+from troupeflow import search_folder
+from troupeflow.tools.documents.html import html_parts
+
+
+def read(folder, name, content):
+    found = search_folder(folder({f"doc/{name}": content})).naming("doc")
+    return "\n".join(f"# {it.title}\n{it.text}" if it.title else it.text for it in found)
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        (
+            "<table><tr><th>Team<th>Name<tr><td rowspan=2>Sales<td>Ann<tr><td>a|b</table>",
+            "Team: Sales; Name: Ann\nTeam: Sales; Name: a|b",
+        ),
+        ("<table><tr><td><p>Menu</td><td><table><tr><td>Body</table></td></tr></table><p>End", "Menu\nBody\nEnd"),
+        ("<title>T</title><h2>Fees<a href='#f'>¶</a></h2><p>&gt;100 is <b>$5</b>.", "# Fees\n>100 is $5."),
+        ("<p>Now <span style='text-decoration:line-through'>199</span>159 <del>a</del>", "Now ~~199~~159 ~~a~~"),
+        (
+            "<ul><li><a href='#a'>Contents</a><li><p>One</p><li>Two</ul><pre>a\n b</pre>",
+            "- One\n- Two\n```\na\n b\n```",
+        ),
+        ("<table><tr><th>Plan<th>SSO<tr><td>Pro<td><img alt=yes></table>", "Plan: Pro; SSO: yes"),
+    ],
+)
+def test_html(folder, html, text):
+    assert read(folder, "a.html", html) == text
+
+
+def test_no_mix_of_tags_loses_a_word():
+    chance, tags = (
+        random.Random(0),
+        ["p", "li", "ul", "table", "tr", "td", "th", "div", "pre", "h2", "br", "b", "s", "sup", "caption"],
+    )
+    for _ in range(300):
+        html = "".join(f"<{chance.choice(['', '', '/'])}{chance.choice(tags)}> w{n}. " for n in range(15))
+        said = " ".join(f"{part.text} " for part in html_parts(html))
+        assert all(f"w{n}." in said for n in range(15)), html
+
+
+def test_word_text_is_not_read_as_markdown(folder):
+    made = office_files.docx("&gt;100 needs approval", [["Size", "Price"], ["10|20", "2*3*4"]])
+    assert read(folder, "a.docx", made) == ">100 needs approval\nSize: 10|20; Price: 2*3*4"
+
+
+@pytest.mark.parametrize(
+    ("rows", "merged", "text"),
+    [
+        (
+            [["Sales"], ["Area", "2024", None, "2025"], [None, "In", "Out", "In", "Out"], ["East", 1, 2, 3, -4]],
+            ["A1:E1", "A2:A3", "B2:C2", "D2:E2"],
+            "# S\nSales\nArea: East; 2024 In: 1; 2024 Out: 2; 2025 In: 3; 2025 Out: -4",
+        ),
+        ([["Team", "Name"], ["A", "Ann"], [None, "Bo"]], ["A2:A3"], "# S\nTeam: A; Name: Ann\nTeam: A; Name: Bo"),
+        (
+            [["Item", "Sold"], ["A", 10], [], ["Returns"], ["Item", "Back"], ["A", 2], [], ["B", 3]],
+            [],
+            "# S\nItem: A; Sold: 10\nReturns\nItem: A; Back: 2\nItem: B; Back: 3",
+        ),
+        (
+            [["编制单位：星河", "2025年", "单位：万元"], ["项目", "期末", "期初"], ["现金", 52, 41]],
+            [],
+            "# S › 单位：万元\n编制单位：星河; 2025年; 单位：万元\n项目: 现金; 期末: 52; 期初: 41",
+        ),
+        ([["Plan", "SSO", "Audit"], ["Pro", "✓"], ["Old", "#N/A"]], [], "# S\nPlan: Pro; SSO: ✓; Audit: —\nPlan: Old"),
+    ],
+)
+def test_a_sheets_values_stand_under_their_own_header(folder, rows, merged, text):
+    assert read(folder, "a.xlsx", office_files.xlsx("S", rows, merged)) == text
+
+
+def test_a_slide_is_read_box_by_box(folder):
+    deck = Presentation()
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    for at, (text, top) in enumerate([("1200", 2.02), ("350", 2.0)]):
+        shapes.add_textbox(Cm(1 + 5 * at), Cm(top), Cm(3), Cm(1)).text_frame.text = text
+    box = shapes.add_textbox(Cm(1), Cm(4), Cm(3), Cm(1))
+    box.text_frame.text = "目标 120\n万元以上 35\n99"
+    box.element.xpath(".//a:r")[-1].get_or_add_rPr().set("strike", "sngStrike")
+    table = shapes.add_table(3, 2, Cm(1), Cm(6), Cm(9), Cm(3)).table
+    table.cell(1, 0).merge(table.cell(2, 0))
+    for place, text in {(0, 0): "Team", (0, 1): "Name", (1, 0): "A", (1, 1): "Ann", (2, 1): "Bo"}.items():
+        table.cell(*place).text = text
+    data = CategoryChartData(number_format="0%")
+    data.categories = ["East"]
+    data.add_series("Growth", [0.35])
+    shapes.add_chart(XL_CHART_TYPE.PIE, Cm(1), Cm(12), Cm(5), Cm(5), data)
+    deck.save(file := io.BytesIO())
+    assert read(folder, "a.pptx", file.getvalue()).splitlines() == [
+        *["1200", "350", "目标 120", "万元以上 35", "~~99~~"],
+        *["Team: A; Name: Ann", "Team: A; Name: Bo", "East; Growth: 35%"],
+    ]
+
+
+def test_a_ruled_table_in_a_pdf_keeps_its_columns(folder):
+    rows = [["Area", "Q1", "Q2"], ["East", "120", ""], ["South", "", "98"]]
+    assert read(folder, "a.pdf", office_files.pdf(rows, ruled=True)) == "Area: East; Q1: 120\nArea: South; Q2: 98"

@@ -1,0 +1,86 @@
+"""Reads PowerPoint's slides: each paragraph by itself, in the order in which a reader meets them."""
+
+import io
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any
+
+from troupeflow.state.errors import missing_extra
+from troupeflow.tools.documents.blocks import Block, Cell, Heading, raised, table_blocks, under_headings, unmerged
+from troupeflow.tools.documents.sheets import as_formatted
+
+_IN_ONE_LINE = 180_000  # Half a centimetre, in PowerPoint's unit.
+_NOT_COVERED = "./a:tc[not(@hMerge = 1 or @hMerge = 'true' or @vMerge = 1 or @vMerge = 'true')]"
+
+
+def slide_blocks(data: bytes) -> Iterator[Block]:
+    try:
+        from pptx import Presentation
+    except ImportError:
+        raise missing_extra("documents", "Reading PowerPoint") from None
+    for number, slide in enumerate(Presentation(io.BytesIO(data)).slides, 1):
+        title = slide.shapes.title
+        named = " ".join([title.text if title else "", "(hidden)" * (slide.element.get("show") == "0")])
+        parts: list[Block | Heading] = [
+            Heading(named, 1),
+            *_blocks([shape for shape in slide.shapes if shape != title]),
+        ]
+        if slide.has_notes_slide and (notes := slide.notes_slide.notes_placeholder) and notes.text.strip():
+            parts += [Heading("Notes", 2), *_paragraphs(notes)]
+        yield from under_headings(parts, number)
+
+
+def _blocks(shapes: list[Any]) -> Iterator[Block]:
+    for shape in _in_reading_order(shapes):
+        if hasattr(shape, "shapes"):
+            yield from _blocks(list(shape.shapes))
+        elif getattr(shape, "has_table", False):
+            rows = ([*map(_cell, row.xpath(_NOT_COVERED))] for row in shape.element.xpath(".//a:tr"))
+            yield from table_blocks(unmerged(rows), starts_with_header=True)
+        elif getattr(shape, "has_chart", False):
+            yield from _chart(shape.chart)
+        elif shape.has_text_frame:
+            yield from _paragraphs(shape)
+
+
+def _in_reading_order(shapes: list[Any]) -> list[Any]:
+    """Boxes that stand side by side are seldom exactly in line."""
+    lines: list[list[Any]] = []
+    for shape in sorted(shapes, key=lambda it: it.top or 0):
+        if not lines or (shape.top or 0) - (lines[-1][0].top or 0) > _IN_ONE_LINE:
+            lines.append([])
+        lines[-1].append(shape)
+    return [shape for line in lines for shape in sorted(line, key=lambda it: it.left or 0)]
+
+
+def _paragraphs(shape: Any) -> Iterator[Block]:
+    paragraphs = shape.element.xpath("./p:txBody/a:p")
+    levels = [int("".join(each.xpath("./a:pPr/@lvl")) or 0) for each in paragraphs]
+    for paragraph, level in zip(paragraphs, levels, strict=True):
+        yield Block(_text(paragraph), "item" if any(levels) else "prose", depth=level + 1)
+
+
+def _text(paragraph: Any) -> str:
+    """From its XML, since python-pptx does not tell what is raised or struck out."""
+    text = ""
+    for run in paragraph.xpath("./a:r | ./a:fld | ./a:br"):
+        words = run.findtext("{*}t", "\n")
+        style = {name: value for it in run.findall("{*}rPr") for name, value in it.items()}
+        text += raised(text, words) if style.get("baseline", "0")[0] not in "-0" else ""
+        text += words if style.get("strike", "noStrike") == "noStrike" else f"~~{words}~~"
+    return text
+
+
+def _cell(cell: Any) -> Cell:
+    text = " ".join(map(_text, cell.xpath("./a:txBody/a:p")))
+    return Cell(text, int(cell.get("gridSpan", 1)), int(cell.get("rowSpan", 1)))
+
+
+def _chart(chart: Any) -> Iterator[Block]:
+    if chart.has_title and chart.chart_title.has_text_frame:
+        yield Block(chart.chart_title.text_frame.text)
+    for plot in chart.plots:
+        form = next(iter(chart.element.xpath(".//c:val//c:formatCode/text()")), "")
+        columns = [[it.name, *(as_formatted(value, form) for value in it.values)] for it in plot.series]
+        names = ["", *(" ".join(labels) for labels in plot.categories.flattened_labels)]
+        yield from table_blocks(map(list, zip_longest(names, *columns, fillvalue="")), starts_with_header=True)
