@@ -236,6 +236,25 @@ def test_a_tool_does_not_run_again_after_an_outage(build, fault, times):
     assert (failure.value.run.resume().output, refunds) == ("Done", ["a"])
 
 
+def test_an_agent_whose_tool_met_an_outage_starts_again():
+    def ping(host: str):
+        """Ping."""
+        if host == "typo":
+            raise ConnectionError(host)
+
+    model = ScriptedModel([tool_call("ping", host="typo"), tool_call("ping", host="right"), "Done"])
+    assert Sequential([create_agent(model, [ping])], retries=1).run("t").output == "Done"
+
+
+def test_a_key_that_an_earlier_try_wrote_starts_from_nothing():
+    class Lowest(WorkflowState):
+        price: Annotated[int | None, lambda old, new: new if old is None else min(old, new)]
+
+    verdicts = iter([False, True])
+    flow = Sequential([Function(lambda _: 50, writes="price")], check=lambda _: next(verdicts), retries=1, state=Lowest)
+    assert flow.compile(InMemorySaver()).invoke({"task": "t"}, THREAD)["price"] == 50
+
+
 def test_a_planner_is_told_which_calls_of_a_failed_step_had_worked():
     def planner(given):
         told.append(given)

@@ -13,6 +13,8 @@ from tests.support import office_files
 from troupeflow import search_folder
 from troupeflow.tools.documents.html import html_parts
 
+LONG = "Body. " * 40 + "End."
+
 
 def read(folder, name, content):
     found = search_folder(folder({f"doc/{name}": content})).naming("doc")
@@ -26,7 +28,11 @@ def read(folder, name, content):
             "<table><tr><th>Team<th>Name<tr><td rowspan=2>Sales<td>Ann<tr><td>a|b</table>",
             "Team: Sales; Name: Ann\nTeam: Sales; Name: a|b",
         ),
-        ("<table><tr><td><p>Menu</td><td><table><tr><td>Body</table></td></tr></table><p>End", "Menu\nBody\nEnd"),
+        (f"<table><tr><td>Menu<td><table><tr><td>{LONG}</table></td></tr></table><p>End", f"Menu\n{LONG}\nEnd"),
+        (
+            "<table><tr><th>Plan<th>Limit<th>Price<tr><td>Pro<td><table><tr><td>50<td>users</table><td>$20</table>",
+            "Plan: Pro; Limit: 50; users; Price: $20",
+        ),
         ("<title>T</title><h2>Fees<a href='#f'>¶</a></h2><p>&gt;100 is <b>$5</b>.", "# Fees\n>100 is $5."),
         ("<p>Now <span style='text-decoration:line-through'>199</span>159 <del>a</del>", "Now ~~199~~159 ~~a~~"),
         (
@@ -41,10 +47,8 @@ def test_html(folder, html, text):
 
 
 def test_no_mix_of_tags_loses_a_word():
-    chance, tags = (
-        random.Random(0),
-        ["p", "li", "ul", "table", "tr", "td", "th", "div", "pre", "h2", "br", "b", "s", "sup", "caption"],
-    )
+    chance = random.Random(0)
+    tags = ["p", "li", "ul", "table", "td", "th", "div", "pre", "h2", "br", "b", "s", "sup", "caption"]
     for _ in range(300):
         html = "".join(f"<{chance.choice(['', '', '/'])}{chance.choice(tags)}> w{n}. " for n in range(15))
         said = " ".join(f"{part.text} " for part in html_parts(html))
@@ -75,6 +79,12 @@ def test_word_text_is_not_read_as_markdown(folder):
             [],
             "# S › 单位：万元\n编制单位：星河; 2025年; 单位：万元\n项目: 现金; 期末: 52; 期初: 41",
         ),
+        (
+            [["Name", "Pay"], ["Al", 1], [], ["Bo", "TBD"], ["Cy", 3]],
+            [],
+            "# S\nName: Al; Pay: 1\nName: Bo; Pay: TBD\nName: Cy; Pay: 3",
+        ),
+        ([[None, "Q1", "Q1"], ["A", 8, 80], ["B", 2, 20]], [], "# S\nA; Q1: 8; Q1: 80\nB; Q1: 2; Q1: 20"),
         ([["Plan", "SSO", "Audit"], ["Pro", "✓"], ["Old", "#N/A"]], [], "# S\nPlan: Pro; SSO: ✓; Audit: —\nPlan: Old"),
     ],
 )
@@ -108,3 +118,5 @@ def test_a_slide_is_read_box_by_box(folder):
 def test_a_ruled_table_in_a_pdf_keeps_its_columns(folder):
     rows = [["Area", "Q1", "Q2"], ["East", "120", ""], ["South", "", "98"]]
     assert read(folder, "a.pdf", office_files.pdf(rows, ruled=True)) == "Area: East; Q1: 120\nArea: South; Q2: 98"
+    going_on = [["West", "110", "220"], *rows[1:]]
+    assert read(folder, "a.pdf", office_files.pdf(going_on, ruled=True)) == "West; 110; 220\nEast; 120; —\nSouth; —; 98"

@@ -21,7 +21,7 @@ from langgraph.types import Interrupt
 from troupeflow.engine import approval
 from troupeflow.engine.billing import Bill, billed_to
 from troupeflow.engine.budget import BudgetSpent
-from troupeflow.engine.outages import comes_from_outage
+from troupeflow.engine.outages import stopped_an_agents_model
 from troupeflow.engine.step import Step, storable
 from troupeflow.engine.user_config import for_user_code
 from troupeflow.journal.step_saver import StepSaver
@@ -34,7 +34,7 @@ from troupeflow.state.values import fingerprint, restore
 def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: bool = False) -> Iterator[Bill]:
     """Around a call of the user's code: it may ask, and what it spends is the step's. `slot` names the call.
 
-    With `is_graph`, the call also goes on from its last checkpoint after the budget or an outage has stopped it.
+    With `is_graph`, the call also goes on from its last checkpoint after the budget's limit or its model's outage.
     """
     call = _Call(step, slot, tool)
     token = var_child_runnable_config.set(call.config(for_user_code(var_child_runnable_config.get() or {})))
@@ -48,7 +48,7 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
     except StepError as error:
         if isinstance(error.__cause__, GraphInterrupt):
             call.ask(error.__cause__.args[0])
-        elif is_graph and comes_from_outage(error):
+        elif is_graph and stopped_an_agents_model(error):
             call.save_if_possible()
         raise
     finally:

@@ -27,6 +27,12 @@ def comes_from_outage(error: TroupeflowError) -> bool:
     return any(map(_is_one, _causes(error.__cause__)))
 
 
+def stopped_an_agents_model(error: TroupeflowError) -> bool:
+    """In a `create_agent` graph. After an outage in another node, what came before may be what must change."""
+    notes = getattr(error.__cause__, "__notes__", None) or [""]
+    return notes[-1].startswith("During task with name 'model'") and comes_from_outage(error)
+
+
 def _causes(error: BaseException | None, depth: int = 0) -> Iterator[BaseException]:
     if error and depth < _DEEPEST:
         yield error

@@ -58,12 +58,13 @@ async def undo_inside(execution: ExecutionContext, path: str) -> None:
 def calls_not_undone(execution: ExecutionContext, path: str) -> list[str]:
     """The tools that have worked in this step, and may have had an effect. One that gave sources has only searched."""
     calls: dict[tuple[str, str], str] = {}
-    for event in (it for it in execution.journal.ledger.events if "call" in it and paths.is_within(it["step"], path)):
+    for event in (it for it in execution.journal.ledger.events if paths.is_within(it["step"], path)):
         if event["type"] == "step_compensated" and not event.get("error"):
-            calls.pop((event["step"], event["call"]), None)
+            undone = (it for it in calls if paths.is_within(it[0], event["step"]) and event.get("call", it[1]) == it[1])
+            calls = {key: calls[key] for key in calls.keys() - set(undone)}
         elif event["type"] == "tool_returned" and not (event["error"] or event["empty"] or event["source_ids"]):
             calls[event["step"], event["call"]] = event["tool"]
-    return list(dict.fromkeys(calls.values()))
+    return sorted(set(calls.values()))
 
 
 def cancel_open(execution: ExecutionContext, steps: Iterable[str]) -> None:

@@ -159,7 +159,7 @@ async def recover(step: Step, raised: Exception) -> None:
     # Calls are kept through an outage, a time-out or a provider's refusal. Those that led to a bad result are not.
     # Nor are the steps inside that did, which would only give it again.
     bad_result = own and isinstance(error, CheckFailed | OutputError) and not step.member.leaf
-    is_outside = error.passing or error.fatal or isinstance(error, ModelError) or _has_a_stopped_graph(step, error)
+    is_outside = error.passing or error.fatal or isinstance(error, ModelError) or outages.stopped_an_agents_model(error)
     aftermath: Record = {"fresh": not is_outside, "discard": bad_result}
     goes_on = _may_retry(step, error)
     if aftermath["fresh"] or not goes_on:
@@ -195,10 +195,6 @@ async def _work(step: Step) -> Any:
         if step.member.leaf:
             step.execution.cut_short[step.path] = memo.new_entry(step, Result(None))
         raise
-
-
-def _has_a_stopped_graph(step: Step, error: TroupeflowError) -> bool:
-    return any(it["type"] == "graphs_stopped" for it in step.trace.calls.values()) and outages.comes_from_outage(error)
 
 
 def _raise_known_failure(step: Step) -> None:
@@ -244,7 +240,8 @@ async def _review(step: Step, draft: Record) -> Result:
     answer = approval.ask(step, "after", draft["value"])
     if isinstance(answer, Reject):
         await discard(step.execution, [step.path], inside=step.parent.path if step.parent else "", failing=step.path)
-        if tools := undo.calls_not_undone(step.execution, step.path):
+        asked = {event.get("tool") for event in step.journal.ledger.events if event["type"] == "question_asked"}
+        if tools := [name for name in undo.calls_not_undone(step.execution, step.path) if name not in asked]:
             warnings.warn(
                 f"'{step.path or step.member.name}' is rejected, but its call of '{tools[0]}' is not undone. If it "
                 "starts again, so does that call. To guard an effect, give the tool `compensate` or `approve`.",

@@ -177,7 +177,8 @@ class TypedState:
         values = {key: old.get(key) for key in keys}
         for key in (key for key in values if key not in old and self.has_reducer(key)):
             with contextlib.suppress(Exception):  # Few reducers can add to `None`.
-                values[key] = type(now[key])()
+                is_neutral = self.fold({key: (empty := type(now[key])())}, [(key, now[key])])[key] == now[key]
+                values[key] = empty if is_neutral else None
         return self.replacing(values, now)
 
     def changed(self, old: Values, new: Values) -> dict[str, Any]:

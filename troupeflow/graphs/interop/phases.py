@@ -21,7 +21,7 @@ from troupeflow.state.errors import Fault, TroupeflowError, UsageError
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.messages import dump_message
 from troupeflow.state.usage import Usage, usage_metadata
-from troupeflow.state.values import encode, plain
+from troupeflow.state.values import as_text, decode, encode, plain
 from troupeflow.state.workspace import written_by
 
 # The request stays in the thread's messages, and a person may have rejected it.
@@ -151,10 +151,13 @@ async def _recover(outermost: Outermost, error: Exception) -> str:
 
 def _edited_request(step: Step, state: State) -> list[BaseMessage]:
     """Later turns must not be sent what a person has replaced."""
-    if step.run_task == step.journal.ledger.creation["task"]:
+    creation = step.journal.ledger.creation
+    if step.run_task == creation["task"]:
         return []
-    asked = [message for message in state["messages"] if message.type == "human"]
-    return [it.model_copy(update={"content": text_of(step.run_task)}) for it in asked[-1:]]
+    asked = [it for it in state["messages"] if it.type == "human" and it.text == as_text(decode(creation["task"]))]
+    text = text_of(step.run_task)
+    content = [{"type": "text", "text": text}, *creation["attachments"]] if creation["attachments"] else text
+    return [it.model_copy(update={"content": content}) for it in asked[-1:]]
 
 
 def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict[str, Any]:

@@ -94,7 +94,7 @@ async def _outcome(step: Step, tools: Mapping[str, AgentTool], call: Call, key: 
             raise
         return _failed(call, error) | edited
     whole = {"result": stored(returned)} if tool.direct and tool.workflow else {}
-    acted = {"empty": False} if tool.compensate or (tool.approve and not tool.search) else {}  # It need give nothing.
+    acted = {"empty": False} if tool.compensate or (approval.question_in(step, key) and not tool.search) else {}
     return outcome_of(step, returned, call) | edited | whole | acted
 
 

@@ -32,7 +32,7 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     said.sort(key=lambda each: (is_chinese(each.text) != chinese, not _is_at_the_top(each, name), not each.is_prose))
     # A notice may stand before the first words, which start with the name if they have it.
     home = [each for each in home if width(each.text) >= _SHORTEST]
-    first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:]]
+    first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:12]]
     first = [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
     said += [each for each in first[:1] if not _is_an_appeal(each)]
     return [*said, *(each for each in column if defines.match(each.text))][:1]
@@ -57,5 +57,4 @@ def _is_an_appeal(statement: Statement) -> bool:
 
 def _is_at_the_top(statement: Statement, name: str) -> bool:
     *above, heading = headings(statement.source.title)
-    is_its_title = re.match(f"(?i){'' if above else '.*'}{name}(?! API$)", heading)
-    return not heading or is_introduction(heading) or bool(is_its_title)
+    return not heading or is_introduction(heading) or bool(re.match(f"(?i){'' if above else '.*'}{name}", heading))

@@ -42,7 +42,8 @@ class _Evidence:
 
     def holds(self, said: Figure | str) -> bool:
         if isinstance(said, Figure):
-            return any(map(said.may_come_from, self._figures.get(said.value, ())))
+            values = {said.value, said.in_a_range or said.value}
+            return any(said.may_come_from(held) for value in values for held in self._figures.get(value, ()))
         return all(_letters(piece) in self._letters for piece in _ELLIPSIS.split(said))
 
 

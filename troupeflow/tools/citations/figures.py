@@ -70,11 +70,20 @@ _CURRENCIES = ("dollar", "euro", "pound", "yuan")
 _OF_A_PERCENT = {"‰": -1, "千": -1, "万": -2}
 _A_SCALE = r"[百千]?万|[千亿]|thousand|[mb]illion"
 _REST_OF_A_RANGE = re.compile(rf"(?: ?[-–~至到] ?| to )[$€£¥]?(\d+(?:\.\d+)?) ?({_A_SCALE})(?![a-z瓦克米卡])", re.I)
-_SCALE_OF_A_COLUMN = re.compile(rf"(?i)[(/][^():;\n]{{0,8}}?({_A_SCALE})[^():;\n]{{0,12}}\)?: \W{{0,2}}$")
-_SCALE_OF_A_TABLE = re.compile(rf"(?i)(?:单位: ?\w{{0,3}}?|\b(?:in|usd|eur|rmb|units?:) )({_A_SCALE})")
-_A_MINUS = re.compile(r"(?:[\s:(=为是比]-|−)$")
-_MAY_BE_LESS = re.compile(
-    r"(?i)[-−–]\W?\d|\(\W?\d|[亏降减负少跌低滑缩损逆赤支欠扣零]|\b(?:los[st]|f[ae]ll|down|de|drop|neg|minus|below|less|low|shr|red|cut|out)"
+# Not a price for so many, as in "($/million tokens)" or "（元/千克）".
+_SCALE_OF_A_COLUMN = re.compile(
+    rf"(?i)\((?:(?!per )[^():;/\n]){{0,8}}?({_A_SCALE})(?![瓦克米卡帕焦分])[^():;\n]{{0,12}}\): \W{{0,2}}$"
+)
+_SCALE_OF_A_TABLE = re.compile(
+    rf"(?im)(?:单位: ?\w{{0,3}}?|(?:^|[(›] ?)(?:\w+ )?in |\b(?:usd|eur|rmb|units?:) )({_A_SCALE})(?![瓦克米卡])"
+)
+_IN_A_CELL = re.compile(r"[^)]: \W{0,2}$")
+_A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比])-|−)$")
+_GOES_UP = re.compile(
+    r"(?i)\+\W?\d|增长|增加|上[升涨]|提[高升]|盈利|利润[为是达]|\b(?:grew|rose|increased|gained|profit of)\b"
+)
+_GOES_DOWN = re.compile(
+    r"(?i)[-−–]\W?\d|\(\W?\d|[亏降减负跌滑损]|\b(?:los[st]|f[ae]ll|down|decl|decr|drop|negative|minus)"
 )
 _SMALL_COUNT = 12
 
@@ -87,8 +96,10 @@ class Figure:
     """One of those known here, `_THINGS` for a count, `_SOMETHING` for any other, or `None` for a bare number."""
     period: str | None = None
     """The time that a price or a rate is for, such as a month."""
-    is_negative: bool = False
-    """In a passage, it has a minus sign. In a claim, it may be meant so, as in "a loss of 80"."""
+    sign: int = 0
+    """-1 if a passage gives it a minus sign, and 1 if a claim speaks of a gain."""
+    in_a_range: Decimal | None = None
+    """Its value if it has the scale of the range's end, as in "1-2 million". In "in 2023 to $5 million" it has not."""
 
     @property
     def is_measure(self) -> bool:
@@ -96,7 +107,7 @@ class Figure:
 
     def may_come_from(self, held: "Figure") -> bool:
         """Whether a passage's figure of the same value bears this out."""
-        if len({self.period, held.period} - {None}) > 1 or (held.is_negative and not self.is_negative):
+        if len({self.period, held.period} - {None}) > 1 or self.sign * held.sign < 0:
             return False
         if held.unit == _SCALED:
             return self.unit not in _CURRENCIES
@@ -112,9 +123,12 @@ def figures_in(text: str) -> Iterator[Figure]:
     of_the_table = _SCALE_OF_A_TABLE.search(plain)
     for found, figure in _read(plain):
         before = plain[max(found.start() - 30, 0) : found.start()]
-        figure = replace(figure, is_negative=bool(_A_MINUS.search(before)))
-        scale = _SCALE_OF_A_COLUMN.search(before) or (None if re.search(r"\): \W?$", before) else of_the_table)
-        if scale and found["digits"] and not found["scale"] and figure.unit in (None, *_CURRENCIES):
+        figure = replace(figure, sign=-bool(_A_MINUS.search(before)))
+        scale = _SCALE_OF_A_COLUMN.search(before) or (_IN_A_CELL.search(before) and of_the_table)
+        if figure.in_a_range:
+            yield replace(figure, value=figure.in_a_range)
+            figure = replace(figure, unit=figure.unit if figure.is_measure else _SCALED)
+        elif scale and found["digits"] and not found["scale"] and figure.unit in (None, *_CURRENCIES):
             yield replace(figure, value=Decimal(figure.value).scaleb(_SCALES[scale[1].lower()]))
             figure = replace(figure, unit=figure.unit or _SCALED)
         yield figure
@@ -125,11 +139,11 @@ def figures_in(text: str) -> Iterator[Figure]:
 def figures_claimed(text: str) -> Iterator[Figure]:
     """Those that state something: the number of "ISO27001", but not that of "S3", nor of "the two products"."""
     dates, plain = dates_claimed(_NO_FIGURE.sub(" ", _plain(text)))
-    may_be_less = bool(_MAY_BE_LESS.search(plain))
+    is_a_gain = bool(_GOES_UP.search(plain)) and not _GOES_DOWN.search(plain)
     yield from (Figure(written, value, None) for written, value in dates.items())
     for found, figure in _read(plain):
         before = plain[max(found.start() - 2, 0) : found.start()]
-        figure = replace(figure, is_negative=may_be_less)
+        figure = replace(figure, sign=int(is_a_gain))
         if found["words"]:
             # A small count in words is mostly the writer's own, of the things that the report lists.
             is_large = isinstance(figure.value, Decimal) and figure.value > _SMALL_COUNT
@@ -161,7 +175,10 @@ def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
             unit, value = "percent", value * 10
         if unit == "percent" and isinstance(value, Decimal):
             value = value.scaleb(_OF_A_PERCENT.get(after[0][-1] if after else sign[0], 0))
-        yield found, Figure(text[start:end], value, unit, _period(text, start, end))
+        yield (
+            found,
+            Figure(text[start:end], value, unit, _period(text, start, end), in_a_range=_in_a_range(found, value)),
+        )
         last_sign, last_end = sign, end
 
 
@@ -174,7 +191,11 @@ def _value(found: re.Match[str]) -> Decimal | str:
     if found["version"]:
         return found["version"]
     number = Decimal(found["digits"].replace(",", "")) if found["digits"] else value_of(found["words"])
-    # In "1-2 million", both are millions, and in "8000-1万" they are not.
-    rest = _REST_OF_A_RANGE.match(found.string, found.end())
-    scale = found["scale"] or (rest[2] if rest and number < Decimal(rest[1]) else "")
-    return number.scaleb(_SCALES[scale.lower()]) if scale else number
+    return number.scaleb(_SCALES[found["scale"].lower()]) if found["scale"] else number
+
+
+def _in_a_range(found: re.Match[str], value: Decimal | str) -> Decimal | None:
+    rest = None if found["scale"] else _REST_OF_A_RANGE.match(found.string, found.end())
+    if rest and isinstance(value, Decimal) and value < Decimal(rest[1]):  # Not in "8000-1万".
+        return value.scaleb(_SCALES[rest[2].lower()])
+    return None

@@ -104,6 +104,8 @@ def _with_one_header(table: list[list[str]]) -> list[list[str]]:
     """Under a name that spans columns, a second row may name each of them."""
     if len(table) < 3 or len(table[0]) != len(table[1]) or table[0][0] not in ("", table[1][0]):
         return table
+    if table[1][0] != table[0][0] and _has_a_number(table[1]):
+        return table
     if not any(left and left == right for left, right in pairwise(table[0])):
         return table
     return [[" ".join(dict.fromkeys(names)).strip() for names in zip(*table[:2], strict=True)], *table[2:]]
@@ -114,12 +116,20 @@ def sheet_tables(rows: Iterable[list[str]]) -> Iterator[Block]:
     groups = [list(group) for is_filled, group in groupby(rows, key=any) if is_filled]
     table: list[list[str]] = []
     for group in groups:
-        with_numbers = [_has_a_number(row) for row in group[:5] if sum(map(bool, row)) > 1]
-        if table and _has_a_number(table[-1]) and with_numbers[:2] == [False, True]:
+        wide = [row for row in group[:5] if sum(map(bool, row)) > 1]
+        has_a_header = bool(table) and _has_a_number(table[-1]) and [*map(_has_a_number, wide[:2])] == [False, True]
+        # A row may also just lack its figure.
+        if has_a_header and (
+            wide[0] is not group[0] or _filled(wide[0]) > _filled(table[-1]) or wide[0][0] == table[0][0]
+        ):
             yield from table_blocks(table)
             table = []
         table += group
     yield from table_blocks(table)
+
+
+def _filled(row: list[str]) -> int:
+    return max((at for at, cell in enumerate(row, 1) if cell), default=0)
 
 
 def _has_a_number(row: list[str]) -> bool:

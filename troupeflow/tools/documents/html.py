@@ -10,6 +10,7 @@ _BLOCK = re.compile(
     r"h[1-6r]|p|div|li|[uod]l|pre|br|d[dt]|summary|blockquote|section|article|header|footer|nav|aside|main|form"
     r"|(?:fig)?caption|option|address"
 )
+_MOST_IN_A_CELL = 200
 _UNSEEN = ("script", "style", "title", "template")
 _STRUCK_OUT = ("s", "del", "strike")
 
@@ -19,6 +20,8 @@ def html_parts(html: str) -> list[Block | Heading]:
     reader.feed(html)
     reader.close()
     reader.handle_endtag("table")
+    while reader.is_in_a_table:
+        reader.handle_endtag("table")
     return reader.parts
 
 
@@ -33,7 +36,12 @@ class _Reader(HTMLParser):
         self._depth = 0
         self._open: dict[str, str] = {}  # The tag that began what is unseen, struck out, raised or a link in the page.
         self._rows: list[list[Cell]] | None = []  # In Markdown, an empty line may part a table from its rows.
+        self._around: list[tuple[list[list[Cell]], list[int], str, int]] = []  # The tables that this one is in.
         self._spans: list[int] | None = None  # Of the open cell.
+
+    @property
+    def is_in_a_table(self) -> bool:
+        return bool(self._rows or self._around)
 
     def handle_data(self, data: str) -> None:
         if "unseen" not in self._open:
@@ -72,14 +80,29 @@ class _Reader(HTMLParser):
             self._depth -= tag in ("ul", "ol") and self._depth > 0
             self._inside = "" if tag == self._inside else self._inside
         if tag == "table":
-            self.parts += table_blocks(unmerged(self._rows or []), starts_with_header=True)
-            self._rows = None
+            self._end_table()
 
     def _start_table(self) -> None:
-        """A table around another lays out the page, and its cells are paragraphs."""
+        if self._spans and self._rows:
+            self._around.append((self._rows, self._spans, self._text, len(self.parts)))
+            self._spans, self._text = None, ""
+        elif self._rows:
+            self._end_table()
         self._end_cell()
-        self.parts += [Block(cell.text) for row in self._rows or () for cell in row]
         self._rows = []
+
+    def _end_table(self) -> None:
+        """A small table in another is the text of a cell. Around a large one, a table only lays out the page."""
+        self.parts += table_blocks(unmerged(self._rows or []), starts_with_header=True)
+        self._rows = None
+        if self._around:
+            rows, spans, before, start = self._around.pop()
+            if rows and len(inner := " / ".join(part.text for part in self.parts[start:])) < _MOST_IN_A_CELL:
+                self._rows, self._spans, self._text, self.parts[start:] = rows, spans, f"{before} {inner} ", []
+            else:
+                texts = [*(cell.text for row in rows for cell in row), unwrap(before, flowing=True)]
+                self.parts[start:start] = map(Block, texts)
+                self._around += [([], spans, "", len(self.parts))] if rows else []  # Its own end is still to come.
 
     def _end_cell(self) -> None:
         if self._spans and self._rows:

@@ -6,14 +6,17 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from itertools import pairwise
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from troupeflow.state.errors import missing_extra
 from troupeflow.tools.documents.blocks import Block, table_blocks, text_blocks
 
 _PDFIUM_IS_SINGLE_THREADED = threading.Lock()
-_ENDS_IN_A_NUMBER = re.compile(r"(?m)(?:^| )\W?\d[\d,.]*[%)]?\r?$")
+_A_FIGURE = re.compile(r"\W?\d[\d,.]*[%)]?")
+_A_YEAR = re.compile(r"(?:19|20)\d\d")
+_MOST_EDGES = 3000  # More are a drawing, in which a search for tables takes very long.
 
 
 def pdf_blocks(data: bytes) -> list[Block]:
@@ -36,7 +39,13 @@ def _page_text(page: Any) -> str:
 
 
 def _has_rows(text: str) -> bool:
-    return any(all(map(_ENDS_IN_A_NUMBER.search, lines)) for lines in pairwise(text.splitlines()))
+    """Lines in a row that end in figures. Where all have as many, no cell is empty, unless the header has more."""
+    lines = [line.split() for line in ["", *text.splitlines()]]
+    counts = [len([*takewhile(_A_FIGURE.fullmatch, reversed(words))]) for words in lines]
+    rows = (at for at in range(1, len(lines) - 1) if counts[at] and counts[at + 1])
+    return any(
+        counts[at] != counts[at + 1] or (not counts[at - 1] and len(lines[at - 1]) > len(lines[at])) for at in rows
+    )
 
 
 def _ruled_tables(data: bytes, numbers: list[int]) -> dict[int, list[list[list[str]]]]:
@@ -52,7 +61,11 @@ def _ruled_tables(data: bytes, numbers: list[int]) -> dict[int, list[list[list[s
     with suppress(Exception), pdfplumber.open(io.BytesIO(data), pages=numbers) as pdf:
         for page in pdf.pages:
             with closing(page):
-                found = (it for it in page.extract_tables() if any("" in row for row in it))
+                found = (
+                    it
+                    for it in (page.extract_tables() if len(page.edges) < _MOST_EDGES else ())
+                    if any("" in row for row in it)
+                )
                 tables[page.page_number] = [[[cell or "" for cell in row] for row in it] for it in found]
     return tables
 
@@ -63,8 +76,13 @@ def _page_blocks(text: str, tables: list[list[list[str]]], page: int) -> Iterato
         letters = "".join("".join(cell for row in rows for cell in row).split())
         if letters and (found := re.search(r"\s*".join(map(re.escape, letters)), text)):
             yield from text_blocks(text[: found.start()], page)
-            yield from (
-                Block(it.text, it.kind, it.headings, page) for it in table_blocks(rows, starts_with_header=True)
-            )
+            yield from (replace(block, page=page) for block in _rows_of(rows))
             text = text[found.end() :]
     yield from text_blocks(text, page)
+
+
+def _rows_of(rows: list[list[str]]) -> Iterator[Block]:
+    """A table that goes on from the last page has no header, so only places can tell its columns."""
+    if any(_A_FIGURE.fullmatch(cell) and not _A_YEAR.fullmatch(cell) for cell in rows[0]):
+        return (Block("; ".join(" ".join(cell.split()) or "—" for cell in row), "row") for row in rows)
+    return table_blocks(rows, starts_with_header=True)

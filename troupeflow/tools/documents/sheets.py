@@ -10,42 +10,46 @@ from typing import Any
 from troupeflow.state.errors import missing_extra
 from troupeflow.tools.documents.blocks import Block, Heading, sheet_tables, under_headings
 
-# Merged cells and hidden rows are known only of a workbook that is loaded whole, which takes 50 times its size.
-_LOADED_WHOLE = 5_000_000
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row(?=[^>]* hidden="[1t])[^>]* r="(\d+)"')
 _LITERAL = re.compile(r'"[^"]*"|\\.|_.|\[[^\]]*\]')
 _CURRENCY = re.compile(r"(?:US|HK|NT)?[$€£¥￥]")
 
 
 def sheet_blocks(data: bytes) -> Iterator[Block]:
     try:
-        from openpyxl import load_workbook  # type: ignore[import-untyped]
+        from openpyxl.reader.excel import ExcelReader  # type: ignore[import-untyped]
     except ImportError:
         raise missing_extra("documents", "Reading Excel") from None
     parts: list[Block | Heading] = []
-    whole = load_workbook(io.BytesIO(data), data_only=True) if len(data) < _LOADED_WHOLE else None
-    # Read whole, a sheet with one far cell would give millions of empty ones.
-    with closing(load_workbook(io.BytesIO(data), read_only=True, data_only=True)) as book:
+    # Loaded whole, a workbook takes 50 times its size. Read row by row, only its XML tells what is merged or hidden.
+    reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True)
+    reader.read()
+    files = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+    with closing(reader.wb) as book:
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # Some programs write a wrong size, and rows would be lost.
             rows = [[*map(_shown, row)] for row in sheet.rows]
-            blocks = list(sheet_tables(_laid_out(rows, whole[sheet.title]) if whole else rows))
+            blocks = list(sheet_tables(_laid_out(rows, reader.archive.read(files[sheet.title]))))
             title = sheet.title + " (hidden)" * (sheet.sheet_state != "visible")
             parts += [Heading(title, 1), *blocks] if blocks else []
     return under_headings(parts)
 
 
-def _laid_out(rows: list[list[str]], sheet: Any) -> list[list[str]]:
+def _laid_out(rows: list[list[str]], xml: bytes) -> list[list[str]]:
     """A merged cell's text in each place that it covers. A title or a note stays one cell."""
-    for merged in sheet.merged_cells.ranges:
-        left, top, right, bottom = merged.bounds
+    from openpyxl.utils import range_boundaries  # type: ignore[import-untyped]
+
+    for merged in _MERGED.findall(xml):
+        left, top, right, bottom = range_boundaries(merged.decode())
         first = rows[top - 1] if top <= len(rows) else []
         text, is_alone = "".join(first[left - 1 : left]), len(set(filter(None, first))) == 1
         right = left if is_alone else min(right, max(map(len, rows[top - 1 : bottom + 1]), default=0))
         for row in rows[top - 1 : bottom] if text else ():
             row += [""] * (right - len(row))
             row[left - 1 : right] = [text] * (right - left + 1)
-    for number, row in enumerate(rows, 1):
-        if any(row) and number in sheet.row_dimensions and sheet.row_dimensions[number].hidden:
+    for number in map(int, _HIDDEN_ROW.findall(xml)):
+        if number <= len(rows) and any(row := rows[number - 1]):
             row[next(at for at, text in enumerate(row) if text)] += " (hidden)"
     return rows
 

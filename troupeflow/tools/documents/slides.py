@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -79,8 +80,13 @@ def _cell(cell: Any) -> Cell:
 def _chart(chart: Any) -> Iterator[Block]:
     if chart.has_title and chart.chart_title.has_text_frame:
         yield Block(chart.chart_title.text_frame.text)
-    for plot in chart.plots:
-        form = next(iter(chart.element.xpath(".//c:val//c:formatCode/text()")), "")
-        columns = [[it.name, *(as_formatted(value, form) for value in it.values)] for it in plot.series]
-        names = ["", *(" ".join(labels) for labels in plot.categories.flattened_labels)]
-        yield from table_blocks(map(list, zip_longest(names, *columns, fillvalue="")), starts_with_header=True)
+    with suppress(ValueError, NotImplementedError):  # python-pptx does not know every kind of chart.
+        for plot in chart.plots:
+            names = ["", *(" ".join(labels) for labels in plot.categories.flattened_labels)]
+            columns = zip_longest(names, *(_column(chart, series) for series in plot.series), fillvalue="")
+            yield from table_blocks(map(list, columns), starts_with_header=True)
+
+
+def _column(chart: Any, series: Any) -> list[str]:
+    form = "".join(chart.element.xpath(f".//c:ser[c:idx/@val = {series.index}]/c:val//c:formatCode/text()"))
+    return [series.name, *(as_formatted(value, form) for value in series.values)]
