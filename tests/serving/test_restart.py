@@ -6,7 +6,8 @@ import pytest
 from tests.support.serving import GATED_FLOW, command, eventually, notes
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_restarted_server_resumes_what_was_running_or_queued_and_nothing_else(tmp_path, stop):
     with command(tmp_path, "serve", GATED_FLOW, "--max-running", 1) as server:
         client = server.client

@@ -168,6 +168,7 @@ async def test_searches_that_wait_leave_the_loop_and_its_threads_free(folder, mo
     assert all("a.txt" in text for text in await asyncio.gather(*searches))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", ["en", "zh"])
 def test_xquad_answers_are_in_the_top_five(shared_data, language):
     tool = search_folder(shared_data / "xquad" / language)

@@ -167,10 +167,13 @@ def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict
     if (streamed := step.execution.reply_ids.get(reply.text)) not in (None, *(it.id for it in state["messages"])):
         reply.id = streamed
     kept: dict[str, Any] = {"remembered": step.journal.ledger.remembered()}
+    writers = updates.writers_in(step.path, step.trace.entry or {})
+    if unset := state[PROGRESS].get("unset"):  # A `None` that a step has written since is a value.
+        kept["unset"] = sorted(set(unset) - {key for key, _ in updates.updates_of(step.execution, writers)})
     if not is_subgraph:
         return {"output": output, "messages": [*_edited_request(step, state), reply], PROGRESS: kept}
     # As a node of another graph it gives back only what it wrote, or an appending reducer there would double it.
-    made = updates.updates_of(step.execution, updates.writers_in(step.path, step.trace.entry or {}))
+    made = updates.updates_of(step.execution, writers)
     written = [[key, encode(value.value if isinstance(value, Overwrite) else value)] for key, value in made]
     kept["as_node"] = [step.journal.ledger.creation.get("initial", {}), written]
     kept |= {} if result.data == output else {"typed_output": result.data}
