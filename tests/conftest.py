@@ -1,6 +1,8 @@
+import gc
 import os
 import signal
 import uuid
+import zlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,18 +13,31 @@ from troupeflow.engine import backoff
 SHARED_DATA = Path(os.environ.get("TROUPEFLOW_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-cases", action="store_true", help="run every case of the tables that are marked `sampled`")
+
+
 def pytest_configure():
     """A shell's background job ignores Ctrl-C, and so would every process that the tests start."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in () if config.getoption("all_cases") else items:
+        if item.get_closest_marker("sampled") and zlib.crc32(item.name.encode()) % 3:
+            item.add_marker(pytest.mark.slow)
     if "slow" in config.getoption("markexpr"):
         return
     for item in items:
         if item.get_closest_marker("slow"):
             needs = " and needs Temporal and PostgreSQL servers" if "temporal_address" in item.fixturenames else ""
             item.add_marker(pytest.mark.skip(f"is slow{needs}: `pytest -m slow` runs it, as .ci/run does"))
+
+
+def pytest_collection_finish():
+    """Each full collection would go through all that is imported."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

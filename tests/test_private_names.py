@@ -178,6 +178,7 @@ def the_channels_of_the_graph_around():
 
 
 @pytest.mark.parametrize("names", PINS, ids=" ".join)
+@pytest.mark.sampled
 async def test_a_listed_name_still_means_the_same(names):
     if waiting := PINS[names]():
         await waiting
@@ -231,6 +232,7 @@ def inherited_names_in(path, source):
                 yield from (word for word in words if any(word in vars(base) for base in foreign))
 
 
+@pytest.mark.slow
 def test_no_other_private_name_is_used():
     sources = {path: path.read_text("utf-8") for path in PACKAGE.rglob("*.py")}
     ours = {name for source in sources.values() for name in names_defined_in(source)}

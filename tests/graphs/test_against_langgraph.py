@@ -280,6 +280,7 @@ def saver(request):
 
 
 @pytest.mark.parametrize(("scenario", "shape", "nested", "saver", "how"), list(cases()), indirect=["saver"])
+@pytest.mark.sampled
 def test_it_behaves_as_the_same_graph_by_hand(scenario, shape, nested, saver, how):
     def observed(build):
         members = twins.Members()

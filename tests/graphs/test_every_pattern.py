@@ -13,6 +13,7 @@ from troupeflow.testing import FunctionModel
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.sampled
 def test_every_way_of_running_gives_the_same_output_for_the_same_calls(pattern, tmp_path):
     with ModelServer(cooperate) as server:
 

@@ -89,6 +89,7 @@ def extended(old, new):
 
 @pytest.mark.parametrize("reducer", [operator.add, extended])
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.sampled
 def test_nested_writes_and_overwrites_end_as_those_of_plain_nodes(reducer, seed):
     class Own(WorkflowState):
         key: Annotated[list[str], reducer]

@@ -84,6 +84,7 @@ PLACES = ["member", "nested", "compiled", "function", "tool", "langchain tool", 
 
 
 @pytest.mark.parametrize("value", [21, 0, False, [1, 2], {}, {"output": 1}, date(2030, 1, 31), Verdict(ok=True), "21"])
+@pytest.mark.sampled
 def test_a_compiled_workflow_gets_and_gives_values_as_it_does_uncompiled(value, output_of):
     inner = Function(lambda given: [given])
     flows = [Sequential([lambda _: value, member, repr]) for member in (inner, inner.compile())]
@@ -237,6 +238,7 @@ def looping_agent():
     ("where", "own", "callers"),
     [(where, LIMIT, None) for where in PLACES] + [(where, {}, LIMIT) for where in PLACES[:3]],
 )
+@pytest.mark.sampled
 def test_a_looping_agent_stops_where_it_does_in_langgraph(where, own, callers, output_of):
     agent, requests = looping_agent()
     with pytest.raises(GraphRecursionError):

@@ -213,6 +213,7 @@ def test_built_in_prompts_can_be_replaced():
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.sampled
 def test_any_dag_with_any_failures_ends_with_each_good_step_run_once_after_its_needs(seed):
     rng = random.Random(seed)
     names = [f"s{n}" for n in range(rng.randint(2, 14))]

@@ -173,6 +173,7 @@ def random_flow(rng, calls, values, names, depth=0):
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.sampled
 def test_stepping_and_forking_any_workflow_agree_with_running_it(seed, tmp_path):
     rng, calls, values = random.Random(seed), [], {}
     flow = random_flow(rng, calls, values, [])

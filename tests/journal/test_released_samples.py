@@ -67,6 +67,7 @@ def assert_repeats_nothing(calls, sample):
 
 
 @pytest.mark.parametrize("run_id", RUNS)
+@pytest.mark.sampled
 def test_a_run_opens_whole_and_goes_on(store, known, run_id):
     sample = known["runs"][run_id]
     flow, path = PATTERNS[run_id.split("-")[0]](parts := Parts()), store("runs")
@@ -85,6 +86,7 @@ def test_a_runs_sources_keep_the_ids_that_it_cited(store):
 
 
 @pytest.mark.parametrize("name", PATTERNS)
+@pytest.mark.sampled
 def test_a_fork_of_a_finished_run_pays_for_nothing(store, name):
     run = PATTERNS[name](parts := Parts()).load(f"{name}-done", checkpointer=store("runs"))
     fork = run.fork()
@@ -93,6 +95,7 @@ def test_a_fork_of_a_finished_run_pays_for_nothing(store, name):
 
 
 @pytest.mark.parametrize(("name", "kind"), STORED_THREADS)
+@pytest.mark.sampled
 def test_a_thread_opens_whole(store, known, name, kind):
     seen = known["threads"][f"{name}-{kind}"]["seen"]
     with samples.opened_thread(name, kind, Parts(), store(f"threads-{kind}")) as (graph, config):
@@ -100,6 +103,7 @@ def test_a_thread_opens_whole(store, known, name, kind):
 
 
 @pytest.mark.parametrize(("name", "kind"), STORED_THREADS)
+@pytest.mark.sampled
 def test_a_thread_goes_on(store, known, name, kind):
     sample = known["threads"][f"{name}-{kind}"]
     with samples.opened_thread(name, kind, parts := Parts(), store(f"threads-{kind}")) as (graph, config):

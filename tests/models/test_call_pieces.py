@@ -53,6 +53,7 @@ STREAMS = {
 
 
 @pytest.mark.parametrize(("pieces", "queries"), STREAMS.values(), ids=STREAMS)
+@pytest.mark.sampled
 def test_a_streamed_call_runs_as_it_was_meant(pieces, queries):
     reply = stream_of(*pieces, {"choices": [{"finish_reason": "tool_calls"}]})
     assert queries_after(reply) == (queries, len(queries))

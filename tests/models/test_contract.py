@@ -15,6 +15,7 @@ PAIRS = [
 
 
 @pytest.mark.parametrize(("pattern", "provider"), PAIRS)
+@pytest.mark.sampled
 def test_each_pattern_works_with_each_provider(pattern, provider, monkeypatch):
     with ModelServer(cooperate, provider, key="the-right-key") as server:
         for variable, value in server.environment.items():

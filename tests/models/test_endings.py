@@ -48,6 +48,7 @@ def ending(agent):
 @pytest.mark.parametrize(
     "first", ["", "<think>I will call it.</think>", Say(calls=[("look", '{"qu')], finish="length"), *MARKUP]
 )
+@pytest.mark.sampled
 def test_a_call_that_went_wrong_is_asked_for_again_with_the_tools_on_offer(first):
     with ModelServer([first, CALL, "42."]) as server:
         assert Agent("a", model=server.model(), tools=[look]).run("What is it?").output == "42."

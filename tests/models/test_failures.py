@@ -62,6 +62,7 @@ async def failure(model, **options):
         (Say("Half", finish="content_filter"), "neither", "declined"),
     ],
 )
+@pytest.mark.sampled
 async def test_a_failure_is_one_attempt_and_says_whether_to_try_again(answer, verdict, words, on_token):
     with ModelServer(answer) as server:
         error = await failure(server.model(max_retries=5), on_token=on_token)
@@ -177,6 +178,7 @@ async def test_a_wait_that_is_told_in_words_is_read(refusal, seconds):
         (500, "Context size has been exceeded."),
     ],
 )
+@pytest.mark.sampled
 async def test_any_wording_of_too_long_gets_a_shorter_prompt(status, words):
     history = [*ASK, AIMessage("word " * 700), *ASK]
     with ModelServer([Refuse(status, words), "Fine."]) as server, pytest.warns(UserWarning, match="clipped"):

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The next model is tried")
 @pytest.mark.parametrize(
     "join", [lambda a, b: [a, b], lambda a, b: a.bind(seed=1).with_fallbacks([b.with_retry()]).with_config(tags=["t"])]
 )
+@pytest.mark.sampled
 def test_the_next_model_answers_wherever_a_model_is_taken(pattern, join):
     with ModelServer(Refuse(401)) as down, ModelServer(cooperate) as up:
         run = PATTERNS[pattern].build(join(down.model(), up.model())).run(TASK)

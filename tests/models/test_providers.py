@@ -38,6 +38,7 @@ def named(server, monkeypatch):
 
 @streamed_or_not
 @pytest.mark.parametrize("provider", REASONING_FIELD)
+@pytest.mark.sampled
 async def test_reasoning_goes_back_in_its_own_field_also_after_a_resume(provider, on_token):
     with ModelServer([Say(calls=[("look", {})], reasoning="Reasons, 理由"), "Done."], provider) as server:
         model = server.model()
@@ -272,6 +273,7 @@ async def test_a_closing_tag_that_the_task_speaks_of_ends_the_thinking_only_at_a
         ('{"tag": "</think> ends it"}', '{"tag": "</think> ends it"}'),
     ],
 )
+@pytest.mark.sampled
 async def test_think_text_reaches_neither_the_reply_nor_its_tokens(said, answer):
     tokens = []
     with ModelServer(said) as server:

@@ -264,6 +264,7 @@ def seen(model):
 
 
 @pytest.mark.parametrize("name", TOOLS)
+@pytest.mark.sampled
 async def test_a_model_is_sent_what_create_agent_sends(name):
     given, arguments = TOOLS[name]
     call = tool_call(getattr(given, "name", None) or given.__name__, **arguments)

@@ -9,7 +9,6 @@ from tests.support.random_workflows import VARIED
 from troupeflow.engine import memo, reads
 
 SEEDS = [*range(70), *range(VARIED, VARIED + 30)]
-A_THIRD_BY_DEFAULT = [pytest.param(it, marks=[pytest.mark.slow] * bool(it % 3)) for it in SEEDS]
 # A replan beside an edit, a retry whose input changes, a failure that is retried, and one that is new.
 RARE_FORKS = [841, 906, 1137, 1338, 2596, 3682]
 
@@ -20,12 +19,14 @@ def _quick_retries():
         yield
 
 
-@pytest.mark.parametrize("seed", A_THIRD_BY_DEFAULT)
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sampled
 async def test_a_plain_a_stepped_a_resumed_and_a_compiled_run_agree(seed):
     await laws.check_every_way_agrees(seed)
 
 
-@pytest.mark.parametrize("seed", [*A_THIRD_BY_DEFAULT, *RARE_FORKS])
+@pytest.mark.parametrize("seed", [*SEEDS, *RARE_FORKS])
+@pytest.mark.sampled
 async def test_a_fork_gives_what_a_fresh_run_gives_and_pays_only_for_what_differs(seed):
     await laws.check_a_fork_equals_a_fresh_run(seed)
 

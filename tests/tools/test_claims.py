@@ -263,5 +263,6 @@ def test_an_invented_figure_is_marked_in_any_layout_and_no_text_is_lost():
 
 @pytest.mark.timeout(20)
 @pytest.mark.parametrize("piece", ['"', "“", "1", "1,", "一", "> ", "[", "|", " ", "a[1]", "`", "$1. ", "⸢"])
+@pytest.mark.sampled
 def test_a_reply_that_repeats_itself_is_checked_quickly(piece):
     assert checked(piece * 5000 + " $29 {a}").marked
