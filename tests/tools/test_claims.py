@@ -70,6 +70,8 @@ def test_what_the_passages_hold_is_not_marked(text):
         ("Annual billing (-20%)\n-30 days to return it", "It saves 20%, and gained 30 days", "It saves 25%"),
         ("月薪8000-1万元。", "月薪至少8000元", "月薪至少8000万元"),
         ("利润为-80万元。", "亏损80万元", "利润为80万元"),
+        ("地区: 华东; 收入/万元: 1350", "收入1350万元", "收入1350元"),
+        ("Growth was -5%.", "Sales fell by 5%", "Sales grew by 5%"),
         ("Growth: -12.5%", "Sales fell by 12.5%", "Sales grew by 12.5%"),
         ("金额为捌拾陆万元整。", "根据第7条，金额为86万元", "金额为玖拾万元"),
         ("违约金为万分之五，利率3‰。", "违约金为0.05%，利率千分之三", "利率3%"),

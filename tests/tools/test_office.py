@@ -33,6 +33,11 @@ def read(folder, name, content):
             "<table><tr><th>Plan<th>Limit<th>Price<tr><td>Pro<td><table><tr><td>50<td>users</table><td>$20</table>",
             "Plan: Pro; Limit: 50; users; Price: $20",
         ),
+        ("<h2><div><a href='#t'>#</a></div>Team</h2><p>Fifty users.", "# Team\nFifty users."),
+        (
+            "<table><tr><th>A<th>B<tr><td>1<td><table><tr><td>x</tr></td><table><tr><td>y</table></table>",
+            "A: 1; B: x y",
+        ),
         ("<title>T</title><h2>Fees<a href='#f'>¶</a></h2><p>&gt;100 is <b>$5</b>.", "# Fees\n>100 is $5."),
         ("<p>Now <span style='text-decoration:line-through'>199</span>159 <del>a</del>", "Now ~~199~~159 ~~a~~"),
         (
@@ -85,6 +90,17 @@ def test_word_text_is_not_read_as_markdown(folder):
             "# S\nName: Al; Pay: 1\nName: Bo; Pay: TBD\nName: Cy; Pay: 3",
         ),
         ([[None, "Q1", "Q1"], ["A", 8, 80], ["B", 2, 20]], [], "# S\nA; Q1: 8; Q1: 80\nB; Q1: 2; Q1: 20"),
+        (
+            [[None, "In", None, "Out"], ["Area", 2023, 2024, 2024], ["East", 1, 2, 3]],
+            ["B1:C1"],
+            "# S\nArea: East; In 2023: 1; In 2024: 2; Out 2024: 3",
+        ),
+        ([["Area", "In", ""], [None, "Q1", "Q2"], ["East", 1, 2]], [], "# S\nArea: East; In Q1: 1; In Q2: 2"),
+        (
+            [["Item", "Price"], ["A", 1], [], ["Name", "Age"], ["Ann", 31]],
+            [],
+            "# S\nItem: A; Price: 1\nName: Ann; Age: 31",
+        ),
         ([["Plan", "SSO", "Audit"], ["Pro", "✓"], ["Old", "#N/A"]], [], "# S\nPlan: Pro; SSO: ✓; Audit: —\nPlan: Old"),
     ],
 )

@@ -73,12 +73,14 @@ _REST_OF_A_RANGE = re.compile(rf"(?: ?[-–~至到] ?| to )[$€£¥]?(\d+(?:\.\
 # Not a price for so many, as in "($/million tokens)" or "（元/千克）".
 _SCALE_OF_A_COLUMN = re.compile(
     rf"(?i)\((?:(?!per )[^():;/\n]){{0,8}}?({_A_SCALE})(?![瓦克米卡帕焦分])[^():;\n]{{0,12}}\): \W{{0,2}}$"
+    rf"|(?:/(?=[千万亿]元)| in )({_A_SCALE})[元s]: \W{{0,2}}$"
 )
 _SCALE_OF_A_TABLE = re.compile(
-    rf"(?im)(?:单位: ?\w{{0,3}}?|(?:^|[(›] ?)(?:\w+ )?in |\b(?:usd|eur|rmb|units?:) )({_A_SCALE})(?![瓦克米卡])"
+    r"(?im)(?:单位: ?\w{0,3}?|(?:^|[(›] ?)(?:\w+ )?(?:are )?in "
+    rf"|\b(?:usd|eur|rmb|units?:) )({_A_SCALE})(?![瓦克米卡])"
 )
 _IN_A_CELL = re.compile(r"[^)]: \W{0,2}$")
-_A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比])-|−)$")
+_A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _GOES_UP = re.compile(
     r"(?i)\+\W?\d|增长|增加|上[升涨]|提[高升]|盈利|利润[为是达]|\b(?:grew|rose|increased|gained|profit of)\b"
 )
@@ -129,7 +131,7 @@ def figures_in(text: str) -> Iterator[Figure]:
             yield replace(figure, value=figure.in_a_range)
             figure = replace(figure, unit=figure.unit if figure.is_measure else _SCALED)
         elif scale and found["digits"] and not found["scale"] and figure.unit in (None, *_CURRENCIES):
-            yield replace(figure, value=Decimal(figure.value).scaleb(_SCALES[scale[1].lower()]))
+            yield replace(figure, value=Decimal(figure.value).scaleb(_SCALES[scale[scale.lastindex or 1].lower()]))
             figure = replace(figure, unit=figure.unit or _SCALED)
         yield figure
         if found["version"]:  # Version 1.2.3 is a version 1.2.

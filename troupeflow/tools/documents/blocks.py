@@ -10,9 +10,11 @@ from troupeflow.tools.documents.sentences import unwrap
 
 Kind = Literal["prose", "item", "row", "code"]
 _WIDEST_CELL = 100
-_A_NUMBER = re.compile(r"\W{0,3}\d[\d,.]*%?")
+_NO_FIGURE_YET = re.compile(r"(?i)tb[acd]|n/?a|none|unknown|pending|free|[-—–/?]+|待\w{1,2}|暂?无|未\w{1,2}|面议|免费")
+_A_NUMBER = re.compile(r"(?!(?:19|20)\d\d$)\W{0,3}\d[\d,.]*%?")
 _A_UNIT_NOTE = re.compile(
-    r"(?i)\W?(?:(?:金额|货币)?单位[：:] ?[^\s（(]{0,3}[元人吨%]|units?:|(?:\w+ )?in (?:thousands|[mb]illions)\b)"
+    r"(?i)\W?(?:(?:金额|货币)?单位[：:] ?[^\s（(]{0,3}[元人吨%]|units?:"
+    r"|(?:\w+ )?(?:are )?in (?:thousands|[mb]illions)\b)"
 )
 _A_TICK = re.compile(r"[✓✔✅√☑]\ufe0f?|:\w*check_mark:")
 _NOT_THERE = re.compile(
@@ -102,13 +104,16 @@ def unmerged(rows: Iterable[list[Cell]]) -> Iterator[list[str]]:
 
 def _with_one_header(table: list[list[str]]) -> list[list[str]]:
     """Under a name that spans columns, a second row may name each of them."""
-    if len(table) < 3 or len(table[0]) != len(table[1]) or table[0][0] not in ("", table[1][0]):
+    if len(table) < 3 or len(table[0]) != len(table[1]):
         return table
-    if table[1][0] != table[0][0] and _has_a_number(table[1]):
+    groups, names, first = table[:3]
+    # Saved as CSV, a merged cell leaves empty ones.
+    has_gaps = "" in groups[1:] and all(names[1:]) and not has_a_figure(names) and has_a_figure(first)
+    is_merged = any(left and left == right for left, right in pairwise(groups))
+    if not has_gaps and not (is_merged and (groups[0] == names[0] or not (groups[0] or has_a_figure(names)))):
         return table
-    if not any(left and left == right for left, right in pairwise(table[0])):
-        return table
-    return [[" ".join(dict.fromkeys(names)).strip() for names in zip(*table[:2], strict=True)], *table[2:]]
+    groups = [next(filter(None, groups[at::-1]), "") for at in range(len(groups))] if has_gaps else groups
+    return [[" ".join(dict.fromkeys(both)).strip() for both in zip(groups, names, strict=True)], *table[2:]]
 
 
 def sheet_tables(rows: Iterable[list[str]]) -> Iterator[Block]:
@@ -117,11 +122,8 @@ def sheet_tables(rows: Iterable[list[str]]) -> Iterator[Block]:
     table: list[list[str]] = []
     for group in groups:
         wide = [row for row in group[:5] if sum(map(bool, row)) > 1]
-        has_a_header = bool(table) and _has_a_number(table[-1]) and [*map(_has_a_number, wide[:2])] == [False, True]
-        # A row may also just lack its figure.
-        if has_a_header and (
-            wide[0] is not group[0] or _filled(wide[0]) > _filled(table[-1]) or wide[0][0] == table[0][0]
-        ):
+        is_headed = [*map(has_a_figure, wide[:2])] == [False, True] and not any(map(_NO_FIGURE_YET.fullmatch, wide[0]))
+        if table and has_a_figure(table[-1]) and is_headed and _filled(wide[0]) >= _filled(wide[1]):
             yield from table_blocks(table)
             table = []
         table += group
@@ -132,7 +134,8 @@ def _filled(row: list[str]) -> int:
     return max((at for at, cell in enumerate(row, 1) if cell), default=0)
 
 
-def _has_a_number(row: list[str]) -> bool:
+def has_a_figure(row: list[str]) -> bool:
+    """Unlike a header, which may have years."""
     return any(map(_A_NUMBER.fullmatch, row))
 
 

@@ -10,7 +10,7 @@ _BLOCK = re.compile(
     r"h[1-6r]|p|div|li|[uod]l|pre|br|d[dt]|summary|blockquote|section|article|header|footer|nav|aside|main|form"
     r"|(?:fig)?caption|option|address"
 )
-_MOST_IN_A_CELL = 200
+_MOST_IN_A_CELL, _A_NAME = 200, 30
 _UNSEEN = ("script", "style", "title", "template")
 _STRUCK_OUT = ("s", "del", "strike")
 
@@ -88,16 +88,20 @@ class _Reader(HTMLParser):
             self._spans, self._text = None, ""
         elif self._rows:
             self._end_table()
+            self._start_table()  # Perhaps in a cell of the table around that one.
+            return
         self._end_cell()
         self._rows = []
 
     def _end_table(self) -> None:
-        """A small table in another is the text of a cell. Around a large one, a table only lays out the page."""
+        """A table in another is the text of a cell. But around a large one, one with no header lays out the page."""
         self.parts += table_blocks(unmerged(self._rows or []), starts_with_header=True)
         self._rows = None
         if self._around:
             rows, spans, before, start = self._around.pop()
-            if rows and len(inner := " / ".join(part.text for part in self.parts[start:])) < _MOST_IN_A_CELL:
+            inner = " / ".join(part.text for part in self.parts[start:])
+            has_a_header = len(rows) > 1 and len(rows[0]) > 1 and all(0 < len(it.text) < _A_NAME for it in rows[0])
+            if rows and (has_a_header or len(inner) < _MOST_IN_A_CELL):
                 self._rows, self._spans, self._text, self.parts[start:] = rows, spans, f"{before} {inner} ", []
             else:
                 texts = [*(cell.text for row in rows for cell in row), unwrap(before, flowing=True)]
@@ -112,7 +116,7 @@ class _Reader(HTMLParser):
         self._end_block("p")
 
     def _end_block(self, tag: str) -> None:
-        if self._spans or (tag == "br" and self._inside not in ("", "li")):
+        if self._spans or (tag in ("br", "div") and self._inside not in ("", "li")):
             self._text += "\n" if self._inside == "pre" else " "
             return
         raw, linked, self._text, self._linked = self._text, self._linked, "", ""
@@ -121,9 +125,8 @@ class _Reader(HTMLParser):
         if self._inside == "pre":
             self.parts.append(Block(raw, "code"))
         elif self._inside.startswith("h"):
-            self.parts.append(
-                Heading(text.removesuffix(linked.strip() if len(linked) < 2 else ""), int(self._inside[1]))
-            )
+            anchor = linked if len(linked) == 1 and not linked.isalnum() else ""  # Such as "¶".
+            self.parts.append(Heading(text.removesuffix(anchor).removeprefix(anchor), int(self._inside[1])))
         elif not (self._inside and raw.strip() == linked.strip()):  # As the lines of a table of contents are.
             self.parts.append(Block(text, "item" if self._inside else "prose", depth=self._depth))
         self._inside = self._inside if self._inside == "pre" else ""

@@ -11,11 +11,10 @@ from itertools import takewhile
 from typing import Any
 
 from troupeflow.state.errors import missing_extra
-from troupeflow.tools.documents.blocks import Block, table_blocks, text_blocks
+from troupeflow.tools.documents.blocks import Block, has_a_figure, table_blocks, text_blocks
 
 _PDFIUM_IS_SINGLE_THREADED = threading.Lock()
 _A_FIGURE = re.compile(r"\W?\d[\d,.]*[%)]?")
-_A_YEAR = re.compile(r"(?:19|20)\d\d")
 _MOST_EDGES = 3000  # More are a drawing, in which a search for tables takes very long.
 
 
@@ -44,7 +43,7 @@ def _has_rows(text: str) -> bool:
     counts = [len([*takewhile(_A_FIGURE.fullmatch, reversed(words))]) for words in lines]
     rows = (at for at in range(1, len(lines) - 1) if counts[at] and counts[at + 1])
     return any(
-        counts[at] != counts[at + 1] or (not counts[at - 1] and len(lines[at - 1]) > len(lines[at])) for at in rows
+        counts[at] != counts[at + 1] or (not counts[at - 1] and len(lines[at - 1]) > counts[at] + 1) for at in rows
     )
 
 
@@ -83,6 +82,6 @@ def _page_blocks(text: str, tables: list[list[list[str]]], page: int) -> Iterato
 
 def _rows_of(rows: list[list[str]]) -> Iterator[Block]:
     """A table that goes on from the last page has no header, so only places can tell its columns."""
-    if any(_A_FIGURE.fullmatch(cell) and not _A_YEAR.fullmatch(cell) for cell in rows[0]):
+    if has_a_figure(rows[0]):
         return (Block("; ".join(" ".join(cell.split()) or "—" for cell in row), "row") for row in rows)
     return table_blocks(rows, starts_with_header=True)

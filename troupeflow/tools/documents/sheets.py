@@ -13,7 +13,7 @@ from troupeflow.tools.documents.blocks import Block, Heading, sheet_tables, unde
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row(?=[^>]* hidden="[1t])[^>]* r="(\d+)"')
 _LITERAL = re.compile(r'"[^"]*"|\\.|_.|\[[^\]]*\]')
-_CURRENCY = re.compile(r"(?:US|HK|NT)?[$€£¥￥]")
+_CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥￥₹₩₽]|\b[A-Z]{3}\b")
 
 
 def sheet_blocks(data: bytes) -> Iterator[Block]:
@@ -71,6 +71,7 @@ def as_formatted(value: object, form: str) -> str:
     text = str(number) if isinstance(number, int) else f"{number:.15g}"
     if len(text.partition(".")[2]) > 4 and "0" in digits and "E" not in digits:  # It is the result of a division.
         text = f"{number:.{len(re.findall('[0#]', digits.partition('.')[2]))}f}"
-    currency = _CURRENCY.search(form.replace("[$", "["))
+        text = text if float(text) else f"{number:.4g}"
+    currency = _CURRENCY.search(re.sub(r"\[\$|\[[^$\]]*\]|\\", "", form))
     text = text.zfill(len(digits)) if set(digits) == {"0"} else text
     return re.sub(r"(?=\d)", currency[0] if currency else "", text, count=1) + "%" * ("%" in digits)
