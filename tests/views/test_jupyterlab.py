@@ -13,7 +13,7 @@ from tests.support.browser import chromium, jupyterlab, keep_screenshot, open_pa
 from tests.support.run_view import card, expect, expect_status, open_step, open_tab
 from tests.support.serving import eventually
 from tests.views.flows import MARKUP, function, repaired
-from troupeflow import Sequential
+from troupeflow import Agent, Sequential
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("jupyterlab")]
 
@@ -257,13 +257,15 @@ def test_a_saved_untrusted_notebook_shows_its_pictures_and_tables(lab, theme):
 
 def test_mermaid_itself_reads_awkward_names_as_text(lab):
     names = ["开始", "end", 'a"b（c）', MARKUP, "**x** _y_ %%{z}%% fa:fa-car $$1$$", "1. a_b"]
-    flows = [Sequential([function(name) for name in names], name="x"), repaired().run("go")]
+    texts = ["C:\\new\\notes.txt", "推导 $$x^2$$ 的导数", "图标 fa:fa-car"]
+    agents = [Agent(f"a{number}", text) for number, text in enumerate(texts)]
+    flows = [Sequential([*map(function, names), *agents], name="x"), repaired().run("go")]
     cells = [nbformat.v4.new_markdown_cell(f"```mermaid\n{flow.draw('mermaid')}```") for flow in flows]
     with lab("mermaid.ipynb", cells, run=False) as page:
         pictures = page.locator(".jp-RenderedMermaid img")
         expect(pictures).to_have_count(2)
         read = """async image => {
             const svg = new DOMParser().parseFromString(await (await fetch(image.src)).text(), "text/html");
-            return [...svg.querySelectorAll(".nodeLabel")].map(label => label.textContent);
+            return [...svg.querySelectorAll(".nodeLabel")].map(label => label.textContent.replaceAll("\\u200b", ""));
         }"""
-        assert pictures.first.evaluate(read) == ["start", *names, "end"]
+        assert pictures.first.evaluate(read) == ["start", *names, *(it.name + it.instructions for it in agents), "end"]
