@@ -69,6 +69,10 @@ class ExecutionContext:
     masking: Masking = field(default_factory=Masking)
     class_fingerprints: dict[str, str] = field(default_factory=dict)
 
+    def earlier_sources(self) -> dict[str, Any]:
+        """By id, what the thread's earlier turns found."""
+        return {name: source for turn in self.turns for name, source in turn.sources.items()}
+
     @functools.cached_property
     def passed(self) -> dict[str, str]:
         """The fingerprints of `config` and `deps`, which each step records."""

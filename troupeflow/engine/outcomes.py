@@ -47,7 +47,7 @@ async def end_execution(execution: ExecutionContext, kind: str, **fields: object
 def _adopt_sources(execution: ExecutionContext, output: Result) -> None:
     """What it cites from a thread's earlier turns becomes the run's own, so that its report can be read alone."""
     journal, text = execution.journal, dumps(output.data) if execution.turns else ""
-    for name, source in {name: it for turn in execution.turns for name, it in turn.sources.items()}.items():
+    for name, source in execution.earlier_sources().items():
         if name in text and name not in journal.ledger.sources:
             journal.append("source", id=name, source=source)
 

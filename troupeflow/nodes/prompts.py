@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from troupeflow.engine.context import StateView
 from troupeflow.engine.step import Result, Step
-from troupeflow.state.content import split_media
+from troupeflow.state.content import content_with, split_media
 from troupeflow.state.messages import load_message
 from troupeflow.state.values import Prose, as_text, decode, dumps, encode, plain, same_json
 
@@ -100,7 +100,7 @@ def with_attachments(step: Step, text: str) -> HumanMessage:
     attachments = list(step.journal.ledger.creation["attachments"]) if "attachments" in step.shown else []
     for part, data in (("task", step.run_task), ("input", step.given.data)):
         attachments += [it for it in split_media(plain(data))[1] if it not in attachments] if part in step.shown else []
-    return HumanMessage([{"type": "text", "text": text}, *attachments] if attachments else text)
+    return HumanMessage(content_with(text, attachments))
 
 
 def earlier_conversation(step: Step, tools: Collection[str] = ()) -> list[BaseMessage]:

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from typing import Any
 
 Block = dict[str, Any]
@@ -66,3 +67,8 @@ def _is_block(value: Any) -> bool:
             is_nested = isinstance(inner, dict) and not inner.keys().isdisjoint(("type", "file_data", "file_id"))
             return is_nested or bool(rest.keys() & {"base64", "file_id", "mime_type"})
     return False
+
+
+def content_with(text: str, attachments: Sequence[Any]) -> str | list[Any]:
+    """A message's content. With nothing attached, it is plain text."""
+    return [{"type": "text", "text": text}, *attachments] if attachments else text

@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from troupeflow.state import paths
+from troupeflow.state.content import content_with
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
 from troupeflow.state.values import as_text, decode, dumps
@@ -40,8 +41,7 @@ class Turn:
         cls, creation: Data, steps: Mapping[str, tuple[Data, list[Data]]], output: Any, sources: Mapping[str, Data]
     ) -> "Turn":
         """`steps` are the finished ones by path, each an entry and its messages."""
-        text = as_text(decode(creation["task"]))
-        content = [{"type": "text", "text": text}, *creation["attachments"]] if creation["attachments"] else text
+        content = content_with(as_text(decode(creation["task"])), creation["attachments"])
         asked = [*creation["conversation"], {"type": "human", "content": content}]
         within: dict[str, list[list[Data]]] = {"": []}
         replies: dict[str, dict[str, Data]] = {}  # By a step around them, and by the answer that they gave.

@@ -17,6 +17,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task
 from troupeflow.nodes.prompts import text_of
 from troupeflow.runs import tasks
+from troupeflow.state.content import content_with
 from troupeflow.state.errors import Fault, TroupeflowError, UsageError
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.messages import dump_message
@@ -155,8 +156,7 @@ def _edited_request(step: Step, state: State) -> list[BaseMessage]:
     if step.run_task == creation["task"]:
         return []
     asked = [it for it in state["messages"] if it.type == "human" and it.text == as_text(decode(creation["task"]))]
-    text = text_of(step.run_task)
-    content = [{"type": "text", "text": text}, *creation["attachments"]] if creation["attachments"] else text
+    content = content_with(text_of(step.run_task), creation["attachments"])
     return [it.model_copy(update={"content": content}) for it in asked[-1:]]
 
 

@@ -94,8 +94,10 @@ async def _outcome(step: Step, tools: Mapping[str, AgentTool], call: Call, key: 
             raise
         return _failed(call, error) | edited
     whole = {"result": stored(returned)} if tool.direct and tool.workflow else {}
-    acted = {"empty": False} if tool.compensate or (approval.question_in(step, key) and not tool.search) else {}
-    return outcome_of(step, returned, call) | edited | whole | acted
+    outcome = outcome_of(step, returned, call) | edited | whole
+    if outcome["empty"] and (tool.compensate or (not tool.search and approval.question_in(step, key))):
+        outcome["empty"] = False  # An action need give nothing.
+    return outcome
 
 
 async def _approval(step: Step, tool: AgentTool, call: Call, key: str) -> AnyAnswer:

@@ -56,9 +56,9 @@ def features(manual: Manual, used: set[str], chinese: bool) -> list[Quote]:
     for quote in [*(Quote(text=it.text, source=it.source.id) for it in offers[:_FEW]), *listed]:
         # Another page may have the same sentence, with the name in place of "it".
         is_new = not any(quote.text[-40:] in text for text in used if len(quote.text) > 20 or text == quote.text)
-        if is_new and sum(_LINE + width(each.text) for each in chosen) >= _ROOM:
-            return [*chosen, Quote(text="…", source=quote.source)]
         if is_new:
+            if sum(_LINE + width(each.text) for each in chosen) >= _ROOM:
+                return [*chosen, Quote(text="…", source=quote.source)]
             chosen.append(quote)
             used = used | {quote.text}
     return chosen

@@ -26,6 +26,7 @@ from troupeflow.nodes.research.instructions import (
     WRITING,
 )
 from troupeflow.nodes.research.queries import Query, queries_for, things_compared
+from troupeflow.state.content import content_with
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
 from troupeflow.state.values import as_data
@@ -190,5 +191,5 @@ def _extended(messages: list[BaseMessage], rules: list[str], sections: list[str]
     return [
         SystemMessage("\n".join([*rules, "", system]).strip()),
         *earlier,
-        HumanMessage([{"type": "text", "text": text}, *attachments] if attachments else text),
+        HumanMessage(content_with(text, attachments)),
     ]

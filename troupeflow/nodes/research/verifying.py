@@ -128,9 +128,7 @@ async def recheck(step: Step) -> str:
 
 def _known(step: Step) -> dict[str, Any]:
     """A follow-up may cite what earlier turns found."""
-    return {
-        name: it for turn in step.execution.turns for name, it in turn.sources.items()
-    } | step.journal.ledger.sources
+    return step.execution.earlier_sources() | step.journal.ledger.sources
 
 
 def _checked(step: Step, text: str) -> Report:

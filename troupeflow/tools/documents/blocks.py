@@ -151,7 +151,7 @@ def table_blocks(rows: Iterable[list[str]], *, starts_with_header: bool = False)
     header = next((at for at, cells in enumerate(filled) if 2 * cells > max(filled)), 0)
     if starts_with_header and given and given[0][:1] == [""] and all(given[0][1:]):
         header = 0
-    unit = tuple(dict.fromkeys(cell for row in table[:header] for cell in row if _A_UNIT_NOTE.match(cell)))[:1]
+    unit = tuple(cell for row in table[:header] for cell in row if _A_UNIT_NOTE.match(cell))[:1]
     table[header:] = _with_one_header(table[header:])
     for at, row in enumerate(table):
         if at > header and any(map(_A_TICK.fullmatch, row)):  # Beside a tick, an empty cell says no.
