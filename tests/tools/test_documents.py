@@ -102,7 +102,7 @@ def test_two_numbers_are_not_joined_into_one(folder, name, text, meant):
 
 
 def test_a_document_of_another_kind_is_named_and_a_name_like_a_package_folders_is_read(folder, caplog):
-    root = folder(dict.fromkeys(["a.rtf", "README", "b.png", "site-packages-prices.md"], "Kelp is red."))
+    root = folder(dict.fromkeys(["a.rtf", "README", "b.png", ".a\nb.md", "site-packages-prices.md"], "Kelp is red."))
     assert [source.location for source in search_folder(root).search("kelp")] == ["site-packages-prices.md"]
     assert sorted(record.args[0] for record in caplog.records) == ["README", "a.rtf"]
 

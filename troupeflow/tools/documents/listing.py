@@ -10,7 +10,7 @@ from pathlib import Path
 from troupeflow.tools.documents.readers import READABLE, READERS
 
 # Hidden files, Office's lock files, and what archivers and package managers leave behind.
-_SKIPPED = re.compile(r"\..*|~\$.*|__MACOSX|__pycache__|node_modules|site-packages")
+_SKIPPED = re.compile(r"(?s)\..*|~\$.*|__MACOSX|__pycache__|node_modules|site-packages")
 _OTHER_DOCUMENT = re.compile(r"(?i)readme|.*\.(?:adoc|asciidoc|org|tex|rtf|od[tsp]|epub|pages|numbers|wps|et|dps|xlsm)")
 
 
