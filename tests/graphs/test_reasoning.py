@@ -7,11 +7,13 @@ from langchain.agents import create_agent
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
+from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from tests.support.steps import calls, noted, plan, prompt_of, says, steps_with
 from troupeflow import (
     Agent,
+    Answer,
     Competitive,
     Context,
     Edit,
@@ -167,6 +169,15 @@ def test_a_text_that_looks_like_a_number_is_passed_on_unchanged():
 def test_a_verdict_that_is_neither_yes_nor_no_never_passes(judge):
     with pytest.raises(RunFailed, match="@judge"):
         Reflexion(noted("actor", []), judge=judge).run("x")
+
+
+def test_a_judge_that_gave_no_verdict_is_asked_again_on_a_resume():
+    log = []
+    run = Reflexion(noted("actor", log), judge=lambda answer: interrupt("Good?")).run("x")
+    with pytest.raises(RunFailed, match="neither yes nor no"):
+        run.resume({run.pending[0].id: Answer(None)})
+    assert run.resume().resume({run.pending[0].id: Answer(True)}).output.passed
+    assert len(log) == 1
 
 
 def shop(log):
