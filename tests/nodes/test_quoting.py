@@ -248,6 +248,16 @@ def test_the_highlights_are_what_the_front_pages_offer_each_with_its_own_source(
     assert highlights(manuals, "Compare Acme and Zeta on logging") == {}
 
 
+def test_an_item_of_several_sentences_is_not_both_a_cell_and_a_highlight(manuals):
+    item = "Failover: Acme moves a job to another node when its own node dies. It also tells the people on call."
+    files = {
+        "acme/README.md": f"# Acme\n\nAcme is a backup program.\n\n## Features\n\n- {item}\n- Tapes",
+        "zeta/README.md": "# Zeta\n\nZeta is an archiver.\n\n## Failover\n\nZeta does a failover within a minute.",
+    }
+    report = research(written(manuals, files)).run("Compare Acme and Zeta").report()
+    assert f"| {item} [" in report and report.count("people on call") == 1
+
+
 @pytest.mark.parametrize(
     ("text", "listed"),
     [

@@ -22,6 +22,7 @@ from troupeflow.tools.documents.prose import (
     quotable,
     with_details,
 )
+from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.documents.terms import is_chinese, width
 
 _ROOM, _LINE, _LONGEST = 2400, 50, 400  # In width. Each line takes some room, however short it is.
@@ -54,9 +55,9 @@ def features(manual: Manual, used: set[str], chinese: bool) -> list[Quote]:
     offers.sort(key=lambda each: (is_chinese(each.text) != chinese, -each.worth - 2 * each.is_list))
     chosen: list[Quote] = []
     for quote in [*(Quote(text=it.text, source=it.source.id) for it in offers[:_FEW]), *listed]:
-        # Another page may have the same sentence, with the name in place of "it".
-        is_new = not any(quote.text[-40:] in text for text in used if len(quote.text) > 20 or text == quote.text)
-        if is_new:
+        # Another page may have the same sentence, with the name in place of "it". A cell has an item's sentences apart.
+        ending = [*sentences(quote.text)][-1][-40:]
+        if not any(ending in text for text in used if len(ending) > 20 or text == ending):
             if sum(_LINE + width(each.text) for each in chosen) >= _ROOM:
                 return [*chosen, Quote(text="…", source=quote.source)]
             chosen.append(quote)
