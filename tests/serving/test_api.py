@@ -185,6 +185,7 @@ def test_each_refusal_has_its_status_and_its_cause(serve):
             ("POST", "/runs", '{"task": "x", "budget": {"calls": -1}}', 422, "calls"),
             ("POST", "/runs", '{"task": "x", "budget": {"dollars": 1}}', 422, "dollars"),
             ("POST", "/runs", '{"task": "x", "id": "used/report"}', 422, "report"),
+            ("POST", "/runs", '{"task": "x", "id": ".."}', 422, "another address"),
             ("POST", "/runs", '{"task": "x", "id": "used"}', 409, "is used"),
             ("POST", "/runs", b"x" * (8 * 2**20 + 1), 413, "8 MB"),
             ("POST", "/runs", iter([b"x" * 2**20] * 9), 413, "8 MB"),

@@ -199,6 +199,8 @@ class RunCache:
     async def _refuse_used(self, run_id: str | None) -> None:
         if run_id and run_id.endswith("/report"):
             raise UsageError(f"the run id '{run_id}' would be read as another run's report", "Choose another.")
+        if run_id in (".", ".."):
+            raise UsageError(f"the run id '{run_id}' would be read as a move to another address", "Choose another.")
         if run_id is not None and await self.store.call(self.store.head, checked_id(run_id)) is not None:
             raise RunBusy(f"the run id '{run_id}' is used", "Choose another, or leave it out.")
 
