@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from langchain_core.messages import AIMessage
 
 from tests.support.model_server import ModelServer, Say, stream_of, whole
 from troupeflow import Agent
+from troupeflow.testing import ScriptedModel
 
 IT, THAT = '{"query": "it"}', '{"query": "that"}'
 
@@ -48,6 +50,15 @@ STREAMS = {
     "a choice for each call": ([first(IT), piece(THAT, "look", "2", choice=1)], ["it", "that"]),
     "a name in pieces": ([piece("", "lo", "1"), piece("", "ok"), piece(IT)], ["it"]),
     "a name restated with more": ([piece("", "lo", "1"), piece("", "look"), piece(IT, "look")], ["it"]),
+    "repeated with other spacing": ([first(IT), piece('{"query":"it"}', "look", "1", index=1)], ["it"]),
+    "repeated in pieces under a new index": ([first(IT), piece("", "look", "1", 1), piece(IT, index=1)], ["it"]),
+    "announced twice": ([first(), piece("", "look", "2"), piece(IT)], ["it"]),
+    "announced again with its arguments": ([first(), piece(IT, "look", "2")], ["it"]),
+    "announced again under a new index": ([first(), piece("", "look", "1", 1), piece(IT, index=1)], ["it"]),
+    "announced again at the end": ([first(IT), piece("", "look", "2")], ["it"]),
+    "two calls with no arguments": ([first(), piece("", "look", "2")], ["everything"] * 2),
+    "empty arguments, then others": ([first("{}"), piece(IT, "look", "2")], ["everything", "it"]),
+    "no arguments under its own index": ([first(), piece(IT, "look", "2", 1)], ["everything", "it"]),
     "interleaved": ([first(), piece("", "look", "2", 1), piece(IT), piece(THAT, index=1)], ["it", "that"]),
 }
 
@@ -89,3 +100,48 @@ def test_an_empty_call_beside_an_answer_is_none():
         stream_of(piece(""), {"choices": [{"delta": {"content": "42."}, "finish_reason": "stop"}]})
     ) as server:
         assert Agent("a", model=server.model(streaming=True)).run("t").output == "42."
+
+
+@pytest.mark.parametrize("second", ["look", "other"])
+def test_no_tool_runs_on_its_defaults_when_two_calls_arguments_come_as_one(second):
+    pieces = first(), piece("", second, "2"), piece(IT), piece(THAT), {"choices": [{"finish_reason": "tool_calls"}]}
+    assert queries_after(stream_of(*pieces)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("call_id", "second", "queries"),
+    [("1", '{"query":"it"}', ["it"]), ("1", THAT, ["it", "that"]), ("", IT, ["it", "it"]), (None, IT, ["it", "it"])],
+)
+def test_a_call_is_a_repeat_only_if_its_id_and_its_arguments_are_the_same(call_id, second, queries):
+    reply = Say(calls=[("look", IT), ("look", second)], call_id=call_id)
+    assert queries_after(reply, streaming=False) == (queries, len(queries))
+
+
+def roll() -> int:
+    """Rolls a die."""
+    return 4
+
+
+def test_a_repeated_call_leaves_the_others_their_signatures():
+    calls = [{"id": it, "function": {"name": "roll", "arguments": "{}"}, "seal": it} for it in "aab"]
+    with ModelServer([whole({"choices": [{"message": {"tool_calls": calls}}]}), "8."]) as server:
+        Agent("a", model=server.model(), tools=[roll]).run("t")
+    assert [(it["id"], it["seal"]) for it in server.requests[1]["messages"][-3]["tool_calls"]] == [
+        ("a", "a"),
+        ("b", "b"),
+    ]
+
+
+def test_a_repeated_call_of_any_model_also_leaves_the_content():
+    call = {"name": "roll", "id": "a"}
+    reply = AIMessage([call | {"type": "tool_use", "input": {}}] * 2, tool_calls=[call | {"args": {}}] * 2)
+    *_, asked, result, _ = Agent("a", model=ScriptedModel([reply, "4."]), tools=[roll]).run("t").messages("a")
+    assert (asked.content, len(asked.tool_calls), result.tool_call_id) == (reply.content[:1], 1, "a")
+
+
+@pytest.mark.parametrize("start", ["roll:", "functions.roll:"])
+def test_a_numbered_id_that_comes_again_keeps_its_form(start):
+    with ModelServer([*[Say(calls=[("roll", {})], call_id=f"{start}{n}") for n in (1, 1, 0, 0)], "16."]) as server:
+        Agent("a", model=server.model(), tools=[roll]).run("t")
+    ids = [turn["tool_call_id"] for turn in server.requests[-1]["messages"] if turn["role"] == "tool"]
+    assert ids == [f"{start}{n}" for n in (1, 2, 0, 3)]

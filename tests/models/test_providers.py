@@ -100,7 +100,7 @@ async def test_tools_of_any_name_get_distinct_aliases_and_messages_get_no_name(o
 async def test_each_tool_call_has_an_id_of_its_own(call_id, on_token):
     earlier = AIMessage("", tool_calls=[{"name": "look", "args": {}, "id": "call_0"}])
     history = [*ASK, earlier, ToolMessage("ok", tool_call_id="call_0")]
-    with ModelServer(Say(calls=[("look", {}), ("look", {})], call_id=call_id)) as server:
+    with ModelServer(Say(calls=[("look", {}), ("look", {"query": "a"})], call_id=call_id)) as server:
         reply = await call_model(server.model(), history, tools=[tool("look")], on_token=on_token)
     assert len({call["id"] for call in reply.message.tool_calls} - {"", None, "call_0"}) == 2
 

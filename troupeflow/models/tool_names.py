@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from itertools import compress, count
 from typing import Any
 from uuid import uuid4
 
@@ -13,6 +14,8 @@ _ACCEPTED = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _REFUSED = re.compile(r"[^A-Za-z0-9_-]+")
 # Where a reply keeps its content with the inline thinking, which a model such as MiniMax needs back beside its calls.
 AS_WRITTEN = "content_as_written"
+# Where it keeps the unknown fields of its calls, in their order.
+CALL_FIELDS = "call_fields"
 
 
 def alias(name: str) -> str:
@@ -59,31 +62,47 @@ def message_to_send(message: BaseMessage) -> BaseMessage:
 
 
 def restore_calls(reply: AIMessage, tools: Sequence[dict[str, Any]], history: Sequence[BaseMessage]) -> AIMessage:
-    """The reply's calls under their real names, each with an id that the conversation has not used."""
+    """The reply's calls under their real names, each once, and with an id that the conversation has not used."""
     real_names = {alias(tool["function"]["name"]): tool["function"]["name"] for tool in tools}
     used = {message.tool_call_id for message in history if isinstance(message, ToolMessage)}
-    new_ids: dict[str, list[str]] = {}
+    new_ids: dict[str, list[str | None]] = {}
+    seen: list[Any] = []
 
     def restore(call: Any) -> Any:
-        call_id = call.get("id")
-        if not call_id or call_id in used:
-            call_id = f"call_{uuid4().hex[:24]}"
-        used.add(call_id)
-        new_ids.setdefault(call.get("id") or "", []).append(call_id)
-        return call | {"id": call_id, "name": real_names.get(call["name"], call["name"] or "")}
+        # Equal calls with different ids, or with none, may be meant, as two rolls of a die are.
+        old_id = call.get("id") or ""
+        is_repeat = old_id and (old_id, call["name"], call["args"]) in seen
+        seen.append((old_id, call["name"], call["args"]))
+        call_id = None if is_repeat else _unused_id(old_id, used)
+        used.update([call_id] if call_id else ())
+        new_ids.setdefault(old_id, []).append(call_id)
+        return call_id and call | {"id": call_id, "name": real_names.get(call["name"], call["name"] or "")}
 
-    changes: dict[str, Any] = {
-        "tool_calls": [restore(call) for call in reply.tool_calls],
-        "invalid_tool_calls": [restore(call) for call in reply.invalid_tool_calls],
-    }
+    valid, invalid = list(map(restore, reply.tool_calls)), list(map(restore, reply.invalid_tool_calls))
+    changes: dict[str, Any] = {"tool_calls": [*filter(None, valid)], "invalid_tool_calls": [*filter(None, invalid)]}
     if renamed := {old: new for old, new in new_ids.items() if new != [old]}:
         changes["content"] = _with_ids(reply.content, renamed)
-        changes["additional_kwargs"] = _with_ids(reply.additional_kwargs, renamed)
+        others = changes["additional_kwargs"] = _with_ids(reply.additional_kwargs, renamed)
+        if CALL_FIELDS in others:
+            others[CALL_FIELDS] = list(compress(others[CALL_FIELDS], valid + invalid))
     return reply.model_copy(update=changes)
 
 
-def _with_ids(value: Any, new_ids: dict[str, list[str]]) -> Any:
-    """Content blocks and signatures name their calls by id. Calls that shared one take the new ids in order."""
+def _unused_id(call_id: str, used: set[str]) -> str:
+    if call_id and call_id not in used:
+        return call_id
+    # Kimi reads a call's name from its id, such as `search:0`, and copies the form of earlier ids.
+    name, _, number = call_id.rpartition(":")
+    if name and number.isdigit():
+        return next(it for place in count(len(used)) if (it := f"{name}:{place}") not in used)
+    return f"call_{uuid4().hex[:24]}"
+
+
+def _with_ids(value: Any, new_ids: dict[str, list[str | None]]) -> Any:
+    """Content blocks and signatures name their calls by id. Calls that shared one take the new ids in order.
+
+    A repeat's is `None`, and its block is left out.
+    """
     if isinstance(value, dict):
         return {new_ids.get(key, [key])[0]: _with_ids(it, new_ids) for key, it in value.items()}
     if not isinstance(value, list):
@@ -91,6 +110,8 @@ def _with_ids(value: Any, new_ids: dict[str, list[str]]) -> Any:
     unused, parts = {old: iter(new) for old, new in new_ids.items()}, []
     for part in value:
         key = "call_id" if isinstance(part, dict) and "call_id" in part else "id"
-        is_named = isinstance(part, dict) and isinstance(part.get(key), str) and part[key] in unused
-        parts.append(part | {key: next(unused[part[key]], part[key])} if is_named else part)
+        if not (isinstance(part, dict) and isinstance(part.get(key), str) and part[key] in unused):
+            parts.append(part)
+        elif (new_id := next(unused[part[key]], part[key])) is not None:
+            parts.append(part | {key: new_id})
     return parts

@@ -5,6 +5,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from troupeflow.models.tool_names import CALL_FIELDS
+
 Body = dict[str, Any]
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -33,7 +35,7 @@ class Extras:
             "refusal": message.get("refusal") or "".join(part.get("refusal") or "" for part in parts),
             "provider_fields": others,
             "provider_parts": any(_unusual(part, _USUAL_IN_TEXTS) for part in parts) and parts,
-            "call_fields": any(of_calls) and of_calls,
+            CALL_FIELDS: any(of_calls) and of_calls,
         }
         self.fields = {name: value for name, value in found.items() if value}
         if message.get("reasoning_content") == "":  # Kimi wants it back even so.
@@ -79,10 +81,10 @@ def with_extras(turns: list[Body], messages: list[BaseMessage]) -> list[Body]:
             if text_of(parts) != text_of(turn.get("content")):  # It was clipped, or the model's class changed it.
                 parts = [*(part for part in parts if part.get("type") != "text"), *parts_of(turn.get("content"))]
             turn["content"] = parts
-        if (calls := turn.get("tool_calls")) and len(calls) == len(told.get("call_fields", ())):
+        if (calls := turn.get("tool_calls")) and len(calls) == len(told.get(CALL_FIELDS, ())):
             turn["tool_calls"] = [
                 fields | call | {"function": fields.get("function", {}) | call["function"]}
-                for fields, call in zip(told["call_fields"], calls, strict=True)
+                for fields, call in zip(told[CALL_FIELDS], calls, strict=True)
             ]
         return turn
 

@@ -86,7 +86,7 @@ class StreamedReply:
     def completion(self) -> Body:
         self._add_parts([])
         calls = [call | {"function": call["function"] | {"arguments": _arguments_of(call)}} for call in self._calls]
-        message = self._message | {"tool_calls": calls}
+        message = self._message | {"tool_calls": [call for call in calls if not _is_only_announced(call, calls)]}
         return self._head | {"choices": [self._choice | {"message": message}]}
 
     def _add_parts(self, parts: list[Body]) -> None:
@@ -98,7 +98,7 @@ class StreamedReply:
     def _add_to_calls(self, part: Body) -> None:
         function = part.get("function") or {}
         name, piece = function.get("name"), _as_text(function.get("arguments"))
-        call = self._open_calls.get(part.get("index")) or self._renumbered(part.get("id"), name, piece)
+        call = self._open_calls.get(part.get("index")) or (None if name else self._renumbered(part.get("id")))
         if call is None or (name and _starts_another(call, part.get("id"), name, piece)):
             call = self._open_calls[part.get("index")] = {"id": None, "function": {"name": "", "arguments": []}}
             self._calls.append(call)
@@ -107,15 +107,9 @@ class StreamedReply:
         call["function"]["arguments"].append(piece)
         self._add(call, part | {"id": None, "function": function | {"name": None, "arguments": None}})
 
-    def _renumbered(self, call_id: str | None, name: str | None, piece: str) -> Body | None:
-        """The call that a piece under a new index goes on with, or repeats. A new call would bring a name."""
-        for call in reversed(self._calls):
-            if call_id and call_id == call["id"]:
-                if not name or (piece and (name, piece) == (call["function"]["name"], _arguments_of(call))):
-                    return call
-            elif not (call_id or name):
-                return call
-        return None
+    def _renumbered(self, call_id: str | None) -> Body | None:
+        """The call that a piece under a new index goes on with. A new call would bring a name."""
+        return next((call for call in reversed(self._calls) if not call_id or call_id == call["id"]), None)
 
     def _add(self, total: Body, piece: Body) -> None:
         for name, new in piece.items():
@@ -155,6 +149,16 @@ def _starts_another(call: Body, call_id: str | None, name: str, piece: str) -> b
         return not (same_name and not is_whole and fault_in(piece))
     is_repeat = call["id"] and same_name and not fault_in(_said_once(so_far + piece))
     return is_whole and bool(piece) and not is_repeat
+
+
+def _is_only_announced(call: Body, calls: list[Body]) -> bool:
+    """Whether its arguments went to another call of the same index or id. Its tool would run on its defaults."""
+    return not call["function"]["arguments"] and any(
+        (text := other["function"]["arguments"])
+        and (other.get("index") == call.get("index") or (call["id"] and other["id"] == call["id"]))
+        and (other["function"]["name"] == call["function"]["name"] or fault_in(text))
+        for other in calls
+    )
 
 
 def _name_with(function: Body, more: str) -> str:
