@@ -23,7 +23,14 @@ from troupeflow.models.prices import cost_at
 from troupeflow.models.providers import COMPATIBLE
 from troupeflow.models.settings import overridden, with_settings
 from troupeflow.models.staggering import wait_for_turn
-from troupeflow.models.thinking import AnswerTokens, answer_in, content_without_thinking, lone_closing_tag
+from troupeflow.models.thinking import (
+    CALL_IN_THINKING,
+    AnswerTokens,
+    answer_in,
+    content_without_thinking,
+    lone_closing_tag,
+    thinking_ends_with_a_call,
+)
 from troupeflow.models.tool_names import AS_WRITTEN, message_to_send, restore_calls, tool_to_send, tools_called_in
 from troupeflow.state.errors import ModelError, TroupeflowError
 from troupeflow.state.secrets import remember_secret
@@ -146,10 +153,15 @@ async def call_model(
 
 def _as_received(message: AIMessage, tools: Sequence[dict[str, Any]], prompt: Sequence[BaseMessage]) -> AIMessage:
     """The reply as the rest of troupeflow reads it."""
+    whole = message
     if (content := content_without_thinking(message.content, prompt)) != message.content:
         kept = {AS_WRITTEN: message.content} if endings.has_calls(message) else {}
         message = message.model_copy(update={"content": content, "additional_kwargs": message.additional_kwargs | kept})
-    return restore_calls(message, tools, prompt) if endings.has_calls(message) else message
+    if endings.has_calls(message):
+        return restore_calls(message, tools, prompt)
+    if tools and thinking_ends_with_a_call(whole, message.text):
+        return message.model_copy(update={"additional_kwargs": message.additional_kwargs | {CALL_IN_THINKING: True}})
+    return message
 
 
 def _is_empty(message: AIMessage) -> bool:

@@ -22,6 +22,12 @@ _LONE_CLOSE = re.compile(
     re.VERBOSE,
 )
 _FENCED = re.compile(r"```(?:(?!</think>\n\n).)*?```", re.DOTALL)
+# In a reply's `additional_kwargs`: that its thinking ends with a tool call, where servers do not look for one.
+CALL_IN_THINKING = "call_in_thinking"
+_CALL_ENDS = re.compile(
+    r"(</[\w:｜]*(tool_calls?|tool_use|function(_calls)?|invoke)|<tool_call\||<[|｜]tool.call\w*.end[|｜])>"
+    r"\s*(</[\w:]*think\w*>\s*)?\Z"
+)
 
 
 def content_without_thinking(content: str | list[Any], prompt: Sequence[BaseMessage]) -> str | list[Any]:
@@ -34,6 +40,14 @@ def content_without_thinking(content: str | list[Any], prompt: Sequence[BaseMess
         else block
         for block in content
     ]
+
+
+def thinking_ends_with_a_call(reply: AIMessage, answer: str) -> bool:
+    """A call that more thinking follows was only considered."""
+    parts = [part for part in reply.content if isinstance(part, dict)] if isinstance(reply.content, list) else []
+    thoughts = [part.get("thinking") or part.get("reasoning") for part in parts]
+    thoughts += [reply.additional_kwargs.get("reasoning_content"), reply.text.removesuffix(answer)]
+    return any(isinstance(it, str) and _CALL_ENDS.search(it.rstrip()[-200:]) for it in thoughts)
 
 
 def is_commentary(part: Any) -> bool:

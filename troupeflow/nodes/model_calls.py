@@ -210,7 +210,7 @@ async def answer_or_calls(
                 return reply
             if not text.strip():
                 raise error_kind("it was empty")
-            if has_written_call(text, tools, prompt):
+            if has_written_call(reply.message, tools, prompt):
                 raise error_kind(_WRITTEN_CALL + ("" if tools else _NO_TOOLS))
             answer = read(text)
             if has_calls(reply.message):  # Text beside a call is only a preamble.

@@ -1,0 +1,149 @@
+"""A tool call that a server passes on as text is no answer. An answer that only comes close to one is."""
+
+import time
+
+import pytest
+from langchain_core.messages import AIMessage
+from pydantic import BaseModel
+
+from tests.support.model_server import ModelServer, Say
+from troupeflow import Agent
+from troupeflow.testing import ScriptedModel, tool_call
+
+AS_JSON = '{"name": "refund", "arguments": {"order": "A1"}}'
+TAGGED = f"<tool_call>\n{AS_JSON}\n</tool_call>"
+AGAIN = "The second reply."
+
+
+def refund(order: str) -> str:
+    """Refunds an order."""
+    return "Refunded."
+
+
+def answer(said, task="Refund A1.", *, after_a_call=False, **options):
+    script = [*[tool_call("refund", order="Z9")] * after_a_call, said, AGAIN]
+    return Agent("a", model=ScriptedModel(script), tools=[refund], **options).run(task).output
+
+
+@pytest.mark.parametrize("when", [{}, {"after_a_call": True}, {"after_a_call": True, "max_tool_rounds": 1}], ids=str)
+def test_a_call_is_no_answer(when):
+    for said in (
+        'One moment. <tool_call id="1" name="refund">{"order": "A1"}</tool_call>',
+        '<tool_call id="1" name="refund">\norder: A1\n</tool_call>',
+        '好的，我来办理。refund{"order": "A1"}',
+        '好的，我来办理。refund(order="A1")',
+        'One moment. refund({"order": "A1"})',
+        "I will do it now.call:refund{order:A1}",
+        'call:refund{order:<|"|>A1\nA2<|"|>}',
+        "One moment <call:default_api:refund{order:A1}/>",
+        "A1</parameter>\n</invoke>",
+        '{"name": "refund", "order": "A1"}',
+        'One moment.\n```json\n{"type": "function", "tool": "refund", "order": "A1"}\n```',
+    ):
+        assert answer(said, **when) == AGAIN, said
+
+
+def test_a_call_at_the_end_of_a_sentence_is_no_answer_unless_it_may_tell_of_one_that_ran():
+    said = 'So I call refund{"order": "Z9"}'
+    assert (answer(said), answer(said, after_a_call=True)) == (AGAIN, said)
+
+
+@pytest.mark.parametrize("after_a_call", [False, True])
+def test_an_answer_that_comes_close_to_a_call_stands(after_a_call):
+    for said in (
+        'Some models write <tool_call id="1" name="x"> before the arguments.',
+        "Gemma writes `call:refund{order:A1}`",
+        "It ends with `</parameter></invoke>`.",
+        'You can use refund(order="A1")',
+        'It is easy. refund(order="A1") sends the money back.',
+        "It is a set. refund{1, 2}",
+        'It is new. partial_refund{"order": "A1"}',
+        "The style is:\n```css\na { top: 0 } .refund{order: 1}\n```",
+        '{"name": "Ann", "order": "A1", "wish": "refund"}',
+        '{"name": "refund"}',
+        '{"name": "refund", "order": "A1", "status": "done"}',
+        '{"requests": [{"name": "refund", "order": "A1"}]}',
+    ):
+        assert answer(said, after_a_call=after_a_call) == said
+
+
+def test_json_with_a_tools_name_and_arguments_stands_if_it_was_asked_for():
+    class Decision(BaseModel):
+        action: str
+        order: str
+
+    said = '{"action": "refund", "order": "A1"}'
+    assert answer(said, output=Decision) == Decision(action="refund", order="A1")
+    assert answer(said, "Give the action and the order as JSON.") == said
+    assert answer(said, "退款，然后用 JSON 汇报。", after_a_call=True) == said
+    assert answer(said, 'Refund {"order": "A1"}, and answer in JSON.') == AGAIN
+
+
+def test_a_task_that_asks_for_a_call_to_be_made_keeps_the_check():
+    for task in (
+        "调用 refund 给 A1 退款，用 JSON 返回结果",
+        "请调用工具退款并按以下格式回答",
+        "用JSON格式返回调用结果",
+        "调用工具查一下这个订单怎么退款",
+        "看看怎么处理，需要时调用工具",
+        "根据订单代码调用工具",
+        "给出答案前先调用工具",
+        "生成代码后调用 python 工具",
+        "调用格式化工具",
+        "把调用 refund 得到的 JSON 发给我",
+        "通过工具调用完成退款，格式不限",
+        "I want you to call refund for A1 and answer in JSON.",
+        "You must call refund, in any format.",
+        "Make a call to refund and show the result.",
+        "Use refund on a late order, for example A1.",
+    ):
+        assert answer(TAGGED, task) == AGAIN, task
+
+
+def test_a_task_that_asks_to_see_a_call_gets_it():
+    for task in (
+        "怎么调用 refund？",
+        "如何用 Python 调用这个工具",
+        "调用 refund 的 JSON 是什么样的",
+        "调用退款工具的格式是什么",
+        "工具调用格式是什么",
+        "用 JSON 写出这次工具调用",
+        "写一段代码，调用 refund",
+        "给我一个 refund 的示例",
+        "How do I call refund?",
+        "Write a script that calls refund.",
+        "Give me the tool call as JSON.",
+    ):
+        with pytest.warns(UserWarning, match="No tool ran"):
+            assert answer(TAGGED, task) == TAGGED, task
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_a_call_that_ends_the_thinking_is_asked_for_again(streaming):
+    replies = Say("I will refund it.", reasoning=f"Do it.\n{TAGGED}\n"), Say(f"<think>{TAGGED}\n</think>I will.")
+    with ModelServer([*replies, Say(calls=[("refund", {"order": "A1"})]), "Done."], "deepseek") as server:
+        assert Agent("a", model=server.model(streaming=streaming), tools=[refund]).run("t").output == "Done."
+    assert server.requests[-1].tool_results == ["Refunded."]
+
+
+def test_a_call_is_found_in_each_kind_of_thinking():
+    for said in (
+        AIMessage([{"type": "thinking", "thinking": TAGGED}, {"type": "text", "text": "I will."}]),
+        AIMessage("I will.", additional_kwargs={"reasoning_content": "refund:0{}<|tool_calls_section_end|>"}),
+        "<function=refund><parameter=order>A1</parameter></function></think>\n\nI will.",
+    ):
+        assert answer(said) == AGAIN, said
+
+
+def test_thinking_may_weigh_a_call_and_decide_against_it():
+    for thought in f"I could write {TAGGED} but it is too late.", f'{TAGGED} No. {{"late": true}}', "Write <function>":
+        assert answer(f"<think>{thought}</think>It is too late.") == "It is too late."
+    assert Agent("a", model=ScriptedModel([f"<think>{TAGGED}</think>No."])).run("t").output == "No."
+
+
+def test_long_texts_are_checked_quickly():
+    started = time.process_time()
+    for piece in "。refund{", "<tool_use a=", "调用 a", "how a ", "写代码":
+        assert answer(TAGGED, piece * 20_000) == AGAIN
+        assert answer(said := f"So {piece * 20_000}.") == said
+    assert time.process_time() - started < 10
