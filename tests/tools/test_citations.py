@@ -92,7 +92,7 @@ def test_a_url_is_flagged_unless_a_search_returned_it(text, expected):
     ],
 )
 def test_what_is_no_citation_is_left_alone(text):
-    assert cite(text, [A]) == text
+    assert cite(text, [A, Source(location="b.md", text="SHA512")]) == text
 
 
 def test_a_models_own_list_is_replaced_unless_it_says_more():

@@ -198,6 +198,86 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
     assert check(f"{wrong} [{source.id}].", [source]).marked
 
 
+@pytest.mark.parametrize(
+    ("passage", "right", "wrong"),
+    [
+        ("需要 JDK 17。", "需要较新的环境（JDK 17）", "需要较新的环境（JDK 21）"),
+        ("He died at 54.", "He died young (age 54)", "He died young (age 45)"),
+        ("He died at 54.", "Smith (54) died", "Smith (45) died"),
+        ("占 58%，共 40 篇。", "见表 7，这代表 58%", "见表 7，这代表 85%"),
+        ("占 58%，共 40 篇。", "如图 7，发表 40 篇", "如图 7，发表 41 篇"),
+        ("每月 199 元。", "方案 2 是企业方案 199 元", "方案 2 是企业方案 299 元"),
+        ("It was on February 27, 1967.", "It was on Feb. 27, 1967", "It was on Feb. 27, 1976"),
+        ("It was on 3 March 2023.", "It was on March 3rd, 2023", "It was on March 2nd, 2023"),
+        ("It was on 10 July 1856.", "生于1856年7月10日，即 July 10", "It was on 10 June 1856"),
+        ("It was on February 7.", "在2月7日，即 7 Feb", "It was on March 7"),
+        ("于2月7日举行。", "It was on Feb. 7", "于7月2日举行"),
+        ("In 1521 he came. He spoke on 17–18 April.", "He spoke on April 17, 1521", "He spoke on April 19, 1521"),
+        ("The plague of 1576-77 was bad.", "1576–1577年有瘟疫", "1576–1578年有瘟疫"),
+        ("It ran from 1999 to 2000.", "It ran in 1999–00", "It ran in 1999–01"),
+        ("It has 5.5 million users.", "It has 5.5M users", "It has 5.5B users"),
+        ("It has 390 billion trees.", "It has 390B trees", "It has 390M trees"),
+        ("It needs 512 MB, for 30 minutes.", "It needs 512M for 30m", "It needs 30M"),
+        ("The default is 30.", "The default is `30`, as in `keep 77`", "The default is `60`"),
+        ("Since 2.4.1.", "Since `v2.4.1`", "Since `v2.4.7`"),
+        ("需要 JDK 17。", "需要JDK17，可用S3和log4j", "需要JDK21"),
+        ("需要 MySQL 8.0。", "需要MySQL8.0+", "需要MySQL5.7+"),
+        ("It covers 5,500,000 km².", "It covers 5.5M square kilometres", "It covers 5.5 million square miles"),
+        ("It covers 7,000,000 square kilometres.", "面积七百万平方公里", "面积八百万平方公里"),
+        ("It covers 70 sq km.", "It covers 70 km<sup>2</sup>", "It is 70 km long"),
+        ("It has 7 million trees.", "有七百万棵树", "有八百万棵树"),
+        ("It is 5 km long, and 300 m high.", "长5千米，即5公里，高 300m", "It is 300 feet high"),
+        ("It weighs 40 kg.", "重40公斤", "It weighs 40 tonnes"),
+    ],
+)
+def test_a_figure_is_told_from_what_looks_like_it(passage, right, wrong):
+    source = Source(location="a.md", text=passage)
+    assert [len(check(f"{claim} [{source.id}].", [source]).marked) for claim in (right, wrong)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("passage", "heading", "right", "wrong"),
+    [
+        ("收入1350万元，单价8元。", "收入（万元）", "1350", "8"),
+        ("收入（万元）: 约1350; 单价（元）: 8", "收入（万元）", "约1350", "8"),
+        ("收入1.2亿元，2023年。", "收入（万元）", "12,000（2023）", "1.2"),
+        ("Sales were $12 million, and costs $3 billion.", "Sales (USD millions)", "12", "3"),
+        ("Sales were $12 million, at $8 each.", "Sales ($M)", "$12", "$8"),
+        ("每百万 token 8 元，共 3 百万。", "价格（每百万 token）", "8", "3"),
+    ],
+)
+@pytest.mark.parametrize("table", ["| Name | {} |\n|-|-|\n| East | {} |", "| Name | East |\n|-|-|\n| {} | {} |"])
+def test_a_cell_has_the_scale_of_its_heading(table, passage, heading, right, wrong):
+    source = Source(location="a.md", text=passage)
+    assert [len(check(table.format(heading, cell), [source]).marked) for cell in (right, wrong)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| Plan | 1. Cheap<br>2. Safe<br>3. It has 77 seats |",
+        "| Plan | 1. Cheap. 2. Safe. 3. It has 77 seats. |",
+        "优点：1. 便宜；2. 安全；3. 有 77 个席位。",
+        "①便宜 ②安全 ③77 个席位",
+        "It is (1) cheap, (2) safe and (3) has 77 seats.",
+        "It is 1) cheap 2) safe 3) has 77 seats.",
+        "**2.1 分布**\n\n**2.2 Seats**\n\n有 77 个席位。",
+        "**Finding 1:** Cheap.\n\n**Finding 2:** Safe.\n\n**Apollo 77:** Flown.",
+        "**发现 1**：便宜。\n\n**发现 2**：有 77 个席位。",
+    ],
+)
+def test_numbering_is_no_figure(text):
+    report = check(text, [Source(location="a.md", text="Nothing.")])
+    assert [mark.about for claim in report.claims for mark in claim.marks] == ["77"]
+
+
+@pytest.mark.parametrize(
+    "text", ["**2.1 million users**", "**2.1 万用户**", "**4.7 Stars**", "Seats: 1.", "| Seats | 12. More are extra |"]
+)
+def test_a_figure_where_numbering_could_stand_is_checked(text):
+    assert check(text, [Source(location="a.md", text="Nothing.")]).marked
+
+
 def test_a_block_quotation_is_held_against_the_passage_that_leads_to_it():
     assert marks("The terms say {a}:\n\n> We never sell your data to anyone.\n> — Acme's own terms") == []
     assert marks("In short {a}:\n\n> It suits small teams.") == []

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 from troupeflow.state.sources import Source
 from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement, statements
 from troupeflow.tools.citations.figures import Figure, figures_claimed, figures_in
+from troupeflow.tools.citations.numbering import Numbering
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
 from troupeflow.tools.citations.subjects import clauses
@@ -22,6 +23,7 @@ _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
 _LONG_ENOUGH = re.compile(r"(?:\S+\s+){2}\S|[\u3400-\u9fff]{6}")
 _OF_THE_SAME = re.compile(r"It (?:costs|is|charges|has|offers|includes|allows|starts)\b|它(?!的|比)")
 _LEADS_TO_A_QUOTATION = re.compile(r"(?:\b(?:says?|states?|writes?|reads?|puts? it)|原文|写道|指出)\s*[:：]\s*$")
+_ONLY_A_NUMBER = re.compile(r"`+[<>=~^≥≤ ]*[vV-]?\d[\d.,]*[x+]?`+")
 _OF_BOTH = re.compile(r"\W*(?:both\b|[两二]者[都均])", re.IGNORECASE)
 
 
@@ -42,8 +44,8 @@ class _Evidence:
 
     def holds(self, said: Figure | str) -> bool:
         if isinstance(said, Figure):
-            values = {said.value, said.in_a_range or said.value}
-            return any(said.may_come_from(held) for value in values for held in self._figures.get(value, ()))
+            meanings = (said, *said.others)
+            return any(each.may_come_from(held) for each in meanings for held in self._figures.get(each.value, ()))
         return all(_letters(piece) in self._letters for piece in _ELLIPSIS.split(said))
 
 
@@ -96,10 +98,12 @@ class _Checker:
         self._evidence = cache(lambda source: _Evidence(f"{source.title}\n|{source.text}"))
         self._named = cache(lambda text: {name for name in compared if has_name(text, name)})
         self._last, self._introduced = Statement(), list[int]()
+        self._numbering = Numbering()
 
     def claim(self, statement: Statement, is_checked: bool) -> Claim:
         parts = self._references.parts(statement.text)
         numbers = _numbers(parts) or _numbers(self._references.parts(statement.sources_cell))
+        statement = replace(statement, text=self._numbering.left_out(statement.text))
         marks = self._marks(*self._with_what_came_before(statement, numbers)) if is_checked else []
         if marks and statement.is_code:
             parts.append("\n")
@@ -154,8 +158,8 @@ class _Checker:
 
     def _checkable(self, statement: Statement, is_cited: bool) -> Iterator[Figure | str]:
         """The figures and the quotations. In code, a bare number is as likely an example as a fact."""
-        prose = "" if statement.is_code else re.sub(CODE_SPAN, " ", statement.wording)
-        yield from figures_claimed(prose)
+        prose = "" if statement.is_code else re.sub(CODE_SPAN, _if_a_number, statement.wording)
+        yield from figures_claimed(prose, statement.cell_names)
         if prose != statement.wording:
             yield from (figure for figure in figures_claimed(statement.wording) if figure.is_measure)
         if self._quotations:
@@ -164,6 +168,11 @@ class _Checker:
             if statement.is_quoted and is_cited and not quotations and not prose.startswith(("**", "—")):
                 quotations = [prose.strip()]
             yield from filter(_LONG_ENOUGH.search, quotations)
+
+
+def _if_a_number(code: re.Match[str]) -> str:
+    """A number or a version alone is no example. The ellipsis lets a quotation with code in it match."""
+    return code[0] if _ONLY_A_NUMBER.fullmatch(code[0]) else "…"
 
 
 def _numbers(parts: list[Part]) -> list[int]:

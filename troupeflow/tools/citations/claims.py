@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from troupeflow.tools.citations.dates import MONTH
 from troupeflow.tools.citations.references import FENCE, SLOT
 
 CODE_SPAN = r"(?<![\\`])(?:``(?:[^`\n]|`(?!`))+``|`[^`\n]+`)"
@@ -15,13 +16,15 @@ QUOTATION = (
 # A line that starts in lower case goes on from the one before.
 _BLOCK = re.compile(rf"{FENCE}|(?P<line>.+(?:\n(?=[a-z]).+)*)|\n", re.MULTILINE)
 _LINE_START = re.compile(r"(?:\s*(?:>|#{1,6}\s+(?:\d{1,2}(?:\.\d{1,2})*[.、\s])?|[-*+]\s|\d{1,3}[.)]\s|\d{1,2}、))*\s*")
-_ITEM_NUMBER = re.compile(r"^(?:\*\*|__)\d{1,2}[.)、](?!\d)")
 # In "a || b" the bars are an operator that the writer did not escape.
 _BETWEEN_CELLS = re.compile(r"(\s?(?<!\\)(?<!\w \|)(?!(?<=\w )\|\| )\|\s?)")
 _TABLE_RULE = re.compile(r"[\s|:-]*")
 _CLOSERS = r"""["”’」)）*_]*"""
 _END = re.compile(
-    rf"""\\.|{CODE_SPAN}|https?://[!-~]*[^\W_]|\b(?:e\.g|i\.e|vs|approx|pp?|[A-Z])\.|^\*\*\d+\.
+    rf"""\\.|{CODE_SPAN}|https?://[!-~]*[^\W_]
+    | \b(?:e\.g|i\.e|vs|approx|pp?|[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt)\.
+    | \b(?:(?=\w{{3,4}}\.)(?:{MONTH})|No|Fig|Vol|ca?)\.(?=[ ]\d)
+    | (?:^|<br[ ]?/?>|[;；]|(?<=。))[ *]{{0,3}}\d{{1,2}}\.(?!\d) | [:：][ ]?1\.(?=[ ].{{1,200}}[ ;；。>]2\.[ ])
     | (?:{QUOTATION})(?<![.!?。！？].)
     | (?P<end>(?:{QUOTATION}|[。！？]|[.!?](?={_CLOSERS}(?:\s|$|{SLOT}))){_CLOSERS}(?:[ ]*{SLOT}\\?)*+(?!\s+[a-z]))\s*
     """,
@@ -45,6 +48,8 @@ class Statement:
     """Of a section, a column or a row."""
     heads: str = ""
     """The heading that it stands under or, for a cell, what its row and its column are called."""
+    cell_names: tuple[str, ...] = ()
+    """The headings of a cell's row and column."""
     above: tuple[str, ...] = ()
     """All the headings, labels and outer items that it stands under, the nearest first."""
     sources_cell: str = ""
@@ -52,7 +57,7 @@ class Statement:
 
     @property
     def wording(self) -> str:
-        return _ITEM_NUMBER.sub("", re.sub(SLOT, " ", self.text))
+        return re.sub(SLOT, " ", self.text)
 
 
 def statements(text: str) -> Iterator[str | Statement]:
@@ -103,8 +108,8 @@ def _cells(rows: list[list[str]]) -> Iterator[str | Statement]:
         elif row is header or at == first:
             yield from _sentences(piece, Statement(is_heading=True, sources_cell=sources))
         else:
-            names = map(_name, [row[first], *header[at : at + 1]])
-            yield from _sentences(piece, Statement(heads=", ".join(filter(None, names)), sources_cell=sources))
+            names = tuple(filter(None, map(_name, [row[first], *header[at : at + 1]])))
+            yield from _sentences(piece, Statement(heads=", ".join(names), cell_names=names, sources_cell=sources))
 
 
 def _name(heading: str) -> str:

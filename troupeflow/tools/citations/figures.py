@@ -2,17 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from troupeflow.tools.citations.dates import dates_claimed, dates_held
+from troupeflow.tools.citations.dates import YEAR, dates_claimed, dates_held
 from troupeflow.tools.citations.numerals import IN_CHINESE, IN_ENGLISH, SCALES, in_plain_numerals, value_of
 
+_METRE, _KILOMETRE, _MILE = "met(?:re|er)s?", "kilomet(?:re|er)s?|kms?", "miles?|mi"
+_SQUARE = r"(?:square|sq\.?)[ -]?"
 _UNITS = {
     "dollar": r"\$|dollars?|usd|美元|美金",
     "euro": "€|euros?|eur|欧元",
-    "pound": "£|gbp|英镑",
+    "pound": "£|gbp|英镑|pounds?|lbs?|磅",
     "yuan": "¥|yuan|yen|rmb|cny|jpy|日元|人民币|元|块钱",
     "percent": "[%‰]|per ?cent",
     "millisecond": "milliseconds?|ms|毫秒",
@@ -27,6 +29,23 @@ _UNITS = {
     "times": "倍|(?<=\\d)[x×](?! ?\\d)|times(?= (?:more|less|as|[a-z]+er)\\b)",
     "discount": "折(?![叠线算])",
     "tenths": "成(?![员本为功熟绩长果立])",
+    "square_kilometre": rf"{_SQUARE}(?:{_KILOMETRE})|km\^?2|平方(?:公里|千米)",
+    "square_metre": rf"{_SQUARE}(?:{_METRE}|m)|m\^?2|平方?米",
+    "square_mile": rf"{_SQUARE}(?:{_MILE})|mi\^?2|平方英里",
+    "square_foot": rf"{_SQUARE}f(?:ee|oo)?t|ft\^?2|平方英尺",
+    "hectare": "hectares?|(?-i:ha)|公顷",
+    "acre": "acres?|英亩",
+    "mu": "mu|亩",
+    "kilometre": f"{_KILOMETRE}|kph|公里|千米",
+    "metre": f"{_METRE}|(?-i:m)|米",
+    "centimetre": "centimet(?:re|er)s?|cm|厘米",
+    "millimetre": "millimet(?:re|er)s?|mm|毫米",
+    "mile": f"{_MILE}|mph|英里",
+    "foot": "f(?:ee|oo)?t|英尺",
+    "inch": "inch(?:es)?|英寸",
+    "tonne": "(?:metric |short |long )?ton(?:ne)?s?|(?<= )(?-i:t)|公?吨",
+    "kilogram": "kilo(?:gram)?s?|kgs?|公斤|千克",
+    "gram": "grams?|(?<= )(?-i:g)|克",
     **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
 }
 _UNIT = re.compile(rf"\+?[ -]?(?:{'|'.join(f'(?P<{name}>{forms})' for name, forms in _UNITS.items())})(?![a-z])", re.I)
@@ -37,7 +56,9 @@ _FIGURE = re.compile(
     (?: (?P<version>\d+(?:\.\d+){{2,}})
       | (?P<digits>(?:\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+)(?:\.\d+)?)
       | (?P<words>{IN_ENGLISH}|{IN_CHINESE}) )
-    (?:(?:[ ](?![kmb]\b))?(?P<scale>hundred|thousand|[mb]illion|[百千]?万|[千亿k]|bn|(?(sign)[mb]|(?!)))(?![a-z]))?""",
+    (?:(?:[ ](?![kmb]\b))?
+       (?P<scale>hundred|thousand|[mb]illion|[百千]?万|[千亿k]|bn|(?(sign)[mb]|(?<=\d)(?-i:[MBm])(?![\d^])))
+       (?![a-z]))?""",
     re.VERBOSE | re.IGNORECASE,
 )
 # A word after a number may be what it counts. These only lead on to the rest of a range, a list or a price.
@@ -55,31 +76,40 @@ _PERIOD_AFTER = re.compile(
 _PERIOD_BEFORE = re.compile(
     rf"(?:每|(?=[月年]费))(?:{_PERIODS})费?(?:每\w{{1,2}})?(?:[为是仅只需要约可 ]|最多|调用|请求)*$"
 )
-_A_YEAR = re.compile(r"(?:19|20)\d\d ?年")
-_MARKUP = re.compile(r"[*`\\]")
-# Numbers that only put a text in order, indexes and intervals, and addresses.
-_NO_FIGURE = re.compile(
-    r"(?<![a-z])(?:step|table|figure|option|part|phase|page|pp?\.|步骤|方案|[表图])[ ]?\d{1,3}(?![\d.]?\d)"
-    r"|第 ?\d{1,3} ?[步页点章节条款]|(?:^|(?<=[\s:：;；(（]))\d{1,2}[)）]|\b(?:1st|2nd|3rd)\b"
-    r"|\[[\d ,;:–-]+\]|https?://[!-~]+",
+_A_YEAR = re.compile(rf"{YEAR} ?年")
+_FIRST_OF_TWO_YEARS = re.compile(rf"(?<!\d)({YEAR})[-–/~]$")
+_MARKUP = re.compile(r"[*`\\]|(?<=m)<sup>|</sup>")
+_CIRCLED = re.compile("[①-⒛]")
+# Indexes, intervals and addresses.
+_NO_FIGURE = re.compile(r"\[[\d ,;:–-]+\]|https?://[!-~]+", re.I)
+_A_PLACE_IN_ORDER = re.compile(r"第 ?\d{1,3} ?[步页点章节条款]|\b(?:1st|2nd|3rd)\b", re.I)
+# 表 and 图 also end other words, such as 代表.
+_NAMES_A_PART = re.compile(
+    r"(?:(?<![a-z])(?:step|table|figure|option|part|phase|page|pp?\.)|步骤|方案"
+    r"|(?<![^\W见如下上附在从据和与及由于图])[表图]) ?$",
     re.I,
 )
 _IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
+_A_NAME_AND_ITS_VERSION = re.compile(r"(?<!\w)[a-z]{3,20}\d+(?!\w)|[a-z]\d+\.\d", re.I | re.ASCII)
 _SOMETHING, _THINGS, _SCALED = "something", "things", "scaled"
 _CURRENCIES = ("dollar", "euro", "pound", "yuan")
+_BUT_FOR_THE_SCALE = {"M": ("mb",), "B": (_THINGS,), "m": ("metre", "minute")}
+_A_THOUSAND = {"kilometre": "metre", "kilogram": "gram"}
 _OF_A_PERCENT = {"‰": -1, "千": -1, "万": -2}
 _A_SCALE = r"[百千]?万|[千亿]|thousand|[mb]illion"
 _REST_OF_A_RANGE = re.compile(rf"(?: ?[-–~至到] ?| to )[$€£¥]?(\d+(?:\.\d+)?) ?({_A_SCALE})(?![a-z瓦克米卡])", re.I)
 # Not a price for so many, as in "($/million tokens)" or "（元/千克）".
+_CELL_START = r": (?:约|about )?\W{0,2}$"
 _SCALE_OF_A_COLUMN = re.compile(
-    rf"(?i)\((?:(?!per )[^():;/\n]){{0,8}}?({_A_SCALE})(?![瓦克米卡帕焦分])[^():;\n]{{0,12}}\): \W{{0,2}}$"
-    rf"|(?:/(?=[千万亿]元)| in )({_A_SCALE})[元s]: \W{{0,2}}$"
+    rf"(?i)\((?:(?!per )[^():;/\n\d每]){{0,8}}?({_A_SCALE}|(?<=[$€£])(?:[kmb]|bn)\b)"
+    rf"(?![瓦克米卡帕焦分])[^():;\n]{{0,12}}\){_CELL_START}"
+    rf"|(?:/(?=[千万亿]元)| in )({_A_SCALE})[元s]{_CELL_START}"
 )
 _SCALE_OF_A_TABLE = re.compile(
     r"(?im)(?:单位: ?\w{0,3}?|(?:^|[(›] ?)(?:\w+ )?(?:are )?in "
     rf"|\b(?:usd|eur|rmb|units?:) )({_A_SCALE})(?![瓦克米卡])"
 )
-_IN_A_CELL = re.compile(r"[^)]: \W{0,2}$")
+_IN_A_CELL = re.compile(rf"[^)]{_CELL_START}")
 _A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _GOES_UP = re.compile(
     r"(?i)\+\W?\d|增长|增加|上[升涨]|提[高升]|盈利|利润[为是达]|\b(?:grew|rose|increased|gained|profit of)\b"
@@ -88,6 +118,7 @@ _GOES_DOWN = re.compile(
     r"(?i)[-−–]\W?\d|\(\W?\d|[亏降减负跌滑损]|\b(?:los[st]|f[ae]ll|down|decl|decr|drop|negative|minus)"
 )
 _SMALL_COUNT = 12
+_LONGEST_SPAN_OF_YEARS = 50
 
 
 @dataclass(frozen=True)
@@ -100,8 +131,8 @@ class Figure:
     """The time that a price or a rate is for, such as a month."""
     sign: int = 0
     """-1 if a passage gives it a minus sign, and 1 if a claim speaks of a gain."""
-    in_a_range: Decimal | None = None
-    """Its value if it has the scale of the range's end, as in "1-2 million". In "in 2023 to $5 million" it has not."""
+    others: tuple["Figure", ...] = ()
+    """What else it may mean. The 1 of "1-2 million" is a million, but the 2023 of "in 2023 to $5 million" is not."""
 
     @property
     def is_measure(self) -> bool:
@@ -127,37 +158,65 @@ def figures_in(text: str) -> Iterator[Figure]:
         before = plain[max(found.start() - 30, 0) : found.start()]
         figure = replace(figure, sign=-bool(_A_MINUS.search(before)))
         scale = _SCALE_OF_A_COLUMN.search(before) or (_IN_A_CELL.search(before) and of_the_table)
-        if figure.in_a_range:
-            yield replace(figure, value=figure.in_a_range)
+        yield from (replace(other, sign=figure.sign) for other in figure.others)
+        if _in_a_range(found, figure.value):
             figure = replace(figure, unit=figure.unit if figure.is_measure else _SCALED)
-        elif scale and found["digits"] and not found["scale"] and figure.unit in (None, *_CURRENCIES):
-            yield replace(figure, value=Decimal(figure.value).scaleb(_SCALES[scale[scale.lastindex or 1].lower()]))
+        elif scale and _is_bare(found, figure):
+            yield _scaled(figure, scale)
             figure = replace(figure, unit=figure.unit or _SCALED)
         yield figure
         if found["version"]:  # Version 1.2.3 is a version 1.2.
             yield Figure(figure.text, Decimal(".".join(found["version"].split(".")[:2])), _SOMETHING)
 
 
-def figures_claimed(text: str) -> Iterator[Figure]:
-    """Those that state something: the number of "ISO27001", but not that of "S3", nor of "the two products"."""
+def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]:
+    """Those that state something: the number of "JDK21", but not that of "S3", nor of "the two products".
+
+    `headings` are those of a cell's row and column, which may give it a scale.
+    """
     dates, plain = dates_claimed(_NO_FIGURE.sub(" ", _plain(text)))
     is_a_gain = bool(_GOES_UP.search(plain)) and not _GOES_DOWN.search(plain)
-    yield from (Figure(written, value, None) for written, value in dates.items())
-    for found, figure in _read(plain):
-        before = plain[max(found.start() - 2, 0) : found.start()]
-        figure = replace(figure, sign=int(is_a_gain))
-        if found["words"]:
-            # A small count in words is mostly the writer's own, of the things that the report lists.
-            is_large = isinstance(figure.value, Decimal) and figure.value > _SMALL_COUNT
-            is_large = is_large and (found["words"].isascii() or figure.unit in (_THINGS, "year"))
-            if (is_large or (figure.is_measure and figure.value != 1)) and not before.endswith(("第", "数", "几")):
-                yield figure
-        elif figure.is_measure or len(found[0]) > 3 or not _IN_A_NAME.search(before):
-            yield figure
+    yield from (Figure(written, value, None) for written, value in dates)
+    stated = [each for each in _read(_A_PLACE_IN_ORDER.sub(" ", plain)) if _states_something(*each)]
+    scale = next(filter(None, (_SCALE_OF_A_COLUMN.search(f"{_plain(each[-60:])}: ") for each in headings)), None)
+    is_alone = sum(_is_bare(*each) for each in stated) == 1
+    for found, figure in stated:
+        if scale and _is_bare(found, figure):
+            # Of several numbers in a cell, one may be a year or a rank.
+            scaled = _scaled(figure, scale)
+            figure = scaled if is_alone else replace(figure, others=(*figure.others, scaled))
+        others = tuple(replace(other, sign=int(is_a_gain)) for other in figure.others)
+        yield replace(figure, sign=int(is_a_gain), others=others)
+
+
+def _states_something(found: re.Match[str], figure: Figure) -> bool:
+    text, start = found.string, found.start()
+    before = text[max(start - 24, 0) : start]
+    if found["words"]:
+        # A small count in words is mostly the writer's own, of the things that the report lists.
+        size = Decimal(figure.value)
+        is_large = size > _SMALL_COUNT and (found["words"].isascii() or figure.unit in (_THINGS, "year") or size >= 100)
+        return (is_large or (figure.is_measure and size != 1)) and not before.endswith(("第", "数", "几"))
+    if figure.is_measure or found["scale"] or len(found[0]) > 3:
+        return True
+    if _NAMES_A_PART.search(before) and found[0].isdigit():
+        # In English, the "shows" of "Table 6 shows" looks like a thing that is counted.
+        return figure.unit == _THINGS and not before.rstrip()[-1].isascii()
+    if not _IN_A_NAME.search(before):
+        return True
+    return any(name.end() > len(before) for name in _A_NAME_AND_ITS_VERSION.finditer(before + text[start : start + 4]))
+
+
+def _is_bare(found: re.Match[str], figure: Figure) -> bool:
+    return bool(found["digits"]) and not found["scale"] and figure.unit in (None, *_CURRENCIES)
+
+
+def _scaled(figure: Figure, scale: re.Match[str]) -> Figure:
+    return replace(figure, value=Decimal(figure.value).scaleb(_SCALES[scale[scale.lastindex or 1].lower()]), others=())
 
 
 def _plain(text: str) -> str:
-    return in_plain_numerals(_MARKUP.sub("", unicodedata.normalize("NFKC", text)))
+    return in_plain_numerals(_MARKUP.sub("", unicodedata.normalize("NFKC", _CIRCLED.sub(" ", text))))
 
 
 def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
@@ -177,11 +236,26 @@ def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
             unit, value = "percent", value * 10
         if unit == "percent" and isinstance(value, Decimal):
             value = value.scaleb(_OF_A_PERCENT.get(after[0][-1] if after else sign[0], 0))
-        yield (
-            found,
-            Figure(text[start:end], value, unit, _period(text, start, end), in_a_range=_in_a_range(found, value)),
-        )
+        figure = Figure(text[start:end], value, unit, _period(text, start, end))
+        yield found, replace(figure, others=tuple(_other_meanings(found, figure)))
         last_sign, last_end = sign, end
+
+
+def _other_meanings(found: re.Match[str], figure: Figure) -> Iterator[Figure]:
+    if isinstance(figure.value, str):
+        return
+    if in_a_range := _in_a_range(found, figure.value):
+        yield replace(figure, value=in_a_range)
+    if figure.unit in _A_THOUSAND:  # 5千米 is read as 5,000 metres.
+        yield replace(figure, value=figure.value * 1000, unit=_A_THOUSAND[figure.unit])
+    if not figure.is_measure:  # 512M may be megabytes.
+        for unit in _BUT_FOR_THE_SCALE.get(found["scale"], ()):
+            yield replace(figure, value=figure.value.scaleb(-_SCALES[found["scale"].lower()]), unit=unit)
+    first = _FIRST_OF_TWO_YEARS.search(found.string, max(found.start() - 5, 0), found.start())
+    if first and len(found[0]) == 2 and found[0].isdecimal():  # As in 1576-77.
+        span = (int(found[0]) - int(first[1])) % 100
+        if 0 < span < _LONGEST_SPAN_OF_YEARS:
+            yield Figure(figure.text, Decimal(int(first[1]) + span), _SOMETHING)
 
 
 def _period(text: str, start: int, end: int) -> str | None:
