@@ -63,7 +63,7 @@ def test_a_reply_that_ends_badly_counts_toward_the_usage_and_the_budget():
     assert (run.usage.calls, run.usage.output_tokens) == (2, server.output_tokens)
 
 
-@pytest.mark.parametrize("said", ["", MARKUP[0]])
+@pytest.mark.parametrize("said", ["", MARKUP[0], "[System: Empty message content sanitised to satisfy protocol]"])
 def test_a_model_that_never_manages_a_call_fails(said):
     with ModelServer(said) as server:
         assert "no usable reply" in ending(Agent("a", model=server.model(), tools=[look])).error.cause

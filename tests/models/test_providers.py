@@ -225,7 +225,18 @@ async def test_absent_usage_is_unknown_and_not_zero(usage, on_token):
     assert dict(reply.usage) == {"input_tokens": None, "output_tokens": None, "calls": 1, "cost": None}
 
 
+SEED = "think_never_used_51bce0c785ca2f68081bfa7d91973934"
+NOTHING = "[System: Empty message content sanitised to satisfy protocol]"
 ANSWERS_ABOUT_THE_TAG = [
+    "MiniMax ends with </mm:think> and Seed with `</think_never_used_1>`.",
+    "GLM puts it between `<|begin_of_box|>` and `<|end_of_box|>`.",
+    f"LiteLLM sends {NOTHING} for nothing.",
+    "[System: ready] <|a|> 1 <",
+    "final answer: 42",
+    "final",
+    "analysisResult = 42",
+    "analysis shows that gpt-oss writes assistantfinal there.",
+    "It writes analysisHm.assistantfinalYes.",
     "Use:\n```python\nre.sub(r'^.*?</think>\\s*', '', text)\n```",
     "Split on the closing one, **</think>**, and keep the rest.",
     "Stop tokens:\n- </s>\n- </think>\n- <|im_end|>",
@@ -261,6 +272,14 @@ async def test_a_closing_tag_that_the_task_speaks_of_ends_the_thinking_only_at_a
         ("◁think▷41?◁/think▷42.", "42."),
         ("<|channel>thought\n41?<channel|>42.", "42."),
         ("<|channel|>analysis<|message|>41?<|end|><|start|>assistant<|channel|>final<|message|>42.", "42."),
+        ("<|channel|>analysis<|message|>41?<|end|><|channel|>final <|constrain|>JSON<|message|>[42]", "[42]"),
+        ("<|start|>assistant<|channel|>final<|constrain|>json<|message|>[42]", "[42]"),
+        ("final <|constrain|>JSON<|message|>[42]", "[42]"),
+        (f"<{SEED}>41?</{SEED}>42.", "42."),
+        ("<think>41?</think><|begin_of_box|>42<|end_of_box|>", "42"),
+        ("It is <|begin_of_box|>42<|end_of_box|>.", "It is 42."),
+        (NOTHING, ""),
+        (f"{NOTHING}\n\n42.", "42."),
         ("[The answer] is 42.", "[The answer] is 42."),
         ("Gemma writes `<channel|>` there.", "Gemma writes `<channel|>` there."),
         ("Close it with </think> and answer.", "Close it with </think> and answer."),
@@ -304,10 +323,10 @@ async def test_another_providers_reply_is_sent_again_in_a_form_that_is_taken(com
     assert (await call_model(model, [*ASK, earlier, *ASK])).message.text == "Yes."
 
 
-@pytest.mark.parametrize("tag", ["</think>", "<channel|>"])
+@pytest.mark.parametrize("tag", ["</think>", "<channel|>", "</mm:think>", f"</{SEED}>", "assistantfinal"])
 async def test_a_model_seen_to_think_without_an_opening_tag_has_its_tokens_held_back(tag):
     tokens = []
-    with ModelServer(f"Let me see.{tag}\nYes, it is so.") as server:
+    with ModelServer(f"analysisLet me see.{tag}\nYes, it is so.") as server:
         first = await call_model(server.model(), ASK)
         await call_model(server.model(), ASK, on_token=tokens.append)
     assert first.message.text == "".join(tokens) == "Yes, it is so."
@@ -318,6 +337,19 @@ async def test_a_thought_tag_that_the_prompt_asks_for_stays(tag, task):
     tokens, said = [], f"<{tag}>Easy.</{tag}>42."
     with ModelServer(said) as server:
         reply = await call_model(server.model(), [HumanMessage(task)], on_token=tokens.append)
+    assert reply.message.text == "".join(tokens) == said
+
+
+@pytest.mark.parametrize("said", ["</mm:think>是的。", f"想一想</{SEED}>是的。", "analysis想一想assistantfinal是的。"])
+async def test_other_closing_tags_end_the_thinking_also_in_chinese(said):
+    assert (await call_model(FunctionModel(lambda _: said), ASK)).message.text == "是的。"
+
+
+@pytest.mark.parametrize("said", [NOTHING, "It is <|begin_of_box|>42<|end_of_box|>", "analysisHm.assistantfinalYes."])
+async def test_a_marker_that_the_task_quotes_stays(said):
+    tokens = []
+    with ModelServer(said) as server:
+        reply = await call_model(server.model(), [HumanMessage(f"Repeat: {said}")], on_token=tokens.append)
     assert reply.message.text == "".join(tokens) == said
 
 

@@ -2,6 +2,7 @@ import random
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from pydantic import BaseModel
 
 from tests.support.model_server import ModelServer, Refuse, whole
 from tests.support.provider_rules import PROVIDERS
@@ -77,6 +78,42 @@ async def test_lowering_max_tokens_ends_if_the_server_does_not_heed_it():
     with ModelServer(refusal, provider="vllm") as server, pytest.raises(ModelError, match="lower max_tokens"):
         await call_model(server.model(), START)
     assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Trying to keep the first 50000 tokens when context the overflows. However, the model is loaded with context "
+        "length of only 2000 tokens, which is not enough.",
+        "Cannot truncate prompt with n_keep (50000) >= n_ctx (2000)",
+    ],
+)
+async def test_lm_studios_overflow_is_clipped_to_the_window_that_it_names(words):
+    with ModelServer([Refuse(400, words), "42."]) as server, pytest.warns(UserWarning, match="clipped"):
+        await call_model(server.model(), [*START, *turn(1, "word " * 40_000)])
+    assert 3000 < len(server.requests[1].text) < 8000
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "max_tokens should be less or equal to 8192",
+        "`max_tokens` must be less than or equal to `8192`",
+        "Range of max_tokens should be [1, 8192]",
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
+        "max_tokens is too large: 9000. This model supports at most 8192 completion tokens",
+    ],
+)
+async def test_max_tokens_is_lowered_to_the_most_that_a_model_takes(words):
+    class Count(BaseModel):
+        value: int
+
+    with ModelServer([Refuse(400, words), "{}", Refuse(400, words), Refuse(400, words)], provider="vllm") as server:
+        await call_model(server.model(max_tokens=9000), START, schema=Count)
+        with pytest.raises(ModelError, match="8192"):
+            await call_model(server.model(max_tokens=9000), START)
+    first, second, *_ = server.requests
+    assert second == first | {"max_tokens": 8192} and len(server.requests) == 4
 
 
 async def test_a_task_that_alone_overflows_is_refused_and_not_cut():

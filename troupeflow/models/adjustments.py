@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from troupeflow.models.endpoints import Endpoint
 
 UNSUPPORTED = "unsupported|not support|unknown|unrecognized|not permitted|not allowed"
-NO_STREAMING, BRIDGE = "no streaming", "bridge"
+NO_STREAMING, BRIDGE, NO_IMAGES = "no streaming", "bridge", "no images from tools"
 _NO_LINKS, _PLAIN_REPLIES, _SIGNED_ONLY = "no links to files", "replies as text", "no unsigned thinking"
 BRIDGE_TEXT = "I have read the results."
 _FIXED = rf"({UNSUPPORTED}|deprecated|only the default|only [\d.]+ is allowed|cannot both)"
@@ -20,6 +20,8 @@ _COMPLAINTS = {
     NO_STREAMING: r"verified to stream|stream\w*\W+(is |mode )*(not |un)support|not support\W+stream",
     BRIDGE: r"role \W*user\W* after role \W*tool|roles must alternate",
     _NO_LINKS: "not support file URLs",
+    NO_IMAGES: r"unknown variant \W?image_url|(not|that) support (image input|images|vision|multimodal)"
+    r"|not a multimodal model|image input is not supported|image_url is only supported",
     # After a fallback, the earlier replies are another provider's.
     _PLAIN_REPLIES: "invalid type: sequence, expected a string",
     _SIGNED_ONLY: r"thinking\.signature: Field required",
@@ -46,7 +48,12 @@ def settings_for(adjustments: set[str], temperature: float | None, max_tokens: i
 
 
 def messages_for(adjustments: set[str], messages: list[BaseMessage]) -> list[BaseMessage]:
-    for name, change in (_NO_LINKS, _with_links_as_text), (_PLAIN_REPLIES, _as_text), (_SIGNED_ONLY, _signed_only):
+    for name, change in (
+        (_NO_LINKS, _with_links_as_text),
+        (NO_IMAGES, _without_images),
+        (_PLAIN_REPLIES, _as_text),
+        (_SIGNED_ONLY, _signed_only),
+    ):
         if name in adjustments:
             messages = [it if isinstance(it.content, str) else change(it) for it in messages]
     return _bridged(messages) if BRIDGE in adjustments else messages
@@ -60,6 +67,20 @@ def _with_links_as_text(message: BaseMessage) -> BaseMessage:
         return {"type": "text", "text": f"(A link to a file, which was not read: {part['url']})"} if is_link else part
 
     return message.model_copy(update={"content": [*map(told, message.content)]}) if message.type == "tool" else message
+
+
+def has_tool_images(messages: list[BaseMessage]) -> bool:
+    return any(message.type == "tool" and any(map(_is_image, message.content)) for message in messages)
+
+
+def _is_image(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("image", "image_url")
+
+
+def _without_images(message: BaseMessage) -> BaseMessage:
+    note = {"type": "text", "text": "(An image, which you cannot see. Say so if it matters.)"}
+    content = [note if _is_image(part) else part for part in message.content]
+    return message.model_copy(update={"content": content}) if message.type == "tool" else message
 
 
 def _as_text(message: BaseMessage) -> BaseMessage:

@@ -10,7 +10,14 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, SecretStr
 
 from troupeflow.models import endings, window
-from troupeflow.models.adjustments import adjustment_for, learned_for, messages_for, settings_for
+from troupeflow.models.adjustments import (
+    NO_IMAGES,
+    adjustment_for,
+    has_tool_images,
+    learned_for,
+    messages_for,
+    settings_for,
+)
 from troupeflow.models.caching import CacheView, cache_of, is_from_cache
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
@@ -98,13 +105,15 @@ async def call_model(
             _remember_keys(model)
             failure, complaint = explain(error, endpoint), complaint_in(error)
             adjustment = adjustment_for(complaint, call.adjustments)
+            if adjustment == NO_IMAGES and (binding.has_fallback or not has_tool_images(call.messages)):
+                adjustment = None  # The next model may see the image, and one that a user attached must be seen.
             if call.messages is answers and not (failure.passing or adjustment):  # They may be too long, or expired.
                 notice = f"Earlier answers are sent without the results of the provider's tools, since {failure.cause}"
                 warnings.warn(notice, stacklevel=1)
                 call.messages = whole
-            elif failure.fatal:
+            elif failure.fatal and adjustment != NO_IMAGES:
                 raise failure from None  # Never chained: a provider's own message can quote the key.
-            elif is_overflow(error) and (cap := lower_cap(error, call.max_tokens)):
+            elif cap := lower_cap(error, call.max_tokens):
                 call.max_tokens = cap
             elif is_overflow(error) and (shorter := _shorter(model, call, whole, window_in(error))):
                 call.messages, call.max_tokens = shorter, None
@@ -122,7 +131,7 @@ async def call_model(
                 raise failure from None
             continue
         # Only now is it known that they were the right ones.
-        learned |= call.adjustments
+        learned |= call.adjustments - {NO_IMAGES}  # In another list, the model may have a fallback.
         ending = endings.ending_of(message)
         message = endings.with_checked_calls(message, ending, call.tools)
         if ending == "untold" and STREAMED in message.response_metadata:
@@ -139,6 +148,8 @@ async def call_model(
             discarded.append(_usage(message, endpoint))
         else:
             break
+    if NO_IMAGES in call.adjustments:
+        warnings.warn(f"Model '{endpoint.model}' takes no images, so those of its tools were left out.", stacklevel=1)
     if ending == "paused":
         message.response_metadata["finish_state"] = "suspended"
     if ending == "normal" and endpoint.url and STREAMED in message.response_metadata:

@@ -27,8 +27,8 @@ _OVERFLOW = re.compile(
     r"|exceed[^.']{0,40}(context|token|max\w* (\w+ )?length|max_(seq|model)_len)|too many (\w+ )?tokens"
     r"|(context|token|prompt|input)s?.?(length|size|window|limit|count)[^.']{0,40}exceed|tokens exceed"
     r"|max\w* (context|prompt|model|input|sequence) length|than the (model's )?context|range of input length"
-    r"|reduce the (length|prompt|input)|tokens.{0,30}must be <=|must have less than \d+ tokens|context.?overflow"
-    r"|content'?: string too long|greater than max_model_len"
+    r"|reduce the (length|prompt|input)|tokens.{0,30}must be <=|must have less than \d+ tokens"
+    r"|context.?(the )?overflow|n_keep.{0,20}>= ?n_ctx|content'?: string too long|greater than max_model_len"
     r"|(输入|上下文|提示词|prompt|token).{0,12}(超长|过长|太长|超过|超出)",
     re.I,
 )
@@ -39,10 +39,14 @@ _OVER_THE_RATE = re.compile(r"request too large|tokens must be reduced|reduce yo
 _THROTTLED = re.compile(r"rate.?limit|per.min|quota|throttl|please wait", re.I)
 _WINDOW = re.compile(
     r"(?:(?:context|prompt) length is(?: only)?|max_model_len=\D*|should be \[\d+,|n_ctx':|tokens >"
-    r"|\(TPM\): Limit) ?(\d+)"
+    r"|\(TPM\): Limit|context length of only|>= ?n_ctx[:( ]+) ?(\d+)"
 )
 _OUTPUT = re.compile(
     r"(\d+) (?:in the (?:completion|output)|output tokens)|(?:tokens' is too large: |max_\w*tokens=)(\d+)"
+)
+_MOST_OUTPUT = re.compile(
+    r"max_(?:completion_)?tokens\W? (?:(?:should|must) be|is) (?:less (?:than )?or equal to|\[1,) ?\W?(\d+)"
+    r"|supports at most (\d+) completion tokens"
 )
 _REQUESTED = re.compile(r"(\d+) input tokens|requested (?:about )?(\d+) tokens")
 _LEAST_OUTPUT = 1024
@@ -54,7 +58,9 @@ _SPENT = re.compile(
 )
 # These last for hours at least, which no retry outwaits.
 _USED_UP = re.compile(
-    r"PerDay|-per-day|limit: 0\b|(session|weekly|monthly) (usage )?limit|usage.limit.reached|使用上限", re.I
+    r"PerDay|-per-day|limit: 0\b|(session|weekly|monthly) (usage )?limit|usage.limit.reached|使用上限"
+    r"|TPD rate limit|(hour|week|month)(ly)? (usage|allocated) quota",
+    re.I,
 )
 _BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(incorrect|invalid|valid) api.key", re.I)
 _FILTERED = re.compile(r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection", re.I)
@@ -62,7 +68,9 @@ _BAD_GENERATION = re.compile(r"tool_use_failed|failed_generation|error parsing t
 _DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:[\d.]+ ?[a-z]+ ?)+)", re.I)
 _AMOUNT = re.compile(r"(\d+\.?\d*) ?(ms|milli|[hms])")
 _SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "milli": 0.001}
-_NO_SUCH_MODEL = re.compile(r"model_not_found|model not exist|supported API model names|(in|not a )valid model", re.I)
+_NO_SUCH_MODEL = re.compile(
+    r"model_not_found|model not exist|supported API model names|(in|not a )valid model|No models loaded", re.I
+)
 _NO_TOOLS = re.compile(r"not support tools|support tool use|calling is not enabled|auto-tool-choice|requires --jinja")
 # Google's pointer to its documentation would push the cause out of the quote.
 _POINTER = re.compile(r"For more information on this error, head to: \S+( To monitor [^:]*: \S+)?")
@@ -110,9 +118,11 @@ def window_in(error: Exception) -> int | None:
 
 
 def lower_cap(error: Exception, tried: int | None) -> int | None:
-    """A `max_tokens` that fits beside the whole prompt, if a complaint of overflow leaves room for a useful reply."""
+    """The model's largest `max_tokens`, or one that fits beside the whole prompt and leaves room for a useful reply."""
     complaint, window = complaint_in(error), window_in(error)
-    if not (window and (output := _OUTPUT.search(complaint))):
+    if (found := _MOST_OUTPUT.search(complaint)) and (most := int(found[1] or found[2])):
+        return most if not tried or most < tried else None
+    if not (window and is_overflow(error) and (output := _OUTPUT.search(complaint))):
         return None
     cap, size = int(output[1] or output[2]), _REQUESTED.search(complaint)
     room = window - (int(size[1] or int(size[2]) - cap) if size else 0)

@@ -30,6 +30,8 @@ class Binding:
     fresh: bool = False
     after_empty: bool = False
     """The first model has replied with nothing, which is no error to its provider."""
+    has_fallback: bool = False
+    """Another model is tried if this one fails."""
 
 
 def models_in(spec: Any) -> list[Any]:
@@ -69,11 +71,12 @@ async def _in_turn(specs: Sequence[Any], handled: Any, call: Callable[..., Await
     if binding.after_empty and len(specs) > 1 and handled == (Exception,):
         warnings.warn("The next model is tried, since the reply was empty", stacklevel=1)
         specs, binding = [*specs[1:], specs[0]], replace(binding, after_empty=False)
-    for spec in specs:
+    for place, spec in enumerate(specs, 1):
+        has_fallback = binding.has_fallback or (place < len(specs) and handled == (Exception,))
         if failures:
             warnings.warn(f"The next model is tried, since {failures[-1].cause}", stacklevel=1)
         try:
-            return await first_answer(spec, call, binding)
+            return await first_answer(spec, call, replace(binding, has_fallback=has_fallback))
         except (ModelError, UsageError) as error:
             if not _is_handled(error, handled):
                 raise

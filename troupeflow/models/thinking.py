@@ -8,20 +8,34 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 OPEN, CLOSE = "<think>", "</think>"
+_SEED, _FINAL = "think_never_used_51bce0c785ca2f68081bfa7d91973934", "final<|message|>"
 # Each family of models has its own tags. A server that does not know them leaves them in the reply.
-_NAMES = ("think", "thought", "thinking", "reasoning", "seed:think", "mm:think")
+_NAMES = ("think", "thought", "thinking", "reasoning", "seed:think", "mm:think", _SEED)
 _CLOSING = {f"<{name}>": f"</{name}>" for name in _NAMES} | {"[THINK]": "[/THINK]", "◁think▷": "◁/think▷"}
-_CLOSING |= {"<|channel>": "<channel|>", "<|channel|>": "final<|message|>"}  # Gemma's and gpt-oss's.
+_CLOSING |= {"<|channel>": "<channel|>"}  # Gemma's.
+# gpt-oss's, of which a server may have removed the first.
+_CLOSING |= {"<|channel|>": _FINAL, "<|start|>assistant": _FINAL, "final <|constrain|>": "<|message|>"}
+# LiteLLM puts this in place of an empty text, and models copy it.
+_CLOSING |= {"[System: Empty message content sanitised to satisfy protocol": "]"}
+_CONSTRAINT = re.compile(r" ?<\|constrain\|>\w*(?=<\|message\|>)")
+_LONGEST_TAG = 64
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _CLOSING))})")
 # Some chat templates put the opening tag in the prompt. A tag in quotes or in a sentence is only talked about.
+_THINK_CLOSE = r"</(?:mm:|seed:)?think(?:_never_used_\w+)?>"
+_ANY_CLOSE = re.compile(rf"{_THINK_CLOSE}|<channel\|>")
 _LONE_CLOSE = re.compile(
-    r"""(?<![-*\w,:][ ]) (?<![(（]) (?: </think> | <channel\|> ) (?! (?<=\s\*\*</think>) \*\* )
+    rf"""(?<![-*\w,:][ ]) (?<![(（]) (?: {_ANY_CLOSE.pattern} ) (?! (?<=\s\*\*</think>) \*\* )
         (?! `(?!``) | ["'”」,)，。] | \.(?:\s|\Z) | [ ][a-z] )
         (?! (?<=[一-鿿]</think>) [一-鿿] )
-    | </think> (?=\n\n)""",
+    | {_THINK_CLOSE} (?=\n\n)""",
     re.VERBOSE,
 )
-_FENCED = re.compile(r"```(?:(?!</think>\n\n).)*?```", re.DOTALL)
+_FENCED = re.compile(rf"```(?:(?!{_THINK_CLOSE}\n\n).)*?```", re.DOTALL)
+# What is left of gpt-oss's tags when a server drops the special tokens.
+_BARE_OPEN, _BARE_CLOSE = re.compile(r"\s*analysis\S"), re.compile("assistantfinal")
+# GLM marks the heart of its answer with these.
+_BOX = ("<|begin_of_box|>", "<|end_of_box|>")
+_BOX_TAG = re.compile(rf"(?<!`)(?:{'|'.join(map(re.escape, _BOX))})")
 # In a reply's `additional_kwargs`: that its thinking ends with a tool call, where servers do not look for one.
 CALL_IN_THINKING = "call_in_thinking"
 _CALL_ENDS = re.compile(
@@ -33,7 +47,7 @@ _CALL_ENDS = re.compile(
 def content_without_thinking(content: str | list[Any], prompt: Sequence[BaseMessage]) -> str | list[Any]:
     """Blocks other than text stay, since providers want their signed thinking blocks back."""
     if isinstance(content, str):
-        return _without_thinking(content, prompt)
+        return _without_box(_without_thinking(content, prompt), prompt)
     return [
         block | {"text": content_without_thinking(block["text"], prompt)}
         if isinstance(block, dict) and block.get("type") == "text"
@@ -63,7 +77,9 @@ def answer_in(reply: AIMessage) -> AIMessage:
 
 def lone_closing_tag(text: str, prompt: Sequence[BaseMessage]) -> re.Match[str] | None:
     """The tag that ends think text which no tag has opened."""
-    if CLOSE not in text and "<channel|>" not in text:
+    if _BARE_OPEN.match(text) and (bare := _BARE_CLOSE.search(text)) and bare[0] not in _asked(prompt):
+        return bare
+    if not _ANY_CLOSE.search(text):
         return None
     # A tag in a block of code is the answer's. So is one that the prompt speaks of, unless a line ends with it.
     ends = _LONE_CLOSE.finditer(_FENCED.sub(lambda code: " " * len(code[0]), text))
@@ -77,9 +93,9 @@ def _past_thinking(text: str, prompt: Sequence[BaseMessage], closing: str = "") 
     """What follows the think text at the start. If that is not over: its last characters, and the tag that ends it."""
     while True:
         if closing:
-            _, closed, rest = text.partition(closing)
+            _, closed, rest = (_CONSTRAINT.sub("", text) if closing == _FINAL else text).partition(closing)
             if not closed:
-                return text[-len(closing) :], closing
+                return text[-_LONGEST_TAG:], closing
             text = rest.lstrip()
         tag = _OPENING.match(text)
         if not tag or _is_asked_for(tag[1], prompt):
@@ -105,6 +121,10 @@ def _without_thinking(text: str, prompt: Sequence[BaseMessage]) -> str:
     return text[end.end() :].lstrip() if (end := lone_closing_tag(text, prompt)) else text
 
 
+def _without_box(text: str, prompt: Sequence[BaseMessage]) -> str:
+    return _BOX_TAG.sub("", text) if "_of_box|>" in text and "_of_box" not in _asked(prompt) else text
+
+
 def _is_json(text: str) -> bool:
     try:
         json.loads(text)
@@ -118,7 +138,7 @@ class AnswerTokens:
 
     def __init__(self, on_token: Callable[[str], None], prompt: Sequence[BaseMessage], closing: str) -> None:
         self._on_token = on_token
-        self._held = ""
+        self._held = self._last = ""
         self._prompt = prompt
         self._closing = closing
         self._thought = False
@@ -126,8 +146,7 @@ class AnswerTokens:
 
     def add(self, token: str) -> None:
         if self.started:
-            if token:
-                self._on_token(token)
+            self._pass_on(self._held + token)
             return
         held = self._held + token
         self._held, self._closing = _past_thinking(held, self._prompt, self._closing)
@@ -135,9 +154,18 @@ class AnswerTokens:
         start = self._held.lstrip()
         if not (self._closing or any(tag.startswith(start) for tag in _CLOSING)):
             self.started = True
-            self._on_token(start if self._thought else self._held)
+            self._pass_on(start if self._thought else self._held)
+
+    def _pass_on(self, text: str) -> None:
+        """Holds back an end that may become a tag of GLM's box."""
+        end = text[text.rfind("<") :]
+        self._held = end if any(tag != end and tag.startswith(end) for tag in _BOX) else ""
+        # After a backtick, a tag is only quoted.
+        if text := _without_box(self._last + text.removesuffix(self._held), self._prompt)[len(self._last) :]:
+            self._last = "`" if text.endswith("`") else ""
+            self._on_token(text)
 
     def finish(self, answer: str) -> None:
         """A cached reply, or one from a model that cannot stream, comes as one token."""
-        if answer and not self.started:
-            self._on_token(answer)
+        if rest := self._held if self.started else answer:
+            self._on_token(rest)

@@ -14,7 +14,7 @@ from openai.types.chat import ChatCompletion
 
 from troupeflow.models.adjustments import BRIDGE
 from troupeflow.models.endings import NATIVE_REASON, STREAMED
-from troupeflow.models.failures import complaint_in, explain, is_overflow
+from troupeflow.models.failures import complaint_in, explain, is_overflow, lower_cap
 from troupeflow.models.invoking import ModelCall
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.openai_compat.extras import Body, Extras, with_extras
@@ -78,8 +78,8 @@ class Completions:
                 completions = self.inner if body["stream"] else self.inner.with_raw_response
                 return await completions.create(**arguments), body["stream"]
             except APIStatusError as refusal:
-                if is_overflow(refusal) or explain(refusal, self.call.endpoint).fatal:  # No option gets past these.
-                    raise
+                if is_overflow(refusal) or lower_cap(refusal, None) or explain(refusal, self.call.endpoint).fatal:
+                    raise  # No other option gets past these.
                 if not self.dialect.learn(request, body, refusal.status_code, complaint_in(refusal)):
                     raise
 
