@@ -47,7 +47,7 @@ def test_each_passage_has_its_own_number_and_place():
     [
         *("[{a}, {b}]", "[{a}; {b}]", "[{a} and {b}]", "【{a}、{b}】", "【{a}†source】［{b}］", "[^{a}][^{b}]"),
         *("[Sources: {a}, {b}]", "[来源：{a}，{b}]", "({a}, {b})", "（{a}）[[{b}]]", "`[{a}]``{b}`", "[ {a} ]{b}"),
-        r"\[{a}\][{b}]",
+        *(r"\[{a}\][{b}]", "<sup>[{a}][{b}]</sup>"),
     ],
 )
 @pytest.mark.parametrize("case", [str, str.lower, str.upper])
@@ -101,7 +101,9 @@ def test_a_models_own_list_is_replaced_unless_it_says_more():
     assert "A book" in cite(own + "- A book\n", [A])
 
 
-@pytest.mark.parametrize("text", ["So [{}](really).", "[{}]: cheap", "So [{}].\n```\ncut off"])
+@pytest.mark.parametrize(
+    "text", ["So [{}](really).", "So <sup>[{}]</sup>(really).", "[{}]: cheap", "So [{}].\n```\ncut off"]
+)
 def test_marks_and_the_list_survive_rendering(text):
     page = MARKDOWN.render(cite(text.format(A.id), [A]))
     assert "[1]" in page
@@ -130,6 +132,7 @@ def test_titles_and_paths_stay_text():
         "The list is [1, 2].",
         "取值范围[1, 3]。",
         "x = [3]",
+        "The name is in argv[1].",
     ],
 )
 def test_an_index_or_an_interval_is_no_citation(text):

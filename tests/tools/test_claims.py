@@ -290,6 +290,73 @@ def test_a_block_quotation_is_held_against_the_passage_that_is_credited_after_it
     assert marks("> We keep it safe." + credit) == [("in_no_passage", "“We keep it safe.”")]
 
 
+@pytest.mark.parametrize("stop", [". ", "。"])
+@pytest.mark.parametrize(
+    "credit",
+    [
+        *("（来源：{a}）", "(Source: {a})", "**{a}**", "{c}, {a}", "({a})", "<sup>{a}</sup>", "Sources: {c} and {a}."),
+        *("*(Source: the plans, {a})*", "[Source: {a}]", "**Source:** {a}", "(see {a})"),
+    ],
+)
+def test_a_citation_after_the_full_stop_belongs_to_the_sentence_before(stop, credit):
+    report = checked(f"It is $11{stop}{credit} Bolt is $19{stop}{{b}}")
+    assert [[(mark.kind, mark.about) for mark in claim.marks] for claim in report.claims] == [
+        [("not_in_cited", "$11")],
+        [("not_in_cited", "$19")],
+    ]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "It has plans {a}:\n\n- Basic\n  - A seat: PRICE\n\nBolt is $11.\n\n- Hosting: $11",
+        "套餐如下：{a}\n1. 每席 PRICE\n2. 托管 $11。很便宜{b}。",
+        "- **Acme** {a}\n  - PRICE\n- **Bolt**\n  - $11",
+        "| | Acme {a} | Bolt {b} |\n|-|-|-|\n| Price | PRICE | $11 |",
+        "| Name | Price |\n|-|-|\n| Acme {a} | PRICE |\n| Bolt | $11 |",
+        "| Name | Price |\n|-|-|\n| Acme | PRICE |\n| Bolt | $11 {b} |\n\n*Source: {a}*",
+        "| Name | Price |\n|-|-|\n| Acme | PRICE |\n数据来源：{a}\n\n| Bolt | $11 |",
+        "The prices {a}:\n\n| Name | Price |\n|-|-|\n| Acme | PRICE |\n\n- Bolt: $11",
+    ],
+)
+def test_a_list_or_a_table_may_be_cited_once(layout):
+    assert marks(layout.replace("PRICE", "$19")) == []
+    assert marks(layout.replace("PRICE", "$35")) == [("not_in_cited", "$35")]
+
+
+@pytest.mark.parametrize(
+    ("text", "about"),
+    [
+        ("> We keep it safe. We never sell your data. {a}", ["“We keep it safe.”"]),
+        ("> We keep it safe.\n>\n> We never sell your data. (Source: {a})", ["“We keep it safe.”"]),
+        ('> We sell the "Gold" plan. {a}', ['“We sell the "Gold" plan.”']),
+        ('> "We never sell your data." That is a firm promise {a}.', []),
+        ("> 注：以上价格可能随时变动。请以官方网站为准{c}。", []),
+        ("> **Note:** It is dear. A seat costs $19, not $29 {a}.", ["$29"]),
+        ("> [!TIP]\n> Ask for a trial {a}.\n\n> We keep it safe. {a}", ["“We keep it safe.”"]),
+        ('> We keep it safe.\n> — "We never sell" {a}', ["“We keep it safe.”"]),
+        ("> We never sell your data.\n> Source: the terms of Acme {a}", []),
+    ],
+)
+def test_a_block_quotation_is_a_quotation_or_a_callout_as_a_whole(text, about):
+    assert [each for _, each in marks(text)] == about
+
+
+@pytest.mark.parametrize(
+    ("text", "is_marked"),
+    [
+        ('A search for "single sign on 2025" found nothing.', False),
+        ('Not found: "single sign on".', False),
+        ('The terms do not mention "single sign on" {a}.', False),
+        ("未找到关于“单点登录支持情况”的资料。", False),
+        ('No price was found, but it says "single sign on".', True),
+        ('It logs "no results were found" {a}.', True),
+    ],
+)
+def test_what_was_looked_for_is_no_quotation(text, is_marked):
+    assert bool(marks(text)) == is_marked
+
+
 def test_a_cited_sentence_after_a_block_is_not_its_credit():
     assert marks("> It suits small teams.\n\nThe trial lasts 14 days {a}.") == []
     assert marks("> It suits small teams.\n\nSources: {a}") == []

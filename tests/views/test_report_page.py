@@ -29,6 +29,19 @@ def test_text_stays_text(run):
     assert "<mark>It has </mark><strong><mark>77 seats</mark></strong><mark> and depths[1] </mark>" in page
 
 
+@pytest.mark.parametrize(
+    "row", ["| Acme | $77 | [{}] |", "| Acme | Dear | $77 [{}]", "Acme | a || $77 <sup>[{}]</sup>"]
+)
+def test_a_row_with_an_extra_cell_keeps_its_citation_and_its_mark(row):
+    text = f"| Name | Price |\n|-|-|\n{row.format(ACME.id)}\n\nIt is good.\n\n```\n|-|\n| a | b |\n```"
+    page = Sequential([lambda task: [ACME], lambda found: text]).run("Price").report(format="html")
+    table, after = page.split("<table>")[1].split("</table>")
+    assert (table.count("<td>"), table.count('class="citation"'), table.count("in no passage: $77")) == (2, 1, 1)
+    assert "sup" not in table
+    assert "<p>It is good.</p>" in after
+    assert "| a | b |" in after
+
+
 def test_an_unknown_format_is_refused(run):
     with pytest.raises(UsageError, match='"markdown" or "html"'):
         run.report(format="pdf")

@@ -7,6 +7,7 @@ from importlib.resources import files
 
 from troupeflow.state.values import shorten
 from troupeflow.tools.citations.markdown import address
+from troupeflow.tools.citations.references import FENCE
 from troupeflow.tools.citations.report import Citation, Claim, Mark, Report
 from troupeflow.tools.citations.wording import label, notes, places, words_of
 from troupeflow.views.markdown import markdown_html
@@ -18,6 +19,8 @@ _SLOT = re.compile(rf"({_START}|{_END}|⸢\d+⸣)")
 # It is the only way to break a line in a table's cell, and models use it.
 _LINE_BREAK, _BREAK_SLOT = re.compile(r"(?<![\\`])<br ?/?>"), "⸢0⸣"
 _TAG = re.compile("(<[^>]*>)")
+_TABLE = re.compile(rf"{FENCE}|^(?=.*\|)(?=.*-)(?P<rule>[>|: -]+)(?P<rows>(?:\n.*\|.*)+)", re.MULTILINE)
+_BAR = re.compile(r"(?<!\\)\|")
 
 
 def report_page(report: Report, title: str) -> str:
@@ -63,7 +66,20 @@ def _article(report: Report) -> str:
                 elements[slot := f"⸢{len(elements)}⸣"] = _element(part, report)
                 markdown.append(slot)
         markdown.append(_END * stands_out)
-    return "".join(_filled(markdown_html("".join(markdown)), elements))
+    return "".join(_filled(markdown_html(_TABLE.sub(_with_whole_rows, "".join(markdown))), elements))
+
+
+def _with_whole_rows(table: re.Match[str]) -> str:
+    """Markdown drops the cells that have no heading, with their citations and marks. So they join the last cell."""
+    if table["fence"]:
+        return table[0]
+    rows = []
+    for row in table["rows"].split("\n"):
+        width = len(re.findall("-+", table["rule"])) + row.lstrip("> ").startswith("|")
+        cells = _BAR.split(row)
+        extra = [cell for cell in cells[width:] if cell.strip()]
+        rows.append(r"\|".join(["|".join(cells[:width]), *extra]) if extra else row)
+    return table["rule"] + "\n".join(rows)
 
 
 def _filled(html: str, elements: dict[str, str]) -> Iterator[str]:

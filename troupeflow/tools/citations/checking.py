@@ -10,17 +10,16 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement, statements
+from troupeflow.tools.citations.claims import Statement, statements
 from troupeflow.tools.citations.figures import Figure, figures_claimed, figures_in
 from troupeflow.tools.citations.numbering import Numbering
+from troupeflow.tools.citations.quotations import CODE_SPAN, is_long_enough, quotations_in, without_search_words
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
 from troupeflow.tools.citations.subjects import clauses
 from troupeflow.tools.documents.terms import has_name, is_chinese, name_pattern
 
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
-# Fewer words than these in quotation marks are a name or a term, and no quotation.
-_LONG_ENOUGH = re.compile(r"(?:\S+\s+){2}\S|[\u3400-\u9fff]{6}")
 _OF_THE_SAME = re.compile(r"It (?:costs|is|charges|has|offers|includes|allows|starts)\b|它(?!的|比)")
 _LEADS_TO_A_QUOTATION = re.compile(r"(?:\b(?:says?|states?|writes?|reads?|puts? it)|原文|写道|指出)\s*[:：]\s*$")
 _ONLY_A_NUMBER = re.compile(r"`+[<>=~^≥≤ ]*[vV-]?\d[\d.,]*[x+]?`+")
@@ -102,8 +101,9 @@ class _Checker:
 
     def claim(self, statement: Statement, is_checked: bool) -> Claim:
         parts = self._references.parts(statement.text)
-        numbers = _numbers(parts) or _numbers(self._references.parts(statement.sources_cell))
-        statement = replace(statement, text=self._numbering.left_out(statement.text))
+        numbers = _numbers(parts) or _numbers(self._references.parts(statement.cited_apart))
+        text = statement.without_credit if statement.is_verbatim else without_search_words(statement.text)
+        statement = replace(statement, text=self._numbering.left_out(text))
         marks = self._marks(*self._with_what_came_before(statement, numbers)) if is_checked else []
         if marks and statement.is_code:
             parts.append("\n")
@@ -163,11 +163,8 @@ class _Checker:
         if prose != statement.wording:
             yield from (figure for figure in figures_claimed(statement.wording) if figure.is_measure)
         if self._quotations:
-            # A link's title is in quotation marks too.
-            quotations = [found[1:-1] for found in re.findall(QUOTATION, re.sub(r"\]\(http[^)]*\)", "", prose))]
-            if statement.is_quoted and is_cited and not quotations and not prose.startswith(("**", "—")):
-                quotations = [prose.strip()]
-            yield from filter(_LONG_ENOUGH.search, quotations)
+            is_whole = statement.is_verbatim and is_cited and is_long_enough(prose)
+            yield from [prose.strip()] if is_whole else quotations_in(prose)
 
 
 def _if_a_number(code: re.Match[str]) -> str:

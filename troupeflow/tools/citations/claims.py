@@ -3,36 +3,45 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from troupeflow.tools.citations.dates import MONTH
+from troupeflow.tools.citations.quotations import CODE_SPAN, QUOTATION, is_a_callout, quotations_in
 from troupeflow.tools.citations.references import FENCE, SLOT
 
-CODE_SPAN = r"(?<![\\`])(?:``(?:[^`\n]|`(?!`))+``|`[^`\n]+`)"
-QUOTATION = (
-    r'(?<!\d)"[^"\n]{1,600}"|“[^“”\n]{1,600}”|「[^「」\n]{1,600}」|『[^『』\n]{1,600}』'
-    # A single mark inside a word is an apostrophe, and one after a key holds a printed dict's value.
-    r"|(?:‘|(?<![^\s(])(?<!': )')(?=[^\W\d])(?:[^‘’'\n]|['’](?=[a-z])){1,600}['’](?![a-z])"
-)
 # A line that starts in lower case goes on from the one before.
 _BLOCK = re.compile(rf"{FENCE}|(?P<line>.+(?:\n(?=[a-z]).+)*)|\n", re.MULTILINE)
 _LINE_START = re.compile(r"(?:\s*(?:>|#{1,6}\s+(?:\d{1,2}(?:\.\d{1,2})*[.、\s])?|[-*+]\s|\d{1,3}[.)]\s|\d{1,2}、))*\s*")
 # In "a || b" the bars are an operator that the writer did not escape.
 _BETWEEN_CELLS = re.compile(r"(\s?(?<!\\)(?<!\w \|)(?!(?<=\w )\|\| )\|\s?)")
 _TABLE_RULE = re.compile(r"[\s|:-]*")
-_CLOSERS = r"""["”’」)）*_]*"""
+_CLOSER = r"""["”’」)）*_]"""
+_SOURCE = r"(?i:sources?|refs?|references?|(?:数据|资料)?来源|出处|参见)"
+_SLOTS = rf"{SLOT}\\?(?:[ ,;，；、]{{0,3}}(?:and[ ]|和)?{SLOT}\\?)*+"
+_NAMED_SLOTS = rf"(?:[*_]{{0,2}}{_SOURCE}[*_]{{0,2}}[:：][*_ ]{{0,3}})?{_SLOTS}"
+_IN_AN_ASIDE = r"(?:[^()（）⸢]|\(http[^()\s]{1,300}\)){0,100}"
+_CREDIT = (
+    rf"(?:[(（\[]{_SLOTS}[)）\]]|\[{_NAMED_SLOTS}\]|[*_]{{1,2}}{_NAMED_SLOTS}[*_]{{1,2}}|{_NAMED_SLOTS}"
+    rf"|[*_]{{0,2}}[(（](?:{_SOURCE}|[Ss]ee|详?见|(?=\[|http)){_IN_AN_ASIDE}{_SLOTS}[^()（）]{{0,80}}[)）](?:[*_]+(?!\w))?)"
+)
 _END = re.compile(
     rf"""\\.|{CODE_SPAN}|https?://[!-~]*[^\W_]
     | \b(?:e\.g|i\.e|vs|approx|pp?|[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt)\.
     | \b(?:(?=\w{{3,4}}\.)(?:{MONTH})|No|Fig|Vol|ca?)\.(?=[ ]\d)
     | (?:^|<br[ ]?/?>|[;；]|(?<=。))[ *]{{0,3}}\d{{1,2}}\.(?!\d) | [:：][ ]?1\.(?=[ ].{{1,200}}[ ;；。>]2\.[ ])
     | (?:{QUOTATION})(?<![.!?。！？].)
-    | (?P<end>(?:{QUOTATION}|[。！？]|[.!?](?={_CLOSERS}(?:\s|$|{SLOT}))){_CLOSERS}(?:[ ]*{SLOT}\\?)*+(?!\s+[a-z]))\s*
+    | (?P<end>(?:{QUOTATION}|[。！？]|[.!?](?={_CLOSER}*(?:\s|$|{_CREDIT})))
+              (?:(?!{_CREDIT}){_CLOSER})*(?:[ ]*{_CREDIT}[.。]?)*+(?!\s+[a-z]))\s*
     """,
     re.VERBOSE,
 )
 _A_RULE_IS_NEXT = re.compile(r"\n[ :-]*-[ :]*\|[ |:-]*$", re.MULTILINE)
-_CREDIT_AFTER_A_QUOTATION = re.compile(rf"(?:\n>.*){{0,20}}?\n\n?(?:> ?)?((?:[—–]|--).{{0,200}}{SLOT}.*)")
+_REST_OF_A_QUOTATION = re.compile(rf"(?:\n[ ]*>.*)*(?:\n\n?(?:[—–]|--).{{0,200}}{SLOT}.*)?")
+_CREDIT_UNDER_A_TABLE = re.compile(
+    rf"(?:\n.*\|.*)*+\n\n?([>*_ (（]{{0,4}}(?:{_SOURCE}[*_ ]{{0,3}}[:：].*|{_SLOTS}[*_ )）.。]*$))", re.MULTILINE
+)
 _LABEL = re.compile(r"\*\*[^*]{1,60}\*\*[:：]?|[^.。,，]{1,60}[:：]")
+_LEADS_ON = re.compile(r"[:：][*_]{0,2}$|^\*\*[^*]{1,60}\*\*$|(?:如下|as follows) ?[.。]$")
 _BELOW_ALL_HEADINGS = 7
 _ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT})*", re.I)
 
@@ -44,6 +53,8 @@ class Statement:
     is_code: bool = False
     is_quoted: bool = False
     """It stands in a block quotation."""
+    is_verbatim: bool = False
+    """All its words are given as a source's: its block quotation is no callout, and has no quotation marks."""
     is_heading: bool = False
     """Of a section, a column or a row."""
     heads: str = ""
@@ -52,12 +63,16 @@ class Statement:
     """The headings of a cell's row and column."""
     above: tuple[str, ...] = ()
     """All the headings, labels and outer items that it stands under, the nearest first."""
-    sources_cell: str = ""
-    """Citations that stand apart: in a cell of its row, or in the line after its block quotation."""
+    cited_apart: str = ""
+    """Text whose citations count if it has none: of its row, column, table, list or block quotation."""
 
     @property
     def wording(self) -> str:
         return re.sub(SLOT, " ", self.text)
+
+    @property
+    def without_credit(self) -> str:
+        return re.sub(_CREDIT, " ", self.text)
 
 
 def statements(text: str) -> Iterator[str | Statement]:
@@ -65,6 +80,8 @@ def statements(text: str) -> Iterator[str | Statement]:
     rows: list[list[str]] = []
     heading = ""
     outline: list[tuple[int, str]] = []
+    leads: list[tuple[int, str]] = []
+    of_the_table, quotation, quotation_end = "", Statement(), 0
     for block in _BLOCK.finditer(text):
         line = block["line"]
         if block["fence"]:
@@ -75,41 +92,69 @@ def statements(text: str) -> Iterator[str | Statement]:
         elif (has_edge := line.lstrip().startswith("|")) or (
             "|" in line and (rows or _A_RULE_IS_NEXT.match(text, block.end()))
         ):
+            if not rows:
+                under = _CREDIT_UNDER_A_TABLE.match(text, block.end())
+                of_the_table, leads = _slots(under[1] if under else "", *(lead for _, lead in leads[-1:])), []
             rows.append(([] if has_edge else ["", ""]) + _BETWEEN_CELLS.split(line))
-            yield from _cells(rows)
+            yield from _cells(rows, of_the_table)
         else:
             rows, start = [], _LINE_START.match(line)
             assert start is not None
             yield start[0]
             words = line[start.end() :]
             depth = start[0].count("#") or _BELOW_ALL_HEADINGS + len(start[0].replace("\t", "    "))
-            outline = [each for each in outline if each[0] < depth]
+            outline, leads = ([each for each in stack if each[0] < depth] for stack in (outline, leads))
             if "#" in start[0]:
-                heading = _name(words)
-                yield from _sentences(words, Statement(is_heading=True))
+                heading, like = _name(words), Statement(is_heading=True)
             else:
-                above = tuple(name for _, name in reversed(outline))
-                credit = _CREDIT_AFTER_A_QUOTATION.match(text, block.end()) if ">" in start[0] else None
-                like = Statement(is_quoted=">" in start[0], heads=heading, above=above)
-                yield from _sentences(words, replace(like, sources_cell=credit[1]) if credit else like)
+                if ">" in start[0]:
+                    if block.start() >= quotation_end:
+                        quotation, quotation_end = _block_quotation(text, block)
+                    like = quotation = Statement(is_quoted=True) if is_a_callout(words) else quotation
+                else:
+                    # An item's last citation may be meant for all its sentences.
+                    like = Statement(cited_apart=_slots(leads[-1][1], words) if leads else "")
+                like = replace(like, heads=heading, above=tuple(name for _, name in reversed(outline)))
+            pieces = list(_sentences(words, like))
+            yield from pieces
             if "#" in start[0] or _LABEL.fullmatch(words.strip()):
                 outline.append((depth, _name(words)))
+            last = next((each.text for each in reversed(pieces) if isinstance(each, Statement)), "")
+            if "#" not in start[0] and _slots(last) and _LEADS_ON.search(re.sub(_CREDIT, "", last).rstrip()):
+                leads.append((depth, _slots(last)))
 
 
-def _cells(rows: list[list[str]]) -> Iterator[str | Statement]:
+def _block_quotation(text: str, first_line: re.Match[str]) -> tuple[Statement, int]:
+    """What its sentences have in common, and where it ends."""
+    rest = _REST_OF_A_QUOTATION.match(text, first_line.end())
+    assert rest is not None
+    whole = first_line[0] + rest[0]
+    quoted = takewhile(lambda line: not is_a_callout(line.lstrip("> ")), whole.split("\n"))
+    return Statement(
+        is_quoted=True, is_verbatim=not any(map(quotations_in, quoted)), cited_apart=_slots(whole)
+    ), rest.end()
+
+
+def _cells(rows: list[list[str]], of_the_table: str) -> Iterator[str | Statement]:
     """Of the last row. In each row, cells and the bars between them take turns."""
     header, row = rows[0], rows[-1]
-    sources = "".join(cell for cell in row[::2] if _ONLY_CITATIONS.fullmatch(cell))
+    sources = _slots(*(cell for cell in row[::2] if _ONLY_CITATIONS.fullmatch(cell)))
     is_numbered = row[2].strip(" *.") == str(len(rows) - 1)
     first = 4 if is_numbered else 2
     for at, piece in enumerate(row):
         if at % 2 or at < first:
             yield piece
         elif row is header or at == first:
-            yield from _sentences(piece, Statement(is_heading=True, sources_cell=sources))
+            yield from _sentences(piece, Statement(is_heading=True, cited_apart=sources))
         else:
-            names = tuple(filter(None, map(_name, [row[first], *header[at : at + 1]])))
-            yield from _sentences(piece, Statement(heads=", ".join(names), cell_names=names, sources_cell=sources))
+            headings = [row[first], *header[at : at + 1]]
+            names, apart = tuple(filter(None, map(_name, headings))), _slots(sources, *headings, of_the_table)
+            like = Statement(heads=", ".join(names), cell_names=names, cited_apart=apart and _slots(apart, piece))
+            yield from _sentences(piece, like)
+
+
+def _slots(*texts: str) -> str:
+    return "".join(dict.fromkeys(slot for text in texts for slot in re.findall(SLOT, text)))
 
 
 def _name(heading: str) -> str:

@@ -38,6 +38,7 @@ _CITATION = re.compile(
 )
 _NUMBERS = re.compile(r"(?:\^|source |ref\.? |来源 ?)?[1-9]\d{0,2}(?: ?[,，、;–-] ?[1-9]\d{0,2})*(?:†.*)?", re.I)
 _BEFORE_AN_INDEX = re.compile(r"(?:[A-Za-z_][A-Za-z0-9_]*(?:\(\)|\[\w*\])*|= ?)\Z")
+_AN_ARRAY = re.compile("arg[sv]|ARGV|arr|[a-z]")
 _BEFORE_A_VALUE = re.compile(
     r"(?:\b(?:in|of|on|is|are|was|be|to|from|over|within|as|and|or|range|interval|list|array|returns?|gives?)"
     r"|^|[:：∈为是在]|区间|范围|返回) ?\Z",
@@ -48,6 +49,7 @@ _ENDS_A_SENTENCE = re.compile(r"(?:\[\d+\])*[.。](?:\s|$)")
 _NAMES_A_FILE = re.compile(
     r"(?:source|来源) ?[:：]\W*(?:\S*/)?(?P<name>[\w-]+\.(?:pdf|docx?|xlsx?|pptx?|md|txt))", re.I
 )
+_RAISED = re.compile(rf"<sup>((?:[ ,]*{SLOT})+) *</sup>(?=(\()?)")
 _WRAPPED = re.compile(r"```(?:markdown|md)\s*\n(?P<report>(?:(?!```).)*)```", re.DOTALL)
 _AROUND_IDS = re.compile(r"†.*|\b(?:sources?|refs?|see|cite|id|and)\b|来源|参见|和|[\s^#*`,;:，；：、&]+", re.I)
 # A bracket before a parenthesis makes a link, and one that opens a line before a colon defines one.
@@ -80,7 +82,7 @@ class References:
         text = text.translate(_NO_SLOTS)
         if (wrapped := _WRAPPED.search(text)) and _is_the_report(wrapped):
             text = text[: wrapped.start()] + wrapped["report"] + text[wrapped.end() :]
-        body = _CITATION.sub(self._replace, text)
+        body = _RAISED.sub(lambda found: found[1] + "\\" * bool(found[2]), _CITATION.sub(self._replace, text))
         return self._without_own_list(body) if self.passages else body
 
     def parts(self, slotted: str) -> list[Part]:
@@ -167,7 +169,11 @@ class References:
             word = indexed[0].partition("[")[0]
             if not (word.isalpha() and inside.isdigit() and _ENDS_A_SENTENCE.match(found.string, found.end())):
                 return False
-            return not (_has_an_index(found.string) or any(f"{word}[" in text for text in self._texts))
+            return not (
+                _AN_ARRAY.fullmatch(word)
+                or _has_an_index(found.string)
+                or any(f"{word}[" in text for text in self._texts)
+            )
         if inside.isdigit():
             return True
         ends_a_claim = _AFTER_A_CLAIM.match(found.string, found.end()) and not _BEFORE_A_VALUE.search(before)

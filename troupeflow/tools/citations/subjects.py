@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from troupeflow.tools.citations.claims import CODE_SPAN, QUOTATION, Statement
+from troupeflow.tools.citations.claims import Statement
+from troupeflow.tools.citations.quotations import CODE_SPAN, QUOTATION
 from troupeflow.tools.documents.terms import has_name, name_pattern
 
 _BEFORE_A_SUBJECT = (
