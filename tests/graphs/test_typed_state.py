@@ -3,9 +3,10 @@ import operator
 import random
 from datetime import date
 from typing import Annotated
+from uuid import uuid4
 
 import pytest
-from langchain_core.messages import AnyMessage, HumanMessage
+from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_store
 from langgraph.graph import START, StateGraph
@@ -13,8 +14,9 @@ from langgraph.graph.message import add_messages
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Overwrite
 from pydantic import BaseModel, SecretStr
+from typing_extensions import TypedDict
 
-from tests.support.steps import fails, fails_at_first, noted, prompt_of
+from tests.support.steps import fails, fails_at_first, noted, prompt_of, says
 from troupeflow import (
     Agent,
     Approve,
@@ -442,3 +444,73 @@ def test_a_pattern_that_goes_on_after_a_failure_does_not_after_a_clash(update):
             with pytest.raises(RunFailed, match="side by side"):
                 drive("go")
     assert Competitive(members, first=1, state=Chosen).run("go").output == "go"
+
+
+def test_an_edit_of_a_pattern_in_a_fork_keeps_what_its_steps_wrote(tmp_path):
+    def drop_first(context: Context):
+        context.update(chat=RemoveMessage(id=context.state["chat"][0].id))
+
+    steps = [updating(notes=Overwrite(["a"]), chat="one"), updating(notes=["b"], chat="two", score=3), drop_first]
+    flow = Sequential([updating(notes=["old"]), Sequential(steps, name="inner")], state=Research)
+    run = flow.run("go", checkpointer=tmp_path / "runs.db")
+    fork = run.fork({"inner": "mine"}).resume()
+    assert [it.content for it in run.state["chat"]] == ["two"] and run.state["notes"] == ["a", "b"]
+    assert fork.output == "mine" and fork.state == run.state == fork.fork({"inner": "again"}).resume().state
+
+
+def test_an_edit_of_a_map_in_a_fork_warns_of_the_key_that_keeps_its_items():
+    run = Sequential([lambda _: ["ab", "c"], Map(Function(len, writes="total"), name="each")], state=Research).run("go")
+    with pytest.warns(UserWarning, match="The edit of 'each' does not change the state's key 'total'"):
+        assert run.fork({"each": [5, 5]}).resume().state["total"] == 3
+
+
+class Customer(TypedDict):
+    id: int
+
+
+class Shop(WorkflowState):
+    customer: Customer
+    customers: Annotated[list[Customer], operator.add]
+    stamped: Annotated[list, lambda old, new: [*old, *((uuid4().hex, it) for it in new)]]
+    best: Annotated[int, lambda old, new: max(old, new)]
+
+
+def test_a_typed_dict_keeps_the_keys_that_it_does_not_name():
+    customer = {"id": 1, "tier": "gold"}
+    for state in last_states(Sequential([updating(customer=customer, customers=[customer])], state=Shop)):
+        assert state["customer"] == customer and state["customers"] == [customer]
+
+
+def test_a_reducer_that_makes_up_values_is_warned_of(recwarn):
+    assert Sequential([updating(best=2), updating(best=1)], state=Shop).run("go").state["best"] == 2
+    assert not recwarn
+    with pytest.warns(UserWarning, match="'stamped' gives another result each time"):
+        Sequential([updating(stamped=["a"])], state=Shop).run("go")
+
+
+def test_an_agents_text_is_its_own_message_and_a_functions_is_a_persons(tmp_path):
+    def agent(**options):
+        return Agent("bot", model=says("Hello."), **options)
+
+    asks = Function(str.upper, writes="chat")
+    flow = Sequential([asks, agent(writes="chat"), Sequential([agent()], name="team", writes="chat")], state=Research)
+    for state in last_states(flow):
+        assert [it.type for it in state["chat"]] == ["human", "ai", "ai"]
+    run = flow.run("go", checkpointer=tmp_path / "runs.db")
+    assert [it.type for it in flow.load(run.id, checkpointer=tmp_path / "runs.db").state["chat"]] == [
+        "human",
+        "ai",
+        "ai",
+    ]
+    edited = run.fork({"bot": "Mine."}).resume().state["chat"][1]
+    assert (edited.type, edited.content) == ("ai", "Mine.")
+
+
+def test_the_workflows_own_keys_are_not_taken_for_empty():
+    def count(context: Context):
+        return len(context.state.get("messages", []))
+
+    with pytest.warns(UserWarning, match="never has 'messages'"):
+        Sequential([count], state=Research).run("go")
+    with pytest.raises(UsageError, match="'messages', which the workflow keeps for itself"):
+        Sequential([Function(str, writes="messages")], state=Research).run("go")

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, get_args, get_origin
 
@@ -13,6 +14,8 @@ from troupeflow.engine import reads, received, updates
 from troupeflow.engine.step import TRANSFER, Step, storable
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
+from troupeflow.state.graph_state import WorkflowState
+from troupeflow.state.typed_state import OWN_KEY_REMEDY
 from troupeflow.state.values import decode
 from troupeflow.state.workspace import Entry, Workspace
 
@@ -99,6 +102,10 @@ class StateView(Mapping[str, Any]):
         )
 
     def __getitem__(self, key: str) -> Any:
+        if key in WorkflowState.__annotations__:  # `get` would give its default, with no word.
+            warnings.warn(
+                f"context.state never has {key!r}, which the workflow keeps for itself. {OWN_KEY_REMEDY}", stacklevel=2
+            )
         reads.note(self._step, f"#state/{key}")
         value = self._values()[key]
         return copy.deepcopy(value) if isinstance(value, list | dict | set | BaseModel) else value

@@ -21,7 +21,7 @@ from langgraph.types import Interrupt
 from troupeflow.engine import approval
 from troupeflow.engine.billing import Bill, billed_to
 from troupeflow.engine.budget import BudgetSpent
-from troupeflow.engine.outages import stopped_an_agents_model
+from troupeflow.engine.outages import comes_from_outage, stopped_an_agents_model
 from troupeflow.engine.step import Step, storable
 from troupeflow.engine.user_config import for_user_code
 from troupeflow.journal.step_saver import StepSaver
@@ -50,6 +50,8 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
             call.ask(error.__cause__.args[0])
         elif is_graph and stopped_an_agents_model(error):
             call.save_if_possible()
+        elif tool is None and not error.fatal:
+            call.after_failure(error)
         raise
     finally:
         var_child_runnable_config.reset(token)
@@ -166,6 +168,22 @@ class _Call:
     def save_if_possible(self) -> None:
         with contextlib.suppress(StepError):
             self.save({})
+
+    def after_failure(self, error: StepError) -> None:
+        """What follows an answer is often the very effect that was asked about, and must not quietly happen twice."""
+        questions = self._step.journal.ledger.questions.values()
+        slots = (it.get("slot", "") for it in questions if it["step"] == self._step.path)
+        if not (self._saved and any(slot.startswith(self._slot) for slot in slots)):
+            return
+        if comes_from_outage(error):
+            self.save_if_possible()
+            self._step.progress.goes_on = True
+        else:
+            warnings.warn(
+                f"step '{self._step.path}' failed after its question was answered. A retry or a resume starts its "
+                "graph again, so what that did may happen twice.",
+                stacklevel=1,
+            )
 
     def _values(self, questions: list[str]) -> list[Any]:
         answers = approval.answers_to(self._step, questions)

@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from troupeflow.engine import reads, received, updates
-from troupeflow.engine.member import Member
+from troupeflow.engine.member import Member, with_all_inside
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import cancel_open
 from troupeflow.journal.ledger import NOTHING, Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
+from troupeflow.state.typed_state import TypedState
 from troupeflow.state.values import encode, fingerprint, same_json
 
 _MADE_BY_THE_LEDGER = ("type", "step", "seq", "time", "messages", "sources", "order", "standing")
@@ -125,6 +126,7 @@ def new_entry(step: Step, result: Result) -> Record:
         received.note(step, result.data)
     seen = reads.observed(step, progress.seen)
     written = {"writers": updates.own_writers(step), "updates": progress.updates, "writes": writes}
+    written["replies_in"] = _key_of_replies(step.execution.schema, step.member)
     return {
         "key": step.key,
         "origin": step.origin,
@@ -143,11 +145,22 @@ def new_entry(step: Step, result: Result) -> Record:
     }
 
 
-def edited_entry(ledger: Ledger, path: str, value: Any, member: Member | None, origin: list[str]) -> Record:
+def _key_of_replies(schema: TypedState, member: Member) -> str | None:
+    """The key that the member `writes`, if that takes messages and the text is a model's."""
+    if (key := member.rules.writes) not in schema.hints or not schema.takes_messages(key):
+        return None
+    return key if any(getattr(it, "gives_replies", False) for it in with_all_inside(member)) else None
+
+
+def edited_entry(
+    ledger: Ledger, schema: TypedState, path: str, value: Any, member: Member | None, origin: list[str]
+) -> Record:
     """The record of a person's value in place of a step's own."""
     old = ledger.trace(path).entry or {}
     blank = {"origin": origin, "author": member.name if member else "", "source_ids": [], "reads": []}
     made_by = {"kind": member.kind, "writes": member.rules.writes} if member else {}
+    if member and (member.rules.writes or "replies_in" in old):
+        made_by["replies_in"] = _key_of_replies(schema, member)
     return {
         **blank | fields_of(old) | made_by,
         "type": "entry" if old.get("note") else "step_completed",

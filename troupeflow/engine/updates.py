@@ -41,6 +41,21 @@ def typed(execution: ExecutionContext, stored: Iterable[list[Any]], path: str = 
     return updates
 
 
+def with_those_inside(execution: ExecutionContext, path: str, entry: Record) -> list[list[Any]]:
+    """The entry's `updates` after those of its `writers`, as stored. Messages keep the ids that they were given."""
+    schema, stored = execution.schema, list[list[Any]]()
+    for writer, written in [
+        *((it, _written_at(execution, it)) for it in entry["writers"]),
+        (path, entry.get("updates", [])),
+    ]:
+        known = [each for each in written if each[0] in schema.hints]
+        for (key, data, *replaces), (_, value) in zip(known, typed(execution, known, writer), strict=True):
+            if schema.takes_messages(key):
+                data = storable(value.value if replaces else value)
+            stored.append([key, data, *replaces])
+    return stored
+
+
 def own_writers(step: Step) -> list[str]:
     writers, ranks = step.progress.writers, step.progress.ranks
     return [path for name in sorted(writers, key=lambda name: ranks.get(name, 0)) for path in writers[name]]
@@ -90,6 +105,12 @@ def check_update(step: Step, key: str, data: Any) -> None:
         cause = f"a secret cannot go into the state's key '{key}', which LangGraph would store as it is"
         raise StepError(cause, "Pass it in `context=`, or return it as the step's value.", fatal=True)
     check_fit(step.execution, key, data, lambda: state_of(step))
+    if not step.execution.schema.reduces_alike(key, data):
+        warnings.warn(
+            f"The reducer of the state's key '{key}' gives another result each time. It runs again whenever the state "
+            "is read, so steps will see different values. Make ids and times in the step that writes them.",
+            stacklevel=1,
+        )
 
 
 def check_fit(execution: ExecutionContext, key: str, data: Any, current: Callable[[], Values]) -> None:
@@ -100,10 +121,12 @@ def check_fit(execution: ExecutionContext, key: str, data: Any, current: Callabl
 
 
 def warn_of_unedited_keys(execution: ExecutionContext, path: str, entry: Record) -> None:
-    """For a pattern whose result is edited. A step inside it may have put that same result into the state."""
+    """For a pattern whose result is edited. A step inside may have put that result, or an item, into the state."""
+    whole = entry["value"]
+    items = whole.values() if isinstance(whole, dict) else whole if isinstance(whole, list) else ()
     for writer in entry.get("writers", ()):
         made = execution.journal.ledger.trace(writer).entry or {}
-        if made.get("writes") not in (None, entry.get("writes")) and made["value"] == entry["value"]:
+        if made.get("writes") not in (None, entry.get("writes")) and made["value"] in [whole, *items]:
             warnings.warn(
                 f"The edit of '{path or execution.root.name}' does not change the state's key '{made['writes']}', "
                 f"which '{writer}' wrote. Give `writes` to the pattern, and not to that step.",

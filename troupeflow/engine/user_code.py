@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from langgraph.errors import GraphInterrupt
+from langgraph.errors import GraphInterrupt, ParentCommand
 
 from troupeflow.engine.user_config import inherited_by_user_code
 from troupeflow.state.errors import RunFailed, StepError, TroupeflowError
@@ -64,11 +64,14 @@ def step_error(error: BaseException) -> StepError:
     if isinstance(error, GraphInterrupt):  # Where it is allowed, `asking` turns this into a question.
         remedy = 'Call it in a function or a tool, or use approve="after".'
         failure = StepError("interrupt() cannot be called here", remedy, fatal=True)
-        failure.__cause__ = error
-        return failure
-    # Built whole first, so that a secret is masked before the cut can split it.
-    failure = StepError(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
-    failure.cause = shorten(failure.cause, _LONGEST_CAUSE)
+    elif isinstance(error, ParentCommand):
+        remedy = "Have it give its choice as its result, and follow it with a Router. For agents, use Handoff."
+        failure = StepError(
+            "a graph in it returned Command(graph=Command.PARENT), which cannot steer a workflow", remedy, fatal=True
+        )
+    else:  # Built whole first, so that a secret is masked before the cut can split it.
+        failure = StepError(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
+        failure.cause = shorten(failure.cause, _LONGEST_CAUSE)
     failure.__cause__ = error
     return failure
 

@@ -170,6 +170,7 @@ async def recover(step: Step, raised: Exception) -> None:
     is_unusable = isinstance(error, UsageError) and step.member.kind == "builtin"  # Such as a judge's `None`.
     bad_result = own and (isinstance(error, CheckFailed | OutputError) or is_unusable) and not step.member.leaf
     is_outside = error.passing or error.fatal or isinstance(error, ModelError) or outages.stopped_an_agents_model(error)
+    is_outside = is_outside or step.progress.goes_on
     aftermath: Record = {"fresh": not is_outside, "discard": bad_result}
     goes_on = _may_retry(step, error)
     if aftermath["fresh"] or not goes_on:

@@ -52,6 +52,7 @@ class Agent(Workflow[Output]):
 
     kind = "agent"
     leaf = True
+    gives_replies = True
     DEFAULT_RETRIES = MODEL_RETRIES
     PROMPTS: ClassVar = {"out_of_rounds": OUT_OF_ROUNDS}
     briefing: Briefing | None = None

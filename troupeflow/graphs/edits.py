@@ -35,7 +35,7 @@ async def take_edits(pattern: Step, workspace: Mapping[str, Record]) -> dict[str
             origin = ledger.trace(path).origin if ledger.trace(path).key or known else _origin_of(pattern, path)
             member = None if known and known.get("note") else member_at(pattern.execution.root, origin)
             value = (await checked_edit(member, Edit(restore(value)), f"'{path}'"))["value"]
-            pattern.journal.add(edited_entry(ledger, path, value, member, origin))
+            pattern.journal.add(edited_entry(ledger, pattern.execution.schema, path, value, member, origin))
             edited[path] = node_state.shown(ledger.entries[path])
             if member and (key := member.rules.writes):
                 cause = "The entry '%s' was edited. That does not change the state's key '%s', which its step writes."

@@ -7,7 +7,7 @@ reaches it: see `memo`.
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from troupeflow.engine import definitions, outages, reads
+from troupeflow.engine import definitions, outages, reads, updates
 from troupeflow.engine.approval import checked_edit
 from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import Member, member_at
@@ -319,5 +319,8 @@ async def _edited_entry(parent: ExecutionContext, now: Definitions, path: str, v
     trace = ledger.traces[path]
     member = None if (trace.entry or {}).get("note") else member_at(now.flow, trace.origin)
     edit = await checked_edit(member, value if isinstance(value, Edit) else Edit(value), f"'{path}'", parent, path)
-    entry = edited_entry(ledger, path, edit["value"], member, trace.origin)
+    entry = edited_entry(ledger, parent.schema, path, edit["value"], member, trace.origin)
+    if entry.pop("writers", None) and trace.entry:  # The steps inside go, and what they wrote stays.
+        updates.warn_of_unedited_keys(parent, path, trace.entry)
+        entry["updates"] = updates.with_those_inside(parent, path, trace.entry)
     return entry | {"inherited": True, "definition": now.as_recorded(trace.origin) if member else None}

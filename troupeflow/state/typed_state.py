@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import operator
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
@@ -23,6 +24,7 @@ from troupeflow.state.values import as_data, conform, gist_of, restore, shorten
 
 Values = Mapping[str, Any]
 Update = tuple[str, Any]
+OWN_KEY_REMEDY = "Add a key of another name to the state class. The task is in `context.workspace.task`."
 
 
 def schema_class(name: str, keys: Mapping[str, Any]) -> Any:
@@ -102,6 +104,8 @@ class TypedState:
             self._channels = StateGraph(schema_class("State", hints)).channels
 
     def known(self, key: object, used_as: str) -> str:
+        if isinstance(key, str) and key in WorkflowState.__annotations__:
+            raise UsageError(f"{used_as} {key!r}, which the workflow keeps for itself", OWN_KEY_REMEDY)
         if not isinstance(key, str) or key not in self._channels:
             listed = f"Its keys are: {', '.join(self.hints)}." if self.hints else "Pass state=YourState."
             raise UsageError(f"{used_as} {key!r}, which is not a key of the state", listed)
@@ -141,6 +145,15 @@ class TypedState:
             except Exception:
                 shown, faults = shorten(repr(restore(data)), 80), faults_of(error.errors())
                 raise ValueError(f"{shown} does not fit the state's key '{key}' ({faults})") from None
+
+    def reduces_alike(self, key: str, data: Any) -> bool:
+        """Whether the key's reducer, given the same update twice, gives the same value."""
+        if getattr(self._channels[key], "operator", None) in (None, operator.add, add_messages):
+            return True
+        try:
+            return _alike(*(self.fold({}, [(key, self.typed(key, data))])[key] for _ in range(2)))
+        except Exception:  # It may need an earlier value.
+            return True
 
     def fold(self, values: Values, updates: Iterable[Update]) -> dict[str, Any]:
         channels: dict[str, BaseChannel[Any, Any, Any]] = {}

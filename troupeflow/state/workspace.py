@@ -87,7 +87,17 @@ class Workspace(Displayed, Mapping[str, Entry]):
 
 def written_by(entry: Mapping[str, Any]) -> list[list[Any]]:
     """A stored entry's updates of the typed state."""
-    return [*entry.get("updates", ()), *([[entry["writes"], entry["value"]]] if entry.get("writes") else ())]
+    if not (key := entry.get("writes")):
+        return list(entry.get("updates", ()))
+    value = _as_replies(entry["value"]) if entry.get("replies_in") == key else entry["value"]
+    return [*entry.get("updates", ()), [key, value]]
+
+
+def _as_replies(value: Any) -> Any:
+    """`add_messages` takes bare text for a person's."""
+    if isinstance(value, list):
+        return [{"role": "assistant", "content": it} if isinstance(it, str) else it for it in value]
+    return _as_replies([value]) if isinstance(value, str) else value
 
 
 def _sources(data: Mapping[str, Any]) -> list[Source]:
