@@ -232,6 +232,8 @@ ANSWERS_ABOUT_THE_TAG = [
     "GLM puts it between `<|begin_of_box|>` and `<|end_of_box|>`.",
     f"LiteLLM sends {NOTHING} for nothing.",
     "[System: ready] <|a|> 1 <",
+    "它用</mm:think>结束。",
+    "MiniMax has **</mm:think>** there.",
     "final answer: 42",
     "final",
     "analysisResult = 42",

@@ -20,13 +20,14 @@ _CLOSING |= {"[System: Empty message content sanitised to satisfy protocol": "]"
 _CONSTRAINT = re.compile(r" ?<\|constrain\|>\w*(?=<\|message\|>)")
 _LONGEST_TAG = 64
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _CLOSING))})")
-# Some chat templates put the opening tag in the prompt. A tag in quotes or in a sentence is only talked about.
 _THINK_CLOSE = r"</(?:mm:|seed:)?think(?:_never_used_\w+)?>"
 _ANY_CLOSE = re.compile(rf"{_THINK_CLOSE}|<channel\|>")
+# Some chat templates put the opening tag in the prompt. A tag in quotes or in a sentence is only talked about.
 _LONE_CLOSE = re.compile(
-    rf"""(?<![-*\w,:][ ]) (?<![(（]) (?: {_ANY_CLOSE.pattern} ) (?! (?<=\s\*\*</think>) \*\* )
+    rf"""(?<![-*\w,:][ ]) (?<![(（])
+        (?! (?<=\s\*\*) </(?:\w+:)?think> \*\* | (?<=[一-鿿]) </(?:\w+:)?think> [一-鿿] )
+        (?: {_ANY_CLOSE.pattern} )
         (?! `(?!``) | ["'”」,)，。] | \.(?:\s|\Z) | [ ][a-z] )
-        (?! (?<=[一-鿿]</think>) [一-鿿] )
     | {_THINK_CLOSE} (?=\n\n)""",
     re.VERBOSE,
 )
