@@ -31,9 +31,11 @@ def pdf(*pages, ruled=False):
     )
 
 
-def docx(paragraph, rows=()):
+def docx(paragraph, rows=(), styles=""):
+    """A paragraph is its words, or the XML of what is in it."""
+
     def text(words):
-        return f"<w:p><w:r><w:t>{words}</w:t></w:r></w:p>"
+        return f"<w:p>{words}</w:p>" if words.startswith("<w:") else f"<w:p><w:r><w:t>{words}</w:t></w:r></w:p>"
 
     table = "".join(f"<w:tr>{''.join(f'<w:tc>{text(cell)}</w:tc>' for cell in row)}</w:tr>" for row in rows)
     namespace = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
@@ -41,6 +43,8 @@ def docx(paragraph, rows=()):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("word/document.xml", f'<w:document xmlns:w="{namespace}">{body}</w:document>')
+        if styles:
+            archive.writestr("word/styles.xml", f'<w:styles xmlns:w="{namespace}">{styles}</w:styles>')
     return file.getvalue()
 
 

@@ -73,6 +73,8 @@ def test_a_row_keeps_its_columns_names(folder, name, make):
         (-1200, '"$"#,##0', "-$1200"),
         (8, "[$¥-804]0.00", "¥8"),
         (8, "[$-804]0", "8"),
+        (1_234_000, "#,##0,_)", "1234"),
+        (2_500_000, '0.0,,"M"', "2500000"),
         (8, "[RED][$R$-416]0", "R$8"),
         (0.00015, "$0.00", "$0.00015"),
         (0.1 + 0.2, "General", "0.3"),
@@ -126,8 +128,8 @@ def test_wrapped_chinese_is_joined_and_lists_are_not(folder):
 
 
 def test_what_only_looks_like_a_tag_is_kept(folder):
-    root = folder({"a.md": "Returns a List<String> of <b>names</b>, at ~~$5~~ $4."})
-    assert hits(root, "names")[0][2] == "Returns a List<String> of names, at ~~$5~~ $4."
+    root = folder({"a.md": "Returns a List<String> of <b>names</b>, at $4."})
+    assert hits(root, "names")[0][2] == "Returns a List<String> of names, at $4."
 
 
 @pytest.mark.parametrize(

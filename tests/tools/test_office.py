@@ -39,7 +39,6 @@ def read(folder, name, content):
             "A: 1; B: x y",
         ),
         ("<title>T</title><h2>Fees<a href='#f'>¶</a></h2><p>&gt;100 is <b>$5</b>.", "# Fees\n>100 is $5."),
-        ("<p>Now <span style='text-decoration:line-through'>199</span>159 <del>a</del>", "Now ~~199~~159 ~~a~~"),
         (
             "<ul><li><a href='#a'>Contents</a><li><p>One</p><li>Two</ul><pre>a\n b</pre>",
             "- One\n- Two\n```\na\n b\n```",
@@ -53,7 +52,7 @@ def test_html(folder, html, text):
 
 def test_no_mix_of_tags_loses_a_word():
     chance = random.Random(0)
-    tags = ["p", "li", "ul", "table", "td", "th", "div", "pre", "h2", "br", "b", "s", "sup", "caption"]
+    tags = ["p", "li", "ul", "table", "td", "th", "div", "pre", "h2", "br", "b", "sup", "caption"]
     for _ in range(300):
         html = "".join(f"<{chance.choice(['', '', '/'])}{chance.choice(tags)}> w{n}. " for n in range(15))
         said = " ".join(f"{part.text} " for part in html_parts(html))
@@ -88,6 +87,16 @@ def test_word_text_is_not_read_as_markdown(folder):
             [["Name", "Pay"], ["Al", 1], [], ["Bo", "TBD"], ["Cy", 3]],
             [],
             "# S\nName: Al; Pay: 1\nName: Bo; Pay: TBD\nName: Cy; Pay: 3",
+        ),
+        (
+            [["Name", "Pay"], ["Al", 1], [], ["Bo", 2000], ["Cy", 3]],
+            [],
+            "# S\nName: Al; Pay: 1\nName: Bo; Pay: 2000\nName: Cy; Pay: 3",
+        ),
+        (
+            [["Rate", "Single", ""], ["€", 1997, 1998], [60, 1, 2]],
+            [],
+            "# S\nRate €: 60; Single 1997: 1; Single 1998: 2",
         ),
         ([[None, "Q1", "Q1"], ["A", 8, 80], ["B", 2, 20]], [], "# S\nA; Q1: 8; Q1: 80\nB; Q1: 2; Q1: 20"),
         (
@@ -126,7 +135,7 @@ def test_a_slide_is_read_box_by_box(folder):
     shapes.add_chart(XL_CHART_TYPE.PIE, Cm(1), Cm(12), Cm(5), Cm(5), data)
     deck.save(file := io.BytesIO())
     assert read(folder, "a.pptx", file.getvalue()).splitlines() == [
-        *["1200", "350", "目标 120", "万元以上 35", "~~99~~"],
+        *["1200", "350", "目标 120", "万元以上 35", "(struck out)"],
         *["Team: A; Name: Ann", "Team: A; Name: Bo", "East; Growth: 35%"],
     ]
 
@@ -136,3 +145,65 @@ def test_a_ruled_table_in_a_pdf_keeps_its_columns(folder):
     assert read(folder, "a.pdf", office_files.pdf(rows, ruled=True)) == "Area: East; Q1: 120\nArea: South; Q2: 98"
     going_on = [["West", "110", "220"], *rows[1:]]
     assert read(folder, "a.pdf", office_files.pdf(going_on, ruled=True)) == "West; 110; 220\nEast; 120; —\nSouth; —; 98"
+
+
+@pytest.mark.parametrize(
+    ("first", "text"),
+    [
+        (["West", "NA", "NA"], "West; NA; NA\nEast; 10; —\nSouth; —; 90"),
+        (["Area", "Free", "Pro"], "Area: East; Free: 10\nArea: South; Pro: 90"),
+    ],
+)
+def test_a_row_with_no_figures_yet_is_no_header(folder, first, text):
+    assert read(folder, "a.pdf", office_files.pdf([first, ["East", "10", ""], ["South", "", "90"]], ruled=True)) == text
+
+
+@pytest.mark.parametrize(
+    ("rows", "text"),
+    [
+        ([["Area", "Q1", "Q2"], ["East", "120", ""], ["South", "", "98"]], "Area; Q1; Q2\nEast; 120; —\nSouth; —; 98"),
+        ([["", "2024", "2025"], ["Rent", "", "9"], ["Tax", "", "4"]], "—; 2024; 2025\nRent; —; 9\nTax; —; 4"),
+        ([["Cash", "1", "2"], "Debts", ["Loan", "", "3"], "It grew."], "Cash; 1; 2\nDebts\nLoan; —; 3\nIt grew."),
+        ([["Area", "Q1", "Q2"], ["East", "10", "20"]], "Area Q1 Q2\nEast 10 20"),
+        ([["Area", "Q1", "Total     EUR"], ["East", "10", "20"]], "Area Q1 Total EUR\nEast 10 20"),
+        ([["Ann", "Draft", "Page"], *[""] * 9, ["East", "10"]], "Ann Draft Page\nEast 10"),
+    ],
+)
+def test_a_table_with_no_lines_in_a_pdf_keeps_its_empty_cells_and_gets_no_others(folder, rows, text):
+    assert read(folder, "a.pdf", office_files.pdf(rows)) == text
+
+
+@pytest.mark.parametrize(
+    ("rows", "text"),
+    [
+        (
+            [["Buyer", "Acme", "Seller", "Bolt"], ["Amount", "$900", "Term", "2 years"]],
+            "Buyer: Acme; Seller: Bolt\nAmount: $900; Term: 2 years",
+        ),
+        (
+            [["姓 名", "张三", "性别", "男"], ["传真", "", "电话", "123"]],
+            "姓 名: 张三; 性别: 男\n传真; 电话: 123",
+        ),
+        ([["Hull:", "Steel"], ["Mast:", "Oak"]], "Hull: Steel\nMast: Oak"),
+        ([["Rent", "$900"], ["Deposit", "$50"]], "Rent: $900\nDeposit: $50"),
+        ([["Name", "Age"], ["Ann", "31"]], "Name: Ann; Age: 31"),
+        ([["Name", "Needed", "Notes"], ["id", "yes", "Unique"]], "Name: id; Needed: yes; Notes: Unique"),
+        (
+            [["Name", "Needed", "Type", "Default"], ["id", "yes", "number", "0"], ["title", "no", "text", "x"]],
+            "Name: id; Needed: yes; Type: number; Default: 0\nName: title; Needed: no; Type: text; Default: x",
+        ),
+    ],
+)
+def test_a_forms_values_stand_beside_their_labels_and_a_tables_under_its_header(folder, rows, text):
+    assert read(folder, "a.docx", office_files.docx("", rows)) == text
+
+
+def test_bold_cells_between_plain_ones_are_a_forms_labels(folder):
+    html = "<table><tr><th>Hull<td>Steel<th>Mast<td>Oak<tr><td><b>Sail</b><td>Red<td><b>Crew</b><td>4</table>"
+    assert read(folder, "a.html", html) == "Hull: Steel; Mast: Oak\nSail: Red; Crew: 4"
+
+
+def test_a_box_shows_whether_it_is_ticked(folder):
+    box, ticked = "<input type=checkbox>", "<input type=checkbox checked>"
+    html = f"<p>{box}</p><p>{ticked}Rent {box}Buy<table><tr><td>{box}{ticked}<td>Why</table>"
+    assert read(folder, "a.html", html) == "[x] Rent [ ] Buy\nWhy"

@@ -1,17 +1,21 @@
 """The parts of a document: paragraphs, lists' items, tables' rows and code, each under its headings."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count, groupby, pairwise, zip_longest
 from typing import Literal
 
+from troupeflow.tools.documents.forms import form_lines
 from troupeflow.tools.documents.sentences import unwrap
 
 Kind = Literal["prose", "item", "row", "code"]
+HIDDEN, STRUCK_OUT = "(hidden)", "(struck out)"
+_IN_A_WORD = re.compile(r"(?:[A-Za-z\d$€£¥￥]|\d[.,])\Z")
 _WIDEST_CELL = 100
 _NO_FIGURE_YET = re.compile(r"(?i)tb[acd]|n/?a|none|unknown|pending|free|[-—–/?]+|待\w{1,2}|暂?无|未\w{1,2}|面议|免费")
-_A_NUMBER = re.compile(r"(?!(?:19|20)\d\d$)\W{0,3}\d[\d,.]*%?")
+# A struck-out cell counts, or its row would pass for a header.
+_A_NUMBER = re.compile(rf"{re.escape(STRUCK_OUT)}|(?!(?:19|20)\d\d$)\W{{0,3}}\d[\d,.]*%?")
 _A_UNIT_NOTE = re.compile(
     r"(?i)\W?(?:(?:金额|货币)?单位[：:] ?[^\s（(]{0,3}[元人吨%]|units?:"
     r"|(?:\w+ )?(?:are )?in (?:thousands|[mb]illions)\b)"
@@ -60,6 +64,20 @@ def under_headings(parts: Iterable[Block | Heading], page: int | None = None) ->
         yield Block(above[-1].text, headings=path, page=page)
 
 
+def standing(runs: Iterable[tuple[str, bool]]) -> str:
+    """With a note in place of the runs that are struck out, or the words around them could make a false sentence."""
+    text = ""
+    for words, is_struck in runs:
+        if is_struck and (struck := words.strip()):
+            before, _, after = words.partition(struck)
+            # In a corrected word or number, a note would part what belongs together.
+            needs_no_note = text.rstrip().endswith(STRUCK_OUT) or (not before and _IN_A_WORD.search(text[-2:]))
+            text += after if needs_no_note else before + STRUCK_OUT + after
+        else:
+            text += words
+    return text
+
+
 def with_their_status(blocks: Iterable[Block]) -> Iterator[Block]:
     """Items under one such as "Tapes (planned)" start with its words, or they would pass for what a product has."""
     status: Block | None = None
@@ -87,6 +105,7 @@ class Cell:
     text: str
     columns: int = 1
     rows: int = 1
+    is_bold: bool = False
 
 
 def unmerged(rows: Iterable[list[Cell]]) -> Iterator[list[str]]:
@@ -116,18 +135,21 @@ def _with_one_header(table: list[list[str]]) -> list[list[str]]:
     return [[" ".join(dict.fromkeys(both)).strip() for both in zip(groups, names, strict=True)], *table[2:]]
 
 
-def sheet_tables(rows: Iterable[list[str]]) -> Iterator[Block]:
+def sheet_tables(rows: Iterable[list[str]], hidden_columns: Container[int] = ()) -> Iterator[Block]:
     """After an empty row, words over numbers are the header of another table, perhaps under its title."""
     groups = [list(group) for is_filled, group in groupby(rows, key=any) if is_filled]
     table: list[list[str]] = []
     for group in groups:
         wide = [row for row in group[:5] if sum(map(bool, row)) > 1]
         is_headed = [*map(has_a_figure, wide[:2])] == [False, True] and not any(map(_NO_FIGURE_YET.fullmatch, wide[0]))
+        # One number such as 2000 is as likely an amount as a year, unless a title or the corner shows a header.
+        if table and is_headed and wide[0] is group[0] and wide[0][0] not in ("", table[0][0]):
+            is_headed = sum(map(str.isdecimal, wide[0])) != 1
         if table and has_a_figure(table[-1]) and is_headed and _filled(wide[0]) >= _filled(wide[1]):
-            yield from table_blocks(table)
+            yield from table_blocks(table, hidden_columns=hidden_columns)
             table = []
         table += group
-    yield from table_blocks(table)
+    yield from table_blocks(table, hidden_columns=hidden_columns)
 
 
 def _filled(row: list[str]) -> int:
@@ -139,7 +161,14 @@ def has_a_figure(row: list[str]) -> bool:
     return any(map(_A_NUMBER.fullmatch, row))
 
 
-def table_blocks(rows: Iterable[list[str]], *, starts_with_header: bool = False) -> Iterator[Block]:
+def has_values(row: list[str]) -> bool:
+    """Figures, or only what stands in for them. In "Free | Pro", the first is a name."""
+    return has_a_figure(row) or (any(row[1:]) and all(map(_NO_FIGURE_YET.fullmatch, filter(None, row[1:]))))
+
+
+def table_blocks(
+    rows: Iterable[list[str]], *, starts_with_header: bool = False, hidden_columns: Container[int] = ()
+) -> Iterator[Block]:
     """Each row with its columns' names and their unit, so that it means something away from the header."""
     given = list(rows)
     table = [row for row in ([" ".join(cell.split()) for cell in row] for row in given) if any(row)]
@@ -152,6 +181,9 @@ def table_blocks(rows: Iterable[list[str]], *, starts_with_header: bool = False)
     if starts_with_header and given and given[0][:1] == [""] and all(given[0][1:]):
         header = 0
     unit = tuple(cell for row in table[:header] for cell in row if _A_UNIT_NOTE.match(cell))[:1]
+    if lines := form_lines([_labelled(row, hidden_columns) for row in table]):
+        yield from (Block(line, "row", unit) for line in lines)
+        return
     table[header:] = _with_one_header(table[header:])
     for at, row in enumerate(table):
         if at > header and any(map(_A_TICK.fullmatch, row)):  # Beside a tick, an empty cell says no.
@@ -160,5 +192,10 @@ def table_blocks(rows: Iterable[list[str]], *, starts_with_header: bool = False)
                 for name, cell in zip_longest(table[header], row, fillvalue="")
             ]
         if at != header or len(table) == at + 1:
+            row = _labelled(row, hidden_columns)
             named = zip_longest(table[header] if at > header else [], row if at >= header else dict.fromkeys(row))
             yield Block("; ".join(f"{name}: {cell}" if name else cell for name, cell in named if cell), "row", unit)
+
+
+def _labelled(row: list[str], hidden_columns: Container[int]) -> list[str]:
+    return [f"{cell} {HIDDEN}" if cell and at in hidden_columns else cell for at, cell in enumerate(row)]

@@ -1,10 +1,12 @@
 """Reads HTML: a saved page, what a Word file is turned into, and the raw HTML that Markdown may hold."""
 
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
-from troupeflow.tools.documents.blocks import Block, Cell, Heading, raised, table_blocks, unmerged
+from troupeflow.tools.documents.blocks import HIDDEN, Block, Cell, Heading, raised, standing, table_blocks, unmerged
 from troupeflow.tools.documents.sentences import unwrap
+from troupeflow.tools.documents.styling import Styling
 
 _BLOCK = re.compile(
     r"h[1-6r]|p|div|li|[uod]l|pre|br|d[dt]|summary|blockquote|section|article|header|footer|nav|aside|main|form"
@@ -12,7 +14,11 @@ _BLOCK = re.compile(
 )
 _MOST_IN_A_CELL, _A_NAME = 200, 30
 _UNSEEN = ("script", "style", "title", "template")
-_STRUCK_OUT = ("s", "del", "strike")
+# Unicode keeps these for a program's own use. They mark the text of a block until it ends.
+_STRUCK, _HIDE, _SHOW = "\ufdd0", "\ufdd1", "\ufdd2"
+_BOXES_ALONE = re.compile(r"\[[ x]\](?: \[[ x]\])+")  # Their words are in another cell, and nothing pairs them.
+_HIDDEN_CELL = re.compile(r"(?s)\(hidden: ((?:(?!\(hidden: ).)*)\)")
+_HIDDEN_TEXT = re.compile(f"{_HIDE}([^{_SHOW}]*){_SHOW}")
 
 
 def html_parts(html: str) -> list[Block | Heading]:
@@ -25,6 +31,32 @@ def html_parts(html: str) -> list[Block | Heading]:
     return reader.parts
 
 
+def _as_it_stands(text: str, hidden: str = r" (hidden: \1) ") -> str:
+    text = standing((each, each == _STRUCK) for each in re.split(f"({_STRUCK})", text))
+    return _HIDDEN_TEXT.sub(hidden, re.sub(rf"{_SHOW}(\s*){_HIDE}", r"\1", text))
+
+
+def _table(rows: list[list[Cell]]) -> list[Block]:
+    """A table that is hidden as a whole is labelled once."""
+    is_hidden = all(_HIDDEN_CELL.fullmatch(cell.text) for row in rows for cell in row if cell.text)
+    if is_hidden:
+        rows = [[replace(cell, text=_HIDDEN_CELL.sub(r"\1", cell.text)) for cell in row] for row in rows]
+    blocks = table_blocks(unmerged(_with_labels_marked(rows)), starts_with_header=True)
+    return [replace(it, headings=(*it.headings, HIDDEN)) if is_hidden else it for it in blocks]
+
+
+def _with_labels_marked(rows: list[list[Cell]]) -> list[list[Cell]]:
+    """A header is bold all through. Where bold and plain cells take turns, the bold ones are a form's labels."""
+    wide = [row for row in rows if len(row) > 1]
+    if len(wide) < 2 or any([it.is_bold for it in row] != [True, False] * (len(row) // 2) for row in wide[:2]):
+        return rows
+    return [[_as_a_label(cell) if len(row) > 1 and not at % 2 else cell for at, cell in enumerate(row)] for row in rows]
+
+
+def _as_a_label(cell: Cell) -> Cell:
+    return replace(cell, text=cell.text.rstrip(":：") + ":") if cell.is_bold else cell
+
+
 class _Reader(HTMLParser):
     """A page need not close its cells, items and paragraphs, so the start of one ends the last too."""
 
@@ -34,7 +66,9 @@ class _Reader(HTMLParser):
         self._text = self._linked = self._image = ""
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
         self._depth = 0
-        self._open: dict[str, str] = {}  # The tag that began what is unseen, struck out, raised or a link in the page.
+        self._open: dict[str, str] = {}  # The tag that began what is unseen, raised or a link in the page.
+        self._styling = Styling()
+        self._bold: set[bool] = set()  # Of each piece of text in the open cell.
         self._rows: list[list[Cell]] | None = []  # In Markdown, an empty line may part a table from its rows.
         self._around: list[tuple[list[list[Cell]], list[int], str, int]] = []  # The tables that this one is in.
         self._spans: list[int] | None = None  # Of the open cell.
@@ -44,9 +78,20 @@ class _Reader(HTMLParser):
         return bool(self._rows or self._around)
 
     def handle_data(self, data: str) -> None:
-        if "unseen" not in self._open:
-            self._text += (raised(self._text, data) if self._open.pop("raised", "") else "") + data
+        if self._open.get("unseen") == "style":
+            self._styling.read_sheet(data)
+        elif "unseen" not in self._open:
+            data = self._marked((raised(self._text, data) if self._open.pop("raised", "") else "") + data)
+            self._text += data
             self._linked += data if "link" in self._open else ""
+            self._bold |= {"bold" in self._styling.looks} if data.strip() else set()
+
+    def _marked(self, text: str) -> str:
+        if not text.strip():
+            return text
+        if "struck" in self._styling.looks:
+            return text.replace(text.strip(), _STRUCK)
+        return text.replace(text.strip(), f"{_HIDE}{text.strip()}{_SHOW}") if "hidden" in self._styling.looks else text
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         about = {name: value or "" for name, value in attrs}
@@ -66,12 +111,13 @@ class _Reader(HTMLParser):
     def _note(self, tag: str, about: dict[str, str]) -> None:
         if tag in _UNSEEN or tag == "sup" or (tag == "a" and about.get("href", "").startswith("#")):
             self._open[{"sup": "raised", "a": "link"}.get(tag, "unseen")] = tag
-        if (tag in _STRUCK_OUT or "line-through" in about.get("style", "")) and "struck" not in self._open:
-            self._open["struck"], self._text = tag, self._text + "~~"
+        self._styling.start(tag, about)
+        if tag == "input" and about.get("type") == "checkbox" and self._inside != "pre":
+            self._text += self._marked(" [x] " if "checked" in about else " [ ] ")
         self._image += about.get("alt", "") if tag == "img" and self._spans else ""  # A tick is often an image.
 
     def handle_endtag(self, tag: str) -> None:
-        self._text += "~~" if self._open.get("struck") == tag else ""
+        self._styling.end(tag)
         self._open = {what: began for what, began in self._open.items() if began != tag}
         if tag in ("td", "th", "table"):
             self._end_cell()
@@ -87,6 +133,7 @@ class _Reader(HTMLParser):
             self._around.append((self._rows, self._spans, self._text, len(self.parts)))
             self._spans, self._text = None, ""
         elif self._rows:
+            self._end_cell()
             self._end_table()
             self._start_table()  # Perhaps in a cell of the table around that one.
             return
@@ -95,7 +142,7 @@ class _Reader(HTMLParser):
 
     def _end_table(self) -> None:
         """A table in another is the text of a cell. But around a large one, one with no header lays out the page."""
-        self.parts += table_blocks(unmerged(self._rows or []), starts_with_header=True)
+        self.parts += _table(self._rows or [])
         self._rows = None
         if self._around:
             rows, spans, before, start = self._around.pop()
@@ -104,15 +151,17 @@ class _Reader(HTMLParser):
             if rows and (has_a_header or len(inner) < _MOST_IN_A_CELL):
                 self._rows, self._spans, self._text, self.parts[start:] = rows, spans, f"{before} {inner} ", []
             else:
-                texts = [*(cell.text for row in rows for cell in row), unwrap(before, flowing=True)]
+                texts = [*(cell.text for row in rows for cell in row), unwrap(_as_it_stands(before), flowing=True)]
                 self.parts[start:start] = map(Block, texts)
                 self._around += [([], spans, "", len(self.parts))] if rows else []  # Its own end is still to come.
 
     def _end_cell(self) -> None:
         if self._spans and self._rows:
-            self._rows[-1].append(Cell(unwrap(self._text, flowing=True) or self._image, *self._spans))
+            text = unwrap(_as_it_stands(self._text), flowing=True) or self._image
+            text = "" if _BOXES_ALONE.fullmatch(text) else text
+            self._rows[-1].append(Cell(text, self._spans[0], self._spans[1], is_bold=self._bold == {True}))
             self._text = self._linked = self._image = ""
-        self._spans = None
+        self._spans, self._bold = None, set()
         self._end_block("p")
 
     def _end_block(self, tag: str) -> None:
@@ -120,13 +169,16 @@ class _Reader(HTMLParser):
             self._text += "\n" if self._inside == "pre" else " "
             return
         raw, linked, self._text, self._linked = self._text, self._linked, "", ""
-        if not (text := unwrap(raw, flowing=True)).strip("~"):
+        # As for a slide, the label of a whole block is in its title, where no cut can part it from the text.
+        is_hidden = not _HIDDEN_TEXT.sub("", raw).strip() and not self._inside.startswith("h")
+        said, label = (_as_it_stands(raw, r"\1"), (HIDDEN,)) if is_hidden else (_as_it_stands(raw), ())
+        if (text := unwrap(said, flowing=True)).strip("~") in ("", "[ ]", "[x]"):  # A box alone opens a menu.
             return
         if self._inside == "pre":
-            self.parts.append(Block(raw, "code"))
+            self.parts.append(Block(said, "code", label))
         elif self._inside.startswith("h"):
             anchor = linked if len(linked) == 1 and not linked.isalnum() else ""  # Such as "¶".
             self.parts.append(Heading(text.removesuffix(anchor).removeprefix(anchor), int(self._inside[1])))
         elif not (self._inside and raw.strip() == linked.strip()):  # As the lines of a table of contents are.
-            self.parts.append(Block(text, "item" if self._inside else "prose", depth=self._depth))
+            self.parts.append(Block(text, "item" if self._inside else "prose", label, depth=self._depth))
         self._inside = self._inside if self._inside == "pre" else ""

@@ -10,7 +10,7 @@ from markdown_it.token import Token
 from mdit_py_plugins.admon import admon_plugin
 from mdit_py_plugins.deflist import deflist_plugin
 
-from troupeflow.tools.documents.blocks import Block, Heading, Kind, raised, table_blocks, under_headings
+from troupeflow.tools.documents.blocks import STRUCK_OUT, Block, Heading, Kind, raised, table_blocks, under_headings
 from troupeflow.tools.documents.html import html_parts
 from troupeflow.tools.documents.sentences import unwrap
 
@@ -19,7 +19,9 @@ _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:[#\[].*\n| *\n)*+[\w-]
 _FORMATTING = re.compile(
     r"<!--|</?(?:[abipsu]|em|strong|span|font|su[bp]|img|kbd|code|mark|small|div|center)[\s/>]", re.IGNORECASE
 )
-_STRUCK_OUT = re.compile(r"</?(?:s|del|strike)>", re.IGNORECASE)
+_STRIKES = re.compile(r"</?(?:s|del|strike)(?: [^>]*)?>", re.IGNORECASE)
+_TILDES = "\ufdd0"  # Unicode keeps it for a program's own use. Tildes themselves may be code.
+_STRUCK = re.compile(rf"(?s)(\d?){_TILDES}(.*?){_TILDES}")
 # Of a tab or a note, in the markup of Docusaurus, MyST and Hugo. It may say for which plan or version the text holds.
 _TITLE = re.compile(
     r"""(?P<indent>[ \t]*)(?:
@@ -147,12 +149,18 @@ def _plain(inline: Token) -> str:
             lines[-1] += raised(lines[-1], "".join(it.content for it in children[at + 1 : at + 2]))
         elif at in signs:
             lines[-1] += child.markup
-        elif child.type.startswith("s_") or (child.type == "html_inline" and _STRUCK_OUT.fullmatch(child.content)):
-            # Struck-out text must not be quoted as if it still held.
-            lines[-1] += "~~"
+        elif child.type.startswith("s_") or (child.type == "html_inline" and _STRIKES.fullmatch(child.content)):
+            lines[-1] += _TILDES
         elif child.type != "image" and not (child.type == "html_inline" and _FORMATTING.match(child.content)):
             lines[-1] += _EMOJI.sub("", child.content) if child.type == "text" and not lines[-1] else child.content
-    return "\n".join(filter(None, (unwrap(line, flowing=True) for line in lines)))
+    text = "\n".join(filter(None, (unwrap(line, flowing=True) for line in lines)))
+    return _STRUCK.sub(_without_old_facts, text).replace(_TILDES, "~~")
+
+
+def _without_old_facts(struck: re.Match[str]) -> str:
+    """Tildes would not keep a figure from supporting a claim, or a sentence from being quoted alone."""
+    are_ranges = struck[1] and struck[2][:1].isdigit()  # As in "1~~5 or 6~~10".
+    return struck[1] + STRUCK_OUT if re.search(r"[\d\n。！？]|[.!?] ", struck[2]) and not are_ranges else struck[0]
 
 
 def _times_signs(children: list[Token]) -> set[int]:

@@ -11,8 +11,10 @@ from itertools import takewhile
 from typing import Any
 
 from troupeflow.state.errors import missing_extra
-from troupeflow.tools.documents.blocks import Block, has_a_figure, table_blocks, text_blocks
+from troupeflow.tools.documents.blocks import Block, has_values, table_blocks, text_blocks
+from troupeflow.tools.documents.unruled import Word, tables_with_gaps
 
+_Table = list[list[str]]
 _PDFIUM_IS_SINGLE_THREADED = threading.Lock()
 _A_FIGURE = re.compile(r"\W?\d[\d,.]*[%)]?")
 _MOST_EDGES = 3000  # More are a drawing, in which a search for tables takes very long.
@@ -24,17 +26,41 @@ def pdf_blocks(data: bytes) -> list[Block]:
     except ImportError:
         raise missing_extra("documents", "Reading PDF") from None
     with _PDFIUM_IS_SINGLE_THREADED, closing(pypdfium2.PdfDocument(data)) as pdf:
-        pages = [_page_text(page) for page in pdf]
-    if not any(map(str.strip, pages)):
+        pages = [_read(page) for page in pdf]
+    if not any(text.strip() for text, _ in pages):
         raise ValueError("it has no text, as a scan has none; run OCR on it")
-    tables = _ruled_tables(data, [number for number, text in enumerate(pages, 1) if _has_rows(text)])
-    return [it for number, text in enumerate(pages, 1) for it in _page_blocks(text, tables.get(number, []), number)]
+    ruled = _ruled_tables(data, [number for number, (text, _) in enumerate(pages, 1) if _has_rows(text)])
+    return [
+        replace(block, page=number)
+        for number, (text, unruled) in enumerate(pages, 1)
+        for block in _page_blocks(text, ruled.get(number, []), unruled)
+    ]
 
 
-def _page_text(page: Any) -> str:
-    with closing(page), closing(page.get_textpage()) as text:
-        # PDFium marks a hyphen at the end of a line. In "XR-200" it does not break a word.
-        return re.sub("[\x02\ufffe]", "", re.sub("[\x02\ufffe](?=[0-9A-Z])", "-", text.get_text_range()))
+def _read(page: Any) -> tuple[str, list[_Table]]:
+    with closing(page), closing(page.get_textpage()) as letters:
+        text = letters.get_text_range()
+        # Only then is a place in the text also the number of a letter on the page.
+        has_places = len(text) == letters.count_chars() and re.search(r"\d[%)]? *\r?$", text, re.MULTILINE)
+        tables = list(tables_with_gaps(_lines(text, letters))) if has_places else []
+    # PDFium marks a hyphen at the end of a line. In "XR-200" it does not break a word.
+    return re.sub("[\x02\ufffe]", "", re.sub("[\x02\ufffe](?=[0-9A-Z])", "-", text)), tables
+
+
+def _lines(text: str, letters: Any) -> list[list[Word]]:
+    lines: list[list[Word]] = []
+    for found in re.finditer(r"(\n\s*)?(\S+)", text):
+        left, bottom, _, top = letters.get_charbox(found.start(2), loose=True)
+        word = Word(found[2], left, bottom, letters.get_charbox(found.end() - 1, loose=True)[2], top)
+        if not lines or (found[1] and not _goes_on(lines[-1][-1], word)):
+            lines.append([])
+        lines[-1].append(word)
+    return lines
+
+
+def _goes_on(last: Word, word: Word) -> bool:
+    """PDFium may break a line at a cell of one letter. Longer words that are only level are often a chart's labels."""
+    return 1 in (len(last.text), len(word.text)) and last.is_beside(word) and last.right < word.left
 
 
 def _has_rows(text: str) -> bool:
@@ -47,7 +73,7 @@ def _has_rows(text: str) -> bool:
     )
 
 
-def _ruled_tables(data: bytes, numbers: list[int]) -> dict[int, list[list[list[str]]]]:
+def _ruled_tables(data: bytes, numbers: list[int]) -> dict[int, list[_Table]]:
     """In a page's plain text, nothing shows which of a row's cells are empty."""
     if not numbers:
         return {}
@@ -63,25 +89,27 @@ def _ruled_tables(data: bytes, numbers: list[int]) -> dict[int, list[list[list[s
                 found = (
                     it
                     for it in (page.extract_tables() if len(page.edges) < _MOST_EDGES else ())
-                    if any("" in row for row in it)
+                    if any("" in row for row in it) and sum(sum(map(bool, row)) > 1 for row in it) > 1
                 )
                 tables[page.page_number] = [[[cell or "" for cell in row] for row in it] for it in found]
     return tables
 
 
-def _page_blocks(text: str, tables: list[list[list[str]]], page: int) -> Iterator[Block]:
+def _page_blocks(text: str, ruled: list[_Table], unruled: list[_Table]) -> Iterator[Block]:
     """A table takes the place of its text, where the two agree."""
-    for rows in tables:
+    for rows in ruled or unruled:
         letters = "".join("".join(cell for row in rows for cell in row).split())
-        if letters and (found := re.search(r"\s*".join(map(re.escape, letters)), text)):
-            yield from text_blocks(text[: found.start()], page)
-            yield from (replace(block, page=page) for block in _rows_of(rows))
+        if letters and (found := re.search(r"(?<!\S)" + r"\s*".join(map(re.escape, letters)) + r"(?!\S)", text)):
+            yield from _page_blocks(text[: found.start()], [], unruled) if ruled else text_blocks(text[: found.start()])
+            yield from _rows_of(rows) if ruled else _by_place(rows)
             text = text[found.end() :]
-    yield from text_blocks(text, page)
+    yield from _page_blocks(text, [], unruled) if ruled else text_blocks(text)
 
 
-def _rows_of(rows: list[list[str]]) -> Iterator[Block]:
+def _rows_of(rows: _Table) -> Iterator[Block]:
     """A table that goes on from the last page has no header, so only places can tell its columns."""
-    if has_a_figure(rows[0]):
-        return (Block("; ".join(" ".join(cell.split()) or "—" for cell in row), "row") for row in rows)
-    return table_blocks(rows, starts_with_header=True)
+    return _by_place(rows) if has_values(rows[0]) else table_blocks(rows, starts_with_header=True)
+
+
+def _by_place(rows: _Table) -> Iterator[Block]:
+    return (Block("; ".join(" ".join(cell.split()) or "—" for cell in row), "row") for row in rows)

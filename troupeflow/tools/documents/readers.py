@@ -11,13 +11,13 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
-from troupeflow.state.errors import missing_extra
 from troupeflow.tools.documents.blocks import Block, sheet_tables, text_blocks, under_headings
 from troupeflow.tools.documents.html import html_parts
 from troupeflow.tools.documents.markdown import markdown_blocks
 from troupeflow.tools.documents.pdf import pdf_blocks
 from troupeflow.tools.documents.sheets import sheet_blocks
 from troupeflow.tools.documents.slides import slide_blocks
+from troupeflow.tools.documents.word import word_blocks
 
 # Left to choose among all encodings, the detector takes half of all short GBK texts for something else.
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "big5", "cp1252"]
@@ -31,17 +31,6 @@ def decoded(data: bytes) -> str:
     if match is None or text.count("\0") > 1 + len(text) // 100:
         raise ValueError("it is not text in a known encoding; save it as UTF-8")
     return re.sub(r"\r\n?", "\n", text.replace("\0", "")).removesuffix("\n") + "\n"
-
-
-def _word_blocks(data: bytes) -> Iterator[Block]:
-    try:
-        import mammoth  # type: ignore[import-untyped]
-        from markitdown.converter_utils.docx.pre_process import pre_process_docx
-    except ImportError:
-        raise missing_extra("documents", "Reading Word") from None
-    # MarkItDown's own converter goes on to Markdown, which has no merged cells. This step of it keeps equations.
-    html = mammoth.convert_to_html(pre_process_docx(io.BytesIO(data)), convert_image=lambda image: []).value
-    return under_headings(html_parts(html))
 
 
 def _csv_blocks(data: bytes) -> Iterator[Block]:
@@ -76,7 +65,7 @@ READERS: dict[str, Callable[[bytes], Iterable[Block]]] = {
     ".mdx": lambda data: markdown_blocks(decoded(data), mdx=True),
     ".rst": _rst_blocks,
     ".pdf": pdf_blocks,
-    ".docx": _word_blocks,
+    ".docx": word_blocks,
     ".xlsx": sheet_blocks,
     ".pptx": slide_blocks,
 }

@@ -3,11 +3,22 @@
 import io
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
 from troupeflow.state.errors import missing_extra
-from troupeflow.tools.documents.blocks import Block, Cell, Heading, raised, table_blocks, under_headings, unmerged
+from troupeflow.tools.documents.blocks import (
+    HIDDEN,
+    Block,
+    Cell,
+    Heading,
+    raised,
+    standing,
+    table_blocks,
+    under_headings,
+    unmerged,
+)
 from troupeflow.tools.documents.sheets import as_formatted
 
 _IN_ONE_LINE = 180_000  # Half a centimetre, in PowerPoint's unit.
@@ -21,7 +32,8 @@ def slide_blocks(data: bytes) -> Iterator[Block]:
         raise missing_extra("documents", "Reading PowerPoint") from None
     for number, slide in enumerate(Presentation(io.BytesIO(data)).slides, 1):
         title = slide.shapes.title
-        named = " ".join([title.text if title else "", "(hidden)" * (slide.element.get("show") == "0")])
+        lines = [block.text for block in _paragraphs(title)] if title else []
+        named = " ".join([*lines, HIDDEN * (slide.element.get("show") in ("0", "false"))])
         parts: list[Block | Heading] = [
             Heading(named, 1),
             *_blocks([shape for shape in slide.shapes if shape != title]),
@@ -33,15 +45,20 @@ def slide_blocks(data: bytes) -> Iterator[Block]:
 
 def _blocks(shapes: list[Any]) -> Iterator[Block]:
     for shape in _in_reading_order(shapes):
-        if hasattr(shape, "shapes"):
-            yield from _blocks(list(shape.shapes))
-        elif getattr(shape, "has_table", False):
-            rows = ([*map(_cell, row.xpath(_NOT_COVERED))] for row in shape.element.xpath(".//a:tr"))
-            yield from table_blocks(unmerged(rows), starts_with_header=True)
-        elif getattr(shape, "has_chart", False):
-            yield from _chart(shape.chart)
-        elif shape.has_text_frame:
-            yield from _paragraphs(shape)
+        is_hidden = shape.element.xpath("./*/p:cNvPr[@hidden = 1 or @hidden = 'true']")
+        yield from (replace(it, headings=(*it.headings, HIDDEN)) if is_hidden else it for it in _content(shape))
+
+
+def _content(shape: Any) -> Iterator[Block]:
+    if hasattr(shape, "shapes"):
+        yield from _blocks(list(shape.shapes))
+    elif getattr(shape, "has_table", False):
+        rows = ([*map(_cell, row.xpath(_NOT_COVERED))] for row in shape.element.xpath(".//a:tr"))
+        yield from table_blocks(unmerged(rows), starts_with_header=True)
+    elif getattr(shape, "has_chart", False):
+        yield from _chart(shape.chart)
+    elif shape.has_text_frame:
+        yield from _paragraphs(shape)
 
 
 def _in_reading_order(shapes: list[Any]) -> list[Any]:
@@ -63,13 +80,13 @@ def _paragraphs(shape: Any) -> Iterator[Block]:
 
 def _text(paragraph: Any) -> str:
     """From its XML, since python-pptx does not tell what is raised or struck out."""
-    text = ""
+    runs = [("", False)]
     for run in paragraph.xpath("./a:r | ./a:fld | ./a:br"):
         words = run.findtext("{*}t", "\n")
         style = {name: value for it in run.findall("{*}rPr") for name, value in it.items()}
-        text += raised(text, words) if style.get("baseline", "0")[0] not in "-0" else ""
-        text += words if style.get("strike", "noStrike") == "noStrike" else f"~~{words}~~"
-    return text
+        power = raised(runs[-1][0], words) if style.get("baseline", "0")[0] not in "-0" else ""
+        runs.append((power + words, style.get("strike", "noStrike") != "noStrike"))
+    return standing(runs)
 
 
 def _cell(cell: Any) -> Cell:

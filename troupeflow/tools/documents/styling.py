@@ -1,0 +1,63 @@
+"""Follows which HTML elements are open, to tell whether text is struck out, hidden or bold."""
+
+import re
+
+_VOID = re.compile(r"area|base|br|col|embed|hr|img|input|link|meta|param|source|track|wbr")
+# A page need not close these. For a tag that starts: what it closes, unless one of the others is nearer.
+_CLOSES = {
+    **dict.fromkeys(["td", "th"], ("td th", "table")),
+    **dict.fromkeys(["dt", "dd"], ("dt dd", "dl")),
+    **dict.fromkeys(["p", "div", "ul", "ol", "dl", "table", "pre", "section", "blockquote"], ("p", "td th")),
+    **dict.fromkeys(["h1", "h2", "h3", "h4", "h5", "h6"], ("p", "td th")),
+    **dict.fromkeys(["thead", "tbody", "tfoot"], ("thead tbody tfoot tr", "table")),
+    "tr": ("tr td th", "table"),
+    "li": ("li", "ul ol"),
+    "option": ("option", "select"),
+}
+_DEEPEST = 200  # Tags that are never closed would make each search of them slower.
+_STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
+_HIDES = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
+_ONE_CLICK_AWAY = re.compile(r"(?i)(?<![a-z])tab(?!le)|accordion|collaps|until-found")
+
+
+class Styling:
+    def __init__(self) -> None:
+        self._open: list[tuple[str, frozenset[str]]] = []
+        self._struck_classes = {".line-through", ".text-decoration-line-through"}  # Tailwind's and Bootstrap's.
+
+    @property
+    def looks(self) -> frozenset[str]:
+        """Any of "struck", "hidden" and "bold"."""
+        return self._open[-1][1] if self._open else frozenset()
+
+    def read_sheet(self, css: str) -> None:
+        """Only rules for one class count, as editors export them. What a sheet hides, a script often shows."""
+        for rule in re.sub(r"(?s)/\*.*?(?:\*/|\Z)|<!--", "", css).split("}"):
+            selectors, _, style = rule.partition("{")
+            if "{" not in style and _STRIKES.search(style):
+                self._struck_classes |= {each.strip() for each in selectors.rpartition(";")[2].split(",")}
+
+    def start(self, tag: str, about: dict[str, str]) -> None:
+        closed, unless = (names.split() for names in _CLOSES.get(tag, ("", "")))
+        for at in reversed(range(len(self._open) if closed else 0)):
+            if self._open[at][0] in unless:
+                break
+            if self._open[at][0] in closed:
+                del self._open[at:]
+        if not _VOID.fullmatch(tag):
+            self._open = [*self._open[-_DEEPEST:], (tag, self.looks | self._looks_of(tag, about))]
+
+    def end(self, tag: str) -> None:
+        if places := [at for at, (name, _) in enumerate(self._open) if name == tag]:
+            del self._open[places[-1] :]
+
+    def _looks_of(self, tag: str, about: dict[str, str]) -> set[str]:
+        looks = {"bold"} if tag in ("b", "strong", "th") else set()
+        style = about.get("style", "")
+        classes = (f"{element}.{name}" for name in about.get("class", "").split() for element in ("", tag))
+        if tag in ("s", "del", "strike") or _STRIKES.search(style) or not self._struck_classes.isdisjoint(classes):
+            looks.add("struck")
+        if ("hidden" in about or _HIDES.search(style)) and tag not in ("html", "body"):
+            names = " ".join(about.get(name, "") for name in ("role", "class", "id", "hidden"))
+            looks |= set() if _ONE_CLICK_AWAY.search(names) else {"hidden"}
+        return looks
