@@ -272,7 +272,17 @@ def test_numbering_is_no_figure(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["**2.1 million users**", "**2.1 万用户**", "**4.7 Stars**", "Seats: 1.", "| Seats | 12. More are extra |"]
+    "text",
+    [
+        "**2.1 million users**",
+        "**2.1 万用户**",
+        "**4.7 Stars**",
+        "Seats: 1.",
+        "| Seats | 12. More are extra |",
+        "## 30 days free",
+        "## 2.5 million users",
+        "## 4.5% cheaper",
+    ],
 )
 def test_a_figure_where_numbering_could_stand_is_checked(text):
     assert check(text, [Source(location="a.md", text="Nothing.")]).marked
@@ -295,7 +305,7 @@ def test_a_block_quotation_is_held_against_the_passage_that_is_credited_after_it
     "credit",
     [
         *("（来源：{a}）", "(Source: {a})", "**{a}**", "{c}, {a}", "({a})", "<sup>{a}</sup>", "Sources: {c} and {a}."),
-        *("*(Source: the plans, {a})*", "[Source: {a}]", "**Source:** {a}", "(see {a})"),
+        *("*(Source: the plans, {a})*", "[Source: {a}, p. 3]", "**Source:** {a}", "(see {a})"),
     ],
 )
 def test_a_citation_after_the_full_stop_belongs_to_the_sentence_before(stop, credit):
@@ -350,6 +360,7 @@ def test_a_block_quotation_is_a_quotation_or_a_callout_as_a_whole(text, about):
         ('The terms do not mention "single sign on" {a}.', False),
         ("未找到关于“单点登录支持情况”的资料。", False),
         ('No price was found, but it says "single sign on".', True),
+        ('It was not found to be "safe for all".', True),
         ('It logs "no results were found" {a}.', True),
     ],
 )

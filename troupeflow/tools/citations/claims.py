@@ -11,7 +11,10 @@ from troupeflow.tools.citations.references import FENCE, SLOT
 
 # A line that starts in lower case goes on from the one before.
 _BLOCK = re.compile(rf"{FENCE}|(?P<line>.+(?:\n(?=[a-z]).+)*)|\n", re.MULTILINE)
-_LINE_START = re.compile(r"(?:\s*(?:>|#{1,6}\s+(?:\d{1,2}(?:\.\d{1,2})*[.、\s])?|[-*+]\s|\d{1,3}[.)]\s|\d{1,2}、))*\s*")
+_SECTION_NUMBER = (
+    r"\d{1,2}(?:\.\d{1,2})*+(?:[.、]|\s(?![万亿倍]|(?:[mb]illion|thousand|percent|days|hours|months|years)\b))"
+)
+_LINE_START = re.compile(rf"(?:\s*(?:>|#{{1,6}}\s+(?:{_SECTION_NUMBER})?|[-*+]\s|\d{{1,3}}[.)]\s|\d{{1,2}}、))*\s*")
 # In "a || b" the bars are an operator that the writer did not escape.
 _BETWEEN_CELLS = re.compile(r"(\s?(?<!\\)(?<!\w \|)(?!(?<=\w )\|\| )\|\s?)")
 _TABLE_RULE = re.compile(r"[\s|:-]*")
@@ -21,8 +24,9 @@ _SLOTS = rf"{SLOT}\\?(?:[ ,;，；、]{{0,3}}(?:and[ ]|和)?{SLOT}\\?)*+"
 _NAMED_SLOTS = rf"(?:[*_]{{0,2}}{_SOURCE}[*_]{{0,2}}[:：][*_ ]{{0,3}})?{_SLOTS}"
 _IN_AN_ASIDE = r"(?:[^()（）⸢]|\(http[^()\s]{1,300}\)){0,100}"
 _CREDIT = (
-    rf"(?:[(（\[]{_SLOTS}[)）\]]|\[{_NAMED_SLOTS}\]|[*_]{{1,2}}{_NAMED_SLOTS}[*_]{{1,2}}|{_NAMED_SLOTS}"
-    rf"|[*_]{{0,2}}[(（](?:{_SOURCE}|[Ss]ee|详?见|(?=\[|http)){_IN_AN_ASIDE}{_SLOTS}[^()（）]{{0,80}}[)）](?:[*_]+(?!\w))?)"
+    rf"(?:[(（\[]{_SLOTS}[)）\]]|[*_]{{1,2}}{_NAMED_SLOTS}[*_]{{1,2}}|{_NAMED_SLOTS}"
+    rf"|[*_]{{0,2}}(?:[(（\[]{_SOURCE}|[(（](?:[Ss]ee|详?见|(?=\[|http))){_IN_AN_ASIDE}{_SLOTS}"
+    r"[^()（）\]]{0,80}[)）\]](?:[*_]+(?!\w))?)"
 )
 _END = re.compile(
     rf"""\\.|{CODE_SPAN}|https?://[!-~]*[^\W_]

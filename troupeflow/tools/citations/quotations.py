@@ -17,7 +17,8 @@ _CALLOUT = re.compile(
     re.I,
 )
 _NOT_FOUND = re.compile(
-    r"\b(?:no|nothing|not|none)\b[^,;]{0,30}\b(?:found|mention(?:s|ed)?)\b|n['’]t (?:mention|find)\b|\bnot find\b"
+    r"\b(?:no|nothing|not|none)\b[^,;]{0,30}\b(?:found(?! to\b| guilty)|mention(?:s|ed)?)\b"
+    r"|n['’]t (?:mention|find)\b|\bnot find\b"
     r"|\bno (?:results?|passages?|information|match(?:es)?)\b|\b(?:found|returned|says?) nothing\b"
     r"|(?:未能?|没有?)(?:[找查搜]到|[检搜]索到|提[及到])|[找查搜]不到|(?:无|没有)(?:相关)?结果",
     re.I,
