@@ -156,3 +156,12 @@ def test_the_time_cap_is_on_the_whole_download(site):
 def test_what_is_no_url_is_a_page_error(url):
     with pytest.raises(PageError):
         read_page.read(url)
+
+
+@pytest.mark.parametrize("style", ["style='text-decoration: line-through'", "class='was'"])
+def test_a_price_that_a_style_strikes_out_is_left_out(site, style):
+    page = ARTICLE.replace(
+        "</article>", f"<p>The plan costs <span {style}>$<b>199</b></span> $159 a year.</p></article>"
+    )
+    site.pages["/"] = Page(page.replace("</head>", "<style>.was { text-decoration: line-through }</style></head>"))
+    assert "The plan costs (struck out) $159 a year." in call(read_local, url=site.url + "/").content

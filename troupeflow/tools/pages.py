@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
@@ -15,6 +15,7 @@ from troupeflow.tools.documents.markdown import markdown_blocks
 from troupeflow.tools.documents.passages import passages
 from troupeflow.tools.documents.pdf import pdf_blocks
 from troupeflow.tools.documents.readers import decoded
+from troupeflow.tools.documents.styling import Styling
 from troupeflow.tools.documents.terms import width
 from troupeflow.tools.download import ANOTHER_PAGE, Download, download
 from troupeflow.tools.errors import PageError
@@ -126,10 +127,23 @@ def _main_text(html: str) -> list[Block]:
         return []
     title = shorten(tree.findtext(".//title") or "", 200)
     asks_for_a_password = tree.find(".//article") is None and bool(tree.xpath(_PASSWORD_FIELD))
+    _leave_out_struck(tree)
     markdown = trafilatura.extract(tree, output_format="markdown", include_comments=False) or ""
     if asks_for_a_password and width(markdown) < _A_SIGN_IN_FORM:  # Many articles have such a form beside them.
         raise ValueError("it asks for a password")
     return [replace(block, headings=block.headings or (title,)) for block in markdown_blocks(markdown)]
+
+
+def _leave_out_struck(tree: Any) -> None:
+    """Trafilatura drops styles, after which an old price would pass for today's."""
+    styling = Styling()
+    for sheet in tree.xpath("//style/text()"):
+        styling.read_sheet(sheet)
+    for element in tree.xpath("//body//*[@style or @class]"):
+        if styling.is_struck_by_style(element.tag, dict(element.attrib)) and element.text_content().strip():
+            struck = element.makeelement("del")
+            struck.text, element.text = element.text_content(), None
+            element[:] = [struck]
 
 
 def _parts(sources: list[Source], max_characters: int) -> list[list[Source]]:
