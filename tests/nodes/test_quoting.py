@@ -438,6 +438,19 @@ def test_a_tagline_is_the_overview_if_the_readme_has_none(tmp_path):
     assert table(written(tmp_path, files), "Compare Acme and Zeta")["Overview"][0].startswith("Quick backups")
 
 
+@pytest.mark.parametrize("folder", ["content", "docs/source", "docs/src"])
+@pytest.mark.parametrize(
+    ("title", "is_told"), [("Acme - Quick backup server", True), ("Acme - The user documentation", False)]
+)
+def test_a_landing_pages_title_is_the_overview_if_it_says_what_the_thing_is(tmp_path, folder, title, is_told):
+    files = {
+        f"acme/{folder}/index.md": f"---\ntitle: {title}\n---\n\n## Sleep well\n\nThousands of teams trust it.",
+        f"acme/{folder}/keys.md": "# Keys\n\nAcme keeps its keys in a file.",
+        "zeta.md": "Zeta is an archiver.",
+    }
+    assert (table(written(tmp_path, files), "Compare Acme and Zeta")["Overview"][0] == title) == is_told
+
+
 def test_a_sentence_that_names_an_option_is_no_instruction(manuals):
     text = "Zeta compresses each block, and you can set how much with the option --level."
     written(manuals, {"zeta/Compression.rst": f"Compression\n===========\n\n{text}"})

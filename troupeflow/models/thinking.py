@@ -123,7 +123,7 @@ def _without_thinking(text: str, prompt: Sequence[BaseMessage]) -> str:
 
 
 def _without_box(text: str, prompt: Sequence[BaseMessage]) -> str:
-    return _BOX_TAG.sub("", text) if "_of_box|>" in text and "_of_box" not in _asked(prompt) else text
+    return _BOX_TAG.sub("", text) if "_of_box|>" in text and "of_box" not in _asked(prompt) else text
 
 
 def _is_json(text: str) -> bool:

@@ -35,7 +35,18 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:12]]
     first = [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
     said += [each for each in first[:1] if not _is_an_appeal(each)]
-    return [*said, *(each for each in column if defines.match(each.text))][:1]
+    return [*said, *(each for each in column if defines.match(each.text)), *_telling_titles(manual)][:1]
+
+
+def _telling_titles(manual: Manual) -> Iterator[Statement]:
+    """A landing page may have only slogans, and say what the product is in its title: "Acme - Quick backup server"."""
+    tells = re.compile(
+        rf"(?i){manual.name.pattern}(?: [-–—|] |: |：)(?!.*(?:\bdoc|manual|guide|文档|手册|指南)).{{{_SHORTEST},}}"
+    )
+    top = min((each.location.count("/") for each in manual.passages if is_home_page(each)), default=0)
+    for source in (each for each in manual.passages if is_home_page(each) and each.location.count("/") == top):
+        if tells.fullmatch(title := headings(source.title)[0]):
+            yield Statement(title, source, -3, manual.name)
 
 
 def _taglines(manual: Manual) -> Iterator[Statement]:

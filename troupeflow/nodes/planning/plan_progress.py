@@ -19,7 +19,7 @@ from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import calls_not_undone, discard
 from troupeflow.nodes.planning.plan_reading import needs_of
 from troupeflow.state import paths
-from troupeflow.state.errors import ModelError, PlanError, TroupeflowError
+from troupeflow.state.errors import Fault, ModelError, PlanError, TroupeflowError
 from troupeflow.state.plan import Plan, Setback
 from troupeflow.state.questions import Edit, Reject
 from troupeflow.state.values import as_text, fingerprint, shorten
@@ -83,7 +83,7 @@ def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replan
 
 def _told(error: TroupeflowError, worked: list[str]) -> str:
     done = f" Its calls of {', '.join(worked)} had worked, and are not undone." if worked else ""
-    return f"{error.cause} {error.remedy}".strip() + done
+    return str(Fault(type="StepError", cause=error.cause, remedy=error.remedy)) + done
 
 
 async def reflect(step: Step) -> None:

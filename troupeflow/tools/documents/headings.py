@@ -9,7 +9,7 @@ from troupeflow.tools.documents.passages import HEADING_SEPARATOR
 _NUMBERING = re.compile(
     r"^\W+|^(?:(?:步骤|第)?[\d.一二三四五六七八九十]+[ 、.：章]|[a-z]、)\s*|\s*[(（].*|[^\w.?？+#]+$"
 )
-_HOME_PAGE = re.compile(r"(?i)^(?:[^/]*/)?(?:docs?/)?(?:readme|_?index)(?![a-z])[^/]*$")
+_HOME_PAGE = re.compile(r"(?i)^(?:[^/]*/)?(?:docs?/(?:src/)?)?(?:source/|content/)?(?:readme|_?index)(?![a-z])[^/]*$")
 _FEATURES = re.compile(
     r"(?i)(?:[\w-]+ )?(?:features|highlights|\w{0,4}(?:特[性点色]|亮点)|(?:主要|核心|产品)?功能(?:列表|介绍)?)"
 )
