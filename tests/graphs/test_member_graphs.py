@@ -27,6 +27,7 @@ from troupeflow import (
     Loop,
     Map,
     Pipeline,
+    PlanExec,
     RunFailed,
     Sequential,
     UsageError,
@@ -345,29 +346,27 @@ def paying_graph(done, errors):
     return StateGraph(MessagesState).add_sequence([ask, pay, tell]).add_edge(START, "ask").compile()
 
 
-@pytest.mark.parametrize("in_a_function", [False, True])
-def test_a_graph_goes_on_after_an_outage_that_follows_its_question(in_a_function):
+@pytest.mark.parametrize("in_a_plan", [False, True])
+def test_a_graph_goes_on_after_an_outage_that_follows_its_question(in_a_plan):
     graph = paying_graph(done := [], [ConnectionError("down"), TimeoutError("slow")])
-    run = Sequential([(lambda _: graph.invoke(ASKED)["messages"][-1].text) if in_a_function else graph]).run("go")
+    plan = {"steps": [{"id": "a", "agent": "LangGraph", "task": "Pay."}]}
+    run = (PlanExec(planner=lambda _: plan, agents=[graph]) if in_a_plan else Sequential([graph])).run("go")
     with pytest.raises(RunFailed, match="slow"):
         run.resume({run.pending[0].id: Answer("yes")})
     with pytest.raises(RunFailed, match="down"):
         run.resume()
+    assert [it.value for it in run.fork(rerun=run.error.step).resume().pending] == ["Pay?"]
     assert [it.value for it in run.resume().pending] == ["Tell whom?"]
     assert run.resume({run.pending[0].id: Answer("Li")}).output == "Paid, and Li knows." and done == ["pay"]
 
 
-def test_a_graph_that_will_start_again_after_its_question_is_warned_of():
-    run = Sequential([paying_graph([], [KeyError("email")])]).run("go")
+@pytest.mark.parametrize("in_a_function", [False, True])
+def test_a_graph_that_will_start_again_after_its_question_is_warned_of(in_a_function):
+    graph = paying_graph([], [ConnectionError("email") if in_a_function else KeyError("email")])
+    run = Sequential([(lambda _: graph.invoke(ASKED)) if in_a_function else graph]).run("go")
     with pytest.warns(UserWarning, match="may happen twice"), pytest.raises(RunFailed, match="email"):
         run.resume({run.pending[0].id: Answer("yes")})
     assert [it.value for it in run.resume().pending] == ["Pay?"]
-
-
-def test_a_graph_that_adds_nothing_does_not_give_its_last_message_back():
-    silent = StateGraph(MessagesState).add_node("idle", lambda state: {}).add_edge(START, "idle").compile()
-    with pytest.raises(RunFailed, match="added no message"):
-        Sequential([lambda task: [HumanMessage(task), AIMessage("A draft")], silent]).run("go")
 
 
 def test_a_command_for_the_parent_graph_names_what_to_use():

@@ -475,14 +475,18 @@ class Shop(WorkflowState):
     best: Annotated[int, lambda old, new: max(old, new)]
 
 
-def test_a_typed_dict_keeps_the_keys_that_it_does_not_name():
-    customer = {"id": 1, "tier": "gold"}
-    for state in last_states(Sequential([updating(customer=customer, customers=[customer])], state=Shop)):
-        assert state["customer"] == customer and state["customers"] == [customer]
+@pytest.mark.parametrize(
+    "update", [{"customer": {"id": 1, "tier": "gold"}}, {"customers": [{"id": 1, "tier": "gold"}]}]
+)
+def test_a_key_that_a_typed_dict_leaves_out_is_warned_of(update):
+    with pytest.warns(UserWarning, match="leaves out 'tier'"):
+        Sequential([updating(**update)], state=Shop).run("go")
 
 
 def test_a_reducer_that_makes_up_values_is_warned_of(recwarn):
-    assert Sequential([updating(best=2), updating(best=1)], state=Shop).run("go").state["best"] == 2
+    assert (
+        Sequential([updating(best=2), updating(best=1, customer={"id": "1"})], state=Shop).run("go").state["best"] == 2
+    )
     assert not recwarn
     with pytest.warns(UserWarning, match="'stamped' gives another result each time"):
         Sequential([updating(stamped=["a"])], state=Shop).run("go")
@@ -496,6 +500,7 @@ def test_an_agents_text_is_its_own_message_and_a_functions_is_a_persons(tmp_path
     flow = Sequential([asks, agent(writes="chat"), Sequential([agent()], name="team", writes="chat")], state=Research)
     for state in last_states(flow):
         assert [it.type for it in state["chat"]] == ["human", "ai", "ai"]
+    assert Sequential([agent(), str.upper], writes="chat", state=Research).run("go").state["chat"][0].type == "human"
     run = flow.run("go", checkpointer=tmp_path / "runs.db")
     assert [it.type for it in flow.load(run.id, checkpointer=tmp_path / "runs.db").state["chat"]] == [
         "human",

@@ -34,7 +34,7 @@ from troupeflow.state.values import fingerprint, restore
 def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: bool = False) -> Iterator[Bill]:
     """Around a call of the user's code: it may ask, and what it spends is the step's. `slot` names the call.
 
-    With `is_graph`, the call also goes on from its last checkpoint after the budget's limit or its model's outage.
+    With `is_graph`, the call also goes on from its last checkpoint after the budget's limit, and after some outages.
     """
     call = _Call(step, slot, tool)
     token = var_child_runnable_config.set(call.config(for_user_code(var_child_runnable_config.get() or {})))
@@ -48,10 +48,10 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
     except StepError as error:
         if isinstance(error.__cause__, GraphInterrupt):
             call.ask(error.__cause__.args[0])
+        elif tool is None and not error.fatal and call.has_an_answered_graph():
+            call.after_failure(error, is_graph)
         elif is_graph and stopped_an_agents_model(error):
             call.save_if_possible()
-        elif tool is None and not error.fatal:
-            call.after_failure(error)
         raise
     finally:
         var_child_runnable_config.reset(token)
@@ -169,15 +169,19 @@ class _Call:
         with contextlib.suppress(StepError):
             self.save({})
 
-    def after_failure(self, error: StepError) -> None:
-        """What follows an answer is often the very effect that was asked about, and must not quietly happen twice."""
+    def has_an_answered_graph(self) -> bool:
         questions = self._step.journal.ledger.questions.values()
         slots = (it.get("slot", "") for it in questions if it["step"] == self._step.path)
-        if not (self._saved and any(slot.startswith(self._slot) for slot in slots)):
-            return
-        if comes_from_outage(error):
+        return bool(self._saved) and any(slot.startswith(self._slot) for slot in slots)
+
+    def after_failure(self, error: StepError, is_graph: bool) -> None:
+        """What follows an answer is often the very effect that was asked about, and must not quietly happen twice."""
+        if is_graph and comes_from_outage(error):  # A function may call its graph with another input next time.
             self.save_if_possible()
-            self._step.progress.goes_on = True
+            error.passing = True
+            error.remedy = (
+                "A resume goes on from the node that failed. To be asked again, fork with `rerun`, or start anew."
+            )
         else:
             warnings.warn(
                 f"step '{self._step.path}' failed after its question was answered. A retry or a resume starts its "

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from troupeflow.engine import reads, received, updates
-from troupeflow.engine.member import Member, with_all_inside
+from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import cancel_open
 from troupeflow.journal.ledger import NOTHING, Ledger
@@ -149,7 +149,13 @@ def _key_of_replies(schema: TypedState, member: Member) -> str | None:
     """The key that the member `writes`, if that takes messages and the text is a model's."""
     if (key := member.rules.writes) not in schema.hints or not schema.takes_messages(key):
         return None
-    return key if any(getattr(it, "gives_replies", False) for it in with_all_inside(member)) else None
+    return key if _gives_replies(member) else None
+
+
+def _gives_replies(member: Member) -> bool:
+    inner = list(member.members.values())
+    inner = inner[-1:] if member.kind == "sequential" else inner
+    return getattr(member, "gives_replies", False) or any(map(_gives_replies, inner))
 
 
 def edited_entry(

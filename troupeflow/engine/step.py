@@ -42,8 +42,6 @@ class Progress:
     """The member whose step this node stands for."""
     afresh: bool = False
     """LangGraph means the node to do its work anew, whatever is recorded."""
-    goes_on: bool = False
-    """A graph that it calls was saved at an outage, so the next attempt continues this one."""
     visited: dict[str, int] = field(default_factory=dict)
     paused: dict[str, Paused] = field(default_factory=dict)
     failure: TroupeflowError | None = None

@@ -105,10 +105,14 @@ def check_update(step: Step, key: str, data: Any) -> None:
         cause = f"a secret cannot go into the state's key '{key}', which LangGraph would store as it is"
         raise StepError(cause, "Pass it in `context=`, or return it as the step's value.", fatal=True)
     check_fit(step.execution, key, data, lambda: state_of(step))
+    if dropped := step.execution.schema.dropped_keys(key, data):
+        cause = f"The state's key '{key}' leaves out {dropped[0]!r}, which its TypedDict does not name"
+        warnings.warn(f"{cause}. Add it there, or annotate with `dict`.", stacklevel=1)
     if not step.execution.schema.reduces_alike(key, data):
         warnings.warn(
             f"The reducer of the state's key '{key}' gives another result each time. It runs again whenever the state "
-            "is read, so steps will see different values. Make ids and times in the step that writes them.",
+            "is read, so a resume may repeat the steps that read it. Make times and ids, such as a message's, in the "
+            "step that writes them.",
             stacklevel=1,
         )
 

@@ -230,7 +230,7 @@ def _require_evidence(state: dict[str, Any], sent: list[BaseMessage]) -> None:
 def _has_reply(messages: list[Any], sent: list[BaseMessage]) -> bool:
     if not messages or len(messages) > len(sent):
         return bool(messages)
-    return not (isinstance(messages[-1], type(sent[-1])) and messages[-1].content == sent[-1].content)
+    return not (isinstance(messages[-1], HumanMessage) and messages[-1].content == sent[-1].content)
 
 
 def _text_if_message(value: Any) -> Any:

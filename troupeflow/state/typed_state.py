@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import operator
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import convert_to_messages
@@ -65,6 +65,14 @@ def _added(old: Any, new: Any) -> Any:
     if isinstance(new, Mapping):
         return {key: item for key, item in new.items() if key not in old or old[key] != item}
     return new[len(old) :] if isinstance(new, list | tuple | str) else new - old
+
+
+def _dropped(given: Any, kept: Any) -> Iterator[Any]:
+    if isinstance(given, dict) and isinstance(kept, dict):
+        yield from (key for key in given if key not in kept and len(kept) < len(given))
+        yield from (key for name in given if name in kept for key in _dropped(given[name], kept[name]))
+    elif isinstance(given, list | tuple) and isinstance(kept, list | tuple):
+        yield from (key for pair in zip(given, kept, strict=False) for key in _dropped(*pair))
 
 
 def _overwrites(update: Any) -> bool:
@@ -145,6 +153,10 @@ class TypedState:
             except Exception:
                 shown, faults = shorten(repr(restore(data)), 80), faults_of(error.errors())
                 raise ValueError(f"{shown} does not fit the state's key '{key}' ({faults})") from None
+
+    def dropped_keys(self, key: str, data: Any) -> list[Any]:
+        """Those of the update's dicts that their `TypedDict` does not name."""
+        return list(_dropped(restore(data), self.typed(key, data))) if isinstance(data, dict | list) else []
 
     def reduces_alike(self, key: str, data: Any) -> bool:
         """Whether the key's reducer, given the same update twice, gives the same value."""

@@ -19,7 +19,7 @@ from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import calls_not_undone, discard
 from troupeflow.nodes.planning.plan_reading import needs_of
 from troupeflow.state import paths
-from troupeflow.state.errors import Fault, ModelError, PlanError, TroupeflowError
+from troupeflow.state.errors import Fault, ModelError, PlanError, StepError, TroupeflowError
 from troupeflow.state.plan import Plan, Setback
 from troupeflow.state.questions import Edit, Reject
 from troupeflow.state.values import as_text, fingerprint, shorten
@@ -64,7 +64,9 @@ def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replan
         raise fatal
     worked = {name: calls_not_undone(step.execution, paths.join(step.path, name)) for name in failures}
     for name, error in failures.items():
-        if isinstance(error, ModelError) and error.passing and worked[name]:
+        calls = step.journal.ledger.trace(error.step or "").calls.values()
+        has_a_saved_graph = type(error) is StepError and any(it["type"] == "graphs_stopped" for it in calls)
+        if error.passing and (has_a_saved_graph or (isinstance(error, ModelError) and worked[name])):
             raise error  # A resume goes on from the step's calls, where a new step would repeat them.
     if not max_replans:
         raise first

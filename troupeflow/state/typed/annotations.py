@@ -119,14 +119,11 @@ def _validator(annotation: Any) -> SchemaValidator:
 
 
 def _sparing_instances(schema: Any) -> Any:
-    """Pydantic would run a model's "after" and "wrap" validators on an instance too, and drop a dict's other keys."""
+    """Pydantic would run a model's "after" and "wrap" validators on an instance too."""
     if isinstance(schema, list):
         return [_sparing_instances(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    drops_keys = schema.get("type") == "typed-dict" and schema.get("extra_behavior", "ignore") == "ignore"
-    if drops_keys and not schema.get("config", {}).get("extra_fields_behavior"):
-        schema = schema | {"extra_behavior": "allow"}
     inner = schema
     while str(inner.get("type")).startswith("function-") and "schema" in inner:
         inner = inner["schema"]
