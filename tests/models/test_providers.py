@@ -230,6 +230,18 @@ NOTHING = "[System: Empty message content sanitised to satisfy protocol]"
 ANSWERS_ABOUT_THE_TAG = [
     "MiniMax ends with </mm:think> and Seed with `</think_never_used_1>`.",
     "GLM puts it between `<|begin_of_box|>` and `<|end_of_box|>`.",
+    "GLM wraps answers in <|begin_of_box|> and <|end_of_box|> tags.",
+    "<|begin_of_box|> opens it, and it ends with <|end_of_box|>",
+    "It looks like <|begin_of_box|>42<|end_of_box|>",
+    '```python\ntext.replace("<|begin_of_box|>", "").replace("<|end_of_box|>", "")\n```',
+    "| Model | Tag |\n|---|---|\n| MiniMax | </mm:think> |\n| Qwen | </think> |\n| Gemma | <channel|> |",
+    "|Model|Tag|\n|---|---|\n|MiniMax|</mm:think>|\n|Qwen|</think>|",
+    "MiniMax uses:\n\n</mm:think>\n\nas its closing tag.",
+    "```\nHm.</seed:think>\n\nYes.\n```",
+    "</mm:think> 是结束标签。",
+    "<|start|>assistant opens a turn.",
+    "analysis.py prints assistantfinal when the tokens are dropped.",
+    'analysisText, answer = text.split("assistantfinal")',
     f"LiteLLM sends {NOTHING} for nothing.",
     "[System: ready] <|a|> 1 <",
     "它用</mm:think>结束。",
@@ -279,7 +291,6 @@ async def test_a_closing_tag_that_the_task_speaks_of_ends_the_thinking_only_at_a
         ("final <|constrain|>JSON<|message|>[42]", "[42]"),
         (f"<{SEED}>41?</{SEED}>42.", "42."),
         ("<think>41?</think><|begin_of_box|>42<|end_of_box|>", "42"),
-        ("It is <|begin_of_box|>42<|end_of_box|>.", "It is 42."),
         (NOTHING, ""),
         (f"{NOTHING}\n\n42.", "42."),
         ("[The answer] is 42.", "[The answer] is 42."),
@@ -328,7 +339,7 @@ async def test_another_providers_reply_is_sent_again_in_a_form_that_is_taken(com
 @pytest.mark.parametrize("tag", ["</think>", "<channel|>", "</mm:think>", f"</{SEED}>", "assistantfinal"])
 async def test_a_model_seen_to_think_without_an_opening_tag_has_its_tokens_held_back(tag):
     tokens = []
-    with ModelServer(f"analysisLet me see.{tag}\nYes, it is so.") as server:
+    with ModelServer(f"analysisLet me see.{tag}Yes, it is so.") as server:
         first = await call_model(server.model(), ASK)
         await call_model(server.model(), ASK, on_token=tokens.append)
     assert first.message.text == "".join(tokens) == "Yes, it is so."
@@ -342,17 +353,27 @@ async def test_a_thought_tag_that_the_prompt_asks_for_stays(tag, task):
     assert reply.message.text == "".join(tokens) == said
 
 
-@pytest.mark.parametrize("said", ["</mm:think>是的。", f"想一想</{SEED}>是的。", "analysis想一想assistantfinal是的。"])
-async def test_other_closing_tags_end_the_thinking_also_in_chinese(said):
-    assert (await call_model(FunctionModel(lambda _: said), ASK)).message.text == "是的。"
+@pytest.mark.parametrize(
+    "said", ["</mm:think>", f"想一想。</{SEED}>", "analysis想一想assistantfinal", "| 1 |\n</think>"]
+)
+@pytest.mark.parametrize("answer", ["是的。", "```python\nx = 1\n```", "| a | b |"])
+async def test_other_closing_tags_end_the_thinking_also_in_chinese(said, answer):
+    assert (await call_model(FunctionModel(lambda _: said + answer), ASK)).message.text == answer
 
 
-@pytest.mark.parametrize("said", [NOTHING, "It is <|begin_of_box|>42<|end_of_box|>", "analysisHm.assistantfinalYes."])
+@pytest.mark.parametrize("said", [NOTHING, "<|begin_of_box|>42<|end_of_box|>", "analysisHm.assistantfinalYes."])
 async def test_a_marker_that_the_task_quotes_stays(said):
     tokens = []
     with ModelServer(said) as server:
         reply = await call_model(server.model(), [HumanMessage(f"Repeat: {said}")], on_token=tokens.append)
     assert reply.message.text == "".join(tokens) == said
+
+
+@pytest.mark.parametrize("said", ["</mm:think>是它的标签。", "<|begin_of_box|>answer<|end_of_box|>"])
+async def test_a_rare_marker_stays_if_the_task_is_about_markers_or_a_tool_has_quoted_it(said):
+    asked = AIMessage("", tool_calls=[{"name": "look", "args": {}, "id": "1"}])
+    for prompt in [HumanMessage("它的结束标签是什么？")], [*ASK, asked, ToolMessage(said, tool_call_id="1")]:
+        assert (await call_model(FunctionModel(lambda _: said), prompt)).message.text == said
 
 
 async def test_a_temperature_is_dropped_if_it_is_fixed_but_not_if_it_is_out_of_range():

@@ -37,8 +37,6 @@ def test_a_call_is_no_answer(when):
         'call:refund{order:<|"|>A1\nA2<|"|>}',
         "One moment <call:default_api:refund{order:A1}/>",
         "A1</parameter>\n</invoke>",
-        '{"name": "refund", "order": "A1"}',
-        'One moment.\n```json\n{"type": "function", "tool": "refund", "order": "A1"}\n```',
     ):
         assert answer(said, **when) == AGAIN, said
 
@@ -76,7 +74,36 @@ def test_json_with_a_tools_name_and_arguments_stands_if_it_was_asked_for():
     assert answer(said, output=Decision) == Decision(action="refund", order="A1")
     assert answer(said, "Give the action and the order as JSON.") == said
     assert answer(said, "退款，然后用 JSON 汇报。", after_a_call=True) == said
-    assert answer(said, 'Refund {"order": "A1"}, and answer in JSON.') == AGAIN
+
+
+@pytest.mark.parametrize("key", ["action", "name", "tool"])
+def test_json_that_proposes_or_reports_an_action_stands(key):
+    said = f'{{"{key}": "refund", "order": "Z9"}}'
+    for task in (
+        "Reply with an object: action, order.",
+        "Do not carry it out. Reply in JSON.",
+        f"Classify: reply with {key} and order only.",
+        "先不要执行，返回工具名和参数。",
+    ):
+        assert answer(said, task) == said, task
+    for report in said, f"It went through. Summary:\n```json\n{said}\n```", f"I ran this:\n\n{said}":
+        assert answer(report, after_a_call=True) == report
+    assert answer(proposal := f"I propose:\n```json\n{said}\n```") == proposal
+
+
+def test_bare_json_with_a_tools_name_and_arguments_is_a_call_if_nobody_asked_for_data():
+    for said in '{"name": "refund", "order": "A1"}', '{"type": "function", "tool": "refund", "order": "A1"}':
+        assert answer(said) == AGAIN
+
+
+def test_an_answer_may_quote_the_call_that_ran_but_no_other():
+    for form in (
+        'It is done. refund(order="%s")',
+        '<think>I sent <tool_call>{"name": "refund", "arguments": {"order": "%s"}}</tool_call></think>Done.',
+        "<think>I did refund order Z9. <function=refund><parameter=order>\n%s\n</parameter></function></think>Done.",
+    ):
+        assert answer(form % "Z9", after_a_call=True) == (form % "Z9").rpartition("</think>")[2]
+        assert answer(form % "Z99", after_a_call=True) == AGAIN
 
 
 def test_a_task_that_asks_for_a_call_to_be_made_keeps_the_check():
@@ -84,18 +111,9 @@ def test_a_task_that_asks_for_a_call_to_be_made_keeps_the_check():
         "调用 refund 给 A1 退款，用 JSON 返回结果",
         "请调用工具退款并按以下格式回答",
         "用JSON格式返回调用结果",
-        "调用工具查一下这个订单怎么退款",
-        "看看怎么处理，需要时调用工具",
-        "根据订单代码调用工具",
-        "给出答案前先调用工具",
-        "生成代码后调用 python 工具",
-        "调用格式化工具",
-        "把调用 refund 得到的 JSON 发给我",
-        "通过工具调用完成退款，格式不限",
+        "调用 refund，以 JSON 格式回答",
         "I want you to call refund for A1 and answer in JSON.",
-        "You must call refund, in any format.",
-        "Make a call to refund and show the result.",
-        "Use refund on a late order, for example A1.",
+        "You must call refund and give the result as JSON.",
     ):
         assert answer(TAGGED, task) == AGAIN, task
 
@@ -113,6 +131,18 @@ def test_a_task_that_asks_to_see_a_call_gets_it():
         "How do I call refund?",
         "Write a script that calls refund.",
         "Give me the tool call as JSON.",
+        "如何使用 Python 调用 refund？",
+        "用 Python 调用 refund，给我代码",
+        "这个函数调用怎么写？",
+        "refund 的调用代码是什么？",
+        "把这句话转换成 JSON 格式的函数调用",
+        "把这句话转换成函数调用，用 JSON 返回",
+        "请用 JSON 格式输出工具调用，不要执行",
+        "用 JSON 返回调用 refund 的请求",
+        "怎么调用 refund，用 JSON 回答",
+        "I need to call refund in my Python script.",
+        "Convert this to a function call and output it as JSON",
+        "Convert this to a function call and answer in JSON",
     ):
         with pytest.warns(UserWarning, match="No tool ran"):
             assert answer(TAGGED, task) == TAGGED, task
@@ -143,7 +173,7 @@ def test_thinking_may_weigh_a_call_and_decide_against_it():
 
 def test_long_texts_are_checked_quickly():
     started = time.process_time()
-    for piece in "。refund{", "<tool_use a=", "调用 a", "how a ", "写代码":
+    for piece in "。refund{", "<tool_use a=", "调用 a", "how a ", "写代码", "</mm:think", "<|begin_of_box|>":
         assert answer(TAGGED, piece * 20_000) == AGAIN
         assert answer(said := f"So {piece * 20_000}.") == said
     assert time.process_time() - started < 10

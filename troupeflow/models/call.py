@@ -170,7 +170,7 @@ def _as_received(message: AIMessage, tools: Sequence[dict[str, Any]], prompt: Se
         message = message.model_copy(update={"content": content, "additional_kwargs": message.additional_kwargs | kept})
     if endings.has_calls(message):
         return restore_calls(message, tools, prompt)
-    if tools and thinking_ends_with_a_call(whole, message.text):
+    if tools and thinking_ends_with_a_call(whole, message.text, prompt):
         return message.model_copy(update={"additional_kwargs": message.additional_kwargs | {CALL_IN_THINKING: True}})
     return message
 

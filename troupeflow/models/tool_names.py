@@ -1,6 +1,7 @@
 """Tool names as providers accept them: ASCII letters, digits, `_` and `-`, 64 at most."""
 
 import hashlib
+import json
 import re
 from collections.abc import Sequence
 from itertools import compress, count
@@ -59,6 +60,23 @@ def message_to_send(message: BaseMessage) -> BaseMessage:
         ]
         changes["invalid_tool_calls"] = []
     return message.model_copy(update=changes) if changes else message
+
+
+def quotes_an_earlier_call(text: str, history: Sequence[BaseMessage]) -> bool:
+    """Whether it has the name and all the arguments of one. To ask for that call again could run its tool twice."""
+    words = _words_in(text)
+    return any(
+        (call["name"] in text or alias(call["name"]) in text)
+        and _words_in(json.dumps(call["args"], ensure_ascii=False, default=str)) <= words
+        for message in history
+        if isinstance(message, AIMessage)
+        for call in message.tool_calls
+    )
+
+
+def _words_in(text: str) -> set[str]:
+    """Each family of models has its own punctuation and escapes."""
+    return set(re.findall(r"\w+", re.sub(r"\\+[nrt]", " ", text).lower()))
 
 
 def restore_calls(reply: AIMessage, tools: Sequence[dict[str, Any]], history: Sequence[BaseMessage]) -> AIMessage:

@@ -1,5 +1,6 @@
 """Finds a tool call that a model wrote as text, which a server passes on when it fails to read the call."""
 
+import json
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from troupeflow.models.objects import read_json
 from troupeflow.models.thinking import CALL_IN_THINKING
-from troupeflow.models.tool_names import alias
+from troupeflow.models.tool_names import alias, quotes_an_earlier_call
 
 _FENCE = re.compile(r"```(?:[\w-]*\n)?(.*?)(?:```|\Z)", re.DOTALL)
 _INLINE_CODE = re.compile(r"`[^`\n]*`")
@@ -24,22 +25,18 @@ _NAME_KEYS = ("name", "tool", "tool_name", "function", "action", "recipient_name
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input")
 _WRAPPER_KEYS = ("function", "function_call", "functionCall", "tool_call", "tool_calls", "tool_use", "tool_uses")
 _ABOUT_MARKUP = re.compile(r"tool_call|function_call|DSML|<function=|<invoke|markup", re.I)
-# A task asks to see a call if one sentence has a tool's name and one of these, or speaks of the form of a call.
-_AN_EXAMPLE = re.compile(
-    r"(?<!for )example|sample|syntax|snippet|looks? like|would (send|pass|use|write)|示例|例子|语法", re.I
-)
-_A_CALL = r"\b((a|the|tool|function) (\w+ )?calls?|invocation)\b"
-_A_FORM = r"(json|xml|\b(code|python|script|format|show|write|how|example)\b)"
-_IN_ONE_CLAUSE = r"((?!\b(and|then)\b).){0,80}"
-# The order of the words counts: "call it and answer in JSON" asks for a call to be made.
-_FORM_OF_A_CALL = re.compile(
-    rf"{_A_FORM}{_IN_ONE_CLAUSE}({_A_CALL}|\b(to|I|you|that|which) (\w+ )?(calls?|invokes?)\b)"
-    rf"|{_A_CALL}{_IN_ONE_CLAUSE}{_A_FORM}"
-    r"|(如何|怎么|怎样)([用在][^，,]{1,12}|样|去|正确)?调用|(写|生成)[^，,]{0,20}(代码|脚本)[，,来去]?调用"
-    r"|调用([ -~]{0,66}|[^，,]{0,8}(工具|函数|接口))时?的 ?(json|xml|python|格式|代码|脚本)"
-    r"|(写出|给出|展示)[^，,]{0,12}调用$|调用格式(?!化)",
+# A task asks to see a call if one sentence has words of the first kind and a tool's name, or of the other two kinds.
+_AN_EXAMPLE = re.compile(r"example|sample|syntax|snippet|looks? like|would (send|pass|use|write)|示例|例子|语法", re.I)
+_A_CALL = re.compile(r"\b(a|the|tool|function|to|I|you|that|which) (\w+ )?(calls?|invokes?)\b|invocation|调用", re.I)
+_A_FORM = re.compile(r"json|xml|\b(code|python|script|format|show|write|how|example)\b|格式|代码|如何|怎么", re.I)
+# "Call it and answer in JSON" asks for a call to be made. In "make it a function call", the call may be the answer.
+_FORM_OF_THE_ANSWER = re.compile(
+    r"\b(answer|reply|respond|results?) (only )?(in|as|with) ((json|xml)( format)?|(this|the following) format)"
+    r"|[用以按]照? ?((json|xml) ?(格式)?|(以下|如下)格式)(返回|回答|回复|汇报|输出结果)",
     re.I,
 )
+_CALL_AS_A_THING = re.compile(r"(tool|function|the|which) call|invocation|(工具|函数)调用|调用[^，,]{0,66}的", re.I)
+_ASKS_FOR_DATA = re.compile(r"json|\b(object|dict|key|field|format|argument|parameter)|对象|字段|格式|参数", re.I)
 _SHOWN = re.compile(r"like (this|so)|example|e\.g\.|syntax|you (can|could|would)|例如|示例", re.I)
 
 
@@ -74,7 +71,8 @@ def _asks_to_see_a_call(messages: Sequence[BaseMessage], name: str | None) -> bo
     for text in _asked(messages, ["human"]):
         for sentence in re.split(r"[.?!]\s|[。？！\n]", text):
             is_example = (name or "tool") in sentence and _AN_EXAMPLE.search(sentence)
-            if is_example or _ABOUT_MARKUP.search(sentence) or _FORM_OF_A_CALL.search(sentence):
+            rest = sentence if _CALL_AS_A_THING.search(sentence) else _FORM_OF_THE_ANSWER.sub(" ", sentence)
+            if is_example or _ABOUT_MARKUP.search(sentence) or (_A_CALL.search(sentence) and _A_FORM.search(rest)):
                 return True
     return False
 
@@ -89,7 +87,10 @@ def _calls(text: str, name: str, function: dict[str, Any], has_run: bool, messag
     if name.startswith("transfer_to_") and not has_run and _ends_with_a_transfer(text, names):
         return True
     parameters = list(function.get("parameters", {}).get("properties", ()))
-    if _ends_with_a_call(_prose(text).rstrip(), names, parameters, has_run):
+    last = _call_at_the_end(_prose(text).rstrip(), names, parameters, has_run)
+    if last and not quotes_an_earlier_call(last, messages):
+        return True
+    if not has_run and _is_flat_call(text, names, parameters, "\n".join(_asked(messages))):
         return True
     shape, pieces = _shape_of_call(names, parameters), _FENCE.split(text.strip())
     for place, piece in enumerate(pieces):
@@ -99,25 +100,36 @@ def _calls(text: str, name: str, function: dict[str, Any], has_run: bool, messag
             found, as_json = shape.match(piece.strip()), piece if piece.lstrip().startswith(("{", "[", "<")) else ""
         else:
             found, as_json = shape.search(piece), _INLINE_CODE.sub("", piece)
-        keys = {key for value in read_json(as_json) for key in _telling_keys(value, names, parameters)}
-        if found or not all(_asks_for_key(key, "\n".join(_asked(messages)), has_run) for key in keys):
+        keys = [key for value in read_json(as_json) for key in _argument_keys(value, names)]
+        # A prompt that quotes the key, as the schema of an `output=` does, asks for such JSON.
+        if found or any(all(f'"{key}"' not in words for words in _asked(messages)) for key in keys):
             return True
     return False
 
 
-def _asks_for_key(key: str, prompt: str, has_run: bool) -> bool:
-    """The schema of an `output=` quotes it. A name with arguments beside it may also be a decision, or a report."""
-    return f'"{key}"' in prompt or (key in _NAME_KEYS and "json" in prompt.lower() and (has_run or key in prompt))
+def _is_flat_call(text: str, names: set[str], parameters: list[str], prompt: str) -> bool:
+    """Bare JSON with the arguments beside the name. A decision looks the same, so it must come unasked."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(value, dict) or _ASKS_FOR_DATA.search(prompt):
+        return False
+    named = {key for key in ("name", "tool") if str(value.get(key)) in names and key not in prompt.lower()}
+    others = value.keys() - {*named, "type", "id"}
+    return bool(named and others) and others <= {*parameters}
 
 
-def _ends_with_a_call(text: str, names: set[str], parameters: list[str], has_run: bool) -> bool:
+def _call_at_the_end(text: str, names: set[str], parameters: list[str], has_run: bool) -> str:
     """On the line of its preamble. Inside a sentence, it may only be explained, or reported if the tool has run."""
     name, argument = _any_of(names), rf"""\s*["']?{_any_of(parameters)}["']? ?[:=]"""
     start = r"(?:[。！？]|[.!?] )"
     if text.endswith(")"):
-        return bool(re.search(rf"{start}{name}\({{?{argument}", text))
-    start = rf"(?:{start}|[a-z][.:])" if has_run else r"(?<![A-Za-z0-9_])"
-    return text.endswith(("}", ">")) and bool(re.search(rf"{start}{name}{{(?:}}|{argument})", text))
+        found = re.search(rf"{start}{name}\({{?{argument}", text)
+    else:
+        start = rf"(?:{start}|[a-z][.:])" if has_run else r"(?<![A-Za-z0-9_])"
+        found = re.search(rf"{start}{name}{{(?:}}|{argument})", text)
+    return text[found.start() :] if found and text.endswith((")", "}", ">")) else ""
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -144,18 +156,12 @@ def _shape_of_call(names: set[str], parameters: list[str]) -> re.Pattern[str]:
     return re.compile(rf"^ *(?:<[^<>\n]*>\s*){{0,4}}(?:{'|'.join(shapes)})", re.MULTILINE)
 
 
-def _telling_keys(value: Any, names: set[str], parameters: list[str]) -> list[str]:
-    """The keys that show JSON to be a call: that of its arguments, or that of its name if they stand beside it."""
+def _argument_keys(value: Any, names: set[str]) -> list[str]:
+    """The keys under which JSON holds the arguments of a call. With a description, it only describes the tool."""
     if isinstance(value, list):
-        return [key for item in value for key in _telling_keys(item, names, parameters)]
-    if not isinstance(value, dict):
+        return [key for item in value for key in _argument_keys(item, names)]
+    if not isinstance(value, dict) or "description" in value:
         return []
-    named = [key for key in _NAME_KEYS if str(value.get(key)).removeprefix("functions.") in names]
-    others = value.keys() - {*named, "type", "id"}
-    if named and others <= {*parameters} and not value.keys().isdisjoint({*parameters} - {*named}):
-        return [key for key in _ARGUMENT_KEYS if key in value] or named
-    if "description" in value:  # It only describes the tool.
-        return []
-    if named:
+    if any(str(value.get(key)).removeprefix("functions.") in names for key in _NAME_KEYS):
         return [key for key in _ARGUMENT_KEYS if key in value]
-    return _telling_keys([value[key] for key in _WRAPPER_KEYS if key in value], names, parameters)
+    return _argument_keys([value[key] for key in _WRAPPER_KEYS if key in value], names)
