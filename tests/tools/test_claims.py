@@ -227,6 +227,35 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
         ("It covers 70 sq km.", "It covers 70 km<sup>2</sup>", "It is 70 km long"),
         ("It has 7 million trees.", "有七百万棵树", "有八百万棵树"),
         ("It is 5 km long, and 300 m high.", "长5千米，即5公里，高 300m", "It is 300 feet high"),
+        ("Size: 146.7 x 71.5 x 7.8 mm", "It is 146.7 mm long", "It is 7.8 cm thick"),
+        ("It holds 120 cubic metres.", "It holds 120 m³", "It covers 120 m²"),
+        ("屏幕14寸，面积120平，重2公斤。", "14 英寸，120 平方米", "重 2 吨"),
+        ("It costs 5 pounds, and weighs 8 lb.", "It is £5, and 8 pounds", "It is £8"),
+        ("带宽为 100Mbps。", "带宽为 100M", "It has 100M users"),
+        ("The cable is 5m long, for 2m users.", "It is 5 metres, for 2 million", "It has 5 million users"),
+        ("It needs Python 3.9.", "It needs Python3, sqlite3 and Auth0", "It needs Python2"),
+        ("Python 2.7 and 3.6, Java 1.8, in base 10.", "Python3, Java8 and base64", "Java11"),
+        ("It is 20 megabytes.", "It is 20M", "It is 30M"),
+        ("From July 19 to Saturday the 20th.", "It ended on July 20", "It ended on July 21"),
+        ("The year ended December\n31, 2023", "It ended on December 31", "It ended on October 31"),
+        ("In 2023 March 14, 2022 was recalled.", "On March 14, 2022", "On March 14, 2023"),
+        ("2022年3月14日签约，16日付款，2023年投产。", "2022年3月16日付款", "2023年3月16日付款"),
+        ("On June 7, 10 people met for May 2, 9 and 16.", "On May 9", "On June 10"),
+        ("方案很多。", "方案3年费更高，方案1人力投入少，对比表3", "企业方案 9 元"),
+        ("Smith rents.", "I recommend (2)，推荐（3）", "Smith (45) rents"),
+        ("3月14日，事件发生。16日，公司回应。4月2日结案。", "3月16日回应", "4月16日回应"),
+        ("考试于6月7日、8日举行，共9科。", "第二场在6月8日", "第二场在6月9日"),
+        ("会议于三月十四日召开。", "3月14日召开", "4月14日召开"),
+        ("发布时间 03-14 10:00", "发布于3月14日", "发布于3月10日"),
+        ("It runs June 7 to 9, 2024.", "It ends on June 9, 2024", "It ends on July 9"),
+        ("Exams are on June 7 and 8, in 9 rooms.", "One is on June 8", "One is on June 9"),
+        ("DEADLINE: MARCH 16", "It is due on March 16", "It is due on May 16"),
+        ("Deadline: 16-Mar-2024", "It is due on March 16", "It is due on March 16, 2023"),
+        ("It began on May 3, and ended on the 9th.", "It ended on May 9", "It ended on June 9"),
+        ("15 people joined in March.", "In March 15 people joined", "They joined on March 15"),
+        ("Founded in 2021. It signed on March 14 last year, in 2023.", "On March 14, 2023", "On March 14, 2021"),
+        ("Founded in 2021, it signed on March 14 last year.", "On March 14", "On March 14, 2021"),
+        ("Founded in 2021. It signed on March 14.", "On March 14", "On March 14, 2021"),
         ("It weighs 40 kg.", "重40公斤", "It weighs 40 tonnes"),
     ],
 )
@@ -238,18 +267,34 @@ def test_a_figure_is_told_from_what_looks_like_it(passage, right, wrong):
 @pytest.mark.parametrize(
     ("passage", "heading", "right", "wrong"),
     [
-        ("收入1350万元，单价8元。", "收入（万元）", "1350", "8"),
-        ("收入（万元）: 约1350; 单价（元）: 8", "收入（万元）", "约1350", "8"),
+        ("收入1350万元，利润8亿元。", "收入（万元）", "1350", "8"),
+        ("收入（万元）: 约1350; 利润（亿元）: 8", "收入（万元）", "约1350", "8"),
         ("收入1.2亿元，2023年。", "收入（万元）", "12,000（2023）", "1.2"),
         ("Sales were $12 million, and costs $3 billion.", "Sales (USD millions)", "12", "3"),
-        ("Sales were $12 million, at $8 each.", "Sales ($M)", "$12", "$8"),
+        ("Sales were $12 million, of 8B in all.", "Sales ($M)", "$12", "8"),
         ("每百万 token 8 元，共 3 百万。", "价格（每百万 token）", "8", "3"),
+        ("万科 4657\n千元: 3", "营收（亿元）", "4657", "3"),
+        ("营收_万元: 120; 利润_亿元: 3", "金额（万元）", "120", "3"),
+        ("revenue_usd_m: 120; assets_usd_bn: 3", "Sum (USD million)", "120", "3"),
+        ("单位：万元\n营业收入 3,285.5", "金额（万元）", "3,285.5", "328.55"),
     ],
 )
 @pytest.mark.parametrize("table", ["| Name | {} |\n|-|-|\n| East | {} |", "| Name | East |\n|-|-|\n| {} | {} |"])
 def test_a_cell_has_the_scale_of_its_heading(table, passage, heading, right, wrong):
     source = Source(location="a.md", text=passage)
     assert [len(check(table.format(heading, cell), [source]).marked) for cell in (right, wrong)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("passage", "rows", "about"),
+    [
+        ("Sales were $120 million, EPS was $6.13, with 1,610 staff.", "EPS ($) | 6.13\nStaff | 1,610\nSales | 120", []),
+        ("(In thousands)\nSales 120,000\nEPS 6.13", "Sales | 120,000\nEPS ($) | 6.13", ["120,000"]),
+    ],
+)
+def test_a_columns_scale_is_not_that_of_every_row(passage, rows, about):
+    report = check(f"Item | Sum ($ million)\n-|-\n{rows}", [Source(location="a.md", text=passage)])
+    assert [mark.about for claim in report.claims for mark in claim.marks] == about
 
 
 @pytest.mark.parametrize(
@@ -329,9 +374,16 @@ def test_a_citation_after_the_full_stop_belongs_to_the_sentence_before(stop, cre
         "The prices {a}:\n\n| Name | Price |\n|-|-|\n| Acme | PRICE |\n\n- Bolt: $11",
     ],
 )
-def test_a_list_or_a_table_may_be_cited_once(layout):
-    assert marks(layout.replace("PRICE", "$19")) == []
-    assert marks(layout.replace("PRICE", "$35")) == [("not_in_cited", "$35")]
+def test_the_citation_of_a_list_or_a_table_does_not_bind_its_items(layout):
+    assert marks(layout.replace("PRICE", "$35")) == []
+    assert marks(layout.replace("PRICE", "$500"), task="We have $500.") == []
+    assert marks(layout.replace("PRICE", "$77")) == [("in_no_passage", "$77")]
+
+
+def test_the_citation_of_a_list_hides_no_mix_up():
+    plans, bolt = Source(location="a.md", text="One costs $9."), Source(location="b.md", text="Bolt costs $12.")
+    report = check(f"Plans [{plans.id}]:\n- Bolt costs $9", [plans, bolt], compared=["Acme", "Bolt"])
+    assert [mark.kind for claim in report.claims for mark in claim.marks] == ["about_another"]
 
 
 @pytest.mark.parametrize(
@@ -345,6 +397,10 @@ def test_a_list_or_a_table_may_be_cited_once(layout):
         ("> **Note:** It is dear. A seat costs $19, not $29 {a}.", ["$29"]),
         ("> [!TIP]\n> Ask for a trial {a}.\n\n> We keep it safe. {a}", ["“We keep it safe.”"]),
         ('> We keep it safe.\n> — "We never sell" {a}', ["“We keep it safe.”"]),
+        ("> We never sell your data. {a}\n> （我们绝不出售您的数据。）", []),
+        ("> We never sell your data. {a} That is a firm promise.\n>\n> So it is safe to use.", []),
+        ("> We never sell your data. {a}\n> 我们绝不出售您的数据。\n>\n> Setup takes four months. {a}", []),
+        ("> The terms of Acme:\n> We never sell your data. {a}", []),
         ("> We never sell your data.\n> Source: the terms of Acme {a}", []),
     ],
 )
@@ -359,6 +415,16 @@ def test_a_block_quotation_is_a_quotation_or_a_callout_as_a_whole(text, about):
         ('Not found: "single sign on".', False),
         ('The terms do not mention "single sign on" {a}.', False),
         ("未找到关于“单点登录支持情况”的资料。", False),
+        ('I searched for "single sign on" and "audit log export", but found nothing.', False),
+        ('No results for "single sign on", "audit log export" or "the admin role".', False),
+        ('The phrase "single sign on" was not found.', False),
+        ("搜索“单点登录支持情况”、“审计日志导出”，均未找到结果。", False),
+        ('No defects were found, and the auditor called it "the safest system ever built" {a}.', True),
+        ('It found no information leak and concluded "the system is safe" {a}.', True),
+        ('It does not mention "single sign on", and promises "total safety for all" {a}.', True),
+        ('If the key is not found, it raises "Invalid key for this account" {a}.', True),
+        ("如果找不到文件，会提示“文件已被永久删除”{a}。", True),
+        ("审计未提及风险，并认为“该系统绝对安全可靠”{a}。", True),
         ('No price was found, but it says "single sign on".', True),
         ('It was not found to be "safe for all".', True),
         ('It logs "no results were found" {a}.', True),

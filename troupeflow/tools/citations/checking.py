@@ -138,6 +138,10 @@ class _Checker:
         return [Mark(kind=kind, about=", ".join(things)) for kind, things in doubts.items()]
 
     def _doubt(self, said: Figure | str, clause: Statement, subjects: set[str], cited: list[Source]) -> MarkKind | None:
+        # The 0 of "Auth0" is no version. That of a name is one if a passage gives the name a number too.
+        name = said.version_of if isinstance(said, Figure) else ""
+        if name and not self._holding(Figure(name, name, None), cited or self._sources):
+            return None
         holding = self._holding(said, cited or self._sources)
         if not holding:
             return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"

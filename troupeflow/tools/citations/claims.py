@@ -41,11 +41,8 @@ _END = re.compile(
 )
 _A_RULE_IS_NEXT = re.compile(r"\n[ :-]*-[ :]*\|[ |:-]*$", re.MULTILINE)
 _REST_OF_A_QUOTATION = re.compile(rf"(?:\n[ ]*>.*)*(?:\n\n?(?:[—–]|--).{{0,200}}{SLOT}.*)?")
-_CREDIT_UNDER_A_TABLE = re.compile(
-    rf"(?:\n.*\|.*)*+\n\n?([>*_ (（]{{0,4}}(?:{_SOURCE}[*_ ]{{0,3}}[:：].*|{_SLOTS}[*_ )）.。]*$))", re.MULTILINE
-)
+_A_DASH_AND_A_CREDIT = re.compile(r"\n[> ]*(?:[—–]|--).*")
 _LABEL = re.compile(r"\*\*[^*]{1,60}\*\*[:：]?|[^.。,，]{1,60}[:：]")
-_LEADS_ON = re.compile(r"[:：][*_]{0,2}$|^\*\*[^*]{1,60}\*\*$|(?:如下|as follows) ?[.。]$")
 _BELOW_ALL_HEADINGS = 7
 _ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT})*", re.I)
 
@@ -68,7 +65,7 @@ class Statement:
     above: tuple[str, ...] = ()
     """All the headings, labels and outer items that it stands under, the nearest first."""
     cited_apart: str = ""
-    """Text whose citations count if it has none: of its row, column, table, list or block quotation."""
+    """Text whose citations count if it has none: of its row's cell of sources, or of its block quotation."""
 
     @property
     def wording(self) -> str:
@@ -84,8 +81,7 @@ def statements(text: str) -> Iterator[str | Statement]:
     rows: list[list[str]] = []
     heading = ""
     outline: list[tuple[int, str]] = []
-    leads: list[tuple[int, str]] = []
-    of_the_table, quotation, quotation_end = "", Statement(), 0
+    quotation, quotation_end = Statement(), 0
     for block in _BLOCK.finditer(text):
         line = block["line"]
         if block["fence"]:
@@ -96,36 +92,42 @@ def statements(text: str) -> Iterator[str | Statement]:
         elif (has_edge := line.lstrip().startswith("|")) or (
             "|" in line and (rows or _A_RULE_IS_NEXT.match(text, block.end()))
         ):
-            if not rows:
-                under = _CREDIT_UNDER_A_TABLE.match(text, block.end())
-                of_the_table, leads = _slots(under[1] if under else "", *(lead for _, lead in leads[-1:])), []
             rows.append(([] if has_edge else ["", ""]) + _BETWEEN_CELLS.split(line))
-            yield from _cells(rows, of_the_table)
+            yield from _cells(rows)
         else:
             rows, start = [], _LINE_START.match(line)
             assert start is not None
             yield start[0]
             words = line[start.end() :]
             depth = start[0].count("#") or _BELOW_ALL_HEADINGS + len(start[0].replace("\t", "    "))
-            outline, leads = ([each for each in stack if each[0] < depth] for stack in (outline, leads))
+            outline = [each for each in outline if each[0] < depth]
+            opened = ""
             if "#" in start[0]:
                 heading, like = _name(words), Statement(is_heading=True)
             else:
                 if ">" in start[0]:
                     if block.start() >= quotation_end:
                         quotation, quotation_end = _block_quotation(text, block)
+                        # Only the first line is surely quoted. A later one may be a translation or a comment.
+                        if not is_a_callout(words) and not _LABEL.fullmatch(words.strip()):
+                            opened = text[block.start() : quotation_end]
                     like = quotation = Statement(is_quoted=True) if is_a_callout(words) else quotation
                 else:
-                    # An item's last citation may be meant for all its sentences.
-                    like = Statement(cited_apart=_slots(leads[-1][1], words) if leads else "")
+                    like = Statement()
                 like = replace(like, heads=heading, above=tuple(name for _, name in reversed(outline)))
-            pieces = list(_sentences(words, like))
-            yield from pieces
+            yield from _up_to_the_citation(_sentences(words, like), _slots(opened))
             if "#" in start[0] or _LABEL.fullmatch(words.strip()):
                 outline.append((depth, _name(words)))
-            last = next((each.text for each in reversed(pieces) if isinstance(each, Statement)), "")
-            if "#" not in start[0] and _slots(last) and _LEADS_ON.search(re.sub(_CREDIT, "", last).rstrip()):
-                leads.append((depth, _slots(last)))
+
+
+def _up_to_the_citation(pieces: Iterator[str | Statement], slots: str) -> Iterator[str | Statement]:
+    """Gives `slots` to the sentences before the first that has its own."""
+    for piece in pieces:
+        if isinstance(piece, Statement) and slots and not _slots(piece.text):
+            yield replace(piece, cited_apart=slots)
+        else:
+            slots = slots if isinstance(piece, str) else ""
+            yield piece
 
 
 def _block_quotation(text: str, first_line: re.Match[str]) -> tuple[Statement, int]:
@@ -134,12 +136,11 @@ def _block_quotation(text: str, first_line: re.Match[str]) -> tuple[Statement, i
     assert rest is not None
     whole = first_line[0] + rest[0]
     quoted = takewhile(lambda line: not is_a_callout(line.lstrip("> ")), whole.split("\n"))
-    return Statement(
-        is_quoted=True, is_verbatim=not any(map(quotations_in, quoted)), cited_apart=_slots(whole)
-    ), rest.end()
+    credit = _slots(*_A_DASH_AND_A_CREDIT.findall(whole))
+    return Statement(is_quoted=True, is_verbatim=not any(map(quotations_in, quoted)), cited_apart=credit), rest.end()
 
 
-def _cells(rows: list[list[str]], of_the_table: str) -> Iterator[str | Statement]:
+def _cells(rows: list[list[str]]) -> Iterator[str | Statement]:
     """Of the last row. In each row, cells and the bars between them take turns."""
     header, row = rows[0], rows[-1]
     sources = _slots(*(cell for cell in row[::2] if _ONLY_CITATIONS.fullmatch(cell)))
@@ -151,10 +152,8 @@ def _cells(rows: list[list[str]], of_the_table: str) -> Iterator[str | Statement
         elif row is header or at == first:
             yield from _sentences(piece, Statement(is_heading=True, cited_apart=sources))
         else:
-            headings = [row[first], *header[at : at + 1]]
-            names, apart = tuple(filter(None, map(_name, headings))), _slots(sources, *headings, of_the_table)
-            like = Statement(heads=", ".join(names), cell_names=names, cited_apart=apart and _slots(apart, piece))
-            yield from _sentences(piece, like)
+            names = tuple(filter(None, map(_name, [row[first], *header[at : at + 1]])))
+            yield from _sentences(piece, Statement(heads=", ".join(names), cell_names=names, cited_apart=sources))
 
 
 def _slots(*texts: str) -> str:

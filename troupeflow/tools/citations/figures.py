@@ -11,10 +11,31 @@ from troupeflow.tools.citations.numerals import IN_CHINESE, IN_ENGLISH, SCALES, 
 
 _METRE, _KILOMETRE, _MILE = "met(?:re|er)s?", "kilomet(?:re|er)s?|kms?", "miles?|mi"
 _SQUARE = r"(?:square|sq\.?)[ -]?"
+_SIZES = {
+    "square_kilometre": rf"{_SQUARE}(?:{_KILOMETRE})|km\^?2|平方(?:公里|千米)",
+    "square_metre": rf"{_SQUARE}(?:{_METRE}|m)|m\^?2|平方?米",
+    "square_mile": rf"{_SQUARE}(?:{_MILE})|mi\^?2|平方英里",
+    "square_foot": rf"{_SQUARE}f(?:ee|oo)?t|ft\^?2|平方英尺",
+    "cubic_metre": rf"cubic {_METRE}|m\^?3|立方米",
+    "hectare": "hectares?|(?-i:ha)|公顷",
+    "acre": "acres?|英亩",
+    "mu": "mu|亩",
+    "kilometre": f"{_KILOMETRE}|kph|公里|千米",
+    "metre": f"{_METRE}|(?-i:m)|米",
+    "centimetre": "centimet(?:re|er)s?|cm|厘米",
+    "millimetre": "millimet(?:re|er)s?|mm|毫米",
+    "mile": f"{_MILE}|mph|英里",
+    "foot": "f(?:ee|oo)?t|英尺",
+    "inch": "inch(?:es)?|英寸",
+    "tonne": "(?:metric |short |long )?ton(?:ne)?s?|(?<= )(?-i:t)|公?吨",
+    "kilogram": "kilo(?:gram)?s?|kgs?|公斤|千克",
+    "gram": "grams?|(?<= )(?-i:g)|克",
+    "lb": "pounds?|lbs?|磅",
+}
 _UNITS = {
     "dollar": r"\$|dollars?|usd|美元|美金",
     "euro": "€|euros?|eur|欧元",
-    "pound": "£|gbp|英镑|pounds?|lbs?|磅",
+    "pound": "£|gbp|英镑",
     "yuan": "¥|yuan|yen|rmb|cny|jpy|日元|人民币|元|块钱",
     "percent": "[%‰]|per ?cent",
     "millisecond": "milliseconds?|ms|毫秒",
@@ -29,41 +50,27 @@ _UNITS = {
     "times": "倍|(?<=\\d)[x×](?! ?\\d)|times(?= (?:more|less|as|[a-z]+er)\\b)",
     "discount": "折(?![叠线算])",
     "tenths": "成(?![员本为功熟绩长果立])",
-    "square_kilometre": rf"{_SQUARE}(?:{_KILOMETRE})|km\^?2|平方(?:公里|千米)",
-    "square_metre": rf"{_SQUARE}(?:{_METRE}|m)|m\^?2|平方?米",
-    "square_mile": rf"{_SQUARE}(?:{_MILE})|mi\^?2|平方英里",
-    "square_foot": rf"{_SQUARE}f(?:ee|oo)?t|ft\^?2|平方英尺",
-    "hectare": "hectares?|(?-i:ha)|公顷",
-    "acre": "acres?|英亩",
-    "mu": "mu|亩",
-    "kilometre": f"{_KILOMETRE}|kph|公里|千米",
-    "metre": f"{_METRE}|(?-i:m)|米",
-    "centimetre": "centimet(?:re|er)s?|cm|厘米",
-    "millimetre": "millimet(?:re|er)s?|mm|毫米",
-    "mile": f"{_MILE}|mph|英里",
-    "foot": "f(?:ee|oo)?t|英尺",
-    "inch": "inch(?:es)?|英寸",
-    "tonne": "(?:metric |short |long )?ton(?:ne)?s?|(?<= )(?-i:t)|公?吨",
-    "kilogram": "kilo(?:gram)?s?|kgs?|公斤|千克",
-    "gram": "grams?|(?<= )(?-i:g)|克",
+    **_SIZES,
     **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
 }
 _UNIT = re.compile(rf"\+?[ -]?(?:{'|'.join(f'(?P<{name}>{forms})' for name, forms in _UNITS.items())})(?![a-z])", re.I)
 _SIGN = r"[$€£¥]|(?<![a-z])(?:usd|eur|gbp|rmb|cny)|[百千万]分之"
 _SCALES = SCALES | {"k": 3, "m": 6, "b": 9, "bn": 9, "百万": 6, "千万": 7}
+_PLURAL = r"(?:people|(?!mega)[a-z]{2,}[^\Wsui]s)\b"
 _FIGURE = re.compile(
     rf"""(?:(?P<sign>{_SIGN})[ ]?)?
     (?: (?P<version>\d+(?:\.\d+){{2,}})
       | (?P<digits>(?:\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+)(?:\.\d+)?)
       | (?P<words>{IN_ENGLISH}|{IN_CHINESE}) )
     (?:(?:[ ](?![kmb]\b))?
-       (?P<scale>hundred|thousand|[mb]illion|[百千]?万|[千亿k]|bn|(?(sign)[mb]|(?<=\d)(?-i:[MBm])(?![\d^])))
+       (?P<scale>hundred|thousand|[mb]illion|[百千]?万|[千亿k]|bn|
+         (?(sign)[mb]|(?<=\d)(?-i:[MB]|m(?=[ ](?:[a-z]+[ ])?{_PLURAL}))(?![\d^])))
        (?![a-z]))?""",
     re.VERBOSE | re.IGNORECASE,
 )
 # A word after a number may be what it counts. These only lead on to the rest of a range, a list or a price.
 _COUNTED = re.compile(r" ?(?!(?:to|and|or|per|a|an|for|in)\b|[至到和或每])[^\W\d_]", re.I)
-_A_COUNT = re.compile(r" (?:people|[a-z]{2,}[^\Wsui]s)\b| ?[多余]?[人名位个家款次条台套种]")
+_A_COUNT = re.compile(rf" {_PLURAL}| ?[多余]?[人名位个家款次条台套种]")
 _PERIODS = (
     r"(?P<month>mo(?:nth)?\b|个?月)|(?P<year>y(?:ea)?r\b|annum|年)|(?P<week>week\b|周)|(?P<day>day\b|[天日])"
     r"|(?P<hour>hour\b|小时)|(?P<minute>min(?:ute)?\b|分钟)"
@@ -83,17 +90,16 @@ _CIRCLED = re.compile("[①-⒛]")
 # Indexes, intervals and addresses.
 _NO_FIGURE = re.compile(r"\[[\d ,;:–-]+\]|https?://[!-~]+", re.I)
 _A_PLACE_IN_ORDER = re.compile(r"第 ?\d{1,3} ?[步页点章节条款]|\b(?:1st|2nd|3rd)\b", re.I)
-# 表 and 图 also end other words, such as 代表.
 _NAMES_A_PART = re.compile(
-    r"(?:(?<![a-z])(?:step|table|figure|option|part|phase|page|pp?\.)|步骤|方案"
-    r"|(?<![^\W见如下上附在从据和与及由于图])[表图]) ?$",
-    re.I,
+    r"(?:(?<![a-z])(?:step|table|figure|option|part|phase|page|pp?\.)|步骤|方案|(?<![代发])表|图) ?$", re.I
 )
 _IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
-_A_NAME_AND_ITS_VERSION = re.compile(r"(?<!\w)[a-z]{3,20}\d+(?!\w)|[a-z]\d+\.\d", re.I | re.ASCII)
-_SOMETHING, _THINGS, _SCALED = "something", "things", "scaled"
+_NAME_OF_A_VERSION = re.compile(r"(?<![a-z\d_])(?!top|base)([a-z]{3,20})[ -]?v?$", re.I)
+_MAJOR_VERSION = re.compile(r"(\d+)\.(?:(?<=\b1\.)(\d)\b)?")  # Java 1.8 is Java 8.
+_SOMETHING, _THINGS, _SCALED, _MEGA = "something", "things", "scaled", "mega"
 _CURRENCIES = ("dollar", "euro", "pound", "yuan")
-_BUT_FOR_THE_SCALE = {"M": ("mb",), "B": (_THINGS,), "m": ("metre", "minute")}
+_BUT_FOR_THE_SCALE = {"M": ("mb", _MEGA), "B": (_THINGS,), "m": ("metre", "minute")}
+_OTHER_UNITS = {"m": ("minute", "mb"), "pounds": ("pound",), "pound": ("pound",)}
 _A_THOUSAND = {"kilometre": "metre", "kilogram": "gram"}
 _OF_A_PERCENT = {"‰": -1, "千": -1, "万": -2}
 _A_SCALE = r"[百千]?万|[千亿]|thousand|[mb]illion"
@@ -109,6 +115,10 @@ _SCALE_OF_A_TABLE = re.compile(
     r"(?im)(?:单位: ?\w{0,3}?|(?:^|[(›] ?)(?:\w+ )?(?:are )?in "
     rf"|\b(?:usd|eur|rmb|units?:) )({_A_SCALE})(?![瓦克米卡])"
 )
+_A_SCALE_ALONE = re.compile(
+    rf"(?i)(?<![\d百千])(?<!\d )(?:{_A_SCALE}|(?<=[_$€£])(?:[kmb]|bn)\b)(?![^\Ws元美欧港人股吨户台辆件])"
+)
+_ITS_OWN_UNIT = re.compile(r"\((?:[$€£¥%]|usd|eur|[美欧]?元|人)(?:/\w+)?\)", re.I)
 _IN_A_CELL = re.compile(rf"[^)]{_CELL_START}")
 _A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _GOES_UP = re.compile(
@@ -133,6 +143,10 @@ class Figure:
     """-1 if a passage gives it a minus sign, and 1 if a claim speaks of a gain."""
     others: tuple["Figure", ...] = ()
     """What else it may mean. The 1 of "1-2 million" is a million, but the 2023 of "in 2023 to $5 million" is not."""
+    scales: frozenset[int] = frozenset()
+    """The powers of ten that headings may give it, and that its value leaves out."""
+    version_of: str = ""
+    """The name that a claim joins it to, such as "jdk"."""
 
     @property
     def is_measure(self) -> bool:
@@ -142,6 +156,12 @@ class Figure:
         """Whether a passage's figure of the same value bears this out."""
         if len({self.period, held.period} - {None}) > 1 or self.sign * held.sign < 0:
             return False
+        if self.scales and held.scales and not self.scales & held.scales:
+            return False
+        if self.unit in _SIZES and not held.is_measure:  # Sizes are written in more ways than are known here.
+            return True
+        if self.unit == _MEGA:
+            return held.unit in (_SOMETHING, "metre")
         if held.unit == _SCALED:
             return self.unit not in _CURRENCIES
         if self.is_measure:
@@ -154,6 +174,7 @@ def figures_in(text: str) -> Iterator[Figure]:
     plain = _plain(text)
     yield from (Figure(date, date, None) for date in dates_held(plain))
     of_the_table = _SCALE_OF_A_TABLE.search(plain)
+    of_the_passage = _scales_in(plain if of_the_table else "")
     for found, figure in _read(plain):
         before = plain[max(found.start() - 30, 0) : found.start()]
         figure = replace(figure, sign=-bool(_A_MINUS.search(before)))
@@ -164,7 +185,11 @@ def figures_in(text: str) -> Iterator[Figure]:
         elif scale and _is_bare(found, figure):
             yield _scaled(figure, scale)
             figure = replace(figure, unit=figure.unit or _SCALED)
-        yield figure
+        yield replace(figure, scales=_scales_in(re.split("[;\n]", before)[-1]) or of_the_passage)
+        if not found["words"] and not figure.is_measure and (name := _NAME_OF_A_VERSION.search(before)):
+            yield Figure(figure.text, name[1].lower(), None)
+        if major := _MAJOR_VERSION.match(found[0]):
+            yield from (Figure(figure.text, f"v{each}", None) for each in major.groups() if each)
         if found["version"]:  # Version 1.2.3 is a version 1.2.
             yield Figure(figure.text, Decimal(".".join(found["version"].split(".")[:2])), _SOMETHING)
 
@@ -180,11 +205,14 @@ def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]
     stated = [each for each in _read(_A_PLACE_IN_ORDER.sub(" ", plain)) if _states_something(*each)]
     scale = next(filter(None, (_SCALE_OF_A_COLUMN.search(f"{_plain(each[-60:])}: ") for each in headings)), None)
     is_alone = sum(_is_bare(*each) for each in stated) == 1
+    has_own_unit = any(_ITS_OWN_UNIT.search(_plain(each[-60:])) for each in headings)
     for found, figure in stated:
-        if scale and _is_bare(found, figure):
-            # Of several numbers in a cell, one may be a year or a rank.
-            scaled = _scaled(figure, scale)
-            figure = scaled if is_alone else replace(figure, others=(*figure.others, scaled))
+        if name := _versioned(found, figure):
+            figure = replace(figure, version_of=name, others=(Figure(figure.text, f"v{found[0]}", None),))
+        elif scale and _is_bare(found, figure):
+            # The passage may give the scale in a way that is not read here. Of several numbers, one may be a year.
+            scales = frozenset([_power(scale)] if is_alone and not has_own_unit else [])
+            figure = replace(figure, scales=scales, others=(*figure.others, _scaled(figure, scale)))
         others = tuple(replace(other, sign=int(is_a_gain)) for other in figure.others)
         yield replace(figure, sign=int(is_a_gain), others=others)
 
@@ -197,14 +225,30 @@ def _states_something(found: re.Match[str], figure: Figure) -> bool:
         size = Decimal(figure.value)
         is_large = size > _SMALL_COUNT and (found["words"].isascii() or figure.unit in (_THINGS, "year") or size >= 100)
         return (is_large or (figure.is_measure and size != 1)) and not before.endswith(("第", "数", "几"))
+    names_a_part = _NAMES_A_PART.search(before) and found[0].isdigit()
+    if names_a_part and len(found[0]) == 1 and figure.unit not in ("percent", *_CURRENCIES):
+        return False  # The 年 of 方案3年费 is no unit.
     if figure.is_measure or found["scale"] or len(found[0]) > 3:
         return True
-    if _NAMES_A_PART.search(before) and found[0].isdigit():
-        # In English, the "shows" of "Table 6 shows" looks like a thing that is counted.
+    if names_a_part:
+        # In English, the "shows" of "Table 16 shows" looks like a thing that is counted.
         return figure.unit == _THINGS and not before.rstrip()[-1].isascii()
-    if not _IN_A_NAME.search(before):
-        return True
-    return any(name.end() > len(before) for name in _A_NAME_AND_ITS_VERSION.finditer(before + text[start : start + 4]))
+    return not _IN_A_NAME.search(before) or bool(_versioned(found, figure))
+
+
+def _versioned(found: re.Match[str], figure: Figure) -> str:
+    """The name that a short number is joined to, as in "JDK21"."""
+    text, (start, end) = found.string, found.span()
+    before = text[max(start - 24, 0) : start]
+    if (
+        figure.is_measure
+        or found[0] != found["digits"]
+        or len(found[0]) > 3
+        or re.match("[A-Za-z_]", text[end : end + 1])
+    ):
+        return ""
+    name = _IN_A_NAME.search(before) and _NAME_OF_A_VERSION.search(before)
+    return name[1].lower() if name else ""
 
 
 def _is_bare(found: re.Match[str], figure: Figure) -> bool:
@@ -212,7 +256,15 @@ def _is_bare(found: re.Match[str], figure: Figure) -> bool:
 
 
 def _scaled(figure: Figure, scale: re.Match[str]) -> Figure:
-    return replace(figure, value=Decimal(figure.value).scaleb(_SCALES[scale[scale.lastindex or 1].lower()]), others=())
+    return replace(figure, value=Decimal(figure.value).scaleb(_power(scale)), others=())
+
+
+def _power(scale: re.Match[str]) -> int:
+    return _SCALES[scale[scale.lastindex or 0].lower()]
+
+
+def _scales_in(text: str) -> frozenset[int]:
+    return frozenset(map(_power, _A_SCALE_ALONE.finditer(text)))
 
 
 def _plain(text: str) -> str:
@@ -248,9 +300,13 @@ def _other_meanings(found: re.Match[str], figure: Figure) -> Iterator[Figure]:
         yield replace(figure, value=in_a_range)
     if figure.unit in _A_THOUSAND:  # 5千米 is read as 5,000 metres.
         yield replace(figure, value=figure.value * 1000, unit=_A_THOUSAND[figure.unit])
+    for unit in _OTHER_UNITS.get(figure.text.removeprefix(found[0]).strip(), ()):
+        yield replace(figure, unit=unit)
     if not figure.is_measure:  # 512M may be megabytes.
         for unit in _BUT_FOR_THE_SCALE.get(found["scale"], ()):
-            yield replace(figure, value=figure.value.scaleb(-_SCALES[found["scale"].lower()]), unit=unit)
+            power = _SCALES[found["scale"].lower()]
+            if unit != _MEGA or figure.unit != _THINGS:
+                yield replace(figure, value=figure.value.scaleb(-power), unit=unit, scales=frozenset([power]))
     first = _FIRST_OF_TWO_YEARS.search(found.string, max(found.start() - 5, 0), found.start())
     if first and len(found[0]) == 2 and found[0].isdecimal():  # As in 1576-77.
         span = (int(found[0]) - int(first[1])) % 100

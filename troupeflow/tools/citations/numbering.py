@@ -17,6 +17,7 @@ _NUMBERED = re.compile(
     """,
     re.VERBOSE,
 )
+_LONGEST_USUAL_LIST = 9
 
 
 class Numbering:
@@ -34,7 +35,9 @@ class Numbering:
         if shape is None or shape == "aside":
             return found[0]
         series, number = found["name"] or found["chapter"] or "", int(found[shape].strip("()（）.、"))
-        if shape != "item" and number not in (1, self._last.get(series, 0) + 1):
+        last = self._last.get(series, 0)
+        if shape == "item" or number in (1, last + 1):
+            self._last[series] = number
+        elif shape != "bracket" or number > max(last, _LONGEST_USUAL_LIST):  # "I recommend (2)" points to an item.
             return found[0]
-        self._last[series] = number
         return re.sub(r"\d+", "…", found[0])

@@ -16,16 +16,25 @@ _CALLOUT = re.compile(
     r"|[备附]?注|注意(?:事项)?|说明|提示|警告|结论|[总小]结|建议|(?:数据|资料)?来源)[*_ ]{0,3}[:：]",
     re.I,
 )
-_NOT_FOUND = re.compile(
-    r"\b(?:no|nothing|not|none)\b[^,;]{0,30}\b(?:found(?! to\b| guilty)|mention(?:s|ed)?)\b"
-    r"|n['’]t (?:mention|find)\b|\bnot find\b"
-    r"|\bno (?:results?|passages?|information|match(?:es)?)\b|\b(?:found|returned|says?) nothing\b"
-    r"|(?:未能?|没有?)(?:[找查搜]到|[检搜]索到|提[及到])|[找查搜]不到|(?:无|没有)(?:相关)?结果",
-    re.I,
+# These read a sentence in which each quotation is masked: a "<", and a ">" for each further character.
+_WORDS = r"(?:<>++(?:[ ,，、*]|or|and|[和或与及]){0,6}(?=<)){0,8}+<>++"
+_A_TERM = r"(?:(?:the |an? )?(?:exact )?(?:phrase|term|word|keyword)s? |关键[词字])?[ *]{0,3}"
+_NOTHING = r"(?:nothing|no (?:\w+ )?(?:results?|passages?|information|match(?:es)?|mentions?|hits))"
+_NOT_FOUND = r"(?:(?:未能?|没有?)(?:[找查搜]到|[检搜]索到|提[及到])|[找查搜]不到|(?:无|没有)(?:相关)?结果)"
+_SEARCH_WORDS = re.compile(
+    rf"""(?: ^[*_ ]{{0,3}}(?:not[ ]found|{_NOT_FOUND})[*_]{{0,2}}[:：]
+           | (?:\bnot|n['’]t|\bnever)[ ](?:mention|find)(?:[ ]anything[ ](?:on|about|for))?
+           | \b(?-x:{_NOTHING}(?: (?:was|were) found)? (?:of|for|on|about))
+           | {_NOT_FOUND}(?:任何)?(?:关于|有关|与)?
+         )[ ]?(?-x:{_A_TERM}){_WORDS}
+    | (?-x:(?:\bsearch(?:e[sd]|ing)?(?: for)? |[搜检]索了?|查[询找]了?){_A_TERM}){_WORDS}
+      (?=(?-x:[^<;；]{{0,20}}(?:\b{_NOTHING}\b|{_NOT_FOUND})))
+    | (?:^|(?<=[,;，；]))[ ]?(?-x:{_A_TERM}){_WORDS}[ *]{{0,3}}
+      (?:(?:is|are|was|were)[ ]not[ ](?:found|mentioned)\b(?![ ]to\b)|[均都]?{_NOT_FOUND})
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
-_TURNS_TO_WHAT_WAS_FOUND = re.compile(
-    r"\b(?:says?(?! nothing)|said|states?|reads?|only)\b|原文|写道|指出|[只仅称]|说(?!明)"
-)
+_A_CONDITION = re.compile(r"\W*(?:if\b|when\b|如果|若|当(?!前))", re.I)
 
 
 def quotations_in(prose: str) -> list[str]:
@@ -45,6 +54,8 @@ def is_a_callout(line: str) -> bool:
 
 def without_search_words(sentence: str) -> str:
     """A note that something was not found quotes what was looked for, which no passage can hold."""
-    own = re.sub(QUOTATION, lambda found: " " * len(found[0]), sentence)
-    end = turn.start() if (turn := _TURNS_TO_WHAT_WAS_FOUND.search(own)) else len(own)
-    return re.sub(QUOTATION, "…", sentence[:end]) + sentence[end:] if _NOT_FOUND.search(own, 0, end) else sentence
+    if _A_CONDITION.match(sentence):
+        return sentence
+    masked = re.sub(QUOTATION, lambda found: "<".ljust(len(found[0]), ">"), re.sub("[<>]", " ", sentence))
+    looked_for = {at for note in _SEARCH_WORDS.finditer(masked) for at in range(*note.span())}
+    return re.sub(QUOTATION, lambda found: "…" if found.start() in looked_for else found[0], sentence)
