@@ -122,6 +122,14 @@ def roll() -> int:
     return 4
 
 
+@pytest.mark.parametrize(("call_id", "index"), [("2", 0), ("1", 1)])
+def test_a_tool_with_no_parameters_runs_beside_a_broken_call_of_the_same_index_or_id(call_id, index):
+    pieces = piece("", "roll", "1"), piece(IT[:-2], "look", call_id, index)
+    with ModelServer([stream_of(*pieces, {"choices": [{"finish_reason": "tool_calls"}]}), "4."]) as server:
+        Agent("a", model=server.model(streaming=True), tools=[roll]).run("t")
+    assert server.requests[1].tool_results[0] == "4"
+
+
 def test_a_repeated_call_leaves_the_others_their_signatures():
     calls = [{"id": it, "function": {"name": "roll", "arguments": "{}"}, "seal": it} for it in "aab"]
     with ModelServer([whole({"choices": [{"message": {"tool_calls": calls}}]}), "8."]) as server:

@@ -1,5 +1,6 @@
 """A tool's image for a model that reads only text."""
 
+import openai
 import pytest
 from langchain_core.messages import HumanMessage
 
@@ -46,6 +47,21 @@ def test_the_next_model_in_a_list_gets_the_image_first():
             Agent("a", model=first.model(), tools=[chart]).run("t")
         assert Agent("a", model=[first.model(), second.model()], tools=[chart]).run("t").output == "I see 42."
     assert "aGk=" in second.requests[0].text
+
+
+@pytest.mark.filterwarnings("ignore:The next model is tried")
+def test_a_fallback_for_some_errors_gets_the_image_too():
+    with text_only() as first, ModelServer("I see 42.") as second:
+        model = first.model().with_fallbacks([second.model()], exceptions_to_handle=(openai.BadRequestError,))
+        assert Agent("a", model=model, tools=[chart]).run("t").output == "I see 42."
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_busy_server_gets_the_image_again(status):
+    busy = Refuse(status, "All endpoints that support image input are busy.", headers={"Retry-After": "0"})
+    with ModelServer([Say(calls=[("chart", {})]), busy, "I see 42."]) as server:
+        Agent("a", model=server.model(), tools=[chart]).run("t")
+    assert "aGk=" in server.requests[2].text
 
 
 async def test_a_users_image_is_never_left_out():

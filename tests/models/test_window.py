@@ -99,6 +99,7 @@ async def test_lm_studios_overflow_is_clipped_to_the_window_that_it_names(words)
     [
         "max_tokens should be less or equal to 8192",
         "`max_tokens` must be less than or equal to `8192`",
+        "max_tokens must be less than or equal to 8,192, which is 8192",
         "Range of max_tokens should be [1, 8192]",
         "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
         "max_tokens is too large: 9000. This model supports at most 8192 completion tokens",
@@ -114,6 +115,13 @@ async def test_max_tokens_is_lowered_to_the_most_that_a_model_takes(words):
             await call_model(server.model(max_tokens=9000), START)
     first, second, *_ = server.requests
     assert second == first | {"max_tokens": 8192} and len(server.requests) == 4
+
+
+async def test_a_prompt_that_leaves_no_room_for_a_reply_is_shortened_and_max_tokens_stays():
+    refusal = Refuse(400, "The prompt exceeds the context length; max_tokens must be less than or equal to 12")
+    with ModelServer([refusal, "42."], provider="vllm") as server, pytest.warns(UserWarning, match="clipped"):
+        await call_model(server.model(max_tokens=2000), [*START, *turn(1, "word " * 40_000)])
+    assert server.requests[1]["max_tokens"] == 2000
 
 
 async def test_a_task_that_alone_overflows_is_refused_and_not_cut():

@@ -22,7 +22,15 @@ from troupeflow.models.caching import CacheView, cache_of, is_from_cache
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
 from troupeflow.models.endpoints import Endpoint, endpoint_of
-from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, lower_cap, window_in
+from troupeflow.models.failures import (
+    complaint_in,
+    explain,
+    is_busy,
+    is_overflow,
+    is_stale_connection,
+    lower_cap,
+    window_in,
+)
 from troupeflow.models.fallbacks import Binding
 from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
@@ -105,8 +113,10 @@ async def call_model(
             _remember_keys(model)
             failure, complaint = explain(error, endpoint), complaint_in(error)
             adjustment = adjustment_for(complaint, call.adjustments)
-            if adjustment == NO_IMAGES and (binding.has_fallback or not has_tool_images(call.messages)):
-                adjustment = None  # The next model may see the image, and one that a user attached must be seen.
+            if adjustment == NO_IMAGES and (
+                binding.has_fallback or is_busy(error) or not has_tool_images(call.messages)
+            ):
+                adjustment = None  # The next model or try may see the image, and one that a user attached must be seen.
             if call.messages is answers and not (failure.passing or adjustment):  # They may be too long, or expired.
                 notice = f"Earlier answers are sent without the results of the provider's tools, since {failure.cause}"
                 warnings.warn(notice, stacklevel=1)

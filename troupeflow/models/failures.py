@@ -45,8 +45,8 @@ _OUTPUT = re.compile(
     r"(\d+) (?:in the (?:completion|output)|output tokens)|(?:tokens' is too large: |max_\w*tokens=)(\d+)"
 )
 _MOST_OUTPUT = re.compile(
-    r"max_(?:completion_)?tokens\W? (?:(?:should|must) be|is) (?:less (?:than )?or equal to|\[1,) ?\W?(\d+)"
-    r"|supports at most (\d+) completion tokens"
+    r"max_(?:completion_)?tokens\W? (?:(?:should|must) be|is) (?:less (?:than )?or equal to|\[1,) ?\W?(\d[\d,]*)"
+    r"|supports at most (\d[\d,]*) completion tokens"
 )
 _REQUESTED = re.compile(r"(\d+) input tokens|requested (?:about )?(\d+) tokens")
 _LEAST_OUTPUT = 1024
@@ -120,7 +120,9 @@ def window_in(error: Exception) -> int | None:
 def lower_cap(error: Exception, tried: int | None) -> int | None:
     """The model's largest `max_tokens`, or one that fits beside the whole prompt and leaves room for a useful reply."""
     complaint, window = complaint_in(error), window_in(error)
-    if (found := _MOST_OUTPUT.search(complaint)) and (most := int(found[1] or found[2])):
+    found = _MOST_OUTPUT.search(complaint)
+    # A small number is the room that a long prompt leaves, or the start of one such as "32k".
+    if found and (most := int((found[1] or found[2]).replace(",", ""))) >= _LEAST_OUTPUT:
         return most if not tried or most < tried else None
     if not (window and is_overflow(error) and (output := _OUTPUT.search(complaint))):
         return None
@@ -129,6 +131,11 @@ def lower_cap(error: Exception, tried: int | None) -> int | None:
     # Newer vLLM stops counting at the first token too many, so the real room is unknown.
     lower = room if room < cap - 1 else cap // 2
     return lower if min(_LEAST_OUTPUT, window // 8) <= lower < (tried or cap) else None
+
+
+def is_busy(error: Exception) -> bool:
+    """Whatever its words, the same request may pass later. Some servers give a 500 for a request that never will."""
+    return _status(error) in (429, 502, 503, 504, 529)
 
 
 def is_stale_connection(error: Exception) -> bool:

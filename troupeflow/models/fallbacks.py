@@ -31,7 +31,7 @@ class Binding:
     after_empty: bool = False
     """The first model has replied with nothing, which is no error to its provider."""
     has_fallback: bool = False
-    """Another model is tried if this one fails."""
+    """Another model may be tried if this one fails."""
 
 
 def models_in(spec: Any) -> list[Any]:
@@ -72,7 +72,7 @@ async def _in_turn(specs: Sequence[Any], handled: Any, call: Callable[..., Await
         warnings.warn("The next model is tried, since the reply was empty", stacklevel=1)
         specs, binding = [*specs[1:], specs[0]], replace(binding, after_empty=False)
     for place, spec in enumerate(specs, 1):
-        has_fallback = binding.has_fallback or (place < len(specs) and handled == (Exception,))
+        has_fallback = binding.has_fallback or place < len(specs)
         if failures:
             warnings.warn(f"The next model is tried, since {failures[-1].cause}", stacklevel=1)
         try:

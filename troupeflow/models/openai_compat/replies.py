@@ -49,6 +49,10 @@ class StreamedReply:
 
     def __init__(self, request: Body) -> None:
         self._is_one_reply = asks_for_one_reply(request)
+        functions = [tool.get("function") or {} for tool in request.get("tools") or ()]
+        self._without_parameters = {
+            it.get("name") for it in functions if not (it.get("parameters") or {}).get("properties")
+        }
         self._head: Body = {}
         self._text: list[str] = []
         self._message: Body = {}
@@ -86,7 +90,8 @@ class StreamedReply:
     def completion(self) -> Body:
         self._add_parts([])
         calls = [call | {"function": call["function"] | {"arguments": _arguments_of(call)}} for call in self._calls]
-        message = self._message | {"tool_calls": [call for call in calls if not _is_only_announced(call, calls)]}
+        calls = [call for call in calls if not _is_only_announced(call, calls, self._without_parameters)]
+        message = self._message | {"tool_calls": calls}
         return self._head | {"choices": [self._choice | {"message": message}]}
 
     def _add_parts(self, parts: list[Body]) -> None:
@@ -151,12 +156,13 @@ def _starts_another(call: Body, call_id: str | None, name: str, piece: str) -> b
     return is_whole and bool(piece) and not is_repeat
 
 
-def _is_only_announced(call: Body, calls: list[Body]) -> bool:
+def _is_only_announced(call: Body, calls: list[Body], without_parameters: set[Any]) -> bool:
     """Whether its arguments went to another call of the same index or id. Its tool would run on its defaults."""
+    name = call["function"]["name"]
     return not call["function"]["arguments"] and any(
         (text := other["function"]["arguments"])
         and (other.get("index") == call.get("index") or (call["id"] and other["id"] == call["id"]))
-        and (other["function"]["name"] == call["function"]["name"] or fault_in(text))
+        and (other["function"]["name"] == name or (name not in without_parameters and fault_in(text)))
         for other in calls
     )
 
