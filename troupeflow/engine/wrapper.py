@@ -32,7 +32,16 @@ from troupeflow.engine.undo import cancel_open, discard
 from troupeflow.journal.ledger import NOTHING
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.errors import CheckFailed, Fault, ModelError, OutputError, Rejected, StepTimeout, TroupeflowError
+from troupeflow.state.errors import (
+    CheckFailed,
+    Fault,
+    ModelError,
+    OutputError,
+    Rejected,
+    StepTimeout,
+    TroupeflowError,
+    UsageError,
+)
 from troupeflow.state.questions import Edit, Reject
 from troupeflow.state.values import as_text, fingerprint, shorten
 
@@ -158,7 +167,8 @@ async def recover(step: Step, raised: Exception) -> None:
     cancel_open(step.execution, step.journal.ledger.below(step.path))
     # Calls are kept through an outage, a time-out or a provider's refusal. Those that led to a bad result are not.
     # Nor are the steps inside that did, which would only give it again.
-    bad_result = own and isinstance(error, CheckFailed | OutputError) and not step.member.leaf
+    is_unusable = isinstance(error, UsageError) and step.member.kind == "builtin"  # Such as a judge's `None`.
+    bad_result = own and (isinstance(error, CheckFailed | OutputError) or is_unusable) and not step.member.leaf
     is_outside = error.passing or error.fatal or isinstance(error, ModelError) or outages.stopped_an_agents_model(error)
     aftermath: Record = {"fresh": not is_outside, "discard": bad_result}
     goes_on = _may_retry(step, error)
