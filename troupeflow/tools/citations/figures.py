@@ -7,55 +7,20 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from troupeflow.tools.citations.dates import YEAR, dates_claimed, dates_held
-from troupeflow.tools.citations.numerals import IN_CHINESE, IN_ENGLISH, SCALES, in_plain_numerals, value_of
+from troupeflow.tools.citations.numerals import IN_CHINESE, IN_ENGLISH, in_plain_numerals, value_of
+from troupeflow.tools.citations.scales import (
+    A_SCALE,
+    IN_A_CELL,
+    ITS_OWN_UNIT,
+    POWERS,
+    SCALE_OF_A_COLUMN,
+    SCALE_OF_A_TABLE,
+    power_of,
+    scales_in,
+)
+from troupeflow.tools.citations.units import CURRENCIES, SIZES, UNIT, UNITS, period_of
 
-_METRE, _KILOMETRE, _MILE = "met(?:re|er)s?", "kilomet(?:re|er)s?|kms?", "miles?|mi"
-_SQUARE = r"(?:square|sq\.?)[ -]?"
-_SIZES = {
-    "square_kilometre": rf"{_SQUARE}(?:{_KILOMETRE})|km\^?2|平方(?:公里|千米)",
-    "square_metre": rf"{_SQUARE}(?:{_METRE}|m)|m\^?2|平方?米",
-    "square_mile": rf"{_SQUARE}(?:{_MILE})|mi\^?2|平方英里",
-    "square_foot": rf"{_SQUARE}f(?:ee|oo)?t|ft\^?2|平方英尺",
-    "cubic_metre": rf"cubic {_METRE}|m\^?3|立方米",
-    "hectare": "hectares?|(?-i:ha)|公顷",
-    "acre": "acres?|英亩",
-    "mu": "mu|亩",
-    "kilometre": f"{_KILOMETRE}|kph|公里|千米",
-    "metre": f"{_METRE}|(?-i:m)|米",
-    "centimetre": "centimet(?:re|er)s?|cm|厘米",
-    "millimetre": "millimet(?:re|er)s?|mm|毫米",
-    "mile": f"{_MILE}|mph|英里",
-    "foot": "f(?:ee|oo)?t|英尺",
-    "inch": "inch(?:es)?|英寸",
-    "tonne": "(?:metric |short |long )?ton(?:ne)?s?|(?<= )(?-i:t)|公?吨",
-    "kilogram": "kilo(?:gram)?s?|kgs?|公斤|千克",
-    "gram": "grams?|(?<= )(?-i:g)|克",
-    "lb": "pounds?|lbs?|磅",
-}
-_UNITS = {
-    "dollar": r"\$|dollars?|usd|美元|美金",
-    "euro": "€|euros?|eur|欧元",
-    "pound": "£|gbp|英镑",
-    "yuan": "¥|yuan|yen|rmb|cny|jpy|日元|人民币|元|块钱",
-    "percent": "[%‰]|per ?cent",
-    "millisecond": "milliseconds?|ms|毫秒",
-    "second": "seconds?|secs?|(?<=\\d)s|秒",
-    "minute": "minutes?|mins?|分钟",
-    "hour": "hours?|hrs?|(?<=\\d)h|个?小时",
-    "day": "(?:business |working |calendar )?days?|(?<=\\d)d|天|个?(?:工作|自然)?日",
-    "week": "weeks?|周|个?星期",
-    "month": "months?|个月",
-    "year": "years?|年",
-    "level": "级",
-    "times": "倍|(?<=\\d)[x×](?! ?\\d)|times(?= (?:more|less|as|[a-z]+er)\\b)",
-    "discount": "折(?![叠线算])",
-    "tenths": "成(?![员本为功熟绩长果立])",
-    **_SIZES,
-    **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
-}
-_UNIT = re.compile(rf"\+?[ -]?(?:{'|'.join(f'(?P<{name}>{forms})' for name, forms in _UNITS.items())})(?![a-z])", re.I)
 _SIGN = r"[$€£¥]|(?<![a-z])(?:usd|eur|gbp|rmb|cny)|[百千万]分之"
-_SCALES = SCALES | {"k": 3, "m": 6, "b": 9, "bn": 9, "百万": 6, "千万": 7}
 _PLURAL = r"(?:people|(?!mega)[a-z]{2,}[^\Wsui]s)\b"
 _FIGURE = re.compile(
     rf"""(?:(?P<sign>{_SIGN})[ ]?)?
@@ -71,18 +36,6 @@ _FIGURE = re.compile(
 # A word after a number may be what it counts. These only lead on to the rest of a range, a list or a price.
 _COUNTED = re.compile(r" ?(?!(?:to|and|or|per|a|an|for|in)\b|[至到和或每])[^\W\d_]", re.I)
 _A_COUNT = re.compile(rf" {_PLURAL}| ?[多余]?[人名位个家款次条台套种]")
-_PERIODS = (
-    r"(?P<month>mo(?:nth)?\b|个?月)|(?P<year>y(?:ea)?r\b|annum|年)|(?P<week>week\b|周)|(?P<day>day\b|[天日])"
-    r"|(?P<hour>hour\b|小时)|(?P<minute>min(?:ute)?\b|分钟)"
-    r"|(?P<second>sec(?:ond)?\b(?! (?!for|on|per|and|in)[a-z])|秒)"
-)
-_PER = r" ?(?:per |an? |each |[/每] ?)"
-_PERIOD_AFTER = re.compile(
-    rf"(?: [a-z]+s\b| ?[次条])?(?:{_PER}[^\W\d]{{1,10}}?){{0,2}}?{_PER}(?:{_PERIODS})(?![费付] ?\d| ?[\d$¥])", re.I
-)
-_PERIOD_BEFORE = re.compile(
-    rf"(?:每|(?=[月年]费))(?:{_PERIODS})费?(?:每\w{{1,2}})?(?:[为是仅只需要约可 ]|最多|调用|请求)*$"
-)
 _A_YEAR = re.compile(rf"{YEAR} ?年")
 _FIRST_OF_TWO_YEARS = re.compile(rf"(?<!\d)({YEAR})[-–/~]$")
 _MARKUP = re.compile(r"[*`\\]|(?<=m)<sup>|</sup>")
@@ -97,29 +50,11 @@ _IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
 _NAME_OF_A_VERSION = re.compile(r"(?<![a-z\d_])(?!top|base)([a-z]{3,20})[ -]?v?$", re.I)
 _MAJOR_VERSION = re.compile(r"(\d+)\.(?:(?<=\b1\.)(\d)\b)?")  # Java 1.8 is Java 8.
 _SOMETHING, _THINGS, _SCALED, _MEGA = "something", "things", "scaled", "mega"
-_CURRENCIES = ("dollar", "euro", "pound", "yuan")
 _BUT_FOR_THE_SCALE = {"M": ("mb", _MEGA), "B": (_THINGS,), "m": ("metre", "minute")}
 _OTHER_UNITS = {"m": ("minute", "mb"), "pounds": ("pound",), "pound": ("pound",)}
 _A_THOUSAND = {"kilometre": "metre", "kilogram": "gram"}
 _OF_A_PERCENT = {"‰": -1, "千": -1, "万": -2}
-_A_SCALE = r"[百千]?万|[千亿]|thousand|[mb]illion"
-_REST_OF_A_RANGE = re.compile(rf"(?: ?[-–~至到] ?| to )[$€£¥]?(\d+(?:\.\d+)?) ?({_A_SCALE})(?![a-z瓦克米卡])", re.I)
-# Not a price for so many, as in "($/million tokens)" or "（元/千克）".
-_CELL_START = r": (?:约|about )?\W{0,2}$"
-_SCALE_OF_A_COLUMN = re.compile(
-    rf"(?i)\((?:(?!per )[^():;/\n\d每]){{0,8}}?({_A_SCALE}|(?<=[$€£])(?:[kmb]|bn)\b)"
-    rf"(?![瓦克米卡帕焦分])[^():;\n]{{0,12}}\){_CELL_START}"
-    rf"|(?:/(?=[千万亿]元)| in )({_A_SCALE})[元s]{_CELL_START}"
-)
-_SCALE_OF_A_TABLE = re.compile(
-    r"(?im)(?:单位: ?\w{0,3}?|(?:^|[(›] ?)(?:\w+ )?(?:are )?in "
-    rf"|\b(?:usd|eur|rmb|units?:) )({_A_SCALE})(?![瓦克米卡])"
-)
-_A_SCALE_ALONE = re.compile(
-    rf"(?i)(?<![\d百千])(?<!\d )(?:{_A_SCALE}|(?<=[_$€£])(?:[kmb]|bn)\b)(?![^\Ws元美欧港人股吨户台辆件])"
-)
-_ITS_OWN_UNIT = re.compile(r"\((?:[$€£¥%]|usd|eur|[美欧]?元|人)(?:/\w+)?\)", re.I)
-_IN_A_CELL = re.compile(rf"[^)]{_CELL_START}")
+_REST_OF_A_RANGE = re.compile(rf"(?: ?[-–~至到] ?| to )[$€£¥]?(\d+(?:\.\d+)?) ?({A_SCALE})(?![a-z瓦克米卡])", re.I)
 _A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _GOES_UP = re.compile(
     r"(?i)\+\W?\d|增长|增加|上[升涨]|提[高升]|盈利|利润[为是达]|\b(?:grew|rose|increased|gained|profit of)\b"
@@ -150,7 +85,7 @@ class Figure:
 
     @property
     def is_measure(self) -> bool:
-        return self.unit in _UNITS and not _A_YEAR.fullmatch(self.text)
+        return self.unit in UNITS and not _A_YEAR.fullmatch(self.text)
 
     def may_come_from(self, held: "Figure") -> bool:
         """Whether a passage's figure of the same value bears this out."""
@@ -158,12 +93,12 @@ class Figure:
             return False
         if self.scales and held.scales and not self.scales & held.scales:
             return False
-        if self.unit in _SIZES and not held.is_measure:  # Sizes are written in more ways than are known here.
+        if self.unit in SIZES and not held.is_measure:  # Sizes are written in more ways than are known here.
             return True
         if self.unit == _MEGA:
             return held.unit in (_SOMETHING, "metre")
         if held.unit == _SCALED:
-            return self.unit not in _CURRENCIES
+            return self.unit not in CURRENCIES
         if self.is_measure:
             return held.unit in (None, self.unit)
         return not (self.unit == _THINGS and held.is_measure)
@@ -173,19 +108,19 @@ def figures_in(text: str) -> Iterator[Figure]:
     """Every number that a passage holds, in digits or in words, and every date."""
     plain = _plain(text)
     yield from (Figure(date, date, None) for date in dates_held(plain))
-    of_the_table = _SCALE_OF_A_TABLE.search(plain)
-    of_the_passage = _scales_in(plain if of_the_table else "")
+    of_the_table = SCALE_OF_A_TABLE.search(plain)
+    of_the_passage = scales_in(plain if of_the_table else "")
     for found, figure in _read(plain):
         before = plain[max(found.start() - 30, 0) : found.start()]
         figure = replace(figure, sign=-bool(_A_MINUS.search(before)))
-        scale = _SCALE_OF_A_COLUMN.search(before) or (_IN_A_CELL.search(before) and of_the_table)
+        scale = SCALE_OF_A_COLUMN.search(before) or (IN_A_CELL.search(before) and of_the_table)
         yield from (replace(other, sign=figure.sign) for other in figure.others)
         if _in_a_range(found, figure.value):
             figure = replace(figure, unit=figure.unit if figure.is_measure else _SCALED)
         elif scale and _is_bare(found, figure):
             yield _scaled(figure, scale)
             figure = replace(figure, unit=figure.unit or _SCALED)
-        yield replace(figure, scales=_scales_in(re.split("[;\n]", before)[-1]) or of_the_passage)
+        yield replace(figure, scales=scales_in(re.split("[;\n]", before)[-1]) or of_the_passage)
         if not found["words"] and not figure.is_measure and (name := _NAME_OF_A_VERSION.search(before)):
             yield Figure(figure.text, name[1].lower(), None)
         if major := _MAJOR_VERSION.match(found[0]):
@@ -203,15 +138,15 @@ def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]
     is_a_gain = bool(_GOES_UP.search(plain)) and not _GOES_DOWN.search(plain)
     yield from (Figure(written, value, None) for written, value in dates)
     stated = [each for each in _read(_A_PLACE_IN_ORDER.sub(" ", plain)) if _states_something(*each)]
-    scale = next(filter(None, (_SCALE_OF_A_COLUMN.search(f"{_plain(each[-60:])}: ") for each in headings)), None)
+    scale = next(filter(None, (SCALE_OF_A_COLUMN.search(f"{_plain(each[-60:])}: ") for each in headings)), None)
     is_alone = sum(_is_bare(*each) for each in stated) == 1
-    has_own_unit = any(_ITS_OWN_UNIT.search(_plain(each[-60:])) for each in headings)
+    has_own_unit = any(ITS_OWN_UNIT.search(_plain(each[-60:])) for each in headings)
     for found, figure in stated:
         if name := _versioned(found, figure):
             figure = replace(figure, version_of=name, others=(Figure(figure.text, f"v{found[0]}", None),))
         elif scale and _is_bare(found, figure):
             # The passage may give the scale in a way that is not read here. Of several numbers, one may be a year.
-            scales = frozenset([_power(scale)] if is_alone and not has_own_unit else [])
+            scales = frozenset([power_of(scale)] if is_alone and not has_own_unit else [])
             figure = replace(figure, scales=scales, others=(*figure.others, _scaled(figure, scale)))
         others = tuple(replace(other, sign=int(is_a_gain)) for other in figure.others)
         yield replace(figure, sign=int(is_a_gain), others=others)
@@ -226,7 +161,7 @@ def _states_something(found: re.Match[str], figure: Figure) -> bool:
         is_large = size > _SMALL_COUNT and (found["words"].isascii() or figure.unit in (_THINGS, "year") or size >= 100)
         return (is_large or (figure.is_measure and size != 1)) and not before.endswith(("第", "数", "几"))
     names_a_part = _NAMES_A_PART.search(before) and found[0].isdigit()
-    if names_a_part and len(found[0]) == 1 and figure.unit not in ("percent", *_CURRENCIES):
+    if names_a_part and len(found[0]) == 1 and figure.unit not in ("percent", *CURRENCIES):
         return False  # The 年 of 方案3年费 is no unit.
     if figure.is_measure or found["scale"] or len(found[0]) > 3:
         return True
@@ -252,19 +187,11 @@ def _versioned(found: re.Match[str], figure: Figure) -> str:
 
 
 def _is_bare(found: re.Match[str], figure: Figure) -> bool:
-    return bool(found["digits"]) and not found["scale"] and figure.unit in (None, *_CURRENCIES)
+    return bool(found["digits"]) and not found["scale"] and figure.unit in (None, *CURRENCIES)
 
 
 def _scaled(figure: Figure, scale: re.Match[str]) -> Figure:
-    return replace(figure, value=Decimal(figure.value).scaleb(_power(scale)), others=())
-
-
-def _power(scale: re.Match[str]) -> int:
-    return _SCALES[scale[scale.lastindex or 0].lower()]
-
-
-def _scales_in(text: str) -> frozenset[int]:
-    return frozenset(map(_power, _A_SCALE_ALONE.finditer(text)))
+    return replace(figure, value=Decimal(figure.value).scaleb(power_of(scale)), others=())
 
 
 def _plain(text: str) -> str:
@@ -274,10 +201,10 @@ def _plain(text: str) -> str:
 def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
     last_sign, last_end = "", 0
     for found in _FIGURE.finditer(text):
-        after = None if found["sign"] else _UNIT.match(text, found.end())
+        after = None if found["sign"] else UNIT.match(text, found.end())
         # In "$8-15", both are dollars.
         sign = found["sign"] or (last_sign if text[last_end : found.start()] in ("-", "–", "~") else "")
-        if named := after or _UNIT.match(re.sub(".分之", "%", sign)):
+        if named := after or UNIT.match(re.sub(".分之", "%", sign)):
             unit = named.lastgroup
         elif _COUNTED.match(text, found.end()):
             unit = _THINGS if _A_COUNT.match(text, found.end()) else _SOMETHING
@@ -288,7 +215,7 @@ def _read(text: str) -> Iterator[tuple[re.Match[str], Figure]]:
             unit, value = "percent", value * 10
         if unit == "percent" and isinstance(value, Decimal):
             value = value.scaleb(_OF_A_PERCENT.get(after[0][-1] if after else sign[0], 0))
-        figure = Figure(text[start:end], value, unit, _period(text, start, end))
+        figure = Figure(text[start:end], value, unit, period_of(text, start, end))
         yield found, replace(figure, others=tuple(_other_meanings(found, figure)))
         last_sign, last_end = sign, end
 
@@ -304,7 +231,7 @@ def _other_meanings(found: re.Match[str], figure: Figure) -> Iterator[Figure]:
         yield replace(figure, unit=unit)
     if not figure.is_measure:  # 512M may be megabytes.
         for unit in _BUT_FOR_THE_SCALE.get(found["scale"], ()):
-            power = _SCALES[found["scale"].lower()]
+            power = POWERS[found["scale"].lower()]
             if unit != _MEGA or figure.unit != _THINGS:
                 yield replace(figure, value=figure.value.scaleb(-power), unit=unit, scales=frozenset([power]))
     first = _FIRST_OF_TWO_YEARS.search(found.string, max(found.start() - 5, 0), found.start())
@@ -314,20 +241,15 @@ def _other_meanings(found: re.Match[str], figure: Figure) -> Iterator[Figure]:
             yield Figure(figure.text, Decimal(int(first[1]) + span), _SOMETHING)
 
 
-def _period(text: str, start: int, end: int) -> str | None:
-    found = _PERIOD_AFTER.match(text, end) or _PERIOD_BEFORE.search(text, max(start - 12, 0), start)
-    return found.lastgroup if found else None
-
-
 def _value(found: re.Match[str]) -> Decimal | str:
     if found["version"]:
         return found["version"]
     number = Decimal(found["digits"].replace(",", "")) if found["digits"] else value_of(found["words"])
-    return number.scaleb(_SCALES[found["scale"].lower()]) if found["scale"] else number
+    return number.scaleb(POWERS[found["scale"].lower()]) if found["scale"] else number
 
 
 def _in_a_range(found: re.Match[str], value: Decimal | str) -> Decimal | None:
     rest = None if found["scale"] else _REST_OF_A_RANGE.match(found.string, found.end())
     if rest and isinstance(value, Decimal) and value < Decimal(rest[1]):  # Not in "8000-1万".
-        return value.scaleb(_SCALES[rest[2].lower()])
+        return value.scaleb(POWERS[rest[2].lower()])
     return None

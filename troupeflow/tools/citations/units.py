@@ -1,0 +1,67 @@
+"""The units that a figure may have, and the period that a price or a rate is for."""
+
+import re
+
+_METRE, _KILOMETRE, _MILE = "met(?:re|er)s?", "kilomet(?:re|er)s?|kms?", "miles?|mi"
+_SQUARE = r"(?:square|sq\.?)[ -]?"
+SIZES = {
+    "square_kilometre": rf"{_SQUARE}(?:{_KILOMETRE})|km\^?2|平方(?:公里|千米)",
+    "square_metre": rf"{_SQUARE}(?:{_METRE}|m)|m\^?2|平方?米",
+    "square_mile": rf"{_SQUARE}(?:{_MILE})|mi\^?2|平方英里",
+    "square_foot": rf"{_SQUARE}f(?:ee|oo)?t|ft\^?2|平方英尺",
+    "cubic_metre": rf"cubic {_METRE}|m\^?3|立方米",
+    "hectare": "hectares?|(?-i:ha)|公顷",
+    "acre": "acres?|英亩",
+    "mu": "mu|亩",
+    "kilometre": f"{_KILOMETRE}|kph|公里|千米",
+    "metre": f"{_METRE}|(?-i:m)|米",
+    "centimetre": "centimet(?:re|er)s?|cm|厘米",
+    "millimetre": "millimet(?:re|er)s?|mm|毫米",
+    "mile": f"{_MILE}|mph|英里",
+    "foot": "f(?:ee|oo)?t|英尺",
+    "inch": "inch(?:es)?|英寸",
+    "tonne": "(?:metric |short |long )?ton(?:ne)?s?|(?<= )(?-i:t)|公?吨",
+    "kilogram": "kilo(?:gram)?s?|kgs?|公斤|千克",
+    "gram": "grams?|(?<= )(?-i:g)|克",
+    "lb": "pounds?|lbs?|磅",
+}
+UNITS = {
+    "dollar": r"\$|dollars?|usd|美元|美金",
+    "euro": "€|euros?|eur|欧元",
+    "pound": "£|gbp|英镑",
+    "yuan": "¥|yuan|yen|rmb|cny|jpy|日元|人民币|元|块钱",
+    "percent": "[%‰]|per ?cent",
+    "millisecond": "milliseconds?|ms|毫秒",
+    "second": "seconds?|secs?|(?<=\\d)s|秒",
+    "minute": "minutes?|mins?|分钟",
+    "hour": "hours?|hrs?|(?<=\\d)h|个?小时",
+    "day": "(?:business |working |calendar )?days?|(?<=\\d)d|天|个?(?:工作|自然)?日",
+    "week": "weeks?|周|个?星期",
+    "month": "months?|个月",
+    "year": "years?|年",
+    "level": "级",
+    "times": "倍|(?<=\\d)[x×](?! ?\\d)|times(?= (?:more|less|as|[a-z]+er)\\b)",
+    "discount": "折(?![叠线算])",
+    "tenths": "成(?![员本为功熟绩长果立])",
+    **SIZES,
+    **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
+}
+UNIT = re.compile(rf"\+?[ -]?(?:{'|'.join(f'(?P<{name}>{forms})' for name, forms in UNITS.items())})(?![a-z])", re.I)
+_PERIODS = (
+    r"(?P<month>mo(?:nth)?\b|个?月)|(?P<year>y(?:ea)?r\b|annum|年)|(?P<week>week\b|周)|(?P<day>day\b|[天日])"
+    r"|(?P<hour>hour\b|小时)|(?P<minute>min(?:ute)?\b|分钟)"
+    r"|(?P<second>sec(?:ond)?\b(?! (?!for|on|per|and|in)[a-z])|秒)"
+)
+_PER = r" ?(?:per |an? |each |[/每] ?)"
+_PERIOD_AFTER = re.compile(
+    rf"(?: [a-z]+s\b| ?[次条])?(?:{_PER}[^\W\d]{{1,10}}?){{0,2}}?{_PER}(?:{_PERIODS})(?![费付] ?\d| ?[\d$¥])", re.I
+)
+_PERIOD_BEFORE = re.compile(
+    rf"(?:每|(?=[月年]费))(?:{_PERIODS})费?(?:每\w{{1,2}})?(?:[为是仅只需要约可 ]|最多|调用|请求)*$"
+)
+CURRENCIES = ("dollar", "euro", "pound", "yuan")
+
+
+def period_of(text: str, start: int, end: int) -> str | None:
+    found = _PERIOD_AFTER.match(text, end) or _PERIOD_BEFORE.search(text, max(start - 12, 0), start)
+    return found.lastgroup if found else None
