@@ -464,6 +464,14 @@ def test_an_edit_of_a_map_in_a_fork_warns_of_the_key_that_keeps_its_items():
         assert run.fork({"each": [5, 5]}).resume().state["total"] == 3
 
 
+def test_an_edit_of_a_pattern_warns_of_updates_that_another_edit_outdates(recwarn):
+    inner = Sequential([Function(len, writes="score"), str], name="inner")
+    run = Sequential([str.strip, inner, str.upper], state=Research).run("go")
+    assert run.fork({"inner": "mine", "upper": "MINE"}).resume().state["score"] == 2 and not recwarn
+    with pytest.warns(UserWarning, match="'inner/len' does not run again"):
+        run.fork({"strip": "longer", "inner": "mine"})
+
+
 class Customer(TypedDict):
     id: int
 

@@ -4,6 +4,7 @@ This settles what has changed in the workflow. Whether a step's input and reads 
 reaches it: see `memo`.
 """
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -41,6 +42,8 @@ async def inheritance(
     _refuse_unknown(ledger, edits, rerun)
     edited = {path: await _edited_entry(parent, now, path, value) for path, value in edits.items()}
     fork = _Fork(ledger, assumed, now, edited, rerun, creation.get("initial") != ledger.creation.get("initial"))
+    for path in edits:
+        _warn_of_stale_updates(ledger, path, [it for it in (*fork.reasons, *edits) if not paths.is_within(it, path)])
     records = [creation, {"type": "reasons", "step": "", "reasons": fork.reasons}]
     records += [{"type": "source", "step": "", "id": name, "source": it} for name, it in ledger.sources.items()]
     for path, trace in ledger.traces.items():
@@ -312,6 +315,17 @@ def _refuse_unknown(ledger: Ledger, edits: object, rerun: list[str]) -> None:
         others = (*(other for other in edits if other != path), *rerun)
         if outer := next((other for other in others if paths.is_within(path, other)), None):
             raise UsageError(f"the edit of '{path}' would be lost with '{outer}'", "Change one or the other.")
+
+
+def _warn_of_stale_updates(ledger: Ledger, path: str, changed: list[str]) -> None:
+    if (writers := (ledger.traces[path].entry or {}).get("writers")) and changed:
+        stale, _ = ledger.affected([it for it in changed if it not in paths.ancestors(path)], [])
+        if outdated := [it for it in writers if it in stale]:
+            warnings.warn(
+                f"'{path}' is edited, so '{outdated[0]}' does not run again. The state keeps what it wrote, though a "
+                "step before it has changed.",
+                stacklevel=1,
+            )
 
 
 async def _edited_entry(parent: ExecutionContext, now: Definitions, path: str, value: Any) -> Record:
