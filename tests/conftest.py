@@ -51,6 +51,14 @@ def no_real_services(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def nothing_learned_of_models(monkeypatch):
+    """All function models are one endpoint, and loopback servers reuse ports."""
+    monkeypatch.setattr("troupeflow.models.call._think_untagged", {})
+    monkeypatch.setattr("troupeflow.models.call._give_reasons", set())
+    monkeypatch.setattr("troupeflow.models.adjustments._learned", {})
+
+
+@pytest.fixture(autouse=True)
 def short_back_off(monkeypatch):
     monkeypatch.setattr(backoff, "FIRST_WAIT_FOR_A_SERVICE", 0.002)
     monkeypatch.setattr(backoff, "FIRST_WAIT", 0.002)
