@@ -61,6 +61,14 @@ def assert_printed(shown, printed):
         assert re.search(".*".join(re.escape(part.strip()) for part in line.split("…")), printed), line
 
 
+def free_port():
+    """Below those that the system hands out, which another socket could be given before the example starts."""
+    for port in range(20_000 + os.getpid() % 10_000, 32_000):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
+
+
 def run_line(line, folder, processes, monkeypatch):
     words = shlex.split(line, comments=True)
     match words:
@@ -102,8 +110,7 @@ def test_every_example_runs(page, keyless, tmp_path, monkeypatch, request, capfd
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setitem(sys.modules, "example", module := ModuleType("example"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        stand_ins = {"8000": str(free.getsockname()[1]), "--model local": "--model openai:small"}
+    stand_ins = {"8000": str(free_port()), "--model local": "--model openai:small"}
     if page.name == "workers.md":
         stand_ins["postgresql://localhost/runs"] = request.getfixturevalue("postgres_url")
         stand_ins["localhost:7233"] = request.getfixturevalue("temporal_address")
