@@ -62,7 +62,9 @@ def dates_held(text: str) -> Iterator[str]:
     years = list(re.finditer(rf"(?<!\d){YEAR}(?!\d)", text))
     values = []
     for found, value in [*_dates(text)[0], *_loose_dates(text)]:
-        values += [value, *(value.replace(_ANY_YEAR, year) for year in _years_of(found, years))]
+        values.append(value)
+        if _ANY_YEAR in value:
+            values += [value.replace(_ANY_YEAR, year) for year in _years_of(found, years)]
     for first, second in _NO_YEAR_IN_EITHER_ORDER.findall(_dates(_IN_EITHER_ORDER.sub(" ", text))[1]):
         values += [_value(_ANY_YEAR, first, second), _value(_ANY_YEAR, second, first)]
     for first, second, year in _IN_EITHER_ORDER.findall(text):

@@ -90,9 +90,9 @@ def with_their_status(blocks: Iterable[Block]) -> Iterator[Block]:
         yield block
 
 
-def text_blocks(text: str, page: int | None = None) -> Iterator[Block]:
+def text_blocks(text: str) -> Iterator[Block]:
     for paragraph in re.split(r"\n\s*\n", text):
-        yield Block(unwrap(paragraph), page=page)
+        yield Block(unwrap(paragraph))
 
 
 def raised(before: str, text: str) -> str:

@@ -4,7 +4,7 @@ import io
 import logging
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -96,14 +96,23 @@ def _ruled_tables(data: bytes, numbers: list[int]) -> dict[int, list[_Table]]:
 
 
 def _page_blocks(text: str, ruled: list[_Table], unruled: list[_Table]) -> Iterator[Block]:
+    return _with_tables(text, ruled, _rows_of, lambda rest: _with_tables(rest, unruled, _by_place, text_blocks))
+
+
+def _with_tables(
+    text: str,
+    tables: list[_Table],
+    read_table: Callable[[_Table], Iterable[Block]],
+    read_text: Callable[[str], Iterable[Block]],
+) -> Iterator[Block]:
     """A table takes the place of its text, where the two agree."""
-    for rows in ruled or unruled:
+    for rows in tables:
         letters = "".join("".join(cell for row in rows for cell in row).split())
         if letters and (found := re.search(r"(?<!\S)" + r"\s*".join(map(re.escape, letters)) + r"(?!\S)", text)):
-            yield from _page_blocks(text[: found.start()], [], unruled) if ruled else text_blocks(text[: found.start()])
-            yield from _rows_of(rows) if ruled else _by_place(rows)
+            yield from read_text(text[: found.start()])
+            yield from read_table(rows)
             text = text[found.end() :]
-    yield from _page_blocks(text, [], unruled) if ruled else text_blocks(text)
+    yield from read_text(text)
 
 
 def _rows_of(rows: _Table) -> Iterator[Block]:
