@@ -154,6 +154,10 @@ def test_a_bad_line_is_named_before_anything_runs(troupeflow, suite, line, cause
         ("一年", "五万一年", True),
         ("三百", "三百一个月", True),
         ("周三", "周三十点", True),
+        ("5%", "|growth|-5%|", False),
+        ("5", '{"change": [-5], "was": "−5"}', False),
+        ("on-premise, 10-20 users", "on\u2011premise, 10\u201320 users", True),
+        ("Moore's law", "Moore’s law", True),
     ],
 )
 def test_what_counts_as_holding_a_fact(fact, result, held):
@@ -221,3 +225,52 @@ def test_recovery_is_not_called_no_replan_when_no_fault_was_made(troupeflow, sui
     suite.write_text(json.dumps(LINES[0]))
     result = troupeflow("eval", suite, "--no-faults")
     assert "not measured" in result.stdout and "quote: 1 run\n" in result.stderr
+
+
+def test_workflows_in_two_folders_each_get_their_own_modules(troupeflow, suite):
+    for folder, early, late in ("v1", "9", "元"), ("v2", "12", " 元"):
+        Path(folder).mkdir()
+        Path(folder, "early.py").write_text(f"PRICE = {early!r}\nprint('imported')")
+        Path(folder, "late.py").write_text(f"UNIT = {late!r}", "utf-8")
+        Path(folder, "app.py").write_text(
+            "from pydantic import BaseModel\n"
+            "from early import PRICE\n"
+            "from troupeflow import Sequential\n"
+            f"class Price(BaseModel):\n    {folder}: str\n"
+            f"def find(_):\n    return Price({folder}=PRICE)\n"
+            f"def word(price):\n    import late\n    return price.{folder} + late.UNIT\n"
+            "flow = Sequential([find, word])"
+        )
+    result = troupeflow("eval", suite, "--flow", "v1/app.py:flow", "--flow", "v2/app.py:flow", "--json")
+    sheet = json.loads(result.stdout).values()
+    assert [each["success"]["value"] for each in sheet] == [2 / 3, 1 / 3] and result.stderr.count("imported") == 2
+    assert [troupeflow("show", each["runs"][0]["run_id"], "-o", "-").stdout for each in sheet] == ["9元\n", "12 元\n"]
+
+
+@pytest.mark.parametrize(
+    "flow",
+    [
+        "Competitive([fetch, Function(str.upper)], merge=str)",
+        "Sequential([str.split, Map(fetch, on_failure='skip')])",
+        "Agent('a', tools=[fetch], model=FunctionModel(answer))",
+    ],
+)
+def test_a_miss_after_an_outage_that_the_workflow_passed_over_is_not_kept(troupeflow, suite, flow):
+    Path("app.py").write_text(
+        "import os\n"
+        "from troupeflow import *\n"
+        "from troupeflow.testing import FunctionModel, tool_call\n"
+        "def fetch(task: str):\n"
+        "    if not os.path.exists('UP'):\n"
+        "        raise ConnectionError('the service is down')\n"
+        "    return '9 元'\n"
+        "def answer(sent):\n"
+        "    return sent[-1].text if sent[-1].type == 'tool' else tool_call('fetch', task='x')\n"
+        f"flow = {flow}\n",
+        "utf-8",
+    )
+    down = troupeflow("eval", suite, "--flow", "app.py:flow")
+    assert "an outage may be why 3 runs missed" in down.stderr and "the service is down" in down.stdout
+    Path("UP").touch()
+    up, again = (troupeflow("eval", suite, "--flow", "app.py:flow") for _ in range(2))
+    assert "67% of 3" in up.stdout and "outage" not in up.output and again.stdout == up.stdout

@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
-from troupeflow import Agent, Function, ModelError, TroupeflowError, UsageError, evaluate
+from troupeflow import Agent, Competitive, Function, ModelError, TroupeflowError, UsageError, evaluate
 from troupeflow.testing import FunctionModel
 
 CASES = [{"task": "a", "expected": "A"}, {"task": "1", "expected": "1"}]
@@ -46,6 +48,13 @@ def test_a_functions_outage_is_no_score_of_0():
 
     with pytest.raises(TroupeflowError, match="down"):
         evaluate(Function(fetch), CASES, score=len)
+    with pytest.warns(UserWarning, match="2 of the 2 runs .* after an outage .*down"):
+        evaluate(Competitive([fetch, Function(str.upper)], merge=str), CASES, score=len)
+
+
+def test_a_tables_column_names_are_not_taken_for_tasks():
+    with pytest.raises(UsageError, match="records"):
+        evaluate(Function(str), SimpleNamespace(columns=["task", "expected"]), score=len)
 
 
 def test_what_says_nothing_of_the_workflow_is_raised():

@@ -44,6 +44,7 @@ def evaluate(
     from pathlib import Path
 
     from troupeflow.cli.flows import Recipe
+    from troupeflow.cli.importing import ImportsByFolder
     from troupeflow.cli.kept_runs import store_to_write
     from troupeflow.cli.score_sheet import sheet_data, sheet_text
     from troupeflow.evaluation.suite import read_suite
@@ -56,14 +57,20 @@ def evaluate(
     wanted: list[Mode | None] = [*dict.fromkeys(modes or ())] if modes or flows else [None]
     recipes = [Recipe.of(docs=cases[0].folder, model=None if it is Mode.quote else model, mode=it) for it in wanted]
     recipes += [Recipe.of(flow, model=model) for flow in dict.fromkeys(flows or ())]
-    contenders = [_contender(recipe, cases[0].folder) for recipe in recipes]
+    imports, contenders = ImportsByFolder(), []
+    for recipe in recipes:
+        imports.turn_to(recipe.flow)
+        contenders.append(_contender(recipe, cases[0].folder))
     store, results = store_to_write(checkpointer), {}
-    for contender in contenders:
+    for recipe, contender in zip(recipes, contenders, strict=True):
+        imports.turn_to(recipe.flow)
         trials = trials_of(cases, faults=contender.replans and not no_faults)
         say(f"{contender.name}: {counted(len(trials), 'run')}")
         with prints_aside(), batch_bar(len(trials)) as advance:
             how: dict[str, Any] = {"label": label, "budget": budget, "parallel": parallel, "advance": advance}
             results[contender.name] = blocking(run_trials(contender, trials, store, **how))
+        if count := sum(bool(outcome.outage) for outcome in results[contender.name]):
+            say(f"warning: an outage may be why {counted(count, 'run')} missed. The same command tries those again.")
     if as_json:
         print_json(sheet_data(results), indent=2)
     else:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from troupeflow.cli.terminal import prints_aside
+from troupeflow.engine.fingerprints.origins import is_library_package
 from troupeflow.state.errors import TroupeflowError, UsageError
 from troupeflow.state.values import shorten
 
@@ -42,6 +43,30 @@ def import_reference(reference: str) -> Any:
         remedy = f"Its workflows are: {', '.join(flows)}." if flows else "Assign a workflow to that name in it."
         raise UsageError(f"{source} has no '{name}'", remedy)
     return getattr(module, name)
+
+
+class ImportsByFolder:
+    """Python has one module of each name, so v2/app.py would be given the prompts.py that v1/app.py has imported."""
+
+    def __init__(self) -> None:
+        self._path, self._shared = list(sys.path), set(sys.modules)
+        self._folder: Path | None = None
+        self._aside: dict[Path | None, tuple[list[str], dict[str, ModuleType]]] = {}
+
+    def turn_to(self, reference: str | None) -> None:
+        """Sets aside what the last folder's workflows imported of the user's code, and brings back this one's."""
+        found = _REFERENCE.fullmatch(reference or "")
+        folder = Path(found["file"]).expanduser().resolve().parent if found and found["file"] else Path.cwd()
+        if folder != self._folder:
+            own = [name for name in sys.modules.keys() - self._shared if _is_the_users(name.partition(".")[0])]
+            self._aside[self._folder] = list(sys.path), {name: sys.modules.pop(name) for name in own}
+            sys.path[:], modules = self._aside.get(folder, (self._path, {}))
+            sys.modules.update(modules)
+            self._folder = folder
+
+
+def _is_the_users(package: str) -> bool:
+    return bool(getattr(sys.modules.get(package), "__spec__", None)) and not is_library_package(package)
 
 
 def _from_module(name: str) -> ModuleType:

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 from troupeflow.engine import user_code
 from troupeflow.evaluation.scores import mean
 from troupeflow.evaluation.suite import json_lines
-from troupeflow.evaluation.trials import met_an_outage
+from troupeflow.evaluation.trials import met_an_outage, outage_passed_over
 from troupeflow.graphs.options import whole_number
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.background import blocking
@@ -89,6 +90,9 @@ async def _scores_of(name: str, flow: Workflow, cases: list[Case], score: Scorer
     for run in runs:
         if run.error and met_an_outage(run):
             raise run.error  # A wrong key or an outage says nothing of the workflow.
+    if outages := list(filter(None, map(outage_passed_over, runs))):
+        what = f"{len(outages)} of the {len(runs)} runs of '{name}' went on after an outage ({outages[0]})"
+        warnings.warn(f"{what}. Their scores may be too low.", stacklevel=1)
     places = asyncio.Semaphore(how["max_parallel"])
 
     async def scored(run: Run, case: Case) -> float:
@@ -171,6 +175,8 @@ def _named(flows: Flows) -> dict[str, Workflow]:
 
 
 def _checked(cases: Iterable[Any]) -> list[Case]:
+    if hasattr(cases, "columns"):  # Going through a DataFrame gives its column names, which would pass for tasks.
+        raise UsageError("the cases are a table", 'Give its rows as dicts, as pandas\' to_dict("records") does.')
     checked = [dict(case) if isinstance(case, Mapping) else {"task": case} for case in cases]
     if lacking := next((number for number, case in enumerate(checked, 1) if "task" not in case), None):
         raise UsageError(f'case {lacking} has no "task"', 'Write each as {"task": …}, with what the scorer needs.')

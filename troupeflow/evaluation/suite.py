@@ -18,8 +18,9 @@ Fact = _Text | Annotated[list[_Text], Field(min_length=1)]
 _LARGEST_FILE = 50_000_000
 _SOURCE_ID = re.compile(r"\bS[0-9a-f]{6,12}\b", re.ASCII)
 _IGNORED = re.compile(r"[*`\\]|(?<=\d)(?<!\d{4}),(?=\d{3}(?!\d))|(?<=\d)\.0+(?!\.?\d)")
+_AS_TYPED = str.maketrans("‐–−‘’“”", "---''\"\"")
 _SPACE_BY_CHINESE = re.compile(r" (?=[^\0-\u2e7f])|(?<=[^\0-\u2e7f]) ")
-_NUMBER_STARTS, _NUMBER_ENDS = r"(?<!\d)(?<!\d\.)(?<![ (:为是][-−])(?<!^[-−])", r"(?!\.?\d|[万亿])"
+_NUMBER_STARTS, _NUMBER_ENDS = r'(?<!\d)(?<!\d\.)(?<![ (\[|"=:为是]-)(?<!^-)', r"(?!\.?\d|[万亿])"
 _DIGIT, _UNIT = "[一二两三四五六七八九]", "[十百千万亿]"
 # How a fact begins or ends, and what beside it makes that a part of a longer Chinese number. "三百一个月" holds 300.
 _LONGER_BEFORE = {f"{_DIGIT}{_UNIT}": "[零十百千万亿]", _DIGIT: "[零十]", "十": "[二三四五六七八九]"}
@@ -83,7 +84,7 @@ def _case(path: Path, number: int, line: str) -> Case:
 
 
 def _comparable(text: str) -> str:
-    plain = _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold())
+    plain = _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold().translate(_AS_TYPED))
     return _SPACE_BY_CHINESE.sub("", " ".join(plain.split()))
 
 

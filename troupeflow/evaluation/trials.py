@@ -54,6 +54,8 @@ class Outcome:
     tokens: int | None
     cost: float | None
     seconds: float
+    outage: str = ""
+    """Of a miss, an outage that the workflow went on without. Such a run is not kept as the trial's result."""
 
 
 def trials_of(cases: Sequence[Case], faults: bool) -> list[Trial]:
@@ -103,7 +105,7 @@ async def _run(
     )
     faulty = FaultySearch.of(search, trial.fault) if trial.fault else None
     flow = contender.build(faulty or search)
-    run = await _stored_or_new(flow, trial.case.task, store, run_id, recipe)
+    run = await _stored_or_new(flow, trial, store, run_id, recipe)
     if faulty:
         for event in run.events:
             faulty.note(event)
@@ -117,15 +119,15 @@ async def _run(
     return run
 
 
-async def _stored_or_new(flow: Workflow, task: str, store: Store, stem: str, recipe: dict[str, Any]) -> Run:
-    """A run that another version of the workflow made says nothing of this one, which gets the next free id."""
+async def _stored_or_new(flow: Workflow, trial: Trial, store: Store, stem: str, recipe: dict[str, Any]) -> Run:
+    """Another version's run, or a miss in an outage, says nothing of the workflow, which gets the next free id."""
     run_id, versions = stem, count(2)
     while await store.call(store.head, run_id):
         run = await Run.load(flow, run_id, checkpointer=store)
-        if not doubts(journal_of(run).ledger, flow):
+        if not doubts(journal_of(run).ledger, flow) and not _outcome(trial, run).outage:
             return run
         run_id = f"{stem}-{next(versions)}"
-    return await Run.create(flow, task, checkpointer=store, run_id=run_id, recipe=recipe)
+    return await Run.create(flow, trial.case.task, checkpointer=store, run_id=run_id, recipe=recipe)
 
 
 def _is_no_verdict(trial: Trial, run: Run) -> bool:
@@ -141,6 +143,21 @@ def met_an_outage(run: Run) -> bool:
     return is_outage(next((it for it in events[::-1] if it["type"] == "step_failed" and it["step"] == error.step), {}))
 
 
+def outage_passed_over(run: Run, *, only_a_models: bool = False) -> str:
+    """One that the run did not stop at: a competitor lost, an item was skipped, or an agent did without its tool."""
+    if run.status not in ("done", "failed") or met_an_outage(run):
+        return ""
+    for path, step in journal_of(run).ledger.traces.items():
+        last_calls = {call["tool"]: call for call in step.calls.values() if call["type"] == "tool_returned"}
+        own = [step.failure] if step.failure and path != (run.error and run.error.step) else []
+        for failure in filter(is_outage, [*own, *last_calls.values()]):
+            error = failure.get("error") or {}
+            is_own = error.get("step") in (path, None)  # The patterns around a step repeat its error.
+            if is_own and (error.get("type") == ModelError.__name__ or not only_a_models):
+                return f"step '{path}': {error.get('cause')}"
+    return ""
+
+
 def _outcome(trial: Trial, run: Run) -> Outcome:
     missing, why_not = [], ""
     if run.status != "done":
@@ -149,6 +166,8 @@ def _outcome(trial: Trial, run: Run) -> Outcome:
         why_not = f"no output from {', '.join(blank)}"
     elif missing := trial.case.missing_from(_words_of(gist_of(run.output))):
         why_not = f"it lacks {as_text(missing)}"
+    if outage := why_not and outage_passed_over(run, only_a_models=bool(trial.fault)):
+        why_not = f"after an outage in {outage}; {why_not}"
     after_the_fault = dropwhile(lambda event: not is_failed_search(event), run.events)
     replanned = any(
         event.type == "step_started" and (event.step or "").rpartition("/")[2].startswith(("@reflect", "@replan"))
@@ -167,6 +186,7 @@ def _outcome(trial: Trial, run: Run) -> Outcome:
         usage.tokens,
         usage.cost,
         seconds,
+        outage,
     )
 
 
