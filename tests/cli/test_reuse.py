@@ -1,9 +1,11 @@
+import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from watchfiles import Change
 
 APP = """
 from helpers import shout
@@ -62,3 +64,26 @@ def test_watch_runs_again_on_each_save(tmp_path, monkeypatch):
         finally:
             watching.send_signal(signal.SIGINT)
         assert "Traceback" not in watching.stdout.read()
+
+
+def test_watch_is_not_set_off_by_what_a_run_writes_among_the_documents(troupeflow, tmp_path, monkeypatch):
+    Path("kelp.md").write_text("Kelp costs $9.")
+    runs, counts = [], {}
+
+    def watch(*folders, watch_filter=lambda change, name: True, **_):
+        yield set()
+        for name in "runs.db", "runs.db-wal", "out.md", "log.txt", "~$kelp.docx", "kelp.md":
+            with open(name, "a") as file:
+                file.write("more")
+            yield {it for it in [(Change.modified, str(tmp_path / name))] if watch_filter(*it)}
+            counts[name] = len(runs)
+
+    def fstat(descriptor, real=os.fstat):
+        return os.stat("log.txt") if descriptor == 2 else real(descriptor)
+
+    Path("log.txt").touch()
+    monkeypatch.setattr(os, "fstat", fstat)
+    monkeypatch.setattr("troupeflow.cli.watching.watch", watch)
+    monkeypatch.setattr(subprocess, "run", lambda command, check: runs.append(command))
+    troupeflow("run", "kelp", "--docs", ".", "--watch", "--checkpointer", "runs.db", "--out", "out.md")
+    assert list(counts.values()) == [1, 1, 1, 1, 1, 2]

@@ -1,15 +1,17 @@
 """`troupeflow run --watch`: the same command with `--reuse`, again whenever a source file or a document is saved."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 from typer import Context
-from watchfiles import Change, DefaultFilter, watch
+from watchfiles import watch
 
 from troupeflow.cli.terminal import say
 from troupeflow.state.errors import UsageError
+from troupeflow.tools.documents.listing import documents
 
 _POLL_MILLISECONDS = 200
 
@@ -29,26 +31,33 @@ def run_on_each_save(context: Context, task: str, flow: str | None, docs: str | 
     ]
     file = Path((flow or "").rpartition(":")[0] or flow or ".").expanduser()
     code = [Path.cwd(), file.resolve().parent if file.is_file() else Path.cwd()] if flow else []
-    documents, is_wanted = Path(docs).expanduser().resolve() if docs else None, DefaultFilter()
-    result = Path(out).expanduser().resolve() if out else None
-
-    def matters(change: Change, name: str) -> bool:
-        path = Path(name)
-        is_document = documents is not None and path.is_relative_to(documents) and ".troupeflow" not in path.parts
-        return is_wanted(change, name) and path != result and (path.suffix == ".py" or is_document)
-
-    folders = {*code, *filter(None, [documents])} or {Path.cwd()}
+    folder, result = (Path(name).expanduser().resolve() if name else None for name in (docs, out))
+    folders, known = {*code, *filter(None, [folder])} or {Path.cwd()}, _versions(folder, result)
     # Watching begins before the first run, so that a save during any run is not missed.
-    saves = watch(*folders, watch_filter=matters, rust_timeout=_POLL_MILLISECONDS, yield_on_timeout=True)
-    for number, changes in enumerate(saves):
-        if number and not changes:
+    for number, changes in enumerate(watch(*folders, rust_timeout=_POLL_MILLISECONDS, yield_on_timeout=True)):
+        saved = {name for _, name in changes if name.endswith(".py") and Path(name) != result}
+        if changes:
+            before, known = known, _versions(folder, result)
+            saved |= {name for name, *_ in before ^ known}
+        if number and not saved:
             continue
-        for name in sorted({name for _, name in changes}):
+        for name in sorted(saved):
             say(f"Changed: {name}")
             if name.endswith(".py"):  # Python would trust it after an edit of the same size within one second.
                 Path(importlib.util.cache_from_source(name)).unlink(missing_ok=True)
         subprocess.run(command, check=False)
         say("Waiting for a change. Ctrl-C stops.")
+
+
+def _versions(folder: Path | None, result: Path | None) -> set[tuple[str, int, int]]:
+    """Of the documents. A store, a log or a result in their folder changes with each run, and would start the next."""
+    if folder is None:
+        return set()
+    return {
+        (str(folder / name), stat.st_size, stat.st_mtime_ns)
+        for name, stat in documents(folder, skipped=lambda path, reason: None)
+        if folder / name != result and not any(os.path.samestat(stat, os.fstat(output)) for output in (1, 2))
+    }
 
 
 def _options(context: Context) -> list[str]:
