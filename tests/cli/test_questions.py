@@ -1,6 +1,10 @@
+import io
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from troupeflow.cli import questions
 
 FLOWS = """
 from langgraph.types import interrupt
@@ -33,3 +37,13 @@ def test_a_tool_call_and_an_interrupt_are_answered_at_the_terminal(troupeflow, f
     run_id = troupeflow("run", f"asking.py:{flow}", "go", code=3).stderr.split()[-1]
     result = troupeflow("resume", run_id, typed=typed)
     assert shown in result.stderr and result.stdout.strip().endswith(output)
+
+
+@pytest.mark.parametrize("wrong", ["拒绝\n", "e\n@missing.json\n", 'e\n{"amount": "x"}\n'])
+def test_after_a_wrong_answer_only_a_person_can_approve(troupeflow, monkeypatch, wrong):
+    Path("asking.py").write_text(FLOWS, encoding="utf-8")
+    troupeflow("run", "asking.py:clerk", "go", "--id", "r", code=3)
+    assert "Nothing is approved" in troupeflow("resume", "r", typed=f"{wrong}a\n", code=3).stderr
+    person = SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True), stderr=io.StringIO())
+    monkeypatch.setattr(questions, "sys", person)
+    assert troupeflow("resume", "r", typed=f"{wrong}a\n").stdout == "paid 500\n"

@@ -185,3 +185,20 @@ def test_help_imports_nothing_heavy():
         "import sys; from troupeflow.cli.app import app; print({'pydantic', 'langchain_core', 'rich'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", look], text=True).strip() == "set()"
+
+
+def test_what_a_steps_program_prints_is_no_part_of_the_output(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import os\nfrom troupeflow import Function\nflow = Function(lambda _: os.system('echo building'))"
+    )
+    command = [sys.executable, "-m", "troupeflow", "run", "app.py:flow", "x", "--json"]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert [json.loads(line)["type"] for line in ended.stdout.splitlines()][-1] == "run_completed"
+    assert "building" in ended.stderr
+
+
+def test_a_result_that_later_runs_would_search_is_warned_of(troupeflow):
+    Path("docs").mkdir()
+    Path("docs/kelp.md").write_text("Kelp costs $9.")
+    assert "may cite it" in troupeflow("run", "kelp", "--docs", "docs", "--out", "docs/report.md").stderr
+    assert "may cite it" not in troupeflow("run", "kelp", "--docs", "docs", "--out", "report.md").stderr

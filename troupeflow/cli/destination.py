@@ -30,6 +30,12 @@ def checked_out(out: str | None) -> Path | None:
     return path
 
 
+def would_be_searched(path: Path, folder: Path) -> bool:
+    from troupeflow.tools.documents.readers import READERS
+
+    return path.suffix.lower() in READERS and path.resolve().is_relative_to(folder.resolve())
+
+
 def deliver(text: str, path: Path | None, *, remedy: str = "Name another file.") -> None:
     if path is None:
         print_text(text)

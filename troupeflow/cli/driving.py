@@ -1,20 +1,19 @@
 """Drives a run from a terminal: shows its progress, asks its questions, and reports how it ended."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 import typer
 from rich.console import Console
 
-from troupeflow.cli import questions
 from troupeflow.cli.failures import Exit, say_error
 from troupeflow.cli.kept_runs import KeptRun
 from troupeflow.cli.next_command import NextCommand
+from troupeflow.cli.questions import Asker
 from troupeflow.cli.results import deliver_result, say_marks, say_reruns
 from troupeflow.cli.terminal import abandon_stdout, print_event, print_text, prints_aside, say
 from troupeflow.journal.store import Store
@@ -35,7 +34,7 @@ class Sitting:
     as_events: bool
     quiet: bool
     asks: bool
-    directory: Path = field(default_factory=Path.cwd)
+    asker: Asker = field(default_factory=Asker)
 
     def drive(self, run: Run, budget: Budget | None = None) -> None:
         try:
@@ -76,18 +75,18 @@ class Sitting:
         put_off: set[str] = set()
         answered = False
         while self.asks and (question := next((each for each in run.pending if each.id not in put_off), None)):
-            if (answer := questions.ask(question, self.directory)) is None:
+            if (answer := self.asker.ask(question)) is None:
                 put_off.add(question.id)
                 continue
             try:
                 self._advance(run, {question.id: answer}, None)
                 answered = True
             except UsageError as error:
-                say_error(error)
+                self.asker.refuse(error)
         return answered
 
     def _advance(self, run: Run, answers: Answers | None, budget: Budget | None) -> None:
-        with prints_aside() as stdout, self._progress(run) as show:
+        with prints_aside() as stdout, self._progress(run, stdout) as show:
             stop_watching = run.watch(show, tokens=False)
             try:
                 if not self.as_events:
@@ -103,8 +102,8 @@ class Sitting:
             raise RunFailed(error.cause, error.remedy, step=error.step) from error
 
     @contextlib.contextmanager
-    def _progress(self, run: Run) -> Iterator[Callable[[Event], None]]:
-        if self.quiet or (self.as_events and os.isatty(1)):
+    def _progress(self, run: Run, stdout: TextIO) -> Iterator[Callable[[Event], None]]:
+        if self.quiet or (self.as_events and stdout.isatty()):
             yield lambda event: None
             return
         console = Console(stderr=True, quiet=True)

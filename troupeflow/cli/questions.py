@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from troupeflow.cli.failures import say_error
 from troupeflow.cli.terminal import print_text, read_input, say
 from troupeflow.state.errors import UsageError
 from troupeflow.state.questions import Answer, AnyAnswer, Approve, Edit, Question, Reject
-from troupeflow.state.values import as_text
+from troupeflow.state.values import as_text, shorten
 from troupeflow.views.wording import clipped, value_text
 
 _ABOUT = {
@@ -23,6 +24,10 @@ _ABOUT = {
 _LONGEST_VALUE = 8000
 
 
+class _WrongAnswer(UsageError):
+    """Unlike input that cannot be decoded, it does not end the command."""
+
+
 def worded(question: Question) -> str:
     who = f"Step '{question.step}'" if question.step else "The workflow"
     value = value_text(question.value)
@@ -32,51 +37,65 @@ def worded(question: Question) -> str:
     return f"{question.id}: {who} {_ABOUT[question.kind].format(tool=question.tool)}:\n{clipped(value, _LONGEST_VALUE)}"
 
 
-def ask(question: Question, directory: Path) -> AnyAnswer | None:
-    """`None` leaves it open. A file's name starts from `directory`."""
-    print_text(f"\n{worded(question)}", sys.stderr)
-    try:
-        if question.kind == "input":
-            return _value(question, directory)
-        while True:
-            match _line("[a]pprove, [e]dit, [r]eject or [l]ater? ").strip().lower():
-                case "a" | "approve" | "y" | "yes":
-                    return Approve()
-                case "r" | "reject" | "n" | "no":
-                    return Reject(_line("Why? ", at_end="").strip())
-                case "l" | "later":
-                    return None
-                case "e" | "edit":
-                    try:
-                        return _edit(question, directory)
-                    except UsageError as error:
-                        say(f"error: {error}")
-    except EOFError:
+class Asker:
+    """Made before a command changes directory, since a file's name starts from where the user is."""
+
+    def __init__(self) -> None:
+        self._directory, self._is_out_of_step = Path.cwd(), False
+
+    def ask(self, question: Question) -> AnyAnswer | None:
+        """`None` leaves it open."""
+        print_text(f"\n{worded(question)}", sys.stderr)
+        with contextlib.suppress(EOFError):
+            while True:
+                try:
+                    return _value(question, self._directory) if question.kind == "input" else self._choice(question)
+                except _WrongAnswer as error:
+                    self.refuse(error)
         return None
+
+    def refuse(self, error: UsageError) -> None:
+        say_error(error)
+        # A person answers again. A file's next lines were written for the next questions.
+        self._is_out_of_step = not sys.stdin.isatty()
+
+    def _choice(self, question: Question) -> AnyAnswer | None:
+        while not (choice := _line("[a]pprove, [e]dit, [r]eject or [l]ater? ").strip().lower()):
+            pass
+        match choice:
+            case "a" | "approve" | "y" | "yes" if self._is_out_of_step:
+                say("Nothing is approved after a wrong answer in a pipe, as this may be meant for another question.")
+                return None
+            case "a" | "approve" | "y" | "yes":
+                return Approve()
+            case "r" | "reject" | "n" | "no":
+                return Reject(_line("Why? ", at_end="").strip())
+            case "l" | "later":
+                return None
+            case "e" | "edit":
+                return _edit(question, self._directory)
+        raise _WrongAnswer(f"{shorten(choice, 40)!r} is not one of the choices", "Give a, e, r or l.")
 
 
 def _value(question: Question, directory: Path) -> Answer | None:
     """Text stays text, even "42", unless the question's schema wants another type or it begins as JSON does."""
     wanted = (question.json_schema or {}).get("type", None if question.json_schema else "any")
-    while (line := _line("Your answer: text, JSON or @FILE (nothing for later): ")).strip():
-        try:
-            text = _text_of(line, directory)
-            looks_like_json = text.lstrip().startswith(("{", "[", '"')) or text.strip() in ("true", "false")
-            if wanted == "any" and looks_like_json:
-                return Answer(_json(text))
-            with contextlib.suppress(UsageError):  # The schema then refuses the text, and says what it wants.
-                return Answer(text if wanted in ("any", "string") else _json(text))
-            return Answer(text)
-        except UsageError as error:
-            say(f"error: {error}")
-    return None
+    if not (line := _line("Your answer: text, JSON or @FILE (nothing for later): ")).strip():
+        return None
+    text = _text_of(line, directory)
+    looks_like_json = text.lstrip().startswith(("{", "[", '"')) or text.strip() in ("true", "false")
+    if wanted == "any" and looks_like_json:
+        return Answer(_json(text))
+    with contextlib.suppress(_WrongAnswer):  # The schema then refuses the text, and says what it wants.
+        return Answer(text if wanted in ("any", "string") else _json(text))
+    return Answer(text)
 
 
 def _edit(question: Question, directory: Path) -> Edit:
     is_text = isinstance(question.value, str)
     line = _line(f"The new {'text' if is_text else 'JSON'} on one line, or @FILE (@@ for an @): ")
     if not line.strip():
-        raise UsageError("the edit is empty", "Nothing was changed.")
+        raise _WrongAnswer("the edit is empty", "Nothing was changed.")
     text = _text_of(line, directory)
     return Edit(text if is_text else _json(text))
 
@@ -88,14 +107,14 @@ def _text_of(line: str, directory: Path) -> str:
         file = directory / os.path.expanduser(line[1:].strip())
         return file.read_text(encoding="utf-8-sig").removesuffix("\n")
     except (OSError, UnicodeError) as error:
-        raise UsageError(f"cannot read {line[1:]}: {error}", "Name a UTF-8 file.") from None
+        raise _WrongAnswer(f"cannot read {line[1:]}: {error}", "Name a UTF-8 file.") from None
 
 
 def _json(text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise UsageError(f"that is not JSON: {error}", "Nothing was changed.") from None
+        raise _WrongAnswer(f"that is not JSON: {error}", "Nothing was changed.") from None
 
 
 def _line(prompt: str, at_end: str | None = None) -> str:

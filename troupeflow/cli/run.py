@@ -1,6 +1,7 @@
 """`troupeflow run` and `troupeflow resume`."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
@@ -46,7 +47,7 @@ def run(
         run_on_each_save(context, task, reference, docs, out)
         return
 
-    from troupeflow.cli.destination import checked_out
+    from troupeflow.cli.destination import checked_out, would_be_searched
     from troupeflow.cli.driving import Sitting
     from troupeflow.cli.flows import Recipe
     from troupeflow.cli.kept_runs import store_to_write
@@ -67,6 +68,8 @@ def run(
     )
     flow = recipe.build()
     recipe.check_model()
+    if path and recipe.docs and would_be_searched(path, Path(recipe.docs)):
+        say(f"warning: {out} is in the searched folder, so later runs may cite it as a source. Write it elsewhere.")
     store, stored = store_to_write(checkpointer), recipe.model_dump(mode="json")
     how: dict[str, Any] = {"run_id": run_id, "budget": budget, "reuse": reuse, "recipe": stored}
     started = blocking(Run.create(flow, task, checkpointer=store, **how))

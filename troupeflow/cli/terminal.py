@@ -75,9 +75,20 @@ def print_event(event: "Event", stream: TextIO | None = None) -> None:
 @contextlib.contextmanager
 def prints_aside() -> Iterator[TextIO]:
     """Sends what a user's code prints to standard error, and gives the real standard output."""
-    stdout = sys.stdout
+    stdout, is_original = sys.stdout, sys.stdout is sys.__stdout__
     with contextlib.redirect_stdout(sys.stderr):
-        yield stdout
+        if stdout is None or not is_original:
+            yield stdout
+            return
+        # A program that a step starts, or a library in C, writes to the descriptor and not to `sys.stdout`.
+        with open(os.dup(1), "w", encoding=stdout.encoding, errors=stdout.errors) as real:
+            os.dup2(2, 1)
+            try:
+                yield real
+            finally:
+                with contextlib.suppress(OSError):
+                    stdout.flush()
+                os.dup2(real.fileno(), 1)
 
 
 def abandon_stdout() -> None:
