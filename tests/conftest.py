@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from troupeflow.engine import backoff
+from troupeflow.models import learned
 
 SHARED_DATA = Path(os.environ.get("TROUPEFLOW_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
 
@@ -51,11 +52,9 @@ def no_real_services(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def nothing_learned_of_models(monkeypatch):
-    """All function models are one endpoint, and loopback servers reuse ports."""
-    monkeypatch.setattr("troupeflow.models.call._think_untagged", {})
-    monkeypatch.setattr("troupeflow.models.call._give_reasons", set())
-    monkeypatch.setattr("troupeflow.models.adjustments._learned", {})
+def nothing_learned_of_models():
+    """Loopback servers reuse ports."""
+    learned._by_address.clear()
 
 
 @pytest.fixture(autouse=True)

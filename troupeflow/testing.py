@@ -17,6 +17,7 @@ from pydantic import PrivateAttr
 
 from troupeflow.engine import user_code
 from troupeflow.journal.background import blocking
+from troupeflow.models.learned import Learned
 from troupeflow.state.errors import ModelError
 from troupeflow.state.values import as_text
 
@@ -38,6 +39,7 @@ class FunctionModel(BaseChatModel):
     model_name: str = "function"
     _fn: Callable[[list[BaseMessage]], Any] = PrivateAttr()
     _requests: list[list[BaseMessage]] = PrivateAttr(default_factory=list)
+    _learned: Learned = PrivateAttr(default_factory=Learned)
 
     def __init__(self, fn: Callable[[list[BaseMessage]], Any], **settings: Any) -> None:
         super().__init__(**settings)

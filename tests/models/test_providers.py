@@ -345,6 +345,13 @@ async def test_a_model_seen_to_think_without_an_opening_tag_has_its_tokens_held_
     assert first.message.text == "".join(tokens) == "Yes, it is so."
 
 
+async def test_a_stand_in_model_is_not_taken_to_think_as_another_does():
+    tokens = []
+    await call_model(FunctionModel(lambda _: "Let me see.</think>No."), ASK)
+    await call_model(FunctionModel(lambda _: "Yes, it is."), ASK, on_token=tokens.append)
+    assert tokens == ["Yes,", " it", " is."]
+
+
 @pytest.mark.parametrize(("tag", "task"), [("thought", "Start with <thought>."), ("reasoning", "Use reasoning tags.")])
 async def test_a_thought_tag_that_the_prompt_asks_for_stays(tag, task):
     tokens, said = [], f"<{tag}>Easy.</{tag}>42."

@@ -1,15 +1,17 @@
 """The changes to requests that a model's refusals call for, under names such as "no temperature"."""
 
 import re
+import warnings
 from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from troupeflow.models.endpoints import Endpoint
+from troupeflow.models.failures import complaint_in, is_busy
+from troupeflow.models.invoking import ModelCall
 
 UNSUPPORTED = "unsupported|not support|unknown|unrecognized|not permitted|not allowed"
-NO_STREAMING, BRIDGE, NO_IMAGES = "no streaming", "bridge", "no images from tools"
+NO_STREAMING, BRIDGE, _NO_IMAGES = "no streaming", "bridge", "no images from tools"
 _NO_LINKS, _PLAIN_REPLIES, _SIGNED_ONLY = "no links to files", "replies as text", "no unsigned thinking"
 BRIDGE_TEXT = "I have read the results."
 _FIXED = rf"({UNSUPPORTED}|deprecated|only the default|only [\d.]+ is allowed|cannot both)"
@@ -20,23 +22,35 @@ _COMPLAINTS = {
     NO_STREAMING: r"verified to stream|stream\w*\W+(is |mode )*(not |un)support|not support\W+stream",
     BRIDGE: r"role \W*user\W* after role \W*tool|roles must alternate",
     _NO_LINKS: "not support file URLs",
-    NO_IMAGES: r"unknown variant \W?image_url|(not|that) support (image input|images|vision|multimodal)"
+    _NO_IMAGES: r"unknown variant \W?image_url|(not|that) support (image input|images|vision|multimodal)"
     r"|not a multimodal model|image input is not supported|image_url is only supported",
     # After a fallback, the earlier replies are another provider's.
     _PLAIN_REPLIES: "invalid type: sequence, expected a string",
     _SIGNED_ONLY: r"thinking\.signature: Field required",
 }
-_learned: dict[tuple[str, str], set[str]] = {}
-
-
-def learned_for(endpoint: Endpoint) -> set[str]:
-    """Those with which earlier calls have got a reply."""
-    return _learned.setdefault((endpoint.url, endpoint.model), set())
 
 
 def adjustment_for(complaint: str, made: set[str]) -> str | None:
     wanted = (name for name, words in _COMPLAINTS.items() if re.search(words, complaint, re.I | re.DOTALL))
     return next((name for name in wanted if name not in made), None)
+
+
+def adjustment_after(error: Exception, call: ModelCall, *, fatal: bool) -> str | None:
+    """The one to try next. OpenRouter refuses an image as it does an unknown model, which is `fatal`."""
+    adjustment = adjustment_for(complaint_in(error), call.adjustments)
+    if adjustment != _NO_IMAGES:
+        return None if fatal else adjustment
+    # The next model or try may see the image, and one that a user attached must be seen.
+    may_be_seen = call.binding.has_fallback or is_busy(error)
+    return _NO_IMAGES if _has_tool_images(call.messages) and not may_be_seen else None
+
+
+def lasting(call: ModelCall) -> set[str]:
+    """Those of an answered call that later calls should start with. Warns of what the model was not shown."""
+    if _NO_IMAGES in call.adjustments:
+        name = call.endpoint.model
+        warnings.warn(f"Model '{name}' takes no images, so those of its tools were left out.", stacklevel=1)
+    return call.adjustments - {_NO_IMAGES}  # In another list, the model may have a fallback.
 
 
 def settings_for(adjustments: set[str], temperature: float | None, max_tokens: int | None) -> dict[str, Any]:
@@ -50,7 +64,7 @@ def settings_for(adjustments: set[str], temperature: float | None, max_tokens: i
 def messages_for(adjustments: set[str], messages: list[BaseMessage]) -> list[BaseMessage]:
     for name, change in (
         (_NO_LINKS, _with_links_as_text),
-        (NO_IMAGES, _without_images),
+        (_NO_IMAGES, _without_images),
         (_PLAIN_REPLIES, _as_text),
         (_SIGNED_ONLY, _signed_only),
     ):
@@ -69,7 +83,7 @@ def _with_links_as_text(message: BaseMessage) -> BaseMessage:
     return message.model_copy(update={"content": [*map(told, message.content)]}) if message.type == "tool" else message
 
 
-def has_tool_images(messages: list[BaseMessage]) -> bool:
+def _has_tool_images(messages: list[BaseMessage]) -> bool:
     return any(message.type == "tool" and any(map(_is_image, message.content)) for message in messages)
 
 

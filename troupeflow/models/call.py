@@ -10,30 +10,16 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, SecretStr
 
 from troupeflow.models import endings, window
-from troupeflow.models.adjustments import (
-    NO_IMAGES,
-    adjustment_for,
-    has_tool_images,
-    learned_for,
-    messages_for,
-    settings_for,
-)
+from troupeflow.models.adjustments import adjustment_after, lasting, messages_for, settings_for
 from troupeflow.models.caching import CacheView, cache_of, is_from_cache
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
 from troupeflow.models.endpoints import Endpoint, endpoint_of
-from troupeflow.models.failures import (
-    complaint_in,
-    explain,
-    is_busy,
-    is_overflow,
-    is_stale_connection,
-    lower_cap,
-    window_in,
-)
+from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, lower_cap, window_in
 from troupeflow.models.fallbacks import Binding
 from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
+from troupeflow.models.learned import Learned, learned_of
 from troupeflow.models.prices import cost_at
 from troupeflow.models.providers import COMPATIBLE
 from troupeflow.models.settings import overridden, with_settings
@@ -55,10 +41,6 @@ from troupeflow.state.usage import Usage
 # The rest of a window is left for the reply.
 _PROMPT_SHARE = 0.75
 _BARE = Binding()
-# Models seen to think without an opening tag, which the start of a stream cannot show, and their closing tags.
-_think_untagged: dict[Endpoint, str] = {}
-# Servers seen to end a streamed text with a finish reason, so that one without is known to have broken off.
-_give_reasons: set[Endpoint] = set()
 _MOST_IDLE_CONNECTIONS = 100
 _NO_TOOL_CHOICE: dict[str, Any] = {"openai": {"tool_choice": "none"}, "anthropic": {"tool_choice": {"type": "none"}}}
 
@@ -94,8 +76,8 @@ async def call_model(
     if endpoint.url:
         await wait_for_turn()
     whole = [message_to_send(message) for message in messages]
-    learned = learned_for(endpoint)
-    call = ModelCall(endpoint, whole, list(map(tool_to_send, tools)), binding, schema, set(learned))
+    learned = learned_of(model, endpoint)
+    call = ModelCall(endpoint, whole, list(map(tool_to_send, tools)), binding, schema, set(learned.adjustments))
     call.messages = _within_declared_window(model, call)
     if answers := call.messages is whole and with_whole_answers(whole, endpoint.model):
         call.messages = answers
@@ -103,7 +85,7 @@ async def call_model(
     stale, discarded = 0, list[Usage]()
     while True:
         on_restart()
-        tokens = AnswerTokens(on_token, messages, _think_untagged.get(endpoint, "")) if on_token else None
+        tokens = AnswerTokens(on_token, messages, learned.closing_tag) if on_token else None
         call.on_token = tokens.add if tokens else None
         try:
             message = await _ask(model, call)
@@ -111,17 +93,13 @@ async def call_model(
             raise
         except Exception as error:
             _remember_keys(model)
-            failure, complaint = explain(error, endpoint), complaint_in(error)
-            adjustment = adjustment_for(complaint, call.adjustments)
-            if adjustment == NO_IMAGES and (
-                binding.has_fallback or is_busy(error) or not has_tool_images(call.messages)
-            ):
-                adjustment = None  # The next model or try may see the image, and one that a user attached must be seen.
+            failure = explain(error, endpoint)
+            adjustment = adjustment_after(error, call, fatal=failure.fatal)
             if call.messages is answers and not (failure.passing or adjustment):  # They may be too long, or expired.
                 notice = f"Earlier answers are sent without the results of the provider's tools, since {failure.cause}"
                 warnings.warn(notice, stacklevel=1)
                 call.messages = whole
-            elif failure.fatal and adjustment != NO_IMAGES:
+            elif failure.fatal and not adjustment:
                 raise failure from None  # Never chained: a provider's own message can quote the key.
             elif cap := lower_cap(error, call.max_tokens):
                 call.max_tokens = cap
@@ -133,19 +111,20 @@ async def call_model(
                 stale += 1  # Calls on other event loops leave these open. Each failure closes one.
             elif adjustment:
                 call.adjustments.add(adjustment)
-            elif not call.tools and "tool" in complaint.lower() and (called := tools_called_in(call.messages)):
+            elif (
+                not call.tools and "tool" in complaint_in(error).lower() and (called := tools_called_in(call.messages))
+            ):
                 # Some gateways take earlier calls only beside their tools.
                 options = binding.options | _NO_TOOL_CHOICE.get(endpoint.sdk, {})
                 call.tools, call.binding = called, replace(call.binding, options=options)
             else:
                 raise failure from None
             continue
-        # Only now is it known that they were the right ones.
-        learned |= call.adjustments - {NO_IMAGES}  # In another list, the model may have a fallback.
+        learned.adjustments |= lasting(call)  # Only now is it known that they were the right ones.
         ending = endings.ending_of(message)
         message = endings.with_checked_calls(message, ending, call.tools)
         if ending == "untold" and STREAMED in message.response_metadata:
-            fault = _unfinished(message, model, endpoint)
+            fault = _unfinished(message, model, endpoint, learned)
         else:
             fault = endings.bad_ending(message, ending, endpoint.model, has_tools=has_tools)
         if is_from_cache(message) and not call.binding.fresh and (fault or ending in CUT_OFF or _is_empty(message)):
@@ -158,14 +137,12 @@ async def call_model(
             discarded.append(_usage(message, endpoint))
         else:
             break
-    if NO_IMAGES in call.adjustments:
-        warnings.warn(f"Model '{endpoint.model}' takes no images, so those of its tools were left out.", stacklevel=1)
     if ending == "paused":
         message.response_metadata["finish_state"] = "suspended"
     if ending == "normal" and endpoint.url and STREAMED in message.response_metadata:
-        _give_reasons.add(endpoint)
+        learned.gives_reasons = True
     if closing := lone_closing_tag(message.text, messages):
-        _think_untagged[endpoint] = closing[0]
+        learned.closing_tag = closing[0]
     message = _as_received(message, tools, messages)
     if tokens:
         tokens.finish(answer_in(message).text)
@@ -189,13 +166,13 @@ def _is_empty(message: AIMessage) -> bool:
     return not (message.text.strip() or endings.has_calls(message))
 
 
-def _unfinished(message: AIMessage, model: BaseChatModel, endpoint: Endpoint) -> ModelError | None:
+def _unfinished(message: AIMessage, model: BaseChatModel, endpoint: Endpoint, learned: Learned) -> ModelError | None:
     """For a stream with no finish reason. LangChain's own check knows few providers, and is off on our clients."""
     if model.require_finish_signal is False:
         return None
     is_known = endpoint.provider is not COMPATIBLE or endpoint.sdk == "google" or "api.anthropic.com" in endpoint.url
     # Some servers give a reason after a text, but none after a call.
-    if model.require_finish_signal or is_known or (endpoint in _give_reasons and not endings.has_calls(message)):
+    if model.require_finish_signal or is_known or (learned.gives_reasons and not endings.has_calls(message)):
         return ModelError(f"the reply of model '{endpoint.model}' broke off", "Try again.", passing=True)
     if not type(model).__module__.startswith("langchain_core."):  # Its fake models never give a reason.
         warnings.warn(
