@@ -200,6 +200,20 @@ def test_an_overview_is_not_of_a_sponsor_and_may_speak_of_documentation(tmp_path
     ]
 
 
+def test_an_overview_is_not_a_notice_an_advertisement_or_a_side_page(tmp_path):
+    files = {
+        "acme/README.md": "# This is acme2!\n\nAcme2 is still in beta.\n\n# About\n\nAcmeBackup (or Acme) is a vault.",
+        "zeta/README-LOG.md": "# Zeta's log\n\nZeta's log is meant for other programs.",
+        "zeta/README.md": "# Zeta\n\nZeta archives servers. Those have names, eg.\n\n```\nhost\n```",
+        "qing/README.md": "资源分享：给大家推荐一个专注于量化研究的知识社区。\n\n## 安装\n\n安装命令行工具。",
+    }
+    assert table(written(tmp_path, files), "Compare Acme, Zeta and Qing")["Overview"] == [
+        "AcmeBackup (or Acme) is a vault.",
+        "Zeta archives servers.",
+        "nothing found",
+    ]
+
+
 def test_a_step_of_the_setup_is_no_overview(tmp_path):
     files = {
         "qing/README.md": "# Qing\n\n扫码加入交流群。\n\n## 安装Qing\n\n安装 Qing 命令行工具。",

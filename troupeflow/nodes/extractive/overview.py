@@ -13,7 +13,8 @@ _DEFINES = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)? ?(?:(?:is|are|was|is \w+ to
 _LEADS_TO_A_LIST = re.compile(r"(?:[,，][^,，]{1,12})?[:：]$")
 # Badges and rows of links have few words in lower case, and no long run of Chinese.
 _A_TAGLINE = re.compile(r"(?![A-Z][a-z]+ing for )(?=(?:.*? [a-z]{2,}){3}|.*[\u3400-\u9fff]{8})[^:：·•|]+")
-_APPEALS = re.compile(r"(?i)sponsor|donat|sending money|赞助|捐[赠助]")
+_APPEALS = re.compile(r"(?i)sponsor|donat|sending money|赞助|捐[赠助]|推荐[一给：]")
+_A_SIDE_PAGE = re.compile(r"(?i)readme[-_.](?!zh|c[nh]|en)[^/]+\.")  # As in README-TESTING.md.
 _SHORTEST = 16  # A slogan such as "Simple." says nothing.
 
 
@@ -22,11 +23,11 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     column, name = manual.statements, manual.name.pattern
     has_one_file = len({each.source.location for each in column}) == 1
     home = [each for each in [*_taglines(manual), *column] if is_home_page(each.source) or has_one_file]
-    home.sort(key=lambda each: (each.source.location.count("/"), "readme" not in each.source.location.lower()))
+    home.sort(key=lambda each: _distance(each.source.location))
     # A product may go by another name than its folder's.
     titles = (re.match(r"(\w+)(?: [-–—]|[:：,])", each.source.title) for each in home[:1])
     name = "(?:{})".format("|".join([name, *(title[1] for title in titles if title)]))
-    defines = re.compile(rf"(?i)\W*{name}{_DEFINES}")
+    defines = re.compile(rf"(?i)\W*(?:{name}|\w+ \((?:\w+:? )?{name}\)){_DEFINES}")
     said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]
     # Far down a page, "Acme is a …" is more often a remark.
     said.sort(key=lambda each: (is_chinese(each.text) != chinese, not _is_at_the_top(each, name), not each.is_prose))
@@ -36,6 +37,10 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     first = [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
     said += [each for each in first[:1] if not _is_an_appeal(each)]
     return [*said, *(each for each in column if defines.match(each.text)), *_telling_titles(manual)][:1]
+
+
+def _distance(location: str) -> tuple[int, bool, bool]:
+    return location.count("/"), "readme" not in location.lower(), bool(_A_SIDE_PAGE.search(location))
 
 
 def _telling_titles(manual: Manual) -> Iterator[Statement]:

@@ -17,7 +17,7 @@ _DENIES_A_LIST = re.compile(
     r"(?i)(?=.*(?:\b(?:not|cannot|non-\w+|missing|lacks?|unsupported|planned|removed)\b|n['’]t|不支持|[尚暂][未不]|[计规]划))"
     r".{1,100}[:：]"
 )
-_ENDS_A_STATEMENT = re.compile(r"(?:(?<!\.)(?<!e\.g)(?<!i\.e)\.|[!。！；]|[\u3400-\u9fff];)[\"'”’)）]?$")
+_ENDS_A_STATEMENT = re.compile(r"(?:(?<!\.)(?<!e\.g)(?<!i\.e)(?<!\beg|\bie)\.|[!。！；]|[\u3400-\u9fff];)[\"'”’)）]?$")
 _NOT_PROSE = re.compile(r"^[$#>|(（“\".~]|^(?:Yes|No)[,.!]|://|\w@\w|[{}=`]|::|\w\(\)|-{3}|\s\|\s")
 _POINTS_ELSEWHERE = re.compile(
     r"(?i)\b(?:(?:below|above)(?! [$€£]?\d)|following|as follows|here)\b"
