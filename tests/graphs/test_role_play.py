@@ -108,6 +108,18 @@ def test_only_the_instructor_can_end_the_play():
         ("指令：任务已全部完成，无需进一步修改。<TASK_DONE>", True),
         ("Add a constant named MAX_TASK_DONE_COUNT.", False),
         ("Add an enum with the members TASK_PENDING and TASK_DONE.", False),
+        ("I can mark this <TASK_DONE> once you add the tests.", False),
+        ("`<TASK_DONE>` is premature: the tests still fail.", False),
+        ("Fix the bug, then we can mark it <TASK_DONE>.", False),
+        ("请补充测试，通过后我再给出 <TASK_DONE>。", False),
+        ("<TASK_DONE> If you need more, ask.", True),
+        ("**Instruction 3 (final):** Give the whole code.\n<TASK_DONE>", False),
+        ("Here is my next instruction: add tests. <TASK_DONE>", False),
+        ("### Instruction\nGive the whole code.\n\n<TASK_DONE>", False),
+        ("### Instruction\nNone\n\n<TASK_DONE>", True),
+        ("【指令】请给出完整代码。\n<TASK_DONE>", False),
+        ("第二条指令：请补充测试。<TASK_DONE>", False),
+        ("第二条指令已经完成。<TASK_DONE>", True),
     ],
 )
 def test_the_mark_counts_when_it_is_used_and_not_when_it_is_spoken_of(text, done):
@@ -190,6 +202,12 @@ def test_a_session_gives_one_turn_at_a_time():
         session.step()
 
 
+def test_a_session_gives_the_turns_of_a_second_try():
+    instructions, solutions = ["Instruction: a", DONE, "Instruction: b", DONE], ["Solution: A", "Solution: B"]
+    session = play_of(instructions, solutions, check=lambda it: "B" in it.solution, retries=1)[0].session("x")
+    assert [session.step()[0].content for _ in range(2)] == solutions
+
+
 def test_a_session_out_of_budget_says_so():
     session = play_of(["Instruction: a"], ["Solution: A"])[0].session("x", budget=Budget(calls=1))
     with pytest.raises(UsageError, match="paused"):
@@ -208,6 +226,16 @@ def test_a_batch_exports_as_chat_lines(tmp_path):
     rows = [json.loads(line)["messages"] for line in (tmp_path / "plays.jsonl").read_bytes().splitlines()]
     assert [[message["role"] for message in row] for row in rows] == [["system", "user", "assistant"]] * 2
     assert "two" in rows[1][0]["content"] and rows[1][2]["content"] == "解答：\u2028好"
+
+
+def test_an_export_has_the_script_that_the_solver_was_given(tmp_path):
+    play = RolePlay("a", "b", model=says("Go on"), specify=False, max_turns=1)
+    runs = [play.run("x").fork(instructions={"assistant": "Be brief."}).resume(), play.swapped().run("x")]
+    play.export(runs, tmp_path / "plays.jsonl")
+    scripts = [
+        json.loads(line)["messages"][0]["content"] for line in (tmp_path / "plays.jsonl").read_bytes().splitlines()
+    ]
+    assert scripts == [run.messages("assistant")[0].text for run in runs]
 
 
 def test_a_fork_that_edits_a_turn_replays_only_what_follows():

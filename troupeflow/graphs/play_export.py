@@ -1,19 +1,18 @@
 """Role plays as chat-format JSON Lines, the form that fine-tuning services read."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
+from troupeflow.nodes.prompts import fill_or_add
 from troupeflow.nodes.role_play.dialogue import RolePlayResult
 from troupeflow.runs.run import Run
 from troupeflow.state.errors import UsageError
 from troupeflow.state.values import dumps
 
 
-def export_plays(
-    runs: Iterable[Run], path: str | os.PathLike[str], script: Callable[[str], str], only_done: bool
-) -> int:
-    """A run that has no result, or no solution in it, has no line."""
+def export_plays(runs: Iterable[Run], path: str | os.PathLike[str], script: str, only_done: bool) -> int:
+    """A run that has no result, or no solution in it, has no line. `script` is for a play inside another workflow."""
     rows = []
     for run in [runs] if isinstance(runs, Run) else runs:
         if not isinstance(run, Run) or (run.status == "done" and not isinstance(run.output, RolePlayResult)):
@@ -21,7 +20,8 @@ def export_plays(
         if run.status == "done" and (play := run.output).turns and (play.done or not only_done):
             # An example ends with the reply to be learned, so an unanswered last instruction is left out.
             said = [{"role": line.side, "content": line.content} for line in play.transcript[: 2 * play.turns]]
-            rows.append(dumps({"messages": [{"role": "system", "content": script(play.task)}, *said]}) + "\n")
+            system = fill_or_add(run.instructions("assistant") or script, "{task}", task=play.task)
+            rows.append(dumps({"messages": [{"role": "system", "content": system}, *said]}) + "\n")
     try:
         Path(path).expanduser().write_text("".join(rows), encoding="utf-8", newline="\n")
     except OSError as error:

@@ -24,7 +24,8 @@ class Session:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self._given: set[str] = set()
+        self._given: dict[str, int] = {}
+        """The version of each entry that has been handed out. A play that is tried again uses the same paths."""
 
     def init_chat(self) -> str:
         """Run the task specifier, if there is one, and give the task that the two sides will work on."""
@@ -41,7 +42,7 @@ class Session:
             self._advance(answers, budget)
             answers = budget = None
         replies = self._reply("assistant"), self._reply("user")
-        self._given = set(self.run.workspace)
+        self._given = {path: entry.version for path, entry in self.run.workspace.items()}
         return replies
 
     def _advance(self, answers: Answers | None = None, budget: Budget | None = None) -> None:
@@ -55,11 +56,10 @@ class Session:
         return bool(self._fresh("assistant")) and [_member_of(path) for path in self.run.next] == ["user"]
 
     def _fresh(self, side: str) -> list[Entry]:
-        workspace = self.run.workspace
         return [
-            workspace[path]
-            for path in workspace
-            if path not in self._given and path.partition("#")[0] == side and "/" not in path
+            entry
+            for path, entry in self.run.workspace.items()
+            if self._given.get(path) != entry.version and path.partition("#")[0] == side and "/" not in path
         ]
 
     def _reply(self, side: str) -> Reply:

@@ -123,8 +123,7 @@ class RolePlay(Workflow):
 
     def export(self, runs: Iterable[Run], path: str | os.PathLike[str], *, only_done: bool = False) -> int:
         """Write this play's runs as chat-format JSON Lines, from the solver's side. Gives how many were written."""
-        script = self["assistant"].instructions
-        return export_plays(runs, path, lambda task: fill_or_add(script, "{task}", task=task), only_done)
+        return export_plays(runs, path, self["assistant"].instructions, only_done)
 
     def wire(self, graph: Wiring) -> None:
         if SPECIFY in self.members:

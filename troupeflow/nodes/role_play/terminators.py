@@ -15,16 +15,24 @@ _DONE = re.compile(rf"[<＜]{_MARK}[>＞]|<\s*task[ _]done\s*>|(?:^|(?<=[.!:。�
 _SPEAKS_OF_IT = re.compile(
     r"\b(?:say|reply|respond|write|output|send|print)(?: (?:me|with|only|just|the \w+))*\W*$"
     r"|(?:回复|输出|发送|说)我?[ ：:“`]*$"
-    r"|\b(?:until|when|once|after|before|if|not|never|will)\b|n['’]t\b"
-    r"|之前|之后|完成后|完成时|直到|如果|不要|不能|还没|尚未|(?<![刚方人])才"
+    r"|\b(?:until|when|once|after|before|then|if|not|never|will)\b|n['’]t\b"
+    r"|之前|之后|完成后|完成时|后我?[再就]|直到|如果|不要|不能|还没|尚未|(?<![刚方人])才"
     r"|\bcannot (?:mark|declare|give|end)|(?:暂不|不会|无法)(?:标记|给出|结束)|任务仍?(?:未|没有?)完成",
     re.IGNORECASE | re.ASCII,
+)
+_SENTENCE_GOES_ON = re.compile(
+    r"[ *`\"'”]*(?:(?:once|when|after|until|if|as soon|yet|is|will|would|token)\b|之前|之后)"
 )
 _SENTENCE_END = re.compile(r"[.!?。！？\n]")
 _LABEL = r"[ \t>#*_-]*(?:\d+[.)][ *]*)?(?:{})[ \d*_]*[:：]"
 _INSTRUCTS = _LABEL.format("(?:(?:next|final|last) )?instruction|(?:下一[条步个]|最[终后]的?(?:一条)?)?(?:指令|指示)")
 _INSTRUCTION = re.compile(f"(?im)^{_INSTRUCTS}")
-_INSTRUCTION_AFTER_A_REMARK = re.compile(f"(?im)(?:^|(?<=[.!。！])){_INSTRUCTS}")
+# Before the mark a looser label counts, since to miss one there would end the play with work still to do.
+_ANY_INSTRUCTION = re.compile(
+    rf"(?im)(?:^|(?<=[.!。！])){_INSTRUCTS}"
+    r"|(?:\b(?:next|final|last) instruction|第\w{1,3}[条步个]指[令示]|\binstruction[ \d]*\([\w ]+\))[ *]*[:：]"
+    r"|^[ #*]*(?:【指[令示][ \d]*】|(?:instruction|指令)[ \d*]*$)"
+)
 _SOLUTION = re.compile("(?im)^" + _LABEL.format("solution|解决方案|解答"))
 _NO_INSTRUCTION = re.compile(
     r"(?:no (?:further|more) (?:instruction|change|step|action|work)s?(?: is| are)?(?: needed| required)?|looks good"
@@ -58,9 +66,9 @@ def says_done(text: str) -> bool:
     if not marks:
         return False
     before = text[: marks[-1].start()]
-    if _SPEAKS_OF_IT.search(_SENTENCE_END.split(before)[-1]):
+    if _SPEAKS_OF_IT.search(_SENTENCE_END.split(before)[-1]) or _SENTENCE_GOES_ON.match(text, marks[-1].end()):
         return False
-    label = _INSTRUCTION_AFTER_A_REMARK.search(text)
+    label = _ANY_INSTRUCTION.search(text)
     return not label or bool(_NO_INSTRUCTION.fullmatch(_DONE.sub("", text[label.end() :])))
 
 
