@@ -151,6 +151,22 @@ def test_a_fork_keeps_the_story_of_its_plan_and_marks_what_it_took_over():
     assert {("@plan", "a"), ("b", "@reflect"), ("@replan", "b"), ("b", "c")} <= links(fork.draw())
 
 
+def test_a_repaired_step_does_not_show_the_inside_of_the_one_that_it_replaced():
+    plan = {"steps": [step("a", "team")]}
+    team = Sequential([function("x"), function("y", broken)], name="team")
+    flow = PlanExec(
+        plan=plan, planner=lambda _: {"steps": [step("a")]}, agents=[team, function("works")], model=replying("Why.")
+    )
+    assert set(flow.run("go").to_networkx()) == {"@plan", "@reflect", "@replan", "a"}
+
+
+def test_a_pattern_that_was_turned_down_shows_only_its_last_try():
+    said = iter(["no", "no", "stop", "stop!"])
+    speak = function("speak", lambda _: next(said))
+    flow = Loop(speak, until=lambda text: "stop" in text, max_rounds=3, check=lambda text: "!" in text, retries=1)
+    assert list(flow.run("go").to_networkx()) == ["speak"]
+
+
 def test_a_workflow_inside_a_plan_is_opened_up():
     team = Sequential([function("x"), function("y")], name="team")
     flow = PlanExec(plan={"steps": [step("a", "team"), step("b", "team", "a")]}, agents=[team], model=replying(""))

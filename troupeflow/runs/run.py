@@ -285,13 +285,13 @@ class Run(StoredRun[Output]):
         """A picture of what happened, as text. `"svg"` needs the `notebook` extra; `"mermaid"` and `"dot"` do not."""
         from troupeflow.views.drawing import draw
 
-        return draw(self.outline(), self.events, format, self.status)
+        return draw(self.outline(), self._to_draw(self.events), format, self.status)
 
     def to_networkx(self) -> Any:
         """The steps as a `networkx.DiGraph`, each with its status, seconds and tokens."""
         from troupeflow.views.drawing import to_networkx
 
-        return to_networkx(self.outline(), self.events, self.status)
+        return to_networkx(self.outline(), self._to_draw(self.events), self.status)
 
     def widget(self) -> Any:
         """A live view for Jupyter, with buttons to step, run, pause, answer and fork."""

@@ -1,6 +1,6 @@
 """What can be read of a run without its workflow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, cast
 
 from langchain_core.messages import BaseMessage
@@ -19,6 +19,7 @@ from troupeflow.state.sources import Source
 from troupeflow.state.usage import Budget, RunUsage, Usage
 from troupeflow.state.values import Prose, as_text, decode, restore, shorten
 from troupeflow.state.workspace import Workspace
+from troupeflow.views.inherited import as_it_stands, outermost_plan
 
 if TYPE_CHECKING:
     from troupeflow.runs.diagnosis import Diagnosis
@@ -100,9 +101,7 @@ class StoredRun(Generic[Output]):
     @property
     def plan(self) -> Plan | None:
         """The plan as it now stands, or `None`. Of several plans, this is the outermost."""
-        traces = list(self._journal.ledger.traces.items())
-        plans = [(path.count("/") + bool(path), trace.plan_events[-1]) for path, trace in traces if trace.plan_events]
-        return Plan(**min(plans, key=lambda plan: plan[0])[1]["plan"]) if plans else None
+        return outermost_plan(self._journal.ledger)
 
     @property
     def usage(self) -> RunUsage:
@@ -170,8 +169,8 @@ class StoredRun(Generic[Output]):
 
     def failure(self, path: str) -> dict[str, Any]:
         """The `input` and the `traceback` of a step's last failure, as far as they were recorded."""
-        failures = (it for it in reversed(self._journal.ledger.events) if it["type"] == "step_failed")
-        last = next((it for it in failures if it["step"] == path), {})
+        records = (it for it in reversed(self._journal.ledger.records) if it.get("step") == path)
+        last = next(filter(None, (it if it["type"] == "step_failed" else it.get("failure") for it in records)), {})
         return {name: decode(last[name]) for name in ("input", "traceback") if name in last}
 
     def exact_value(self, of: str | Question) -> Any:
@@ -219,7 +218,10 @@ class StoredRun(Generic[Output]):
         """When each step ran, as SVG."""
         from troupeflow.views.timeline import timeline
 
-        return timeline(self.events, self.status)
+        return timeline(self._to_draw(self.events), self.status)
+
+    def _to_draw(self, events: Sequence[Event]) -> Sequence[Event]:
+        return as_it_stands(self._journal.ledger, events)
 
     async def arefresh(self) -> None:
         """The async form of `refresh`. Watchers hear of the new events."""

@@ -1,1 +1,1 @@
-"""Pictures, HTML and progress, made from an outline and events alone."""
+"""Pictures, HTML and progress, made from an outline and a run's events."""

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from troupeflow.state.errors import Fault
 from troupeflow.state.events import Event, Status
-from troupeflow.state.paths import ancestors, join
+from troupeflow.state.paths import ancestors, is_within, join
 from troupeflow.state.plan import Plan
 from troupeflow.state.usage import Usage
 
@@ -29,6 +29,8 @@ LEAF_KINDS = ("agent", "function", "builtin")
 _OPEN = ("running", "paused", "waiting")
 _ABANDONED = "The process that ran it has stopped. Resume it to go on."
 _NOT_UNDONE = "it could not be undone: "
+_BAD_RESULTS = ("CheckFailed", "OutputError")
+_AFTER_ALL_OTHERS = 10**9
 _RUN_ENDINGS: dict[str, Status] = {
     "run_paused": "paused",
     "run_completed": "done",
@@ -52,6 +54,7 @@ class Attempt:
     last_seq: int = 0
     asked_input: Any = None
     """The input that a person is asked to approve."""
+    is_inherited_failure: bool = False
 
 
 @dataclass
@@ -66,7 +69,9 @@ class Step:
 
     @property
     def seq(self) -> int:
-        return self.attempts[0].seq
+        """Its place among the steps. A fork does not know when a failure that it took over had happened."""
+        own = (each.seq for each in self.attempts if not each.is_inherited_failure)
+        return next(own, _AFTER_ALL_OTHERS + self.last.seq)
 
     @property
     def last(self) -> Attempt:
@@ -100,6 +105,7 @@ class History:
         self._total: Usage | None = None
         self._time = 0.0
         self._seq = 0
+        self._begun_anew: dict[str, int] = {}
         for event in events:
             self.add(event)
         if (self.status, status) == ("running", "paused"):
@@ -119,6 +125,16 @@ class History:
         attempts = (attempt for step in outermost for attempt in step.attempts)
         return sum((each.usage for each in attempts if each.usage and each.spans), Usage())
 
+    def current_steps(self) -> dict[str, Step]:
+        """In order, and without what was inside a step before a replan or a retry began that step anew."""
+        steps = []
+        for path, step in self.steps.items():
+            if not (since := max(self._begun_anew.get(above, 0) for above in ancestors(path))):
+                steps.append(step)
+            elif attempts := [each for each in step.attempts if each.seq >= since]:
+                steps.append(replace(step, attempts=attempts))
+        return {step.path: step for step in sorted(steps, key=lambda step: step.seq)}
+
     def seconds_by_now(self) -> float:
         return self.clock + (max(0.0, time.time() - self._time) if self.status == "running" and self._time else 0.0)
 
@@ -131,7 +147,7 @@ class History:
     def add(self, event: Event) -> None:
         if event.type == "token":
             return
-        self._seq += 1
+        self._seq = event.seq
         self.run_id = event.run_id
         if self.status == "running" and event.type != "run_started":
             self.clock += max(0.0, event.time - self._time)
@@ -142,6 +158,10 @@ class History:
             self._add_plan(event, event.plan)
         elif event.step and event.type != "plan_completed":
             self._add_to_step(event, event.step)
+        path, error = event.step or "", event.error
+        is_turned_down = event.type == "step_retried" and error and error.type in _BAD_RESULTS and error.step == path
+        if is_turned_down and not (path and self.steps[path].kind in LEAF_KINDS):
+            self._begin_anew(path)
 
     def halt(self, status: StepStatus, among: StepStatus = "running") -> None:
         for step in self.steps.values():
@@ -163,6 +183,12 @@ class History:
                 return
             revisions.clear()
         revisions.append(Revision(self._seq, plan, event.replaced or []))
+        for name in event.replaced or ():
+            self._begin_anew(join(event.step or "", name))
+
+    def _begin_anew(self, path: str) -> None:
+        self._begun_anew[path] = self._seq
+        self.plans = {owner: it for owner, it in self.plans.items() if not is_within(owner, path)}
 
     def _add_to_step(self, event: Event, path: str) -> None:
         if event.question and event.question.kind == "plan":
@@ -170,8 +196,7 @@ class History:
         step = self.steps.setdefault(path, Step(path))
         step.kind, step.author = event.kind or step.kind, event.author or step.author
         step.reads = step.reads if event.reads is None else event.reads
-        begins = event.type in ("step_started", "question_asked")
-        begins = begins or bool(event.inherited and step.attempts and step.last.status == "failed")
+        begins = event.inherited or event.type in ("step_started", "question_asked")
         if not step.attempts or (begins and step.last.status not in _OPEN):
             step.attempts.append(Attempt(self._seq))
         attempt = step.last
@@ -200,6 +225,7 @@ class History:
             case "step_failed":
                 self._end(attempt, "failed")
                 attempt.usage, attempt.error = event.usage, event.error
+                attempt.is_inherited_failure = bool(event.inherited)
             case "step_cancelled":
                 self._end(attempt, "cancelled")
             case "step_compensated" if not (event.tool and attempt.status == "running"):
@@ -209,7 +235,7 @@ class History:
                 )
 
     def _add_inherited_failures(self, path: str, failed: Any) -> None:
-        """A fork has no event for a failure that it took over. A pattern that went on without that step lists it."""
+        """For a fork's events that `as_it_stands` has not completed. A pattern lists the steps it went on without."""
         listed = {it["step"]: it["error"] for it in failed} if isinstance(failed, list) else failed
         for name, cause in listed.items():
             attempt = Attempt(self._seq, "failed", error=Fault(type="StepError", cause=str(cause)))

@@ -52,9 +52,10 @@ class _Stage:
         self.scene = Scene(outline.name)
         self.is_run = history is not None
         self.history = history or History()
+        self.steps = self.history.current_steps()
         # For each path, the paths just below it that have started, each with its place in time.
         self.below: dict[str, dict[str, int]] = defaultdict(dict)
-        for path, step in self.history.steps.items():
+        for path, step in self.steps.items():
             for inner, outer in pairwise([path, *ancestors(path)]):
                 self.below[outer].setdefault(inner, step.seq)
 
@@ -96,7 +97,7 @@ class _Stage:
             card.seconds, card.detail = self.history.seconds(attempt), attempt.task or detail
             card.error = attempt.error.cause if attempt.error else ""
         elif self.is_run:
-            over = [self.history.steps[above].last.status for above in ancestors(path) if above in self.history.steps]
+            over = [self.steps[above].last.status for above in ancestors(path) if above in self.steps]
             card.status = "skipped" if {"done", "inherited", "edited"} & {self.history.status, *over} else "pending"
         return card
 
@@ -104,8 +105,8 @@ class _Stage:
         self, outline: Outline | None, path: str, parent: str | None, detail: str = "", since: int = 0, note: str = ""
     ) -> Part:
         """One step. Without an outline, its events tell what is inside it. Attempts before `since` are another's."""
-        step = self.history.steps.get(path)
-        attempt = step.last if step and step.last.seq > since else None
+        step = self.steps.get(path)
+        attempt = step.last if step and step.last.seq >= since else None
         is_builtin = path.rpartition("/")[2].startswith("@")
         kind = outline.kind if outline else step.kind if step else ""
         if outline and not detail:
@@ -133,7 +134,7 @@ class _Stage:
 
     def items(self, card: Card, path: str) -> Part:
         """A map is one box with counts, however many items it has."""
-        steps = (self.history.steps.get(inner) for inner in self.below.get(path, ()))
+        steps = (self.steps.get(inner) for inner in self.below.get(path, ()))
         counts = Counter(step.last.status for step in steps if step)
         card.detail = counted(counts.total(), "item") if counts or card.status != "pending" else ""
         card.note = dotted(*(f"{count:,} {status_words(status)}" for status, count in counts.most_common()))
@@ -146,7 +147,7 @@ class _Stage:
         graph: nx.DiGraph[str] = nx.DiGraph()
         graph.add_nodes_from(parts)
         for inner in parts:
-            reads = self.history.steps[inner].reads if inner in self.history.steps else []
+            reads = self.steps[inner].reads if inner in self.steps else []
             earlier = (other for other in parts if order[other] < order[inner])
             graph.add_edges_from((other, inner) for other in earlier if any(is_within(read, other) for read in reads))
             if path in self.history.plans and not graph.in_degree(inner):  # It follows the plan, which it did not read.
@@ -258,7 +259,7 @@ class _Stage:
         needed = {need for step in revisions[-1].plan.steps for need in step.needs}
         whole.exits = [port for name, part in current.items() if name not in needed for port in part.exits]
         if turns := [turn for unfinished in repairs[len(revisions) - 1 :] for turn in unfinished]:
-            steps_now = {name: self.history.steps.get(join(path, name)) for name in current}
+            steps_now = {name: self.steps.get(join(path, name)) for name in current}
             failed = [current[name] for name, step in steps_now.items() if step and step.last.status == "failed"]
             self.repair(turns, failed, [], parent)
         return whole
@@ -281,8 +282,8 @@ class _Stage:
         ended = next((number for number in later if _ends(step.id, revisions[number])), None)
         if ended is None:
             return self.member(None, path, parent, step.task, since, say("from replan {}", born) if born else "")
-        record = self.history.steps.get(path)
-        attempts = [each for each in record.attempts if since < each.seq < revisions[ended].seq] if record else []
+        record = self.steps.get(path)
+        attempts = [each for each in record.attempts if since <= each.seq < revisions[ended].seq] if record else []
         card = self.step_card(
             path, parent, record.kind if record else "", step.task, attempts[-1] if attempts else None
         )

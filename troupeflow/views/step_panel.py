@@ -30,7 +30,7 @@ class Selection(BaseModel, frozen=True):
 def step_panel(run: ViewedRun, chosen: Selection, read_only: bool = False) -> dict[str, Any]:
     path = chosen.step
     if chosen.until is not None:
-        return _replaced(run.as_of(chosen.until), chosen)
+        return _replaced(run, chosen, chosen.until)
     panel = _recorded(run, history_of(run), chosen) | {"why": run.reruns.get(path)}
     if read_only:
         return panel
@@ -43,14 +43,17 @@ def step_panel(run: ViewedRun, chosen: Selection, read_only: bool = False) -> di
     return panel | {"canFork": True, "instructions": run.instructions(path)}
 
 
-def _replaced(then: RecordedRun, chosen: Selection) -> dict[str, Any]:
-    history = history_of(then)
+def _replaced(run: ViewedRun, chosen: Selection, until: int) -> dict[str, Any]:
+    history = history_of(run)
     step = history.steps.get(chosen.step)
-    if step and step.last.last_seq == chosen.until:
-        return _recorded(then, history, chosen)
-    plans = ((owner, revisions[-1].plan) for owner, revisions in history.plans.items())
+    attempt = next((each for each in (step.attempts if step else ()) if each.last_seq == until), None)
+    plans = [(owner, it.plan) for owner, revisions in history.plans.items() for it in revisions if it.seq == until]
+    if attempt and not plans:
+        return _recorded(then := run.as_of(until), history_of(then), chosen)
+    # This run has only its plan: it never started, or it failed in the fork's parent.
     tasks = {join(owner, each.id): each.task for owner, plan in plans for each in plan.steps}
-    return _heading(then, chosen, Attempt(0, "replaced", tasks.get(chosen.step, "")))
+    heading = _heading(run, chosen, Attempt(0, "failed" if attempt else "replaced", tasks.get(chosen.step, "")))
+    return heading | ({"error": str(attempt.error)} if attempt else {})
 
 
 def _heading(run: RecordedRun, chosen: Selection, attempt: Attempt) -> dict[str, Any]:

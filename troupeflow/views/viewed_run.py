@@ -27,6 +27,7 @@ class RecordedRun(Protocol):
     def events_after(self, seq: int) -> Sequence[Event]: ...
     def messages(self, path: str) -> Sequence[BaseMessage]: ...
     def failure(self, path: str) -> Mapping[str, Any]: ...
+    def _to_draw(self, events: Sequence[Event]) -> Sequence[Event]: ...
 
 
 class ViewedRun(RecordedRun, Protocol):
@@ -68,6 +69,6 @@ def history_of(run: RecordedRun) -> History:
     status, (events, history) = run.status, _known.get(run, ([], History()))
     if (new := run.events_after(len(events))) or history.status != status:
         events = [*events, *new]
-        history = History(events, status)
+        history = History(run._to_draw(events), status)
         _known[run] = (events, history)
     return history
