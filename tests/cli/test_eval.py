@@ -111,7 +111,7 @@ def test_a_suite_is_read_however_it_was_saved(suite, encoding):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('{"task": "x"', "Invalid JSON"),
+        ('{"task": "x"', "not JSON"),
         ('{"task": "x", "folder": "docs", "facts": []}', "facts"),
         ('{"task": "x", "folder": "docs", "facts": "9"}', "facts"),
         ('{"task": "x", "folder": "gone", "facts": ["9"]}', "no folder"),
@@ -121,6 +121,12 @@ def test_a_bad_line_is_named_before_anything_runs(troupeflow, suite, line, cause
     suite.write_text(suite.read_text("utf-8") + line, "utf-8")
     said = troupeflow("eval", suite, code=2).stderr
     assert "line 4" in said and cause in said and not Path(".troupeflow").exists()
+
+
+def test_a_fact_that_is_a_number_keeps_its_last_zero(suite):
+    suite.write_text('{"task": "x", "folder": ".", "facts": [3.10]}')
+    [case] = read_suite(suite)
+    assert (case.missing_from("It needs Python 3.10."), case.missing_from("It needs Python 3.1.")) == ([], ["3.10"])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import signal
 import socket
@@ -10,6 +11,7 @@ import pytest
 
 from tests.support.model_server import ModelServer, Refuse, Say
 from tests.support.serving import GATED_FLOW, eventually, notes
+from troupeflow import Competitive, Function, Sequential
 
 DOCS = Path(__file__).parents[2] / "examples/docs"
 APP = """
@@ -202,3 +204,22 @@ def test_a_result_that_later_runs_would_search_is_warned_of(troupeflow):
     Path("docs/kelp.md").write_text("Kelp costs $9.")
     assert "may cite it" in troupeflow("run", "kelp", "--docs", "docs", "--out", "docs/report.md").stderr
     assert "may cite it" not in troupeflow("run", "kelp", "--docs", "docs", "--out", "report.md").stderr
+
+
+def test_a_result_never_overwrites_the_store_that_its_run_has_made(troupeflow):
+    Path("app.py").write_text("from troupeflow import Function\nflow = Function(str.upper)")
+    said = troupeflow("run", "app.py:flow", "go", "--id", "r", "--checkpointer", "x", "--out", "x", code=2).stderr
+    assert "would overwrite the database" in said
+    assert "GO" in troupeflow("show", "r", "--checkpointer", "x").stdout
+
+
+def test_a_run_needs_no_standard_input(tmp_path, app):
+    command = [sys.executable, "-m", "troupeflow", "run", "app.py:asking", "go"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, preexec_fn=lambda: os.close(0))
+    assert done.returncode == 3 and "needs an answer" in done.stderr and "`pending`" not in done.stderr
+
+
+def test_show_lists_a_failure_that_a_fork_has_taken_over(troupeflow):
+    flow = Competitive([Function(str, name="good"), Function(lambda _: 1 / 0, name="bad")], merge="vote")
+    Sequential([flow]).run("go", checkpointer="runs.db").fork(run_id="fork").resume()
+    assert "division by zero" in troupeflow("show", "fork", "--checkpointer", "runs.db").stdout

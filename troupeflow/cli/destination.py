@@ -20,11 +20,8 @@ def checked_out(out: str | None) -> Path | None:
     with _writing(out, UsageError, "Name a file in a folder that exists and can be written to."):
         if path.is_dir() or out.endswith(("/", os.sep)):
             raise IsADirectoryError(errno.EISDIR, "it is a folder")
-        if path.is_file():
-            with path.open("r+b") as file:
-                if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
-                    raise UsageError(f"--out would overwrite the database {out}", "Name another file.")
-        elif not path.exists():
+        _refuse_a_database(path, "Name another file.")
+        if not path.exists():
             path.touch()
             path.resolve().unlink()
     return path
@@ -41,8 +38,16 @@ def deliver(text: str, path: Path | None, *, remedy: str = "Name another file.")
         print_text(text)
         return
     with _writing(str(path), TroupeflowError, remedy):
+        _refuse_a_database(path, remedy)  # The run's own store may be newer than the first check.
         path.write_text(text.removesuffix("\n") + "\n", encoding="utf-8")
     say(f"Wrote {path}")
+
+
+def _refuse_a_database(path: Path, remedy: str) -> None:
+    if path.is_file():
+        with path.open("r+b") as file:
+            if file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER:
+                raise UsageError(f"--out would overwrite the database {path}", remedy)
 
 
 @contextlib.contextmanager

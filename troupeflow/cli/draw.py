@@ -52,7 +52,7 @@ def draw(
     else:
         run = KeptRun.read(store_to_read(checkpointer), target)
         with rebuilt(run.head, recipe_of(run.head, flow=flow, docs=docs)) as workflow:
-            picture = drawing.draw(workflow.outline(), run.events, format, run.status)
+            picture = drawing.draw(workflow.outline(), run.drawn_events, format, run.status)
     if path or sys.stdout.isatty():
         deliver(picture, path)
     else:  # All three formats are UTF-8, whatever the terminal is.

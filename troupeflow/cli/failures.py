@@ -1,7 +1,9 @@
 """How a command ends badly: one line with the cause and the remedy, and an exit code."""
 
 import contextlib
+import io
 import os
+import sys
 import traceback
 from collections.abc import Iterator
 from enum import IntEnum
@@ -26,6 +28,7 @@ class Commands(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         tolerate_any_encoding()
+        sys.stdin = sys.stdin or io.StringIO()  # A service manager may start it with none.
         with _reported():
             return super().parse_args(ctx, args or ["--help"])
 

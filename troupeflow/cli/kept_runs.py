@@ -1,6 +1,7 @@
 """Opens the runs in a checkpointer."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from troupeflow.journal.store import Head, Store
 from troupeflow.runs.stored_run import StoredRun
 from troupeflow.runs.tasks import checked_id
 from troupeflow.state.errors import RunNotFound
+from troupeflow.state.events import Event
 
 
 class KeptRun(StoredRun):
@@ -27,6 +29,10 @@ class KeptRun(StoredRun):
     @property
     def head(self) -> Head:
         return self._journal.head
+
+    @property
+    def drawn_events(self) -> Sequence[Event]:
+        return self._to_draw(self.events)
 
     @property
     def limits(self) -> dict[str, Any]:

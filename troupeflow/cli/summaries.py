@@ -54,7 +54,7 @@ def step_text(run: KeptRun, path: str) -> str:
 
 
 def step_data(run: KeptRun, path: str) -> dict[str, Any]:
-    steps, entry = History(run.events).steps, run.workspace.get(path)
+    steps, entry = History(run.drawn_events).steps, run.workspace.get(path)
     if entry is None and path not in steps:
         remedy = f"Its steps are: {shorten(', '.join(filter(None, steps)), 300) or 'none yet'}."
         raise UsageError(f"run '{run.id}' has no step '{path}'", remedy)
@@ -76,8 +76,8 @@ def step_data(run: KeptRun, path: str) -> dict[str, Any]:
 
 
 def _steps(run: KeptRun) -> str:
-    history, workspace, rows = History(run.events), run.workspace, []
-    for path, step in history.steps.items():
+    history, workspace, rows = History(run.drawn_events), run.workspace, []
+    for path, step in history.current_steps().items():
         last, seconds = step.last, history.seconds(step.last)
         status = "paused" if last.status == "running" and run.status != "running" else last.status
         gist = as_text(workspace[path].value) if path in workspace else last.error.cause if last.error else ""

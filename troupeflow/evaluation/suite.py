@@ -47,13 +47,14 @@ def read_suite(path: Path) -> list[Case]:
 
 
 def json_lines(path: Path) -> list[Any]:
-    values = []
-    for number, line in _lines(path):
-        try:
-            values.append(json.loads(line))
-        except ValueError as error:
-            raise UsageError(f"{path}, line {number}: it is not JSON: {error}", "Write one case a line.") from None
-    return values
+    return [_json(path, number, line) for number, line in _lines(path)]
+
+
+def _json(path: Path, number: int, line: str, **options: Any) -> Any:
+    try:
+        return json.loads(line, **options)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}, line {number}: it is not JSON: {error}", "Write one case a line.") from None
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
@@ -73,7 +74,7 @@ def _lines(path: Path) -> list[tuple[int, str]]:
 
 def _case(path: Path, number: int, line: str) -> Case:
     try:
-        case = Case.model_validate_json(line.strip())
+        case = Case.model_validate(_json(path, number, line, parse_float=str))  # Version 3.10 is not 3.1.
     except ValidationError as error:
         remedy = 'Write each line as {"task": "…", "folder": "…", "facts": ["…"]}.'
         raise UsageError(f"{path}, line {number}: {faults_of(error.errors())}", remedy) from None

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from troupeflow.engine.approval import WAITING
 from troupeflow.state.errors import Fault
 from troupeflow.state.events import Event, Status
 from troupeflow.state.paths import ancestors, is_within, join
@@ -125,6 +126,11 @@ class History:
         attempts = (attempt for step in outermost for attempt in step.attempts)
         return sum((each.usage for each in attempts if each.usage and each.spans), Usage())
 
+    @property
+    def told(self) -> str:
+        """The note, for a view that shows the open questions itself."""
+        return "" if self.note == WAITING else self.note
+
     def current_steps(self) -> dict[str, Step]:
         """In order, and without what was inside a step before a replan or a retry began that step anew."""
         steps = []
@@ -220,8 +226,6 @@ class History:
                 edited = (event.details or {}).get("edited")
                 self._end(attempt, "edited" if edited else "inherited" if event.inherited else "done")
                 attempt.usage, attempt.error = event.usage, None
-                if step.kind in ("map", "competitive", "rewoo"):
-                    self._add_inherited_failures(path, (event.details or {}).get("failed", {}))
             case "step_failed":
                 self._end(attempt, "failed")
                 attempt.usage, attempt.error = event.usage, event.error
@@ -233,13 +237,6 @@ class History:
                 attempt.error = event.error and event.error.model_copy(
                     update={"cause": _NOT_UNDONE + event.error.cause}
                 )
-
-    def _add_inherited_failures(self, path: str, failed: Any) -> None:
-        """For a fork's events that `as_it_stands` has not completed. A pattern lists the steps it went on without."""
-        listed = {it["step"]: it["error"] for it in failed} if isinstance(failed, list) else failed
-        for name, cause in listed.items():
-            attempt = Attempt(self._seq, "failed", error=Fault(type="StepError", cause=str(cause)))
-            self.steps.setdefault(join(path, name), Step(join(path, name), attempts=[attempt]))
 
     def _end(self, attempt: Attempt, status: StepStatus) -> None:
         attempt.status = status

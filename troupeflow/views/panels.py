@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from troupeflow.engine.approval import WAITING
 from troupeflow.state.outline import Outline
 from troupeflow.state.questions import Question
 from troupeflow.state.usage import Budget
@@ -48,7 +47,7 @@ def run_panel(
         "seconds": history.seconds_by_now(),
         "time": duration(history.clock) if history.clock else "",
         "usage": usage_words(history.usage),
-        "note": "" if queued or history.note == WAITING else history.note,
+        "note": "" if queued else history.told,
         "next": list(run.next) if can_go else [],
         "graph": to_svg(stage(outline, history), interactive=True),
         "timeline": timeline_svg(history, interactive=True),

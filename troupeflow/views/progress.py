@@ -116,7 +116,7 @@ class Progress:
                 return [_line("?", "yellow", path or "the run", f"needs an answer ({event.question.kind})")]
             case "run_paused" | "run_completed" | "run_failed" | "run_cancelled":
                 style = {"done": "green", "failed": "red"}.get(history.status, "yellow")
-                words = dotted(history.note, duration(history.clock), usage_words(history.usage))
+                words = dotted(history.told, duration(history.clock), usage_words(history.usage))
                 return [_line(MARKS[history.status], style, history.status.capitalize(), words)]
         return []
 
