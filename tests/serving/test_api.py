@@ -1,9 +1,12 @@
 import asyncio
+import gc
 import json
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 from tests.support.serving import eventually, serving
@@ -11,6 +14,8 @@ from tests.support.steps import fails_at_first, noted, plan, says
 from troupeflow import Agent, Budget, Function, PlanExec, Sequential, UsageError
 from troupeflow.journal.opening import open_store
 from troupeflow.serving import create_app
+from troupeflow.serving.executors.local import LocalExecutor
+from troupeflow.state.errors import StoreError
 from troupeflow.testing import FunctionModel
 
 
@@ -149,6 +154,87 @@ def test_a_full_queue_refuses_and_stores_nothing(serve, gate):
         assert client.events(second)[-1]["type"] == "run_completed"
 
 
+def test_a_sync_step_that_outlives_its_cancel_is_not_repeated_however_many_runs_come_between(serve, gate):
+    threads = []
+
+    def pay(_):
+        threads.append(threading.current_thread())
+        return gate.wait(20)
+
+    with serve(Function(pay)) as client:
+        run_id = client.begin()
+        eventually(lambda: threads)
+        client.post(f"/runs/{run_id}/cancel").raise_for_status()
+        gate.set()
+        threads[0].join()
+        for _ in range(20):
+            client.begin(start=False)
+        gc.collect()
+        client.post(f"/runs/{run_id}/resume").raise_for_status()
+        assert (client.wait(run_id)["output"], len(threads)) == (True, 1)
+
+
+class FullDisk(InMemorySaver):
+    is_full, refused = False, 0
+
+    def put(self, *arguments):
+        return self._unless_full(super().put, arguments)
+
+    def put_writes(self, *arguments):
+        return self._unless_full(super().put_writes, arguments)
+
+    def _unless_full(self, write, arguments):
+        if self.is_full:
+            self.refused += 1
+            raise OSError("the disk is full")
+        return write(*arguments)
+
+
+def test_queued_runs_wait_for_a_store_that_cannot_be_written(gate):
+    saver, paid = FullDisk(), []
+    flow = Function(lambda task: paid.append(task) or gate.wait(20), name="pay")
+    with serving(create_app(flow, checkpointer=saver, max_running=1)) as client:
+        first, *queued = [client.begin(task) for task in "abc"]
+        saver.is_full = True
+        gate.set()
+        eventually(lambda: saver.refused >= 3)
+        saver.is_full = False
+        assert [client.wait(run_id, seconds=10)["output"] for run_id in queued] == [True, True]
+        assert (paid, client.run(first)["status"]) == (["a", "b", "c"], "paused")
+
+
+def test_a_run_that_could_not_be_started_holds_neither_its_id_nor_its_thread(serve, monkeypatch):
+    async def refuse(*_):
+        raise StoreError("it is down")
+
+    with serve(noted("a", [])) as client:
+        first = client.wait(client.begin(thread="ann"))["id"]
+        with monkeypatch.context() as outage:
+            outage.setattr(LocalExecutor, "take", refuse)
+            assert client.post("/runs", json={"task": "x", "id": "mine", "thread": "ann"}).status_code == 503
+            assert client.post(f"/runs/{first}/follow_up", json={"task": "x"}).status_code == 503
+        client.wait(client.begin(id="mine", thread="ann"))
+        assert [run["id"] for run in client.get("/runs").json()["runs"]] == ["mine", first]
+
+
+def test_of_requests_that_want_one_id_at_once_all_but_one_get_409(serve):
+    with serve(noted("a", [])) as client, ThreadPoolExecutor(8) as pool:
+        for path, body in ("/runs", {"task": "x", "id": "one"}), ("/runs/one/fork", {"id": "two"}):
+            answers = [pool.submit(client.post, path, json=body) for _ in range(8)]
+            assert sorted(answer.result().status_code for answer in answers) == [201, *[409] * 7]
+
+
+def test_the_socket_closes_when_a_failed_run_is_taken_out_of_the_queue(serve, gate):
+    with serve(Sequential([noted("flaky", [], fails_at_first()), waiting(gate)]), max_running=1) as client:
+        failed = client.wait(client.begin(), "failed")
+        client.begin()
+        assert client.post(f"/runs/{failed['id']}/resume").json()["queued"]
+        with client.socket(failed["id"], f"after={failed['seq']}") as socket:
+            assert client.post(f"/runs/{failed['id']}/cancel").json()["status"] == "failed"
+            with pytest.raises(Exception, match="1000"):
+                socket.recv(10)
+
+
 def test_runs_are_listed_a_page_at_a_time(serve):
     with serve(noted("a", [])) as client:
         made, listed, query = [client.begin(start=False, id=f"组/{n}") for n in range(5)], [], {"limit": 2}
@@ -212,6 +298,19 @@ def test_it_can_be_mounted_in_another_app(tmp_path):
     with serving(own, "/agents") as client:
         assert client.events(client.begin())[-1]["value"] == "a(x)"
         assert "static/page.js" in client.get("/").text and client.get("/static/page.js").is_success
+
+
+def test_a_run_that_the_first_request_resumes_is_shown_as_running(serve, gate, tmp_path):
+    from fastapi import FastAPI
+
+    with serve(waiting(gate)) as client:
+        run_id = client.begin()
+    own = FastAPI()
+    own.mount("/agents", create_app(waiting(gate), checkpointer=tmp_path / "runs.db"))
+    with serving(own, "/agents") as client:
+        assert client.run(run_id)["status"] == "running"
+        gate.set()
+        client.wait(run_id)
 
 
 def test_runs_of_another_workflow_in_the_same_store_are_not_served(serve, tmp_path):

@@ -69,9 +69,14 @@ class _Feed:
                 await asyncio.sleep(0)  # A send that need not wait gives the loop to no one.
                 continue
             await self._send_tokens()
-            if await self._has_ended():
+            if not self._has_sent_an_ending():
+                await self._news.wait()
+            elif await self._has_ended():
                 return
-            await self._news.wait()
+            else:  # It was resumed and waits for its turn. Leaving the queue is no event.
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(1):
+                        await self._news.wait()
 
     async def _send_tokens(self) -> None:
         while self._tokens and self._tokens[0].seq <= self._sent:
@@ -80,10 +85,11 @@ class _Feed:
     async def _send(self, event: Event) -> None:
         await self._socket.send_text(dumps(event._data()))
 
-    async def _has_ended(self) -> bool:
+    def _has_sent_an_ending(self) -> bool:
         events = journal_of(self._run).ledger.events
-        if not events or len(events) > self._sent or events[-1]["type"] not in _ENDINGS:
-            return False
+        return 0 < len(events) <= self._sent and events[-1]["type"] in _ENDINGS
+
+    async def _has_ended(self) -> bool:
         if await self._cache.is_queued(self._run):
             return False
         if self._run.status != "done":  # It may have left the queue for a worker just now.

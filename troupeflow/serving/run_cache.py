@@ -6,7 +6,7 @@ import functools
 import time
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, Literal
 
 from troupeflow.graphs.workflow import Workflow
@@ -41,15 +41,14 @@ class RunCache:
         self._follower: asyncio.Task[None] | None = None
 
     async def create(self, task: Any, run_id: str | None, budget: Budget | None, thread: str | None) -> Run:
-        await self._refuse_used(run_id)
         how: dict[str, Any] = {"run_id": run_id, "budget": budget, "thread": thread, "recipe": self._recipe}
-        run = await Run.create(self.flow, task, checkpointer=self.store, deps=self._deps, **how)
-        return self._keep(run)
+        async with self._unused(run_id):
+            return self._keep(await Run.create(self.flow, task, checkpointer=self.store, deps=self._deps, **how))
 
     async def fork(self, run: Run, edits: dict[str, Any], run_id: str | None, **how: Any) -> Run:
         self.refuse_foreign(run)
-        await self._refuse_used(run_id)
-        return self._keep(await run.afork(edits, run_id=run_id, **how))
+        async with self._unused(run_id):
+            return self._keep(await run.afork(edits, run_id=run_id, **how))
 
     async def follow_up(self, run: Run, task: Any) -> Run:
         self.refuse_foreign(run)
@@ -135,6 +134,25 @@ class RunCache:
 
         await store.call(write)
 
+    async def touch(self, run: Run) -> None:
+        """Changes nothing, and raises unless the store can be written."""
+
+        def rewrite() -> None:
+            with self.store.holding(run.id):
+                self.store.put_head(self.store.existing_head(run.id))
+
+        await self.store.call(rewrite)
+
+    async def discard(self, run: Run) -> None:
+        """Delete a new run, unless someone has taken it up after all."""
+
+        def erase() -> None:
+            with self.store.holding(run.id):
+                if (head := self.store.existing_head(run.id)).status == "ready" and head.reason is None:
+                    self.store.erase(run.id)
+
+        await self.store.call(erase)
+
     @contextlib.contextmanager
     def following(self, run: Run) -> Iterator[None]:
         """Meanwhile the run's watchers also hear what other processes store."""
@@ -195,6 +213,15 @@ class RunCache:
         if len(self._recent) > _KEPT_OPEN:
             del self._recent[next(iter(self._recent))]
         return run
+
+    @contextlib.asynccontextmanager
+    async def _unused(self, run_id: str | None) -> AsyncIterator[None]:
+        await self._refuse_used(run_id)
+        try:
+            yield
+        except UsageError:
+            await self._refuse_used(run_id)  # Another request may have taken the id meanwhile.
+            raise
 
     async def _refuse_used(self, run_id: str | None) -> None:
         if run_id and run_id.endswith("/report"):

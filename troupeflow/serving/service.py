@@ -109,7 +109,13 @@ class Service:
 
     async def _start(self, run: Run) -> None:
         async with self._lock(run):
-            await self._executor.take(run, Job.of(run))
+            try:
+                await self._executor.take(run, Job.of(run))
+            except TroupeflowError:
+                # Its client gets no id and will ask again, so it must not hold its id or block its thread.
+                with contextlib.suppress(TroupeflowError):
+                    await self.cache.discard(run)
+                raise
 
     async def _amend(self, run: Run, answers: Mapping[str, object] | None = None, asked: Budget | None = None) -> None:
         """A run follows the server's present limits, and its own where they are lower."""

@@ -18,8 +18,9 @@ from temporalio.worker import Worker
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.store import Store
 from troupeflow.runs.jobs import Job
-from troupeflow.runs.run import Run, drive_run
+from troupeflow.runs.run import Run
 from troupeflow.serving.collector import calm_the_collector
+from troupeflow.serving.driving import drive_served
 from troupeflow.state.errors import RunBusy, StoreError, TroupeflowError
 
 _ACTIVITY_TYPE = "troupeflow.drive"
@@ -137,7 +138,7 @@ class _Attempt:
             force = look > 0 and activity.info().attempt > 1
             with contextlib.suppress(RunBusy):
                 self._run = run
-                await drive_run(run, permits=self._job.permits, force=force)
+                await drive_served(run, permits=self._job.permits, force=force)
                 return
             self._run = None
             await asyncio.sleep(look * 0.5)

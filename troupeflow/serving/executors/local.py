@@ -6,15 +6,19 @@ import logging
 from dataclasses import dataclass, field
 
 from troupeflow.runs.jobs import Job, was_cut_short
-from troupeflow.runs.run import Run, drive_run
+from troupeflow.runs.run import Run
+from troupeflow.serving.driving import drive_served
 from troupeflow.serving.executors.executor import queue_mark
 from troupeflow.serving.run_cache import RunCache
-from troupeflow.state.errors import RunBusy, TroupeflowError
+from troupeflow.state.errors import RunBusy, StoreError, TroupeflowError
+
+_SECONDS_BETWEEN_TRIES = 0.5
 
 
 @dataclass
 class _Ticket:
     job: Job
+    waits: bool
     task: asyncio.Task[None] = field(init=False)
     started: asyncio.Future[None] = field(default_factory=asyncio.Future)
     is_driving: bool = False
@@ -26,6 +30,7 @@ class LocalExecutor:
     def __init__(self, cache: RunCache, max_running: int, max_queued: int) -> None:
         self._cache, self._max_running, self._max_queued = cache, max_running, max_queued
         self._places = asyncio.Semaphore(max_running)
+        self._next_in_line = asyncio.Lock()
         self._tickets: dict[Run, _Ticket] = {}
 
     async def room(self) -> int:
@@ -39,10 +44,10 @@ class LocalExecutor:
         waits = len(self._tickets) >= self._max_running
         if waits and not (again and await self._cache.is_queued(run)):
             await self._cache.mark(run, queue_mark(job))
-        ticket = self._tickets[run] = _Ticket(job)
+        ticket = self._tickets[run] = _Ticket(job, waits)
         ticket.task = asyncio.create_task(self._work(run, ticket, may_be_stale=waits or again))
         ticket.task.add_done_callback(lambda _: self._tickets.pop(run))
-        if not waits and not again:
+        if not waits:
             await asyncio.wait([ticket.started, ticket.task], return_when=asyncio.FIRST_COMPLETED)
             if ticket.started.done():
                 ticket.started.result()
@@ -87,6 +92,8 @@ class LocalExecutor:
     async def _work(self, run: Run, ticket: _Ticket, may_be_stale: bool) -> None:
         try:
             async with self._places:
+                if ticket.waits:
+                    await self._wait_for_the_store(run)
                 if may_be_stale:
                     await run.arefresh()
                 if not ticket.job.is_spent(run):
@@ -96,6 +103,14 @@ class LocalExecutor:
                 logging.getLogger("troupeflow").warning("Run %r stopped: %s", run.id, error)
             else:
                 ticket.started.set_exception(error)
+
+    async def _wait_for_the_store(self, run: Run) -> None:
+        """Or an outage would empty the queue: each run would take its turn at once, and fail to record it."""
+        async with self._next_in_line:
+            while True:
+                with contextlib.suppress(StoreError):
+                    return await self._cache.touch(run)
+                await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
     async def _drive(self, run: Run, ticket: _Ticket) -> None:
         def note_start(_: object) -> None:
@@ -111,7 +126,7 @@ class LocalExecutor:
         ticket.is_driving = True
         self._cache.driven_here.add(run)
         try:
-            await drive_run(run, permits=ticket.job.permits)
+            await drive_served(run, permits=ticket.job.permits)
         finally:
             self._cache.driven_here.discard(run)
             stop_watching()
