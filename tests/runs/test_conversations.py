@@ -217,3 +217,9 @@ def test_going_on_from_an_older_turn_warns(stored):
 def test_langgraphs_thread_id_is_not_taken_for_a_thread_in_silence():
     with pytest.warns(UserWarning, match="pass thread="):
         Function(len).run("a", checkpointer=InMemorySaver(), config={"configurable": {"thread_id": "t"}})
+
+
+def test_a_message_with_a_malformed_call_gets_a_clear_error():
+    called = {"role": "assistant", "content": "x", "tool_calls": [{"id": "1", "name": "f", "arguments": {}}]}
+    with pytest.raises(UsageError, match="a message of the task cannot be read"):
+        Agent("a", model=says("ok")).run([called, {"role": "user", "content": "x"}])

@@ -89,7 +89,7 @@ def as_messages(task: Any) -> list[BaseMessage] | None:
         return None
     try:
         return convert_to_messages(items)
-    except (KeyError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UsageError(f"a message of the task cannot be read: {shorten(str(error), 200)}") from None
 
 
