@@ -173,6 +173,23 @@ def test_the_general_statement_on_a_topic_is_quoted_whole(tmp_path, topic, text,
     assert cell(tmp_path, text, topic).endswith(quoted)
 
 
+def made_long(manuals):
+    notes = "# Notes\n\n" + "\n\n".join(f"The disk in the rack is checked on day {n}." for n in range(45))
+    return written(manuals, {"acme/notes.md": notes, "zeta/notes.md": notes})
+
+
+@pytest.mark.parametrize(
+    ("acme", "zeta"),
+    [
+        ("# Tapes\n\nAcme supports tapes since its last release.", "# Releases\n\nZeta offers a release a year."),
+        ("# Flags\n\n## -z ZONE\n\nAcme uses z as its zone.", "# Flags\n\n## -z ZONE\n\nZeta uses z as its zone."),
+    ],
+)
+def test_neither_a_word_in_passing_nor_an_option_makes_a_sixth_topic(manuals, acme, zeta):
+    rows = table(written(made_long(manuals), {"acme/more.md": acme, "zeta/more.md": zeta}), "Compare Acme and Zeta")
+    assert set(rows) == {"Overview", *TOPICS}
+
+
 def test_an_overview_may_give_a_nickname_or_an_aim(tmp_path):
     files = {
         "acme/README.md": "# Acme\n\nAcme is run by volunteers.\n\nAcme 'the Great' is a backup program for laptops.",

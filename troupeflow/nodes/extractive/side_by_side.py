@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 
 from pydantic import BaseModel
 
@@ -46,7 +46,7 @@ def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], 
     used: list[set[str]] = [set() for _ in columns]
     openings = map(introduction, manuals, repeat(chinese))
     rows = [Row(aspect="概况" if chinese else "Overview", cells=list(map(_cell, openings, whole, used)))]
-    shared = aspects or [*_shared_topics(list(found), [it for it in columns if it], used), HIGHLIGHTS[chinese]]
+    shared = aspects or [*_shared_topics(list(found), [it for it in columns if it], rows[0].cells), HIGHLIGHTS[chinese]]
     for aspect in (each for each in dict.fromkeys(shared) if each != rows[0].aspect):
         if aspect not in HIGHLIGHTS:
             ranked = ([each for _, each in _on(aspect, column)] for column in columns)
@@ -56,21 +56,25 @@ def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], 
     return rows
 
 
-def _shared_topics(things: list[str], columns: list[list[Statement]], overviews: list[set[str]]) -> list[str]:
+def _shared_topics(things: list[str], columns: list[list[Statement]], overviews: list[list[Quote]]) -> list[str]:
     # Rows make poor topics, so they count only in a manual that has little prose.
     prose = [[each for each in column if not is_row(each.text)] for column in columns]
     columns = [some if len(some) > _SHORT else it for some, it in zip(prose, columns, strict=True)]
     are_short, scored = max(map(len, columns)) <= _SHORT, []
     are_sheets = are_short and not any(is_home_page(each.source) for column in columns for each in column)
-    # What every overview says, such as "backup", is the whole subject and no topic of it.
-    quoted, subject = set[str]().union(*overviews), set.intersection(*({*keywords(" ".join(it))} for it in overviews))
+    quoted = {quote.text for quote in chain(*overviews)}
+    # What every overview starts with, such as "backup", is the whole subject and no topic of it.
+    subject = set.intersection(*({*keywords(it[0].text if it else "")} for it in overviews))
     for topic, (prominence, parent) in topics(things, columns, are_sheets).items():
         words = set(keywords(topic))
         ranked = [[it for it in _on(topic, each, wholly=True) if it[1].text not in quoted][:1] for each in columns]
         weakest = min(found[0][0] if found and not instructs(found[0][1].text) else _UNFIT for found in ranked)
         is_passable = are_sheets or weakest > (_UNFIT if are_short else _PASSABLE)
-        is_convincing = weakest > (_UNFIT if are_sheets else _CONVINCING)
-        merit = prominence + 1.5 * min(weakest, 3.5) - 6 * (words <= subject)
+        # Away from its heading, a word often means something else, as "release" does in "since the last release".
+        names = [{*keywords(name)} for name in topic.split(" / ")]
+        is_astray = not are_short and not all(any(it <= best.above for it in names) for _, best in chain(*ranked))
+        is_convincing = weakest > (_UNFIT if are_sheets else _CONVINCING) and not is_astray
+        merit = prominence + 1.5 * min(weakest, 3.5) - 6 * (words <= subject) - 3 * is_astray
         # Two topics with the same word, or the same best sentence, are one.
         words |= {*synonyms(topic), *(each.text for found in ranked for _, each in found)}
         scored.append((_MOST_TOPICS if is_convincing else _FEWEST_TOPICS * is_passable, merit, words, topic, parent))

@@ -11,6 +11,7 @@ from troupeflow.tools.documents.terms import content_of, keywords, name_pattern
 
 _EVERYWHERE = 0.1  # A word in this share of the sentences is only a word.
 _MOST_TRIED, _A_LABEL = 150, ":"
+_AN_OPTION = re.compile(r"› --?\w")
 _AND = re.compile(r"(?i),? (?:and|or|&|/) |[,，、与和&] ?|（.*?）")
 
 
@@ -33,7 +34,8 @@ def topics(things: list[str], columns: list[list[Statement]], are_sheets: bool) 
         fits = not is_introduction(topic) if are_sheets else not is_furniture(topic) and known >= set(keywords(topic))
         if is_short and re.fullmatch(r"\w.*\w", topic) and content_of(topic) and fits:
             sides, shares = zip(*(_prominence(frozenset(keywords(topic)), each) for each in columns), strict=True)
-            name = in_headings.get(tuple(keywords(topic)), topic) if parent == _A_LABEL else parts.get(topic, topic)
+            is_no_noun = parent == _A_LABEL or topic.endswith("ed")
+            name = in_headings.get(tuple(keywords(topic)), topic) if is_no_noun else parts.get(topic, topic)
             if sum(shares) / len(shares) < _EVERYWHERE:
                 prominence = min(sides) + sum(sides) / len(sides) + (parent in ("", _A_LABEL)) - 3 * (topic in proper)
                 ranked[name[0].upper() + name[1:]] = prominence, parent.strip("…:")
@@ -68,10 +70,9 @@ def _prominence(words: frozenset[str], column: Sequence[Statement]) -> tuple[flo
 
 
 def _outline(column: Sequence[Statement], names: re.Pattern[str]) -> Iterator[tuple[str, str]]:
-    # A home page's title is the product's name in full, and no topic.
-    paths = [
-        headings(it.source.title)[is_home_page(it.source) and bool(names.match(it.source.title)) :] for it in column
-    ]
+    # An option such as "-c FILE" is no topic. Nor is a home page's title, which is the product's name in full.
+    sources = (it.source for it in column if not _AN_OPTION.search(it.source.title))
+    paths = [headings(it.title)[is_home_page(it) and bool(names.match(it.title)) :] for it in sources]
     paths += [(_A_LABEL, each.label) for each in column if len(each.label) > 3]
     paths += [(each.text,) for each in column if not each.is_prose and is_a_feature(each.text, each.source)]
     for path in ([name for name in path if not names.fullmatch(name)] for path in dict.fromkeys(paths)):

@@ -30,15 +30,15 @@ _ON_THE_PROJECT = re.compile(
     r"|(?:[计规]划|未来|待开发|待实现|废弃|弃用|不支持)中?的?(?:特性|功能)"
     r"|\bnews\b|[a-z] v?\d+\.\d+\.\d|[致鸣]谢|相关项目|友情链接|赞助|打赏|交流|联系"
 )
-_FOR_REFERENCE = re.compile(r"(?i)api\b|reference|internal|setting|config|dev|配置")
+_FOR_REFERENCE = re.compile(r"(?i)api\b|reference|internal|setting|config|dev|glossary|配置")
 _FURNITURE = re.compile(
     r"""(?ix)\b(?:overview|intro\w*|about|summary|examples?|usage|notes?|faqs?|see|more|others?|general|basics?|advanced
     |steps?|start\w*|quick\w*|tutorial|guides?|reference|docs?|documentation|contents|index|options?|parameters?|tips?
     |warning|important|details?|background|terminology|next|how|what|why|using|your?|the|a|to|is|in|with|for|answers?
     |questions?|links?|contact|credits|authors?|returns?|methods?|types?|default|description|results?|problem|solution
-    |new|make|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*|settings)\b|[.?？_<'’]
+    |new|make|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*|settings)\b|[.?？_<'’:]
     |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|特[性点]|[的如]
-    |^(?:handling|operations?|tools?|arguments?|running|simple|auto|continue
+    |^(?:handling|operations?|tools?|arguments?|running|simple|auto|continue|supported|internals|creat(?:e|ing)
     |数据|开发|设计|操作|配置|用户|功能|系统|支持|作为|提供|可以|基于|通过|实现|直接)$"""
 )
 
