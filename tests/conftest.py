@@ -52,6 +52,14 @@ def no_real_services(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def no_certificates(monkeypatch, request):
+    """Each SDK's client would take 30 ms to read them. Only slow tests download anything."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+        monkeypatch.setenv("SSL_CERT_DIR", str(Path(__file__).parent))
+
+
+@pytest.fixture(autouse=True)
 def nothing_learned_of_models():
     """Loopback servers reuse ports."""
     learned._by_address.clear()

@@ -189,6 +189,7 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", look], text=True).strip() == "set()"
 
 
+@pytest.mark.slow
 def test_what_a_steps_program_prints_is_no_part_of_the_output(tmp_path):
     (tmp_path / "app.py").write_text(
         "import os\nfrom troupeflow import Function\nflow = Function(lambda _: os.system('echo building'))"
@@ -213,6 +214,7 @@ def test_a_result_never_overwrites_the_store_that_its_run_has_made(troupeflow):
     assert "GO" in troupeflow("show", "r", "--checkpointer", "x").stdout
 
 
+@pytest.mark.slow
 def test_a_run_needs_no_standard_input(tmp_path, app):
     command = [sys.executable, "-m", "troupeflow", "run", "app.py:asking", "go"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, preexec_fn=lambda: os.close(0))

@@ -68,9 +68,11 @@ class Request(dict):
 class ModelServer:
     """`requests` holds all that came, `refusals` the errors sent, and the two token counts the usage told."""
 
-    def __init__(self, reply="Hello.", provider="openai", *, key=None, window=None, usage_in_every_chunk=False):
+    def __init__(
+        self, reply="Hello.", provider="openai", *, key=None, window=None, usage_in_every_chunk=False, tls=None
+    ):
         self.reply, self.provider, self.key, self.window = reply, provider, key, window
-        self.usage_in_every_chunk = usage_in_every_chunk
+        self.usage_in_every_chunk, self.tls = usage_in_every_chunk, tls
         self.requests, self.refusals, self.connections = [], [], set()
         self.input_tokens = self.output_tokens = 0
         self._failures, self._reasoned_calls = [], {}
@@ -83,7 +85,9 @@ class ModelServer:
         _used_ports.add(http.server_port)
         self._http = http
         self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        if self.tls:
+            http.socket = self.tls.wrap_socket(http.socket, server_side=True)
+        self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._http.server_port}/v1"
         threading.Thread(target=self._http.serve_forever, args=(0.005,), daemon=True).start()
         return self
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.request import getproxies
 from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
+from troupeflow.models.certificates import trusted
 from troupeflow.state.secrets import remember_secret
 
 if TYPE_CHECKING:
@@ -91,13 +92,12 @@ def _new_client(direct: bool) -> "AsyncClient":
 
     if has_proxy() and not direct:
         limits = httpx2.Limits(max_connections=_MOST_CONNECTIONS, max_keepalive_connections=100)
-        return httpx2.AsyncClient(limits=limits, follow_redirects=True)
-    trusted = httpx2.create_ssl_context()
+        return httpx2.AsyncClient(verify=trusted(), limits=limits, follow_redirects=True)
     connector = aiohttp.TCPConnector(
-        ssl=trusted, limit=_MOST_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS, socket_factory=_kept_alive
+        ssl=trusted(), limit=_MOST_CONNECTIONS, keepalive_timeout=_IDLE_SECONDS, socket_factory=_kept_alive
     )
     session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-    return httpx2.AsyncClient(transport=AiohttpTransport(verify=trusted, client=session), follow_redirects=True)
+    return httpx2.AsyncClient(transport=AiohttpTransport(verify=trusted(), client=session), follow_redirects=True)
 
 
 def _kept_alive(address: Any) -> socket.socket:

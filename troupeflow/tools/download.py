@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import httpx2
 
+from troupeflow.models.certificates import trusted
 from troupeflow.state.errors import missing_extra
 from troupeflow.state.values import shorten
 from troupeflow.tools.errors import PageError
@@ -30,7 +31,7 @@ async def download(url: str, *, allow_private: bool | list[str], max_bytes: int,
             for _ in range(_MAX_REDIRECTS + 1):
                 transport = await _transport(target, allow_private)
                 async with (
-                    httpx2.AsyncClient(transport=transport, headers=_HEADERS, timeout=None) as client,
+                    httpx2.AsyncClient(transport=transport, verify=trusted(), headers=_HEADERS, timeout=None) as client,
                     client.stream("GET", target) as response,
                 ):
                     if not response.has_redirect_location:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import httpx2
 
+from troupeflow.models.certificates import trusted
 from troupeflow.state.errors import TroupeflowError, UsageError, missing_extra
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
@@ -61,7 +62,7 @@ class _JsonEngine(Engine):
         address = self.url.rstrip("/").removesuffix(self.path) + self.path
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
         try:
-            async with httpx2.AsyncClient(timeout=None) as client:
+            async with httpx2.AsyncClient(verify=trusted(), timeout=None) as client:
                 response = await client.post(address, headers=headers, **self.request(query, limit))
         except httpx2.HTTPError as error:
             raise self.unavailable(f"{address}: {str(error) or type(error).__name__}") from None
