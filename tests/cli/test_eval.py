@@ -253,6 +253,15 @@ def test_workflows_in_two_folders_each_get_their_own_modules(troupeflow, suite):
     assert [troupeflow("show", each["runs"][0]["run_id"], "-o", "-").stdout for each in sheet] == ["9元\n", "12 元\n"]
 
 
+def test_a_module_that_two_folders_share_is_imported_once(troupeflow, suite):
+    Path("common.py").write_text("from troupeflow import Function\nflow = Function(str)\nprint('imported')")
+    for folder in Path("v1"), Path("v2"):
+        folder.mkdir()
+        (folder / "app.py").write_text("from common import flow")
+    result = troupeflow("eval", suite, "--flow", "v1/app.py:flow", "--flow", "v2/app.py:flow")
+    assert result.stderr.count("imported") == 1
+
+
 @pytest.mark.parametrize(
     "flow",
     [
@@ -261,7 +270,7 @@ def test_workflows_in_two_folders_each_get_their_own_modules(troupeflow, suite):
         "Agent('a', tools=[fetch], model=FunctionModel(answer))",
     ],
 )
-def test_a_miss_after_an_outage_that_the_workflow_passed_over_is_not_kept(troupeflow, suite, flow):
+def test_a_miss_after_an_outage_that_the_workflow_passed_over_is_warned_of(troupeflow, suite, flow):
     Path("app.py").write_text(
         "import os\n"
         "from troupeflow import *\n"
@@ -278,5 +287,5 @@ def test_a_miss_after_an_outage_that_the_workflow_passed_over_is_not_kept(troupe
     down = troupeflow("eval", suite, "--flow", "app.py:flow")
     assert "an outage may be why 3 runs missed" in down.stderr and "the service is down" in down.stdout
     Path("UP").touch()
-    up, again = (troupeflow("eval", suite, "--flow", "app.py:flow") for _ in range(2))
-    assert "67% of 3" in up.stdout and "outage" not in up.output and again.stdout == up.stdout
+    again, up = (troupeflow("eval", suite, "--flow", "app.py:flow", *more) for more in ([], ["--label", "up"]))
+    assert again.stdout == down.stdout and "67% of 3" in up.stdout and "outage" not in up.output

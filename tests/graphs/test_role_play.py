@@ -5,7 +5,7 @@ from langchain_core.messages import AIMessage
 
 from tests.support.model_server import ModelServer, Say
 from tests.support.steps import prompt_of, says, steps_with
-from troupeflow import Agent, Budget, RolePlay, UsageError
+from troupeflow import Agent, Budget, RolePlay, Sequential, UsageError
 from troupeflow.nodes.role_play.terminators import says_done
 from troupeflow.runs.stored_run import journal_of
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
@@ -120,6 +120,13 @@ def test_only_the_instructor_can_end_the_play():
         ("【指令】请给出完整代码。\n<TASK_DONE>", False),
         ("第二条指令：请补充测试。<TASK_DONE>", False),
         ("第二条指令已经完成。<TASK_DONE>", True),
+        ("回顾：\n第一条指令：读取数据，已完成。\n<TASK_DONE>", True),
+        ("- Instruction 1 (load data): done\n\n<TASK_DONE>", True),
+        ("Well done on the final instruction: all tests pass.\n<TASK_DONE>", True),
+        ("All good then, <TASK_DONE>", True),
+        ("最后再次感谢你的帮助，<TASK_DONE>", True),
+        ("<TASK_DONE> is my final answer.", True),
+        ("<TASK_DONE> 之后如有需要，我会再联系你。", True),
     ],
 )
 def test_the_mark_counts_when_it_is_used_and_not_when_it_is_spoken_of(text, done):
@@ -236,6 +243,13 @@ def test_an_export_has_the_script_that_the_solver_was_given(tmp_path):
         json.loads(line)["messages"][0]["content"] for line in (tmp_path / "plays.jsonl").read_bytes().splitlines()
     ]
     assert scripts == [run.messages("assistant")[0].text for run in runs]
+
+
+def test_an_export_of_a_play_inside_a_workflow_takes_no_other_agents_prompt(tmp_path):
+    play = RolePlay("a", "b", model=says("Go on"), specify=False, max_turns=1)
+    run = Sequential([Agent("assistant", "Be another.", model=says("x")), play]).run("x")
+    assert play.export([run], tmp_path / "plays.jsonl") == 1
+    assert "Be another." not in (tmp_path / "plays.jsonl").read_text()
 
 
 def test_a_fork_that_edits_a_turn_replays_only_what_follows():

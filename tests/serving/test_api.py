@@ -1,7 +1,9 @@
 import asyncio
+import contextlib
 import gc
 import json
 import random
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -201,6 +203,16 @@ def test_queued_runs_wait_for_a_store_that_cannot_be_written(gate):
         saver.is_full = False
         assert [client.wait(run_id, seconds=10)["output"] for run_id in queued] == [True, True]
         assert (paid, client.run(first)["status"]) == (["a", "b", "c"], "paused")
+
+
+def test_a_damaged_run_does_not_hold_up_the_queue(gate, tmp_path):
+    flow = Function(lambda _: gate.wait(20), name="wait")
+    with serving(create_app(flow, checkpointer=tmp_path / "runs.db", max_running=1)) as client:
+        *_, last = [client.begin(id=name) for name in ("first", "bad", "last")]
+        with contextlib.closing(sqlite3.connect(tmp_path / "runs.db")) as database, database:
+            database.execute("UPDATE checkpoints SET checkpoint = x'00', metadata = x'00' WHERE thread_id LIKE '%bad'")
+        gate.set()
+        assert client.wait(last, seconds=10)["output"] is True
 
 
 def test_a_run_that_could_not_be_started_holds_neither_its_id_nor_its_thread(serve, monkeypatch):

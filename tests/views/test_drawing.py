@@ -14,7 +14,7 @@ from tests.views.flows import MARKUP, broken, cards, debate, function, links, re
 from troupeflow import Agent, Competitive, Function, Handoff, Loop, Map, Pipeline, PlanExec, RunFailed, Sequential
 from troupeflow.state.errors import UsageError
 from troupeflow.state.outline import Outline
-from troupeflow.testing import ScriptedModel, tool_call
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 from troupeflow.views.drawing import draw, to_networkx
 from troupeflow.views.language import speaking
 from troupeflow.views.layout import lay_out
@@ -259,3 +259,10 @@ def test_a_plans_own_labels_follow_the_language():
     with speaking("zh"):
         mermaid = draw(repaired().outline(), format="mermaid")
     assert set(re.findall(r'\|"(.*)"\|', mermaid)) == {"完成", "失败"}
+
+
+def test_a_plan_that_is_tried_again_unchanged_keeps_its_steps():
+    verdicts, plan = iter([False, True]), {"steps": [{"id": "a", "task": "do a", "agent": "works"}]}
+    how = {"plan": plan, "model": FunctionModel(lambda _: "answer"), "check": lambda _: next(verdicts), "retries": 1}
+    run = PlanExec(agents=[Function(str, name="works")], **how).run("go")
+    assert dict(run.to_networkx().nodes(data="status")) == {"@plan": "done", "a": "done"}

@@ -103,7 +103,7 @@ class Sitting:
 
     @contextlib.contextmanager
     def _progress(self, run: Run, stdout: TextIO) -> Iterator[Callable[[Event], None]]:
-        if self.quiet or (self.as_events and stdout.isatty()):
+        if self.quiet or (self.as_events and stdout and stdout.isatty()):
             yield lambda event: None
             return
         console = Console(stderr=True, quiet=True)

@@ -57,7 +57,7 @@ def evaluate(
     wanted: list[Mode | None] = [*dict.fromkeys(modes or ())] if modes or flows else [None]
     recipes = [Recipe.of(docs=cases[0].folder, model=None if it is Mode.quote else model, mode=it) for it in wanted]
     recipes += [Recipe.of(flow, model=model) for flow in dict.fromkeys(flows or ())]
-    imports, contenders = ImportsByFolder(), []
+    imports, contenders = ImportsByFolder([recipe.flow for recipe in recipes]), []
     for recipe in recipes:
         imports.turn_to(recipe.flow)
         contenders.append(_contender(recipe, cases[0].folder))
@@ -70,7 +70,7 @@ def evaluate(
             how: dict[str, Any] = {"label": label, "budget": budget, "parallel": parallel, "advance": advance}
             results[contender.name] = blocking(run_trials(contender, trials, store, **how))
         if count := sum(bool(outcome.outage) for outcome in results[contender.name]):
-            say(f"warning: an outage may be why {counted(count, 'run')} missed. The same command tries those again.")
+            say(f"warning: an outage may be why {counted(count, 'run')} missed. A new --label runs all tasks again.")
     if as_json:
         print_json(sheet_data(results), indent=2)
     else:

@@ -5,6 +5,8 @@ import importlib.util
 import re
 import sys
 import traceback
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -48,21 +50,31 @@ def import_reference(reference: str) -> Any:
 class ImportsByFolder:
     """Python has one module of each name, so v2/app.py would be given the prompts.py that v1/app.py has imported."""
 
-    def __init__(self) -> None:
+    def __init__(self, references: Sequence[str | None]) -> None:
+        files = set(map(_file_in, references))
+        folders = {Path.cwd(), *(file.parent for file in files if file)}
+        modules = [{*folder.glob("*.py"), *(it.parent for it in folder.glob("*/*.py"))} - files for folder in folders]
+        names = [module.stem for module in chain(*modules)]
+        # A module may not bear being run twice, so nothing is set aside without need.
+        self._names_clash = len(set(names)) < len(names)
         self._path, self._shared = list(sys.path), set(sys.modules)
         self._folder: Path | None = None
         self._aside: dict[Path | None, tuple[list[str], dict[str, ModuleType]]] = {}
 
     def turn_to(self, reference: str | None) -> None:
         """Sets aside what the last folder's workflows imported of the user's code, and brings back this one's."""
-        found = _REFERENCE.fullmatch(reference or "")
-        folder = Path(found["file"]).expanduser().resolve().parent if found and found["file"] else Path.cwd()
-        if folder != self._folder:
+        folder = file.parent if (file := _file_in(reference)) else Path.cwd()
+        if self._names_clash and folder != self._folder:
             own = [name for name in sys.modules.keys() - self._shared if _is_the_users(name.partition(".")[0])]
             self._aside[self._folder] = list(sys.path), {name: sys.modules.pop(name) for name in own}
             sys.path[:], modules = self._aside.get(folder, (self._path, {}))
             sys.modules.update(modules)
             self._folder = folder
+
+
+def _file_in(reference: str | None) -> Path | None:
+    found = _REFERENCE.fullmatch(reference or "")
+    return Path(found["file"]).expanduser().resolve() if found and found["file"] else None
 
 
 def _is_the_users(package: str) -> bool:

@@ -53,10 +53,11 @@ def _versions(folder: Path | None, result: Path | None) -> set[tuple[str, int, i
     """Of the documents. A store, a log or a result in their folder changes with each run, and would start the next."""
     if folder is None:
         return set()
+    outputs = [it for it in map(os.fstat, (1, 2)) if it.st_ino]  # On Windows, a console's is 0, as is a listed file's.
     return {
         (str(folder / name), stat.st_size, stat.st_mtime_ns)
         for name, stat in documents(folder, skipped=lambda path, reason: None)
-        if folder / name != result and not any(os.path.samestat(stat, os.fstat(output)) for output in (1, 2))
+        if folder / name != result and not any(os.path.samestat(stat, output) for output in outputs)
     }
 
 

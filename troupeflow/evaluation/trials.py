@@ -55,7 +55,7 @@ class Outcome:
     cost: float | None
     seconds: float
     outage: str = ""
-    """Of a miss, an outage that the workflow went on without. Such a run is not kept as the trial's result."""
+    """Of a miss, an outage that the workflow went on without. To try only misses again would raise the score."""
 
 
 def trials_of(cases: Sequence[Case], faults: bool) -> list[Trial]:
@@ -105,7 +105,7 @@ async def _run(
     )
     faulty = FaultySearch.of(search, trial.fault) if trial.fault else None
     flow = contender.build(faulty or search)
-    run = await _stored_or_new(flow, trial, store, run_id, recipe)
+    run = await _stored_or_new(flow, trial.case.task, store, run_id, recipe)
     if faulty:
         for event in run.events:
             faulty.note(event)
@@ -119,15 +119,15 @@ async def _run(
     return run
 
 
-async def _stored_or_new(flow: Workflow, trial: Trial, store: Store, stem: str, recipe: dict[str, Any]) -> Run:
-    """Another version's run, or a miss in an outage, says nothing of the workflow, which gets the next free id."""
+async def _stored_or_new(flow: Workflow, task: str, store: Store, stem: str, recipe: dict[str, Any]) -> Run:
+    """A run that another version of the workflow made says nothing of this one, which gets the next free id."""
     run_id, versions = stem, count(2)
     while await store.call(store.head, run_id):
         run = await Run.load(flow, run_id, checkpointer=store)
-        if not doubts(journal_of(run).ledger, flow) and not _outcome(trial, run).outage:
+        if not doubts(journal_of(run).ledger, flow):
             return run
         run_id = f"{stem}-{next(versions)}"
-    return await Run.create(flow, trial.case.task, checkpointer=store, run_id=run_id, recipe=recipe)
+    return await Run.create(flow, task, checkpointer=store, run_id=run_id, recipe=recipe)
 
 
 def _is_no_verdict(trial: Trial, run: Run) -> bool:

@@ -20,7 +20,8 @@ def export_plays(runs: Iterable[Run], path: str | os.PathLike[str], script: str,
         if run.status == "done" and (play := run.output).turns and (play.done or not only_done):
             # An example ends with the reply to be learned, so an unanswered last instruction is left out.
             said = [{"role": line.side, "content": line.content} for line in play.transcript[: 2 * play.turns]]
-            system = fill_or_add(run.instructions("assistant") or script, "{task}", task=play.task)
+            own = run.instructions("assistant") if run.outline().kind == "role_play" else None
+            system = fill_or_add(own or script, "{task}", task=play.task)
             rows.append(dumps({"messages": [{"role": "system", "content": system}, *said]}) + "\n")
     try:
         Path(path).expanduser().write_text("".join(rows), encoding="utf-8", newline="\n")

@@ -46,11 +46,14 @@ def adjustment_after(error: Exception, call: ModelCall, *, fatal: bool) -> str |
 
 
 def lasting(call: ModelCall) -> set[str]:
-    """Those of an answered call that later calls should start with. Warns of what the model was not shown."""
+    """Those of an answered call that later calls should start with."""
+    return call.adjustments - {_NO_IMAGES}  # In another list, the model may have a fallback.
+
+
+def warn_of_unseen_images(call: ModelCall) -> None:
     if _NO_IMAGES in call.adjustments:
         name = call.endpoint.model
         warnings.warn(f"Model '{name}' takes no images, so those of its tools were left out.", stacklevel=1)
-    return call.adjustments - {_NO_IMAGES}  # In another list, the model may have a fallback.
 
 
 def settings_for(adjustments: set[str], temperature: float | None, max_tokens: int | None) -> dict[str, Any]:

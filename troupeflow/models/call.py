@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, SecretStr
 
 from troupeflow.models import endings, window
-from troupeflow.models.adjustments import adjustment_after, lasting, messages_for, settings_for
+from troupeflow.models.adjustments import adjustment_after, lasting, messages_for, settings_for, warn_of_unseen_images
 from troupeflow.models.caching import CacheView, cache_of, is_from_cache
 from troupeflow.models.connections import client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
@@ -137,6 +137,7 @@ async def call_model(
             discarded.append(_usage(message, endpoint))
         else:
             break
+    warn_of_unseen_images(call)
     if ending == "paused":
         message.response_metadata["finish_state"] = "suspended"
     if ending == "normal" and endpoint.url and STREAMED in message.response_metadata:

@@ -24,6 +24,7 @@ Mark = Literal["queued", "queued_step", "step"]
 QUEUED: tuple[Mark, ...] = ("queued", "queued_step")
 
 _KEPT_OPEN = 16
+_NO_RUN = "\x1f"
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
@@ -141,7 +142,12 @@ class RunCache:
             with self.store.holding(run.id):
                 self.store.put_head(self.store.existing_head(run.id))
 
-        await self.store.call(rewrite)
+        try:
+            await self.store.call(self.store.existing_head, run.id)
+        except StoreError:
+            await self.store.call(self.store.head, _NO_RUN)  # If this can be looked up, only the one run is damaged.
+        else:
+            await self.store.call(rewrite)
 
     async def discard(self, run: Run) -> None:
         """Delete a new run, unless someone has taken it up after all."""

@@ -131,10 +131,12 @@ class History:
         """The note, for a view that shows the open questions itself."""
         return "" if self.note == WAITING else self.note
 
-    def current_steps(self) -> dict[str, Step]:
+    def current_steps(self, inside: str | None = None) -> dict[str, Step]:
         """In order, and without what was inside a step before a replan or a retry began that step anew."""
         steps = []
         for path, step in self.steps.items():
+            if inside not in (None, path.rpartition("/")[0]):
+                continue
             if not (since := max(self._begun_anew.get(above, 0) for above in ancestors(path))):
                 steps.append(step)
             elif attempts := [each for each in step.attempts if each.seq >= since]:
@@ -167,7 +169,9 @@ class History:
         path, error = event.step or "", event.error
         is_turned_down = event.type == "step_retried" and error and error.type in _BAD_RESULTS and error.step == path
         if is_turned_down and not (path and self.steps[path].kind in LEAF_KINDS):
+            own = {path: self.plans[path]} if path in self.plans else {}  # The same plan is not announced again.
             self._begin_anew(path)
+            self.plans |= own
 
     def halt(self, status: StepStatus, among: StepStatus = "running") -> None:
         for step in self.steps.values():

@@ -13,7 +13,7 @@ ROWS_A_PAGE = 50
 
 
 def steps_inside(history: History, path: str) -> list[Step]:
-    return [step for inner, step in history.current_steps().items() if inner.rpartition("/")[0] == path]
+    return list(history.current_steps(inside=path).values())
 
 
 def rows_of(run: RecordedRun, steps: list[Step], longest: int) -> list[dict[str, Any]]:

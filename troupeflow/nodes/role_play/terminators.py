@@ -15,23 +15,24 @@ _DONE = re.compile(rf"[<＜]{_MARK}[>＞]|<\s*task[ _]done\s*>|(?:^|(?<=[.!:。�
 _SPEAKS_OF_IT = re.compile(
     r"\b(?:say|reply|respond|write|output|send|print)(?: (?:me|with|only|just|the \w+))*\W*$"
     r"|(?:回复|输出|发送|说)我?[ ：:“`]*$"
-    r"|\b(?:until|when|once|after|before|then|if|not|never|will)\b|n['’]t\b"
-    r"|之前|之后|完成后|完成时|后我?[再就]|直到|如果|不要|不能|还没|尚未|(?<![刚方人])才"
+    r"|\b(?:until|when|once|after|before|if|not|never|will|then (?:we|I) can (?:mark|say|give))\b|n['’]t\b"
+    r"|之前|之后|完成后|完成时|后我?[再就](?:给出|回复|标记|输出)|直到|如果|不要|不能|还没|尚未|(?<![刚方人])才"
     r"|\bcannot (?:mark|declare|give|end)|(?:暂不|不会|无法)(?:标记|给出|结束)|任务仍?(?:未|没有?)完成",
     re.IGNORECASE | re.ASCII,
 )
 _SENTENCE_GOES_ON = re.compile(
-    r"[ *`\"'”]*(?:(?:once|when|after|until|if|as soon|yet|is|will|would|token)\b|之前|之后)"
+    r"[ *`\"'”]*(?:(?:once|when|after|until|if|as soon|yet|is (?:premature|not|too)|will|would|token)\b|之前)"
 )
 _SENTENCE_END = re.compile(r"[.!?。！？\n]")
 _LABEL = r"[ \t>#*_-]*(?:\d+[.)][ *]*)?(?:{})[ \d*_]*[:：]"
 _INSTRUCTS = _LABEL.format("(?:(?:next|final|last) )?instruction|(?:下一[条步个]|最[终后]的?(?:一条)?)?(?:指令|指示)")
 _INSTRUCTION = re.compile(f"(?im)^{_INSTRUCTS}")
-# Before the mark a looser label counts, since to miss one there would end the play with work still to do.
+# Beside the mark more labels count, since to miss one would end the play with work still to do. A recap is none.
 _ANY_INSTRUCTION = re.compile(
     rf"(?im)(?:^|(?<=[.!。！])){_INSTRUCTS}"
-    r"|(?:\b(?:next|final|last) instruction|第\w{1,3}[条步个]指[令示]|\binstruction[ \d]*\([\w ]+\))[ *]*[:：]"
-    r"|^[ #*]*(?:【指[令示][ \d]*】|(?:instruction|指令)[ \d*]*$)"
+    r"|(?:\bhere is \w+ (?:next|final|last) instruction:"
+    r"|^[ #*]*(?:(?:第\w{1,3}[条步个]指[令示]|instruction[ \d]*\((?:final|last)\))[ *]*[:：]|【指[令示][ \d]*】))"
+    r"(?!.*(?:已|[✓✔✅]))|^[ #*]*(?:instruction|指令)[ \d*]*$"
 )
 _SOLUTION = re.compile("(?im)^" + _LABEL.format("solution|解决方案|解答"))
 _NO_INSTRUCTION = re.compile(

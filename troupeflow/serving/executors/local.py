@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from dataclasses import dataclass, field
+from itertools import count
 
 from troupeflow.runs.jobs import Job, was_cut_short
 from troupeflow.runs.run import Run
@@ -107,9 +108,13 @@ class LocalExecutor:
     async def _wait_for_the_store(self, run: Run) -> None:
         """Or an outage would empty the queue: each run would take its turn at once, and fail to record it."""
         async with self._next_in_line:
-            while True:
-                with contextlib.suppress(StoreError):
-                    return await self._cache.touch(run)
+            for tries in count():
+                try:
+                    await self._cache.touch(run)
+                    return
+                except StoreError as error:
+                    if not tries:
+                        logging.getLogger("troupeflow").warning("Queued runs wait for the store: %s", error.cause)
                 await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
     async def _drive(self, run: Run, ticket: _Ticket) -> None:
