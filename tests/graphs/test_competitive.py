@@ -139,3 +139,22 @@ def test_a_leads_clear_choice_is_read_in_a_loose_form(said):
 def test_replies_agree_in_a_vote_whatever_their_ids(member):
     run = Competitive([member(says(answer)) for answer in ("no", "yes", "Yes.")], merge="vote").run("q")
     assert run.workspace["@merge"].details["reason"] == "2 of 3 votes"
+
+
+def vote_of(answers, **how):
+    members = [Function(lambda _, said=said: said, name=f"m{n}") for n, said in enumerate(answers)]
+    return Competitive(members, merge=Vote(**how)).run("x").output
+
+
+def test_answers_that_a_key_cannot_read_have_no_vote():
+    def number(answer):
+        return answer if answer.isdigit() else None
+
+    assert vote_of(["It is 17", "99 it is", "No idea", "42", "42"], key=number) == "42"
+    with pytest.warns(UserWarning, match="None for every answer"):
+        vote_of(["a", "b"], key=number)
+
+
+@pytest.mark.parametrize("yes", ["'yes'", "‘yes’", "**“yes”**"])
+def test_a_vote_looks_past_any_quotation_marks(yes):
+    assert vote_of(["no", yes, "yes"]) == yes

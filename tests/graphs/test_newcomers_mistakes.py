@@ -74,6 +74,7 @@ def test_a_map_says_that_chat_messages_are_read_as_a_conversation():
         Map(len).run([{"role": "user", "content": "Hello"}])
 
 
-def test_a_loop_warns_that_a_complaint_ends_it():
-    with pytest.warns(UserWarning, match="gave a text, which ends the loop"):
-        Loop(lambda n: n + 1, until=lambda n: n > 3 or "too small", max_rounds=9).run(0)
+@pytest.mark.parametrize("complaint", ["too small", (False, "too small")])
+def test_a_loop_warns_that_a_complaint_ends_it(complaint):
+    with pytest.warns(UserWarning, match="which ends the loop"):
+        Loop(lambda n: n + 1, until=lambda n: n > 3 or complaint, max_rounds=9).run(0)

@@ -307,3 +307,20 @@ def route_by_cost(*turns):
 )
 def test_only_what_needs_no_tool_goes_to_the_route_without_tools(turns, route):
     assert route_by_cost(*turns) == route
+
+
+@pytest.mark.parametrize(("found", "reference"), [(None, "#E1"), ({"email": None}, "#E1[email]")])
+def test_none_reaches_the_next_call_as_none(found, reference):
+    sent = []
+
+    def find():
+        """The customer."""
+        return found
+
+    def send(to: str | None):
+        """Send a letter."""
+        sent.append(to)
+
+    model = ScriptedModel([calls(("find", {}), ("send", {"to": reference})), "done"])
+    ReWOO(tools=[find, send], model=model).run("x")
+    assert sent == [None]

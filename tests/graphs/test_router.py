@@ -93,3 +93,9 @@ def test_hard_tasks_go_to_the_team():
     run = Router.by_cost(agents=[lawyer], model=lead).run("Analyse the contract and write a report")
     assert (run.output, run.workspace["plan/a"].author) == ("Sign it.", "lawyer")
     assert "Knows contracts." in prompt_of(lead.requests[0])
+
+
+@pytest.mark.parametrize("reason", [None, ["short", "plain"]])
+def test_a_route_is_taken_however_its_reason_is_written(reason):
+    router = Router({"a": str.upper, "b": str.lower}, choose=ScriptedModel([{"route": "a", "reason": reason}]))
+    assert router.run("Hi").output == "HI"

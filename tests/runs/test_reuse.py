@@ -4,7 +4,18 @@ import pytest
 from langgraph.config import get_config
 
 from tests.support.random_workflows import Notes
-from troupeflow import Agent, Budget, Context, Function, Sequential, UsageError, WorkflowState, search_folder
+from troupeflow import (
+    Agent,
+    Budget,
+    Context,
+    Function,
+    Map,
+    RunFailed,
+    Sequential,
+    UsageError,
+    WorkflowState,
+    search_folder,
+)
 from troupeflow.engine.definitions import definition_of
 from troupeflow.testing import FunctionModel
 
@@ -142,3 +153,17 @@ def test_a_batch_with_the_same_ids_says_that_reuse_does_not_compare_deps(tmp_pat
     Function(scaled).batch(["s"], deps=1, **how)
     with pytest.warns(UserWarning, match="without comparing `deps`"):
         Function(scaled).batch(["s"], deps=2, **how)
+
+
+def test_a_run_that_was_resumed_after_an_edit_lends_no_old_choice(tmp_path):
+    def service(item, context: Context):
+        if context.deps and item == "b":
+            raise ConnectionError("down")
+        return item.upper()
+
+    store = tmp_path / "runs.db"
+    old, new = Map(service, over=lambda _: ["a", "b"]), Map(service, over=lambda _: ["a", "b", "c"])
+    with pytest.raises(RunFailed):
+        old.run("x", checkpointer=store, run_id="r", deps=True)
+    assert new.load("r", checkpointer=store).resume().output == ["A", "B"]
+    assert new.run("x", checkpointer=store, reuse=True).output == ["A", "B", "C"]

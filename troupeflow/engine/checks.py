@@ -10,7 +10,7 @@ from typing import Any
 from troupeflow.engine import user_code
 from troupeflow.engine.member import Check, Member
 from troupeflow.state.errors import CheckFailed, TroupeflowError
-from troupeflow.state.values import decode, shorten
+from troupeflow.state.values import argument_for, shorten
 
 _warned: "weakref.WeakSet[Member]" = weakref.WeakSet()
 
@@ -22,7 +22,7 @@ async def run_check(member: Member, data: Any) -> None:
 
 async def _run(check: Check, member: Member, data: Any) -> None:
     try:
-        said = await user_code.call(check, decode(data))
+        said = await user_code.call(check, argument_for(check, data))
     except TroupeflowError as error:
         if error.fatal:
             raise

@@ -11,7 +11,7 @@ from troupeflow.engine.undo import cancel_open
 from troupeflow.engine.wrapper import execute
 from troupeflow.state import paths
 from troupeflow.state.errors import TroupeflowError
-from troupeflow.state.values import fingerprint
+from troupeflow.state.values import argument_for, fingerprint
 
 MOST_LISTED = 1_000_000
 
@@ -77,11 +77,11 @@ async def call_off(parent: Step, name: str) -> None:
 
 
 async def call_once(step: Step, fn: Callable[[Any], Any]) -> Result:
-    """A user's `fn` of the step's input, recorded so that a replay gets the same. An iterator becomes a list."""
+    """A user's `fn` of the step's input, recorded for a replay. An iterator or a column becomes a list."""
 
     async def choose() -> Any:
-        value = await user_code.call(fn, step.given.value)
-        is_lazy = isinstance(value, Iterator | MappingView)
+        value = await user_code.call(fn, argument_for(fn, step.given.data))
+        is_lazy = isinstance(value, Iterator | MappingView) or getattr(value, "ndim", None) == 1
         return storable(await user_code.call(lambda: list(islice(value, MOST_LISTED))) if is_lazy else value)
 
     data = await memo.once(step, f"call {step.key} {fingerprint(step.given.data)}", choose)

@@ -16,7 +16,7 @@ from troupeflow.graphs.workflow import Workflow
 from troupeflow.state import paths
 from troupeflow.state.content import picture_as_block
 from troupeflow.state.errors import StepError, UsageError
-from troupeflow.state.typed.annotations import parameter_annotation
+from troupeflow.state.typed.annotations import input_annotation
 from troupeflow.state.values import as_data, conform, encode, received
 
 
@@ -41,11 +41,7 @@ class Function(Workflow):
     @functools.cached_property
     def _input_annotation(self) -> Any:
         """Read at the first call, since a postponed annotation may name a class that is defined further down."""
-        try:
-            parameters = inspect.signature(self.fn).parameters.values()
-        except ValueError:
-            return Any
-        return parameter_annotation(self.fn, next(each for each in parameters if each.name != self._context))
+        return input_annotation(self.fn, besides=self._context)
 
     async def perform(self, step: Step) -> Any:
         keywords: dict[str, Any] = {self._context: Context(step)} if self._context else {}

@@ -13,6 +13,7 @@ from troupeflow.graphs.wiring import END, START, Wiring
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.state import paths
 from troupeflow.state.errors import StepError, UsageError
+from troupeflow.state.values import argument_for
 
 
 @dataclass
@@ -67,9 +68,10 @@ class Loop(Workflow):
 
     async def _again_or_done(self, step: Step) -> str:
         rounds = self._catch_up(step)
-        if said := await user_code.call(self.until, step.carry.value):
-            if isinstance(said, str):  # A judge's text is a complaint.
-                warnings.warn(f"`until` of '{self.name}' gave a text, which ends the loop. Give a bool.", stacklevel=1)
+        if said := await user_code.call(self.until, argument_for(self.until, step.carry.data)):
+            if isinstance(said, str | tuple):  # From a judge, these hold a complaint.
+                what = "a text" if isinstance(said, str) else "a tuple"
+                warnings.warn(f"`until` of '{self.name}' gave {what}, which ends the loop. Give a bool.", stacklevel=1)
             return "done"
         if rounds.done < self.max_rounds:
             return "again"

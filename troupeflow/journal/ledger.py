@@ -208,7 +208,8 @@ class Ledger:
             self._forget_calls(path, and_inputs=True)
         elif trace.entry and trace.standing != "refused":  # What it read has changed, so it begins anew.
             trace.feedback = ""
-        if not (trace.calls and trace.definition):  # A step that goes on from its calls is still the older one's work.
+        # A step that goes on from its calls, or from what its conditions chose, is still the older one's work.
+        if not (trace.definition and (trace.calls or self.choices.get(path, {}).keys() - {"input"})):
             trace.definition = record.get("definition")
         if "why" in record:
             self.reruns.setdefault(path, record["why"])

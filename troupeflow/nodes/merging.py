@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import GenericAlias
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
@@ -17,7 +18,8 @@ from troupeflow.models.objects import LooseText, read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.prompts import fill, input_sections, sections_of
 from troupeflow.state.errors import OutputError, UsageError
-from troupeflow.state.values import as_text, encode, gist_of, plain, restore
+from troupeflow.state.typed.annotations import input_annotation
+from troupeflow.state.values import argument_for, as_text, decode, encode, gist_of, plain, restore
 
 PROMPTS = {
     "best": """\
@@ -33,7 +35,7 @@ Reply with that answer alone.""",
 
 # Spaces between digits stay: "1 2" is not "12".
 _SPACING = re.compile(r"(?<!\d)\s+|\s+(?![\s\d])")
-_SET_OFF = re.compile(r"""(?:\*\*|[`"“「])([^*`"“”「」]+)(?:\*\*|[`"”」])""")
+_SET_OFF = re.compile(r"""(?:\*\*|[`"“「'‘]){1,3}([^*`"“”「」]+?)(?:\*\*|[`"”」'’]){1,3}""")
 _A_CANDIDATE = re.compile(r"(?i)\s*(?:candidate|候选人?)? ?(\d{1,3})[.。\s]*")
 _FINAL_PUNCTUATION = ".,;:!?…。，、；：！？．"
 
@@ -70,9 +72,14 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
     async def vote(step: Step) -> Result:
         key = merge.key if isinstance(merge, Vote) else None
         camps: dict[str, list[str]] = {}
-        for name, value in step.given.value.items():
+        wanted = GenericAlias(dict, (str, input_annotation(key))) if key else Any
+        for name, value in decode(step.given.data, wanted).items():
             camps.setdefault(_ballot(await user_code.call(key, value) if key else value), []).append(name)
         step.details["ballots"] = {name: ballot for ballot, names in camps.items() for name in names}
+        if key and list(camps) == [_ballot(None)]:
+            warnings.warn("The vote's key gave None for every answer, so nothing was compared.", stacklevel=1)
+        elif key:
+            camps.pop(_ballot(None), None)  # Answers that the key cannot read do not agree with each other.
         most = max(map(len, camps.values()))
         leading = [names[0] for names in camps.values() if len(names) == most]
         if len(leading) > 1 and has_lead:
@@ -82,7 +89,7 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
 
     async def by_function(step: Step) -> Any:
         assert callable(merge)
-        return await call_in_step(step, merge, [step.given.value])
+        return await call_in_step(step, merge, [argument_for(merge, step.given.data)])
 
     if isinstance(merge, Vote) or merge == "vote":
         settings = ("vote", getattr(merge, "key", None), prompts["best"])

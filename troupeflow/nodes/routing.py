@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Step
 from troupeflow.models.names import ModelSpec
-from troupeflow.models.objects import read_object
+from troupeflow.models.objects import LooseText, read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.complexity import Estimate, estimate
 from troupeflow.nodes.prompts import earlier_conversation, fill_or_add, text_of
@@ -43,13 +43,17 @@ class Choice(BaseModel):
     score: float | None = None
 
 
+class _AsWritten(Choice):
+    reason: LooseText = ""
+
+
 class Pick(BaseModel):
     reason: str = ""
     route: str
 
 
 class Rating(BaseModel):
-    reason: str = ""
+    reason: LooseText = ""
     score: float = Field(ge=0, le=1)
 
 
@@ -92,12 +96,12 @@ async def _rated(step: Step, prompt: str, guess: Estimate) -> tuple[float, str]:
 
 def _read_choice(routes: Collection[str], answer: Any) -> Choice:
     text = as_text(answer)
-    choice = read_object(text, Choice) if "{" in text and text not in routes else Choice(route=text)
+    choice = read_object(text, _AsWritten) if "{" in text and text not in routes else Choice(route=text)
     name = choice.route.strip(" \n\"'`*.。“”「」").casefold()
     matches = [choice.route] if choice.route in routes else [each for each in routes if each.casefold() == name]
     if len(matches) != 1:
         raise OutputError(f"there is no route {shorten(choice.route, 60)!r} (routes: {', '.join(routes)})")
-    return choice.model_copy(update={"route": matches[0]})
+    return Choice.model_validate(choice.model_dump(exclude_unset=True) | {"route": matches[0]})
 
 
 def _without_asking_again(read: Callable[[Any], Choice]) -> Callable[[Any], Choice]:

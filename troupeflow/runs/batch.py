@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import warnings
 from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,7 @@ from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.tasks import budget_record, checked_id, checked_initial, creation_record, task_key
 from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import plain
+from troupeflow.state.values import dumps, plain
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _GIVEN = {
@@ -189,7 +189,8 @@ class _Runs:
 
     async def _loaded(self, run_id: str, task: Any) -> Run:
         run = await Run.load(self.flow, run_id, checkpointer=self.store, **self.live)
-        if plain(journal_of(run).ledger.creation["task"]) != plain(creation_record(task)["task"]):
+        stored, given = plain(journal_of(run).ledger.creation["task"]), plain(creation_record(task)["task"])
+        if stored != given and dumps(stored) != dumps(given):  # No NaN equals another.
             raise UsageError(
                 f"the run id '{run_id}' is used by another task", "Keep each id with its task, or choose new ids."
             )
@@ -228,7 +229,11 @@ def _checked_pairs(tasks: Iterable[Any], ids: Sequence[str] | None) -> list[tupl
     """All is checked before anything is run or stored."""
     if isinstance(tasks, str | Mapping):
         raise UsageError("batch takes a list of tasks", "For one task, call run.")
-    tasks = list(tasks)
+    if hasattr(tasks, "columns"):  # Going through a DataFrame gives its column names.
+        raise UsageError("the tasks are a table", 'Give its rows as dicts, as pandas\' to_dict("records") does.')
+    tasks = [
+        {key: _listed(part) for key, part in task.items()} if type(task) is dict else _listed(task) for task in tasks
+    ]
     for number, task in enumerate(tasks, 1):
         try:
             creation_record(task)
@@ -240,3 +245,8 @@ def _checked_pairs(tasks: Iterable[Any], ids: Sequence[str] | None) -> list[tupl
     if not len(set(checked)) == len(checked) == len(tasks):
         raise UsageError(f"there are {len(tasks)} tasks and {len(set(checked))} different ids", "Give one id a task.")
     return list(zip(tasks, checked, strict=True))
+
+
+def _listed(value: Any) -> Any:
+    """A task is read several times, and an iterator would be empty after the first."""
+    return list(value) if isinstance(value, Iterator) else value

@@ -11,7 +11,8 @@ import json
 import re
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -87,9 +88,27 @@ def _encode(value: Any, keep: bool) -> Any:
         if classes.family_of(kind) == "namedtuple":
             return {"data": items, _EXACT: {"container": "tuple", "class": classes.reference(kind)}}
         return {"data": items, _EXACT: {"container": kind.__name__}} if kind in (tuple, set, frozenset) else items
+    if isinstance(value, datetime) and value != value:  # An empty cell of pandas.
+        return None
     if classes.family_of(kind) or scalars.name_of(value) or isinstance(value, held.SECRET_TYPES):
         return _described(value, keep)
-    return _encode(to_jsonable_python(value), keep)
+    if isinstance(value, Iterator):
+        return _plain_unless_asked_for(_encode(list(value), keep))
+    is_from_numpy = kind.__module__ == "numpy" and kind.__name__.startswith(("bool", "int", "uint", "float32"))
+    return _encode(value.item() if is_from_numpy else to_jsonable_python(value), keep)
+
+
+def _plain_unless_asked_for(data: Any) -> Any:
+    """Programs count on getting a yielded model as a dict, so only an annotation makes it a model again."""
+    if isinstance(data, list):
+        return list(map(_plain_unless_asked_for, data))
+    if not isinstance(data, dict):
+        return data
+    if _EXACT not in data:
+        is_tagged = _MODEL in data or _PAIRS in data
+        return plain(data) if is_tagged else {key: _plain_unless_asked_for(item) for key, item in data.items()}
+    shown = _plain_unless_asked_for(data["data"]) if "container" in data[_EXACT] else data["data"]
+    return {"data": shown, _EXACT: data[_EXACT]}
 
 
 def _described(value: Any, keep: bool) -> dict[str, Any]:
@@ -132,6 +151,11 @@ def decode(data: Any, annotation: Any = Any) -> Any:
 def received(data: Any, annotation: Any = Any) -> Any:
     """`decode` for a step, which is warned if a value cannot be what it was."""
     return _decode(data, None if annotation is Any else annotations.choices(annotation), warn=True)
+
+
+def argument_for(fn: Callable[..., Any], data: Any) -> Any:
+    """`decode` for a user's function of one value, such as a condition."""
+    return decode(data, annotations.input_annotation(fn)) if isinstance(data, list | dict) else data
 
 
 def restore(data: Any) -> Any:

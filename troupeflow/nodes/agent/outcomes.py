@@ -23,7 +23,7 @@ from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
 from troupeflow.state.values import as_text, encode, plain, restore, shorten, well_formed, within_limits
 
-_NO_RESULTS, _DONE = "(no results)", "(done)"
+_NO_RESULTS, DONE = "(no results)", "(done)"
 _MOST_CAUSES = 5
 
 
@@ -46,7 +46,7 @@ def outcome_of(step: Step, returned: Any, call: Call) -> Record:
     answers = [it for it in messages if isinstance(it, ToolMessage)]
     own = next((it for it in answers if it.tool_call_id == call.id), answers[0] if answers else None)
     others = [dump_message(it) for it in messages if not isinstance(it, ToolMessage)]
-    return (_of_message(step, own) if own else _text(_DONE)) | ({"messages": others} if others else {})
+    return (_of_message(step, own) if own else _text(DONE)) | ({"messages": others} if others else {})
 
 
 def stored(returned: Any) -> Any:
@@ -100,7 +100,7 @@ def _of_value(step: Step, value: Any) -> Record:
         beside = [] if isinstance(rest, str) else [{"type": "text", "text": as_text(rest)}]
         return _text(as_text(rest)) | {"content": [*beside, *media]}
     if data is None:  # What a tool with only an effect returns, so it is not an empty search.
-        return _text(_DONE)
+        return _text(DONE)
     if (not isinstance(value, BaseModel) and plain(data) in ([], {})) or (isinstance(data, str) and not data.strip()):
         return _text(_NO_RESULTS, empty=True) | {"as_returned": text_of(data)}
     return _text(text_of(data))

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from troupeflow.engine.dag import structural_fault
 from troupeflow.nodes.agent.agent_tool import AgentTool
+from troupeflow.nodes.agent.outcomes import DONE
 from troupeflow.nodes.planning.plan_reading import MOST_STEPS, last_plan, needs_of
 from troupeflow.state.errors import PlanError, StepError
 from troupeflow.state.plan import Plan, PlanStep
@@ -67,8 +68,10 @@ def arguments_for(planned: str, tool: AgentTool, results: Mapping[str, Any]) -> 
             return {key: filled(item, schema.get("properties", {}).get(key, {})) for key, item in value.items()}
         if not isinstance(value, str):
             return value
-        if not _takes_text(schema) and (whole := _REFERENCE.fullmatch(value.strip())):
-            return _looked_up(whole, results, _as_data)
+        if whole := _REFERENCE.fullmatch(value.strip()):
+            meant = _looked_up(whole, results, lambda result: None if result == DONE else _as_data(result))
+            if meant is None or not _takes_text(schema):  # As text, `None` would pass for a real value.
+                return meant
         return _WITH_WHAT_FOLLOWS.sub(lambda found: _in_a_text(found, results), value)
 
     arguments: dict[str, Any] = filled(json.loads(planned), tool.parameters)

@@ -33,6 +33,15 @@ def parameter_annotation(fn: Callable[..., Any], parameter: inspect.Parameter) -
     return annotation
 
 
+def input_annotation(fn: Callable[..., Any], besides: str | None = None) -> Any:
+    """That of its first parameter."""
+    try:
+        parameters = [each for each in inspect.signature(fn).parameters.values() if each.name != besides]
+    except ValueError:
+        return Any
+    return parameter_annotation(fn, parameters[0]) if parameters else Any
+
+
 def choices(annotation: Any) -> Choices:
     origin = get_origin(annotation)
     if origin in (Annotated, Required, NotRequired):
