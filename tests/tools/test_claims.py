@@ -274,6 +274,8 @@ def test_a_figure_is_told_from_what_looks_like_it(passage, right, wrong):
         ("Sales were $12 million, of 8B in all.", "Sales ($M)", "$12", "8"),
         ("每百万 token 8 元，共 3 百万。", "价格（每百万 token）", "8", "3"),
         ("万科 4657\n千元: 3", "营收（亿元）", "4657", "3"),
+        ("收入1350万元，单价8元。", "收入（万元）", "1350", "8"),
+        ("输入价格为8元/百万tokens。", "输入价格（百万tokens）", "8元", "9元"),
         ("营收_万元: 120; 利润_亿元: 3", "金额（万元）", "120", "3"),
         ("revenue_usd_m: 120; assets_usd_bn: 3", "Sum (USD million)", "120", "3"),
         ("单位：万元\n营业收入 3,285.5", "金额（万元）", "3,285.5", "328.55"),

@@ -93,6 +93,9 @@ class Figure:
             return False
         if self.scales and held.scales and not self.scales & held.scales:
             return False
+        is_in_full = held.unit in CURRENCIES and not held.scales and not held.text[-1].isdigit()
+        if self.scales and self.unit is None and is_in_full:
+            return False  # A passage's "$8" may have a scale that was not read here, but its "8元" has none.
         if self.unit in SIZES and not held.is_measure:  # Sizes are written in more ways than are known here.
             return True
         if self.unit == _MEGA:
