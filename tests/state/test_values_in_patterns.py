@@ -1,13 +1,27 @@
 """Ordinary Python, NumPy and pandas values, on their way through patterns and batches."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
+from typing import TypedDict
 
 import numpy as np
 import pytest
 from pydantic import BaseModel
 
-from troupeflow import Competitive, Function, Loop, Map, Reflexion, Sequential, UsageError, Vote
+from troupeflow import (
+    Competitive,
+    Context,
+    Edit,
+    Function,
+    Loop,
+    Map,
+    Reflexion,
+    Sequential,
+    UsageError,
+    Vote,
+    WorkflowState,
+)
 
 
 @dataclass
@@ -17,6 +31,23 @@ class Draft:
 
 class Row(BaseModel):
     n: int
+
+
+class Line(TypedDict):
+    price: Decimal
+    count: int
+
+
+def line(_):
+    return {"price": Decimal("19.90"), "count": 2}
+
+
+def total(line: Line):
+    return line["price"] * line["count"]
+
+
+def year(day: datetime):
+    return day.year
 
 
 def giving(*values):
@@ -57,6 +88,37 @@ def test_what_a_step_yields_keeps_its_type_only_where_that_is_asked_for():
     assert Sequential([rows, Map(repr)]).run("x").output == ["{'price': '1.5', 'row': {'n': 1}}"]
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_an_edit_of_the_json_form_keeps_the_types(when):
+    steps = [line, Function(total, approve=when)] if when == "before" else [Function(line, approve=when), total]
+    run = Sequential(steps).run("x")
+    [asked] = run.pending
+    assert run.resume({asked.id: Edit(asked.value | {"count": 3})}).output == "59.70"
+
+
+def test_a_forks_edit_keeps_the_types():
+    assert Sequential([line, total]).run("x").fork({"line": {"price": "18.00", "count": 2}}).resume().output == "36.00"
+
+
+def test_a_text_in_place_of_a_decimal_is_warned_of():
+    with pytest.warns(UserWarning, match="asks for a Decimal, and is given a text"):
+        Function(total).run({"price": "19.90", "count": 2})
+
+
+def test_a_failed_try_leaves_a_dataclass_in_the_state_as_it_was():
+    class State(WorkflowState):
+        draft: Draft
+
+    def improve(_, context: Context):
+        draft = context.state["draft"]
+        draft.score += 1
+        assert context.attempt > 1
+        context.update(draft=draft)
+
+    run = Sequential([Function(improve, retries=1)], state=State).run("x", initial={"draft": Draft(0)})
+    assert run.state["draft"] == Draft(1)
+
+
 def test_a_batch_reads_a_lazy_task_whole():
     runs = Function(repr).batch([iter("ab"), {"items": map(str.upper, "ab")}], progress=False)
     assert [run.output for run in runs] == ["['a', 'b']", "{'items': ['A', 'B']}"]
@@ -78,5 +140,6 @@ def test_a_tables_columns_and_rows_are_read_and_the_table_itself_is_refused():
     table = pandas.DataFrame({"review": ["good", "bad"], "day": pandas.to_datetime(["2024-01-01", None])})
     assert Map(str.upper, over=lambda _: table["review"]).run("x").output == ["GOOD", "BAD"]
     assert Map(lambda row: row["day"]).run(table.to_dict("records")).output == ["2024-01-01T00:00:00", None]
+    assert Map(year).run([table["day"][0]]).output == [2024]
     with pytest.raises(UsageError, match="are a table"):
         Function(str).batch(table)

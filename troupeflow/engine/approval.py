@@ -11,7 +11,7 @@ from troupeflow.engine.updates import check_fit, final_state
 from troupeflow.journal.packing import Record
 from troupeflow.state.errors import Rejected, TroupeflowError, UsageError, schema_faults
 from troupeflow.state.questions import Answer, AnyAnswer, Edit, Reject, read_answer
-from troupeflow.state.values import fingerprint, plain, restore
+from troupeflow.state.values import fingerprint, plain, restore, typed_like
 
 WAITING = "Waiting for an answer: see `pending`."
 
@@ -70,6 +70,12 @@ def _add_question(step: Step, path: str, **fields: Any) -> str:
     return name
 
 
+def edit_like(edit: Edit, original: Any) -> Edit:
+    typed = Edit(None)
+    typed["value"] = typed_like(edit["value"], original)
+    return typed
+
+
 async def checked_edit(
     member: Member | None, edit: Edit, what: str, execution: ExecutionContext | None = None, path: str | None = None
 ) -> Edit:
@@ -96,6 +102,8 @@ async def checked_answer(
         return _checked_input(question, answer, what)
     if isinstance(answer, Answer):
         raise UsageError(f"{what} asks for approval", "Give Approve(), Edit(value) or Reject(reason).")
+    if isinstance(answer, Edit) and question["kind"] in ("before", "after"):
+        answer = edit_like(answer, question["value"])
     if not isinstance(answer, Edit) or question["kind"] == "before":
         return answer
     member = member_at(root, question["origin"])

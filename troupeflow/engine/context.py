@@ -4,7 +4,9 @@ import copy
 import inspect
 import re
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import is_dataclass
 from typing import Any, Generic, get_args, get_origin
 
 from pydantic import BaseModel, PrivateAttr
@@ -108,7 +110,8 @@ class StateView(Mapping[str, Any]):
             )
         reads.note(self._step, f"#state/{key}")
         value = self._values()[key]
-        return copy.deepcopy(value) if isinstance(value, list | dict | set | BaseModel) else value
+        may_change = isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value)
+        return copy.deepcopy(value) if may_change else value
 
     def __iter__(self) -> Iterator[str]:
         for key in self._step.execution.schema.hints:

@@ -80,7 +80,7 @@ async def undo_refused(execution: ExecutionContext, path: str, entry: Record) ->
     await compensate(execution, [path])
 
 
-async def undo_cut_short(execution: ExecutionContext, path: str) -> None:
+async def undo_cut_short(execution: ExecutionContext, path: str, *, timed_out: bool = False) -> None:
     """Undo the steps at or below `path` that a time-out or a lost race stopped in the middle of their work."""
     journal = execution.journal
     for inner in [each for each in (path, *journal.ledger.below(path)) if each in execution.cut_short]:
@@ -89,6 +89,11 @@ async def undo_cut_short(execution: ExecutionContext, path: str) -> None:
         abandoned.give_up(journal, inner)
         member = member_at(execution.root, entry["origin"])
         if member is None or member.rules.compensate is None:
+            if timed_out and call and not call.outcome.done():
+                said = (
+                    "Step '%s' still runs after its time-out. If a replan or a resume starts it again, it runs twice."
+                )
+                logging.getLogger("troupeflow").warning(said, inner or execution.root.name)
             continue
         if call is None:
             await undo_refused(execution, inner, entry | {"details": {"unfinished": True}})
@@ -110,7 +115,15 @@ async def compensate(execution: ExecutionContext, steps: Collection[str]) -> Non
         member = None if execution.root.leaf and not path else member_at(execution.root, entry["origin"])
         if member is None or member.rules.compensate is None or execution.probing:
             continue
-        await _undo(execution, member.rules.compensate, path, entry)
+        await _undo(execution, member.rules.compensate, path, _as_made(execution, path, entry))
+
+
+def _as_made(execution: ExecutionContext, path: str, entry: Record) -> Record:
+    """A person's edit of a result has not changed the effect."""
+    if not entry["details"].get("edited"):
+        return entry
+    asked = [it for it in execution.journal.ledger.questions.values() if (it["step"], it["kind"]) == (path, "after")]
+    return entry | {"value": asked[-1]["value"]} if asked else entry
 
 
 async def undo_tools(execution: ExecutionContext, path: str) -> None:
@@ -142,6 +155,7 @@ async def _undo(execution: ExecutionContext, undo: Any, path: str, entry: Record
     except TroupeflowError as error:
         error.step = path
         about["error"] = error.fault().model_dump()
+        _warn_of_failure(path, error)
     execution.journal.append("step_compensated", path, **about)
 
 
@@ -167,7 +181,12 @@ async def _undo_later(undo: Any, path: str, entry: Record, outcome: user_code.Ou
         if returned := _with_value(entry, outcome):
             await user_code.call(undo, Workspace({path: returned})[path])
     except TroupeflowError as error:
-        logging.getLogger("troupeflow").warning("Undoing '%s' failed: %s", path, error.cause)
+        _warn_of_failure(path, error)
+
+
+def _warn_of_failure(path: str, error: TroupeflowError) -> None:
+    said = "Undoing '%s' failed, so its effect stays, and happens again if the step runs again: %s"
+    logging.getLogger("troupeflow").warning(said, path, error.cause)
 
 
 def _drop(execution: ExecutionContext, stale: set[str], enclosing: set[str], failing: str | None = None) -> None:

@@ -127,13 +127,13 @@ async def limited(step: Step, work: Awaitable[T]) -> T:
     except TimeoutError:
         if not limit.expired():
             raise
-    await undo.undo_cut_short(step.execution, step.path)
+    await undo.undo_cut_short(step.execution, step.path, timed_out=True)
     remedy = "Raise its `timeout`, or give it less to do."
     raise StepTimeout(f"it took over {timeout:g} s", remedy, passing=True)
 
 
 async def finish(step: Step, value: Any) -> Result:
-    result = value if isinstance(value, Result) else step.result_of(value)
+    result = value if isinstance(value, Result) else await _stored(step, value)
     if TRANSFER in step.progress.notes:
         return await _complete(step, memo.new_entry(step, result) | {"writes": None})
     try:
@@ -155,6 +155,16 @@ async def finish(step: Step, value: Any) -> Result:
     return await _complete(step, entry)
 
 
+async def _stored(step: Step, value: Any) -> Result:
+    try:
+        return step.result_of(value)
+    except TroupeflowError:
+        if step.member.rules.compensate:  # It has had its effect all the same.
+            entry = memo.new_entry(step, Result(None)) | {"details": {"unfinished": True}}
+            await undo.undo_refused(step.execution, step.path, entry)
+        raise
+
+
 async def recover(step: Step, raised: Exception) -> None:
     """Return if the step is to be tried again. Otherwise record why it stops, and raise that."""
     if isinstance(raised, BudgetSpent):
@@ -174,6 +184,8 @@ async def recover(step: Step, raised: Exception) -> None:
     goes_on = _may_retry(step, error)
     if aftermath["fresh"] or not goes_on:
         await undo.undo_tools(step.execution, step.path)
+    if goes_on and own and step.member.leaf and isinstance(error, CheckFailed):
+        await undo.undo_inside(step.execution, step.path)  # The workflows that it called as tools.
     if goes_on:
         wait = wait_before_retry(step.trace.attempt, error)
         feedback = _feedback(error) if isinstance(error, CheckFailed) and own else ""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from troupeflow.engine import definitions, outages, reads, updates
-from troupeflow.engine.approval import checked_edit
+from troupeflow.engine.approval import checked_edit, edit_like
 from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.memo import edited_entry, fields_of
@@ -332,7 +332,8 @@ async def _edited_entry(parent: ExecutionContext, now: Definitions, path: str, v
     ledger = parent.journal.ledger
     trace = ledger.traces[path]
     member = None if (trace.entry or {}).get("note") else member_at(now.flow, trace.origin)
-    edit = await checked_edit(member, value if isinstance(value, Edit) else Edit(value), f"'{path}'", parent, path)
+    edit = edit_like(value if isinstance(value, Edit) else Edit(value), (trace.entry or {}).get("value"))
+    edit = await checked_edit(member, edit, f"'{path}'", parent, path)
     entry = edited_entry(ledger, parent.schema, path, edit["value"], member, trace.origin)
     if entry.pop("writers", None) and trace.entry:  # The steps inside go, and what they wrote stays.
         updates.warn_of_unedited_keys(parent, path, trace.entry)

@@ -31,7 +31,11 @@ async def newest_on_task(store: Store | None, head: Head, creation: Record) -> J
 def warn_of_kept(ledger: Ledger, parent: str) -> None:
     """Say what makes a fork differ from a fresh run, since whoever asked for `reuse` may not know its run."""
     entries = [(path, entry) for path, entry in ledger.finished() if not entry.get("note")]
-    if edited := {path: "edited by hand" for path, entry in entries if entry["details"].get("edited")}:
+    edited = {path: "edited by hand" for path, entry in entries if entry["details"].get("edited")}
+    for name, question in ledger.questions.items():
+        if question["kind"] == "before" and ledger.answers.get(name, {}).get("action") == "edit":
+            edited[question["step"] or "the task"] = "its input was edited by hand"
+    if edited:
         warn_of(f"run '{parent}' is reused with its edits", edited, "For a fresh run, leave out `reuse`.")
     if old := {path: "no fingerprint" for path, entry in entries if not entry.get("definition")}:
         what = f"run '{parent}' has steps from an earlier release, which are kept even if they have changed"

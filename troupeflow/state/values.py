@@ -13,6 +13,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -88,8 +89,8 @@ def _encode(value: Any, keep: bool) -> Any:
         if classes.family_of(kind) == "namedtuple":
             return {"data": items, _EXACT: {"container": "tuple", "class": classes.reference(kind)}}
         return {"data": items, _EXACT: {"container": kind.__name__}} if kind in (tuple, set, frozenset) else items
-    if isinstance(value, datetime) and value != value:  # An empty cell of pandas.
-        return None
+    if isinstance(value, datetime) and hasattr(value, "to_pydatetime"):  # In pandas, an empty cell equals nothing.
+        return _encode(value.to_pydatetime(warn=False), keep) if value == value else None
     if classes.family_of(kind) or scalars.name_of(value) or isinstance(value, held.SECRET_TYPES):
         return _described(value, keep)
     if isinstance(value, Iterator):
@@ -167,6 +168,8 @@ def _decode(data: Any, allowed: Choices | None, warn: bool) -> Any:
     if isinstance(data, list):
         return [_decode(item, allowed and annotations.of_item(allowed, n), warn) for n, item in enumerate(data)]
     if not isinstance(data, dict):
+        if warn and allowed and isinstance(data, str):
+            _warn_of_a_text(allowed)
         return data
     if _MODEL in data:
         return _decode_model(data, warn)
@@ -179,6 +182,12 @@ def _decode(data: Any, allowed: Choices | None, warn: bool) -> Any:
         key: _decode(item, allowed and annotations.of_item(allowed, key), warn)
         for key, item in (pairs if _PAIRS in data else data.items())
     }
+
+
+def _warn_of_a_text(allowed: Choices) -> None:
+    """Three times the text "19.90" is no error. It is not converted, since the step may do that itself."""
+    if Decimal in allowed and not annotations.allows(allowed, str):
+        warnings.warn("a step asks for a Decimal, and is given a text. Pass it a Decimal.", stacklevel=2)
 
 
 def _decode_other(shown: Any, exact: dict[str, Any], allowed: Choices | None, warn: bool) -> Any:
@@ -234,6 +243,21 @@ def pinned(data: Any) -> Any:
         return {key: pinned(item) for key, item in data.items()}
     inner = pinned(data["data"]) if "container" in data[_EXACT] else data["data"]
     return {"data": inner, _EXACT: data[_EXACT] | {"pinned": True}}
+
+
+def typed_like(data: Any, original: Any) -> Any:
+    """An edit starts from the JSON form. So a text where `original` had a date or a `Decimal` is one again."""
+    if isinstance(data, list) and (items := items_in(original)):
+        return [typed_like(item, items[min(n, len(items) - 1)]) for n, item in enumerate(data)]
+    if not isinstance(original, dict) or _MODEL in original:
+        return data
+    if isinstance(data, dict) and _EXACT not in data and _EXACT not in original:
+        return {key: typed_like(item, original.get(key)) for key, item in data.items()}
+    if isinstance(data, str) and _EXACT in original and isinstance(original["data"], str):
+        with contextlib.suppress(ValueError):
+            if plain(typed := encode(conform(data, type(restore(original))))) == data:
+                return typed
+    return data
 
 
 def items_in(data: Any) -> list[Any] | None:

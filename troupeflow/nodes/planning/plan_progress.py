@@ -14,6 +14,7 @@ from troupeflow.engine import approval
 from troupeflow.engine.children import run_child
 from troupeflow.engine.dag import final_steps
 from troupeflow.engine.execution import Paused
+from troupeflow.engine.member import member_at
 from troupeflow.engine.memo import fields_of
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import calls_not_undone, discard
@@ -102,9 +103,26 @@ async def replan(step: Step) -> None:
     replaced = [each.id for each in setback.plan.steps if each.id in setback.failed or each not in kept]
     if not step.decided(planning.moment("plan_revised")):
         inside = [paths.join(step.path, name) for name in replaced]
+        _warn_of_repeats(step, [it.id for it in kept if it.id in replaced and it.id in setback.finished])
         step.progress.dropped += await discard(step.execution, inside, inside=step.path)
         announce(step, "plan_revised", replaced=replaced)
         _warn_of_a_lost_ending(setback.plan, planning.plan)
+
+
+def _warn_of_repeats(step: Step, changed: list[str]) -> None:
+    """A planner may only have reworded a finished step, as in "Charge the card (done)"."""
+    for path in (paths.join(step.path, name) for name in changed):
+        entry = step.journal.ledger.trace(path).entry
+        member = entry and member_at(step.execution.root, entry["origin"])
+        if not member or member.rules.compensate:
+            continue
+        undone = {name for name, tool in member.rules.tools.items() if tool.compensate}
+        if member.kind == "function" or set(calls_not_undone(step.execution, path)) - undone:
+            warnings.warn(
+                f"The repaired plan changes the finished step '{path}', so it runs again and is not undone. "
+                "To guard an effect, give the step or its tool `compensate` or `approve`.",
+                stacklevel=1,
+            )
 
 
 def _warn_of_a_lost_ending(old: Plan, new: Plan) -> None:
