@@ -593,6 +593,44 @@ def test_an_item_is_quoted_with_the_words_that_deny_it(tmp_path):
     assert answer(tmp_path, files, "Does Acme support tapes?")[0] == "Acme does not have: Tapes of any make"
 
 
+@pytest.mark.parametrize(
+    ("text", "question", "quoted"),
+    [
+        ("# Settings\n\n## broker_ssl\n\nDefault: off.", "What is the default broker?", "broker_ssl: Default: off."),
+        ("# FAQ\n\n## Is pickle needed?\n\nNo, it is not.", "Is pickle needed?", "Is pickle needed? No, it is not."),
+    ],
+)
+def test_an_answer_is_quoted_with_the_option_or_question_that_it_is_about(tmp_path, text, question, quoted):
+    assert answer(tmp_path, {"acme.md": text}, question) == [quoted]
+
+
+def test_answers_about_two_products_say_whose_they_are(manuals):
+    assert sorted(answer(manuals, {}, "How do Acme and Zeta compress blocks?")[:2]) == [
+        "*From acme:* Acme compresses each block at home.",
+        "*From zeta:* Zeta compresses each block at work.",
+    ]
+
+
+def test_a_number_in_an_old_pages_path_is_no_claim(tmp_path):
+    written(tmp_path, {"acme/blog/release-1170.md": "# Locks\n\nAcme now writes lock files."})
+    report = research(tmp_path).run("Does Acme write lock files?").report()
+    assert "*From acme/blog › Locks:* Acme now writes lock files." in report and "⚠" not in report
+
+
+@pytest.mark.parametrize(
+    ("topic", "text"),
+    [
+        ("PyPy", "# Install\n\nAcme is listed in PyPI."),
+        ("C extensions", "# Extensions\n\nAcme supports extensions."),
+        ("Python 2", "# Python\n\nAcme supports Python 3."),
+        ("Windows", "# Windows\n\nUse port=1 here. This option is not supported on Windows."),
+        ("pipelining", "# Migration to 2.x\n\n## Pipelining\n\nAcme supports pipelining."),
+    ],
+)
+def test_a_cell_stays_empty_if_only_something_else_is_spoken_of(tmp_path, topic, text):
+    assert cell(tmp_path, text, topic) == "nothing found"
+
+
 def test_an_answer_from_a_change_log_names_the_version(tmp_path):
     files = {"acme/CHANGELOG.md": "# v1.0.0\n\nAcme now writes only to tapes."}
     assert answer(tmp_path, files, "Does Acme write to tapes?") == [

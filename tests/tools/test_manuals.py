@@ -110,11 +110,16 @@ def test_markup_that_bears_on_a_value_keeps_its_meaning(folder, name, text, mean
     assert read(folder, name, text) == [("", meant)]
 
 
-@pytest.mark.parametrize("form", ["``--{}``\n   {}", ".. confval:: --{}\n\n   {}"])
+@pytest.mark.parametrize("form", ["``--{}``\n   {}", ".. confval:: --{}\n\n   {}", ".. attribute:: --{}\n\n   {}"])
 def test_each_option_is_a_heading_over_its_own_default(folder, form):
     options = {"backlog": "Default is 1024.", "ident": "Default is acme."}
     text = "Options\n=======\n\n" + "\n\n".join(form.format(*option) for option in options.items())
     assert read(folder, "a.rst", text) == [(f"Options › --{name}", said) for name, said in options.items()]
+
+
+def test_neither_an_icon_nor_the_next_settings_label_is_text(folder):
+    text = "A\n===\n\n:fa:`check;sd-text-success` It is on.\n\n.. setting:: b\n\nB\n===\n\nIt is off."
+    assert read(folder, "a.rst", text) == [("A", "It is on."), ("B", "It is off.")]
 
 
 @pytest.mark.parametrize(

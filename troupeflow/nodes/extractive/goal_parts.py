@@ -26,6 +26,7 @@ _ASKS = _pattern(
 _LIST_MARK = _pattern(r"^(?:[-*•]\s+|[(（]?\d{1,2}[.)）、](?!\d)\s*)")
 _POLITENESS = _pattern(
     r"^(?:(?:please|also|and|then|(?:can|could) you|help me)\b,? *|请(?![问假求])你?|麻烦你?|帮我|帮忙|给我)+"
+    r"|^(?:(?:I|we)(?: want| need| would like|['’]d like) to |(?:make|create) a table |我们?[想要])(?=compar|对比|比较)"
 )
 _REPORT = r"(?:write|generate|produce|create|make|give|prepare|draft) (?:\w+ ){0,4}(?:report|summary)"
 _ASKS_FOR_A_REPORT = _pattern(
@@ -45,8 +46,12 @@ _ORDER = _pattern(
     r"^(?:(?:research|analy[sz]e|summari[sz]e|explain|describe|tell me about|find out about|look into|evaluate) "
     r"|(?:分析|调研|研究|介绍|总结|了解|评估)一?下?)"
 )
-_FOCUS = _pattern(r"^(?:focus(?:ing)? on |cover(?:ing)? |重点(?:关注|看|是|比较|对比)?|关注|包括)(?P<aspects>.+)")
-_ENGLISH_ASPECTS = r"(?:(?:,? (?:on|in terms of|for|by|regarding|focusing on|across|in) |: |： ?)(?P<aspects>.+))?"
+_CHINESE_FOCUS = "重点(?:关注|看|是|比较|对比)?|主要(?:看|关注)|关注|包括|维度：|从(?=[^，]+方面$)"
+_FOCUS = _pattern(rf"^(?:focus(?:ing)? on |cover(?:ing)? |topics: |{_CHINESE_FOCUS})(?P<aspects>.+)")
+_ENGLISH_ASPECTS = (
+    r"(?:(?:,? (?:(?:based |focusing |with a focus )?on|in terms of|for|by|regarding|across|in|about|especially"
+    r"|including|with (?:respect|regard) to|when it comes to|[-–—](?= (?!which))) |: |： ?)(?P<aspects>.+))?"
+)
 _COMPARES = "(?:竞品|产品|横向)?(?:对比|比较|分析|调研|区别|差异|异同|不同)+(?:报告)?"
 _THINGS_IN = "(?P<things>.+?)(?<![存现])在(?!线)"
 _COMPARISONS = [
@@ -59,8 +64,12 @@ _COMPARISONS = [
         r"(?:.*，)?(?:我们?)?应?该?(?:选择?|买)(?P<things>[^，]+还是[^，]+?)好?(?P<aspects>)",
         # How does A compare to B on price?
         rf"how (?:do|does) (?P<things>.+?) (?:compare|differ)(?P<other> (?:to|with|from) .+?)?{_ENGLISH_ASPECTS}",
+        # Compare how A and B handle retries; compare retries in A and B
+        r"compare how (?P<things>.+ and .+?) (?:handle|support|implement|do|deal with) (?P<aspects>.+)",
+        r"compare (?-i:(?P<aspects>[a-z, ]+) in (?P<things>[A-Z]\S*(?:, \S+)* and [A-Z]\S*))",
         # Compare the price of A and B
-        r"(?:compar(?:e|ing)|contrast) (?P<aspects>.+?) (?:of|between) (?P<things>(?:(?! and ).)+ and (?:(?! of ).)+)",
+        r"(?:compar(?:e|ing)|contrast) (?!.+ and .+ on .+ of )(?P<aspects>.+?) (?:of|between) "
+        r"(?P<things>(?:(?! and ).)+ and (?:(?! of ).)+)",
         # Compare A and B on price; the differences between A and B
         r"(?:compar(?:e|ing)(?: and contrast)?|contrast"
         r"|(?:(?:do|write) )?(?:an? )?(?:comparison|compet\w+ analysis)(?: of| between|:)"
@@ -72,6 +81,10 @@ _COMPARISONS = [
         rf"(?P<things>.+?(?<![a-z])(?:vs|versus)(?![a-z]).+?)(?: comparison|的?{_COMPARES})?{_ENGLISH_ASPECTS}",
         # 从价格方面比较A和B
         rf"从(?P<aspects>.+?)(?:[两三四几]个?)?(?:方面|角度|维度)，?来?{_COMPARES}(?:一下)?(?P<things>.+)",
+        rf"从(?P<aspects>.+?)(?:方面|角度|维度)，?对(?P<things>.+?)(?:进行|做个?){_COMPARES}",
+        # 对比A和B是否支持分片; A和B哪个好
+        r"(?:对比|比较)(?:一下)?(?P<things>[^的]+?)(?:是否支持|如何实现|对(?=.+的支持$))(?P<aspects>.+?)(?:的支持)?",
+        r"(?P<things>(?!对比|比较)[^，的]+[和与][^，的]+?)，?哪一?[个家款]好用?(?P<aspects>)",
         # A和B在价格上的差异
         rf"(?:(?:对比|比较)(?:分析)?(?:一下)?)?{_THINGS_IN}(?P<aspects>.+?)(?:方面|上)的?(?:有什么|有何|有哪些)?"
         rf"(?:{_COMPARES}|表现|优劣)",
@@ -93,8 +106,8 @@ _COMPARISONS = [
 AND = _pattern(r",? (?:and|or) |[,，、]|以及|还是|(?<![共饱])和|(?<!参)与|跟(?!踪)|(?<![涉普])及")
 _BETWEEN_THINGS = _pattern(rf"{AND.pattern}| (?:with|to|from|against|versus) |(?<![a-z])vs(?![a-z])\.?")
 _OWNED = _pattern(r"(?P<thing>.+?)['’]s(?: (?P<aspect>.+))?")
-_TRAILING_FOCUS = _pattern(r"[，,](?=重点|关注|包括)")
-_NO_ASPECT = _pattern(r"(?:is )?(?:better|best)|more|me|us|更好用?|竞品|产品")
+_TRAILING_FOCUS = _pattern(rf"[，,](?={_CHINESE_FOCUS})")
+_NO_ASPECT = _pattern(r"(?:is )?(?:better|best)|more|me|us|etc|更好用?|竞品|产品")
 _PRONOUN = re.compile(r"\b(?:it|its|they|them|he|she|those|that)\b|[它他她]")
 _NAME = re.compile(r"[A-Z][\w.+-]*(?: [A-Z\d][\w.+-]*){0,2}|[\u4e00-\u9fff]{2,5}")
 _KIND = _pattern(
@@ -157,11 +170,17 @@ def plain_name(thing: str) -> str:
 def _comparison(request: str) -> list[Part]:
     if len(request) > _LONGEST_COMPARISON:
         return []
+    request = re.sub("(?<=对比|比较)下(?![载厨单游沉拉])", "一下", request)
+    request = re.sub(r" ?[(（]([^()（）]*[,，、][^()（）]*)[)）]$", r": \1" if request.isascii() else r"：\1", request)
     for pattern in _COMPARISONS:
         if not (found := pattern.fullmatch(request)):
             continue
         said = {name: text or "" for name, text in found.groupdict().items()}
-        named = re.sub("^(?:对比|比较)(?:一下)?", "", said["things"] + said.get("other", ""))
+        named = re.sub(
+            r"^(?:对比|比较)(?:一下)?|这[两三几][款个家]\w{1,4}$|[两二三]者$",
+            "",
+            said["things"] + said.get("other", ""),
+        )
         named, *clauses = _A_CLAUSE.split(named)[:2]
         things = _items(named)
         aspects = _aspects(f"{said.get('subject', '')}{said['aspects']}, {said.get('more', '')}")
@@ -194,7 +213,7 @@ def _items(text: str, between: re.Pattern[str] = _BETWEEN_THINGS) -> list[str]:
 def _aspects(text: str) -> list[str]:
     text = re.sub("优缺点|优劣势?", "优势、不足", text)
     named = (
-        re.sub(r"^(?:better|more) |等?(?:方面)?$|^更(?!新)|更[好强高低多少]$", "", item)
+        re.sub(r"^(?:better|more|following:) |等?(?:[两三四几]个?方面|方面)?$|^更(?!新)|更[好强高低多少]$", "", item)
         for item in _items(text, AND)
         if not _NO_ASPECT.fullmatch(item)
     )

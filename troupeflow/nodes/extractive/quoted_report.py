@@ -1,5 +1,6 @@
 """The analysis and the report of research without a model: quotations, chosen and laid out by rules."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -24,7 +25,7 @@ class Answer(BaseModel, frozen=True):
     close: bool
     absent: list[str]
     elsewhere: dict[str, str] = {}
-    """By a source's id: where it is, if that may be a rival's manual, or tells of the past or of plans."""
+    """By a source's id: where it is, if it is unclear whose manual it is in, or it tells of the past or plans."""
 
 
 class Findings(BaseModel, frozen=True):
@@ -93,7 +94,10 @@ def _answer(question: str, sources: Sequence[Source], room: int) -> Answer:
     tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}
     others = {name: top for name, top in tops.items() if not has_name(question, top)}
     elsewhere = others if absent or len(others) < len(tops) else {}
-    asides = {it.id: f"{it.location} › {it.title}".rstrip(" ›") for it in sources if is_on_the_project(it)}
+    elsewhere = tops if len({*tops.values()} - {*others.values()}) > 1 else elsewhere
+    # A number in a path is in no passage, and would be marked.
+    paths = {it: re.sub(r"/[^/]*\d[^/]*", "", it.location) for it in sources if is_on_the_project(it)}
+    asides = {it.id: f"{path} › {it.title}".rstrip(" ›") for it, path in paths.items()}
     return Answer(question=question, quotes=quotes, close=close, absent=absent, elsewhere=elsewhere | asides)
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_on_the_project
-from troupeflow.tools.documents.passages import is_row
+from troupeflow.tools.documents.passages import HEADING_SEPARATOR, is_row
 from troupeflow.tools.documents.prose import quotable
 from troupeflow.tools.documents.synonyms import SYNONYMS, gives_the_number_asked, synonyms
 from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units, width, without_filler
@@ -18,7 +18,11 @@ from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units,
 _SHARE_OF_THE_BEST = 0.45
 # In "Does Acme support tapes?", the verb would find everything else that it supports.
 _WHETHER_IT_HAS = re.compile(r"(?<=\w )(?<!the )(?:support|offer|provide)(?= (?!for\b)\w|\?|$)|支持(?=哪|什么|\w+吗)")
-_ONLY_POINTS = re.compile(r"(?:See|Read|Refer to) .*\bfor (?:more|further|details)\b|.{0,4}参[见考]\W*$|.*[:：]$")
+_ONLY_POINTS = re.compile(
+    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|.{0,4}参[见考]\W*$|.*[:：]$|[!-~]+$"
+)
+_AN_OPTION = re.compile(r"--?\w.{0,40}|[a-z][a-z\d_.]*|\w+_\w+")
+_A_REPLY = re.compile(r"(?:Answer|A|答)[:：]|(?:Yes|No)[,.!]|(?:是的|不是|不?[能会]|不?可以|不?支持)[，。！]")
 _ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
 
 
@@ -29,6 +33,14 @@ class Quote(BaseModel, frozen=True):
 
 def heading(source: Source) -> str:
     return f"{source.title} {source.location.rpartition('.')[0]}"
+
+
+def in_context(sentence: str, source: Source) -> str:
+    """Alone, "Default: 5" or "No, it does not" would seem to be about whatever was asked."""
+    *above, last = source.title.split(HEADING_SEPARATOR)
+    if above and _AN_OPTION.fullmatch(last) and last not in sentence.lower():
+        return f"{last}: {sentence}"
+    return f"{last} {sentence}" if last.endswith(("?", "？")) and _A_REPLY.match(sentence) else sentence
 
 
 def best_quotes(question: str, sources: Sequence[Source], room: int, most: int = 6) -> list[Quote]:
@@ -44,7 +56,7 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
         is_of_another = subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}"))
         is_aside = is_of_another or _ONLY_POINTS.match(sentence)
         if not quotes or (sentence not in quotes and width(sentence) <= room and not is_aside):
-            quotes[sentence] = Quote(text=sentence, source=source.id)
+            quotes[sentence] = Quote(text=in_context(sentence, source), source=source.id)
             room -= width(sentence)
     return list(quotes.values())
 

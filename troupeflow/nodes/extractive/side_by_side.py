@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from troupeflow.nodes.extractive.features import features
 from troupeflow.nodes.extractive.manual import Manual
 from troupeflow.nodes.extractive.overview import introduction
-from troupeflow.nodes.extractive.quoting import Quote
+from troupeflow.nodes.extractive.quoting import Quote, in_context
 from troupeflow.nodes.extractive.topics import topics
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_home_page
@@ -26,6 +26,8 @@ _CELL_WIDTH = 330
 _CONVINCING, _PASSABLE, _UNFIT = 1.5, -1, -3  # Scores of a topic's weakest cell.
 # "Customer support" is a topic of its own.
 _SUPPORT = re.compile(r"(?:[Ss]upported |支持的)(.+)|(Windows|Linux|async|\S*[A-Z\d]) support")
+# Without the sentence before it, "This option is not supported on Windows" would seem to be about the product.
+_OF_A_PART = re.compile(r"This (?:option|setting|parameter|argument|flag|method|function|attribute|feature)\b")
 HIGHLIGHTS = ("Highlights", "其他特点")
 
 
@@ -103,6 +105,10 @@ def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tu
 
 def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:
     """The best statement not yet quoted, with those next to it that are on the topic or that go on from it."""
+    places = {(it.source, it.place) for it in column if it.is_prose}
+    ranked = [
+        it for it in ranked if not (it.place > 0 and _OF_A_PART.match(it.text)) or (it.source, it.place - 1) in places
+    ]
     if not (fresh := [each for each in ranked if each.text not in used] or ranked[:1]):
         return []
     near = {it.place: it for it in column if it.source == fresh[0].source and it.is_prose and it.text not in used}
@@ -116,4 +122,6 @@ def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> l
                 break
             chosen.append(end := other)
     used.update(each.text for each in chosen)
-    return [Quote(text=each.text, source=each.source.id) for each in sorted(chosen, key=lambda each: each.place)]
+    first, *rest = sorted(chosen, key=lambda each: each.place)
+    texts = [in_context(first.text, first.source), *(each.text for each in rest)]
+    return [Quote(text=text, source=first.source.id) for text in texts]

@@ -15,9 +15,12 @@ from troupeflow.tools.documents.sentences import unwrap
 
 _DIRECTIVE = re.compile(r"\.\. +(?P<name>[\w:.+-]+?) ?::(?P<argument>.*)(?:\n +:[\w-]+:.*)*(?P<body>(?s:.*))")
 _CODE = re.compile(r"code|test|console|prompt|python|math|graph|mermaid|uml|productionlist")
-_NO_TEXT = re.compile(r"toctree|raw|index|highlight|.*include|(?:current)?module|autosummary|meta|.*image|.*role")
+_NO_TEXT = re.compile(
+    r"toctree|raw|index|highlight|.*include|(?:current)?module|autosummary|meta|.*image|.*role|setting"
+)
 _AN_OPTION = re.compile(r"--?\w|[a-z][a-z0-9_]*$")
 _ROLE = re.compile(r":[\w:.+-]+:`!?(.+?)(?:\s*<[^<>]*>)?`", re.DOTALL)
+_AN_ICON = re.compile(r":(?:fa[bsr]?|octicon|material-\w+):")
 # Docutils shares its state machines between parsers.
 _ONE_AT_A_TIME = threading.Lock()
 _SETTINGS = frontend.get_default_settings(Parser)
@@ -100,7 +103,7 @@ def _unparsed(message: nodes.system_message, level: int) -> Iterator[Block | Hea
         name, argument, body = directive["name"], directive["argument"].strip(), textwrap.dedent(directive["body"])
         if _CODE.search(name):
             yield Block(body, "code")
-        elif name.endswith(("confval", "option", "envvar", "setting")) and body.strip():
+        elif name.endswith(("confval", "option", "envvar", "setting", "attribute")) and body.strip():
             yield from _under(argument, _parts(_parsed(body), level))
         elif not _NO_TEXT.fullmatch(name):
             # As in "versionadded 2.0" or "function connect(host)".
@@ -120,6 +123,8 @@ def _link_text(target: str) -> str:
 
 def _text(node: nodes.Node) -> str:
     match node:
+        case nodes.problematic() if _AN_ICON.match(node.astext()):
+            return ""
         case nodes.problematic():
             return _ROLE.sub(lambda role: _link_text(role[1]).removeprefix("~"), node.astext())
         case nodes.title_reference():

@@ -19,16 +19,18 @@ _OF_SOMETHING_ELSE = re.compile(
     r"(?!(?:The|An?|In|On|With|For|Each|Every|All|Its) )[A-Z][a-z]+ [A-Z][a-z]"
     r"|(?!It |There )(?:An? )?\w+ (?:is an?|supports|provides) |(?:The |For example, )?[A-Z][a-z]+[A-Z]"
 )
+_SPELT_ONE_WAY = re.compile(r"\b([B-HJ-Z]|[A-Z][a-z]+[A-Z][A-Za-z]*?)s?\b")  # The C of "C extensions" too.
 
 
 class Topic:
     def __init__(self, name: str) -> None:
         words = keywords(name)
         self.terms, self.last_term, self.synonyms = frozenset(words), words[-1], synonyms(name)
-        # Stems would find "Windows" in "window size", and "HTTP/2" in "HTTP 103".
-        versions = re.findall(r"([A-Za-z]+)[/-]?(\d[\d.]*)", name)
+        # Stems would find "Windows" in "window size", "HTTP/2" in "HTTP 103", and "PyPy" in "PyPI".
+        versions = re.findall(r"([A-Za-z]+)[ /-]?(\d[\d.]*)", name)
         self.as_spelt = [re.compile(rf"(?i){word}[ /-]?{re.escape(number)}") for word, number in versions]
         self.as_spelt += [re.compile(r"Windows|\bon windows")] * ("Windows" in name)
+        self.as_spelt += [re.compile(rf"(?i)(?<![a-z]){it}s?(?![a-z])") for it in _SPELT_ONE_WAY.findall(name)]
         self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
 
 
