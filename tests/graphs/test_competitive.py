@@ -146,13 +146,12 @@ def vote_of(answers, **how):
     return Competitive(members, merge=Vote(**how)).run("x").output
 
 
-def test_answers_that_a_key_cannot_read_have_no_vote():
+def test_a_vote_warns_if_answers_that_its_key_cannot_read_lead():
     def number(answer):
         return answer if answer.isdigit() else None
 
-    assert vote_of(["It is 17", "99 it is", "No idea", "42", "42"], key=number) == "42"
-    with pytest.warns(UserWarning, match="None for every answer"):
-        vote_of(["a", "b"], key=number)
+    with pytest.warns(UserWarning, match="None for the leading answers"):
+        vote_of(["It is 17", "99 it is", "No idea", "42", "42"], key=number)
 
 
 @pytest.mark.parametrize("yes", ["'yes'", "‘yes’", "**“yes”**"])

@@ -33,12 +33,11 @@ def test_a_result_that_cannot_be_stored_is_undone():
     assert undone == [{"unfinished": True}] * 2
 
 
-def test_a_workflow_as_a_tool_is_undone_with_the_answer_that_failed_its_check():
-    refunds = []
-    pay = Function(str, name="pay", compensate=lambda entry: refunds.append(entry.value))
+def test_a_workflow_as_a_tool_that_outlasts_a_failed_check_is_warned_of():
+    pay = Function(str, name="pay", compensate=fail)
     model = ScriptedModel([tool_call("pay", task="500"), "Paid.", "It is over the limit."])
-    run = Agent("clerk", model=model, tools=[pay], check=lambda text: "Paid" not in text).run("x")
-    assert (run.output, refunds) == ("It is over the limit.", ["500"])
+    with pytest.warns(UserWarning, match="'clerk/pay' is not undone"):
+        Agent("clerk", model=model, tools=[pay], check=lambda text: "Paid" not in text).run("x")
 
 
 def test_a_sync_step_that_runs_on_after_its_time_out_is_logged(caplog):

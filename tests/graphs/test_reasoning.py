@@ -324,3 +324,15 @@ def test_none_reaches_the_next_call_as_none(found, reference):
     model = ScriptedModel([calls(("find", {}), ("send", {"to": reference})), "done"])
     ReWOO(tools=[find, send], model=model).run("x")
     assert sent == [None]
+
+
+def test_a_call_that_takes_only_text_still_follows_one_that_returns_nothing():
+    def save():
+        """Save it."""
+
+    def notify(text: str):
+        """Tell someone."""
+        return f"told {text}"
+
+    model = ScriptedModel([calls(("save", {}), ("notify", {"text": "#E1"})), "done"])
+    assert ReWOO(tools=[save, notify], model=model).run("x").workspace["E2"].value == "told (done)"

@@ -1,5 +1,6 @@
 """Ordinary Python, NumPy and pandas values, on their way through patterns and batches."""
 
+import itertools
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -79,13 +80,16 @@ def test_conditions_and_keys_get_the_types_that_they_ask_for():
 
 def test_what_a_step_yields_keeps_its_type_only_where_that_is_asked_for():
     def rows(_):
-        yield {"price": Decimal("1.5"), "row": Row(n=1)}
+        yield line(_)
 
-    def typed(item: dict[str, Decimal | Row]):
-        return float(item["price"] * 2 + item["row"].n)
+    assert Sequential([rows, Map(total)]).run("x").output == ["39.80"]
+    assert Sequential([rows, Map(repr)]).run("x").output == ["{'price': '19.90', 'count': 2}"]
+    assert Function(lambda _: iter([Row(n=1)])).run("x").output == [{"n": 1}]
 
-    assert Sequential([rows, Map(typed)]).run("x").output == [4]
-    assert Sequential([rows, Map(repr)]).run("x").output == ["{'price': '1.5', 'row': {'n': 1}}"]
+
+def test_each_yielded_item_is_read_before_the_next_is_made():
+    assert Function(itertools.groupby).run("aab").output == [["a", ["a", "a"]], ["b", ["b"]]]
+    assert Function(repr).batch([itertools.groupby("aa")], progress=False)[0].output == "[['a', ['a', 'a']]]"
 
 
 @pytest.mark.parametrize("when", ["before", "after"])

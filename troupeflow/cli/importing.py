@@ -54,7 +54,7 @@ class ImportsByFolder:
         files = set(map(_file_in, references))
         folders = {Path.cwd(), *(file.parent for file in files if file)}
         modules = [{*folder.glob("*.py"), *(it.parent for it in folder.glob("*/*.py"))} - files for folder in folders]
-        names = [module.stem for module in chain(*modules)]
+        names = [module.stem for module in chain(*modules) if module.stem != "__init__"]
         # A module may not bear being run twice, so nothing is set aside without need.
         self._names_clash = len(set(names)) < len(names)
         self._path, self._shared = list(sys.path), set(sys.modules)

@@ -1,5 +1,6 @@
 """What a function or a tool may know of the step that runs it."""
 
+import contextlib
 import copy
 import inspect
 import re
@@ -110,8 +111,10 @@ class StateView(Mapping[str, Any]):
             )
         reads.note(self._step, f"#state/{key}")
         value = self._values()[key]
-        may_change = isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value)
-        return copy.deepcopy(value) if may_change else value
+        if isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value):
+            with contextlib.suppress(TypeError):  # It may hold a lock or a connection.
+                return copy.deepcopy(value)
+        return value
 
     def __iter__(self) -> Iterator[str]:
         for key in self._step.execution.schema.hints:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -53,6 +54,15 @@ async def undo_inside(execution: ExecutionContext, path: str) -> None:
     await compensate(execution, inside := list(ledger.below(path)))
     if undone := [inner for inner in inside if ledger.traces[inner].undo == "done"]:
         await discard(execution, undone, inside=path)
+
+
+def warn_of_kept_inside(execution: ExecutionContext, path: str) -> None:
+    """The next try takes over the workflows that this one called. To undo them would repeat their other steps."""
+    ledger = execution.journal.ledger
+    for inner in (it for it in ledger.below(path) if it in ledger.entries):
+        if (member := member_at(execution.root, ledger.entries[inner]["origin"])) and member.rules.compensate:
+            said = f"'{path}' failed its check, but '{inner}' is not undone, even if the next try does not call it."
+            warnings.warn(said, stacklevel=1)
 
 
 def calls_not_undone(execution: ExecutionContext, path: str) -> list[str]:

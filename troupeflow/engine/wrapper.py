@@ -7,7 +7,7 @@ A compiled graph has no node around its outermost pattern, so there these phases
 
 import asyncio
 import warnings
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from typing import Any, TypeVar
 
 from troupeflow.engine import (
@@ -159,7 +159,8 @@ async def _stored(step: Step, value: Any) -> Result:
     try:
         return step.result_of(value)
     except TroupeflowError:
-        if step.member.rules.compensate:  # It has had its effect all the same.
+        # It has had its effect all the same, unless it is a generator that has raised.
+        if step.member.rules.compensate and not isinstance(value, Iterator):
             entry = memo.new_entry(step, Result(None)) | {"details": {"unfinished": True}}
             await undo.undo_refused(step.execution, step.path, entry)
         raise
@@ -185,7 +186,7 @@ async def recover(step: Step, raised: Exception) -> None:
     if aftermath["fresh"] or not goes_on:
         await undo.undo_tools(step.execution, step.path)
     if goes_on and own and step.member.leaf and isinstance(error, CheckFailed):
-        await undo.undo_inside(step.execution, step.path)  # The workflows that it called as tools.
+        undo.warn_of_kept_inside(step.execution, step.path)
     if goes_on:
         wait = wait_before_retry(step.trace.attempt, error)
         feedback = _feedback(error) if isinstance(error, CheckFailed) and own else ""

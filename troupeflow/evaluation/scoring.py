@@ -19,7 +19,7 @@ from troupeflow.graphs.workflow import Workflow
 from troupeflow.journal.background import blocking
 from troupeflow.journal.opening import Checkpointer
 from troupeflow.models.objects import read_json
-from troupeflow.runs.batch import run_batch
+from troupeflow.runs.batch import refuse_a_table, run_batch
 from troupeflow.runs.run import Run
 from troupeflow.state.errors import UsageError
 from troupeflow.state.usage import Budget, Usage
@@ -175,8 +175,7 @@ def _named(flows: Flows) -> dict[str, Workflow]:
 
 
 def _checked(cases: Iterable[Any]) -> list[Case]:
-    if hasattr(cases, "columns"):  # Going through a DataFrame gives its column names, which would pass for tasks.
-        raise UsageError("the cases are a table", 'Give its rows as dicts, as pandas\' to_dict("records") does.')
+    refuse_a_table(cases, "cases")
     checked = [dict(case) if isinstance(case, Mapping) else {"task": case} for case in cases]
     if lacking := next((number for number, case in enumerate(checked, 1) if "task" not in case), None):
         raise UsageError(f'case {lacking} has no "task"', 'Write each as {"task": …}, with what the scorer needs.')

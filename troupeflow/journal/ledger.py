@@ -209,7 +209,8 @@ class Ledger:
         elif trace.entry and trace.standing != "refused":  # What it read has changed, so it begins anew.
             trace.feedback = ""
         # A step that goes on from its calls, or from what its conditions chose, is still the older one's work.
-        if not (trace.definition and (trace.calls or self.choices.get(path, {}).keys() - {"input"})):
+        has_chosen = any(not choice["by"] for choice in self.choices.get(path, {}).values())
+        if not (trace.definition and (trace.calls or has_chosen)):
             trace.definition = record.get("definition")
         if "why" in record:
             self.reruns.setdefault(path, record["why"])

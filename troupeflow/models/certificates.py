@@ -7,11 +7,13 @@ from functools import lru_cache
 
 
 def trusted() -> ssl.SSLContext:
-    return _trusted(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"), threading.get_ident())
+    named = (os.environ.get(name, "") for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
+    versions = tuple((path, os.path.exists(path) and os.path.getmtime(path)) for path in named)
+    return _trusted(versions, threading.get_ident())
 
 
 @lru_cache(maxsize=16)
-def _trusted(file: str | None, folder: str | None, thread: int) -> ssl.SSLContext:
+def _trusted(versions: object, thread: int) -> ssl.SSLContext:
     """Threads share none, since on Windows and macOS a context changes its settings during a handshake."""
     import httpx2
 

@@ -73,15 +73,16 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
         key = merge.key if isinstance(merge, Vote) else None
         camps: dict[str, list[str]] = {}
         wanted = GenericAlias(dict, (str, input_annotation(key))) if key else Any
-        for name, value in decode(step.given.data, wanted).items():
-            camps.setdefault(_ballot(await user_code.call(key, value) if key else value), []).append(name)
+        values = decode(step.given.data, wanted)
+        said = {name: await user_code.call(key, value) if key else value for name, value in values.items()}
+        for name, vote in said.items():
+            camps.setdefault(_ballot(vote), []).append(name)
         step.details["ballots"] = {name: ballot for ballot, names in camps.items() for name in names}
-        if key and list(camps) == [_ballot(None)]:
-            warnings.warn("The vote's key gave None for every answer, so nothing was compared.", stacklevel=1)
-        elif key:
-            camps.pop(_ballot(None), None)  # Answers that the key cannot read do not agree with each other.
         most = max(map(len, camps.values()))
         leading = [names[0] for names in camps.values() if len(names) == most]
+        if key and most > 1 and any(said[name] is None for name in leading):
+            notice = "The vote's key gave None for the leading answers, so they count as the same, and may not be."
+            warnings.warn(notice, stacklevel=1)
         if len(leading) > 1 and has_lead:
             return await _pick(step, prompts["best"], leading)
         tie = "; a tie, which goes to the first member" if len(leading) > 1 else ""

@@ -22,7 +22,7 @@ from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.tasks import budget_record, checked_id, checked_initial, creation_record, task_key
 from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import dumps, plain
+from troupeflow.state.values import dumps, plain, restore
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _GIVEN = {
@@ -229,8 +229,7 @@ def _checked_pairs(tasks: Iterable[Any], ids: Sequence[str] | None) -> list[tupl
     """All is checked before anything is run or stored."""
     if isinstance(tasks, str | Mapping):
         raise UsageError("batch takes a list of tasks", "For one task, call run.")
-    if hasattr(tasks, "columns"):  # Going through a DataFrame gives its column names.
-        raise UsageError("the tasks are a table", 'Give its rows as dicts, as pandas\' to_dict("records") does.')
+    refuse_a_table(tasks, "tasks")
     tasks = [
         {key: _listed(part) for key, part in task.items()} if type(task) is dict else _listed(task) for task in tasks
     ]
@@ -249,4 +248,10 @@ def _checked_pairs(tasks: Iterable[Any], ids: Sequence[str] | None) -> list[tupl
 
 def _listed(value: Any) -> Any:
     """A task is read several times, and an iterator would be empty after the first."""
-    return list(value) if isinstance(value, Iterator) else value
+    return restore(creation_record(value)["task"]) if isinstance(value, Iterator) else value
+
+
+def refuse_a_table(rows: object, what: str) -> None:
+    """Going through a DataFrame gives its column names. A database's query has a method `columns`, and gives rows."""
+    if not callable(getattr(rows, "columns", list)):
+        raise UsageError(f"the {what} are a table", 'Give its rows as dicts, as pandas\' to_dict("records") does.')

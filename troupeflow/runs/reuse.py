@@ -33,7 +33,8 @@ def warn_of_kept(ledger: Ledger, parent: str) -> None:
     entries = [(path, entry) for path, entry in ledger.finished() if not entry.get("note")]
     edited = {path: "edited by hand" for path, entry in entries if entry["details"].get("edited")}
     for name, question in ledger.questions.items():
-        if question["kind"] == "before" and ledger.answers.get(name, {}).get("action") == "edit":
+        is_kept = question["kind"] == "before" and ledger.trace(question["step"]).entry
+        if is_kept and ledger.answers.get(name, {}).get("action") == "edit":
             edited[question["step"] or "the task"] = "its input was edited by hand"
     if edited:
         warn_of(f"run '{parent}' is reused with its edits", edited, "For a fresh run, leave out `reuse`.")

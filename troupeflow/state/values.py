@@ -94,22 +94,18 @@ def _encode(value: Any, keep: bool) -> Any:
     if classes.family_of(kind) or scalars.name_of(value) or isinstance(value, held.SECRET_TYPES):
         return _described(value, keep)
     if isinstance(value, Iterator):
-        return _plain_unless_asked_for(_encode(list(value), keep))
+        return [_yielded(item, keep) for item in value]
     is_from_numpy = kind.__module__ == "numpy" and kind.__name__.startswith(("bool", "int", "uint", "float32"))
     return _encode(value.item() if is_from_numpy else to_jsonable_python(value), keep)
 
 
-def _plain_unless_asked_for(data: Any) -> Any:
-    """Programs count on getting a yielded model as a dict, so only an annotation makes it a model again."""
-    if isinstance(data, list):
-        return list(map(_plain_unless_asked_for, data))
-    if not isinstance(data, dict):
-        return data
-    if _EXACT not in data:
-        is_tagged = _MODEL in data or _PAIRS in data
-        return plain(data) if is_tagged else {key: _plain_unless_asked_for(item) for key, item in data.items()}
-    shown = _plain_unless_asked_for(data["data"]) if "container" in data[_EXACT] else data["data"]
-    return {"data": shown, _EXACT: data[_EXACT]}
+def _yielded(item: Any, keep: bool) -> Any:
+    """With its types only if a step with no annotation still gets Pydantic's JSON form, which programs count on."""
+    shown = to_jsonable_python(item)
+    with contextlib.suppress(ValueError):
+        if decode(typed := _encode(item, keep)) == shown:
+            return typed
+    return _encode(shown, keep)
 
 
 def _described(value: Any, keep: bool) -> dict[str, Any]:

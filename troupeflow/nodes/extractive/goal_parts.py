@@ -26,7 +26,8 @@ _ASKS = _pattern(
 _LIST_MARK = _pattern(r"^(?:[-*•]\s+|[(（]?\d{1,2}[.)）、](?!\d)\s*)")
 _POLITENESS = _pattern(
     r"^(?:(?:please|also|and|then|(?:can|could) you|help me)\b,? *|请(?![问假求])你?|麻烦你?|帮我|帮忙|给我)+"
-    r"|^(?:(?:I|we)(?: want| need| would like|['’]d like) to |(?:make|create) a table |我们?[想要])(?=compar|对比|比较)"
+    r"|^(?:(?:I|we)(?: want| need| would like|['’]d like) to |(?:make|create) a table )"
+    r"(?=compar\w+ (?-i:[A-Z]))|^我们?[想要](?=对比|比较(?:一?下| ?[a-z]))"
 )
 _REPORT = r"(?:write|generate|produce|create|make|give|prepare|draft) (?:\w+ ){0,4}(?:report|summary)"
 _ASKS_FOR_A_REPORT = _pattern(
@@ -49,8 +50,8 @@ _ORDER = _pattern(
 _CHINESE_FOCUS = "重点(?:关注|看|是|比较|对比)?|主要(?:看|关注)|关注|包括|维度：|从(?=[^，]+方面$)"
 _FOCUS = _pattern(rf"^(?:focus(?:ing)? on |cover(?:ing)? |topics: |{_CHINESE_FOCUS})(?P<aspects>.+)")
 _ENGLISH_ASPECTS = (
-    r"(?:(?:,? (?:(?:based |focusing |with a focus )?on|in terms of|for|by|regarding|across|in|about|especially"
-    r"|including|with (?:respect|regard) to|when it comes to|[-–—](?= (?!which))) |: |： ?)(?P<aspects>.+))?"
+    r"(?:(?:,? (?:(?:based |focusing |with a focus )?on|in terms of|for|by|regarding|across|in|especially"
+    r"|including|with (?:respect|regard) to|when it comes to) |: |： ?)(?P<aspects>.+))?"
 )
 _COMPARES = "(?:竞品|产品|横向)?(?:对比|比较|分析|调研|区别|差异|异同|不同)+(?:报告)?"
 _THINGS_IN = "(?P<things>.+?)(?<![存现])在(?!线)"
@@ -66,9 +67,9 @@ _COMPARISONS = [
         rf"how (?:do|does) (?P<things>.+?) (?:compare|differ)(?P<other> (?:to|with|from) .+?)?{_ENGLISH_ASPECTS}",
         # Compare how A and B handle retries; compare retries in A and B
         r"compare how (?P<things>.+ and .+?) (?:handle|support|implement|do|deal with) (?P<aspects>.+)",
-        r"compare (?-i:(?P<aspects>[a-z, ]+) in (?P<things>[A-Z]\S*(?:, \S+)* and [A-Z]\S*))",
+        r"compare (?-i:(?P<aspects>(?:(?! and )[a-z ])+) in (?P<things>[A-Z]\S*(?:, \S+)* and [A-Z]\S*))",
         # Compare the price of A and B
-        r"(?:compar(?:e|ing)|contrast) (?!.+ and .+ on .+ of )(?P<aspects>.+?) (?:of|between) "
+        r"(?:compar(?:e|ing)|contrast) (?!.+ and (?-i:[A-Z])\S* on .+ of )(?P<aspects>.+?) (?:of|between) "
         r"(?P<things>(?:(?! and ).)+ and (?:(?! of ).)+)",
         # Compare A and B on price; the differences between A and B
         r"(?:compar(?:e|ing)(?: and contrast)?|contrast"
@@ -81,10 +82,10 @@ _COMPARISONS = [
         rf"(?P<things>.+?(?<![a-z])(?:vs|versus)(?![a-z]).+?)(?: comparison|的?{_COMPARES})?{_ENGLISH_ASPECTS}",
         # 从价格方面比较A和B
         rf"从(?P<aspects>.+?)(?:[两三四几]个?)?(?:方面|角度|维度)，?来?{_COMPARES}(?:一下)?(?P<things>.+)",
-        rf"从(?P<aspects>.+?)(?:方面|角度|维度)，?对(?P<things>.+?)(?:进行|做个?){_COMPARES}",
-        # 对比A和B是否支持分片; A和B哪个好
-        r"(?:对比|比较)(?:一下)?(?P<things>[^的]+?)(?:是否支持|如何实现|对(?=.+的支持$))(?P<aspects>.+?)(?:的支持)?",
-        r"(?P<things>(?!对比|比较)[^，的]+[和与][^，的]+?)，?哪一?[个家款]好用?(?P<aspects>)",
+        rf"从(?P<aspects>.+?)(?:[两三四几]个?)?(?:方面|角度|维度)，?对(?P<things>.+?)(?:进行|做个?){_COMPARES}",
+        # 对比A和B是否支持分片
+        r"(?:对比|比较)(?:一下)?(?P<things>(?:(?!各自|分别)[^的：:，在])+?)(?:是否支持|如何实现|对(?=.+的支持$))"
+        r"(?P<aspects>.+?)(?:的支持)?",
         # A和B在价格上的差异
         rf"(?:(?:对比|比较)(?:分析)?(?:一下)?)?{_THINGS_IN}(?P<aspects>.+?)(?:方面|上)的?(?:有什么|有何|有哪些)?"
         rf"(?:{_COMPARES}|表现|优劣)",
@@ -170,8 +171,7 @@ def plain_name(thing: str) -> str:
 def _comparison(request: str) -> list[Part]:
     if len(request) > _LONGEST_COMPARISON:
         return []
-    request = re.sub("(?<=对比|比较)下(?![载厨单游沉拉])", "一下", request)
-    request = re.sub(r" ?[(（]([^()（）]*[,，、][^()（）]*)[)）]$", r": \1" if request.isascii() else r"：\1", request)
+    request = _in_plain_form(request)
     for pattern in _COMPARISONS:
         if not (found := pattern.fullmatch(request)):
             continue
@@ -194,6 +194,16 @@ def _comparison(request: str) -> list[Part]:
             compared = [Part(text=thing, compared=True, aspects=aspects) for thing in things]
             return [*compared, *(Part(text=each) for each in clauses)]
     return []
+
+
+def _in_plain_form(request: str) -> str:
+    """Topics may follow a dash or stand in brackets, where the patterns look for a colon."""
+    request = re.sub("(?<=对比|比较)下(?![载厨单游沉拉一行划午水线发])", "一下", request)
+    if re.search(r" o[nf] |[的在更:：]|\d,\d|^(?:[Ww]hich|[Ss]hould)", request):
+        return request
+    colon = ": " if request.isascii() else "："
+    request = re.sub(r"^([^()（）]+?) ?[(（]([^()（）]*[,，、][^()（）]*)[)）]$", rf"\1{colon}\2", request)
+    return re.sub(r"^(.+? (?:and|vs\.?) \S+) (?:[-–—]|about) (?!which)", r"\1: ", request)
 
 
 def _with_owned(things: list[str], owned: re.Match[str], aspects: list[str]) -> tuple[list[str], list[str]]:

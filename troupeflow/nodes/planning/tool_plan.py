@@ -61,6 +61,7 @@ def arguments_for(planned: str, tool: AgentTool, results: Mapping[str, Any]) -> 
     """A reference that is a whole value keeps the result's type, unless the tool takes text there."""
 
     def filled(value: Any, schema: dict[str, Any]) -> Any:
+        takes_none = _takes(schema, "null")
         schema = next((each for each in schema.get("anyOf", ()) if each.get("type") == _kind_of(value)), schema)
         if isinstance(value, list):
             return [filled(item, schema.get("items") or {}) for item in value]
@@ -69,8 +70,8 @@ def arguments_for(planned: str, tool: AgentTool, results: Mapping[str, Any]) -> 
         if not isinstance(value, str):
             return value
         if whole := _REFERENCE.fullmatch(value.strip()):
-            meant = _looked_up(whole, results, lambda result: None if result == DONE else _as_data(result))
-            if meant is None or not _takes_text(schema):  # As text, `None` would pass for a real value.
+            meant = _looked_up(whole, results, lambda it: None if it == DONE and takes_none else _as_data(it))
+            if meant is None or not _takes(schema, "string"):  # As text, `None` would pass for a real value.
                 return meant
         return _WITH_WHAT_FOLLOWS.sub(lambda found: _in_a_text(found, results), value)
 
@@ -129,8 +130,8 @@ def _kind_of(value: Any) -> str:
     return "array" if isinstance(value, list) else "object" if isinstance(value, dict) else "string"
 
 
-def _takes_text(schema: dict[str, Any]) -> bool:
-    return any(each.get("type") == "string" for each in (schema, *schema.get("anyOf", ())))
+def _takes(schema: dict[str, Any], kind: str) -> bool:
+    return any(each.get("type") == kind for each in (schema, *schema.get("anyOf", ())))
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -27,7 +27,7 @@ class Topic:
         words = keywords(name)
         self.terms, self.last_term, self.synonyms = frozenset(words), words[-1], synonyms(name)
         # Stems would find "Windows" in "window size", "HTTP/2" in "HTTP 103", and "PyPy" in "PyPI".
-        versions = re.findall(r"([A-Za-z]+)[ /-]?(\d[\d.]*)", name)
+        versions = re.findall(r"([A-Za-z]+)(?:[/-]?| (?=\d\b))(\d[\d.]*)", name)
         self.as_spelt = [re.compile(rf"(?i){word}[ /-]?{re.escape(number)}") for word, number in versions]
         self.as_spelt += [re.compile(r"Windows|\bon windows")] * ("Windows" in name)
         self.as_spelt += [re.compile(rf"(?i)(?<![a-z]){it}s?(?![a-z])") for it in _SPELT_ONE_WAY.findall(name)]
