@@ -2,7 +2,7 @@
 
 import errno
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from troupeflow.state.errors import TroupeflowError
@@ -20,6 +20,12 @@ def is_outage(failure: Mapping[str, Any]) -> bool:
     fault = failure.get("error") or {}
     is_passing = fault.get("passing") and fault["type"] != "StepTimeout"
     return bool(failure.get("outage") or fault.get("fatal") or is_passing or _IN_A_CAUSE.search(fault.get("cause", "")))
+
+
+def tools_left_down(calls: Iterable[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+    """Of a step's recorded calls: each tool whose last call met an outage, with that call."""
+    last = {call["tool"]: call for call in calls if call["type"] == "tool_returned"}
+    return {name: call for name, call in last.items() if is_outage(call)}
 
 
 def comes_from_outage(error: TroupeflowError) -> bool:

@@ -9,7 +9,7 @@ from itertools import count, dropwhile
 from typing import Any
 
 from troupeflow.engine.dag import cancel_all
-from troupeflow.engine.outages import is_outage
+from troupeflow.engine.outages import is_outage, tools_left_down
 from troupeflow.evaluation.faults import FAULTS, Fault, FaultySearch, is_failed_search
 from troupeflow.evaluation.suite import Case, Fact
 from troupeflow.graphs.workflow import Workflow
@@ -148,9 +148,8 @@ def outage_passed_over(run: Run, *, only_a_models: bool = False) -> str:
     if run.status not in ("done", "failed") or met_an_outage(run):
         return ""
     for path, step in journal_of(run).ledger.traces.items():
-        last_calls = {call["tool"]: call for call in step.calls.values() if call["type"] == "tool_returned"}
         own = [step.failure] if step.failure and path != (run.error and run.error.step) else []
-        for failure in filter(is_outage, [*own, *last_calls.values()]):
+        for failure in [*filter(is_outage, own), *tools_left_down(step.calls.values()).values()]:
             error = failure.get("error") or {}
             is_own = error.get("step") in (path, None)  # The patterns around a step repeat its error.
             if is_own and (error.get("type") == ModelError.__name__ or not only_a_models):

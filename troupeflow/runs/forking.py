@@ -297,8 +297,7 @@ def _outage_in(trace: StepState) -> str | None:
     """An agent may also have answered without a tool that was down."""
     if trace.failure and outages.is_outage(trace.failure):
         return _OUTAGE
-    last = {call["tool"]: call for call in trace.calls.values() if call["type"] == "tool_returned"}
-    down = (name for name, call in last.items() if outages.is_outage(call))
+    down = outages.tools_left_down(trace.calls.values())
     return next((f"its tool '{name}' had failed, for a cause that may have passed" for name in down), None)
 
 
