@@ -7,7 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.support.steps import noted
 from troupeflow import Agent, Budget, Function, RunFailed, RunNotFound, Sequential, UsageError
-from troupeflow.state import values
+from troupeflow.state.values import tags
 from troupeflow.testing import ScriptedModel, tool_call
 
 
@@ -62,7 +62,7 @@ def test_the_deepest_value_is_stored_and_a_deeper_one_is_refused(tmp_path):
 
 
 def test_a_value_that_is_too_large_is_refused(monkeypatch):
-    monkeypatch.setattr(values, "LARGEST", 1000)
+    monkeypatch.setattr(tags, "LARGEST", 1000)
     flow = Sequential([lambda task: {"pages": [task, task]}])
     assert flow.run("x" * 400).status == "done"
     with pytest.raises(RunFailed, match="over 1,000 characters, so keep it in a file"):
@@ -76,7 +76,7 @@ def test_a_tools_result_that_is_too_large_is_refused(monkeypatch):
         """Read."""
         return "x" * 1001
 
-    monkeypatch.setattr(values, "LARGEST", 1000)
+    monkeypatch.setattr(tags, "LARGEST", 1000)
     with pytest.raises(RunFailed, match="a tool's result cannot be stored: it has over 1,000 characters"):
         Agent("a", model=ScriptedModel([tool_call("read")]), tools=[read]).run("Read.")
 

@@ -31,7 +31,9 @@ from pydantic import (
 from tests.support import typed_values as made
 from tests.support.typed_values import Cents, Colour, Point, Span
 from troupeflow import Function, Pipeline, Sequential
-from troupeflow.state.values import conform, decode, dumps, encode, fingerprint, plain, received, restore
+from troupeflow.state.text import dumps
+from troupeflow.state.typed.annotations import conform
+from troupeflow.state.values import decode, encode, fingerprint, plain, received, restore
 
 DAY = datetime.date(2026, 1, 2)
 

@@ -14,7 +14,7 @@ from typing import Any
 from troupeflow.cli.terminal import prints_aside
 from troupeflow.engine.fingerprints.origins import is_library_package
 from troupeflow.state.errors import TroupeflowError, UsageError
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 
 _FORMS = "Write FILE.py:NAME or package.module:NAME."
 _REFERENCE = re.compile(r"(?P<file>[^\n]+\.py)(?::(?P<name>\w*))?|(?P<module>\w+(?:\.\w+)*):(?P<member>\w+)", re.I)

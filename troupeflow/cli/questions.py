@@ -11,7 +11,8 @@ from troupeflow.cli.failures import say_error
 from troupeflow.cli.terminal import print_text, read_input, say
 from troupeflow.state.errors import UsageError
 from troupeflow.state.questions import Answer, AnyAnswer, Approve, Edit, Question, Reject
-from troupeflow.state.values import as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text
 from troupeflow.views.wording import clipped, value_text
 
 _ABOUT = {

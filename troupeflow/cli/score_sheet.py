@@ -7,7 +7,7 @@ from typing import Any
 from troupeflow.cli.columns import columns
 from troupeflow.evaluation.scores import Estimate, scores
 from troupeflow.evaluation.trials import Outcome
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 
 Results = Mapping[str, Sequence[Outcome]]
 _MISSES_SHOWN = 10

@@ -14,7 +14,8 @@ from troupeflow.cli.kept_runs import KeptRun
 from troupeflow.journal.store import Head
 from troupeflow.runs.run_data import result_text
 from troupeflow.state.errors import UsageError
-from troupeflow.state.values import as_data, as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_data, as_text
 from troupeflow.views.history import History
 from troupeflow.views.wording import MARKS, dotted, duration, status_words, token_words, usage_words, value_text
 

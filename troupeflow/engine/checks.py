@@ -10,7 +10,8 @@ from typing import Any
 from troupeflow.engine import user_code
 from troupeflow.engine.member import Check, Member
 from troupeflow.state.errors import CheckFailed, TroupeflowError
-from troupeflow.state.values import argument_for, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import argument_for
 
 _warned: "weakref.WeakSet[Member]" = weakref.WeakSet()
 

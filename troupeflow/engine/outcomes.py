@@ -5,7 +5,7 @@ from troupeflow.engine.step import Result
 from troupeflow.engine.undo import cancel_open, undo_run
 from troupeflow.journal.ledger import NOTHING, Ledger
 from troupeflow.state.errors import Fault, RunFailed, TroupeflowError
-from troupeflow.state.values import dumps
+from troupeflow.state.text import dumps
 
 _MOST_PRESSING_FIRST: tuple[Reason, ...] = ("question", "budget", "step")
 

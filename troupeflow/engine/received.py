@@ -14,8 +14,8 @@ from troupeflow.engine.definitions import fingerprint_of
 from troupeflow.engine.fingerprints.origins import is_library_class
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Step
+from troupeflow.state.text import dumps
 from troupeflow.state.typed import classes
-from troupeflow.state.values import dumps
 
 CLASS = "#class/"
 _NOT_LOADED = "not loaded"

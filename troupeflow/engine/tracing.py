@@ -19,7 +19,8 @@ from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.result import Result
 from troupeflow.engine.step import Step
-from troupeflow.state.values import dumps, plain
+from troupeflow.state.text import dumps
+from troupeflow.state.values import plain
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from troupeflow.engine.user_config import inherited_by_user_code
 from troupeflow.state.errors import RunFailed, StepError, TroupeflowError
 from troupeflow.state.secrets import redact
-from troupeflow.state.values import shorten, well_formed
+from troupeflow.state.text import shorten, well_formed
 
 _LONGEST_CAUSE = 2000
 _MOST_FRAMES = 30

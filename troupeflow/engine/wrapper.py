@@ -43,7 +43,8 @@ from troupeflow.state.errors import (
     UsageError,
 )
 from troupeflow.state.questions import Edit, Reject
-from troupeflow.state.values import as_text, fingerprint, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text, fingerprint
 
 T = TypeVar("T")
 

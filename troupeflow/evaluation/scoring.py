@@ -22,8 +22,9 @@ from troupeflow.models.objects import read_json
 from troupeflow.runs.batch import refuse_a_table, run_batch
 from troupeflow.runs.run import Run
 from troupeflow.state.errors import UsageError
+from troupeflow.state.text import shorten
 from troupeflow.state.usage import Budget, Usage
-from troupeflow.state.values import as_data, gist_of, shorten
+from troupeflow.state.values import as_data, gist_of
 
 Case = dict[str, Any]
 Scorer = Workflow | Callable[..., Any]

@@ -27,7 +27,7 @@ from troupeflow.nodes.outputs import as_output, output_class, typed_result
 from troupeflow.nodes.prompts import opening_messages
 from troupeflow.state.errors import UsageError
 from troupeflow.state.outline import Outline
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 
 T = TypeVar("T")
 Instructions = str | Callable[[Context], str | Awaitable[str]]

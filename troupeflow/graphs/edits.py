@@ -20,8 +20,9 @@ from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.questions import Edit
+from troupeflow.state.text import shorten
 from troupeflow.state.typed_state import TypedState
-from troupeflow.state.values import fingerprint, restore, shorten
+from troupeflow.state.values import fingerprint, restore
 
 
 async def take_edits(pattern: Step, workspace: Mapping[str, Record]) -> dict[str, Record]:

@@ -16,8 +16,8 @@ from troupeflow.graphs.workflow import Workflow
 from troupeflow.state import paths
 from troupeflow.state.content import picture_as_block
 from troupeflow.state.errors import StepError, UsageError
-from troupeflow.state.typed.annotations import input_annotation
-from troupeflow.state.values import as_data, conform, encode, received
+from troupeflow.state.typed.annotations import conform, input_annotation
+from troupeflow.state.values import as_data, encode, received
 
 
 class Function(Workflow):

@@ -8,7 +8,7 @@ from troupeflow.nodes.prompts import fill_or_add
 from troupeflow.nodes.role_play.dialogue import RolePlayResult
 from troupeflow.runs.run import Run
 from troupeflow.state.errors import UsageError
-from troupeflow.state.values import dumps
+from troupeflow.state.text import dumps
 
 
 def export_plays(runs: Iterable[Run], path: str | os.PathLike[str], script: str, only_done: bool) -> int:

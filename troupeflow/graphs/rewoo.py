@@ -20,7 +20,7 @@ from troupeflow.nodes.planning.tool_step import ToolStep
 from troupeflow.nodes.prompts import fill_or_add, input_sections, sections_of
 from troupeflow.state.errors import NothingFound, PlanError, UsageError
 from troupeflow.state.plan import Plan
-from troupeflow.state.values import dumps
+from troupeflow.state.text import dumps
 
 PROMPTS = {
     "plan": """\

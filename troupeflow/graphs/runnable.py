@@ -33,7 +33,8 @@ from troupeflow.state import paths
 from troupeflow.state.config_keys import RUNTIME
 from troupeflow.state.errors import NothingFound, StepError, Unworkable, UsageError
 from troupeflow.state.graph_state import PROGRESS
-from troupeflow.state.values import restore, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import restore
 
 _BOOKKEEPING = re.compile("write_todos|transfer_(?:back_)?to_")
 

@@ -2,7 +2,7 @@
 
 import zlib
 
-from troupeflow.state.values import well_formed
+from troupeflow.state.text import well_formed
 
 
 def checksum(text: str, previous: int = 0) -> int:

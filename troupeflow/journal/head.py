@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 from troupeflow.journal.checksums import checked, with_checksum
 from troupeflow.journal.serializers import TypedSerializer
 from troupeflow.state.events import Status
-from troupeflow.state.values import dumps, well_formed
+from troupeflow.state.text import dumps, well_formed
 
 FORMAT = 2
 # Redis's saver filters by `source` alone, and only if there is a `step` too.

@@ -14,7 +14,7 @@ from troupeflow.journal.background import running_loop
 from troupeflow.journal.sqlite import SqliteStore
 from troupeflow.journal.store import Store
 from troupeflow.state.errors import RunNotFound, UsageError, missing_extra
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 
 Checkpointer = str | os.PathLike[str] | BaseCheckpointSaver[Any] | Store | None
 

@@ -8,7 +8,7 @@ therefore stored under `~name` as pieces of its JSON text: a string is itself, a
 import json
 from typing import Any
 
-from troupeflow.state.values import dumps
+from troupeflow.state.text import dumps
 
 Record = dict[str, Any]
 Piece = str | int | list[int]

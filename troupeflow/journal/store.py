@@ -22,7 +22,7 @@ from troupeflow.journal.blocking_saver import ask, callers_loop
 from troupeflow.journal.head import FORMAT, MARKS, PRIVATE, Head, as_copied, read_head, to_metadata
 from troupeflow.journal.serializers import NAMES_CODE, PlainReader
 from troupeflow.state.errors import RunBusy, RunNotFound, StoreError, TroupeflowError, UsageError
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 
 __all__ = ["FORMAT", "HEADS", "THREAD_PREFIX", "Head", "Store", "address", "anchor"]
 

@@ -21,7 +21,8 @@ from troupeflow.journal.journal import Journal, Unwritable
 from troupeflow.journal.packing import Packer, Record
 from troupeflow.journal.store import FORMAT, Head, Store, anchor
 from troupeflow.state.errors import StoreError
-from troupeflow.state.values import dumps, fingerprint, shorten
+from troupeflow.state.text import dumps, shorten
+from troupeflow.state.values import fingerprint
 
 _ANCHOR = "00000000-0000-6000-8000-000000000000"
 _NO_CHECKPOINT = "00000000-0000-6000-8000-000000000001"

@@ -20,9 +20,9 @@ from troupeflow.nodes.transcript import Transcript
 from troupeflow.nodes.written_calls import has_written_call
 from troupeflow.state.errors import ModelError, OutputError
 from troupeflow.state.messages import dump_message, load_message
+from troupeflow.state.text import well_formed
 from troupeflow.state.turns import note_server_tools, without_earlier_turns
 from troupeflow.state.usage import Usage
-from troupeflow.state.values import well_formed
 
 T = TypeVar("T")
 

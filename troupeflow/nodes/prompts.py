@@ -11,7 +11,8 @@ from troupeflow.engine.context import StateView
 from troupeflow.engine.step import Result, Step
 from troupeflow.state.content import content_with, split_media
 from troupeflow.state.messages import load_message
-from troupeflow.state.values import Prose, as_text, decode, dumps, encode, plain, same_json
+from troupeflow.state.text import dumps
+from troupeflow.state.values import Prose, as_text, decode, encode, plain, same_json
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _WHOLE_TURN = {"task", "conversation"}

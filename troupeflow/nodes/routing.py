@@ -14,7 +14,8 @@ from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.complexity import Estimate, estimate
 from troupeflow.nodes.prompts import earlier_conversation, fill_or_add, text_of
 from troupeflow.state.errors import OutputError, UsageError
-from troupeflow.state.values import as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text
 
 ROUTE = "@route"
 BY_COST = ("direct", "react", "plan")

@@ -21,8 +21,9 @@ from troupeflow.runs.setup import Flow, Live
 from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.tasks import budget_record, checked_id, checked_initial, creation_record, task_key
 from troupeflow.state.errors import RunBusy, UsageError
+from troupeflow.state.text import dumps
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import dumps, plain, restore
+from troupeflow.state.values import plain, restore
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _GIVEN = {

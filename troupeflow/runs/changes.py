@@ -13,7 +13,7 @@ from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.runs.setup import Live, Setup
 from troupeflow.runs.sharing import Origin, Shared, shared_variables
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 
 _PROCESS_BEGAN = time.time()
 

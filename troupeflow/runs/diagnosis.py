@@ -10,7 +10,8 @@ from troupeflow.nodes.judging import ReflexionResult
 from troupeflow.nodes.role_play.dialogue import RolePlayResult
 from troupeflow.state.errors import Fault, Layer
 from troupeflow.state.events import Event
-from troupeflow.state.values import as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text
 
 SLOW_CALL_SECONDS = 60.0
 _SAME_CALLS, _MOST_EVIDENCE = 3, 8

@@ -21,7 +21,7 @@ from troupeflow.runs.sharing import Origin, Shared
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.questions import Edit
-from troupeflow.state.values import shorten, well_formed
+from troupeflow.state.text import shorten, well_formed
 
 _ASKED = "it was named in `rerun`"
 _OUTAGE = "it had failed, for a cause that may have passed"

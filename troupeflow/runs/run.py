@@ -21,8 +21,8 @@ from troupeflow.runs.stored_run import Output, StoredRun
 from troupeflow.state.errors import RunBusy, StoreError, UsageError, missing_extra
 from troupeflow.state.events import Event
 from troupeflow.state.outline import Outline, described_as
+from troupeflow.state.text import shorten
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import shorten
 
 T = TypeVar("T")
 

@@ -16,8 +16,9 @@ from troupeflow.state.messages import load_message
 from troupeflow.state.plan import Plan
 from troupeflow.state.questions import Question
 from troupeflow.state.sources import Source
+from troupeflow.state.text import shorten
 from troupeflow.state.usage import Budget, RunUsage, Usage
-from troupeflow.state.values import Prose, as_text, decode, restore, shorten
+from troupeflow.state.values import Prose, as_text, decode, restore
 from troupeflow.state.workspace import Workspace
 from troupeflow.views.inherited import as_it_stands, outermost_plan
 

@@ -14,9 +14,10 @@ from troupeflow.journal.packing import Record
 from troupeflow.journal.store import Head
 from troupeflow.state.errors import UsageError
 from troupeflow.state.messages import dump_message
+from troupeflow.state.text import shorten
 from troupeflow.state.typed_state import TypedState, Values
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import as_data, as_text, encode, fingerprint, plain, shorten, within_limits
+from troupeflow.state.values import as_data, as_text, encode, fingerprint, plain, within_limits
 
 _LONGEST_ID = 200
 _ROLES = ("user", "human", "assistant", "ai", "system", "developer", "tool")

@@ -10,7 +10,7 @@ from typing import Any, Self
 from troupeflow.journal.store import Store
 from troupeflow.runs.jobs import Job
 from troupeflow.state.errors import TroupeflowError, UsageError, missing_extra
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 
 try:
     from psycopg.conninfo import conninfo_to_dict

@@ -10,7 +10,7 @@ from troupeflow.runs.run import Run
 from troupeflow.runs.stored_run import journal_of
 from troupeflow.serving.run_cache import RunCache
 from troupeflow.state.events import Event
-from troupeflow.state.values import dumps
+from troupeflow.state.text import dumps
 
 _EVENTS_A_READ = 32
 _TOKENS_KEPT = 2000

@@ -15,7 +15,8 @@ from troupeflow.serving.markdown import safe_html
 from troupeflow.serving.requests import TheRun, TheService
 from troupeflow.serving.run_cache import RunCache
 from troupeflow.state.errors import RunNotFound, StoreError
-from troupeflow.state.values import Prose, as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import Prose, as_text
 from troupeflow.views.language import speaking
 from troupeflow.views.panels import run_panel
 from troupeflow.views.step_panel import Selection, step_panel

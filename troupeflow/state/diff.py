@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from troupeflow.state.display import Displayed
+from troupeflow.state.text import shorten
 from troupeflow.state.usage import Usage
-from troupeflow.state.values import plain, shorten
+from troupeflow.state.values import plain
 from troupeflow.state.workspace import Entry
 
 

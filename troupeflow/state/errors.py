@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from troupeflow.state.secrets import redact
-from troupeflow.state.values import well_formed
+from troupeflow.state.text import well_formed
 
 Layer = Literal["model", "agent", "orchestration", "processing"]
 

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from troupeflow.state.errors import UsageError
-from troupeflow.state.values import decode, encode, restore, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import decode, encode, restore
 
 
 class Question(BaseModel, frozen=True):

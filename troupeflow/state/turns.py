@@ -12,7 +12,8 @@ from troupeflow.state import paths
 from troupeflow.state.content import content_with
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
-from troupeflow.state.values import as_text, decode, dumps
+from troupeflow.state.text import dumps
+from troupeflow.state.values import as_text, decode
 
 Data = dict[str, Any]
 Origin = tuple[str, ...]

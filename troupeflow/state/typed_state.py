@@ -19,8 +19,10 @@ from typing_extensions import TypedDict
 
 from troupeflow.state.errors import UsageError, faults_of
 from troupeflow.state.graph_state import WorkflowState
+from troupeflow.state.text import shorten
+from troupeflow.state.typed.annotations import conform
 from troupeflow.state.typed.held import SECRET_TYPES
-from troupeflow.state.values import as_data, conform, gist_of, restore, shorten
+from troupeflow.state.values import as_data, gist_of, restore
 
 Values = Mapping[str, Any]
 Update = tuple[str, Any]

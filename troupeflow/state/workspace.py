@@ -9,8 +9,9 @@ from pydantic import BaseModel, SerializeAsAny
 from troupeflow.state.display import Displayed
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
+from troupeflow.state.text import shorten
 from troupeflow.state.usage import Usage
-from troupeflow.state.values import as_text, decode, fingerprint, shorten
+from troupeflow.state.values import as_text, decode, fingerprint
 
 
 class Entry(Displayed, BaseModel, frozen=True):

@@ -8,7 +8,7 @@ import httpx2
 
 from troupeflow.models.certificates import trusted
 from troupeflow.state.errors import missing_extra
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 from troupeflow.tools.errors import PageError
 
 _MAX_REDIRECTS = 10

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from troupeflow.state.errors import TroupeflowError, missing_extra
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 from troupeflow.tools.documents.blocks import Block, text_blocks
 from troupeflow.tools.documents.markdown import markdown_blocks
 from troupeflow.tools.documents.passages import passages

@@ -9,7 +9,9 @@ from pydantic import BaseModel, RootModel, ValidationError
 from troupeflow.state.errors import UsageError, faults_of
 from troupeflow.state.plan import Plan
 from troupeflow.state.questions import AnyAnswer, Edit, read_answer
-from troupeflow.state.values import as_data, conform, dumps
+from troupeflow.state.text import dumps
+from troupeflow.state.typed.annotations import conform
+from troupeflow.state.values import as_data
 from troupeflow.views.viewed_run import ViewedRun
 
 

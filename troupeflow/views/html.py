@@ -5,8 +5,8 @@ from troupeflow.state.errors import UsageError
 from troupeflow.state.outline import END, START, Outline, OutlineEdge, OutlineNode
 from troupeflow.state.plan import Plan, PlanStep
 from troupeflow.state.sources import Source
+from troupeflow.state.text import shorten
 from troupeflow.state.usage import RunUsage, Usage
-from troupeflow.state.values import shorten
 from troupeflow.state.workspace import Entry, Workspace
 from troupeflow.views import html_parts as parts
 from troupeflow.views.differences import Piece, differences

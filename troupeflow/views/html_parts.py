@@ -7,7 +7,7 @@ import base64
 import re
 from collections.abc import Iterable, Sequence
 
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 from troupeflow.views.canvas import static_text, tone_of
 from troupeflow.views.wording import MARKS, clipped, markup_text, status_words, value_text
 

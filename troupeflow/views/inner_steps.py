@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from troupeflow.state.values import as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text
 from troupeflow.state.workspace import Entry
 from troupeflow.views.history import History, Step
 from troupeflow.views.viewed_run import RecordedRun

@@ -2,7 +2,7 @@
 
 import re
 
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 from troupeflow.views.canvas import TONES
 from troupeflow.views.scene import Card, Scene
 from troupeflow.views.wording import printable

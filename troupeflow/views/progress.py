@@ -17,7 +17,8 @@ from rich.text import Text
 
 from troupeflow.state.events import Event
 from troupeflow.state.paths import join
-from troupeflow.state.values import as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text
 from troupeflow.views.history import LEAF_KINDS, History
 from troupeflow.views.wording import MARKS, counted, dotted, duration, printable, token_words, usage_words
 

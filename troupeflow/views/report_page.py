@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from html import escape
 from importlib.resources import files
 
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 from troupeflow.tools.citations.markdown import address
 from troupeflow.tools.citations.references import FENCE
 from troupeflow.tools.citations.report import Citation, Claim, Mark, Report

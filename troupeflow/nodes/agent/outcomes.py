@@ -21,7 +21,8 @@ from troupeflow.state.errors import StepError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
-from troupeflow.state.values import as_text, encode, plain, restore, shorten, well_formed, within_limits
+from troupeflow.state.text import shorten, well_formed
+from troupeflow.state.values import as_text, encode, plain, restore, within_limits
 
 _NO_RESULTS, DONE = "(no results)", "(done)"
 _MOST_CAUSES = 5

@@ -25,7 +25,8 @@ from troupeflow.nodes.briefing import Opening
 from troupeflow.nodes.outputs import read_output
 from troupeflow.state.errors import NothingFound, OutputError
 from troupeflow.state.messages import dump_message
-from troupeflow.state.values import as_text, restore, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text, restore
 
 OUT_OF_ROUNDS = "You may call no more tools. Give your best answer now from what you have, and say what is missing."
 

@@ -17,7 +17,8 @@ from troupeflow.nodes.agent.outcomes import outcome_of, stored
 from troupeflow.state.errors import Rejected, StepError, TroupeflowError, Unworkable
 from troupeflow.state.questions import AnyAnswer, Approve, Edit, Reject
 from troupeflow.state.sources import with_short_ids
-from troupeflow.state.values import encode, fingerprint, plain, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import encode, fingerprint, plain
 
 
 async def call_tool(

@@ -10,7 +10,7 @@ from troupeflow.nodes.extractive.goal_parts import Part
 from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes, is_close
 from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.sources import Source
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 from troupeflow.tools.documents.headings import is_on_the_project
 from troupeflow.tools.documents.terms import has_name
 from troupeflow.tools.escaping import escaped

@@ -7,7 +7,8 @@ from typing import Any
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
 from troupeflow.state.errors import PlanError, UsageError
 from troupeflow.state.plan import Plan, PlanStep, Setback
-from troupeflow.state.values import as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text
 from troupeflow.tools.documents.terms import is_chinese
 from troupeflow.tools.errors import SearchUnavailable
 from troupeflow.tools.search.source_tool import MAX_QUERY_CHARACTERS

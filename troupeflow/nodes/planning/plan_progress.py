@@ -23,7 +23,8 @@ from troupeflow.state import paths
 from troupeflow.state.errors import Fault, ModelError, PlanError, StepError, TroupeflowError
 from troupeflow.state.plan import Plan, Setback
 from troupeflow.state.questions import Edit, Reject
-from troupeflow.state.values import as_text, fingerprint, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text, fingerprint
 
 _START_OF_A_RESULT = 500
 _SAME_PLAN = "The planner gave the rejected plan again. Edit the plan, approve it, or cancel the run."

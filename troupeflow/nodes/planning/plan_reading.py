@@ -14,7 +14,8 @@ from troupeflow.models.loose_json import find_json, has_a_key
 from troupeflow.state import paths
 from troupeflow.state.errors import PlanError
 from troupeflow.state.plan import Plan, PlanStep, Setback
-from troupeflow.state.values import encode, plain, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import encode, plain
 
 T = TypeVar("T")
 

@@ -17,7 +17,8 @@ from troupeflow.nodes.agent.outcomes import DONE
 from troupeflow.nodes.planning.plan_reading import MOST_STEPS, last_plan, needs_of
 from troupeflow.state.errors import PlanError, StepError
 from troupeflow.state.plan import Plan, PlanStep
-from troupeflow.state.values import as_text, shorten
+from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text
 
 # The look-ahead keeps colours such as #E1E1E1 out.
 _REFERENCE = re.compile(r"#[Ee](\d{1,3})(?![0-9A-Za-z])((?:\[[^\[\]]+\])*)")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from troupeflow.state.sources import Source
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 from troupeflow.tools.citations.report import Mark, Report
 
 _MOST_QUERIES = 8

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from troupeflow.state.sources import Source
-from troupeflow.state.values import shorten, well_formed
+from troupeflow.state.text import shorten, well_formed
 from troupeflow.tools.documents.blocks import Block, with_their_status
 from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.documents.terms import width

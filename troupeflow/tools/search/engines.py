@@ -13,7 +13,7 @@ from troupeflow.models.certificates import trusted
 from troupeflow.state.errors import TroupeflowError, UsageError, missing_extra
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
-from troupeflow.state.values import shorten, well_formed
+from troupeflow.state.text import shorten, well_formed
 from troupeflow.tools.documents.terms import is_chinese, without_filler
 from troupeflow.tools.errors import SearchError, SearchOutOfQuota, SearchThrottled, SearchUnavailable
 from troupeflow.tools.search.source_tool import off_loop

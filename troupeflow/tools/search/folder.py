@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, PrivateAttr
 
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
-from troupeflow.state.values import well_formed
+from troupeflow.state.text import well_formed
 from troupeflow.tools.documents.listing import content_checksum, documents
 from troupeflow.tools.search.index import FolderIndex, sources
 from troupeflow.tools.search.overview import overview, start_of

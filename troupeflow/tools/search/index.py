@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
-from troupeflow.state.values import shorten, well_formed
+from troupeflow.state.text import shorten, well_formed
 from troupeflow.tools.documents.listing import documents
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR, passages
 from troupeflow.tools.documents.readers import read_blocks

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from troupeflow.state.values import shorten, well_formed
+from troupeflow.state.text import shorten, well_formed
 from troupeflow.tools.documents.readers import decoded
 
 _MOST_NAMED = 12

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import without_keys
 from troupeflow.state.sources import Source
-from troupeflow.state.values import shorten, well_formed
+from troupeflow.state.text import shorten, well_formed
 from troupeflow.tools.search.source_tool import SourceTool, answer, checked_limit, checked_query
 
 _DESCRIPTION = "Search the user's documents. Returns the best passages, each with an id in square brackets to cite."

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import redact
-from troupeflow.state.values import shorten
+from troupeflow.state.text import shorten
 from troupeflow.tools.documents.passages import pieces
 from troupeflow.tools.errors import SearchUnavailable
 

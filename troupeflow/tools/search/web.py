@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, InstanceOf, create_model
 from troupeflow.state.errors import UsageError
 from troupeflow.state.secrets import remember_secret
 from troupeflow.state.sources import Source
-from troupeflow.state.values import well_formed
+from troupeflow.state.text import well_formed
 from troupeflow.tools.errors import SearchError, SearchThrottled, SearchUnavailable
 from troupeflow.tools.search.engines import ENGINES, Ddgs, Engine
 from troupeflow.tools.search.pacing import pace_of
