@@ -85,6 +85,13 @@ def test_json_prints_the_events_and_nothing_else(troupeflow, app):
     assert [event["seq"] for event in events] == [1, 2, 3, 4, 5, 6] and events[-1]["value"] == "好"
 
 
+def test_json_has_null_for_a_number_that_json_lacks(troupeflow):
+    Path("mean.py").write_text("from troupeflow import Function\nflow = Function(lambda _: [float('nan'), 1e999, 2.5])")
+    events = troupeflow("run", "mean.py:flow", "x", "--id", "r", "--json").stdout
+    assert json.loads(events.splitlines()[-1])["value"] == [None, None, 2.5]
+    assert json.loads(troupeflow("show", "r", "--json").stdout)["output"] == [None, None, 2.5]
+
+
 def test_a_failed_run_prints_the_command_that_resumes_it(troupeflow, app, checkpointer):
     where = ["--checkpointer", checkpointer]
     failed = troupeflow("run", "app.py:flow", "x", "--id", "my run", *where, code=1)

@@ -62,6 +62,7 @@ def print_text(text: str, stream: TextIO | None = None) -> None:
 
 def print_json(data: Any, stream: TextIO | None = None, *, indent: int | None = None) -> None:
     stream = stream or sys.stdout
+    data = json.loads(json.dumps(data), parse_constant=lambda _: None)  # JSON has no NaN and no infinity.
     text = json.dumps(data, ensure_ascii=False, indent=indent)
     if codecs.lookup(stream.encoding).name != "utf-8" or not text.replace("\n", "").isprintable():
         text = json.dumps(data, indent=indent)
