@@ -1,5 +1,6 @@
 """Only a normal ending is an answer."""
 
+import json
 from itertools import pairwise
 
 import httpx2
@@ -368,3 +369,32 @@ def test_a_stream_without_a_reason_is_no_answer_from_a_server_that_has_given_one
         with pytest.warns(UserWarning, match="may be cut off"):
             error = ending(agent).error
     assert error.passing and "broke off" in error.cause and server.requests[-1].tool_results
+
+
+def test_a_reply_that_ollama_gave_up_is_asked_for_again(monkeypatch):
+    with ModelServer([Say("| a | ------", finish=None, usage=False), "Whole."], provider="ollama") as server:
+        monkeypatch.setenv("OLLAMA_BASE_URL", server.url)
+        assert Agent("a", model="ollama:qwen3").run("Make a table").output == "Whole."
+
+
+def test_usage_inside_a_streams_last_choice_is_counted():
+    usage = {"prompt_tokens": 70, "completion_tokens": 7, "total_tokens": 77}
+    last = {"choices": [{"index": 0, "delta": {"content": "Hi."}, "finish_reason": "stop", "usage": usage}]}
+    with ModelServer(stream_of(last)) as server:
+        *_, end = Agent("a", model=server.model()).stream("Greet")
+    assert (end.value, end.usage.input_tokens) == ("Hi.", 70)
+
+
+@pytest.mark.parametrize("text", [r"\frac{1}{2}", r"2 \times h", r"\boxed{42}", r"C:\temp\report.txt"])
+def test_a_formula_or_a_path_never_loses_its_backslashes(text):
+    class Answer(BaseModel):
+        query: str
+
+    def keep(query: str) -> str:
+        """Keeps it."""
+        return kept.append(query) or "Kept."
+
+    kept, lost, right = [], f'{{"query": "{text}"}}', json.dumps({"query": text})
+    with ModelServer([Say(calls=[("keep", lost)]), Say(calls=[("keep", right)]), lost, right]) as server:
+        run = Agent("a", model=server.model(), tools=[keep], output=Answer).run("Solve it")
+    assert (kept, run.output.query) == ([text], text) and "each backslash twice" in server.requests[1].text

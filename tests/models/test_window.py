@@ -4,8 +4,9 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel
 
-from tests.support.model_server import ModelServer, Refuse, whole
+from tests.support.model_server import ModelServer, Refuse, Say, whole
 from tests.support.provider_rules import PROVIDERS
+from troupeflow import Agent
 from troupeflow.models.call import call_model
 from troupeflow.models.window import shorten, size
 from troupeflow.state.errors import ModelError
@@ -41,6 +42,7 @@ NO_ROOM = {
     + ". However, you requested {cap} output tokens and your prompt contains at least {least} input tokens",
     "vllm, passed": "You passed {least} input tokens and requested {cap} output tokens. "
     "However, the model's context length is only 8000 tokens, resulting in a maximum input length of",
+    "anthropic": "input length and `max_tokens` exceed context limit: {prompt} + {cap} > 8000, decrease input length",
     "vllm, no count": "max_tokens={cap} cannot be greater than max_model_len=8000.",
 }
 
@@ -101,6 +103,8 @@ async def test_lm_studios_overflow_is_clipped_to_the_window_that_it_names(words)
         "`max_tokens` must be less than or equal to `8192`",
         "max_tokens must be less than or equal to 8,192, which is 8192",
         "Range of max_tokens should be [1, 8192]",
+        "max_tokens参数非法：限制数值范围[1,8192]",
+        "max_tokens: 9000 > 8192, which is the maximum allowed number of output tokens",
         "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]",
         "max_tokens is too large: 9000. This model supports at most 8192 completion tokens",
     ],
@@ -168,6 +172,41 @@ async def test_a_hosted_models_window_is_left_to_its_server():
         assert model.profile["max_input_tokens"] < size([task])
         await call_model(model, [task])
     assert server.requests[0].text == task.text
+
+
+def test_a_long_follow_up_pushes_out_the_first_turn_and_stays_whole_when_asked_again():
+    class Answer(BaseModel):
+        text: str
+
+    first, second = "one " * 2500, "two " * 2500
+    replies = ['{"text": "a"}', "Well, " * 800, '{"text": "b"}']
+    with ModelServer(replies, provider="vllm", window=3500) as server:
+        run = Agent("a", model=server.model(), output=Answer).run(first)
+        with pytest.warns(UserWarning, match="clipped"):
+            later = run.follow_up(second)
+    assert later.output.text == "b" and second.strip() in server.requests[-1].text
+    assert "only a part of the prompt" in str(later.diagnose()) and run.diagnose().layer is None
+
+
+async def test_earlier_thinking_gives_way_to_a_result_that_is_yet_to_be_read():
+    history = [*START, *turn(1, result := "word " * 400)]
+    history[2].additional_kwargs["reasoning_content"] = "Let me think. " * 3000
+    with ModelServer(provider="ollama") as server, pytest.warns(UserWarning, match="clipped"):
+        await call_model(server.model(profile={"max_input_tokens": 4096}), history)
+    [request] = server.requests
+    assert request.tool_results == [result] and request["messages"][2]["reasoning_content"].startswith("Let me")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_cut"), [("Keep records. " * 3000, True), ("文字" * 8000, True), ("| --- |    " * 9000, False)]
+)
+def test_a_prompt_that_ollama_read_in_part_is_warned_of(monkeypatch, recwarn, text, is_cut):
+    usage = {"prompt_tokens": 4096, "completion_tokens": 2, "total_tokens": 4098}
+    with ModelServer(Say("No.", usage=usage), provider="ollama") as server:
+        monkeypatch.setenv("OLLAMA_BASE_URL", server.url)
+        run = Agent("a", model="ollama:qwen3").run(text)
+    assert any("read only 4,096 tokens" in str(each.message) for each in recwarn) == is_cut
+    assert run.workspace["a"].details.get("clipped", False) == is_cut
 
 
 def test_the_newest_result_keeps_more_than_old_ones():

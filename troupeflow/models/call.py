@@ -21,7 +21,7 @@ from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.learned import Learned, learned_of
 from troupeflow.models.prices import cost_at
-from troupeflow.models.providers import COMPATIBLE
+from troupeflow.models.providers import COMPATIBLE, OLLAMA
 from troupeflow.models.settings import overridden, with_settings
 from troupeflow.models.staggering import wait_for_turn
 from troupeflow.models.thinking import (
@@ -47,12 +47,13 @@ _NO_TOOL_CHOICE: dict[str, Any] = {"openai": {"tool_choice": "none"}, "anthropic
 
 @dataclass
 class Reply:
-    """`cut_off` says that the reply ran into the limit on output tokens."""
+    """`cut_off` says that the reply ran into the limit on output tokens, and `clipped` that the prompt lost text."""
 
     message: AIMessage
     usage: Usage
     model: str
     cut_off: bool
+    clipped: bool
 
 
 async def call_model(
@@ -123,7 +124,8 @@ async def call_model(
         learned.adjustments |= lasting(call)  # Only now is it known that they were the right ones.
         ending = endings.ending_of(message)
         message = endings.with_checked_calls(message, ending, call.tools)
-        if ending == "untold" and STREAMED in message.response_metadata:
+        is_aborted = endpoint.provider is OLLAMA and not message.usage_metadata and not endings.has_calls(message)
+        if ending == "untold" and (is_aborted or STREAMED in message.response_metadata):
             fault = _unfinished(message, model, endpoint, learned)
         else:
             fault = endings.bad_ending(message, ending, endpoint.model, has_tools=has_tools)
@@ -147,7 +149,9 @@ async def call_model(
     message = _as_received(message, tools, messages)
     if tokens:
         tokens.finish(answer_in(message).text)
-    return Reply(message, sum(discarded, _usage(message, endpoint)), endpoint.model, ending in CUT_OFF)
+    usage = _usage(message, endpoint)
+    clipped = _is_dropped_in_silence(call, usage) or call.messages not in (whole, answers)
+    return Reply(message, sum(discarded, usage), endpoint.model, ending in CUT_OFF, clipped)
 
 
 def _as_received(message: AIMessage, tools: Sequence[dict[str, Any]], prompt: Sequence[BaseMessage]) -> AIMessage:
@@ -225,6 +229,19 @@ def _within_declared_window(model: BaseChatModel, call: ModelCall) -> list[BaseM
             "Shorten them, or use a larger context window.",
         )
     return shorter
+
+
+def _is_dropped_in_silence(call: ModelCall, usage: Usage) -> bool:
+    """Warns if so. Ollama's count has the cached tokens too, which is not true of every gateway's."""
+    is_ollama = call.endpoint.provider is OLLAMA or ":11434" in call.endpoint.url
+    if not (is_ollama and window.was_read_in_part(call.messages, usage.input_tokens or None)):
+        return False
+    warnings.warn(
+        f"Model '{call.endpoint.model}' read only {usage.input_tokens:,} tokens of a longer prompt, so its answer may "
+        "be wrong. Raise OLLAMA_CONTEXT_LENGTH on the server, and set TROUPEFLOW_CONTEXT_WINDOW to the same.",
+        stacklevel=1,
+    )
+    return True
 
 
 def _shorter(

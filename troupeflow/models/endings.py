@@ -9,6 +9,7 @@ from typing import Any, Literal
 from langchain_core.messages import AIMessage
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
+from troupeflow.models.loose_json import backslash_fault
 from troupeflow.state.errors import ModelError
 
 Ending = Literal["declined", "out of window", "cut off", "paused", "broken", "calling", "normal", "untold"]
@@ -32,6 +33,7 @@ _WORDS: dict[Ending, str] = {
     "broken": r"malformed|unexpected|error|abort|missing|repetition|^other$",
 }
 CUT_OFF = ("cut off", "out of window")
+UNUSABLE = "That reply cannot be used: "
 
 
 def ending_of(reply: AIMessage) -> Ending:
@@ -109,11 +111,11 @@ def fault_in(arguments: str) -> str | None:
 def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[str, Any]]) -> AIMessage:
     """LangChain completes half-written arguments, and the tool must not run on those."""
     calls = reply.response_metadata.get(RAW_CALLS)
-    if not calls and reply.tool_calls and ending in CUT_OFF:
+    if not calls and reply.tool_calls and (ending in CUT_OFF or backslash_fault(json.dumps(reply.tool_calls))):
         calls = [*({**call, "args": json.dumps(call["args"])} for call in reply.tool_calls), *reply.invalid_tool_calls]
     if not calls:
         return reply
-    faults = [fault_in(call["args"] or "") for call in calls]
+    faults = [fault_in(text) or backslash_fault(text) for text in (call["args"] or "" for call in calls)]
     may_be_cut = ending == "untold" and STREAMED in reply.response_metadata
     if ending in CUT_OFF or (may_be_cut and _lacks_arguments(calls[-1], tools)):
         faults[-1] = "the arguments are cut off"

@@ -39,16 +39,18 @@ _OVER_THE_RATE = re.compile(r"request too large|tokens must be reduced|reduce yo
 _THROTTLED = re.compile(r"rate.?limit|per.min|quota|throttl|please wait", re.I)
 _WINDOW = re.compile(
     r"(?:(?:context|prompt) length is(?: only)?|max_model_len=\D*|should be \[\d+,|n_ctx':|tokens >"
-    r"|\(TPM\): Limit|context length of only|>= ?n_ctx[:( ]+) ?(\d+)"
+    r"|\(TPM\): Limit|context length of only|>= ?n_ctx[:( ]+|context limit: \d+ \+ \d+ >) ?(\d+)"
 )
 _OUTPUT = re.compile(
-    r"(\d+) (?:in the (?:completion|output)|output tokens)|(?:tokens' is too large: |max_\w*tokens=)(\d+)"
+    r"(\d+) (?:in the (?:completion|output)|output tokens)"
+    r"|(?:tokens' is too large: |max_\w*tokens=|limit: \d+ \+ )(\d+)"
 )
 _MOST_OUTPUT = re.compile(
     r"max_(?:completion_)?tokens\W? (?:(?:should|must) be|is) (?:less (?:than )?or equal to|\[1,) ?\W?(\d[\d,]*)"
+    r"|max_tokens(?:: \d+ > |.{0,30}数值范围\[1,)(\d+)"
     r"|supports at most (\d[\d,]*) completion tokens"
 )
-_REQUESTED = re.compile(r"(\d+) input tokens|requested (?:about )?(\d+) tokens")
+_REQUESTED = re.compile(r"(\d+)(?: input tokens| \+ \d+ > )|requested (?:about )?(\d+) tokens")
 _LEAST_OUTPUT = 1024
 _SPENT = re.compile(
     r"insufficient.(quota|balance|credits)|arrearage|FreeTierOnly|free allocated quota|credit balance is too low"
@@ -122,7 +124,7 @@ def lower_cap(error: Exception, tried: int | None) -> int | None:
     complaint, window = complaint_in(error), window_in(error)
     found = _MOST_OUTPUT.search(complaint)
     # A small number is the room that a long prompt leaves, or the start of one such as "32k".
-    if found and (most := int((found[1] or found[2]).replace(",", ""))) >= _LEAST_OUTPUT:
+    if found and (most := int(found[found.lastindex or 0].replace(",", ""))) >= _LEAST_OUTPUT:
         return most if not tried or most < tried else None
     if not (window and is_overflow(error) and (output := _OUTPUT.search(complaint))):
         return None

@@ -36,6 +36,11 @@ _BEFORE_A_KEY = r"""(?:[{｛]|(?:\A\s*|["\]}\d]|true|false|null),)\s*"""
 _MARKS = str.maketrans("｛｝：，", "{}:,")
 _WORDS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPE_OR_QUOTE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"', re.DOTALL)
+# These are valid JSON for a control character and some letters, which no model means.
+_UNESCAPED = re.compile(
+    r"\\(?:b[a-z]|(?:frac|forall|times|theta|tfrac|right(?:arrow)?|rho|nabla)(?![a-z])|text[a-z]*\{)"
+    r"|(?<!\w)[C-H]:\\(?:[fr][a-z]|t[a-z]+\\[fr]|te?mp\b)"
+)
 
 
 @dataclass
@@ -80,12 +85,20 @@ def has_a_key(text: str, keys: Iterable[str]) -> bool:
     return bool(names and re.search(key, text))
 
 
+def backslash_fault(text: str) -> str | None:
+    """Says so if a formula or a path in this JSON was written with single backslashes, and would lose them."""
+    found = _UNESCAPED.search(text.replace("\\\\", "/"))
+    return f"`{found[0]}` is read as a control character; write each backslash twice" if found else None
+
+
 def _read_value(text: str, start: int, found: Found) -> int:
     """Adds the value that opens at `start`, or its fault, and returns where to look next."""
     pieces, end = _strict_pieces(text, start)
     if pieces is not None:
         try:
-            value = _DECODER.decode(" ".join(pieces))
+            value = _DECODER.decode(strict := " ".join(pieces))
+            if lost := backslash_fault(strict):
+                raise ValueError(lost)
             if not _is_part_of_a_sentence(value, text, start):
                 found.values.append(value)
                 found.ends.append(end)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from troupeflow.engine.step import Step
 from troupeflow.models.call import Reply, call_model
-from troupeflow.models.endings import has_calls, is_paused
+from troupeflow.models.endings import UNUSABLE, has_calls, is_paused
 from troupeflow.models.fallbacks import Binding, first_answer
 from troupeflow.models.names import ModelSpec
 from troupeflow.models.openai_compat.extras import parts_of
@@ -27,7 +27,7 @@ from troupeflow.state.usage import Usage
 T = TypeVar("T")
 
 TRIES = 3
-ASK_AGAIN = "That reply cannot be used: {fault}\nReply again, whole, with this put right."
+ASK_AGAIN = UNUSABLE + "{fault}\nReply again, whole, with this put right."
 CUT_OFF = "it was cut off at the model's output limit"
 _WRITTEN_CALL = "it has a tool call written as text, and no tool ran"
 _NO_TOOLS = "; answer without tools"
@@ -166,11 +166,14 @@ async def _recorded(
         if not has_calls(reply.message):
             note_server_tools(reply.message, reply.model)
         about = {"usage": dict(reply.usage), "model": reply.model, "cut_off": reply.cut_off}
+        about |= {"clipped": True} if reply.clipped else {}
         step.record("reply", call=call, message=dump_message(reply.message), **about)
     # Always from the record, so that the first pass and a replay go on from the very same message.
     record = step.trace.calls[call]
     message = cast(AIMessage, load_message(record["message"]))
-    return Asked(message=message, usage=Usage(**record["usage"]), model=record["model"], cut_off=record["cut_off"])
+    if clipped := record.get("clipped", False):
+        step.details["clipped"] = True
+    return Asked(message, Usage(**record["usage"]), record["model"], record["cut_off"], clipped)
 
 
 async def read_or_ask_again(

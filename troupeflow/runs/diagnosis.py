@@ -114,6 +114,9 @@ def _poor_results(events: Sequence[Event]) -> Iterator[_Sign]:
                 yield _Sign(layer, _SPOILED, event.step, f"the play stopped unfinished: {value.why}", advice)
         if stopped := (event.details or {}).get("stopped"):
             yield _Sign("agent", _SPOILED, event.step, f"it ran {stopped}", "Raise `max_tool_rounds`, or ask for less.")
+        if (event.details or {}).get("clipped"):
+            advice = "Use a larger context window, or give the step less to read."
+            yield _Sign("model", _SPOILED, event.step, "its model read only a part of the prompt", advice)
 
 
 def _repeated_calls(events: Sequence[Event]) -> Iterator[_Sign]:

@@ -25,6 +25,8 @@ def completion_in(text: str) -> Body:
             return cast(Body, completion | {"choices": [choice | {"message": {}}]})
         case [{"error": _} as error]:
             raise EmptyReply(error)
+        case {"error": str(said)} if said.startswith("Unexpected endpoint"):  # LM Studio
+            raise NotAChatReply(said)
         case list():
             raise NotAChatReply(text)
     raise EmptyReply(completion)
@@ -66,6 +68,8 @@ class StreamedReply:
         _raise_if_failed(chunk)
         self._head |= {key: value for key, value in chunk.items() if value}
         choices = [it for it in chunk.get("choices") or () if self._is_one_reply or not it.get("index")] or [{}]
+        if choices[0].get("usage") and not chunk.get("usage"):  # Moonshot
+            self._head["usage"] = choices[0]["usage"]
         text = "".join(map(self._add_choice, choices))
         delta = (choices[0].get("delta") or {}) | {"role": "assistant", "content": text, "tool_calls": None}
         return chunk | {"choices": [choices[0] | {"index": 0, "delta": delta, "finish_reason": None}], "usage": None}

@@ -10,6 +10,7 @@ from troupeflow.engine import approval
 from troupeflow.engine.reads import is_unchanged
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
+from troupeflow.models.loose_json import backslash_fault
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call
 from troupeflow.nodes.agent.arguments import WrongArguments
 from troupeflow.nodes.agent.attempts import run_tool
@@ -74,7 +75,8 @@ async def _outcome(step: Step, tools: Mapping[str, AgentTool], call: Call, key: 
         listed = f"The tools are: {', '.join(tools) or 'none'}."
         return _failed(call, StepError(f"there is no tool called '{call.name}'", listed))
     if not isinstance(call.arguments, dict):
-        cause = f"its arguments are not a JSON object: {shorten(str(call.arguments), 200)}"
+        text = str(call.arguments)
+        cause = backslash_fault(text) or f"its arguments are not a JSON object: {shorten(text, 200)}"
         return _failed(call, StepError(cause, "Call it again."))
     try:
         answer = await _approval(step, tool, call, key)
