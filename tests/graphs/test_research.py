@@ -75,6 +75,30 @@ def test_a_name_is_widened_and_an_unknown_one_is_reported():
     assert "没有找到关于“飞书”" in report
 
 
+@pytest.mark.parametrize(
+    ("goal", "names"),
+    [
+        ("Compare Larkspur and Tidewire pricing", "Larkspur | Tidewire"),
+        ("Briefly compare the chat tools Larkspur and Tidewire pricing and security", "Larkspur | Tidewire"),
+        ("Compare Larkspur and Tidewire as chat tools", "Larkspur | Tidewire"),
+        ("请根据文档对比云雀和潮信收费标准", "云雀 | 潮信"),
+        ("Compare Larkspur and Tidewire Pro", "Larkspur | Tidewire Pro"),
+        ("对比云雀和潮信国际版", "云雀 | 潮信国际版"),
+        ("对比云雀和企业潮信", "云雀 | 企业潮信"),
+    ],
+)
+def test_the_documents_tell_where_a_name_ends(goal, names):
+    report = research(DOCS).run(goal).report()
+    assert f"|  | {names} |" in report and ("**pricing**" in report) == ("pricing" in goal)
+
+
+def test_a_model_gets_passages_on_a_name_that_a_topic_follows():
+    with ModelServer("They differ.") as server:
+        plan = {"steps": [{"id": "write", "task": "Write the report"}]}
+        research(DOCS, model=server.model(), plan=plan).run("Compare Larkspur and Tidewire pricing")
+    assert all(f'<search name="{name} pricing">\n[S' in server.requests[0].text for name in ("Larkspur", "Tidewire"))
+
+
 def test_what_is_not_there_is_not_answered_from_something_else():
     report = research(DOCS).run("What does Zorblax cost? Who is napoleon? 飞书的价格是多少？").report()
     assert report.count("Nothing found") == 3

@@ -6,6 +6,7 @@ from typing import Any
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
+from troupeflow.nodes.extractive.product_names import top_paths
 from troupeflow.nodes.research.instructions import BRIEFED
 from troupeflow.nodes.research.queries import things_compared
 from troupeflow.state.errors import UsageError
@@ -19,11 +20,12 @@ from troupeflow.tools.citations.report import Report, Searches
 def checked_report(journal: Journal, output: Any) -> Report:
     ledger = journal.ledger
     task = as_text(plain(ledger.task()))
+    sources = [Source(**source) for source in list(ledger.sources.values())]
     return check(
         as_text(output),
-        [Source(**source) for source in list(ledger.sources.values())],
+        sources,
         task=task,
-        compared=things_compared(task),
+        compared=things_compared(task, top_paths(sources=sources)),
         searches=_searches(ledger) if is_research(journal) else None,
         is_prose=isinstance(output, str | Prose),
     )

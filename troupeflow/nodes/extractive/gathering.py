@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
 from troupeflow.nodes.extractive.manual import Manual, sections
+from troupeflow.nodes.extractive.product_names import as_documented, top_paths
 from troupeflow.nodes.extractive.quoting import absent_names, is_close
 from troupeflow.nodes.extractive.side_by_side import side_by_side
 from troupeflow.state.errors import NothingFound, TroupeflowError
@@ -25,7 +26,13 @@ _log = logging.getLogger("troupeflow")
 
 async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -> tuple[Part, list[Source]]:
     """The part, with the topics that it shares with its rivals, and its sources. A first, empty search fails."""
-    rivals = [each.text for each in goal_parts(goal) if each.compared and each.text != part.text]
+    asked = goal_parts(goal)
+    meant = dict(zip((each.text for each in asked), as_documented(asked, top_paths(tools)), strict=True))
+    if part in asked:
+        part = meant[part.text]
+    elif part.compared and part.text in meant:  # A person has edited its topics.
+        part = part.model_copy(update={"text": meant[part.text].text})
+    rivals = list({each.text for each in meant.values() if each.compared} - {part.text})
     if widely and part.compared:
         part = part.model_copy(update={"text": plain_name(part.text)})
     covered, found = part, list[Source]()

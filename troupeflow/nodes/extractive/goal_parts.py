@@ -45,7 +45,9 @@ _A_CLAUSE = _pattern(
 )
 _ORDER = _pattern(
     r"^(?:(?:research|analy[sz]e|summari[sz]e|explain|describe|tell me about|find out about|look into|evaluate) "
-    r"|(?:分析|调研|研究|介绍|总结|了解|评估)一?下?)"
+    r"|(?:分析|调研|研究|介绍|总结|了解|评估)一?下?"
+    r"|(?:briefly|quickly|(?:based on|using|from) the (?:doc|manual)\w*,) (?=compare )"
+    r"|(?:根据\w{0,4}(?:文档|资料|手册)，?请?)?(?:详细|简要|简单)?(?<=.)(?=对比|比较))"
 )
 _CHINESE_FOCUS = "重点(?:关注|看|是|比较|对比)?|主要(?:看|关注)|关注|包括|维度：|从(?=[^，]+方面$)"
 _FOCUS = _pattern(rf"^(?:focus(?:ing)? on |cover(?:ing)? |topics: |{_CHINESE_FOCUS})(?P<aspects>.+)")

@@ -1,10 +1,12 @@
 """What to search for, to do a task."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from troupeflow.nodes.extractive.goal_parts import AND, goal_parts, plain_name
+from troupeflow.nodes.extractive.product_names import as_documented
 from troupeflow.tools.documents.terms import content_of, name_pattern
 
 # Tavily takes 400 characters.
@@ -34,9 +36,12 @@ class Query(NamedTuple):
     """The things and topics that it names, in pairs. In a folder, each gets a search of its own too."""
 
 
-def queries_for(task: str, things: Sequence[str] = ()) -> list[Query]:
-    """One for each question in `task`, and each thing that it compares. `things` are those of the whole job."""
-    parts = goal_parts(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task)
+def queries_for(task: str, things: Sequence[str] = (), documents: Collection[PurePath] = ()) -> list[Query]:
+    """One for each question in `task`, and each thing that it compares. `things` are those of the whole job.
+
+    `documents` are paths in the searched folders.
+    """
+    parts = as_documented(goal_parts(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task), documents)
     return [
         Query(
             " ".join([part.text, *part.aspects])[:_LONGEST_QUERY],
@@ -59,5 +64,5 @@ def _pairs(query: str, things: Sequence[str]) -> tuple[tuple[str, str], ...]:
     return pairs if len(pairs) > 1 else ()
 
 
-def things_compared(task: str) -> list[str]:
-    return [query.about for query in queries_for(task) if query.about]
+def things_compared(task: str, documents: Collection[PurePath] = ()) -> list[str]:
+    return list(dict.fromkeys(query.about for query in queries_for(task, (), documents) if query.about))

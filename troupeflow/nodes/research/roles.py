@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.nodes.briefing import Opening
+from troupeflow.nodes.extractive.product_names import top_paths
 from troupeflow.nodes.prompts import section, text_of
 from troupeflow.nodes.research.first_search import Search, first_search
 from troupeflow.nodes.research.instructions import (
@@ -82,7 +83,7 @@ class Planner(Role):
     def closing(self, step: Step) -> list[str]:
         goal = _goal(step)
         # "竞品对比" is otherwise taken for a comparison with other products.
-        things = things_compared(goal) if "竞品" in goal else []
+        things = things_compared(goal, top_paths(self.searches)) if "竞品" in goal else []
         lines = [section("compare", ", ".join(things))] if len(things) > 1 else []
         return lines + [PLAN_IN_CHINESE] * (self.instructions == PLANNING and _wants_chinese(goal))
 
@@ -105,7 +106,8 @@ class Writer(Role):
         return [REPLY_IN_CHINESE] * _wants_chinese(self.goal(step))
 
     async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
-        return await self._searched(step, messages, [CITING, WRITING], queries_for(self.goal(step)))
+        queries = queries_for(self.goal(step), (), top_paths(self.searches))
+        return await self._searched(step, messages, [CITING, WRITING], queries)
 
     async def _searched(
         self, step: Step, messages: list[BaseMessage], rules: list[str], queries: list[Query]
@@ -131,12 +133,12 @@ class Worker(Writer):
         return _goal(step.parent)
 
     async def opening(self, step: Step, messages: list[BaseMessage]) -> Opening:
-        goal = self.goal(step)
-        own = queries_for(step.task or "", things_compared(goal))
+        goal, documents = self.goal(step), top_paths(self.searches)
+        own = queries_for(step.task or "", things_compared(goal, documents), documents)
         if not _ends_the_plan(step):
             return await self._searched(step, messages, [CITING], own)
         # "Write the report" is no query.
-        queries = queries_for(goal) + ([] if step.given.source_ids else own)
+        queries = queries_for(goal, (), documents) + ([] if step.given.source_ids else own)
         return await self._searched(step, messages, [CITING, WRITING, LAST], queries)
 
 
