@@ -3,6 +3,7 @@ import hashlib
 import os
 import random
 import sqlite3
+import time
 import traceback
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from pydantic import BaseModel
 
 from tests.support.steps import fails, fails_at_first, noted
-from tests.support.stores import python
+from tests.support.stores import python, sql
 from troupeflow import (
     Agent,
     Function,
@@ -146,6 +147,20 @@ def test_a_driver_that_lost_its_connection_writes_no_more_and_the_run_goes_on(po
         run.resume()
     assert (run.status, list(run.workspace)) == ("paused", ["a"])
     assert (run.resume().output, calls) == ("b(a(go))", ["a", "cut", "cut", "b"])
+
+
+def test_a_role_that_may_not_create_tables_uses_those_that_exist(postgres_url):
+    flow, limited = Function(str.upper), f"{postgres_url}?options=-crole%3Dpg_read_all_data"
+    sql(postgres_url, "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    with pytest.raises(StoreError, match="permission denied"):
+        flow.load("a", checkpointer=limited)
+    flow.run("go", checkpointer=postgres_url, run_id="a")
+    assert flow.load("a", checkpointer=limited).output == "GO"
+
+
+def test_a_step_may_take_longer_than_the_servers_limit_on_idle_sessions(postgres_url):
+    url = f"{postgres_url}?options=-cidle_session_timeout%3D500"
+    assert Function(lambda _: time.sleep(0.8)).run("go", checkpointer=url).status == "done"
 
 
 async def test_any_langgraph_checkpointer_will_do(tmp_path):

@@ -110,6 +110,8 @@ class PostgresStore(IndexedStore):
         _connections.add(connection)
         # Until the table is analysed, the planner would fetch and sort every head to list the newest few.
         connection.execute("SET enable_bitmapscan = off")
+        # The connection holds a run's lock, and is idle during a long step. Servers before 14 have no such setting.
+        connection.execute("SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'")
         return connection
 
     def _set_up(self) -> None:
@@ -126,8 +128,17 @@ class PostgresStore(IndexedStore):
                 # Only the table's owner may make them. Without them, listing is only slower.
                 with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
                     self._connection.execute(";".join(indexes.values()))
+        except psycopg.errors.InsufficientPrivilege:  # Even CREATE TABLE IF NOT EXISTS needs the right to create.
+            if not self._has_tables():
+                raise
         finally:
             self._ask("SELECT pg_advisory_unlock(%s)", key)
+
+    def _has_tables(self) -> bool:
+        """Ours is made last. The saver's own must also be as new as the installed saver needs."""
+        if self._ask("SELECT to_regclass('troupeflow_takeovers') IS NULL"):
+            return False
+        return bool(self._ask("SELECT max(v) >= %s FROM checkpoint_migrations", len(self.given.MIGRATIONS) - 1))
 
     def _field(self, name: str) -> str:
         return f"metadata ->> '{name}'"
