@@ -8,6 +8,7 @@ from typing import Annotated
 import pytest
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
+from typer.testing import CliRunner
 
 from tests.support.steps import prompt_of, says
 from troupeflow import (
@@ -22,9 +23,11 @@ from troupeflow import (
     RunFailed,
     Sequential,
     Source,
+    StoreError,
     UsageError,
     WorkflowState,
 )
+from troupeflow.cli.app import app
 from troupeflow.runs import conversations
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
@@ -212,6 +215,74 @@ def test_going_on_from_an_older_turn_warns(stored):
     first.follow_up("2")
     with pytest.warns(UserWarning, match="not the last turn"):
         assert first.follow_up("3").output == "1/3"
+
+
+def delete(run_id, checkpointer):
+    assert CliRunner().invoke(app, ["delete", run_id, "--checkpointer", str(checkpointer)]).exit_code == 0
+
+
+def test_a_deleted_turn_is_not_sent_by_a_process_that_has_read_it(checkpointer, caplog):
+    flow, how = Agent("a", model=FunctionModel(heard)), {"thread": "t", "checkpointer": checkpointer}
+    flow.run("secret", run_id="first", **how)
+    second = flow.run("2", **how)
+    delete("first", checkpointer)
+    assert flow.run("3", run_id="first", **how).output == "2/3"
+    assert second.fork(rerun="a").resume().output == "2" and "'first' was deleted" in caplog.text
+
+
+def test_a_deleted_turn_before_a_cancelled_one_is_not_forgotten_in_silence(tmp_path, caplog):
+    flow, how = Function(str.upper), {"thread": "t", "checkpointer": tmp_path / "runs.db"}
+    flow.run("1", run_id="first", **how)
+    flow.start("2", **how).cancel()
+    delete("first", how["checkpointer"])
+    flow.run("3", **how)
+    assert "'first' was deleted" in caplog.text
+
+
+def test_a_turn_that_was_cut_off_is_not_left_out_in_silence():
+    class Failing(InMemorySaver):
+        def put_writes(self, config, writes, *rest):
+            if "LOST" in str(writes):
+                raise OSError("gone")
+            super().put_writes(config, writes, *rest)
+
+    flow, how = Function(str.upper), {"thread": "t", "checkpointer": Failing()}
+    with pytest.raises(StoreError):
+        flow.run("lost", run_id="cut", **how)
+    with pytest.warns(UserWarning, match="leaves out its last turn, run 'cut'"):
+        flow.run("next", **how)
+
+
+def test_the_typed_state_outlasts_the_turns_of_other_workflows():
+    class Cart(WorkflowState):
+        cart: Annotated[list[str], operator.add]
+
+    class Last(WorkflowState):
+        last: str
+
+    shop, note = Function(str.split, writes="cart", state=Cart), Function(str.upper, writes="last", state=Last)
+    how = {"thread": "t", "checkpointer": InMemorySaver()}
+    for flow, task in [(shop, "apple"), (shop, "pear"), (note, "hours"), (Function(len), "thanks")]:
+        flow.run(task, **how)
+    assert shop.run("fig", **how).state == {"cart": ["apple", "pear", "fig"]}
+    assert Function(len, state=Last).run("bye", **how).state == {"last": "HOURS"}
+    assert shop.run("plum", **how).state == {"cart": ["apple", "pear", "fig", "plum"]}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_messages_that_repeat_the_last_turn_warn_and_examples_do_not():
+    flow, how = Agent("a", model=says("ok")), {"thread": "t", "checkpointer": InMemorySaver()}
+    for task in "112":
+        flow.run([("user", "example"), ("ai", "ok"), ("user", task)], **how)
+    with pytest.warns(UserWarning, match="Pass only the new message"):
+        flow.run([("user", "2"), ("ai", "ok"), ("user", "3")], **how)
+
+
+def test_batch_and_load_say_that_they_take_no_thread():
+    with pytest.raises(UsageError, match=r"batch\(\) has no keyword 'thread'.*call run"):
+        Function(len).batch(["a"], thread="t")
+    with pytest.raises(UsageError, match=r"load\(\) has no keyword 'thread'"):
+        Function(len).load("a", checkpointer=InMemorySaver(), thread="t")
 
 
 def test_langgraphs_thread_id_is_not_taken_for_a_thread_in_silence():

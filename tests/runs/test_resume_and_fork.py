@@ -10,6 +10,7 @@ import warnings
 
 import numpy
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.support.random_workflows import Notes
 from tests.support.steps import fails, noted, plan, says, step_task
@@ -355,3 +356,32 @@ def test_a_key_that_a_pattern_now_reads_reaches_its_agents():
 
     run = flow().run("t", initial={"notes": ["noted"]})
     assert "noted" in run.fork(flow=flow(reads="notes")).resume().output["a"]
+
+
+CHARGE, SHIP = F("charge", str.upper), F("ship", str.lower, approve="before")
+
+
+@pytest.mark.parametrize(
+    ("members", "named"),
+    [
+        ([F("pay", str.upper), SHIP], "'charge': it is not in this workflow"),
+        ([Sequential([CHARGE], name="pay"), SHIP], "'charge': it is not in this workflow"),
+        ([CHARGE], "'ship': it is not in this workflow"),
+        ([str.title, CHARGE, SHIP], "'charge': 'title' is new before it"),
+    ],
+)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_resume_on_a_workflow_of_another_shape_warns_before_anything_runs(members, named):
+    first, flow = Sequential([CHARGE, SHIP]).run("go", checkpointer=(saver := InMemorySaver())), Sequential(members)
+    run = flow.load(first.id, checkpointer=saver)
+    with pytest.raises(UserWarning, match=f"{named}.*fork it"):
+        run.resume({"q1": Approve()})
+    assert run.events == first.events
+    first.fork(flow=flow).resume()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_steps_that_are_added_after_the_finished_ones_need_no_warning():
+    first = Sequential([CHARGE, SHIP]).run("go", checkpointer=(saver := InMemorySaver()))
+    run = Sequential([CHARGE, str.strip, SHIP, str.title]).load(first.id, checkpointer=saver)
+    assert run.resume({"q1": Approve()}).output == "Go"

@@ -145,6 +145,7 @@ class Workflow(Generic[Output]):
 
     async def aload(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run[Output]:
         """The async form of `load`."""
+        refuse_unknown(f"{type(self).__name__}.load()", live, ["checkpointer", *Live.__annotations__])
         return await Run.load(self, run_id, checkpointer=checkpointer, in_threads=True, **live)
 
     def batch(self, tasks: Iterable[Any], **settings: Any) -> list[Run[Output]]:
@@ -170,8 +171,11 @@ class Workflow(Generic[Output]):
 
         `ids` names the runs, so that a second call finishes what the first left. `max_parallel` runs go at once.
         `progress=False` hides the progress bar, and `temporal` is the address of a Temporal server whose workers do the
-        runs. The other keywords are those of `start`.
+        runs. The other keywords are those of `start`, but a batch has no `thread`.
         """
+        known = {*inspect.signature(Workflow.abatch).parameters, *Live.__annotations__} - {"self", "live"}
+        advice = "For the turns of a conversation, call run() for each." * ("thread" in live)
+        refuse_unknown(f"{type(self).__name__}.batch()", live, known, advice=advice)
         self.setup(**live)
         options.whole_number("max_parallel", max_parallel, 1)
         return await run_batch(

@@ -45,13 +45,15 @@ class IndexedStore(Store):
         conditions += [f"{self._field('task_key')} IS NULL"] if index == "task" else []
         return " AND ".join(conditions)
 
-    def used_ids(self, run_ids: list[str]) -> list[str]:
-        threads, found = [THREAD_PREFIX + run_id for run_id in run_ids], set[str]()
+    def _stored_heads(self, run_ids: list[str]) -> dict[str, CheckpointTuple]:
+        threads, found = [THREAD_PREFIX + run_id for run_id in run_ids], dict[str, CheckpointTuple]()
         for start in range(0, len(threads), _MOST_VALUES):
             some = threads[start : start + _MOST_VALUES]
             clauses = f"WHERE checkpoint_ns = '{HEADS}' AND thread_id IN ({', '.join([self.placeholder] * len(some))})"
-            found.update(thread for thread, *_ in self._select(clauses, some))
-        return [run_id for run_id, thread in zip(run_ids, threads, strict=True) if thread in found]
+            for thread, cursor, checkpoint, metadata in self._select(clauses, some):
+                run_id = thread.removeprefix(THREAD_PREFIX)
+                found[run_id] = CheckpointTuple(address(run_id, HEADS, cursor), checkpoint, metadata)
+        return found
 
     def _newest_first(self, limit: int | None, before: str | None, equal: dict[str, str]) -> Iterator[CheckpointTuple]:
         usable = (name for name in _FIELDS if as_copied(equal.get(name)))

@@ -135,7 +135,15 @@ class Store:
 
     def used_ids(self, run_ids: list[str]) -> list[str]:
         """Those of them that are stored, in the same order."""
-        return [run_id for run_id in run_ids if self._get(run_id, HEADS)]
+        found = self._stored_heads(run_ids)
+        return [run_id for run_id in run_ids if run_id in found]
+
+    def creation_times(self, run_ids: list[str]) -> dict[str, float]:
+        """Of those that are stored."""
+        return {run_id: self._head_in(found).created for run_id, found in self._stored_heads(run_ids).items()}
+
+    def _stored_heads(self, run_ids: list[str]) -> dict[str, CheckpointTuple]:
+        return {run_id: found for run_id in run_ids if (found := self._get(run_id, HEADS))}
 
     def existing_head(self, run_id: str) -> Head:
         if head := self.head(run_id):

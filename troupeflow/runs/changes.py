@@ -13,6 +13,7 @@ from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.runs.setup import Live, Setup
 from troupeflow.runs.sharing import Origin, Shared, shared_variables
+from troupeflow.state import paths
 from troupeflow.state.text import shorten
 
 _PROCESS_BEGAN = time.time()
@@ -162,6 +163,27 @@ def stale_steps(ledger: Ledger, flow: Member) -> dict[str, str]:
         if why := now.why_stale(entry["origin"], recorded) or now.changed_class(records_of(ledger, path), doubt=False):
             stale[path] = why
     return stale
+
+
+def misplaced_steps(ledger: Ledger, flow: Member) -> dict[str, str]:
+    """The steps whose work or approval a resume may lose, since the workflow has another shape."""
+    if ledger.status == "done":
+        return {}
+    traces, entries = dict(ledger.traces), dict(ledger.entries)
+    asked = [it for it in list(ledger.questions.values()) if it["type"] != "inherited_answer"]
+    origins = {path: it.origin for path, it in traces.items() if it.calls or path in entries}
+    origins |= {it["step"]: it["origin"] for it in asked}
+    found = {path: "it is not in this workflow" for path, it in origins.items() if member_at(flow, it) is None}
+    for path, trace in traces.items():
+        member = member_at(flow, trace.origin) if trace.key and not trace.entry else None
+        new = None
+        for key in member.members if member and member.kind == "sequential" and (path or not flow.leaf) else ():
+            if (inner := paths.join(path, key)) not in traces:
+                new = key
+            elif new and inner in entries and not entries[inner].get("inherited"):
+                found[inner] = f"'{new}' is new before it"
+    # A finished step is kept whole, whatever is inside it now.
+    return {path: why for path, why in found.items() if entries.keys().isdisjoint(paths.ancestors(path))}
 
 
 def lost_variables(ledger: Ledger, flow: Member) -> dict[str, str]:

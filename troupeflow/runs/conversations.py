@@ -7,13 +7,20 @@ import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator
+from itertools import takewhile
 
 from langchain_core.runnables import RunnableConfig
 
+from troupeflow.engine.updates import final_state
 from troupeflow.journal.journal import Journal
+from troupeflow.journal.packing import Record
 from troupeflow.journal.store import Store
+from troupeflow.runs.setup import Setup
 from troupeflow.state.errors import RunBusy, RunNotFound
+from troupeflow.state.messages import load_message
 from troupeflow.state.turns import Turn
+from troupeflow.state.typed_state import Values
+from troupeflow.state.workspace import written_by
 
 _MOST_KEPT = 2000
 # A finished turn never changes, so the next one need not read them all again.
@@ -33,20 +40,42 @@ def link_to(journal: Journal) -> list[object]:
 
 async def earlier_turns(journal: Journal) -> list[Turn]:
     """Oldest first."""
-    turns: list[Turn] = []
     link, store = journal.ledger.creation.get("previous"), journal.store
-    while link and store:
-        known = _known.setdefault(store, OrderedDict())
+    if not (link and store):
+        return []
+    known, turns = _known.setdefault(store, OrderedDict()), dict[tuple[str, float], Turn]()
+    while link:
         if (turn := known.get(key := (link[0], link[1]))) is None:
-            if (earlier := await opened(store, link)) is None:
-                logging.getLogger("troupeflow").warning("The turn %r was deleted, so it is forgotten.", link[0])
+            if (earlier := await _opened_or_logged(store, link)) is None:
                 break
             turn = known[key] = turn_of(earlier)
             if len(known) > _MOST_KEPT:
                 known.popitem(last=False)
-        turns.append(turn)
-        link = turn.previous
-    return turns[::-1]
+        turns[key], link = turn, turn.previous
+    # Any process may have deleted a turn since this one read it.
+    created = await store.call(store.creation_times, [run_id for run_id, _ in turns])
+    if deleted := next((key for key in turns if created.get(key[0]) != key[1]), None):
+        known.pop(deleted, None)
+        _log_deleted(deleted[0])
+    return [turns[key] for key in takewhile(lambda key: key != deleted, turns)][::-1]
+
+
+async def state_after(last: Journal, setup: Setup) -> tuple[Values, Record]:
+    """The typed state that the next turn starts with, and a record of which turns hold other workflows' keys.
+
+    Only a workflow that has a key knows its reducer. So the others cannot work out its value, and pass on a link.
+    """
+    ledger, state, ours = last.ledger, dict(final_state(setup.execution(last))), setup.schema.hints
+    written = (
+        key for entry in (ledger.trace("").entry or {}, *ledger.entries.values()) for key, *_ in written_by(entry)
+    )
+    own = dict.fromkeys([*ledger.creation.get("initial", ()), *written], link_to(last))
+    links = ledger.creation.get("keys_in", {}) | own
+    for key in (key for key in links if key in ours and key not in own):
+        if last.store and (holder := await _opened_or_logged(last.store, links[key])):
+            state |= {name: it for name, it in final_state(setup.execution(holder)).items() if name == key}
+    others = {key: link for key, link in links.items() if key not in ours}
+    return state, {"keys_in": others} if others else {}
 
 
 async def opened(store: Store, link: list[object] | None) -> Journal | None:
@@ -56,9 +85,19 @@ async def opened(store: Store, link: list[object] | None) -> Journal | None:
     return None
 
 
+async def _opened_or_logged(store: Store, link: list[object] | None) -> Journal | None:
+    if (journal := await opened(store, link)) is None and link:
+        _log_deleted(link[0])
+    return journal
+
+
+def _log_deleted(run_id: object) -> None:
+    logging.getLogger("troupeflow").warning("The turn %r was deleted, so it is forgotten.", run_id)
+
+
 @contextlib.asynccontextmanager
 async def next_turn(store: Store, thread: str) -> AsyncIterator[Journal | None]:
-    """Holds the thread while a turn is added. Gives its last finished turn: one that failed is left out."""
+    """Holds the thread while a turn is added. Gives its last finished turn: one that failed or died is left out."""
     lease, holder = f"\x1fthread {thread}", object()  # No run's id can look like this.
     try:
         await store.call(store.take, lease, holder)
@@ -69,7 +108,13 @@ async def next_turn(store: Store, thread: str) -> AsyncIterator[Journal | None]:
         last = await Journal.open(store, heads[0].run_id) if heads else None
         if last and last.ledger.status != "done":
             await refuse_if_open(last)
-            last = await opened(store, last.ledger.creation.get("previous"))
+            if last.ledger.status == "running":
+                warnings.warn(
+                    f"the thread '{thread}' leaves out its last turn, run '{last.head.run_id}', whose process died or "
+                    "lost the store. What its tools did may be done again. To keep such a turn, resume it first.",
+                    stacklevel=1,
+                )
+            last = await _opened_or_logged(store, last.ledger.creation.get("previous"))
         yield last
     finally:
         await asyncio.shield(store.call(store.release, lease, holder))
@@ -89,6 +134,16 @@ def warn_of_later_turns(turn: Journal, last: Journal) -> None:
         warnings.warn(
             f"run '{turn.head.run_id}' is not the last turn of its conversation, which now forgets the turns after it. "
             f"To keep them, follow up on the last turn, such as run '{last.head.run_id}'.",
+            stacklevel=1,
+        )
+
+
+def warn_of_repeated_turn(creation: Record, last: Journal) -> None:
+    asked = [str(load_message(it).text) for it in creation["conversation"] if it["type"] == "human"]
+    if asked and asked[-1] == last.ledger.creation["task"]:
+        warnings.warn(
+            "the task's messages repeat the conversation's last turn, so the model gets it twice. "
+            "Pass only the new message, since the earlier turns are stored.",
             stacklevel=1,
         )
 

@@ -96,7 +96,9 @@ class Run(StoredRun[Output]):
         creation = records[0] | {"thread": thread}
         if last:
             creation |= {"previous": conversations.link_to(last), "remembered": last.ledger.remembered()}
-            creation |= tasks.checked_initial(setup.schema, initial or {}, final_state(setup.execution(last)))
+            state, elsewhere = await conversations.state_after(last, setup)
+            creation |= tasks.checked_initial(setup.schema, initial or {}, state) | elsewhere
+            conversations.warn_of_repeated_turn(creation, last)
         head = tasks.new_head(setup.flow.name, creation, run_id, recipe)
         journal = await Journal.create(head, store, [creation, *records[1:]])
         if last and store is None:
@@ -246,7 +248,7 @@ class Run(StoredRun[Output]):
         records += [{"type": "budget", "step": "", "limits": ledger.own_budget}] if ledger.own_budget else []
         head = tasks.new_head(flow.name, creation, run_id, self._journal.head.recipe)
         journal = await Journal.create(head, self._forks_go_to, records)
-        journal.turns = self._journal.turns
+        journal.turns = None if self._journal.store else self._journal.turns  # A stored one may have been deleted.
         return type(self)(setup, journal)
 
     def follow_up(self, task: Any, *, budget: Budget | None = None, run_id: str | None = None) -> Self:
@@ -324,8 +326,13 @@ class Run(StoredRun[Output]):
         return self
 
     def _warn_if_stale(self) -> None:
-        told, stale = self._stale_told or set(), changes.stale_steps(self._journal.ledger, self._driver.root)
-        if self._stale_told is None and (lost := changes.lost_variables(self._journal.ledger, self._driver.root)):
+        ledger, flow = self._journal.ledger, self._driver.root
+        told, stale = self._stale_told or set(), changes.stale_steps(ledger, flow)
+        is_ours = flow.name == self._journal.head.workflow  # Any other is refused.
+        if self._stale_told is None and is_ours and (misplaced := changes.misplaced_steps(ledger, flow)):
+            what = f"run '{self.id}' began on a workflow with other steps, so it may repeat work or leave some out"
+            changes.warn_of(what, misplaced, "Load it with its own workflow, or fork it onto this one.")
+        if self._stale_told is None and (lost := changes.lost_variables(ledger, flow)):
             what = f"run '{self.id}' goes on without what its steps put into variables in another process"
             changes.warn_of(what, lost, "To run them again, fork it. To have such data stored, use the typed state.")
         self._stale_told = told | stale.keys()
