@@ -96,6 +96,23 @@ def test_bare_json_with_a_tools_name_and_arguments_is_a_call_if_nobody_asked_for
         assert answer(said) == AGAIN
 
 
+def test_a_reply_that_is_only_a_call_is_no_answer_even_with_broken_json_or_a_slightly_wrong_name():
+    for said in AS_JSON[:-1], AS_JSON.replace("refund", "do_refund"), AS_JSON.replace("refund", "Refund"):
+        assert answer(said) == AGAIN, said
+
+
+def test_json_that_only_resembles_a_call_stands():
+    class Job(BaseModel):
+        name: str
+        arguments: dict
+
+    near = AS_JSON.replace("refund", "refunds")
+    assert answer(near, output=Job).name == "refunds"
+    assert answer(near, "Give the job as JSON.") == near
+    for said in AS_JSON.replace("refund", "nightly"), f"{near} is the job.", near.replace("order", "properties"):
+        assert answer(said) == said
+
+
 def test_an_answer_may_quote_the_call_that_ran_but_no_other():
     for form in (
         'It is done. refund(order="%s")',
@@ -114,6 +131,9 @@ def test_a_task_that_asks_for_a_call_to_be_made_keeps_the_check():
         "调用 refund，以 JSON 格式回答",
         "I want you to call refund for A1 and answer in JSON.",
         "You must call refund and give the result as JSON.",
+        "Write a summary of the customer call",
+        "Show the transcript of the call",
+        "Write to Ann and ask her to call me.",
     ):
         assert answer(TAGGED, task) == AGAIN, task
 
@@ -131,6 +151,8 @@ def test_a_task_that_asks_to_see_a_call_gets_it():
         "How do I call refund?",
         "Write a script that calls refund.",
         "Give me the tool call as JSON.",
+        "Show me the call.",
+        "Write the client call in Python.",
         "如何使用 Python 调用 refund？",
         "用 Python 调用 refund，给我代码",
         "这个函数调用怎么写？",

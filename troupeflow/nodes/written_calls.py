@@ -1,5 +1,6 @@
 """Finds a tool call that a model wrote as text, which a server passes on when it fails to read the call."""
 
+import difflib
 import json
 import re
 import warnings
@@ -29,6 +30,13 @@ _ABOUT_MARKUP = re.compile(r"tool_call|function_call|DSML|<function=|<invoke|mar
 _AN_EXAMPLE = re.compile(r"example|sample|syntax|snippet|looks? like|would (send|pass|use|write)|示例|例子|语法", re.I)
 _A_CALL = re.compile(r"\b(a|the|tool|function|to|I|you|that|which) (\w+ )?(calls?|invokes?)\b|invocation|调用", re.I)
 _A_FORM = re.compile(r"json|xml|\b(code|python|script|format|show|write|how|example)\b|格式|代码|如何|怎么", re.I)
+# A call between people, unless the sentence also has a word of programming.
+_A_CONVERSATION = re.compile(
+    r"\b(customer|client|sales|support|phone|video|conference|earnings|team) calls?\b|\bcalls? (me|us|him|her)\b"
+    r"|\b(summary|transcript|notes|recap|minutes) (of|from|on) (a|the) (\w+ )?calls?\b",
+    re.I,
+)
+_PROGRAMMING = re.compile(r"json|xml|\b(code|python|api|tool|function)", re.I)
 # "Call it and answer in JSON" asks for a call to be made. In "make it a function call", the call may be the answer.
 _FORM_OF_THE_ANSWER = re.compile(
     r"\b(answer|reply|respond|results?) (only )?(in|as|with) ((json|xml)( format)?|(this|the following) format)"
@@ -37,6 +45,10 @@ _FORM_OF_THE_ANSWER = re.compile(
 )
 _CALL_AS_A_THING = re.compile(r"(tool|function|the|which) call|invocation|(工具|函数)调用|调用[^，,]{0,66}的", re.I)
 _ASKS_FOR_DATA = re.compile(r"json|\b(object|dict|key|field|format|argument|parameter)|对象|字段|格式|参数", re.I)
+_START_OF_A_CALL = re.compile(
+    r'\s*\[?\s*{\s*(?:"type":\s*"function",\s*)?"name":\s*"([\w.-]{1,80})",\s*("arguments"|"parameters"):\s*"?{'
+)
+_MORE_THAN_A_CALL = re.compile(r'"(description|properties)":|}\s*\w[^}]*\Z')
 _SHOWN = re.compile(r"like (this|so)|example|e\.g\.|syntax|you (can|could|would)|例如|示例", re.I)
 
 
@@ -49,6 +61,7 @@ def has_written_call(reply: AIMessage, tools: Sequence[dict[str, Any]], messages
     if not functions:
         return bool(_MARKUP.match(text.lstrip())) and not any(map(_ABOUT_MARKUP.search, _asked(messages)))
     name = next((name for name, it in functions.items() if _calls(text, name, it, name in called, messages)), None)
+    name = name or _faulty_call(text, [tool["function"]["name"] for tool in tools], messages)
     if not (name or in_thinking or _MARKUP.search(_prose(text))):
         return False
     if not _asks_to_see_a_call(messages, name):
@@ -72,7 +85,9 @@ def _asks_to_see_a_call(messages: Sequence[BaseMessage], name: str | None) -> bo
         for sentence in re.split(r"[.?!]\s|[。？！\n]", text):
             is_example = (name or "tool") in sentence and _AN_EXAMPLE.search(sentence)
             rest = sentence if _CALL_AS_A_THING.search(sentence) else _FORM_OF_THE_ANSWER.sub(" ", sentence)
-            if is_example or _ABOUT_MARKUP.search(sentence) or (_A_CALL.search(sentence) and _A_FORM.search(rest)):
+            is_technical = _PROGRAMMING.search(sentence) or (name and name in sentence)
+            has_a_call = _A_CALL.search(sentence if is_technical else _A_CONVERSATION.sub(" ", sentence))
+            if is_example or _ABOUT_MARKUP.search(sentence) or (has_a_call and _A_FORM.search(rest)):
                 return True
     return False
 
@@ -105,6 +120,17 @@ def _calls(text: str, name: str, function: dict[str, Any], has_run: bool, messag
         if found or any(all(f'"{key}"' not in words for words in _asked(messages)) for key in keys):
             return True
     return False
+
+
+def _faulty_call(text: str, names: list[str], messages: Sequence[BaseMessage]) -> str | None:
+    """The tool that is meant by a reply that is only a call, with broken JSON or a slightly wrong name."""
+    found = _START_OF_A_CALL.match(text)
+    if not found or _MORE_THAN_A_CALL.search(text) or quotes_an_earlier_call(text, messages):
+        return None
+    written, prompt = found[1], "\n".join(_asked(messages))
+    if found[2] in prompt or (written not in names and _ASKS_FOR_DATA.search(prompt)):
+        return None
+    return next((it for it in names if difflib.SequenceMatcher(None, it.lower(), written.lower()).ratio() > 0.7), None)
 
 
 def _is_flat_call(text: str, names: set[str], parameters: list[str], prompt: str) -> bool:
