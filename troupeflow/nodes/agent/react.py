@@ -26,7 +26,7 @@ from troupeflow.nodes.outputs import read_output
 from troupeflow.state.errors import NothingFound, OutputError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.text import shorten
-from troupeflow.state.values import as_text, restore
+from troupeflow.state.values import as_text, plain, restore
 
 OUT_OF_ROUNDS = "You may call no more tools. Give your best answer now from what you have, and say what is missing."
 
@@ -70,7 +70,7 @@ async def react(
         known, messages = len(messages) + 1, with_results(step, [*messages, reply.message], results)
         for request, result in zip(requests, results, strict=True):
             if not (request["name"] in tools and tools[request["name"]].local):
-                evidence.append((request["args"], result))
+                evidence.append((plain(result["edited"]) if "edited" in result else request["args"], result))
         if TRANSFER in step.progress.notes:
             return handover(step, tools, reply.message, evidence)
         if all(not result["error"] and tools[result["tool"]].direct for result in results):

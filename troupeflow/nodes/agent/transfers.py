@@ -29,7 +29,9 @@ def transfer_tools(targets: Sequence[Member]) -> list[AgentTool]:
         first = next(it["name"] for it in reply.tool_calls if it["name"] in tools)
         if call.name != first:
             return f"Not transferred: one agent has the request at a time, and {first} came first."
-        return await tools[first].run(step, call)
+        # `handover` reads the reason, under any name. An older run refused some calls, and must replay as it went.
+        was_refused = any(it.get("call_id") == call.id and it.get("error") for it in step.trace.calls.values())
+        return await tools[first].run(step, call if was_refused else dataclasses.replace(call, arguments={}))
 
     return [dataclasses.replace(tool, run=run, local=True) for tool in tools.values()]
 
@@ -53,7 +55,7 @@ def handover(
     reasons: dict[str, list[str]] = {}
     for call in reply.tool_calls:
         if (name := call["name"]).startswith(_PREFIX) and name in tools and tools[name].local:
-            reasons.setdefault(name.removeprefix(_PREFIX), []).append(str(call["args"].get("reason") or ""))
+            reasons.setdefault(name.removeprefix(_PREFIX), []).extend(map(as_text, filter(None, call["args"].values())))
     agent, target, (first, *others) = step.member.name, step.progress.notes[TRANSFER], reasons
     said = [" ".join([f"{agent} handed this request to {target}.", *reasons[first]]).strip()]
     if reply.text.strip():
