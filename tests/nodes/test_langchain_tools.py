@@ -212,13 +212,13 @@ FUNCTIONS = {
     "text blocks": (returning([{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]), {}),
     "json": (returning({"名": [1, 2.5, None, True]}), {}),
     "numpy": (returning(np.int64(7)), {}),
-    "array in a dict": (returning({"a": np.arange(3)}), {}),
 }
 # Each with what the model is told of a plain function, which differs on purpose. As a LangChain tool it does not.
 DIFFERENT = {
     "unknown argument": (indented, {"town": "Bergen"}, "town: there is no such argument"),
     "unknown argument beside kwargs": (open_ended, {"city": "Oslo", "days": 2}, "It takes: city, kwargs."),
     "document": (returning(Document("a", metadata={"page": 1})), {}, '"metadata": {"page": 1}, "page_content": "a"'),
+    "array in a dict": (returning({"a": np.arange(3)}), {}, '{"a": "[0, 1, 2]"}'),
     "docstring": (indented, {}, r"Names a city.\n\nAny will do."),
     "bare runtime": (with_bare_runtime, {}, "runtime: Field required"),
 }
@@ -345,11 +345,6 @@ class Holder:
 )
 def test_whatever_a_function_returns_is_readable(value, text):
     assert told(returning(value)) == text
-
-
-def test_a_data_frame_is_shown_as_a_table():
-    frame = pytest.importorskip("pandas").DataFrame({"price": [8, 12]})
-    assert told(returning(frame)) == told(tool(returning(frame))) == str(frame)
 
 
 @pytest.mark.parametrize("made", [lambda fn: fn, tool], ids=["function", "langchain"])

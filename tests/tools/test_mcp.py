@@ -6,12 +6,13 @@ import pytest
 from langchain.agents import create_agent
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langchain_mcp_adapters.tools import load_mcp_tools
+from mcp.server.fastmcp import FastMCP
 from mcp.shared.memory import create_connected_server_and_client_session
 
 from tests.support import mcp_server
 from tests.support.model_server import ModelServer, Say
 from troupeflow import Agent
-from troupeflow.testing import FunctionModel, tool_call
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 SERVER = Path(__file__).parents[1] / "support" / "mcp_server.py"
 CLIENT = MultiServerMCPClient({"stock": {"transport": "stdio", "command": sys.executable, "args": [str(SERVER)]}})
@@ -74,3 +75,18 @@ async def test_each_kind_of_result_is_sent_as_create_agent_sends_it(kind):
         await create_agent(model, tools).ainvoke({"messages": ["go"]})
         await Agent("clerk", tools=tools, model=model).arun("go")
     assert without_ids(model.requests[3][-1]) == without_ids(model.requests[1][-1])
+
+
+@pytest.mark.parametrize("name", ["config", "runtime"])
+async def test_a_call_that_would_lose_an_argument_does_not_run(name):
+    server, ran = FastMCP("deploy", log_level="CRITICAL"), []
+
+    @server.tool()
+    def deploy(config: str = "live", runtime: str = "live") -> None:
+        ran.append((config, runtime))
+
+    model = ScriptedModel([tool_call("deploy", **{name: "test"}), tool_call("deploy", **{name: "live"}), "Done."])
+    async with create_connected_server_and_client_session(server) as session:
+        await Agent("a", tools=await load_mcp_tools(session), model=model).arun("t")
+    assert f"an argument called '{name}'" in model.requests[1][-1].text
+    assert ran == [("live", "live")]

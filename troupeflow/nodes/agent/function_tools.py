@@ -1,6 +1,5 @@
 """Plain functions and LangChain tools, as an agent's tools."""
 
-import functools
 import inspect
 import re
 import warnings
@@ -24,6 +23,7 @@ from troupeflow.engine.tracing import traced_tool
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call, spec_of
 from troupeflow.nodes.agent.arguments import INVALID, WrongArguments, parameters_of, validated
 from troupeflow.nodes.agent.injection import Injector, is_injected, is_marked, refuse_unfilled
+from troupeflow.nodes.agent.iterators import collecting_yields, reading_iterators
 from troupeflow.state.errors import StepError, UsageError, faults_of
 from troupeflow.tools.search.source_tool import SourceTool
 
@@ -47,7 +47,7 @@ def function_tool(fn: Callable[..., Any]) -> AgentTool:
     refuse_unfilled(name, {key: hint for key, (hint, default) in injected.items() if default is ...})
     ids = [key for key, (hint, _) in injected.items() if is_marked(hint, InjectedToolCallId)]
     rest = [key for key, it in inspect.signature(fn).parameters.items() if it.kind is it.VAR_KEYWORD]
-    injector, whole = None, _collected(fn)
+    injector, whole = None, reading_iterators(collecting_yields(fn))
     if injected.keys() - ids:
         injector = Injector(StructuredTool(name=name, args_schema=_model(name, injected)))
 
@@ -69,7 +69,8 @@ def function_tool(fn: Callable[..., Any]) -> AgentTool:
 
 def langchain_tool(given: BaseTool) -> AgentTool:
     tool = given
-    if isinstance(tool, StructuredTool | SimpleTool) and tool.func and (whole := _collected(tool.func)) != tool.func:
+    fn = tool.func if isinstance(tool, StructuredTool | SimpleTool) else None
+    if fn and (whole := collecting_yields(fn)) != fn:
         tool = tool.model_copy(update={"coroutine" if inspect.iscoroutinefunction(whole) else "func": whole})
     try:
         parameters, injector = parameters_of(tool), _injector_of(tool)
@@ -80,6 +81,7 @@ def langchain_tool(given: BaseTool) -> AgentTool:
     invoke = tool.ainvoke if _is_async(tool) else tool.invoke
 
     async def run(step: Step, call: Call) -> Any:
+        _refuse_lost_arguments(tool, call.arguments, has_runtime=injector is not None)
         request = call.request(call.arguments)
         if injector:
             request = call.request(await injector.arguments(step, request, call.messages))
@@ -95,6 +97,17 @@ def langchain_tool(given: BaseTool) -> AgentTool:
     return AgentTool(
         spec, run, given, model, search=isinstance(tool, SourceTool), direct=tool.return_direct, extras=tool.extras
     )
+
+
+def _refuse_lost_arguments(tool: BaseTool, arguments: dict[str, Any], *, has_runtime: bool) -> None:
+    """LangChain puts its own objects under these names, so an MCP server would run the call with its defaults."""
+    if isinstance(tool, StructuredTool) and isinstance(tool.args_schema, dict):
+        taken = ["config", "run_manager", *["runtime"] * has_runtime]
+        declared = tool.args_schema.get("properties", {})
+        for name in taken:
+            if isinstance(it := declared.get(name), dict) and arguments.get(name) not in (None, it.get("default")):
+                cause = f"it did not run, since LangChain cannot pass on an argument called '{name}'"
+                raise StepError(cause, "The tool's author must rename that argument.", fatal=True)
 
 
 def _is_async(tool: BaseTool) -> bool:
@@ -151,20 +164,6 @@ def _model(name: str, fields: Mapping[str, Any]) -> Any:
     takes_objects = any(is_injected(hint) for hint, _ in fields.values())
     with warnings.catch_warnings(action="ignore"):  # An argument may well be called `json` or `schema`.
         return create_model(name, __config__={"arbitrary_types_allowed": takes_objects}, **fields)
-
-
-def _collected(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """A generator does its work only when it is read, so it is read inside the call."""
-
-    def as_list(*args: Any, **keywords: Any) -> list[Any]:
-        return list(fn(*args, **keywords))
-
-    async def as_awaited_list(*args: Any, **keywords: Any) -> list[Any]:
-        return [item async for item in fn(*args, **keywords)]
-
-    if inspect.isasyncgenfunction(fn):
-        return functools.wraps(fn)(as_awaited_list)
-    return functools.wraps(fn)(as_list) if inspect.isgeneratorfunction(fn) else fn
 
 
 def _not_describable(name: str, error: Exception) -> UsageError:

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
@@ -15,6 +17,8 @@ from troupeflow.engine.result import Result
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.nodes.agent.agent_tool import Call
+from troupeflow.nodes.agent.iterators import unread
+from troupeflow.nodes.agent.readable import described, readable
 from troupeflow.nodes.prompts import text_of
 from troupeflow.state.content import are_blocks, picture_as_block, split_media, text_in
 from troupeflow.state.errors import StepError
@@ -37,7 +41,8 @@ def outcome_of(step: Step, returned: Any, call: Call) -> Record:
     if isinstance(returned, Result):
         return _of_workflow(step, returned)
     if not all(isinstance(part, Command | ToolMessage) for part in parts):
-        return _of_value(step, returned)
+        # A planned call has no conversation, and its result may be an argument of the next.
+        return _of_value(step, returned, functools.partial(readable, passed_on=not call.messages))
     messages: list[BaseMessage] = []
     for part in parts:
         messages += _obey(step, part, call.name) if isinstance(part, Command) else [part]
@@ -55,9 +60,9 @@ def stored(returned: Any) -> Any:
     if isinstance(returned, Result):
         return returned.data
     try:
-        return encode(returned.content if isinstance(returned, ToolMessage) else picture_as_block(returned))
+        return encode(returned.content if isinstance(returned, ToolMessage) else picture_as_block(unread(returned)))
     except Exception:  # A serializer of the user's may raise anything.
-        return _readable(returned)
+        return described(returned)
 
 
 def _text(text: str, *, empty: bool = False) -> Record:
@@ -80,7 +85,9 @@ def media_of(outcome: Record) -> Any:
 
 def _of_workflow(step: Step, returned: Result) -> Record:
     """A list from which a `Map` has left items out must not pass for the whole."""
-    outcome, ledger = _of_value(step, returned.value) | {"source_ids": list(returned.source_ids)}, step.journal.ledger
+    # A resumed run makes this text again, and with another text it would repeat the calls that came after.
+    outcome = _of_value(step, returned.value, stored) | {"source_ids": list(returned.source_ids)}
+    ledger = step.journal.ledger
     entries = (ledger.trace(it).entry for it in [returned.path, *ledger.below(returned.path)]) if returned.path else ()
     failed = [it for each in entries if each and each["kind"] == "map" for it in each["details"].get("failed", ())]
     if failed:
@@ -90,10 +97,10 @@ def _of_workflow(step: Step, returned: Result) -> Record:
     return outcome
 
 
-def _of_value(step: Step, value: Any) -> Record:
+def _of_value(step: Step, value: Any, to_data: Callable[[Any], Any]) -> Record:
     if _are_sources(value) and value:
         return _text("\n\n".join(map(str, value))) | {"source_ids": step.add_sources(value)}
-    data = stored(value)
+    data = to_data(value)
     if isinstance(value, list) and value and all(are_blocks([it]) or _is_citable(it) for it in value):
         return _text(text_in(value)) | {"content": data}
     rest, media = split_media(plain(data))
@@ -174,15 +181,3 @@ def _obey(step: Step, command: Command[Any], tool: str) -> list[BaseMessage]:
 
 def _are_sources(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, Source) for item in value)
-
-
-def _readable(value: Any) -> str:
-    kind: Any = type(value)
-    if isinstance(value, bytes | bytearray):
-        return f"({len(value)} bytes of binary data)"
-    with contextlib.suppress(Exception):
-        if kind.__str__ is not object.__str__ or kind.__repr__ is not object.__repr__:
-            return well_formed(str(value))
-        fields = ", ".join(f"{name}={it!r}" for name, it in vars(value).items() if not name.startswith("_"))
-        return well_formed(redact(f"{kind.__name__}({fields})"))
-    return f"(a {kind.__name__})"
