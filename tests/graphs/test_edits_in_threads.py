@@ -143,7 +143,8 @@ def test_a_host_keeps_what_it_writes_beside_a_workflow(host):
     flow = Sequential([writes("a"), Function(str, approve="before")], state=State)
     graph = side_by_side(host, flow=flow.compile(), plain=lambda _: {"notes": ["plain"]})
     graph.invoke({"task": "t", "notes": ["first"]}, THREAD)
-    notes = graph.invoke(Command(resume=Approve(), update={"notes": ["mine"]}), THREAD)["notes"]
+    with pytest.warns(UserWarning, match="`notes` has changed"):
+        notes = graph.invoke(Command(resume=Approve(), update={"notes": ["mine"]}), THREAD)["notes"]
     assert sorted(notes) == ["a", "first", "mine", "plain"]
 
 

@@ -3,17 +3,20 @@
 import copy
 import operator
 import random
+import warnings
 from dataclasses import make_dataclass
 from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, RemoveMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Overwrite
+from langgraph.managed import RemainingSteps
+from langgraph.types import Command, Overwrite
 
-from troupeflow import Agent, Context, Sequential, WorkflowState
+from troupeflow import Agent, Approve, Context, Function, Map, Sequential, UsageError, WorkflowState
 from troupeflow.testing import FunctionModel
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -153,3 +156,130 @@ def test_replies_with_one_id_do_not_replace_each_other_in_a_thread():
     graph = Agent("a", model=FunctionModel(lambda _: AIMessage("Yes.", id="same"))).compile(InMemorySaver())
     graph.invoke({"messages": ["one"]}, THREAD)
     assert [it.text for it in graph.invoke({"messages": ["two"]}, THREAD)["messages"]] == ["one", "Yes.", "two", "Yes."]
+
+
+class Notes(WorkflowState):
+    key: Annotated[list, operator.add]
+    limit: int
+
+
+def test_a_member_that_is_given_a_state_gives_the_whole_state():
+    member = Sequential([writer(["new"])], state=Notes).compile()
+    state = Sequential([member]).run({"messages": ["Hi."], "key": ["old"], "limit": 1}).output
+    assert (state["key"], state["limit"], len(state["messages"])) == (["old", "new"], 1, 2)
+
+
+def test_keys_that_the_host_lacks_come_back_whole_and_its_own_are_not_doubled():
+    flow, found = Sequential([writer(["new"])], state=Notes).compile(), []
+
+    def node(state):
+        found.extend(flow.batch([{"task": "t", "key": ["old"], "limit": 1}]))
+        return found[-1]
+
+    hosted(MessagesState, node).invoke({"messages": []})
+    host = hosted(TypedDict("Host", {"key": Annotated[list, operator.add]}), node)
+    assert host.invoke({"key": ["old"]})["key"] == ["old", "new"]
+    assert [(it["key"], it["limit"]) for it in found] == [(["old", "new"], 1), (["new"], 1)]
+
+
+def waiting_host(memory=None):
+    def refund(context: Context):
+        return context.state["limit"]
+
+    flow = Sequential([Function(str.strip, approve="after"), refund], state=Notes)
+    host = hosted(Notes, flow.compile(memory), checkpointer=InMemorySaver())
+    host.invoke({"messages": ["Refund."], "task": "Refund.", "key": [("a", 1)], "limit": 500}, THREAD)
+    return host
+
+
+@pytest.mark.parametrize("update", [{"limit": 50}, {"key": ["b"]}, {"messages": ["Less."]}, {"task": "Less."}])
+def test_an_update_of_the_host_that_does_not_reach_the_workflow_is_warned_of(update):
+    with pytest.warns(UserWarning, match=f"Your graph's `{next(iter(update))}` has changed") as caught:
+        waiting_host().invoke(Command(resume=Approve(), update=update), THREAD)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("memory", [None, True])
+@pytest.mark.filterwarnings("error")
+def test_an_edit_of_the_workflows_own_state_reaches_its_steps_and_the_host(memory):
+    host = waiting_host(memory)
+    host.update_state(host.get_state(THREAD, subgraphs=True).tasks[0].state.config, {"limit": 50})
+    state = host.invoke(Command(resume=Approve()), THREAD)
+    assert (state["output"], state["limit"]) == (50, 50)
+
+
+@pytest.mark.parametrize("key", ["messages", "output"])
+def test_an_edit_that_the_steps_never_see_is_warned_of(key):
+    graph = Sequential([str.upper]).compile(InMemorySaver(), interrupt_before=["upper"])
+    graph.invoke({"messages": ["one"]}, THREAD)
+    graph.update_state(THREAD, {key: "two"})
+    with pytest.warns(UserWarning, match=f"An edit of `{key}`"):
+        assert graph.invoke(None, THREAD)["output"] == "ONE"
+
+
+def test_a_thread_whose_task_is_edited_or_that_only_stops_gives_no_warning():
+    graph = Sequential([str.split, Map(Function(str.upper))]).compile(InMemorySaver(), interrupt_before="*")
+    with warnings.catch_warnings(action="error"):
+        for given in {"task": "a b"}, {"messages": ["c"]}:
+            graph.invoke(given, THREAD)
+            while waiting := graph.get_state(THREAD).next:
+                if waiting == ("split",) and "messages" in given:
+                    graph.update_state(THREAD, {"task": "d", "messages": ["d"]})
+                state = graph.invoke(None, THREAD)
+    assert state["output"] == ["D"]
+
+
+@pytest.mark.parametrize("subgraphs", [False, True])
+@pytest.mark.parametrize("kind", ["graph", "chain", "function", "workflow"])
+def test_the_messages_stream_has_the_answer_of_any_member_once(kind, subgraphs):
+    model = FunctionModel(lambda _: "Hello there.")
+    member = {
+        "graph": lambda: create_agent(model),
+        "chain": lambda: (lambda text: text) | model,
+        "function": lambda: lambda text: model.invoke(text).text,
+        "workflow": lambda: Agent("a", model=model).compile(),
+    }[kind]()
+    chunks = Sequential([member]).compile().stream({"task": "Hi."}, stream_mode="messages", subgraphs=subgraphs)
+    assert "".join((it[1] if subgraphs else it)[0].text for it in chunks) == "Hello there."
+
+
+def test_a_workflow_with_memory_starts_from_the_hosts_keys_and_messages():
+    state = TypedDict("Host", {**MessagesState.__annotations__, "key": list})
+    model = FunctionModel(lambda _: "Yes.")
+    flow = Sequential([writer(["new"]), Agent("a", model=model)], state=Notes)
+    host = hosted(state, flow.compile(True), checkpointer=InMemorySaver())
+    said = host.invoke({"messages": ["My card is 1234."]}, THREAD)["messages"]
+    host.update_state(THREAD, {"messages": [RemoveMessage(it.id) for it in said]})
+    chunks = host.stream({"messages": ["Hi."]}, THREAD, stream_mode="messages", subgraphs=True)
+    assert "remove" not in [message.type for _, (message, _) in chunks]
+    assert (host.get_state(THREAD).values["key"], prompt_of(model)) == (["new", "new"], [("human", "Hi.")])
+
+
+def test_a_function_that_expects_the_config_is_told_of_get_config():
+    def optional(text, config: RunnableConfig | None = None): ...
+
+    with pytest.warns(UserWarning, match="get_config"):
+        Function(optional)
+    with pytest.raises(UsageError, match="get_config"):
+        Function(lambda text, config: text)
+
+
+def test_a_managed_value_in_the_state_is_refused_by_name():
+    class Managed(WorkflowState):
+        remaining_steps: RemainingSteps
+
+    with pytest.raises(UsageError, match="'remaining_steps' is a managed value"):
+        Sequential([str.upper], state=Managed).run("t")
+
+
+def test_as_tool_and_as_agent_get_the_hosts_context_as_deps():
+    def who(context: Context):
+        return str(context.deps)
+
+    tool, agent, found = Function(who).as_tool(), Function(who).as_agent(), []
+
+    def node(state):
+        found.extend([tool.invoke({"task": "t"}), agent.invoke("t").text, *(it.text for it in agent.stream("t"))])
+
+    hosted(MessagesState, node).invoke({"messages": []}, context="Ann")
+    assert (found, tool.invoke({"task": "t"})) == (["Ann"] * 3, "None")

@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
@@ -55,6 +55,10 @@ class Bill(BaseCallbackHandler):
         else:
             self._loop.call_soon_threadsafe(record, context=self._context.copy())
 
+    def note_reply(self, message: BaseMessage) -> None:
+        if self._step.execution.compiled:
+            self._step.execution.reply_ids[message.text.strip()] = message.id
+
     @contextlib.contextmanager
     def noting_refusal(self) -> Iterator[None]:
         try:
@@ -89,6 +93,8 @@ class Bill(BaseCallbackHandler):
         if counted:
             usage = Usage(input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"], calls=1)
             usage = usage.model_copy(update={"cost": cost_of(model, usage, counted.get("input_token_details"))})
+        if message:
+            self.note_reply(message)
         self.count(model, usage)
         self.on_llm_error(run_id=run_id)
 
@@ -124,6 +130,12 @@ def with_outer_run(own: Limits | None) -> Limits | None:
         return own
     bill.give_place_back()  # The run's calls would wait for it.
     return _Inside(own, bill)
+
+
+def note_reply_in_outer_run(message: BaseMessage) -> None:
+    """A compiled workflow inside a step streams its reply to the same caller."""
+    if bill := _bill.get():
+        bill.note_reply(message)
 
 
 def raise_outer_refusal(limits: Limits | None) -> None:

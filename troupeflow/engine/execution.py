@@ -65,7 +65,7 @@ class ExecutionContext:
     objects: dict[object, Any] = field(default_factory=dict)
     """What a pattern's variables hold that is not plain data, by what stands for it in the state."""
     reply_ids: dict[str, str | None] = field(default_factory=dict)
-    """In a compiled graph: by their text, the ids of the model replies of this execution."""
+    """In a compiled graph: by their text, the ids of the replies that LangGraph may have streamed already."""
     masking: Masking = field(default_factory=Masking)
     class_fingerprints: dict[str, str] = field(default_factory=dict)
 

@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any, Unpack, get_type_hints
 
@@ -18,6 +19,8 @@ from troupeflow.state.content import picture_as_block
 from troupeflow.state.errors import StepError, UsageError
 from troupeflow.state.typed.annotations import conform, input_annotation
 from troupeflow.state.values import as_data, encode, received
+
+_HOW_TO_GET_CONFIG = "To read LangChain's config, call get_config() from langgraph.config in the function."
 
 
 class Function(Workflow):
@@ -75,11 +78,16 @@ def _input_parameter(fn: Callable[..., Any], name: str, context: str | None) -> 
         return ""
     others = [each for each in parameters if each.name != context and each.kind is not each.VAR_KEYWORD]
     required = [each.name for each in others[1:] if each.default is each.empty and each.kind is not each.VAR_POSITIONAL]
+    configs = {each.name: each.default for each in others if "RunnableConfig" in str(each.annotation)}
     if required:
         raise UsageError(
             f"the function '{name}' needs more than its input: {', '.join(required)}",
-            "It gets one value: {name: value} if it needs several steps. Annotate a parameter Context for more.",
+            _HOW_TO_GET_CONFIG
+            if {"config", *configs}.intersection(required)
+            else "It gets one value: {name: value} if it needs several steps. Annotate a parameter Context for more.",
         )
+    for unfilled in (key for key, default in configs.items() if default is None):
+        warnings.warn(f"The function '{name}' gets no config in `{unfilled}`. {_HOW_TO_GET_CONFIG}", stacklevel=1)
     if not others or (others[0].kind is others[0].KEYWORD_ONLY and others[0].default is not others[0].empty):
         return None
     return "" if others[0] is parameters[0] and others[0].kind is not others[0].KEYWORD_ONLY else others[0].name

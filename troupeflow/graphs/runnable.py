@@ -172,7 +172,7 @@ class CompiledMember(GraphMember):
             and value.keys() <= self.runnable.channels.keys()
             and value.keys() & {"task", "messages"}
         ):
-            return await self._call(step, value)
+            return await self._call(step, value, output_keys=self.runnable.output_channels)
         if value is None:
             cause = f"the input of step '{step.path}' is None, which a compiled graph cannot take as its task"
             warnings.warn(f"{cause}. It gets the text 'null'. To pass None, leave out compile().", stacklevel=1)

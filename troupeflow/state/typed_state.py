@@ -111,7 +111,11 @@ class TypedState:
         self.hints = hints
         self._channels: dict[str, BaseChannel[Any, Any, Any]] = {}
         if hints:
-            self._channels = StateGraph(schema_class("State", hints)).channels
+            graph = StateGraph(schema_class("State", hints))
+            for key in graph.managed:
+                cause = f"the state's key '{key}' is a managed value of LangGraph, which a workflow does not fill"
+                raise UsageError(cause, "Remove it. Each loop has a limit of its own, such as `max_rounds`.")
+            self._channels = graph.channels
 
     def known(self, key: object, used_as: str) -> str:
         if isinstance(key, str) and key in WorkflowState.__annotations__:

@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
+from langchain_core.messages import RemoveMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 from langchain_core.runnables.graph import Graph
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Overwrite
 
@@ -63,8 +65,8 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     """LangGraph's own graph, with three additions.
 
     Each call brings its nodes what cannot be stored. Its notebook picture is drawn here, not by a remote service. And
-    as a node of another graph it gives back only what it wrote, since keys that it only read would collide with a
-    parallel node's, or be appended twice.
+    as a node of another graph it gives that graph's keys only what it wrote, since keys that it only read would collide
+    with a parallel node's, or be appended twice.
     """
 
     def fingerprint_parts(self) -> Any:
@@ -74,7 +76,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
-        input = self._from_host(input, config)
+        input = self._input(input, invocation.from_host)
         options = self._breakpoints(options) | self._output_keys(as_node)
         chunks = super(HostedGraph, self._for_one_call()).stream(input, config, **options)
         try:
@@ -92,7 +94,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         invocation, as_node = self._invocation(input, config, is_sync=False), _is_run_as_node(config, options)
-        input = self._from_host(input, config)
+        input = self._input(input, invocation.from_host)
         options = self._breakpoints(options) | self._output_keys(as_node)
         chunks = super(HostedGraph, self._for_one_call()).astream(input, config, **options)
         try:
@@ -141,12 +143,13 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return graph
 
     def _invocation(self, given: Any, config: RunnableConfig | None, is_sync: bool) -> Outermost:
+        from_host = self._taken_from_host(given, config)
         resumes = isinstance(given, Command) and given.resume is not None
         is_unknown = not resumes and _is_inside_a_node(config := ensure_config(config))
         at_once = (config or {}).get("max_concurrency") or (self.config or {}).get("max_concurrency")
         is_asked_for = at_once != self._definition.wiring.concurrency
         caller = Caller(is_sync, None if is_unknown else resumes, at_once if is_asked_for else None)
-        return Outermost(self._definition, caller)
+        return Outermost(self._definition, caller, from_host)
 
     def _breakpoints(self, options: dict[str, Any]) -> dict[str, Any]:
         return released_threads.breakpoints(self._definition.flow, self._definition.wiring, options)
@@ -155,21 +158,34 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         keys = [*WorkflowResult.__annotations__, PROGRESS, *self._definition.schema.hints]
         return {"output_keys": keys} if as_node else {}
 
-    def _from_host(self, given: Any, config: RunnableConfig | None) -> Any:
-        """An input goes through the reducers, but a host's own value has been through one already."""
+    def _taken_from_host(self, given: Any, config: RunnableConfig | None) -> dict[str, Any]:
+        """The keys of the input that are the host's own values, and that the workflow starts from as they are."""
+        if not _is_inside_a_node(config) or isinstance(given, Command):
+            return {}
+        schema, values, plain = self._definition.schema, _as_dict(given), _plain_keys_of_host(config)
+        held = {key: it.get() for key, it in _channels_of_host(config).items() if key in values and it.is_available()}
+        shared = schema.values_in({key: values[key] for key in held})
+        keys = shared.keys() - schema.changed(held, shared).keys()
+        keys |= {"task"} if "task" in held and held["task"] is values["task"] else set()
+        keys |= {"messages"} if "messages" in held and held["messages"] == values["messages"] else set()
+        if self.checkpointer is not True:
+            keys -= {key for key in plain & shared.keys() if schema.has_reducer(key)}
+        elif "messages" in plain or "|" in (config or {})["configurable"]["checkpoint_ns"]:
+            keys -= {"messages"}  # Such a host may hold only this turn, and leave the rest to the workflow's memory.
+        return {key: it for key, it in values.items() if key in keys}
+
+    def _input(self, given: Any, taken: dict[str, Any]) -> Any:
+        """An input goes through the reducers, onto what `compile(True)` has kept. A host's own values must not."""
         schema = self._definition.schema
-        if not schema.hints or not _is_inside_a_node(config) or given is None or isinstance(given, Command):
-            return given
-        values = given if isinstance(given, dict) else getattr(given, "__dict__", {})
-        held = {key: it.get() for key, it in _reducers_of_host(config).items() if it.is_available()}
-        shared = {key: it for key, it in schema.values_in(values).items() if key in held and schema.has_reducer(key)}
-        whole = {key: shared[key] for key in shared.keys() - schema.changed(held, shared).keys()}
-        return values | schema.replacing(whole) if whole else given
+        whole = schema.replacing(schema.values_in(taken))
+        if self.checkpointer is True and "messages" in taken:
+            whole["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *taken["messages"]]
+        return _as_dict(given) | whole if whole else given
 
     def _written(self, state: dict[str, Any], config: RunnableConfig | None) -> dict[str, Any]:
-        """What it added to each key; or the whole value, where the host's key has no reducer to add that."""
-        schema = self._definition.schema
-        left_out = {PROGRESS, *schema.hints, *_keys_with_other_meanings(config)}
+        """What it added to each of the host's keys; or the whole value, where no reducer of the host adds that."""
+        schema, shared = self._definition.schema, _shared_keys_of_host(config)
+        left_out = {PROGRESS, *(schema.hints.keys() & shared), *_keys_with_other_meanings(config)}
         own = {key: value for key, value in state.items() if key not in left_out}
         if "as_node" not in state.get(PROGRESS, {}):
             return own
@@ -177,7 +193,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         start = schema.load(initial)
         written = dict(merged := schema.merged(start, [(key, schema.typed(key, data)) for key, data in made]))
         written |= schema.updates_between(start, schema.changed(schema.fold(start, written.items()), state))
-        several = Counter(key for key, _ in merged)
+        several = Counter(key for key, _ in merged if key in shared)
         for key in (key for key in several if several[key] > 1 and isinstance(written[key], Overwrite)):
             warnings.warn(
                 f"The workflow's updates of '{key}' cannot be joined into one, so they replace the graph's value, and "
@@ -185,6 +201,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 stacklevel=1,
             )
         written["messages"] = state.get("messages", [])[-1:]
+        written = {key: it for key, it in written.items() if key in shared}
         return own | written | {key: state[key] for key in written.keys() & _plain_keys_of_host(config)}
 
     def _without_unused(self, drawn: Graph) -> Graph:
@@ -192,6 +209,10 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         for name in {PAUSE, *released_threads.former_nodes(self._definition.flow, self._definition.wiring)} - reached:
             drawn.remove_node(drawn.nodes[name])
         return drawn
+
+
+def _as_dict(state: Any) -> dict[str, Any]:
+    return state if isinstance(state, dict) else getattr(state, "__dict__", {})
 
 
 def _is_inside_a_node(config: RunnableConfig | None) -> bool:
@@ -204,8 +225,10 @@ def _channels_of_host(config: RunnableConfig | None) -> dict[str, Any]:
     return dict(read.args[1]) if read else {}
 
 
-def _reducers_of_host(config: RunnableConfig | None) -> dict[str, Any]:
-    return {key: channel for key, channel in _channels_of_host(config).items() if not isinstance(channel, LastValue)}
+def _shared_keys_of_host(config: RunnableConfig | None) -> set[str]:
+    """If the host is a workflow, its steps cannot write `messages`."""
+    keys = set(_channels_of_host(config))
+    return keys - {"messages"} if PROGRESS in keys else keys
 
 
 def _plain_keys_of_host(config: RunnableConfig | None) -> set[str]:

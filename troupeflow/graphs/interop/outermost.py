@@ -20,9 +20,9 @@ from troupeflow.engine.user_code import Interrupted, step_error
 from troupeflow.engine.user_config import TOLD
 from troupeflow.engine.variables import inline
 from troupeflow.graphs import key_edits
-from troupeflow.graphs.interop import released_threads
+from troupeflow.graphs.interop import ignored_edits, released_threads
 from troupeflow.graphs.interop.checkpointed import Caller, Checkpointed, ObjectsLost, task_info
-from troupeflow.graphs.node_state import NodeOutput, State
+from troupeflow.graphs.node_state import ITEM, NodeOutput, State
 from troupeflow.graphs.wiring import END, Node, Wiring
 from troupeflow.journal.journal import Unwritable
 from troupeflow.journal.opening import open_store
@@ -65,14 +65,16 @@ class Definition:
 
 
 class Outermost(Checkpointed):
-    def __init__(self, definition: Definition, caller: Caller) -> None:
+    def __init__(self, definition: Definition, caller: Caller, from_host: dict[str, Any]) -> None:
         super().__init__(definition.wiring, caller)
         self.definition = definition
+        self.from_host = from_host
+        """The values of a graph around it that this call came with."""
         self.error: TroupeflowError | None = None
         """The failure that the state holds as data, with its traceback."""
         self.had_failed = False
         """The thread's last call ended in a failure."""
-        self._is_connected = self._is_open = self._has_begun = False
+        self._is_connected = self._is_open = self._has_begun = self._has_sought_edits = False
 
     @property
     def is_subgraph(self) -> bool:
@@ -125,6 +127,10 @@ class Outermost(Checkpointed):
             if not self.journal.ledger.creation:
                 raise StoreError("the checkpointer has lost this thread's journal", "Give the thread its task again.")
             self.open_run()
+            ignored_edits.warn_of_hosts(self.step, self.from_host)
+        if not (self._has_begun or self._has_sought_edits or ITEM in state):  # An item has a state of its own.
+            self._has_sought_edits = True
+            ignored_edits.warn_of_own(self.step, state)
         return task
 
     async def stop(self, why: Paused | Exception, superstep: Superstep) -> None:
@@ -148,7 +154,7 @@ class Outermost(Checkpointed):
         if state.get("task") is None:
             return None
         task = tasks.creation_record(state["task"])["task"]
-        self.journal.add(self.journal.ledger.creation | {"task": task})
+        self.journal.add(self.journal.ledger.creation | {"task": task, ignored_edits.MESSAGES: None})
         return Result(task)
 
     def error_of(self, fault: Fault) -> TroupeflowError:

@@ -1,15 +1,16 @@
 """The nodes around a compiled workflow's own, which are the step wrapper's phases for the workflow as a whole."""
 
+import uuid
 import warnings
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
 from langgraph.types import Overwrite
 
-from troupeflow.engine import outcomes, updates, wrapper
+from troupeflow.engine import billing, outcomes, updates, wrapper
 from troupeflow.engine.step import Result, Step
 from troupeflow.graphs import key_edits, node_state
-from troupeflow.graphs.interop import released_threads
+from troupeflow.graphs.interop import ignored_edits, released_threads
 from troupeflow.graphs.interop.outermost import Outermost
 from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import END, ENTER, FINISH, PAUSE
@@ -46,13 +47,15 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     values = outermost.definition.schema.values_in(state)
     unset = [key for key in state[PROGRESS]["unset"] if values.get(key) is None]
     initial = tasks.initial_record({key: it for key, it in values.items() if key not in unset}, strict=False)
+    # As dicts, or LangGraph would stream them as if the graph had said them.
+    added = convert_to_openai_messages(said)
+    creation[ignored_edits.MESSAGES] = ignored_edits.fingerprint_of([*messages, *added])
     outermost.journal.add(creation | initial)
     outermost.open_run()
     # The task is cleared, or it would outrank the thread's next message.
     fresh = {"task": None, "output": None, "workspace": Overwrite({}), "run_id": state["run_id"]}
     progress = Overwrite({"begun": True, "remembered": remembered} | ({"unset": unset} if unset else {}))
-    # As dicts, or LangGraph would stream them as if the graph had said them.
-    return NodeOutput(fresh | {PROGRESS: progress} | ({"messages": convert_to_openai_messages(said)} if said else {}))
+    return NodeOutput(fresh | {PROGRESS: progress} | ({"messages": added} if added else {}))
 
 
 def _conversation_of_host(messages: list[BaseMessage], task: list[BaseMessage]) -> Record:
@@ -164,8 +167,9 @@ def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict
     usage = usage_metadata(Usage(**step.journal.ledger.ending["usage"]))
     output, reply = plain(result.data), AIMessage(text_of(result.data), usage_metadata=usage)
     # LangGraph streams a message of one id once. Some servers give every reply the same id.
-    if (streamed := step.execution.reply_ids.get(reply.text)) not in (None, *(it.id for it in state["messages"])):
-        reply.id = streamed
+    streamed = step.execution.reply_ids.get(reply.text.strip())
+    reply.id = str(uuid.uuid4()) if streamed in (None, *(it.id for it in state["messages"])) else streamed
+    billing.note_reply_in_outer_run(reply)
     kept: dict[str, Any] = {"remembered": step.journal.ledger.remembered()}
     writers = updates.writers_in(step.path, step.trace.entry or {})
     if unset := state[PROGRESS].get("unset"):  # A `None` that a step has written since is a value.
