@@ -311,6 +311,42 @@ def test_a_correction_that_is_only_a_fragment_does_not_replace_the_report(docs, 
     assert f"{draft} {UNSUPPORTED}" in report
 
 
+@pytest.mark.parametrize("end", ["", "\n\n(The remaining sections are unchanged.)"])
+def test_a_correction_that_stops_early_does_not_replace_the_report(docs, end):
+    start = (
+        "Acme has no Android app, and Bolt is the cheaper of the two for small teams that pay by the seat. It is {}."
+    )
+    draft = start.format("red") + "\n\nSign up today." + " Hurry." * (not end)
+    judged = verdicts(True, False, True, *[True] * (not end))
+    assert "Sign up today." in verified(docs, draft, judged, *[start.format("blue") + end] * 3).output
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Here is the corrected report:\n\n---\n\n{}\n\n---\n\n**Changes made:**\n- Red is blue.",
+        "```markdown\n{}\n```\n\nI have corrected the colour.",
+        "以下是修正后的报告：\n{}\n\n修改说明：改了颜色。",
+        "Sure.\n<report>\n{}\n</report>\nDone.",
+    ],
+)
+def test_remarks_around_a_correction_stay_out_of_the_report(docs, reply):
+    report = "Acme is {}.\n\nChanges: few."
+    replies = report.format("red"), verdicts(False, True), reply.format(report.format("blue")), verdicts(True)
+    assert verified(docs, *replies).output == report.format("blue")
+
+
+@pytest.mark.parametrize("link", ["([Acme](https://acme.test/))", "[1](https://acme.test/)"])
+def test_a_page_cited_by_its_address_is_verified_whole_and_cited_once(link):
+    draft = f"Acme is $19 {link}. It is red."
+    model = ScriptedModel([tool_call("search_web", query="seat"), draft, verdicts(True, False), draft])
+    with SearchServer("tavily") as server:
+        server.hits = lambda query: [("https://acme.test/", "Acme", "It is $19." if query == "seat" else "A chat app.")]
+        run = research(web=server.tool(), model=model, plan=ONE_STEP, verify=True).run(TASK)
+    assert "It is $19." in prompt(run, "@verify").partition("<claims>")[0]
+    assert (run.report().count("[1]"), run.report().count("⚠")) == (1, 1)
+
+
 def test_a_tick_is_judged_and_a_claim_is_shown_with_the_thing_above_it(docs):
     draft = "| | Acme |\n|-|-|\n| App | ✅ |\n\n## Acme\n### Price\nIt is low.\n## Bolt\n### Price\nIt is low."
     asked = prompt(verified(docs, draft, verdicts(True, True, True)), "@verify")

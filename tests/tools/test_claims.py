@@ -158,6 +158,23 @@ def test_what_they_lack_is_marked(text, kind, about):
         ("Acme costs $19 against $11 {a}{b}.", False),
         ("Acme is dearer than Bolt at $11 {b}.", False),
         ("It undercuts Acme at $11 {b}.", False),
+        ("In Acme, a seat is $11 {b}.", True),
+        ("By default Acme charges $11 {b}.", True),
+        ("The price in Acme is $11 {b}.", True),
+        ("A seat is $11 in Acme {b}.", True),
+        ("Acme is simple. It needs $11 {b}.", True),
+        ("相比之下 Acme 需要 $11 {b}。", True),
+        ("使用 Acme 需要 $11 {b}。", True),
+        ("Acme 更轻量。其价格为 $11 {b}。", True),
+        ("Acme is simple. It has no $11 plan {b}.", False),
+        ("In Acme, a seat costs more than the $11 plan {b}.", False),
+        ("Bolt, in contrast with Acme, costs $11 {b}.", False),
+        ("I found no mention of $11 in Acme {b}.", False),
+        ("使用 Acme 的团队迁移后只需 $11 {b}。", False),
+        ("Both have seats, though Bolt charges $11 {b}.", False),
+        ("Both have seats ($19 vs. $11) {a}{b}.", False),
+        ("Both plans of Bolt cost $11 {b}.", False),
+        ("两者都收费，分别为 $19 和 $11 {a}{b}。", False),
     ],
 )
 def test_one_products_figure_is_not_anothers(text, is_marked):
@@ -257,6 +274,18 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
         ("Founded in 2021, it signed on March 14 last year.", "On March 14", "On March 14, 2021"),
         ("Founded in 2021. It signed on March 14.", "On March 14", "On March 14, 2021"),
         ("It weighs 40 kg.", "重40公斤", "It weighs 40 tonnes"),
+        ("- 4、保留30天；\n- 5、新增报表；", "保留 30 天，见第 4 项", "保留 5 天"),
+        ("1. Get it.\n2. Open it.\n3. Run it.", "It takes 3 steps, and item 2 opens it", "It makes 2 retries"),
+        ("[2019-04-20] 超过10次", "4 月发布，20 日上线", "超过 20 次"),
+        ("失效时间为三倍Beat", "三倍心跳", "五倍心跳"),
+        ("ChaCha20 packs are 20-40MB.", "They are at least 20 MB", "They are at least 20 GB"),
+        ("# 单位秒；默认3s\ntimeout=3", "默认 3 秒", "默认 3 分钟"),
+        ("属性名: timeoutMilliseconds; 缺省值: 60000", "60000 毫秒，即 60 秒", "60000 秒"),
+        ("Keep: 30. It checks every few minutes.", "It keeps 30 days", "It keeps 30 days for 5 minutes"),
+        ("s2-parallel-4 reaches 4 GiB/s.", "It reaches 4 GiB per second", "It reaches 4 GiB/min"),
+        ("It is 1 hour.", "It is one hour, but one day it may change", "It is one day"),
+        ("It runs daily, and ttl=3600.", "The gap is one day, 有效期为一小时", "默认为一周"),
+        ("请使用 Maven 3.5.0。", "需要 Maven 3 以上", "需要 Maven 4 以上"),
     ],
 )
 def test_a_figure_is_told_from_what_looks_like_it(passage, right, wrong):
@@ -333,6 +362,14 @@ def test_numbering_is_no_figure(text):
 )
 def test_a_figure_where_numbering_could_stand_is_checked(text):
     assert check(text, [Source(location="a.md", text="Nothing.")]).marked
+
+
+@pytest.mark.parametrize(
+    ("claim", "is_marked"), [("MySQL 5.7", True), ("保留 5 天", True), ("见 5.7 节，自 2.1 起", False)]
+)
+def test_a_sections_number_is_no_figure_but_a_version_in_a_heading_is(claim, is_marked):
+    source = Source(location="a.md", title="五、设计 › 5.7 注册 › 2.1 新特性", text="自动注册。")
+    assert bool(check(f"{claim} [{source.id}]", [source]).marked) == is_marked
 
 
 def test_a_block_quotation_is_held_against_the_passage_that_leads_to_it():
@@ -417,6 +454,9 @@ def test_a_block_quotation_is_a_quotation_or_a_callout_as_a_whole(text, about):
         ('Not found: "single sign on".', False),
         ('The terms do not mention "single sign on" {a}.', False),
         ("未找到关于“单点登录支持情况”的资料。", False),
+        ("未找到 Acme 关于“单点登录支持情况”的说明。", False),
+        ("文档未明确说明“单点登录支持情况”。", False),
+        ("Acme 的“单点登录支持情况”在检索结果中未找到。", False),
         ('I searched for "single sign on" and "audit log export", but found nothing.', False),
         ('No results for "single sign on", "audit log export" or "the admin role".', False),
         ('The phrase "single sign on" was not found.', False),

@@ -1,7 +1,7 @@
 """A model judges each claim of a report against its passages, and the writer mends what fails, once."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,12 @@ from troupeflow.nodes.prompts import section, text_of
 from troupeflow.nodes.research.instructions import CITING
 from troupeflow.nodes.research.queries import things_compared
 from troupeflow.state.errors import OutputError
+from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
 from troupeflow.tools.citations.checking import check
+from troupeflow.tools.citations.markdown import address
 from troupeflow.tools.citations.references import without_references
-from troupeflow.tools.citations.report import UNSUPPORTED, Citation, Claim, Mark, Report
+from troupeflow.tools.citations.report import UNSUPPORTED, Claim, Mark, Report
 from troupeflow.tools.documents.terms import keywords, terms
 
 JUDGE = """\
@@ -34,10 +36,24 @@ Reply with the whole report, and nothing else."""
 
 _CLAIMS_A_CALL = 12
 _MOST_PASSAGES = 12
+_WHOLE_PAGES = "whole_pages"
 _YES = re.compile(r"true|t|yes|y|on|1(?:\.0)?|supported|是的?|对|正确|支持", re.IGNORECASE)
 _LEAST_KEPT = 0.7
 _AN_ID = re.compile(r"S[0-9a-f]{6}")
 _NOT_FOUND = re.compile(r"(?i)\b(?:no|not|nothing|none|unknown)\b|n['’]t|没有|未|无法|不详")
+_LEFT_OUT = re.compile(r"(?i)unchanged|omitted|the same|as before|不变|省略|同上|同原文|未[作做]?[修改]")
+_A_LEAD = re.compile(
+    r"(?i)[^\n#|\[]{0,120}(?:(?:corrected|revised|updated|fixed) (?:\w+ )?(?:report|version)"
+    r"|(?:[修更]正|修[改订])[后过]的.{0,4}(?:报告|版本))[^\n\[]{0,120}\n\s*(?:---+\s+)?"
+)
+_NOTES_ON_CHANGES = re.compile(
+    r"(?im)(?:^---+\s+)?^[#*_>(（ ]*(?:(?:notes?|注)[*:： ]+)?(?P<words>"
+    r"(?:(?:summary of |key )?(?:changes|corrections)(?: made)?|(?:[修更]正|修[改订])(?:说明|内容|之处))"
+    r"(?=[* ]*(?:[:：]|$))"
+    r"|I(?: have|['’]ve)? (?:corrected|changed|removed|fixed|updated)|let me know|我?已(?:[修更]正|修改)"
+    r"|(?:the |all )?(?:rest|remaining|other)\b.{0,40}unchanged|其[余他].{0,10}不变)"
+)
+_FENCED = re.compile(r"(?s)```+(?:markdown|md)?\n(.*)\n```+")
 _FAULTS = {
     "unknown_source": "no search returned {}",
     "not_in_cited": "{} is not in the passages cited for it",
@@ -81,35 +97,68 @@ async def verify(step: Step) -> Review:
 
 async def mend(instructions: str, step: Step) -> Review:
     review = Review.model_validate(step.given.value)
-    report, faults, passages, sound = _checked(step, review.report), [], [], ""
+    report, faults, passages, sound = _checked(step, review.report), [], [], list[Claim]()
     for claim in report.claims:
         reasons = [*map(_fault, claim.marks), review.faults.get(_shown(report, claim), "")]
         if any(reasons):
             faults.append(section("fault", "; ".join(filter(None, reasons)), _shown(report, claim)))
             passages += _cited(report, claim)
         else:
-            sound += f"{_written(report, claim)} "
+            sound.append(claim)
     if not faults or not _known(step):
         return review
     body = [_passages([*passages, *_found(step, report)]), section("report", review.report), *faults]
+    body = _as_first_asked(step, review.report) or body
     try:
-        mended = await consult(step, instructions, partial(_whole_report, review.report, sound), body=body)
+        mended = await consult(step, instructions, partial(_whole_report, review.report, report, sound), body=body)
     except OutputError:
         return review  # Its faults are then marked.
     return Review(report=mended, faults=review.faults)
 
 
-def _whole_report(draft: str, sound: str, reply: str) -> str:
-    """`sound` is the text of the draft's claims that had no fault."""
+def _as_first_asked(step: Step, draft: str) -> list[str]:
+    """A later release may find other faults, and a resumed step must have the prompt that it had."""
+    asked = "".join(load_message(message).text for message in step.trace.messages[:2])
+    return re.findall(r"(?s)<passages>\n.*</fault>", asked) if section("report", draft) in asked else []
+
+
+def _whole_report(draft: str, report: Report, claims: list[Claim], said: str) -> str:
+    """`claims` are those of the draft that had no fault."""
+    reply = _without_chatter(draft, said)
+    sound = "".join(f"{_written(report, claim, by_address=True)} " for claim in claims)
+    # One claim may have to go with the fault that it rests on.
+    may_go = int(len(_LEFT_OUT.findall(said)) <= len(_LEFT_OUT.findall(draft)))
     words, held = set(keywords(without_references(sound))), set(terms(reply))
-    if len(reply) < _LEAST_KEPT * len(sound) or len(words & held) < _LEAST_KEPT * len(words):
+    if (
+        len(reply) < _LEAST_KEPT * len(sound)
+        or len(words & held) < _LEAST_KEPT * len(words)
+        or _lost(claims, reply) > may_go
+    ):
         raise OutputError("it is only a part of the report")
     is_about_it = not _AN_ID.search(draft) and held.intersection(keywords(draft))
     if not (words or is_about_it or _AN_ID.search(reply) or _NOT_FOUND.search(reply)):
         raise OutputError("it is not the report")
     if _AN_ID.search(sound) and not _AN_ID.search(reply):
         raise OutputError("it has lost the report's citations")
-    return reply.strip().removeprefix("<report>").removesuffix("</report>").strip()
+    return reply
+
+
+def _without_chatter(draft: str, reply: str) -> str:
+    """Models announce their correction, wrap it, and list their changes after it. What the draft has too is its own."""
+    reply = reply.split("<report>", 1)[-1].rsplit("</report>", 1)[0].strip()
+    if (lead := _A_LEAD.match(reply)) and lead[0].partition("\n")[0] not in draft:
+        reply = reply[lead.end() :]
+    notes = (it.start() for it in _NOTES_ON_CHANGES.finditer(reply) if it.start() and it["words"] not in draft)
+    reply = reply[: next(notes, None)].strip()
+    fenced = None if draft.startswith("```") else _FENCED.fullmatch(reply)
+    return fenced[1].strip() if fenced else reply
+
+
+def _lost(claims: list[Claim], reply: str) -> int:
+    """How many of the claims no line of the reply has half the words of."""
+    lines = [set(terms(line)) for line in re.split(r"\n(?![a-z])", reply)]
+    said = [set(keywords(without_references(claim.text))) for claim in claims if claim.may_state_a_fact]
+    return sum(all(2 * len(words & line) < len(words) for line in lines) for words in said)
 
 
 async def recheck(step: Step) -> str:
@@ -121,7 +170,9 @@ async def recheck(step: Step) -> str:
     if not failed:
         return review.report
     return "".join(
-        piece if isinstance(piece, str) else _written(report, piece) + f" {UNSUPPORTED}" * (piece in failed)
+        piece
+        if isinstance(piece, str)
+        else _written(report, piece, by_address=True) + f" {UNSUPPORTED}" * (piece in failed)
         for piece in report.body
     )
 
@@ -142,7 +193,7 @@ def _fault(mark: Mark) -> str:
 
 
 def _cited(report: Report, claim: Claim) -> list[Source]:
-    return [report.passages[number - 1] for number in claim.numbers]
+    return [each for number in claim.numbers for each in report.pages.get(number, [report.passages[number - 1]])]
 
 
 def _found(step: Step, report: Report) -> list[Source]:
@@ -155,19 +206,25 @@ def _passages(sources: Sequence[Source]) -> str:
     return section("passages", "\n\n".join(map(str, dict.fromkeys(sources))) or "(none)")
 
 
-def _written(report: Report, claim: Claim) -> str:
-    """The claim as its writer would have it: with ids, and without the marks that are made anew for each report."""
+def _written(report: Report, claim: Claim, *, by_address: bool = False) -> str:
+    """The claim as its writer would have it: with ids, and without the marks that are made anew for each report.
 
-    def pieces() -> Iterator[str]:
-        for part in claim.parts:
-            if isinstance(part, Citation):
-                yield f"[{report.passages[part.number - 1].id}]"
-            elif isinstance(part, str):
-                yield part
-            elif part.kind == "unknown_source" and "://" not in part.about:
-                yield f"[{part.about}]"
+    With `by_address`, a page that was cited by its address still is, since an id stands for only one of its passages.
+    """
 
-    return "".join(pieces()).rstrip()
+    text = ""
+    for part in claim.parts:
+        if isinstance(part, str):
+            text += part
+        elif isinstance(part, Mark):
+            text += f"[{part.about}]" if part.kind == "unknown_source" and "://" not in part.about else ""
+        elif not (by_address and part.number in report.pages):
+            text += f"[{report.passages[part.number - 1].id}]"
+        elif re.search(r"://\S+ $", text):
+            text = text.rstrip()
+        else:
+            text += f"[{part.number}]({address(report.passages[part.number - 1].location)})"
+    return text.rstrip()
 
 
 def _shown(report: Report, claim: Claim) -> str:
@@ -177,6 +234,10 @@ def _shown(report: Report, claim: Claim) -> str:
 async def _judged(step: Step, report: Report, known: dict[str, str]) -> dict[str, str]:
     if not _known(step):  # There is nothing to judge by, and the report says so at its top.
         return {}
+    if report.pages and step.decided(_WHOLE_PAGES) is None:
+        step.decide(_WHOLE_PAGES, not step.trace.calls)  # Recorded replies answer the prompts that they had.
+    if not step.decided(_WHOLE_PAGES):
+        report = report.model_copy(update={"pages": {}})
     claims = {_shown(report, claim): claim for claim in report.claims if claim.may_state_a_fact}
     faults, waiting = dict(known), [text for text in claims if text not in known]
     for start in range(0, len(waiting), _CLAIMS_A_CALL):

@@ -16,14 +16,16 @@ from troupeflow.tools.citations.numbering import Numbering
 from troupeflow.tools.citations.quotations import CODE_SPAN, is_long_enough, quotations_in, without_search_words
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
-from troupeflow.tools.citations.subjects import clauses
+from troupeflow.tools.citations.subjects import clauses, is_of_both
 from troupeflow.tools.documents.terms import has_name, is_chinese, name_pattern
 
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
-_OF_THE_SAME = re.compile(r"It (?:costs|is|charges|has|offers|includes|allows|starts)\b|它(?!的|比)")
+_OF_THE_SAME = re.compile(
+    r"It (?:also |only )?(?:costs|is|charges|has|offers|includes|allows|starts|uses|needs|requires|defaults|supports"
+    r"|keeps|stores|runs)\b|Its |它(?!比|们)|其(?![他它中余实次])"
+)
 _LEADS_TO_A_QUOTATION = re.compile(r"(?:\b(?:says?|states?|writes?|reads?|puts? it)|原文|写道|指出)\s*[:：]\s*$")
 _ONLY_A_NUMBER = re.compile(r"`+[<>=~^≥≤ ]*[vV-]?\d[\d.,]*[x+]?`+")
-_OF_BOTH = re.compile(r"\W*(?:both\b|[两二]者[都均])", re.IGNORECASE)
 
 
 class _Evidence:
@@ -71,6 +73,7 @@ def check(
     return Report(
         body=body,
         passages=references.passages,
+        pages=references.pages,
         language="zh" if is_chinese(without_references(text)) else "en",
         notice=None if searches is None or references.passages else _why_uncited(searches, sources),
         searches=searches or Searches(),
@@ -147,7 +150,7 @@ class _Checker:
             return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
         # A model that mixes up two products gives one of them the other's true figure.
         owners = set().union(*map(self._about, holding))
-        if len(self._compared) == 2 and len(owners) == 1 and _OF_BOTH.match(clause.wording):
+        if len(owners) == 1 and len(subjects) != 1 and is_of_both(clause.wording, self._compared):
             return "about_another"
         if not subjects or owners & subjects:
             return None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from troupeflow.tools.citations.dates import YEAR, dates_claimed, dates_held
+from troupeflow.tools.citations.numbering import numbering_in
 from troupeflow.tools.citations.numerals import IN_CHINESE, IN_ENGLISH, in_plain_numerals, value_of
 from troupeflow.tools.citations.scales import (
     A_SCALE,
@@ -18,7 +19,17 @@ from troupeflow.tools.citations.scales import (
     power_of,
     scales_in,
 )
-from troupeflow.tools.citations.units import CURRENCIES, SIZES, UNIT, UNITS, period_of
+from troupeflow.tools.citations.units import (
+    CURRENCIES,
+    SECONDS,
+    SIZES,
+    TIMES,
+    UNIT,
+    UNITS,
+    period_of,
+    single_times,
+    times_named,
+)
 
 _SIGN = r"[$€£¥]|(?<![a-z])(?:usd|eur|gbp|rmb|cny)|[百千万]分之"
 _PLURAL = r"(?:people|(?!mega)[a-z]{2,}[^\Wsui]s)\b"
@@ -46,6 +57,12 @@ _A_PLACE_IN_ORDER = re.compile(r"第 ?\d{1,3} ?[步页点章节条款]|\b(?:1st|
 _NAMES_A_PART = re.compile(
     r"(?:(?<![a-z])(?:step|table|figure|option|part|phase|page|pp?\.)|步骤|方案|(?<![代发])表|图) ?$", re.I
 )
+# What shows that a claim's number is that of an item, a day or a month.
+_BEFORE_A_PLACE = re.compile(
+    r"(?:\b(?:section|chapter|clause|article|item|point|rule|step|no\.)s?|[§#第]|\d[-/]) ?$", re.I
+)
+_AFTER_A_PLACE = re.compile(r" ?[月日号节章]|st|nd|rd|th|[-/]\d")
+_BEFORE_A_TIME = re.compile(r"(?:\b(?:is|are|of|to|after|for|within) |[为是:]|默认|保留|超过) ?$")
 _IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
 _NAME_OF_A_VERSION = re.compile(r"(?<![a-z\d_])(?!top|base)([a-z]{3,20})[ -]?v?$", re.I)
 _MAJOR_VERSION = re.compile(r"(\d+)\.(?:(?<=\b1\.)(\d)\b)?")  # Java 1.8 is Java 8.
@@ -55,6 +72,8 @@ _OTHER_UNITS = {"m": ("minute", "mb"), "pounds": ("pound",), "pound": ("pound",)
 _A_THOUSAND = {"kilometre": "metre", "kilogram": "gram"}
 _OF_A_PERCENT = {"‰": -1, "千": -1, "万": -2}
 _REST_OF_A_RANGE = re.compile(rf"(?: ?[-–~至到] ?| to )[$€£¥]?(\d+(?:\.\d+)?) ?({A_SCALE})(?![a-z瓦克米卡])", re.I)
+_END_OF_A_RANGE = re.compile(r"(?: ?[-–~至到] ?| to )(\d+(?:\.\d+)?)")
+_SENTENCE_END = re.compile(r"\. |[。\n]")
 _A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _GOES_UP = re.compile(
     r"(?i)\+\W?\d|增长|增加|上[升涨]|提[高升]|盈利|利润[为是达]|\b(?:grew|rose|increased|gained|profit of)\b"
@@ -63,6 +82,7 @@ _GOES_DOWN = re.compile(
     r"(?i)[-−–]\W?\d|\(\W?\d|[亏降减负跌滑损]|\b(?:los[st]|f[ae]ll|down|decl|decr|drop|negative|minus)"
 )
 _SMALL_COUNT = 12
+_NEAR = 120
 _LONGEST_SPAN_OF_YEARS = 50
 
 
@@ -82,6 +102,9 @@ class Figure:
     """The powers of ten that headings may give it, and that its value leaves out."""
     version_of: str = ""
     """The name that a claim joins it to, such as "jdk"."""
+    times: frozenset[str] = frozenset()
+    """The units of time that a passage names near a bare number."""
+    is_converted: bool = False
 
     @property
     def is_measure(self) -> bool:
@@ -90,6 +113,10 @@ class Figure:
     def may_come_from(self, held: "Figure") -> bool:
         """Whether a passage's figure of the same value bears this out."""
         if len({self.period, held.period} - {None}) > 1 or self.sign * held.sign < 0:
+            return False
+        if held.is_converted:
+            return self.unit == held.unit
+        if self.unit in TIMES and held.times and self.unit not in held.times:
             return False
         if self.scales and held.scales and not self.scales & held.scales:
             return False
@@ -111,9 +138,18 @@ def figures_in(text: str) -> Iterator[Figure]:
     """Every number that a passage holds, in digits or in words, and every date."""
     plain = _plain(text)
     yield from (Figure(date, date, None) for date in dates_held(plain))
+    yield from (Figure(unit, f"one {unit}", None) for unit in single_times(plain))
+    numbering, undated = numbering_in(plain), dates_claimed(plain)[1]
     of_the_table = SCALE_OF_A_TABLE.search(plain)
     of_the_passage = scales_in(plain if of_the_table else "")
     for found, figure in _read(plain):
+        if found.start() in numbering or (len(found[0]) <= 2 and undated[found.start()] == " "):
+            yield Figure(figure.text, f"#{figure.value}", None)
+            if not numbering.get(found.start()):  # A list's last number also counts its items.
+                continue
+            figure = replace(figure, unit=_SOMETHING)
+        figure = _with_its_unit(found, figure)
+        yield from _in_other_units(figure)
         before = plain[max(found.start() - 30, 0) : found.start()]
         figure = replace(figure, sign=-bool(_A_MINUS.search(before)))
         scale = SCALE_OF_A_COLUMN.search(before) or (IN_A_CELL.search(before) and of_the_table)
@@ -126,6 +162,7 @@ def figures_in(text: str) -> Iterator[Figure]:
         yield replace(figure, scales=scales_in(re.split("[;\n]", before)[-1]) or of_the_passage)
         if not found["words"] and not figure.is_measure and (name := _NAME_OF_A_VERSION.search(before)):
             yield Figure(figure.text, name[1].lower(), None)
+            yield Figure(figure.text, f"{name[1].lower()} {found[0].partition('.')[0]}", None)
         if major := _MAJOR_VERSION.match(found[0]):
             yield from (Figure(figure.text, f"v{each}", None) for each in major.groups() if each)
         if found["version"]:  # Version 1.2.3 is a version 1.2.
@@ -151,8 +188,48 @@ def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]
             # The passage may give the scale in a way that is not read here. Of several numbers, one may be a year.
             scales = frozenset([power_of(scale)] if is_alone and not has_own_unit else [])
             figure = replace(figure, scales=scales, others=(*figure.others, _scaled(figure, scale)))
-        others = tuple(replace(other, sign=int(is_a_gain)) for other in figure.others)
+        others = tuple(replace(other, sign=int(is_a_gain)) for other in (*figure.others, *_also_held_as(found, figure)))
         yield replace(figure, sign=int(is_a_gain), others=others)
+
+
+def _with_its_unit(found: re.Match[str], figure: Figure) -> Figure:
+    """A passage's bare number has the unit that ends its range, or a time that its sentence or comment names."""
+    if figure.unit or not found["digits"]:
+        return figure
+    text, (start, end) = found.string, found.span()
+    if _IN_A_NAME.search(text[max(start - 3, 0) : start].removesuffix("-")):  # As in "ChaCha20" and "AES-256".
+        return replace(figure, unit=_SOMETHING)
+    last = _END_OF_A_RANGE.match(text, end)
+    if last and Decimal(figure.value) < Decimal(last[1]) and (unit := UNIT.match(text, last.end())):
+        return replace(figure, unit=unit.lastgroup)
+    *above, line = text[max(start - _NEAR, 0) : start].split("\n")
+    sentence = _SENTENCE_END.split(line)[-1] + _SENTENCE_END.split(text[start : end + _NEAR])[0]
+    comment = above[-1] if above and above[-1].lstrip("| ").startswith(("#", "//")) else ""
+    return replace(figure, times=frozenset(times_named(f"{comment}\n{sentence}")))
+
+
+def _in_other_units(figure: Figure) -> Iterator[Figure]:
+    """60 seconds are also a minute."""
+    units = figure.times or {figure.unit}
+    if len(units) == 1 and (own := SECONDS.get(str(*units))) and isinstance(figure.value, Decimal):
+        for unit, seconds in SECONDS.items():
+            yield Figure(figure.text, figure.value * own / seconds, unit, figure.period, is_converted=True)
+
+
+def _also_held_as(found: re.Match[str], figure: Figure) -> Iterator[Figure]:
+    """What else in a passage bears out a claim's figure: an item's number, a longer version, or "daily"."""
+    before = found.string[max(found.start() - 24, 0) : found.start()]
+    if found["words"] and figure.value == 1 and figure.unit in TIMES:
+        yield Figure(figure.text, f"one {figure.unit}", None)
+        if figure.unit in SECONDS:
+            yield Figure(figure.text, SECONDS[figure.unit], "second")
+        elif figure.unit == "year":
+            yield from (Figure(figure.text, Decimal(12), "month"), Figure(figure.text, Decimal(365), "day"))
+    if not found["words"] and (not figure.is_measure or figure.text.endswith("日")):
+        if _BEFORE_A_PLACE.search(before) or _AFTER_A_PLACE.match(found.string, found.end()):
+            yield Figure(figure.text, f"#{figure.value}", None)
+        if (name := _NAME_OF_A_VERSION.search(before)) and not name[1].islower():
+            yield Figure(figure.text, f"{name[1].lower()} {found[0]}", None)
 
 
 def _states_something(found: re.Match[str], figure: Figure) -> bool:
@@ -162,7 +239,8 @@ def _states_something(found: re.Match[str], figure: Figure) -> bool:
         # A small count in words is mostly the writer's own, of the things that the report lists.
         size = Decimal(figure.value)
         is_large = size > _SMALL_COUNT and (found["words"].isascii() or figure.unit in (_THINGS, "year") or size >= 100)
-        return (is_large or (figure.is_measure and size != 1)) and not before.endswith(("第", "数", "几"))
+        is_exact = size != 1 or (figure.unit in TIMES and bool(_BEFORE_A_TIME.search(before)))  # Not "one day, it may".
+        return (is_large or (figure.is_measure and is_exact)) and not before.endswith(("第", "数", "几"))
     names_a_part = _NAMES_A_PART.search(before) and found[0].isdigit()
     if names_a_part and len(found[0]) == 1 and figure.unit not in ("percent", *CURRENCIES):
         return False  # The 年 of 方案3年费 is no unit.

@@ -1,6 +1,8 @@
-"""Tells the numbers that only put a report in order from its figures."""
+"""Tells the numbers that only put a text in order from its figures."""
 
 import re
+
+from troupeflow.tools.citations.numerals import value_of
 
 _NUMBERED = re.compile(
     r"""
@@ -18,6 +20,12 @@ _NUMBERED = re.compile(
     re.VERBOSE,
 )
 _LONGEST_USUAL_LIST = 9
+_WHOLE = r"\d{1,2}|[一二三四五六七八九十]{1,3}"
+_IN_A_PASSAGE = re.compile(
+    rf"(?:^|[›;。])[ |>#-]{{0,12}}\(?(?P<number>{_WHOLE})(?:[.)](?!\d)|(?P<surely>、)(?!\d+、))", re.MULTILINE
+)
+_CHAPTER = re.compile(rf"(?:^|› )({_WHOLE})(?:、|\.? )")
+_SECTION = re.compile(r"› (\d{1,2})(?:\.\d{1,2})+\.? [^\W\d]")
 
 
 class Numbering:
@@ -41,3 +49,23 @@ class Numbering:
         elif shape != "bracket" or number > max(last, _LONGEST_USUAL_LIST):  # "I recommend (2)" points to an item.
             return found[0]
         return re.sub(r"\d+", "…", found[0])
+
+
+def numbering_in(passage: str) -> dict[int, bool]:
+    """Where the number of each item or section starts, and whether it ends a list. The first line is the title."""
+    title = passage.partition("\n")[0]
+    items = {found: _whole(found["number"]) for found in _IN_A_PASSAGE.finditer(passage)}
+    numbers = {number for found, number in items.items() if found.start() >= len(title)}
+    listed = {
+        found.start("number"): number - 1 in numbers and number + 1 not in numbers
+        for found, number in items.items()
+        # A wrapped line may start with a figure that ends a sentence.
+        if found["surely"] or found.start() < len(title) or numbers & {number - 1, number + 1}
+    }
+    # A heading may start with a version too, but only a section's number goes on from that of a chapter.
+    chapters = {_whole(number) for number in _CHAPTER.findall(title)}
+    return listed | {found.start(1): False for found in _SECTION.finditer(title) if int(found[1]) in chapters}
+
+
+def _whole(numeral: str) -> int:
+    return int(numeral if numeral.isdecimal() else value_of(numeral))

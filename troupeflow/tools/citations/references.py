@@ -66,6 +66,7 @@ class References:
     def __init__(self, sources: Sequence[Source], *, numbers_cite: bool) -> None:
         self.passages: list[Source] = []
         """Those that are cited, in order."""
+        self.pages: dict[int, list[Source]] = {}
         self._numbers_cite, self._sources = numbers_cite, sources
         self._by_start: dict[str, list[Source]] = {}
         self._by_url: dict[str, list[Source]] = {}
@@ -76,7 +77,6 @@ class References:
         self._slots: dict[Citation | Mark, int] = {}
         self._filling: list[Citation | Mark] = []
         self._numbers: dict[Source, int] = {}
-        self._whole_pages: dict[Source, list[Source]] = {}
 
     def slotted(self, text: str) -> str:
         text = text.translate(_NO_SLOTS)
@@ -91,8 +91,7 @@ class References:
 
     def behind(self, number: int) -> list[Source]:
         """What a number stands for: its passage, or all those of a page that was cited by its address."""
-        passage = self.passages[number - 1]
-        return self._whole_pages.get(passage, [passage])
+        return self.pages.get(number, [self.passages[number - 1]])
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -214,8 +213,9 @@ class References:
 
     def _after_url(self, url: str) -> str:
         if page := self._by_url.get(_page_key(url)):
-            self._whole_pages[page[0]] = page
-            return " " + self._number(page[0])
+            slot = self._number(page[0])
+            self.pages[self._numbers[page[0]]] = page
+            return " " + slot
         return "" if self._is_known(url) else " " + self._flag(url)
 
     def _without_own_list(self, body: str) -> str:

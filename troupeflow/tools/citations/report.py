@@ -69,6 +69,8 @@ class Report(BaseModel, frozen=True):
     body: list[str | Claim]
     """The Markdown text, in order: claims, and the layout between them."""
     passages: list[Source]
+    pages: dict[int, list[Source]] = {}
+    """By its number, all the passages of each page that is cited by its address."""
     language: Literal["en", "zh"]
     notice: Notice | None = None
     """Why a research report cites nothing."""

@@ -11,14 +11,25 @@ from troupeflow.tools.documents.terms import has_name, name_pattern
 
 _BEFORE_A_SUBJECT = (
     r"(?:^|[,;:，；：]|\b(?:and|but|while|whereas)\b|[而但]|其中|方面)[^\w`'\"“‘「『]{0,8}"
-    r"(?:the |for (?=[^\s,]+,)|[对至]于)?"
+    r"(?:by default |(?:in|by) (?:contrast|comparison) |currently |相比之下 ?|默认情况下 ?|根据文档 ?|目前 ?)?"
+    r"(?:the |(?:for|in|^with) (?=[^\s,]+,)|[对至]于 ?|使用 ?(?=[!-~]+ ?(?:需|要求|必须|时))"
+    r"|在 ?(?=[^\s,，]+ ?[中里]))?"
 )
 _AN_AMOUNT = (
     r"(?<![\d.,$€£¥])[$€£¥]?\d[\d.,]{0,20}(?: ?(?:[kmgt]i?b|%|[万美]?元)| [a-z]+s)?(?: ?(?:per |an? |/)[a-z]+){0,2}"
 )
 _IN_TURN = re.compile(r"respectively|分别", re.IGNORECASE)
 _AGAINST_THE_OTHER = re.compile(
-    r"\b(?:vs|versus|against|compared (?:to|with)|instead of|rather than)\b.{0,80}\d|\b(?:rival|latter)\b|后者|对手",
+    r"\b(?:vs|versus|against|compared (?:to|with)|instead of|rather than|(?:than|unlike) the)\b.{0,80}\d"
+    r"|\b(?:rival|competitor|counterpart|latter|the other(?! hand))\b|后者|对手|竞品"
+    # That a thing lacks what the other has is shown by the other's passage.
+    r"|(?:\b(?:ha(?:s|ve) no|avoids?|lacks?)\b|(?:not|n['’]t) (?:need|require|have|use)\b"
+    r"|[不无][需必]|不要求|避免|没有|未[找提])[^,;，；(（\d]{0,20}\d",
+    re.I,
+)
+_BOTH = re.compile(
+    rf"\W*(?:both\b|[两二]者[都均])"
+    rf"(?:{CODE_SPAN}|{QUOTATION}|(?![,:] |\b(?:but|(?:al)?though|while)\b)[^;(—，；：（但])*+",
     re.I,
 )
 
@@ -40,10 +51,19 @@ def clauses(statement: Statement, compared: Sequence[str]) -> Iterator[tuple[Sta
     starts, ends = _subjects_at(wording, compared)
     if _IN_TURN.search(wording) or (statement.is_quoted and starts):
         starts, ends = [at for at in starts if not at], []
+    if both := _BOTH.match(wording):  # What follows the first clause mostly says how the two differ.
+        ends.append(both.end())
     for start, end in pairwise(sorted({0, *starts, *ends, len(wording)})):
         piece = wording[start:end]
         subjects = named(piece) if start in starts else set() if start else headed and headed | named(piece)
         yield replace(statement, text=piece), set() if _AGAINST_THE_OTHER.search(piece) else subjects
+
+
+def is_of_both(clause: str, compared: Sequence[str]) -> bool:
+    """Whether it says the same of two things. With one name in it, "both" means two parts of that thing."""
+    if len(compared) != 2 or not _BOTH.match(clause) or _IN_TURN.search(clause) or _AGAINST_THE_OTHER.search(clause):
+        return False
+    return sum(has_name(clause, name) for name in compared) != 1
 
 
 def _subjects_at(wording: str, compared: Sequence[str]) -> tuple[list[int], list[int]]:
@@ -51,10 +71,11 @@ def _subjects_at(wording: str, compared: Sequence[str]) -> tuple[list[int], list
     name = "(?:" + "|".join(name_pattern(each).pattern for each in compared) + ")"
     # "Acme and Bolt" is one subject, and a quotation is never cut.
     passed = rf"{name}\W{{0,4}}(?:and|or)\W{{1,4}}{name}|{CODE_SPAN}|{QUOTATION}"
-    # As in "$4 for Acme", "of Acme is $4", "Acme ($4)" and "Acme's $4".
+    # As in "$4 for Acme", "in Acme is $4", "Acme ($4)" and "Acme's $4".
     with_its_figure = (
-        rf"{_AN_AMOUNT} for {name}(?=\s*(?:[,.;]|and\b(?! {name})|but\b|$))"
-        rf"|(?:\bof {name} (?:is|starts at) |{name}(?:['’]s |的 ?)){_AN_AMOUNT}|{name} ?[(（]{_AN_AMOUNT}\s*[)）]"
+        rf"(?:{_AN_AMOUNT} for|(?<!\bof ){_AN_AMOUNT} in) {name}(?=\s*(?:[,.;]|and\b(?! {name})|but\b|$))"
+        rf"|\b(?:of|in|for) {name} (?:is|are|starts at|defaults to) (?>{_AN_AMOUNT})(?! (?:for|in) {name})"
+        rf"|{name}(?:['’]s |的 ?){_AN_AMOUNT}|{name} ?[(（]{_AN_AMOUNT}\s*[)）]"
     )
     pattern = rf"(?P<subject>{_BEFORE_A_SUBJECT}(?={name}))|(?P<paired>{with_its_figure})|{passed}"
     found = list(re.finditer(pattern, wording, re.IGNORECASE))

@@ -1,6 +1,7 @@
 """The units that a figure may have, and the period that a price or a rate is for."""
 
 import re
+from decimal import Decimal
 
 _METRE, _KILOMETRE, _MILE = "met(?:re|er)s?", "kilomet(?:re|er)s?|kms?", "miles?|mi"
 _SQUARE = r"(?:square|sq\.?)[ -]?"
@@ -46,11 +47,25 @@ UNITS = {
     **SIZES,
     **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
 }
-UNIT = re.compile(rf"\+?[ -]?(?:{'|'.join(f'(?P<{name}>{forms})' for name, forms in UNITS.items())})(?![a-z])", re.I)
+_A_UNIT = "|".join(f"(?P<{name}>{forms})" for name, forms in UNITS.items())
+UNIT = re.compile(rf"\+?[ -]?(?:{_A_UNIT})(?!(?<![\u3400-\u9fff])[a-z])", re.I)
+_MILLISECONDS = {"millisecond": 1, "second": 1000, "minute": 60_000, "hour": 3_600_000, "day": 86_400_000}
+SECONDS = {unit: Decimal(length) / 1000 for unit, length in _MILLISECONDS.items()} | {"week": Decimal(7 * 86_400)}
+TIMES = (*SECONDS, "month", "year")
+# As in "timeoutMillis" and "单位秒". After a number, a unit is only that number's.
+_TIME_ALONE = re.compile(
+    r"(?<!\d)(?<!\d )(?:(?P<millisecond>millis|毫秒|(?<![a-z])ms\b|(?-i:Ms)\b)"
+    r"|(?P<second>(?<!milli)(?<!micro)(?<!nano)seconds|(?<![a-z])secs\b|(?<![毫微纳每/])秒)"
+    r"|(?P<minute>minutes|(?<![每/])分钟)|(?P<hour>hours|(?<![每/个])小时)|(?P<day>days|天数|(?<=[位为:(])天))",
+    re.I,
+)
+_ONE_TIME = re.compile(
+    rf"(?:\b(?:an?|per|each|every|single|last|next) |[每/])(?:{_A_UNIT})|\b(?:hour|dai|week|month|year)ly|annual", re.I
+)
 _PERIODS = (
     r"(?P<month>mo(?:nth)?\b|个?月)|(?P<year>y(?:ea)?r\b|annum|年)|(?P<week>week\b|周)|(?P<day>day\b|[天日])"
-    r"|(?P<hour>hour\b|小时)|(?P<minute>min(?:ute)?\b|分钟)"
-    r"|(?P<second>sec(?:ond)?\b(?! (?!for|on|per|and|in)[a-z])|秒)"
+    r"|(?P<hour>hour\b|(?<=/)hr?\b|小时)|(?P<minute>min(?:ute)?\b|分钟)"
+    r"|(?P<second>sec(?:ond)?\b(?! (?!for|on|per|and|in)[a-z])|(?<=/)s\b|秒)"
 )
 _PER = r" ?(?:per |an? |each |[/每] ?)"
 _PERIOD_AFTER = re.compile(
@@ -60,6 +75,17 @@ _PERIOD_BEFORE = re.compile(
     rf"(?:每|(?=[月年]费))(?:{_PERIODS})费?(?:每\w{{1,2}})?(?:[为是仅只需要约可 ]|最多|调用|请求)*$"
 )
 CURRENCIES = ("dollar", "euro", "pound", "yuan")
+
+
+def times_named(text: str) -> set[str]:
+    """The units of time that stand with no number."""
+    return {str(found.lastgroup) for found in _TIME_ALONE.finditer(text)}
+
+
+def single_times(text: str) -> set[str]:
+    """The units that it speaks of one of, as in "an hour" and "daily"."""
+    words = {"daily": "day", "annual": "year"}
+    return {it.lastgroup or words.get(it[0].lower(), it[0].lower()[:-2]) for it in _ONE_TIME.finditer(text)}
 
 
 def period_of(text: str, start: int, end: int) -> str | None:
