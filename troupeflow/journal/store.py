@@ -138,9 +138,9 @@ class Store:
         found = self._stored_heads(run_ids)
         return [run_id for run_id in run_ids if run_id in found]
 
-    def creation_times(self, run_ids: list[str]) -> dict[str, float]:
-        """Of those that are stored."""
-        return {run_id: self._head_in(found).created for run_id, found in self._stored_heads(run_ids).items()}
+    def creation_times(self, run_ids: list[str]) -> dict[str, object]:
+        """Of those that are stored. They are the copies in the metadata: quick to read, but unchecked."""
+        return {run_id: found.metadata.get("created") for run_id, found in self._stored_heads(run_ids).items()}
 
     def _stored_heads(self, run_ids: list[str]) -> dict[str, CheckpointTuple]:
         return {run_id: found for run_id in run_ids if (found := self._get(run_id, HEADS))}

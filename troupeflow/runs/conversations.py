@@ -7,7 +7,6 @@ import warnings
 import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator
-from itertools import takewhile
 
 from langchain_core.runnables import RunnableConfig
 
@@ -54,10 +53,11 @@ async def earlier_turns(journal: Journal) -> list[Turn]:
         turns[key], link = turn, turn.previous
     # Any process may have deleted a turn since this one read it.
     created = await store.call(store.creation_times, [run_id for run_id, _ in turns])
-    if deleted := next((key for key in turns if created.get(key[0]) != key[1]), None):
-        known.pop(deleted, None)
-        _log_deleted(deleted[0])
-    return [turns[key] for key in takewhile(lambda key: key != deleted, turns)][::-1]
+    for place, key in enumerate(turns):
+        if created.get(key[0]) != key[1] and not await _opened_or_logged(store, list(key)):
+            known.pop(key, None)
+            return list(turns.values())[:place][::-1]
+    return list(turns.values())[::-1]
 
 
 async def state_after(last: Journal, setup: Setup) -> tuple[Values, Record]:
@@ -87,12 +87,8 @@ async def opened(store: Store, link: list[object] | None) -> Journal | None:
 
 async def _opened_or_logged(store: Store, link: list[object] | None) -> Journal | None:
     if (journal := await opened(store, link)) is None and link:
-        _log_deleted(link[0])
+        logging.getLogger("troupeflow").warning("The turn %r was deleted, so it is forgotten.", link[0])
     return journal
-
-
-def _log_deleted(run_id: object) -> None:
-    logging.getLogger("troupeflow").warning("The turn %r was deleted, so it is forgotten.", run_id)
 
 
 @contextlib.asynccontextmanager
