@@ -10,6 +10,7 @@ from pydantic import BaseModel, field_validator, model_validator
 from troupeflow.engine.step import Step
 from troupeflow.models.objects import read_object
 from troupeflow.nodes.builtin import consult
+from troupeflow.nodes.extractive.product_names import top_paths
 from troupeflow.nodes.prompts import section, text_of
 from troupeflow.nodes.research.instructions import CITING
 from troupeflow.nodes.research.queries import things_compared
@@ -185,7 +186,7 @@ def _known(step: Step) -> dict[str, Any]:
 def _checked(step: Step, text: str) -> Report:
     sources = [Source(**source) for source in _known(step).values()]
     task = text_of(step.run_task)
-    return check(text, sources, task=task, compared=things_compared(task))
+    return check(text, sources, task=task, compared=things_compared(task, top_paths(sources=sources)))
 
 
 def _fault(mark: Mark) -> str:
