@@ -311,6 +311,16 @@ def test_a_correction_that_is_only_a_fragment_does_not_replace_the_report(docs, 
     assert f"{draft} {UNSUPPORTED}" in report
 
 
+def test_a_correction_may_drop_advice_that_rests_on_a_fault_and_keeps_a_claim_that_sounds_like_a_note(docs):
+    start, cited = (
+        "Acme has no Android app, and Bolt is the cheaper of the two for small teams.\n\n",
+        id_of(docs, "Acme"),
+    )
+    mended = f"{start}Other files that are unchanged are skipped [{cited}]."
+    judged = verdicts(True, False, True, True)
+    assert verified(docs, f"{start}It is red. Buy one. Hurry.", judged, mended, verdicts(True)).output == mended
+
+
 @pytest.mark.parametrize("end", ["", "\n\n(The remaining sections are unchanged.)"])
 def test_a_correction_that_stops_early_does_not_replace_the_report(docs, end):
     start = (

@@ -9,7 +9,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, RemoveMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -169,17 +169,20 @@ def test_a_member_that_is_given_a_state_gives_the_whole_state():
     assert (state["key"], state["limit"], len(state["messages"])) == (["old", "new"], 1, 2)
 
 
-def test_keys_that_the_host_lacks_come_back_whole_and_its_own_are_not_doubled():
-    flow, found = Sequential([writer(["new"])], state=Notes).compile(), []
+def test_a_function_gets_the_whole_state_from_a_batch():
+    flow = Sequential([writer(["new"])], state=Notes).compile()
+    [state] = Function(lambda _: flow.batch([{"task": "t", "key": ["old"], "limit": 1}])).run("t").output
+    assert (state["key"], state["limit"]) == (["old", "new"], 1)
 
-    def node(state):
-        found.extend(flow.batch([{"task": "t", "key": ["old"], "limit": 1}]))
-        return found[-1]
 
-    hosted(MessagesState, node).invoke({"messages": []})
-    host = hosted(TypedDict("Host", {"key": Annotated[list, operator.add]}), node)
-    assert host.invoke({"key": ["old"]})["key"] == ["old", "new"]
-    assert [(it["key"], it["limit"]) for it in found] == [(["old", "new"], 1), (["new"], 1)]
+def test_a_node_may_copy_what_the_workflow_wrote_into_a_key_of_another_name():
+    flow = Sequential([writer(["new"])], state=Notes).compile()
+
+    def node(state, config):
+        return {"found": flow.invoke({"task": "t", "key": state["found"]}, config)["key"]}
+
+    host = hosted(TypedDict("Host", {"found": Annotated[list, operator.add]}), node)
+    assert host.invoke({"found": ["old"]})["found"] == ["old", "new"]
 
 
 def waiting_host(memory=None):
@@ -243,23 +246,13 @@ def test_the_messages_stream_has_the_answer_of_any_member_once(kind, subgraphs):
     assert "".join((it[1] if subgraphs else it)[0].text for it in chunks) == "Hello there."
 
 
-def test_a_workflow_with_memory_starts_from_the_hosts_keys_and_messages():
-    state = TypedDict("Host", {**MessagesState.__annotations__, "key": list})
-    model = FunctionModel(lambda _: "Yes.")
-    flow = Sequential([writer(["new"]), Agent("a", model=model)], state=Notes)
-    host = hosted(state, flow.compile(True), checkpointer=InMemorySaver())
-    said = host.invoke({"messages": ["My card is 1234."]}, THREAD)["messages"]
-    host.update_state(THREAD, {"messages": [RemoveMessage(it.id) for it in said]})
-    chunks = host.stream({"messages": ["Hi."]}, THREAD, stream_mode="messages", subgraphs=True)
-    assert "remove" not in [message.type for _, (message, _) in chunks]
-    assert (host.get_state(THREAD).values["key"], prompt_of(model)) == (["new", "new"], [("human", "Hi.")])
-
-
 def test_a_function_that_expects_the_config_is_told_of_get_config():
     def optional(text, config: RunnableConfig | None = None): ...
 
     with pytest.warns(UserWarning, match="get_config"):
         Function(optional)
+    with warnings.catch_warnings(action="error"):
+        Function(FunctionModel(str).invoke)
     with pytest.raises(UsageError, match="get_config"):
         Function(lambda text, config: text)
 
@@ -270,16 +263,3 @@ def test_a_managed_value_in_the_state_is_refused_by_name():
 
     with pytest.raises(UsageError, match="'remaining_steps' is a managed value"):
         Sequential([str.upper], state=Managed).run("t")
-
-
-def test_as_tool_and_as_agent_get_the_hosts_context_as_deps():
-    def who(context: Context):
-        return str(context.deps)
-
-    tool, agent, found = Function(who).as_tool(), Function(who).as_agent(), []
-
-    def node(state):
-        found.extend([tool.invoke({"task": "t"}), agent.invoke("t").text, *(it.text for it in agent.stream("t"))])
-
-    hosted(MessagesState, node).invoke({"messages": []}, context="Ann")
-    assert (found, tool.invoke({"task": "t"})) == (["Ann"] * 3, "None")

@@ -83,6 +83,7 @@ def test_a_name_is_widened_and_an_unknown_one_is_reported():
         ("Compare Larkspur and Tidewire as chat tools", "Larkspur | Tidewire"),
         ("请根据文档对比云雀和潮信收费标准", "云雀 | 潮信"),
         ("Compare Larkspur and Tidewire Pro", "Larkspur | Tidewire Pro"),
+        ("Compare Larkspur, Tidewire drive and bolt", "Larkspur | Tidewire drive | bolt"),
         ("对比云雀和潮信国际版", "云雀 | 潮信国际版"),
         ("对比云雀和企业潮信", "云雀 | 企业潮信"),
     ],

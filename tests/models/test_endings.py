@@ -1,6 +1,7 @@
 """Only a normal ending is an answer."""
 
 import json
+from datetime import date
 from itertools import pairwise
 
 import httpx2
@@ -12,7 +13,7 @@ from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 
 from tests.support.model_server import ModelServer, Refuse, Say, stream_of, whole
-from troupeflow import Agent, Budget, ModelError, RunFailed
+from troupeflow import Agent, Approve, Budget, ModelError, RunFailed, Tool
 from troupeflow.nodes import model_calls
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
@@ -398,3 +399,20 @@ def test_a_formula_or_a_path_never_loses_its_backslashes(text):
     with ModelServer([Say(calls=[("keep", lost)]), Say(calls=[("keep", right)]), lost, right]) as server:
         run = Agent("a", model=server.model(), tools=[keep], output=Answer).run("Solve it")
     assert (kept, run.output.query) == ([text], text) and "each backslash twice" in server.requests[1].text
+
+
+def test_arguments_that_only_look_unescaped_or_are_no_json_reach_the_tool():
+    def keep(text: str, day: date) -> str:
+        """Keeps it."""
+        return f"{text} {day}"
+
+    model = ScriptedModel([tool_call("keep", text="a {\n\text{", day=date(2030, 1, 2)), "Done."])
+    Agent("a", model=model, tools=[keep]).run("t")
+    assert model.requests[-1][-1].text == "a {\n\text{ 2030-01-02"
+
+
+def test_a_resume_finds_its_replies_though_a_fault_is_worded_in_another_way(monkeypatch):
+    model = ScriptedModel(["", tool_call("look", query="it"), "42."])
+    run = Agent("a", model=model, tools=[Tool(look, approve=True)]).run("t")
+    monkeypatch.setattr(model_calls, "ASK_AGAIN", model_calls.ASK_AGAIN + " Please.")
+    assert run.resume({run.pending[0].id: Approve()}).output == "42." and len(model.requests) == 3

@@ -34,7 +34,8 @@ def test_a_data_frame_has_all_its_columns_and_whole_cells():
     report = dataclasses.make_dataclass("Report", ["rows"])(frame)
     assert told(lambda: frame) == text
     assert json.loads(told(lambda: {"rows": frame})) == json.loads(told(lambda: report)) == {"rows": text}
-    assert told(lambda: pandas.Series({"Oslo": 1234567.891})) == ",value\nOslo,1234567.891"
+    assert told(lambda: pandas.Series({"Oslo": 1234567.891})) == "index,value\nOslo,1234567.891"
+    assert told(lambda: pandas.Series([False, False, True]).value_counts()) == "index,count\nFalse,2\nTrue,1"
     assert told(lambda: pandas.Series(range(1500))).endswith("999\n(Only the first 1000 of 1500 rows are shown.)")
     assert len(told(lambda: pandas.concat([frame] * 100))) < 41_000
 
@@ -53,6 +54,10 @@ class Account(BaseModel):
     @computed_field
     def total(self) -> int:
         return self.net + 19
+
+    @computed_field(repr=False)
+    def yearly(self) -> int:
+        return self.net * 12
 
     @computed_field
     def login(self) -> str:
@@ -95,14 +100,14 @@ def query(sql):
 
 class Customer:
     def __init__(self):
-        self.name, self.secret = "Ann", "hunter2"
+        self.name, self.password_hash, self.headers = "Ann", "hunter2", {"X-Key": "hunter2"}
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_rows_and_objects_in_a_list_are_shown_one_by_one():
     assert told(lambda: query("select 1 id").fetchall()) == told(lambda: query("select 1 id")) == '[{"id": 1}]'
     assert told(lambda: query("select 1 id, 2 id").fetchone()) == '[["id", 1], ["id", 2]]'
-    assert told(lambda: [Customer(), 1]) == """["Customer(name='Ann', secret=***)", 1]"""
+    assert told(lambda: [Customer(), 1]) == """["Customer(name='Ann', password_hash=***, headers=***)", 1]"""
 
 
 def test_an_iterator_is_read_once_inside_the_call():

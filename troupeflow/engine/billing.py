@@ -90,10 +90,11 @@ class Bill(BaseCallbackHandler):
         counted = message.usage_metadata if isinstance(message, AIMessage) else None
         model = (message.response_metadata.get("model_name") if message else None) or self._in_flight.get(run_id, "")
         usage = Usage(input_tokens=None, output_tokens=None, calls=1, cost=None)
-        if counted:
+        if counted and "input_tokens" in counted:  # LangChain's cache may give only a cost.
             usage = Usage(input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"], calls=1)
             usage = usage.model_copy(update={"cost": cost_of(model, usage, counted.get("input_token_details"))})
-        if message:
+        # An id from a cache or a server may be that of another reply too, which this one would then replace.
+        if message and str(run_id) in (message.id or ""):
             self.note_reply(message)
         self.count(model, usage)
         self.on_llm_error(run_id=run_id)

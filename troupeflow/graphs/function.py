@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Unpack, get_type_hints
 
+from langchain_core.runnables import Runnable
 from langgraph.types import Command
 
 from troupeflow.engine.abandoned import call_in_step
@@ -86,7 +87,8 @@ def _input_parameter(fn: Callable[..., Any], name: str, context: str | None) -> 
             if {"config", *configs}.intersection(required)
             else "It gets one value: {name: value} if it needs several steps. Annotate a parameter Context for more.",
         )
-    for unfilled in (key for key, default in configs.items() if default is None):
+    reads_its_own = isinstance(getattr(fn, "__self__", None), Runnable)
+    for unfilled in (key for key, default in configs.items() if default is None and not reads_its_own):
         warnings.warn(f"The function '{name}' gets no config in `{unfilled}`. {_HOW_TO_GET_CONFIG}", stacklevel=1)
     if not others or (others[0].kind is others[0].KEYWORD_ONLY and others[0].default is not others[0].empty):
         return None

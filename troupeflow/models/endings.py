@@ -111,8 +111,9 @@ def fault_in(arguments: str) -> str | None:
 def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[str, Any]]) -> AIMessage:
     """LangChain completes half-written arguments, and the tool must not run on those."""
     calls = reply.response_metadata.get(RAW_CALLS)
-    if not calls and reply.tool_calls and (ending in CUT_OFF or backslash_fault(json.dumps(reply.tool_calls))):
-        calls = [*({**call, "args": json.dumps(call["args"])} for call in reply.tool_calls), *reply.invalid_tool_calls]
+    written = [] if calls else [{**call, "args": json.dumps(call["args"], default=str)} for call in reply.tool_calls]
+    if written and (ending in CUT_OFF or any(backslash_fault(str(call["args"])) for call in written)):
+        calls = [*written, *reply.invalid_tool_calls]
     if not calls:
         return reply
     faults = [fault_in(text) or backslash_fault(text) for text in (call["args"] or "" for call in calls)]

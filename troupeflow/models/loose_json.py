@@ -38,7 +38,8 @@ _WORDS = {"True": "true", "False": "false", "None": "null"}
 _ESCAPE_OR_QUOTE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"', re.DOTALL)
 # These are valid JSON for a control character and some letters, which no model means.
 _UNESCAPED = re.compile(
-    r"\\(?:b[a-z]|(?:frac|forall|times|theta|tfrac|right(?:arrow)?|rho|nabla)(?![a-z])|text[a-z]*\{)"
+    r"\\(?:b[a-z]|(?:frac|forall|times|theta|tfrac|right(?:arrow)?|rho|nabla)(?![a-z]))"
+    r"|(?<!\\[nt])\\text(?:bf|it|rm)?\{"
     r"|(?<!\w)[C-H]:\\(?:[fr][a-z]|t[a-z]+\\[fr]|te?mp\b)"
 )
 

@@ -18,7 +18,7 @@ _TOKENS_A_MESSAGE = 6
 _SHORTEST, _THINKING = 48, 200
 _NEWEST_SHARE = 4
 _NOTE = "\n[… {} characters left out to fit the context window …]\n"
-_AT_LEAST_A_TOKEN = re.compile(r"[A-Za-z]+|\d{1,3}|[\u3400-\u9fff]{1,2}")
+_AT_LEAST_A_TOKEN = re.compile(r"[A-Za-zÀ-ɏḀ-ỿ]+|\d{1,3}|[\u3400-\u9fff]{1,2}")
 _SMALLEST_WINDOW = 2048
 
 

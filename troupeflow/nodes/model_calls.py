@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 from langchain_core.language_models import BaseChatModel
@@ -222,7 +223,7 @@ async def answer_or_calls(
         except OutputError as error:
             if not tries_left:
                 raise gave_up(error, text, error_kind) from error
-            messages = _with_fault(messages, reply.message, error.cause)
+            messages = _as_first_asked(step, _with_fault(messages, reply.message, error.cause), bool(tools))
         await step.journal.flush()
         # With every try in LangChain's cache, each later run would fail without a request.
         binding = Binding(fresh=tries_left == 1, after_empty=tries_left == 1 and not text.strip())
@@ -241,6 +242,15 @@ def _with_fault(messages: Sequence[BaseMessage], reply: AIMessage, fault: str) -
     kept = {name: it for name, it in reply.additional_kwargs.items() if name.startswith(("reasoning", "provider_"))}
     echo = AIMessage(str(reply.text) if reply.text.strip() else "(nothing)", additional_kwargs=kept)
     return [*messages, echo, HumanMessage(ASK_AGAIN.format(fault=fault))]
+
+
+def _as_first_asked(step: Step, messages: list[BaseMessage], has_tools: bool) -> list[BaseMessage]:
+    """A later release may word a fault in another way, and a resumed step must find the reply that it was given."""
+    sent = (it for it in step.journal.ledger.records if it["type"] == "sent" and it["step"] == step.path)
+    said = (it["content"] for record in sent for it in record["messages"][-1:] if it["type"] == "human")
+    earlier = ([*messages[:-1], HumanMessage(text)] for text in said if str(text).startswith(UNUSABLE))
+    recorded = (it for it in chain([messages], earlier) if Transcript().of(it, has_tools)[1] in step.trace.calls)
+    return next(recorded, messages)
 
 
 def _shared_start(old: Sequence[object], new: Sequence[object]) -> int:

@@ -73,7 +73,12 @@ async def state_after(last: Journal, setup: Setup) -> tuple[Values, Record]:
     links = ledger.creation.get("keys_in", {}) | own
     for key in (key for key in links if key in ours and key not in own):
         if last.store and (holder := await _opened_or_logged(last.store, links[key])):
-            state |= {name: it for name, it in final_state(setup.execution(holder)).items() if name == key}
+            try:
+                state |= {name: it for name, it in final_state(setup.execution(holder)).items() if name == key}
+            except TypeError:  # Our reducer cannot add what another workflow wrote under the same name.
+                warnings.warn(
+                    f"the state's key '{key}' starts anew, since an earlier turn gave it another type.", stacklevel=1
+                )
     others = {key: link for key, link in links.items() if key not in ours}
     return state, {"keys_in": others} if others else {}
 

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool
-from langgraph.runtime import get_runtime
 
 from troupeflow.engine.outcomes import run_failed
 from troupeflow.journal.background import blocking, iterate
@@ -23,9 +22,9 @@ from troupeflow.state.values import as_text
 class Startable(Protocol):
     name: str
 
-    async def astart(self, task: Any, *, deps: Any) -> Run: ...
+    async def astart(self, task: Any) -> Run: ...
 
-    async def arun(self, task: Any, *, deps: Any) -> Run: ...
+    async def arun(self, task: Any) -> Run: ...
 
 
 def _answer(run: Run) -> str:
@@ -45,7 +44,7 @@ class _AsAgent(Runnable[Any, BaseMessage]):
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> BaseMessage:
         async def reply(given: Any) -> BaseMessage:
-            run = await self.flow.arun(_task_of(given), deps=_context_of_host())
+            run = await self.flow.arun(_task_of(given))
             return AIMessage(_answer(run), usage_metadata=usage_metadata(run.usage))
 
         return await self._acall_with_config(reply, input, config)
@@ -63,7 +62,7 @@ class _AsAgent(Runnable[Any, BaseMessage]):
             yield chunk
 
     async def _chunks(self, inputs: AsyncIterator[Any]) -> AsyncIterator[BaseMessage]:
-        run = await self.flow.astart(_task_of(await anext(inputs)), deps=_context_of_host())
+        run = await self.flow.astart(_task_of(await anext(inputs)))
         sent, written, spoiled = "", "", False
         async with contextlib.aclosing(run.astream()) as events:
             async for event in events:
@@ -83,20 +82,13 @@ def _task_of(given: Any) -> Any:
     return given["messages"] if isinstance(given, dict) and "messages" in given else given
 
 
-def _context_of_host() -> Any:
-    try:
-        return getattr(get_runtime(), "context", None)
-    except (RuntimeError, KeyError):  # No graph or runnable is around the call.
-        return None
-
-
 def as_agent(flow: Startable) -> Runnable[Any, BaseMessage]:
     return _AsAgent(flow)
 
 
 def as_tool(flow: Startable, name: str, description: str) -> BaseTool:
     async def arun(task: str) -> str:
-        return _answer(await flow.arun(task, deps=_context_of_host()))
+        return _answer(await flow.arun(task))
 
     return WorkflowTool(
         name=checked_name(name),

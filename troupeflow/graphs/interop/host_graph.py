@@ -7,13 +7,11 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
-from langchain_core.messages import RemoveMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 from langchain_core.runnables.graph import Graph
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Overwrite
 
@@ -168,23 +166,20 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         keys = shared.keys() - schema.changed(held, shared).keys()
         keys |= {"task"} if "task" in held and held["task"] is values["task"] else set()
         keys |= {"messages"} if "messages" in held and held["messages"] == values["messages"] else set()
-        if self.checkpointer is not True:
-            keys -= {key for key in plain & shared.keys() if schema.has_reducer(key)}
-        elif "messages" in plain or "|" in (config or {})["configurable"]["checkpoint_ns"]:
-            keys -= {"messages"}  # Such a host may hold only this turn, and leave the rest to the workflow's memory.
+        keys -= {key for key in plain & shared.keys() if schema.has_reducer(key)}
         return {key: it for key, it in values.items() if key in keys}
 
     def _input(self, given: Any, taken: dict[str, Any]) -> Any:
         """An input goes through the reducers, onto what `compile(True)` has kept. A host's own values must not."""
         schema = self._definition.schema
         whole = schema.replacing(schema.values_in(taken))
-        if self.checkpointer is True and "messages" in taken:
-            whole["messages"] = [RemoveMessage(REMOVE_ALL_MESSAGES), *taken["messages"]]
         return _as_dict(given) | whole if whole else given
 
     def _written(self, state: dict[str, Any], config: RunnableConfig | None) -> dict[str, Any]:
-        """What it added to each of the host's keys; or the whole value, where no reducer of the host adds that."""
-        schema, shared = self._definition.schema, _shared_keys_of_host(config)
+        """What it added to each key; or the whole value, where it is sure that no reducer of the host adds that."""
+        schema, channels = self._definition.schema, _channels_of_host(config)
+        # A node may copy any key into one of another name. A workflow's step writes only what it names.
+        shared = channels.keys() - {"messages"} if PROGRESS in channels else {*schema.hints, "messages"}
         left_out = {PROGRESS, *(schema.hints.keys() & shared), *_keys_with_other_meanings(config)}
         own = {key: value for key, value in state.items() if key not in left_out}
         if "as_node" not in state.get(PROGRESS, {}):
@@ -223,12 +218,6 @@ def _is_inside_a_node(config: RunnableConfig | None) -> bool:
 def _channels_of_host(config: RunnableConfig | None) -> dict[str, Any]:
     read = (config or {})["configurable"].get(READ)
     return dict(read.args[1]) if read else {}
-
-
-def _shared_keys_of_host(config: RunnableConfig | None) -> set[str]:
-    """If the host is a workflow, its steps cannot write `messages`."""
-    keys = set(_channels_of_host(config))
-    return keys - {"messages"} if PROGRESS in keys else keys
 
 
 def _plain_keys_of_host(config: RunnableConfig | None) -> set[str]:

@@ -6,18 +6,20 @@ from typing import Any
 
 from langchain_core.messages import convert_to_messages
 
-from troupeflow.engine import updates
 from troupeflow.engine.step import Step
 from troupeflow.graphs import key_edits
 from troupeflow.graphs.node_state import State
+from troupeflow.journal.packing import Record
 from troupeflow.state.values import fingerprint
 
 MESSAGES = "messages_fingerprint"
 """In the run's first record: of the thread's messages as @start left them. `None` once the task is edited."""
+_HOST = "host_fingerprints"
 
 
-def fingerprint_of(messages: Iterable[Any]) -> str:
-    return fingerprint([str(it.text) for it in convert_to_messages(messages)])
+def at_the_start(messages: Iterable[Any], from_host: State) -> Record:
+    """What the run's first record needs for these warnings."""
+    return {MESSAGES: _of_messages(messages)} | ({_HOST: _of_each(from_host)} if from_host else {})
 
 
 def warn_of_own(root: Step, state: State) -> None:
@@ -25,7 +27,7 @@ def warn_of_own(root: Step, state: State) -> None:
         return
     if any(it["type"] == "run_completed" for it in root.journal.ledger.records):  # Its own answer is in the state.
         return
-    if state.get("task") is None and creation[MESSAGES] not in (None, fingerprint_of(state.get("messages", ()))):
+    if state.get("task") is None and creation[MESSAGES] not in (None, _of_messages(state.get("messages", ()))):
         cause = "An edit of `messages` does not reach the steps of a workflow that has begun"
         warnings.warn(f"{cause}. Edit `task` instead.", stacklevel=1)
     if state.get("output") is not None:
@@ -33,20 +35,23 @@ def warn_of_own(root: Step, state: State) -> None:
         warnings.warn(f"{cause}. Edit the last step's entry in `workspace` instead.", stacklevel=1)
 
 
-def warn_of_hosts(root: Step, held: State) -> None:
+def warn_of_hosts(root: Step, from_host: State) -> None:
     """LangGraph resumes a subgraph from its own checkpoint, whatever the host has come to hold since."""
-    schema, creation = root.execution.schema, root.journal.ledger.creation
-    first = dict.fromkeys(schema.hints) | updates.initial_state(root.execution)
-    stored = key_edits.stored_values(schema.values_in(held))
-    keys = list(schema.changed(first, {key: schema.typed(key, data) for key, data in stored.items()}))
-    if creation.get(MESSAGES) and isinstance(held.get("task"), str) and held["task"] != creation["task"]:
-        keys.append("task")
-    if "messages" in held and creation.get(MESSAGES) not in (None, fingerprint_of(held["messages"])):
-        keys.append("messages")
-    for key in keys:
+    first = root.journal.ledger.creation.get(_HOST)
+    for key in (key for key, now in _of_each(from_host).items() if now != first.get(key)) if first else ():
         warnings.warn(
             f"Your graph's `{key}` has changed since '{root.execution.root.name}' began, and its steps do not see "
             f"that. Before you resume, edit `{'task' if key == 'messages' else key}` in the workflow's own state, "
             "from get_state(config, subgraphs=True).",
             stacklevel=1,
         )
+
+
+def _of_messages(messages: Iterable[Any]) -> str:
+    return fingerprint([str(it.text) for it in convert_to_messages(messages)])
+
+
+def _of_each(values: State) -> dict[str, str]:
+    others = key_edits.stored_values({key: it for key, it in values.items() if key != "messages"})
+    found = {key: fingerprint(data) for key, data in others.items()}
+    return found | ({"messages": _of_messages(values["messages"])} if "messages" in values else {})

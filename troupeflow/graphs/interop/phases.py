@@ -49,7 +49,7 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     initial = tasks.initial_record({key: it for key, it in values.items() if key not in unset}, strict=False)
     # As dicts, or LangGraph would stream them as if the graph had said them.
     added = convert_to_openai_messages(said)
-    creation[ignored_edits.MESSAGES] = ignored_edits.fingerprint_of([*messages, *added])
+    creation |= ignored_edits.at_the_start([*messages, *added], outermost.from_host)
     outermost.journal.add(creation | initial)
     outermost.open_run()
     # The task is cleared, or it would outrank the thread's next message.

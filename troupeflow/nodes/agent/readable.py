@@ -2,9 +2,15 @@
 
 import contextlib
 import dataclasses
+import inspect
+import re
 import sqlite3
 from collections.abc import Callable, Mapping
+from datetime import date
+from enum import Enum
+from numbers import Number
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel, RootModel
 
@@ -14,6 +20,8 @@ from troupeflow.state.secrets import MASK, is_secret, is_secret_name, redact
 from troupeflow.state.text import well_formed
 from troupeflow.state.typed.held import SECRET_TYPES, STARS
 from troupeflow.state.values import Prose, as_data, as_text, encode
+
+_FOR_PAGING = re.compile("(?i)page|next|continu")
 
 
 def readable(value: Any, *, passed_on: bool) -> Any:
@@ -30,9 +38,10 @@ def readable(value: Any, *, passed_on: bool) -> Any:
         with contextlib.suppress(Exception):  # A serializer of the user's may raise anything.
             return as_data(part) if passed_on else _amended(part, as_data(part))
         fields = {name: getattr(part, name) for name, it in _fields(part).items() if it.repr and not _is_excluded(it)}
-        if any(map(table_text, fields.values())):
+        has_own_text = inspect.getattr_static(part, "__str__") not in (object.__str__, BaseModel.__str__)
+        if not has_own_text and any(map(table_text, fields.values())):
             return read(fields)
-        return table_text(part) or described(part, show, is_secret_name)
+        return table_text(part) or described(part, show, only_plain=show is repr)
 
     try:
         return encode(value if isinstance(value, Prose) else read(picture_as_block(value), str))
@@ -40,7 +49,7 @@ def readable(value: Any, *, passed_on: bool) -> Any:
         return described(value)
 
 
-def described(value: Any, show: Callable[[Any], str] = str, hides: Callable[[str], bool] = lambda _: False) -> str:
+def described(value: Any, show: Callable[[Any], str] = str, *, only_plain: bool = False) -> str:
     """For what has no JSON form. Python's own text for an object is only its address."""
     kind: Any = type(value)
     if isinstance(value, bytes | bytearray):
@@ -50,9 +59,18 @@ def described(value: Any, show: Callable[[Any], str] = str, hides: Callable[[str
             return well_formed(show(value))
         if kind.__str__ is not object.__str__:
             return well_formed(str(value))
-        public = {name: MASK if hides(name) else repr(it) for name, it in vars(value).items() if name[0] != "_"}
+        public = {name: repr(it) for name, it in vars(value).items() if name[0] != "_"}
+        public |= {
+            name: MASK for name in public if is_secret_name(name) or (only_plain and _may_be_secret(value, name))
+        }
         return well_formed(redact(f"{kind.__name__}({', '.join(map('='.join, public.items()))})"))
     return f"(a {kind.__name__})"
+
+
+def _may_be_secret(value: Any, name: str) -> bool:
+    """A client among a tool's results holds its settings and headers, and a user's record its password's hash."""
+    is_plain = isinstance(getattr(value, name), str | Number | date | Enum | UUID | None)
+    return not is_plain or bool(re.search("(?i)pass(?!ed|age|enger)|pwd|secret|token(?!s)|auth(?!or)|_key", name))
 
 
 def _amended(value: Any, shown: Any) -> Any:
@@ -70,22 +88,31 @@ def _amended(value: Any, shown: Any) -> Any:
     secrets = []
     for name, field in _fields(value).items():
         item, key = getattr(value, name, None), getattr(field, "serialization_alias", None) or name
-        is_hidden = not field.repr and is_secret_name(name) and item and item is not True
+        is_hidden = (
+            not field.repr and is_secret_name(name) and not _FOR_PAGING.search(name) and item and item is not True
+        )
         if is_hidden or isinstance(item, SECRET_TYPES):
             secrets.append(item.get_secret_value() if isinstance(item, SECRET_TYPES) else item)
         if key in shown:
             shown[key] = MASK if is_hidden and not isinstance(item, SECRET_TYPES) else _amended(item, shown[key])
-    return shown | _computed(value, secrets) if isinstance(value, BaseModel) else shown
+    # The model may pass the value on to a tool, whose class would refuse more fields.
+    takes_more = isinstance(value, BaseModel) and value.model_config.get("extra") != "forbid"
+    return shown | _computed(value, secrets) if takes_more else shown
 
 
 def _computed(value: BaseModel, secrets: list[Any]) -> dict[str, Any]:
     found = {}
-    for name, field in type(value).model_computed_fields.items():
+    for name, field in (it for it in type(value).model_computed_fields.items() if it[1].repr):
         with contextlib.suppress(Exception):  # One that fails is left out.
             key = field.alias or name
             part = _amended(getattr(value, name), value.model_dump(mode="json", by_alias=True, include={name})[key])
             text = as_text(part) if isinstance(part, str | list | dict) else ""
-            found[key] = MASK if is_secret(name, text) or any(it and str(it) in text for it in secrets) else part
+            names = [name, *(map(str, part) if isinstance(part, dict) else ())]
+            found[key] = (
+                MASK
+                if any(is_secret(it, text) for it in names) or any(it and str(it) in text for it in secrets)
+                else part
+            )
     return found
 
 

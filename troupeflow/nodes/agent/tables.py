@@ -15,6 +15,7 @@ def table_text(value: Any) -> str | None:
     for library, write in ("pandas", _pandas_csv), ("polars", _polars_csv):
         if _is_a(value, library, "Series"):
             value = value.to_frame(value.name or "value")
+            value = value.rename_axis("index") if library == "pandas" and not any(value.index.names) else value
         if _is_a(value, library, "DataFrame"):
             rows = min(len(value), _MOST_ROWS)
             while len(text := write(value.head(rows))) > _MOST_CHARACTERS and rows > 1:
@@ -28,7 +29,8 @@ def _is_a(value: Any, library: str, name: str) -> bool:
 
 
 def _pandas_csv(frame: Any) -> str:
-    only_counts = frame.index.name is None and list(frame.index) == list(range(len(frame)))
+    index = frame.index
+    only_counts = index.name is None and index.dtype.kind == "i" and list(index) == list(range(len(frame)))
     return str(frame.to_csv(index=not only_counts, lineterminator="\n"))
 
 

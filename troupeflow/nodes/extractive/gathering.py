@@ -27,7 +27,7 @@ _log = logging.getLogger("troupeflow")
 async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -> tuple[Part, list[Source]]:
     """The part, with the topics that it shares with its rivals, and its sources. A first, empty search fails."""
     asked = goal_parts(goal)
-    meant = dict(zip((each.text for each in asked), as_documented(asked, top_paths(tools)), strict=True))
+    meant = dict(zip((each.text for each in asked), as_documented(goal, top_paths(tools)), strict=True))
     if part in asked:
         part = meant[part.text]
     elif part.compared and part.text in meant:  # A person has edited its topics.

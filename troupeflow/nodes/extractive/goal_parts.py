@@ -110,7 +110,10 @@ AND = _pattern(r",? (?:and|or) |[,，、]|以及|还是|(?<![共饱])和|(?<!参
 _BETWEEN_THINGS = _pattern(rf"{AND.pattern}| (?:with|to|from|against|versus) |(?<![a-z])vs(?![a-z])\.?")
 # Chinese may leave out 的, and only a known word then shows where the last name ends.
 _A_TOPIC = "性能|价格|成本|费用|功能|特性|架构|(?:安全|稳定|可靠|易用|兼容|可?扩展)性|高可用性?|吞吐量|优缺点|优劣势?"
-_AFTER_A_NAME = _pattern(rf"(?<![、和与及跟 ]) ?((?:(?:{_A_TOPIC})[、和与及]?)*)(?:详细|全面|主要)?({_COMPARES})?$")
+_AFTER_A_NAME = _pattern(
+    r"(?:(?<=[!-~])|(?<![、和与及跟 ])(?= ?(?:性能|功能|价格|优[缺劣]|详细|全面|主要)))"  # Not as in 营业成本.
+    rf" ?((?:(?:{_A_TOPIC})[、和与及]?)*)(?:详细|全面|主要)?({_COMPARES})?$"
+)
 _OWNED = _pattern(r"(?P<thing>.+?)['’]s(?: (?P<aspect>.+))?")
 _TRAILING_FOCUS = _pattern(rf"[，,](?={_CHINESE_FOCUS})")
 _NO_ASPECT = _pattern(r"(?:is )?(?:better|best)|more|me|us|etc|更好用?|竞品|产品")
@@ -208,7 +211,7 @@ def _in_plain_form(request: str) -> str:
         return request
     if (tail := _AFTER_A_NAME.search(request)) and tail[0] and len(_items(names := request[: tail.start()])) > 1:
         topics, verb = tail.groups("")
-        if not topics or topics not in names:  # In 固定成本和可变成本, the word is part of each name.
+        if not topics or topics[0] not in names:  # In 出厂价和零售价格, the word is part of each name.
             request = names + verb + (topics and "：" + topics)
     colon = ": " if request.isascii() else "："
     request = re.sub(r"^([^()（）]+?) ?[(（]([^()（）]*[,，、][^()（）]*)[)）]$", rf"\1{colon}\2", request)

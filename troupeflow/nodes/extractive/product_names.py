@@ -1,18 +1,19 @@
 """In "Compare Acme and Zeta pack sizes", only the documents can tell where the last name ends."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from itertools import islice
 from pathlib import PurePath
 
-from troupeflow.nodes.extractive.goal_parts import Part
+from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.terms import name_pattern
 from troupeflow.tools.search.folder import FolderSearch
 
 _MOST_PATHS = 2000
 _KIND = r"(?:tools?|frameworks?|librar(?:y|ies)|databases?|products?|servers|工具|框架|数据库|平台|产品|软件|系统)"
-_ONLY_A_KIND = re.compile(rf"(?<![a-z]){_KIND}$|^as |选型")
+_AFTER_A_FILES_NAME = r"(?:[ _-]?(?:v?\d[\d.]*|docs?|manual|main|master|文档|\w{0,2}手册))?(?:\.[a-z]+)?"
+_NO_TOPIC = re.compile(rf"(?<![a-z]){_KIND}(?<![a-rt-z])$|^(?:as|using|please|briefly|side)\b|选型|哪")
 # "Acme Pro" and "Acme cloud" may be other products than Acme.
 _AN_EDITION = re.compile(r"[A-Z\d+#]|(?:pro|plus|lite|free|cloud|enterprise|community|server|desktop|mobile)\b|.*版|.$")
 
@@ -25,25 +26,27 @@ def top_paths(searches: Iterable[object] = (), sources: Iterable[Source] = ()) -
     return paths
 
 
-def as_documented(parts: Sequence[Part], paths: Collection[PurePath]) -> list[Part]:
-    """One for each of `parts`. Words that the task puts after the last name become a topic of every thing."""
+def as_documented(goal: str, paths: Collection[PurePath]) -> list[Part]:
+    """One for each of `goal_parts`. Words that stand after the last name become a topic of every thing."""
+    parts = goal_parts(goal)
     things = [part.text for part in parts if part.compared]
     for level in range(2 if things else 0):
-        names, topics = _split(things, {path.parts[level] for path in paths if len(path.parts) > level})
+        names, topics = _split(goal, things, {path.parts[level] for path in paths if len(path.parts) > level})
         if names:
             meant = dict(zip(things, names, strict=True))
             return [
                 Part(text=meant[it.text], compared=True, aspects=[*topics, *it.aspects]) if it.compared else it
                 for it in parts
             ]
-    return list(parts)
+    return parts
 
 
-def _split(things: list[str], files: set[str]) -> tuple[list[str], list[str]]:
+def _split(goal: str, things: list[str], files: set[str]) -> tuple[list[str], list[str]]:
     """A name for each thing, and the topics. There are none unless the first thing has a file or folder of its own."""
 
     def is_known(name: str) -> bool:
-        return bool(name) and any(map(re.compile(rf"(?i)(?:{name_pattern(name).pattern})(?:[\W_]|$)").match, files))
+        pattern = re.compile(rf"(?i)(?:{name_pattern(name).pattern}){_AFTER_A_FILES_NAME}")
+        return bool(name) and any(map(pattern.fullmatch, files))
 
     if not (first := next(filter(is_known, (things[0], re.sub(rf"^.*?{_KIND} ?", "", things[0]))), "")):
         return [], []
@@ -53,6 +56,9 @@ def _split(things: list[str], files: set[str]) -> tuple[list[str], list[str]]:
     ends = (at for at in reversed(range(2, len(whole))) if whole[at] == " " or not whole[at].isascii())
     end = next((at for at in ends if is_known(whole[:at].strip())), 0)
     name, topics = whole[:end].strip(), [whole[end:].strip(), *more]
-    if not (last and name) or name in names or any(is_known(it) for it in more) or any(map(_AN_EDITION.match, topics)):
+    if not (last and name) or name in names or first.endswith(topics[0]) or any(map(_AN_EDITION.match, topics)):
         return names, []
-    return [*names[:last], *[name] * len(topics)], [it for it in topics if not _ONLY_A_KIND.search(it)]
+    # In "Acme, Zeta drive and bolt", the list of names goes on.
+    if more and (re.search(rf"[,，、] ?{re.escape(whole)}", goal) or any(map(is_known, more))):
+        return names, []
+    return [*names[:last], *[name] * len(topics)], [it for it in topics if not _NO_TOPIC.search(it)]

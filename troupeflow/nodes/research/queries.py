@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from troupeflow.nodes.extractive.goal_parts import AND, goal_parts, plain_name
+from troupeflow.nodes.extractive.goal_parts import AND, plain_name
 from troupeflow.nodes.extractive.product_names import as_documented
 from troupeflow.tools.documents.terms import content_of, name_pattern
 
@@ -41,7 +41,7 @@ def queries_for(task: str, things: Sequence[str] = (), documents: Collection[Pur
 
     `documents` are paths in the searched folders.
     """
-    parts = as_documented(goal_parts(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task), documents)
+    parts = as_documented(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task, documents)
     return [
         Query(
             " ".join([part.text, *part.aspects])[:_LONGEST_QUERY],

@@ -1,7 +1,7 @@
 """A model judges each claim of a report against its passages, and the writer mends what fails, once."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -133,7 +133,7 @@ def _whole_report(draft: str, report: Report, claims: list[Claim], said: str) ->
     if (
         len(reply) < _LEAST_KEPT * len(sound)
         or len(words & held) < _LEAST_KEPT * len(words)
-        or _lost(claims, reply) > may_go
+        or _lost(_not_resting_on_faults(report, claims), reply) > may_go
     ):
         raise OutputError("it is only a part of the report")
     is_about_it = not _AN_ID.search(draft) and held.intersection(keywords(draft))
@@ -150,12 +150,25 @@ def _without_chatter(draft: str, reply: str) -> str:
     if (lead := _A_LEAD.match(reply)) and lead[0].partition("\n")[0] not in draft:
         reply = reply[lead.end() :]
     notes = (it.start() for it in _NOTES_ON_CHANGES.finditer(reply) if it.start() and it["words"] not in draft)
-    reply = reply[: next(notes, None)].strip()
+    # What cites a source is a part of the report, however it starts.
+    reply = reply[: next((at for at in notes if not re.search(rf"{_AN_ID.pattern}|://", reply[at:])), None)].strip()
     fenced = None if draft.startswith("```") else _FENCED.fullmatch(reply)
     return fenced[1].strip() if fenced else reply
 
 
-def _lost(claims: list[Claim], reply: str) -> int:
+def _not_resting_on_faults(report: Report, sound: list[Claim]) -> Iterator[Claim]:
+    """What cites nothing, and goes on from a fault in its paragraph, may well go with it."""
+    is_after_a_fault = False
+    for piece in report.body:
+        if isinstance(piece, str):
+            is_after_a_fault &= "\n" not in piece
+        elif piece not in sound:
+            is_after_a_fault = True
+        elif piece.numbers or not is_after_a_fault:
+            yield piece
+
+
+def _lost(claims: Iterable[Claim], reply: str) -> int:
     """How many of the claims no line of the reply has half the words of."""
     lines = [set(terms(line)) for line in re.split(r"\n(?![a-z])", reply)]
     said = [set(keywords(without_references(claim.text))) for claim in claims if claim.may_state_a_fact]

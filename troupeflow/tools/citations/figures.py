@@ -59,9 +59,11 @@ _NAMES_A_PART = re.compile(
 )
 # What shows that a claim's number is that of an item, a day or a month.
 _BEFORE_A_PLACE = re.compile(
-    r"(?:\b(?:section|chapter|clause|article|item|point|rule|step|no\.)s?|[§#第]|\d[-/]) ?$", re.I
+    r"(?:\b(?:section|chapter|clause|article|item|point|rule|step|no\.)s?|[§#第]|步骤|\d[-/]|\d ?(?:and|to|[和至到]))"
+    r" ?$",
+    re.I,
 )
-_AFTER_A_PLACE = re.compile(r" ?[月日号节章]|st|nd|rd|th|[-/]\d")
+_AFTER_A_PLACE = re.compile(r"(?: ?[和至到] ?\d+)? ?[月日号节章步]|st|nd|rd|th| steps|[-/]\d")
 _BEFORE_A_TIME = re.compile(r"(?:\b(?:is|are|of|to|after|for|within) |[为是:]|默认|保留|超过) ?$")
 _IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
 _NAME_OF_A_VERSION = re.compile(r"(?<![a-z\d_])(?!top|base)([a-z]{3,20})[ -]?v?$", re.I)
@@ -194,9 +196,9 @@ def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]
 
 def _with_its_unit(found: re.Match[str], figure: Figure) -> Figure:
     """A passage's bare number has the unit that ends its range, or a time that its sentence or comment names."""
-    if figure.unit or not found["digits"]:
-        return figure
     text, (start, end) = found.string, found.span()
+    if figure.unit or not found["digits"] or {text[start - 1 : start], text[end : end + 1]} & {"/", "×"}:
+        return figure
     if _IN_A_NAME.search(text[max(start - 3, 0) : start].removesuffix("-")):  # As in "ChaCha20" and "AES-256".
         return replace(figure, unit=_SOMETHING)
     last = _END_OF_A_RANGE.match(text, end)
@@ -219,12 +221,11 @@ def _in_other_units(figure: Figure) -> Iterator[Figure]:
 def _also_held_as(found: re.Match[str], figure: Figure) -> Iterator[Figure]:
     """What else in a passage bears out a claim's figure: an item's number, a longer version, or "daily"."""
     before = found.string[max(found.start() - 24, 0) : found.start()]
-    if found["words"] and figure.value == 1 and figure.unit in TIMES:
-        yield Figure(figure.text, f"one {figure.unit}", None)
-        if figure.unit in SECONDS:
-            yield Figure(figure.text, SECONDS[figure.unit], "second")
-        elif figure.unit == "year":
-            yield from (Figure(figure.text, Decimal(12), "month"), Figure(figure.text, Decimal(365), "day"))
+    if figure.value == 1 and figure.unit in SECONDS:
+        yield from (
+            Figure(figure.text, f"one {figure.unit}", None),
+            Figure(figure.text, SECONDS[figure.unit], "second"),
+        )
     if not found["words"] and (not figure.is_measure or figure.text.endswith("日")):
         if _BEFORE_A_PLACE.search(before) or _AFTER_A_PLACE.match(found.string, found.end()):
             yield Figure(figure.text, f"#{figure.value}", None)
@@ -239,7 +240,8 @@ def _states_something(found: re.Match[str], figure: Figure) -> bool:
         # A small count in words is mostly the writer's own, of the things that the report lists.
         size = Decimal(figure.value)
         is_large = size > _SMALL_COUNT and (found["words"].isascii() or figure.unit in (_THINGS, "year") or size >= 100)
-        is_exact = size != 1 or (figure.unit in TIMES and bool(_BEFORE_A_TIME.search(before)))  # Not "one day, it may".
+        # Not "one day, it may". Passages have too many other words for one month or one year.
+        is_exact = size != 1 or (figure.unit in SECONDS and bool(_BEFORE_A_TIME.search(before)))
         return (is_large or (figure.is_measure and is_exact)) and not before.endswith(("第", "数", "几"))
     names_a_part = _NAMES_A_PART.search(before) and found[0].isdigit()
     if names_a_part and len(found[0]) == 1 and figure.unit not in ("percent", *CURRENCIES):

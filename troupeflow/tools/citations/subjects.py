@@ -20,16 +20,16 @@ _AN_AMOUNT = (
 )
 _IN_TURN = re.compile(r"respectively|分别", re.IGNORECASE)
 _AGAINST_THE_OTHER = re.compile(
-    r"\b(?:vs|versus|against|compared (?:to|with)|instead of|rather than|(?:than|unlike) the)\b.{0,80}\d"
-    r"|\b(?:rival|competitor|counterpart|latter|the other(?! hand))\b|后者|对手|竞品"
+    r"\b(?:vs|versus|against|compared (?:to|with)|instead of|rather than|unlike the)\b.{0,80}\d"
+    r"|\b(?:rival|competitor|counterpart|latter|the other(?=[^\w ]|$| (?:one|tool|product)))\b|后者|对手|竞品"
     # That a thing lacks what the other has is shown by the other's passage.
-    r"|(?:\b(?:ha(?:s|ve) no|avoids?|lacks?)\b|(?:not|n['’]t) (?:need|require|have|use)\b"
-    r"|[不无][需必]|不要求|避免|没有|未[找提])[^,;，；(（\d]{0,20}\d",
+    r"|(?:\b(?:ha(?:s|ve) no|no equivalent of|avoids?|lacks?)|(?:not|n['’]t) (?:need|require|have|use)"
+    r"|[不无][需必]要?|不要求|避免|没有|未[找提][到及]?) ?(?:the |an? )?(?-i:[A-Z][A-Za-z]* ?)?\W?\d",
     re.I,
 )
 _BOTH = re.compile(
     rf"\W*(?:both\b|[两二]者[都均])"
-    rf"(?:{CODE_SPAN}|{QUOTATION}|(?![,:] |\b(?:but|(?:al)?though|while)\b)[^;(—，；：（但])*+",
+    rf"(?:{CODE_SPAN}|{QUOTATION}|(?!: |\b(?:but|(?:al)?though|while)\b)[^;(—；：（但])*+",
     re.I,
 )
 

@@ -60,7 +60,7 @@ _TIME_ALONE = re.compile(
     re.I,
 )
 _ONE_TIME = re.compile(
-    rf"(?:\b(?:an?|per|each|every|single|last|next) |[每/])(?:{_A_UNIT})|\b(?:hour|dai|week|month|year)ly|annual", re.I
+    rf"(?:\b(?:an?|per|each|every|single|last|next) |[每按当/])(?:{_A_UNIT})|\b(?:hour|dai|night|week)ly", re.I
 )
 _PERIODS = (
     r"(?P<month>mo(?:nth)?\b|个?月)|(?P<year>y(?:ea)?r\b|annum|年)|(?P<week>week\b|周)|(?P<day>day\b|[天日])"
@@ -84,7 +84,7 @@ def times_named(text: str) -> set[str]:
 
 def single_times(text: str) -> set[str]:
     """The units that it speaks of one of, as in "an hour" and "daily"."""
-    words = {"daily": "day", "annual": "year"}
+    words = {"daily": "day", "nightly": "day"}
     return {it.lastgroup or words.get(it[0].lower(), it[0].lower()[:-2]) for it in _ONE_TIME.finditer(text)}
 
 
