@@ -10,8 +10,10 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from troupeflow.state.sources import Source
+from troupeflow.tools.citations.claimed_figures import figures_claimed
 from troupeflow.tools.citations.claims import Statement, statements
-from troupeflow.tools.citations.figures import Figure, figures_claimed, figures_in
+from troupeflow.tools.citations.figures import Figure
+from troupeflow.tools.citations.held_figures import figures_in
 from troupeflow.tools.citations.numbering import Numbering
 from troupeflow.tools.citations.quotations import CODE_SPAN, is_long_enough, quotations_in, without_search_words
 from troupeflow.tools.citations.references import References, without_references
