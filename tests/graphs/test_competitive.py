@@ -157,3 +157,8 @@ def test_a_vote_warns_if_answers_that_its_key_cannot_read_lead():
 @pytest.mark.parametrize("yes", ["'yes'", "‘yes’", "**“yes”**"])
 def test_a_vote_looks_past_any_quotation_marks(yes):
     assert vote_of(["no", yes, "yes"]) == yes
+
+
+def test_a_vote_in_which_no_two_agree_is_warned_of():
+    with pytest.warns(UserWarning, match="No two answers"):
+        assert Competitive([str.upper, len], merge="vote").run("Ab").output == "AB"

@@ -7,7 +7,20 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from tests.support.steps import fails, noted, plan, prompt_of, says, step_task, steps_with
-from troupeflow import Agent, Context, Function, ModelError, PlanError, PlanExec, RunFailed, Sequential, Setback
+from troupeflow import (
+    Agent,
+    Approve,
+    Context,
+    Function,
+    ModelError,
+    PlanError,
+    PlanExec,
+    Reject,
+    RunFailed,
+    Sequential,
+    Setback,
+    Tool,
+)
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 
@@ -41,8 +54,58 @@ def test_a_repair_that_gives_up_the_last_step_is_warned_of():
     def planner(goal):
         return {"steps": [], "drop": ["b", "c"]} if isinstance(goal, Setback) else plan("a", "b", "c<a,b")
 
-    with pytest.warns(UserWarning, match="given up its last step, 'c'.* earlier one, 'a'"):
+    with pytest.warns(UserWarning, match="given up its last step, 'c'.* lack 'do c'"):
         assert PlanExec(model=failing_worker("do b"), planner=planner).run("go").output == "did do a"
+
+
+@pytest.mark.parametrize(
+    ("first", "repair", "notice"),
+    [
+        (plan("a", "b"), {"steps": [], "drop": ["b"]}, "given up its last step, 'b'"),
+        (plan("b", "c<b"), [{"id": "b", "task": "other"}, {"id": "d", "task": "do c"}], "'d' has the task of 'c'"),
+        ([{"id": "1", "task": "查价格"}, {"id": "2", "task": "根据步骤1的结果写报告"}], None, "needs no step"),
+    ],
+)
+def test_a_plan_that_may_lose_or_repeat_work_is_warned_of(first, repair, notice):
+    flow = PlanExec(model=failing_worker("do b"), planner=lambda goal: repair if isinstance(goal, Setback) else first)
+    with pytest.warns(UserWarning, match=notice):
+        flow.run("go")
+
+
+def test_a_repair_after_a_rejection_is_warned_of_and_the_planner_is_told():
+    planner = ScriptedModel(["It was refused.", plan("a")])
+    first = [{"id": "a", "task": "Send it", "agent": "mail"}]
+    mail = Function(str, name="mail", approve="before")
+    run = PlanExec(model=worker(), planner=planner, plan=first, agents=[mail]).run("go")
+    with pytest.warns(UserWarning, match="A person rejected the step 'a'"):
+        run.resume({run.pending[0].id: Reject("No.")})
+    assert "do not do it in another way" in prompt_of(planner.requests[-1])
+
+
+def test_needs_are_found_under_another_name_and_kept_when_a_model_leaves_them_out():
+    first = [{"id": "a", "task": "do a"}, {"id": "b", "task": "do b", "前置步骤": ["a"]}]
+    planner = ScriptedModel([json.dumps(first), "It failed.", '{"steps": [{"id": "b", "task": "other"}]}'])
+    assert PlanExec(model=failing_worker("do b"), planner=planner).run("go").workspace["b"].input == "did do a"
+
+
+def test_a_later_step_is_shown_the_plans_input_and_whose_results_it_has():
+    model = FunctionModel(lambda _: "45")
+    load = Function(lambda _: "The contract.", name="load")
+    run = Sequential([load, PlanExec(model=model, plan=plan("a", "b", "c<a,b"))]).run("go")
+    assert all(text in model.requests[-1][-1].text for text in ("The contract.", "a: do a\nb: do b"))
+    run.fork({"load": "Another."}).resume()
+    assert "Another." in model.requests[-1][-1].text and step_task(model.requests[-1]) == "do c"
+
+
+def test_a_step_that_began_without_those_sections_repeats_no_call(monkeypatch):
+    def send():
+        """Sends it."""
+
+    model = ScriptedModel(["One.", "Two.", tool_call("send"), "Sent."])
+    with monkeypatch.context() as patch:
+        patch.setattr("troupeflow.graphs.agent.plan_sections", lambda step: [])
+        run = PlanExec(model=model, tools=[Tool(send, approve=True)], plan=plan("a", "b", "c<a,b")).run("go")
+    assert run.resume({run.pending[0].id: Approve()}).output == "Sent." and len(model.requests) == 4
 
 
 def test_the_answer_covers_every_final_step():

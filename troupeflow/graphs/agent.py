@@ -24,7 +24,8 @@ from troupeflow.nodes.agent.transfers import transfer_tools
 from troupeflow.nodes.agent.workspace_tools import workspace_tools
 from troupeflow.nodes.briefing import Briefing, briefed
 from troupeflow.nodes.outputs import as_output, output_class, typed_result
-from troupeflow.nodes.prompts import opening_messages
+from troupeflow.nodes.planning.plan_sections import plan_sections
+from troupeflow.nodes.prompts import input_sections, opening_messages
 from troupeflow.state.errors import UsageError
 from troupeflow.state.outline import Outline
 from troupeflow.state.text import shorten
@@ -122,7 +123,8 @@ class Agent(Workflow[Output]):
     async def opening(self, step: Step) -> list[BaseMessage]:
         """The messages that the step's conversation starts with."""
         instructions = [await self.instructions_for(step), describe(self.output) if self.output else ""]
-        return opening_messages(step, "\n\n".join(filter(None, instructions)), tools=self._tools)
+        body = [*input_sections(step, step.given), *plan_sections(step)]
+        return opening_messages(step, "\n\n".join(filter(None, instructions)), body, self._tools)
 
     async def instructions_for(self, step: Step) -> str:
         """A function's text is recorded, since it may hold the time, and a resumed step must find its own calls."""

@@ -85,6 +85,9 @@ def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str
             warnings.warn(notice, stacklevel=1)
         if len(leading) > 1 and has_lead:
             return await _pick(step, prompts["best"], leading)
+        if most == 1 < len(leading):
+            notice = "No two answers of the vote agree, so the first member wins. Give Vote(key=…) or lead=."
+            warnings.warn(notice, stacklevel=1)
         tie = "; a tie, which goes to the first member" if len(leading) > 1 else ""
         return _declare(step, leading[0], f"{most} of {len(step.details['ballots'])} votes{tie}")
 

@@ -4,7 +4,6 @@ A round that ended in a setback is recorded as a decision. A replay skips such a
 have been replaced since, and goes on to the repair.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,15 +11,13 @@ from typing import Any
 
 from troupeflow.engine import approval
 from troupeflow.engine.children import run_child
-from troupeflow.engine.dag import final_steps
 from troupeflow.engine.execution import Paused
-from troupeflow.engine.member import member_at
 from troupeflow.engine.memo import fields_of
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import calls_not_undone, discard
-from troupeflow.nodes.planning.plan_reading import needs_of
+from troupeflow.nodes.planning import plan_warnings
 from troupeflow.state import paths
-from troupeflow.state.errors import Fault, ModelError, PlanError, StepError, TroupeflowError
+from troupeflow.state.errors import Fault, ModelError, PlanError, Rejected, StepError, TroupeflowError
 from troupeflow.state.plan import Plan, Setback
 from troupeflow.state.questions import Edit, Reject
 from troupeflow.state.text import shorten
@@ -51,6 +48,7 @@ class PlanState:
 async def make_plan(step: Step) -> None:
     step.local(PlanState).made_by = await _approved_plan(step, "@plan", step.given)
     announce(step, "plan_created")
+    plan_warnings.warn_of_missing_needs(step.local(PlanState).plan)
 
 
 def recall_setback(step: Step) -> bool:
@@ -76,6 +74,7 @@ def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replan
         cause = f"it still fails after {max_replans} replan{'s' * (max_replans > 1)}: {first.cause}"
         remedy = first.remedy or "Give the plan better tools, or raise `max_replans`."
         raise PlanError(cause, remedy, step=first.step, layer=first.layer) from first
+    plan_warnings.warn_of_rejections(failures)
     finished = [each.id for each in planning.plan.steps if each.id in step.progress.visited and step.finished(each.id)]
     planning.setback = {
         "failed": {name: _told(error, worked[name]) for name, error in failures.items()},
@@ -87,6 +86,7 @@ def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replan
 
 def _told(error: TroupeflowError, worked: list[str]) -> str:
     done = f" Its calls of {', '.join(worked)} had worked, and are not undone." if worked else ""
+    done += " A person refused it, so do not do it in another way." * isinstance(error, Rejected)
     return str(Fault(type="StepError", cause=error.cause, remedy=error.remedy)) + done
 
 
@@ -104,36 +104,10 @@ async def replan(step: Step) -> None:
     replaced = [each.id for each in setback.plan.steps if each.id in setback.failed or each not in kept]
     if not step.decided(planning.moment("plan_revised")):
         inside = [paths.join(step.path, name) for name in replaced]
-        _warn_of_repeats(step, [it.id for it in kept if it.id in replaced and it.id in setback.finished])
+        plan_warnings.warn_of_repeats(step, setback, planning.plan)
         step.progress.dropped += await discard(step.execution, inside, inside=step.path)
         announce(step, "plan_revised", replaced=replaced)
-        _warn_of_a_lost_ending(setback.plan, planning.plan)
-
-
-def _warn_of_repeats(step: Step, changed: list[str]) -> None:
-    """A planner may only have reworded a finished step, as in "Charge the card (done)"."""
-    for path in (paths.join(step.path, name) for name in changed):
-        entry = step.journal.ledger.trace(path).entry
-        member = entry and member_at(step.execution.root, entry["origin"])
-        if not member or member.rules.compensate:
-            continue
-        undone = {name for name, tool in member.rules.tools.items() if tool.compensate}
-        if member.kind == "function" or set(calls_not_undone(step.execution, path)) - undone:
-            warnings.warn(
-                f"The repaired plan changes the finished step '{path}', so it runs again and is not undone. "
-                "To guard an effect, give the step or its tool `compensate` or `approve`.",
-                stacklevel=1,
-            )
-
-
-def _warn_of_a_lost_ending(old: Plan, new: Plan) -> None:
-    ended, ends = final_steps(needs_of(old)), final_steps(needs_of(new))
-    if len(ends) == 1 and ends[0] not in ended and (last := next(it for it in new.steps if it.id in ends)) in old.steps:
-        warnings.warn(
-            f"The repaired plan has given up its last step, '{ended[0]}'. So the answer is only the result of an "
-            f"earlier one, '{last.id}'.",
-            stacklevel=1,
-        )
+        plan_warnings.warn_of_a_lost_ending(setback, planning.plan)
 
 
 def _setback(step: Step, reflection: str = "") -> Setback:

@@ -15,6 +15,7 @@ from troupeflow.nodes.agent.toolbox import listed
 from troupeflow.nodes.builtin import Adviser, Builtin, consult, unchanged
 from troupeflow.nodes.outputs import as_output, read_output, typed_result
 from troupeflow.nodes.planning.plan_reading import Revision, Roster, read_plan, read_revision
+from troupeflow.nodes.planning.plan_sections import plan_sections
 from troupeflow.nodes.prompts import fill, fill_or_add, input_sections, section, sections_of
 from troupeflow.state.errors import PlanError
 from troupeflow.state.plan import Plan, Setback
@@ -135,7 +136,7 @@ class Planning:
 
         async def synthesize(step: Step) -> Any:
             assert step.parent is not None
-            body = [*input_sections(step, step.parent.given), *sections_of("result", step.given)]
+            body = [*input_sections(step, step.parent.given), *sections_of("result", step.given), *plan_sections(step)]
             read = (lambda text: typed_result(read_output(output, text))) if output else str.strip
             return await consult(step, prompt, read, schema=output, body=body, final=not output)
 

@@ -1,0 +1,79 @@
+"""Warns of plans and repairs that can run, but that may repeat an effect or leave out a part of the goal."""
+
+import re
+import warnings
+from collections.abc import Mapping
+
+import networkx as nx
+
+from troupeflow.engine.dag import as_graph, final_steps
+from troupeflow.engine.member import member_at
+from troupeflow.engine.step import Step
+from troupeflow.engine.undo import calls_not_undone
+from troupeflow.nodes.planning.plan_reading import needs_of
+from troupeflow.state import paths
+from troupeflow.state.errors import Rejected, TroupeflowError
+from troupeflow.state.plan import Plan, Setback
+from troupeflow.state.text import shorten
+
+_AN_EARLIER_STEP = re.compile(
+    r"(?i)上一步|(?:上述|以上)(?:结果|信息|分析)|previous step|(?:根据|基于|from |results? of )(?:步骤|step) ?(\w+?)\b",
+    re.A,
+)
+_GUARD = "To guard an effect, give the step or its tool `compensate` or `approve`."
+
+
+def warn_of_missing_needs(plan: Plan) -> None:
+    for step in plan.steps[1:]:
+        found = None if step.needs else _AN_EARLIER_STEP.search(step.task)
+        if found and (not found[1] or found[1] in needs_of(plan)):
+            _warn(f"The plan's step '{step.id}' says {found[0]!r}, but needs no step, so it gets no step's result.")
+
+
+def warn_of_rejections(failures: Mapping[str, TroupeflowError]) -> None:
+    for name in (name for name, error in failures.items() if isinstance(error, Rejected)):
+        _warn(
+            f"A person rejected the step '{name}', and the plan is repaired, so another step may do its work unasked."
+        )
+
+
+def warn_of_repeats(step: Step, setback: Setback, new: Plan) -> None:
+    """A planner may only have reworded a finished step, as in "Charge the card (done)", or given it another id."""
+    old, graph = {it.id: it for it in setback.plan.steps}, as_graph(needs_of(new))
+    changed = {it.id for it in new.steps if it.id in setback.finished and it != old[it.id]}
+    for name in sorted(changed.union(*(nx.descendants(graph, it) for it in changed)) & setback.finished.keys()):
+        if _has_effects(step, path := paths.join(step.path, name)):
+            how = "changes" if name in changed else "changes the input of"
+            _warn(f"The repaired plan {how} the finished step '{path}', so it runs again and is not undone. {_GUARD}")
+    for added in (it for it in new.steps if it.id not in old):
+        for twin in (it for it in old.values() if (it.task, it.agent) == (added.task, added.agent)):
+            if _has_effects(step, paths.join(step.path, twin.id)) if twin.id in setback.finished else twin in new.steps:
+                _warn(
+                    f"The repaired plan's step '{added.id}' has the task of '{twin.id}', which is done twice. {_GUARD}"
+                )
+
+
+def warn_of_a_lost_ending(setback: Setback, new: Plan) -> None:
+    """Unless a step that is new or changed may stand in for it, and comes after all that it did."""
+    old, graph = {it.id: it for it in setback.plan.steps}, as_graph(needs_of(new))
+    others = [it.id for it in new.steps if it != old.get(it.id)]
+    for name in final_steps(needs_of(setback.plan)):
+        inputs = set(old[name].needs) & graph.nodes
+        is_gone = name not in graph and name not in setback.finished
+        if is_gone and not any(inputs <= nx.ancestors(graph, it) for it in others):
+            task = shorten(old[name].task, 80)
+            _warn(f"The repaired plan has given up its last step, '{name}'. So the answer may lack {task!r}.")
+
+
+def _has_effects(step: Step, path: str) -> bool:
+    """Whether a finished step may have done something that is not undone."""
+    entry = step.journal.ledger.trace(path).entry
+    member = entry and member_at(step.execution.root, entry["origin"])
+    if not member or member.rules.compensate:
+        return False
+    undone = {name for name, tool in member.rules.tools.items() if tool.compensate}
+    return member.kind == "function" or bool(set(calls_not_undone(step.execution, path)) - undone)
+
+
+def _warn(notice: str) -> None:
+    warnings.warn(notice, stacklevel=2)
