@@ -169,10 +169,11 @@ def test_a_member_that_is_given_a_state_gives_the_whole_state():
     assert (state["key"], state["limit"], len(state["messages"])) == (["old", "new"], 1, 2)
 
 
-def test_a_function_gets_the_whole_state_from_a_batch():
+def test_a_function_is_warned_that_a_batch_gives_only_what_was_written():
     flow = Sequential([writer(["new"])], state=Notes).compile()
-    [state] = Function(lambda _: flow.batch([{"task": "t", "key": ["old"], "limit": 1}])).run("t").output
-    assert (state["key"], state["limit"]) == (["old", "new"], 1)
+    with pytest.warns(UserWarning, match="only what a compiled workflow wrote"):
+        [state] = Function(lambda _: flow.batch([{"task": "t", "key": ["old"]}])).run("t").output
+    assert state["key"] == ["new"]
 
 
 def test_a_node_may_copy_what_the_workflow_wrote_into_a_key_of_another_name():

@@ -79,6 +79,12 @@ def test_a_password_that_a_dataclass_hides_is_masked(made):
     assert told(lambda: User("hunter2", True)) == '{"password": "***", "has_password": true}'
 
 
+def test_a_paging_token_is_no_secret():
+    names = ["next_page_token", "pagerduty_api_key"]
+    page = pydantic.create_model("Page", **dict.fromkeys(names, (str, Field("abc", repr=False))))
+    assert json.loads(told(page)) == {"next_page_token": "abc", "pagerduty_api_key": "***"}
+
+
 def test_a_planned_call_is_given_the_fields_of_an_earlier_result_as_they_are():
     def account():
         """Finds it."""

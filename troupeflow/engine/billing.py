@@ -32,6 +32,7 @@ class Bill(BaseCallbackHandler):
         self.refusal: BudgetSpent | None = None
         self.is_open = True
         self._in_flight: dict[UUID, str] = {}
+        self._streamed: set[UUID] = set()
         self._reserved: list[Limits] = []
 
     async def reserve(self) -> None:
@@ -85,6 +86,9 @@ class Bill(BaseCallbackHandler):
 
     on_chat_model_start = on_llm_start
 
+    def on_llm_new_token(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        self._streamed.add(run_id)
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         message = getattr(response.generations[0][0], "message", None)
         counted = message.usage_metadata if isinstance(message, AIMessage) else None
@@ -94,7 +98,7 @@ class Bill(BaseCallbackHandler):
             usage = Usage(input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"], calls=1)
             usage = usage.model_copy(update={"cost": cost_of(model, usage, counted.get("input_token_details"))})
         # An id from a cache or a server may be that of another reply too, which this one would then replace.
-        if message and str(run_id) in (message.id or ""):
+        if message and (str(run_id) in (message.id or "") or run_id in self._streamed):
             self.note_reply(message)
         self.count(model, usage)
         self.on_llm_error(run_id=run_id)

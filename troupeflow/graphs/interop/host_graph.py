@@ -176,19 +176,20 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return _as_dict(given) | whole if whole else given
 
     def _written(self, state: dict[str, Any], config: RunnableConfig | None) -> dict[str, Any]:
-        """What it added to each key; or the whole value, where it is sure that no reducer of the host adds that."""
-        schema, channels = self._definition.schema, _channels_of_host(config)
-        # A node may copy any key into one of another name. A workflow's step writes only what it names.
-        shared = channels.keys() - {"messages"} if PROGRESS in channels else {*schema.hints, "messages"}
-        left_out = {PROGRESS, *(schema.hints.keys() & shared), *_keys_with_other_meanings(config)}
+        """What it added to each key; or the whole value, where the host's key has no reducer to add that."""
+        schema = self._definition.schema
+        left_out = {PROGRESS, *schema.hints, *_keys_with_other_meanings(config)}
         own = {key: value for key, value in state.items() if key not in left_out}
         if "as_node" not in state.get(PROGRESS, {}):
             return own
         initial, made = state[PROGRESS]["as_node"]
         start = schema.load(initial)
+        if any(initial.values()) and PROGRESS in _channels_of_host(config):
+            cause = "Inside a step, batch(), with_retry() and chains give only what a compiled workflow wrote"
+            warnings.warn(f"{cause}. For its whole state, call invoke(state) with no config.", stacklevel=1)
         written = dict(merged := schema.merged(start, [(key, schema.typed(key, data)) for key, data in made]))
         written |= schema.updates_between(start, schema.changed(schema.fold(start, written.items()), state))
-        several = Counter(key for key, _ in merged if key in shared)
+        several = Counter(key for key, _ in merged)
         for key in (key for key in several if several[key] > 1 and isinstance(written[key], Overwrite)):
             warnings.warn(
                 f"The workflow's updates of '{key}' cannot be joined into one, so they replace the graph's value, and "
@@ -196,7 +197,6 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 stacklevel=1,
             )
         written["messages"] = state.get("messages", [])[-1:]
-        written = {key: it for key, it in written.items() if key in shared}
         return own | written | {key: state[key] for key in written.keys() & _plain_keys_of_host(config)}
 
     def _without_unused(self, drawn: Graph) -> Graph:

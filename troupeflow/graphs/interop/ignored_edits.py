@@ -10,7 +10,7 @@ from troupeflow.engine.step import Step
 from troupeflow.graphs import key_edits
 from troupeflow.graphs.node_state import State
 from troupeflow.journal.packing import Record
-from troupeflow.state.values import fingerprint
+from troupeflow.state.values import fingerprint, plain
 
 MESSAGES = "messages_fingerprint"
 """In the run's first record: of the thread's messages as @start left them. `None` once the task is edited."""
@@ -53,5 +53,12 @@ def _of_messages(messages: Iterable[Any]) -> str:
 
 def _of_each(values: State) -> dict[str, str]:
     others = key_edits.stored_values({key: it for key, it in values.items() if key != "messages"})
-    found = {key: fingerprint(data) for key, data in others.items()}
+    found = {key: _in_any_order(plain(data)) for key, data in others.items()}
     return found | ({"messages": _of_messages(values["messages"])} if "messages" in values else {})
+
+
+def _in_any_order(data: Any) -> str:
+    """A checkpointer gives a set back in another order, and a tuple as a list."""
+    if isinstance(data, dict):
+        data = [f"{key} {_in_any_order(item)}" for key, item in data.items()]
+    return fingerprint(sorted(map(_in_any_order, data)) if isinstance(data, list) else data)

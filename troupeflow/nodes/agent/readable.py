@@ -2,13 +2,13 @@
 
 import contextlib
 import dataclasses
-import inspect
 import re
 import sqlite3
 from collections.abc import Callable, Mapping
-from datetime import date
+from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
@@ -21,7 +21,10 @@ from troupeflow.state.text import well_formed
 from troupeflow.state.typed.held import SECRET_TYPES, STARS
 from troupeflow.state.values import Prose, as_data, as_text, encode
 
-_FOR_PAGING = re.compile("(?i)page|next|continu")
+# A model needs these to ask for the next page.
+_NO_SECRET = re.compile("(?i)(?:page|next|continuation)_?token$")
+_HINTS_AT_A_SECRET = re.compile("(?i)pass(?:word|wd|$)|secret|pwd|(?:^|_)auth(?:_|$)")
+_PLAIN = str | Number | date | time | timedelta | PurePath | Enum | UUID | None
 
 
 def readable(value: Any, *, passed_on: bool) -> Any:
@@ -38,8 +41,8 @@ def readable(value: Any, *, passed_on: bool) -> Any:
         with contextlib.suppress(Exception):  # A serializer of the user's may raise anything.
             return as_data(part) if passed_on else _amended(part, as_data(part))
         fields = {name: getattr(part, name) for name, it in _fields(part).items() if it.repr and not _is_excluded(it)}
-        has_own_text = inspect.getattr_static(part, "__str__") not in (object.__str__, BaseModel.__str__)
-        if not has_own_text and any(map(table_text, fields.values())):
+        # A class may keep a field out of its own text on purpose.
+        if any(map(table_text, fields.values())) and all(f"{name}=" in str(part) for name in fields):
             return read(fields)
         return table_text(part) or described(part, show, only_plain=show is repr)
 
@@ -60,17 +63,20 @@ def described(value: Any, show: Callable[[Any], str] = str, *, only_plain: bool 
         if kind.__str__ is not object.__str__:
             return well_formed(str(value))
         public = {name: repr(it) for name, it in vars(value).items() if name[0] != "_"}
-        public |= {
-            name: MASK for name in public if is_secret_name(name) or (only_plain and _may_be_secret(value, name))
-        }
+        hidden = (it for it in public if _names_a_secret(it) or (only_plain and _may_hold_a_secret(value, it)))
+        public |= {name: MASK for name in hidden if not isinstance(getattr(value, name), bool | None)}
         return well_formed(redact(f"{kind.__name__}({', '.join(map('='.join, public.items()))})"))
     return f"(a {kind.__name__})"
 
 
-def _may_be_secret(value: Any, name: str) -> bool:
+def _names_a_secret(name: str) -> bool:
+    return is_secret_name(name) and not _NO_SECRET.search(name)
+
+
+def _may_hold_a_secret(value: Any, name: str) -> bool:
     """A client among a tool's results holds its settings and headers, and a user's record its password's hash."""
-    is_plain = isinstance(getattr(value, name), str | Number | date | Enum | UUID | None)
-    return not is_plain or bool(re.search("(?i)pass(?!ed|age|enger)|pwd|secret|token(?!s)|auth(?!or)|_key", name))
+    items = item if isinstance(item := getattr(value, name), list | set) else [item]
+    return not all(isinstance(it, _PLAIN) for it in items) or bool(_HINTS_AT_A_SECRET.search(name))
 
 
 def _amended(value: Any, shown: Any) -> Any:
@@ -88,9 +94,7 @@ def _amended(value: Any, shown: Any) -> Any:
     secrets = []
     for name, field in _fields(value).items():
         item, key = getattr(value, name, None), getattr(field, "serialization_alias", None) or name
-        is_hidden = (
-            not field.repr and is_secret_name(name) and not _FOR_PAGING.search(name) and item and item is not True
-        )
+        is_hidden = not field.repr and _names_a_secret(name) and item and item is not True
         if is_hidden or isinstance(item, SECRET_TYPES):
             secrets.append(item.get_secret_value() if isinstance(item, SECRET_TYPES) else item)
         if key in shown:
@@ -108,11 +112,8 @@ def _computed(value: BaseModel, secrets: list[Any]) -> dict[str, Any]:
             part = _amended(getattr(value, name), value.model_dump(mode="json", by_alias=True, include={name})[key])
             text = as_text(part) if isinstance(part, str | list | dict) else ""
             names = [name, *(map(str, part) if isinstance(part, dict) else ())]
-            found[key] = (
-                MASK
-                if any(is_secret(it, text) for it in names) or any(it and str(it) in text for it in secrets)
-                else part
-            )
+            is_hidden = text and (any(map(_names_a_secret, names)) or is_secret("", text))
+            found[key] = MASK if is_hidden or any(it and str(it) in text for it in secrets) else part
     return found
 
 

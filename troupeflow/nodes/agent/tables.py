@@ -15,7 +15,7 @@ def table_text(value: Any) -> str | None:
     for library, write in ("pandas", _pandas_csv), ("polars", _polars_csv):
         if _is_a(value, library, "Series"):
             value = value.to_frame(value.name or "value")
-            value = value.rename_axis("index") if library == "pandas" and not any(value.index.names) else value
+            value = value.rename_axis("index") if library == "pandas" and value.index.names == [None] else value
         if _is_a(value, library, "DataFrame"):
             rows = min(len(value), _MOST_ROWS)
             while len(text := write(value.head(rows))) > _MOST_CHARACTERS and rows > 1:

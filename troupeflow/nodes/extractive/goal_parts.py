@@ -109,7 +109,9 @@ _COMPARISONS = [
 AND = _pattern(r",? (?:and|or) |[,，、]|以及|还是|(?<![共饱])和|(?<!参)与|跟(?!踪)|(?<![涉普])及")
 _BETWEEN_THINGS = _pattern(rf"{AND.pattern}| (?:with|to|from|against|versus) |(?<![a-z])vs(?![a-z])\.?")
 # Chinese may leave out 的, and only a known word then shows where the last name ends.
-_A_TOPIC = "性能|价格|成本|费用|功能|特性|架构|(?:安全|稳定|可靠|易用|兼容|可?扩展)性|高可用性?|吞吐量|优缺点|优劣势?"
+_A_TOPIC = (
+    "性能|价格|成本|费用|功能|特性|架构|安全性?|(?:稳定|可靠|易用|兼容|可?扩展)性|高可用性?|吞吐量|优缺点|优劣势?"
+)
 _AFTER_A_NAME = _pattern(
     r"(?:(?<=[!-~])|(?<![、和与及跟 ])(?= ?(?:性能|功能|价格|优[缺劣]|详细|全面|主要)))"  # Not as in 营业成本.
     rf" ?((?:(?:{_A_TOPIC})[、和与及]?)*)(?:详细|全面|主要)?({_COMPARES})?$"

@@ -12,8 +12,8 @@ from troupeflow.tools.search.folder import FolderSearch
 
 _MOST_PATHS = 2000
 _KIND = r"(?:tools?|frameworks?|librar(?:y|ies)|databases?|products?|servers|工具|框架|数据库|平台|产品|软件|系统)"
-_AFTER_A_FILES_NAME = r"(?:[ _-]?(?:v?\d[\d.]*|docs?|manual|main|master|文档|\w{0,2}手册))?(?:\.[a-z]+)?"
-_NO_TOPIC = re.compile(rf"(?<![a-z]){_KIND}(?<![a-rt-z])$|^(?:as|using|please|briefly|side)\b|选型|哪")
+_AFTER_A_FILES_NAME = r"(?:[ _-]?(?:v?\d[\d.]*|docs?|manual|guide|main|master|\w{0,2}手册)){0,2}(?:\.[a-z]+)*"
+_NO_TOPIC = re.compile(rf"(?<![a-z]){_KIND}(?<![a-rt-z])$|^(?:as|using|please|briefly|side$)\b|选型|哪")
 # "Acme Pro" and "Acme cloud" may be other products than Acme.
 _AN_EDITION = re.compile(r"[A-Z\d+#]|(?:pro|plus|lite|free|cloud|enterprise|community|server|desktop|mobile)\b|.*版|.$")
 
@@ -57,6 +57,8 @@ def _split(goal: str, things: list[str], files: set[str]) -> tuple[list[str], li
     end = next((at for at in ends if is_known(whole[:at].strip())), 0)
     name, topics = whole[:end].strip(), [whole[end:].strip(), *more]
     if not (last and name) or name in names or first.endswith(topics[0]) or any(map(_AN_EDITION.match, topics)):
+        return names, []
+    if any(map(name_pattern(whole).match, files)):  # As in acme-sync-guide.md.
         return names, []
     # In "Acme, Zeta drive and bolt", the list of names goes on.
     if more and (re.search(rf"[,，、] ?{re.escape(whole)}", goal) or any(map(is_known, more))):
