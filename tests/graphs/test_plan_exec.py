@@ -62,7 +62,11 @@ def test_a_repair_that_gives_up_the_last_step_is_warned_of():
     ("first", "repair", "notice"),
     [
         (plan("a", "b"), {"steps": [], "drop": ["b"]}, "given up its last step, 'b'"),
-        (plan("b", "c<b"), [{"id": "b", "task": "other"}, {"id": "d", "task": "do c"}], "'d' has the task of 'c'"),
+        (
+            plan("b", "c<b"),
+            [{"id": "b", "task": "other"}, {"id": "d", "task": "do c", "needs": "b"}],
+            "'d' has the task of 'c'",
+        ),
         ([{"id": "1", "task": "查价格"}, {"id": "2", "task": "根据步骤1的结果写报告"}], None, "needs no step"),
     ],
 )

@@ -22,11 +22,12 @@ from troupeflow.nodes.planning import plan_progress
 from troupeflow.nodes.planning import planner as planning
 from troupeflow.nodes.planning.plan_progress import PlanState
 from troupeflow.nodes.planning.plan_reading import needs_of
+from troupeflow.nodes.planning.plan_sections import FINISHER, WORKER
 from troupeflow.state.errors import OutputError, UsageError
 from troupeflow.state.plan import Plan, PlanStep
 from troupeflow.state.values import restore
 
-WORKER, FINISHER, TEAM = "@worker", "@finisher", "@team"
+TEAM = "@team"
 
 
 class PlanExec(Workflow):

@@ -23,7 +23,7 @@ from troupeflow.state.values import Prose, as_data, as_text, encode
 
 # A model needs these to ask for the next page.
 _NO_SECRET = re.compile("(?i)(?:page|next|continuation)_?token$")
-_HINTS_AT_A_SECRET = re.compile("(?i)pass(?:word|wd|$)|secret|pwd|(?:^|_)auth(?:_|$)")
+_HINTS_AT_A_SECRET = re.compile("(?i)pass(?!ed|age|enger|ing)|pwd|secret|token(?!_count)|auth(?!or)|_key|header|_codes")
 _PLAIN = str | Number | date | time | timedelta | PurePath | Enum | UUID | None
 
 
@@ -76,7 +76,7 @@ def _names_a_secret(name: str) -> bool:
 def _may_hold_a_secret(value: Any, name: str) -> bool:
     """A client among a tool's results holds its settings and headers, and a user's record its password's hash."""
     items = item if isinstance(item := getattr(value, name), list | set) else [item]
-    return not all(isinstance(it, _PLAIN) for it in items) or bool(_HINTS_AT_A_SECRET.search(name))
+    return not all(isinstance(it, _PLAIN) for it in items) or bool(_HINTS_AT_A_SECRET.search(_NO_SECRET.sub("", name)))
 
 
 def _amended(value: Any, shown: Any) -> Any:

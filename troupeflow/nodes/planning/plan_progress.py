@@ -46,9 +46,12 @@ class PlanState:
 
 
 async def make_plan(step: Step) -> None:
-    step.local(PlanState).made_by = await _approved_plan(step, "@plan", step.given)
+    made_by = await _approved_plan(step, "@plan", step.given)
+    planning = step.local(PlanState)
+    planning.made_by = made_by
+    if not step.decided(planning.moment("plan_created")):
+        plan_warnings.warn_of_missing_needs(planning.plan, step.own_task or as_text(step.given.value))
     announce(step, "plan_created")
-    plan_warnings.warn_of_missing_needs(step.local(PlanState).plan)
 
 
 def recall_setback(step: Step) -> bool:

@@ -26,6 +26,7 @@ _DROP = ("drop", "remove")
 _ID = ("id", "stepid", "taskid", "name", "step", "编号")
 _TASK = ("task", "description", "instruction", "instructions", "action", "goal", "title", "任务", "描述")
 _NEEDS = ("needs", "dependson", "dependencies", "depends", "deps", "after", "requires", "依赖")
+_NEEDS_OR_NOTES = ("need", "dependon", "dependency", "prerequisites", "inputfrom", "前置步骤", "前置任务", "依赖步骤")
 _AGENT = ("agent", "agents", "assignee", "expert", "执行者")
 _NOBODY = ("", "none", "null", "default", "无")
 
@@ -49,13 +50,12 @@ def needs_of(plan: Plan) -> dict[str, list[str]]:
 
 def read_plan(answer: Any, roster: Roster) -> Plan:
     """From a reply's text, a dict, a list of steps or a `Plan`. Raises `PlanError` with the exact fault."""
-    return _checked(_read(answer, roster, {}).steps)
+    return _checked(_read(answer, roster).steps)
 
 
 def read_revision(answer: Any, roster: Roster, setback: Setback) -> Plan:
     """The whole plan, once a replanner's answer is applied to it."""
-    # A model that is told to give only what has changed may leave out a step's needs.
-    revision = _read(answer, roster, needs_of(setback.plan) if isinstance(answer, str) else {})
+    revision = _read(answer, roster, setback)
     _refuse_repeats(revision.steps)
     old, new = {step.id: step for step in setback.plan.steps}, {step.id: step for step in revision.steps}
     for name in revision.drop:
@@ -106,25 +106,24 @@ def _refuse_repeats(steps: list[PlanStep]) -> None:
             raise PlanError(f"{count} steps have the id '{name}', and each needs its own")
 
 
-def _read(answer: Any, roster: Roster, old_needs: Mapping[str, list[str]]) -> Revision:
+def _read(answer: Any, roster: Roster, setback: Setback | None = None) -> Revision:
     if not (found := last_plan(answer, _steps_and_drops) or last_plan(answer, _only_drops)):
         raise PlanError('it holds no complete JSON object with a list of "steps", each an object with "id" and "task"')
     steps, drop = found
     _refuse_too_many(steps)
-    revision = Revision(steps=[], drop=_ids(drop, ()))
-    for number, item in enumerate(steps, 1):
-        step = _step(item, number, roster)
-        if _field(item, _NEEDS) is None:
-            kept = [name for name in old_needs.get(step.id, ()) if name not in revision.drop]
-            step = step.model_copy(update={"needs": _needs_by_another_name(item, revision.steps) or kept})
-        revision.steps.append(step)
-    return revision
-
-
-def _needs_by_another_name(item: Mapping[str, Any], earlier: list[PlanStep]) -> list[str]:
-    """Under a key such as "prerequisites", a list of earlier steps can mean little else."""
-    lists = ([*map(str, it)] for it in item.values() if it and isinstance(it, list) and it != _field(item, _AGENT))
-    return next((ids for ids in lists if set(ids) <= {step.id for step in earlier}), [])
+    read, dropped = [_step(item, number, roster) for number, item in enumerate(steps, 1)], _ids(drop, ())
+    for at, item in enumerate(steps):
+        named = _field(item, _NEEDS_OR_NOTES) if _field(item, _NEEDS) is None else None
+        ids = [*map(str, named)] if isinstance(named, list) else [str(named)]
+        if named and set(ids) <= {step.id for step in read[:at]}:
+            read[at] = read[at].model_copy(update={"needs": ids})
+    # A model that is told to give only what has changed may leave out a step's needs.
+    if setback and isinstance(answer, str):
+        old, gone = needs_of(setback.plan), {*dropped, *setback.failed} - {step.id for step in read}
+        for at in (at for at, item in enumerate(steps) if _field(item, _NEEDS + _NEEDS_OR_NOTES) is None):
+            kept = [name for name in old.get(read[at].id, ()) if name not in gone]
+            read[at] = read[at].model_copy(update={"needs": kept})
+    return Revision(steps=read, drop=dropped)
 
 
 def last_plan(answer: Any, plan_in: Callable[[Any], T | None]) -> T | None:

@@ -3,35 +3,41 @@
 from troupeflow.engine import reads
 from troupeflow.engine.step import Step
 from troupeflow.nodes.prompts import input_sections, section, sections_of
-from troupeflow.state.messages import load_message
 from troupeflow.state.text import shorten
 from troupeflow.state.values import plain, same_json
 
-_LONGEST_TASK = 200
+WORKER, FINISHER = "@worker", "@finisher"
+_SHOWN = "plan_sections"
+_LONGEST_TASK, _LONGEST_INPUT = 200, 20_000
 
 
 def plan_sections(step: Step) -> list[str]:
-    """What the plan was given, unless the prompt has that anyway, and the task behind each of several results."""
     plan = step.parent
-    if not (plan and plan.member.kind == "plan_exec" and step.shown >= {"task", "input"}) or _began_without(step):
+    if not (plan and plan.member.kind == "plan_exec" and step.shown >= {"task", "input"}):
         return []
-    sections = [section("plan_goal", plan.own_task)] if plan.own_task else []
-    if (
-        step.name != "@synthesize"
-        and input_sections(step, plan.given)
-        and not same_json(plan.given.data, step.given.data)
-    ):
-        sections += sections_of("plan_input", plan.given)
-    if sections:
-        reads.note(step, reads.OUTER)
-    if step.given.joined and step.given is not plan.given and plan.trace.plan_events:
-        steps, names = plan.trace.plan_events[-1]["plan"]["steps"], plain(step.given.data)
-        tasks = [f"{it['id']}: {shorten(it['task'], _LONGEST_TASK)}" for it in steps if it["id"] in names]
-        sections += [section("plan_steps", "\n".join(tasks))] if tasks else []
+    if step.trace.calls and not step.decided(_SHOWN):
+        return []  # An earlier release began it. Under another prompt it would start again, and repeat its calls.
+    sections = [*_plans_input(step, plan), *_tasks_behind_results(step, plan)]
+    if sections and not step.decided(_SHOWN):
+        step.decide(_SHOWN, True)
     return sections
 
 
-def _began_without(step: Step) -> bool:
-    """Under another prompt, a step that an earlier release began would start again, and repeat its tool calls."""
-    sent = (load_message(message).text for message in step.trace.messages if message["type"] == "human")
-    return bool(step.trace.calls) and not any("<plan_" in text for text in sent)
+def _plans_input(step: Step, plan: Step) -> list[str]:
+    """Only for the general worker, who may read the workspace anyway. An expert may be kept from it on purpose."""
+    is_new = input_sections(step, plan.given) and not same_json(plan.given.data, step.given.data)
+    if step.origin[-1] not in (WORKER, FINISHER) or not is_new:
+        return []
+    reads.note(step, reads.OUTER)
+    if sum(map(len, whole := sections_of("plan_input", plan.given))) <= _LONGEST_INPUT:
+        return whole
+    advice = f"It is long. If you need it, read these entries of the workspace: {', '.join(plan.given.reads)}"
+    return [section("plan_input", advice)] if plan.given.reads else []
+
+
+def _tasks_behind_results(step: Step, plan: Step) -> list[str]:
+    if not step.given.joined or step.given is plan.given or not plan.trace.plan_events:
+        return []
+    steps, names = plan.trace.plan_events[-1]["plan"]["steps"], plain(step.given.data)
+    tasks = [f"{it['id']}: {shorten(it['task'], _LONGEST_TASK)}" for it in steps if it["id"] in names]
+    return [section("plan_steps", "\n".join(tasks))] if tasks else []

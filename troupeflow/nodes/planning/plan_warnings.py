@@ -13,7 +13,7 @@ from troupeflow.engine.undo import calls_not_undone
 from troupeflow.nodes.planning.plan_reading import needs_of
 from troupeflow.state import paths
 from troupeflow.state.errors import Rejected, TroupeflowError
-from troupeflow.state.plan import Plan, Setback
+from troupeflow.state.plan import Plan, PlanStep, Setback
 from troupeflow.state.text import shorten
 
 _AN_EARLIER_STEP = re.compile(
@@ -23,10 +23,10 @@ _AN_EARLIER_STEP = re.compile(
 _GUARD = "To guard an effect, give the step or its tool `compensate` or `approve`."
 
 
-def warn_of_missing_needs(plan: Plan) -> None:
+def warn_of_missing_needs(plan: Plan, goal: str) -> None:
     for step in plan.steps[1:]:
         found = None if step.needs else _AN_EARLIER_STEP.search(step.task)
-        if found and (not found[1] or found[1] in needs_of(plan)):
+        if found and found[0] not in goal and (not found[1] or found[1] in needs_of(plan)):
             _warn(f"The plan's step '{step.id}' says {found[0]!r}, but needs no step, so it gets no step's result.")
 
 
@@ -45,8 +45,17 @@ def warn_of_repeats(step: Step, setback: Setback, new: Plan) -> None:
         if _has_effects(step, path := paths.join(step.path, name)):
             how = "changes" if name in changed else "changes the input of"
             _warn(f"The repaired plan {how} the finished step '{path}', so it runs again and is not undone. {_GUARD}")
+    tasks = {it.id: it.task for it in (*old.values(), *new.steps)}
+
+    def inputs(of: PlanStep) -> set[str]:
+        return {tasks[name] for name in of.needs}
+
     for added in (it for it in new.steps if it.id not in old):
-        for twin in (it for it in old.values() if (it.task, it.agent) == (added.task, added.agent)):
+        for twin in (
+            it
+            for it in old.values()
+            if (it.task, it.agent) == (added.task, added.agent) and inputs(it) == inputs(added)
+        ):
             if _has_effects(step, paths.join(step.path, twin.id)) if twin.id in setback.finished else twin in new.steps:
                 _warn(
                     f"The repaired plan's step '{added.id}' has the task of '{twin.id}', which is done twice. {_GUARD}"
@@ -54,13 +63,15 @@ def warn_of_repeats(step: Step, setback: Setback, new: Plan) -> None:
 
 
 def warn_of_a_lost_ending(setback: Setback, new: Plan) -> None:
-    """Unless a step that is new or changed may stand in for it, and comes after all that it did."""
+    """Unless a step that is new or changed may stand in for it: the only final one, or one after all that it needed."""
     old, graph = {it.id: it for it in setback.plan.steps}, as_graph(needs_of(new))
-    others = [it.id for it in new.steps if it != old.get(it.id)]
+    others, ends = [it.id for it in new.steps if it != old.get(it.id)], final_steps(needs_of(new))
     for name in final_steps(needs_of(setback.plan)):
+        if name in graph or name in setback.finished or (len(ends) == 1 and ends[0] in others):
+            continue
         inputs = set(old[name].needs) & graph.nodes
-        is_gone = name not in graph and name not in setback.finished
-        if is_gone and not any(inputs <= nx.ancestors(graph, it) for it in others):
+        stand_ins = (it for it in others if name in setback.failed or inputs <= nx.ancestors(graph, it))
+        if not any(stand_ins):
             task = shorten(old[name].task, 80)
             _warn(f"The repaired plan has given up its last step, '{name}'. So the answer may lack {task!r}.")
 
