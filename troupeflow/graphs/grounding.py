@@ -10,13 +10,13 @@ from troupeflow.engine.member import Member
 from troupeflow.engine.step import Step
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.options import Options
-from troupeflow.graphs.plan_exec import FINISHER, WORKER
 from troupeflow.graphs.sequential import Sequential
 from troupeflow.graphs.wiring import Action
 from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.agent.tool import Tool
 from troupeflow.nodes.builtin import Builtin
+from troupeflow.nodes.planning.plan_sections import FINISHER, WORKER
 from troupeflow.nodes.research import verifying
 from troupeflow.nodes.research.first_search import Search
 from troupeflow.nodes.research.instructions import CALLING, PLANNING
