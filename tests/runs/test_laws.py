@@ -10,7 +10,7 @@ from troupeflow.engine import memo, reads
 
 SEEDS = [*range(70), *range(VARIED, VARIED + 30)]
 # A replan beside an edit, a retry whose input changes, a failure that is retried, and one that is new.
-RARE_FORKS = [841, 906, 1137, 1338, 2596, 3682]
+RARE_FORKS = [841, 906, 1137, 1338, 2596, 3682, 1200179]
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ from typing import Any
 from troupeflow.engine import reads, received, updates
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
-from troupeflow.engine.undo import cancel_open
+from troupeflow.engine.undo import calls_that_worked, cancel_open
 from troupeflow.journal.ledger import NOTHING, Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
@@ -127,6 +127,7 @@ def new_entry(step: Step, result: Result) -> Record:
     seen = reads.observed(step, progress.seen)
     written = {"writers": updates.own_writers(step), "updates": progress.updates, "writes": writes}
     written["replies_in"] = _key_of_replies(step.execution.schema, step.member)
+    written["worked"] = calls_that_worked(step.trace.calls.values())
     return {
         "key": step.key,
         "origin": step.origin,

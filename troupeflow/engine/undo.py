@@ -66,15 +66,22 @@ def warn_of_kept_inside(execution: ExecutionContext, path: str) -> None:
 
 
 def calls_not_undone(execution: ExecutionContext, path: str) -> list[str]:
-    """The tools that have worked in this step, and may have had an effect. One that gave sources has only searched."""
+    """The tools that have worked in this step, and may have had an effect."""
     calls: dict[tuple[str, str], str] = {}
     for event in (it for it in execution.journal.ledger.events if paths.is_within(it["step"], path)):
         if event["type"] == "step_compensated" and not event.get("error"):
             undone = (it for it in calls if paths.is_within(it[0], event["step"]) and event.get("call", it[1]) == it[1])
             calls = {key: calls[key] for key in calls.keys() - set(undone)}
-        elif event["type"] == "tool_returned" and not (event["error"] or event["empty"] or event["source_ids"]):
-            calls[event["step"], event["call"]] = event["tool"]
+        else:
+            worked = event.get("worked", {}) if event.get("inherited") else calls_that_worked([event])
+            calls |= {(event["step"], call): tool for call, tool in worked.items()}
     return sorted(set(calls.values()))
+
+
+def calls_that_worked(records: Iterable[Record]) -> dict[str, str]:
+    """Their tools, by call. One that gave sources has only searched. An entry keeps these, as a fork has no calls."""
+    returned = (it for it in records if it["type"] == "tool_returned")
+    return {it["call"]: it["tool"] for it in returned if not (it["error"] or it["empty"] or it["source_ids"])}
 
 
 def cancel_open(execution: ExecutionContext, steps: Iterable[str]) -> None:

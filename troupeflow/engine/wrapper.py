@@ -205,8 +205,15 @@ async def recover(step: Step, raised: Exception) -> None:
         aftermath |= {"only_the_answer": True} if isinstance(error, OutputError) else {}
     if own and outages.comes_from_outage(error):
         aftermath["outage"] = True
+    worked = {"worked": calls} if (calls := undo.calls_that_worked(step.trace.calls.values())) else {}
     step.record(
-        "step_failed", key=step.key, origin=step.origin, error=fault, usage=usage, seen=_seen(step), **aftermath
+        "step_failed",
+        key=step.key,
+        origin=step.origin,
+        error=fault,
+        usage=usage,
+        seen=_seen(step),
+        **aftermath | worked,
     )
     await step.journal.flush()
     raise error
