@@ -5,8 +5,19 @@ from langchain.agents import create_agent
 from langchain_core.prompts import ChatPromptTemplate
 
 from tests.support.steps import fails, noted, prompt_of, says, steps_with
-from troupeflow import Agent, Competitive, Context, Function, OutputError, RunFailed, Sequential, UsageError, Vote
-from troupeflow.testing import ScriptedModel
+from troupeflow import (
+    Agent,
+    Competitive,
+    Context,
+    Function,
+    ModelError,
+    OutputError,
+    RunFailed,
+    Sequential,
+    UsageError,
+    Vote,
+)
+from troupeflow.testing import FunctionModel, ScriptedModel
 
 
 def answering(*answers):
@@ -54,6 +65,14 @@ def test_a_tie_goes_to_the_lead_who_sees_only_the_tied():
     lead = ScriptedModel([{"choice": 2}])
     assert Competitive(answering("a", "a", "loner", "b", "b"), merge="vote", lead=lead).run("go").output == "b"
     assert "loner" not in prompt_of(lead.requests[0])
+
+
+@pytest.mark.parametrize(("merge", "reply", "output"), [("best", {"choice": 2}, "c"), ("fusion", "b and c", "b and c")])
+def test_a_first_member_whose_model_is_down_does_not_fail_the_merge(merge, reply, output):
+    down = FunctionModel(lambda _: ModelError("no credit"))
+    rivals = [Agent("a", model=down), Agent("b", model=ScriptedModel(["b", reply])), Agent("c", model=says("c"))]
+    with pytest.warns(UserWarning, match="The next model is tried, since no credit"):
+        assert Competitive(rivals, merge=merge).run("go").output == output
 
 
 def test_other_merges():

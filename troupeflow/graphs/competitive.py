@@ -1,5 +1,4 @@
 import asyncio
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -54,10 +53,8 @@ class Competitive(Workflow):
         self.first = None if first is None else whole_number("first", first, 1)
         if self.first and self.first > len(self._rivals):
             raise UsageError(f"first={first} is more than the {len(self._rivals)} members", "Lower it.")
-        adviser = to_adviser(lead)
-        if adviser is None and not os.environ.get("TROUPEFLOW_MODEL"):
-            adviser = next(filter(None, (getattr(member, "model", None) for member in self.members.values())), None)
-        self.add_member(merging.merge_step(merge, adviser, lead is not None, self.prompts))
+        models = {key: model for key, member in self.members.items() if (model := getattr(member, "model", None))}
+        self.add_member(merging.merge_step(merge, to_adviser(lead), models, self.prompts))
 
     def wire(self, graph: Wiring) -> None:
         graph.node(MERGE, self._merge, runs=MERGE, skippable=True)

@@ -88,14 +88,15 @@ async def consult(
     body: list[str] | None = None,
     final: bool = False,
     error_kind: type[OutputError] = OutputError,
+    model: ModelSpec = None,
 ) -> T:
     """Ask a `Builtin` step's adviser, until `read` of the answer raises no `OutputError`, three times at most.
 
     A model is shown `body`, by default the step's input, and `read` gets its text. A workflow gets `given`, by default
-    the step's input, with the instructions as its task, and `read` gets its value.
+    the step's input, with the instructions as its task, and `read` gets its value. `model` replaces the adviser.
     """
     assert isinstance(step.member, Builtin)
-    adviser = step.member.adviser
+    adviser = step.member.adviser if model is None else model
     reads.note(step, reads.OUTER)  # Most are also shown what their pattern was asked.
     if not isinstance(adviser, Member):
         messages = (await briefed(step, step.member.briefing, opening_messages(step, instructions, body))).messages

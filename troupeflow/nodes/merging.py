@@ -1,6 +1,7 @@
 """How a competition's results become one: the `@merge` step."""
 
 import json
+import os
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -14,6 +15,7 @@ from pydantic import AliasChoices, BaseModel, Field, field_validator
 from troupeflow.engine import user_code
 from troupeflow.engine.abandoned import call_in_step
 from troupeflow.engine.step import Result, Step, storable
+from troupeflow.models.names import ModelSpec
 from troupeflow.models.objects import LooseText, read_object
 from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.prompts import fill, input_sections, sections_of
@@ -62,12 +64,25 @@ class Verdict(BaseModel):
         return found[1] if isinstance(choice, str) and (found := _A_CANDIDATE.fullmatch(choice)) else choice
 
 
-def merge_step(merge: Merge, lead: Adviser, has_lead: bool, prompts: Mapping[str, str]) -> Builtin:
+def merge_step(merge: Merge, lead: Adviser, models: Mapping[str, Any], prompts: Mapping[str, str]) -> Builtin:
+    """`models` are the members' own, by name. The first of them leads if no other model is named."""
+    has_lead = lead is not None
+    models = {} if has_lead or os.environ.get("TROUPEFLOW_MODEL") else models
+    lead = next(iter(models.values()), lead)
+
+    def with_a_fallback(names: list[str]) -> ModelSpec:
+        """The first member may have failed because its model is down."""
+        working = [model for name, model in models.items() if name in names]
+        first: Any = lead
+        return [first, working[0]] if working and working[0] is not first else None
+
     async def best(step: Step) -> Result:
-        return await _pick(step, prompts["best"], list(plain(step.given.data)))
+        names = list(plain(step.given.data))
+        return await _pick(step, prompts["best"], names, with_a_fallback(names))
 
     async def fusion(step: Step) -> Any:
-        return await _ask_lead(step, prompts["fusion"], list(plain(step.given.data)), _as_written, final=True)
+        names = list(plain(step.given.data))
+        return await _ask_lead(step, prompts["fusion"], names, _as_written, final=True, model=with_a_fallback(names))
 
     async def vote(step: Step) -> Result:
         key = merge.key if isinstance(merge, Vote) else None
@@ -135,7 +150,7 @@ def _in_one_form(data: Any) -> Any:
     return int(data) if isinstance(data, float) and data.is_integer() else data
 
 
-async def _pick(step: Step, prompt: str, names: list[str]) -> Result:
+async def _pick(step: Step, prompt: str, names: list[str], model: ModelSpec = None) -> Result:
     if len(names) == 1:
         return _declare(step, names[0], "no other member gave a result")
 
@@ -146,7 +161,7 @@ async def _pick(step: Step, prompt: str, names: list[str]) -> Result:
             raise OutputError(f'"choice" is {verdict.choice}, and the candidates are 1 to {len(names)}')
         return verdict
 
-    verdict = await _ask_lead(step, fill(prompt, count=len(names)), names, read, schema=Verdict)
+    verdict = await _ask_lead(step, fill(prompt, count=len(names)), names, read, schema=Verdict, model=model)
     return _declare(step, names[verdict.choice - 1], verdict.reason)
 
 
