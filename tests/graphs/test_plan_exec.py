@@ -67,6 +67,11 @@ def test_a_repair_that_gives_up_the_last_step_is_warned_of():
             [{"id": "b", "task": "other"}, {"id": "d", "task": "do c", "needs": "b"}],
             "'d' has the task of 'c'",
         ),
+        (
+            plan("a", "b", "c<a,b"),
+            [{"id": "a", "task": "another way"}, {"id": "b", "task": "sum up", "needs": "a"}],
+            "gives the finished step 'a' another task.* lack 'do a'",
+        ),
         ([{"id": "1", "task": "查价格"}, {"id": "2", "task": "根据步骤1的结果写报告"}], None, "needs no step"),
     ],
 )

@@ -110,6 +110,7 @@ async def replan(step: Step) -> None:
         plan_warnings.warn_of_repeats(step, setback, planning.plan)
         step.progress.dropped += await discard(step.execution, inside, inside=step.path)
         announce(step, "plan_revised", replaced=replaced)
+        plan_warnings.warn_of_lost_results(setback, planning.plan)
         plan_warnings.warn_of_a_lost_ending(setback, planning.plan)
 
 

@@ -62,6 +62,19 @@ def warn_of_repeats(step: Step, setback: Setback, new: Plan) -> None:
                 )
 
 
+def warn_of_lost_results(setback: Setback, new: Plan) -> None:
+    """A model may number its new steps from 1 again. Only a step that led to a failure has a reason to be redone."""
+    graph, tasks = as_graph(needs_of(setback.plan)), {it.id: it.task for it in new.steps}
+    suspects = {it for name in setback.failed for it in nx.ancestors(graph, name)}
+    for old in setback.plan.steps:
+        is_replaced = old.id in tasks and not any(old.task in task for task in tasks.values())
+        if is_replaced and old.id in setback.finished and old.id not in suspects:
+            task = shorten(old.task, 80)
+            _warn(
+                f"The repaired plan gives the finished step '{old.id}' another task. So the answer may lack {task!r}."
+            )
+
+
 def warn_of_a_lost_ending(setback: Setback, new: Plan) -> None:
     """Unless a step that is new or changed may stand in for it: the only final one, or one after all that it needed."""
     old, graph = {it.id: it for it in setback.plan.steps}, as_graph(needs_of(new))
