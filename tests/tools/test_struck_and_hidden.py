@@ -11,6 +11,8 @@ from pptx import Presentation
 
 from tests.support import office_files
 from tests.tools.test_office import read
+from troupeflow import search_folder
+from troupeflow.tools.citations.checking import check
 
 STYLES = """
     <w:style w:type="character" w:styleId="Old"><w:rPr><w:strike/></w:rPr></w:style>
@@ -39,6 +41,7 @@ def run(words, looks=""):
         ("<table hidden><tr><th>A<th>B<tr><td>5<td>4</table>", "# (hidden)\nA: 5; B: 4"),
         ("<table><tr><th>A<th>B<tr hidden><td>5<tr><td>3<td>4</table>", "A: (hidden: 5)\nA: 3; B: 4"),
         ("<div role=tabpanel hidden>Yearly $40.</div>", "Yearly $40."),
+        ('<div hidden id="S:1a"><p>Team $40.</div>', "Team $40."),
     ],
 )
 def test_html(folder, html, text):
@@ -97,3 +100,31 @@ def test_powerpoint(folder):
     body.element.xpath(".//p:cNvPr")[0].set("hidden", "1")
     deck.save(file := io.BytesIO())
     assert read(folder, "a.pptx", file.getvalue()) == "# Now (struck out) › (hidden)\nAccept $2."
+
+
+def sheet_that_hides(part):
+    sheet = (book := Workbook()).active
+    for row in (["Plan", "Cost", "Price"], ["Team", "$2", "$3"], ["Pro", "$5", "$4"]):
+        sheet.append(row)
+    (sheet.row_dimensions[2] if part == "row" else sheet.column_dimensions["B"]).hidden = True
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.html", "<p>Price <span hidden>(our cost) $2 or $4</span> $4"),
+        ("a.html", "<div style='display: none'><p>Cost $2.</div><p>Price $4."),
+        ("a.html", "<table><tr><th>A<th>B<tr hidden><td>$2<tr><td>$3<td>$4</table>"),
+        ("a.docx", office_files.docx(run("Pay $4 ") + run("or $2", "<w:vanish/>"))),
+        ("a.xlsx", sheet_that_hides("row")),
+        ("a.xlsx", sheet_that_hides("column")),
+    ],
+    ids=["span", "block", "cell", "word", "row", "column"],
+)
+def test_a_figure_that_only_hidden_text_has_is_marked(folder, name, content):
+    sources = search_folder(folder({f"doc/{name}": content})).naming("doc")
+    cited = "".join(f"[{source.id}]" for source in sources)
+    report = check(f"It costs $2 {cited}. It costs $4 {cited}.", sources)
+    assert [[(it.kind, it.about) for it in claim.marks] for claim in report.claims] == [[("only_hidden", "$2")], []]

@@ -42,6 +42,7 @@ _FAULTS = {
     "not_in_cited": "{} is not in the passages cited for it",
     "about_another": "the passages say {} of something else",
     "in_no_passage": "{} is in no passage",
+    "only_hidden": "{} is only in text that its document hides",
     "unsupported": "its passages do not support it",
 }
 

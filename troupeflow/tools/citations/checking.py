@@ -19,6 +19,7 @@ from troupeflow.tools.citations.quotations import CODE_SPAN, is_long_enough, quo
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
 from troupeflow.tools.citations.subjects import clauses, is_of_both
+from troupeflow.tools.documents.hidden import visible_text
 from troupeflow.tools.documents.terms import has_name, is_chinese, name_pattern
 
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
@@ -99,7 +100,7 @@ class _Checker:
     ) -> None:
         self._references, self._sources, self._task = references, sources, _Evidence(task)
         self._compared, self._quotations = compared, quotations
-        self._evidence = cache(lambda source: _Evidence(f"{source.title}\n|{source.text}"))
+        self._evidence = cache(lambda title, text: _Evidence(f"{title}\n|{text}"))
         self._named = cache(lambda text: {name for name in compared if has_name(text, name)})
         self._last, self._introduced = Statement(), list[int]()
         self._numbering = Numbering()
@@ -150,6 +151,8 @@ class _Checker:
         holding = self._holding(said, cited or self._sources)
         if not holding:
             return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
+        if not any(self._evidence(it.title, visible_text(it.title, it.text)).holds(said) for it in holding):
+            return "only_hidden"
         # A model that mixes up two products gives one of them the other's true figure.
         owners = set().union(*map(self._about, holding))
         if len(owners) == 1 and len(subjects) != 1 and is_of_both(clause.wording, self._compared):
@@ -163,7 +166,7 @@ class _Checker:
         return self._named(f"{source.location} {source.title} {source.text}")
 
     def _holding(self, said: Figure | str, sources: Sequence[Source]) -> list[Source]:
-        return [source for source in sources if self._evidence(source).holds(said)]
+        return [source for source in sources if self._evidence(source.title, source.text).holds(said)]
 
     def _checkable(self, statement: Statement, is_cited: bool) -> Iterator[Figure | str]:
         """The figures and the quotations. In code, a bare number is as likely an example as a fact."""

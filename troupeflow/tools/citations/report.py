@@ -13,7 +13,7 @@ UNSUPPORTED = "[⚠ unsupported]"
 _TICKS_AND_CROSSES = "✅✓✔☑√❌✗✘✖×❎"
 
 Notice = Literal["not_searched", "not_found", "not_cited"]
-MarkKind = Literal["unknown_source", "not_in_cited", "about_another", "in_no_passage", "unsupported"]
+MarkKind = Literal["unknown_source", "not_in_cited", "about_another", "in_no_passage", "only_hidden", "unsupported"]
 
 
 class Citation(BaseModel, frozen=True):

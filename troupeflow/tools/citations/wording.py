@@ -35,6 +35,7 @@ _WORDS = {
             "not_in_cited": "⚠ not in the cited passage: {}",
             "about_another": "⚠ said of something else: {}",
             "in_no_passage": "⚠ in no passage: {}",
+            "only_hidden": "⚠ only in hidden text: {}",
             "unsupported": "⚠ not supported by its passages",
         },
         notices={
@@ -57,6 +58,7 @@ _WORDS = {
             "not_in_cited": "⚠ 所引段落中没有：{}",
             "about_another": "⚠ 原文说的是其他对象：{}",
             "in_no_passage": "⚠ 任何段落中都没有：{}",
+            "only_hidden": "⚠ 仅见于隐藏内容：{}",
             "unsupported": "⚠ 所引段落不支持此说法",
         },
         notices={

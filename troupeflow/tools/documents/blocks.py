@@ -7,10 +7,11 @@ from itertools import count, groupby, pairwise, zip_longest
 from typing import Literal
 
 from troupeflow.tools.documents.forms import form_lines
+from troupeflow.tools.documents.hidden import HIDDEN
 from troupeflow.tools.documents.sentences import unwrap
 
 Kind = Literal["prose", "item", "row", "code"]
-HIDDEN, STRUCK_OUT = "(hidden)", "(struck out)"
+STRUCK_OUT = "(struck out)"
 _IN_A_WORD = re.compile(r"(?:[A-Za-z\d$€£¥￥]|\d[.,])\Z")
 _WIDEST_CELL = 100
 _NO_FIGURE_YET = re.compile(r"(?i)tb[acd]|n/?a|none|unknown|pending|free|[-—–/?]+|待\w{1,2}|暂?无|未\w{1,2}|面议|免费")

@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 from html.parser import HTMLParser
 
-from troupeflow.tools.documents.blocks import HIDDEN, Block, Cell, Heading, raised, standing, table_blocks, unmerged
+from troupeflow.tools.documents.blocks import Block, Cell, Heading, raised, standing, table_blocks, unmerged
+from troupeflow.tools.documents.hidden import HIDDEN
 from troupeflow.tools.documents.sentences import unwrap
 from troupeflow.tools.documents.styling import Styling
 

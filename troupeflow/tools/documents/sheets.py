@@ -9,7 +9,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from troupeflow.state.errors import missing_extra
-from troupeflow.tools.documents.blocks import HIDDEN, Block, Heading, sheet_tables, standing, under_headings
+from troupeflow.tools.documents.blocks import Block, Heading, sheet_tables, standing, under_headings
+from troupeflow.tools.documents.hidden import HIDDEN, HIDDEN_ROW
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row(?=[^>]* hidden="[1t])[^>]* r="(\d+)"')
@@ -58,7 +59,7 @@ def _laid_out(rows: list[list[str]], xml: bytes) -> list[list[str]]:
             row[left - 1 : right] = [text] * (right - left + 1)
     for number in map(int, _HIDDEN_ROW.findall(xml)):
         if number <= len(rows) and any(row := rows[number - 1]):
-            row[next(at for at, text in enumerate(row) if text)] += f" {HIDDEN}"
+            row[next(at for at, text in enumerate(row) if text)] += f" {HIDDEN_ROW}"
     return rows
 
 

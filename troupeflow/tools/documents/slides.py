@@ -9,7 +9,6 @@ from typing import Any
 
 from troupeflow.state.errors import missing_extra
 from troupeflow.tools.documents.blocks import (
-    HIDDEN,
     Block,
     Cell,
     Heading,
@@ -19,6 +18,7 @@ from troupeflow.tools.documents.blocks import (
     under_headings,
     unmerged,
 )
+from troupeflow.tools.documents.hidden import HIDDEN
 from troupeflow.tools.documents.sheets import as_formatted
 
 _IN_ONE_LINE = 180_000  # Half a centimetre, in PowerPoint's unit.

@@ -17,7 +17,8 @@ _CLOSES = {
 _DEEPEST = 200  # Tags that are never closed would make each search of them slower.
 _STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
 _HIDES = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
-_ONE_CLICK_AWAY = re.compile(r"(?i)(?<![a-z])tab(?!le)|accordion|collaps|until-found")
+# React streams the parts of a page as hidden elements, with ids such as "S:0", and then shows them.
+_ONE_CLICK_AWAY = re.compile(r"(?i)(?<![a-z])tab(?!le)|accordion|collaps|until-found|\bS:[\da-f]+\b")
 
 
 class Styling:
