@@ -97,6 +97,45 @@ def test_needs_are_found_under_another_name_and_kept_when_a_model_leaves_them_ou
     assert PlanExec(model=failing_worker("do b"), planner=planner).run("go").workspace["b"].input == "did do a"
 
 
+@pytest.mark.parametrize(
+    ("bad", "repair", "step", "given"),
+    [
+        ("do b", [{"id": "b", "task": "other", "prerequisites": ["a"]}], "b", "did do a"),
+        ("do a", [{"id": "b", "task": "first"}, {"id": "a", "task": "then", "needs": ["b"]}], "a", "did first"),
+    ],
+)
+def test_a_repair_may_name_a_finished_step_in_other_words_or_turn_two_steps_round(bad, repair, step, given):
+    planner = ScriptedModel(["It failed.", json.dumps(repair)])
+    run = PlanExec(model=failing_worker(bad), planner=planner, plan=plan("a", "b<a")).run("go")
+    assert run.workspace[step].input == given
+
+
+@pytest.mark.parametrize("change", ["an inner step", "an earlier task"])
+def test_a_fork_repeats_no_call_of_a_step_that_was_shown_the_plan(change):
+    charged = []
+
+    def charge():
+        """Charges the card."""
+        charged.append(1)
+
+    def send():
+        """Sends it."""
+
+    def reply(messages):
+        calls = [tool_call("charge"), tool_call("receipt", task="x"), tool_call("send"), "Sent."]
+        return calls[sum(it.type == "tool" for it in messages)] if step_task(messages) == "do c" else "42"
+
+    receipt = Agent("receipt", "Writes it.", model=FunctionModel(lambda _: "Paid."))
+    tools = [charge, receipt, Tool(send, approve=True)]
+    run = PlanExec(model=FunctionModel(reply), tools=tools, plan=plan("a", "b", "c<a,b")).run("go")
+    if change == "an inner step":
+        fork = run.resume({run.pending[0].id: Approve()}).fork(rerun=["c/receipt"])
+    else:
+        (reworded := plan("a", "b", "c<a,b"))["steps"][0]["task"] = "do a with care"
+        fork = run.fork({"@plan": reworded})
+    assert (fork.resume().error, charged) == (None, [1])
+
+
 def test_a_later_step_is_shown_the_plans_input_and_whose_results_it_has():
     model = FunctionModel(lambda _: "45")
     load = Function(lambda _: "The contract.", name="load")

@@ -116,6 +116,20 @@ def test_rows_and_objects_in_a_list_are_shown_one_by_one():
     assert told(lambda: [Customer(), 1]) == """["Customer(name='Ann', password_hash=***, headers=***)", 1]"""
 
 
+def test_a_masked_password_beside_a_table_and_a_list_of_cookies_stay_hidden():
+    @dataclasses.dataclass
+    class Export:
+        password: str
+        rows: object
+
+        def __str__(self):
+            return "Export(password=***, rows=1)"
+
+    (customer := Customer()).cookies = ["id=hunter2"]
+    assert told(lambda: Export("hunter2", pytest.importorskip("pandas").DataFrame([1]))) == str(Export("", 0))
+    assert "hunter2" not in told(lambda: [customer])
+
+
 def test_an_iterator_is_read_once_inside_the_call():
     assert "failed: ValueError" in told(lambda: map(float, ["1", "n/a"]))
     assert "over 1,000,000 items" in told(lambda: itertools.repeat(object()))

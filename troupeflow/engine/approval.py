@@ -14,6 +14,7 @@ from troupeflow.state.questions import Answer, AnyAnswer, Edit, Reject, read_ans
 from troupeflow.state.values import fingerprint, plain, restore, typed_like
 
 WAITING = "Waiting for an answer: see `pending`."
+REJECTED = "it was rejected"
 
 
 def ask(step: Step, kind: str, data: Any, *, about: tuple[str, list[str]] | None = None) -> AnyAnswer:
@@ -60,7 +61,7 @@ def answers_to(step: Step, questions: list[str]) -> list[AnyAnswer]:
 
 def unless_rejected(answer: AnyAnswer) -> AnyAnswer:
     if isinstance(answer, Reject):
-        raise Rejected(f"it was rejected: {answer.reason}" if answer.reason else "it was rejected")
+        raise Rejected(f"{REJECTED}: {answer.reason}" if answer.reason else REJECTED)
     return answer
 
 

@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 TRANSFER = "@transfer"
 """The note of an agent that has handed its request to another. Its value is then no answer."""
+OF_THE_PROMPT = "prompt: "
+"""Starts the name of a decision that shaped a step's prompt. It goes wherever the step's recorded calls go."""
 
 
 @dataclass(slots=True, repr=False)

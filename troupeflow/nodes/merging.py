@@ -101,8 +101,8 @@ def merge_step(merge: Merge, lead: Adviser, models: Mapping[str, Any], prompts: 
         if len(leading) > 1 and has_lead:
             return await _pick(step, prompts["best"], leading)
         if most == 1 < len(leading):
-            notice = "No two answers of the vote agree, so the first member wins. Give Vote(key=…) or lead=."
-            warnings.warn(notice, stacklevel=1)
+            notice = "No two answers of the vote agree, so the first member wins. Give lead="
+            warnings.warn(notice + ("." if key else " or Vote(key=…)."), stacklevel=1)
         tie = "; a tie, which goes to the first member" if len(leading) > 1 else ""
         return _declare(step, leading[0], f"{most} of {len(step.details['ballots'])} votes{tie}")
 

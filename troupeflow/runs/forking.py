@@ -14,6 +14,7 @@ from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.memo import edited_entry, fields_of
 from troupeflow.engine.received import CLASS
+from troupeflow.engine.step import OF_THE_PROMPT
 from troupeflow.journal.ledger import Ledger, StepState
 from troupeflow.journal.packing import Record
 from troupeflow.runs.changes import Definitions, records_of
@@ -218,7 +219,10 @@ class _Fork:
     def step_records(self, path: str, trace: StepState) -> Iterator[Record]:
         ledger, settled, restarted = self._ledger, path not in self._unsettled, path in self._restarted
         has_plan = bool(trace.plan_events)
-        decisions = {} if restarted or (path in self._changed and not has_plan) else trace.decisions
+        decides_anew = restarted or (path in self._changed and not has_plan)
+        decisions = {
+            about: it for about, it in trace.decisions.items() if not decides_anew or about.startswith(OF_THE_PROMPT)
+        }
         yield {
             "type": "inherited",
             "step": path,

@@ -184,7 +184,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             return own
         initial, made = state[PROGRESS]["as_node"]
         start = schema.load(initial)
-        if any(initial.values()) and PROGRESS in _channels_of_host(config):
+        if any(initial.get(key) for key, _ in made) and PROGRESS in _channels_of_host(config):
             cause = "Inside a step, batch(), with_retry() and chains give only what a compiled workflow wrote"
             warnings.warn(f"{cause}. For its whole state, call invoke(state) with no config.", stacklevel=1)
         written = dict(merged := schema.merged(start, [(key, schema.typed(key, data)) for key, data in made]))

@@ -23,7 +23,10 @@ from troupeflow.state.values import Prose, as_data, as_text, encode
 
 # A model needs these to ask for the next page.
 _NO_SECRET = re.compile("(?i)(?:page|next|continuation)_?token$")
-_HINTS_AT_A_SECRET = re.compile("(?i)pass(?!ed|age|enger|ing)|pwd|secret|token(?!_count)|auth(?!or)|_key|header|_codes")
+_HINTS_AT_A_SECRET = re.compile(
+    "(?i)pass(?!ed|age|enger|ing)|pwd|secret|token(?!_count)|auth(?!or)|_key|keys$|header|_codes|cookie|cred(?!it)"
+    "|(?<![a-z])(?:arg[sv]|env)$"
+)
 _PLAIN = str | Number | date | time | timedelta | PurePath | Enum | UUID | None
 
 
@@ -41,8 +44,8 @@ def readable(value: Any, *, passed_on: bool) -> Any:
         with contextlib.suppress(Exception):  # A serializer of the user's may raise anything.
             return as_data(part) if passed_on else _amended(part, as_data(part))
         fields = {name: getattr(part, name) for name, it in _fields(part).items() if it.repr and not _is_excluded(it)}
-        # A class may keep a field out of its own text on purpose.
-        if any(map(table_text, fields.values())) and all(f"{name}=" in str(part) for name in fields):
+        # A class may keep a field out of its own text on purpose, or mask it there.
+        if any(map(table_text, fields.values())) and all(f"{name}={it!r}" in str(part) for name, it in fields.items()):
             return read(fields)
         return table_text(part) or described(part, show, only_plain=show is repr)
 

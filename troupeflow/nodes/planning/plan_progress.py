@@ -17,7 +17,7 @@ from troupeflow.engine.step import Result, Step
 from troupeflow.engine.undo import calls_not_undone, discard
 from troupeflow.nodes.planning import plan_warnings
 from troupeflow.state import paths
-from troupeflow.state.errors import Fault, ModelError, PlanError, Rejected, StepError, TroupeflowError
+from troupeflow.state.errors import Fault, ModelError, PlanError, StepError, TroupeflowError
 from troupeflow.state.plan import Plan, Setback
 from troupeflow.state.questions import Edit, Reject
 from troupeflow.state.text import shorten
@@ -50,7 +50,7 @@ async def make_plan(step: Step) -> None:
     planning = step.local(PlanState)
     planning.made_by = made_by
     if not step.decided(planning.moment("plan_created")):
-        plan_warnings.warn_of_missing_needs(planning.plan, step.own_task or as_text(step.given.value))
+        plan_warnings.warn_of_missing_needs(step, planning.plan)
     announce(step, "plan_created")
 
 
@@ -77,7 +77,8 @@ def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replan
         cause = f"it still fails after {max_replans} replan{'s' * (max_replans > 1)}: {first.cause}"
         remedy = first.remedy or "Give the plan better tools, or raise `max_replans`."
         raise PlanError(cause, remedy, step=first.step, layer=first.layer) from first
-    plan_warnings.warn_of_rejections(failures)
+    if not step.asks_about_plans:
+        plan_warnings.warn_of_rejections(failures)
     finished = [each.id for each in planning.plan.steps if each.id in step.progress.visited and step.finished(each.id)]
     planning.setback = {
         "failed": {name: _told(error, worked[name]) for name, error in failures.items()},
@@ -89,7 +90,6 @@ def note_setback(step: Step, failures: Mapping[str, TroupeflowError], max_replan
 
 def _told(error: TroupeflowError, worked: list[str]) -> str:
     done = f" Its calls of {', '.join(worked)} had worked, and are not undone." if worked else ""
-    done += " A person refused it, so do not do it in another way." * isinstance(error, Rejected)
     return str(Fault(type="StepError", cause=error.cause, remedy=error.remedy)) + done
 
 

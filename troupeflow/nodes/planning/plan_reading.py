@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import networkx as nx
 from pydantic import BaseModel, ValidationError
 
-from troupeflow.engine.dag import final_steps, structural_fault
+from troupeflow.engine.dag import as_graph, final_steps, structural_fault
 from troupeflow.models.loose_json import find_json, has_a_key
 from troupeflow.state import paths
 from troupeflow.state.errors import PlanError
@@ -112,16 +113,18 @@ def _read(answer: Any, roster: Roster, setback: Setback | None = None) -> Revisi
     steps, drop = found
     _refuse_too_many(steps)
     read, dropped = [_step(item, number, roster) for number, item in enumerate(steps, 1)], _ids(drop, ())
+    old = needs_of(setback.plan) if setback else {}
     for at, item in enumerate(steps):
         named = _field(item, _NEEDS_OR_NOTES) if _field(item, _NEEDS) is None else None
         ids = [*map(str, named)] if isinstance(named, list) else [str(named)]
-        if named and set(ids) <= {step.id for step in read[:at]}:
+        if named and set(ids) <= {step.id for step in read[:at]} | (old.keys() - {step.id for step in read[at:]}):
             read[at] = read[at].model_copy(update={"needs": ids})
     # A model that is told to give only what has changed may leave out a step's needs.
     if setback and isinstance(answer, str):
-        old, gone = needs_of(setback.plan), {*dropped, *setback.failed} - {step.id for step in read}
+        gone = {*dropped, *setback.failed} - {step.id for step in read}
         for at in (at for at, item in enumerate(steps) if _field(item, _NEEDS + _NEEDS_OR_NOTES) is None):
-            kept = [name for name in old.get(read[at].id, ()) if name not in gone]
+            later = nx.descendants(as_graph({**old, **{step.id: step.needs for step in read}}), read[at].id)
+            kept = [name for name in old.get(read[at].id, ()) if name not in gone | later]
             read[at] = read[at].model_copy(update={"needs": kept})
     return Revision(steps=read, drop=dropped)
 

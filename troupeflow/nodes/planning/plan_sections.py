@@ -1,13 +1,13 @@
 """What a step's model must know of the plan around it, beyond the results that it is given."""
 
 from troupeflow.engine import reads
-from troupeflow.engine.step import Step
+from troupeflow.engine.step import OF_THE_PROMPT, Step
 from troupeflow.nodes.prompts import input_sections, section, sections_of
 from troupeflow.state.text import shorten
 from troupeflow.state.values import plain, same_json
 
 WORKER, FINISHER = "@worker", "@finisher"
-_SHOWN = "plan_sections"
+_SHOWN = f"{OF_THE_PROMPT}plan"
 _LONGEST_TASK, _LONGEST_INPUT = 200, 20_000
 
 
@@ -15,11 +15,16 @@ def plan_sections(step: Step) -> list[str]:
     plan = step.parent
     if not (plan and plan.member.kind == "plan_exec" and step.shown >= {"task", "input"}):
         return []
-    if step.trace.calls and not step.decided(_SHOWN):
+    shown = step.decided(_SHOWN)
+    if step.trace.calls and shown is None:
         return []  # An earlier release began it. Under another prompt it would start again, and repeat its calls.
-    sections = [*_plans_input(step, plan), *_tasks_behind_results(step, plan)]
-    if sections and not step.decided(_SHOWN):
-        step.decide(_SHOWN, True)
+    tasks = _tasks_behind_results(step, plan)
+    if step.trace.calls:  # A fork may have reworded a task since.
+        tasks = {name: shown.get(name, task) for name, task in tasks.items()}
+    lines = "\n".join(f"{name}: {task}" for name, task in tasks.items())
+    sections = _plans_input(step, plan) + ([section("plan_steps", lines)] if tasks else [])
+    if sections and shown != tasks:
+        step.decide(_SHOWN, tasks)
     return sections
 
 
@@ -35,9 +40,8 @@ def _plans_input(step: Step, plan: Step) -> list[str]:
     return [section("plan_input", advice)] if plan.given.reads else []
 
 
-def _tasks_behind_results(step: Step, plan: Step) -> list[str]:
+def _tasks_behind_results(step: Step, plan: Step) -> dict[str, str]:
     if not step.given.joined or step.given is plan.given or not plan.trace.plan_events:
-        return []
+        return {}
     steps, names = plan.trace.plan_events[-1]["plan"]["steps"], plain(step.given.data)
-    tasks = [f"{it['id']}: {shorten(it['task'], _LONGEST_TASK)}" for it in steps if it["id"] in names]
-    return [section("plan_steps", "\n".join(tasks))] if tasks else []
+    return {it["id"]: shorten(it["task"], _LONGEST_TASK) for it in steps if it["id"] in names}

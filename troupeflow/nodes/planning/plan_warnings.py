@@ -15,6 +15,7 @@ from troupeflow.state import paths
 from troupeflow.state.errors import Rejected, TroupeflowError
 from troupeflow.state.plan import Plan, PlanStep, Setback
 from troupeflow.state.text import shorten
+from troupeflow.state.values import as_text, same_json
 
 _AN_EARLIER_STEP = re.compile(
     r"(?i)上一步|(?:上述|以上)(?:结果|信息|分析)|previous step|(?:根据|基于|from |results? of )(?:步骤|step) ?(\w+?)\b",
@@ -23,11 +24,13 @@ _AN_EARLIER_STEP = re.compile(
 _GUARD = "To guard an effect, give the step or its tool `compensate` or `approve`."
 
 
-def warn_of_missing_needs(plan: Plan, goal: str) -> None:
-    for step in plan.steps[1:]:
-        found = None if step.needs else _AN_EARLIER_STEP.search(step.task)
-        if found and found[0] not in goal and (not found[1] or found[1] in needs_of(plan)):
-            _warn(f"The plan's step '{step.id}' says {found[0]!r}, but needs no step, so it gets no step's result.")
+def warn_of_missing_needs(step: Step, plan: Plan) -> None:
+    goal = step.own_task or as_text(step.given.value)
+    comes_first = same_json(step.given.data, step.run_task)  # Else "the previous step" may be the one before the plan.
+    for each in plan.steps[1:]:
+        found = None if each.needs else _AN_EARLIER_STEP.search(each.task)
+        if found and found[0] not in goal and (found[1] in needs_of(plan) if found[1] else comes_first):
+            _warn(f"The plan's step '{each.id}' says {found[0]!r}, but needs no step, so it gets no step's result.")
 
 
 def warn_of_rejections(failures: Mapping[str, TroupeflowError]) -> None:

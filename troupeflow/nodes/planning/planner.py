@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from troupeflow.engine.approval import REJECTED
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Step
 from troupeflow.models.names import ModelSpec
@@ -20,6 +21,7 @@ from troupeflow.nodes.prompts import fill, fill_or_add, input_sections, section,
 from troupeflow.state.errors import PlanError
 from troupeflow.state.plan import Plan, Setback
 
+_REFUSED = " A person refused it. Unless their reason asks for a change, do not do it in another way."
 _WHO = """\
 A step with no "agent" is done by a general worker, who has these tools:
 {tools}
@@ -150,6 +152,6 @@ def _shown(step: Step, setback: Setback) -> list[str]:
         *input_sections(step, step.parent.given),
         section("plan", setback.plan.model_dump_json(exclude_none=True)),
         *(section("finished", start, name) for name, start in setback.finished.items()),
-        *(section("failed", why, name) for name, why in setback.failed.items()),
+        *(section("failed", why + _REFUSED * (REJECTED in why), name) for name, why in setback.failed.items()),
         *([section("reflection", setback.reflection)] if setback.reflection else []),
     ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, field_validator, model_validator
 
-from troupeflow.engine.step import Step
+from troupeflow.engine.step import OF_THE_PROMPT, Step
 from troupeflow.models.objects import read_object
 from troupeflow.nodes.builtin import consult
 from troupeflow.nodes.extractive.product_names import top_paths
@@ -35,7 +35,7 @@ Reply with the whole report, and nothing else."""
 
 _CLAIMS_A_CALL = 12
 _MOST_PASSAGES = 12
-_WHOLE_PAGES = "whole_pages"
+_WHOLE_PAGES = f"{OF_THE_PROMPT}whole pages"
 _YES = re.compile(r"true|t|yes|y|on|1(?:\.0)?|supported|是的?|对|正确|支持", re.IGNORECASE)
 _FAULTS = {
     "unknown_source": "no search returned {}",
