@@ -46,6 +46,8 @@ class ExecutionContext:
     """This execution is on a scratch journal, only to learn what is ready, and must have no effects."""
     compiled: bool = False
     """LangGraph's caller drives it, and there is no `Run`."""
+    max_concurrency: int | None = None
+    """What a compiled graph's caller asked for. A `Run` has it in `config`."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     turns: Sequence[Turn] = ()
     """The thread's earlier turns."""
@@ -60,8 +62,10 @@ class ExecutionContext:
     """The leaves that were cancelled in the middle of their work, each with the entry that it would have had."""
     overwritten: set[str] = field(default_factory=set)
     """The keys of the typed state that a step has set past their reducers."""
+    edited_keys: set[str] = field(default_factory=set)
+    """The keys that a person has changed in a compiled graph."""
     edited_with_answer: set[str] = field(default_factory=set)
-    """The keys that a person changed while a compiled graph waited. What read them before does not run again."""
+    """Those of them that were changed while it waited. What read them before does not run again."""
     objects: dict[object, Any] = field(default_factory=dict)
     """What a pattern's variables hold that is not plain data, by what stands for it in the state."""
     reply_ids: dict[str, str | None] = field(default_factory=dict)

@@ -51,6 +51,11 @@ def changed(step: Step, seen: Mapping[str, str]) -> Iterator[str]:
     return (read for read in compared if observe(step, read) != seen[read])
 
 
+def edited_midway(step: Step) -> set[str]:
+    """The keys that a person may have changed since this step began. One that ended before has begun anew since."""
+    return set() if step.path in step.journal.ledger.versions else step.execution.edited_keys
+
+
 def is_unchanged(step: Step, seen: Mapping[str, str]) -> bool:
     return not any(changed(step, seen))
 

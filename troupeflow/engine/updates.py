@@ -108,6 +108,12 @@ def check_update(step: Step, key: str, data: Any) -> None:
     if dropped := step.execution.schema.dropped_keys(key, data):
         cause = f"The state's key '{key}' leaves out {dropped[0]!r}, which its TypedDict does not name"
         warnings.warn(f"{cause}. Add it there, or annotate with `dict`.", stacklevel=1)
+    if isinstance(data, dict) and step.execution.schema.loses_fields(key, data, lambda: state_of(step)):
+        warnings.warn(
+            f"The reducer of the state's key '{key}' is given an object of the key's class, and not the dict that was "
+            "written, so other fields may be lost. Have it read `new.model_dump(exclude_unset=True)`.",
+            stacklevel=1,
+        )
     if not step.execution.schema.reduces_alike(key, data):
         warnings.warn(
             f"The reducer of the state's key '{key}' gives another result each time. It runs again whenever the state "

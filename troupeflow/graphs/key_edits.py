@@ -75,10 +75,23 @@ def record(pattern: Step, state: State, place: str | None) -> None:
         with contextlib.suppress(ValueError):  # An object that only LangGraph can store came with the input.
             is_emptied = key in unset and (not value if schema.has_reducer(key) else value is None)
             edited |= {} if is_emptied else {key: encode(value)}
+    pattern.execution.edited_keys |= edited.keys()
+    _warn_of_overwritten(pattern, state)
     if pattern.journal.ledger.pending():
         pattern.execution.edited_with_answer |= edited.keys()
     if edited or pattern.decided(f"{_EDITED}{place}"):
         pattern.decide(f"{_EDITED}{place}", edited)
+
+
+def _warn_of_overwritten(pattern: Step, state: State) -> None:
+    schema = pattern.execution.schema
+    moved = schema.changed(first_values(pattern, state), updates.state_of(pattern))
+    for key in sorted({key for key, _ in _written(pattern, state) if key in moved and not schema.has_reducer(key)}):
+        warnings.warn(
+            f"A step in '{pattern.member.name}' has written the key '{key}', so the edit around it does not count. "
+            "Edit the key in that pattern's own state, from get_state(config, subgraphs=True).",
+            stacklevel=1,
+        )
 
 
 def _written(pattern: Step, state: State) -> list[Update]:

@@ -104,6 +104,8 @@ class ThreadJournal(Journal):
             self.load(superstep, after)
         if name in self._tasks:
             self._tasks[name].is_new = False
+            if self._tasks[name].notes.get("failed"):
+                self.note(self._tasks[name], failed=False)
         else:
             shared = [key for key in map(fingerprint, known) if key in self._values] if self._saver else []
             link = {"superstep": superstep, "after": after, "inside": inside, "shared": shared}
@@ -111,28 +113,36 @@ class ThreadJournal(Journal):
             self.note(self._tasks[name], **link)
         return self._tasks[name]
 
-    def take_over_questions(self, task: Task, place: str, also_answered: bool) -> None:
-        """`update_state` gives a node that waits for an answer a new task, which goes on from the old one's records."""
+    def take_over(self, task: Task, place: str, also_answered: bool) -> None:
+        """`update_state` gives a node that waits or has failed a new task, which goes on from the old one's records."""
         around, after = task.notes["inside"], task.notes["after"]
         # Its records may have been applied already: with the nodes that ended beside it, or with the one around it.
         for old in reversed(self._asking):
             is_here = old is not task and (old.notes["inside"], old.notes["place"]) == (around, place)
             if is_here and after in (old.notes["superstep"], around and old.notes["after"]):
-                if any(question["id"] in old.notes["asked"] for question in self.ledger.pending()):
+                if old.notes.get("failed"):
+                    task.is_new = False
+                elif any(question["id"] in old.notes.get("asked", ()) for question in self.ledger.pending()):
                     self.note(task, asked=old.notes["asked"])
                     task.is_new = False
                 return
         for name, link in reversed(self._links.items()):
             if (link["after"], link["inside"]) == (after, around) and (records := self._records_of(name)):
+                if records[-1] == {"type": "task", "place": place, "failed": True}:
+                    self._go_on_from(task, records)
+                    return
                 stops = [n for n, it in enumerate(records) if it["type"] == "task" and "asked" in it]
                 if not stops or not any(it["type"] == "task" and it.get("place") == place for it in records):
                     continue
                 if also_answered or not any(it["type"] == "answer" for it in records[stops[-1] :]):
-                    for record in (it for it in records[: stops[-1]] if it["type"] != "task"):
-                        self.add(record)
+                    self._go_on_from(task, records[: stops[-1]])
                     self.note(task, asked=records[stops[-1]]["asked"], place=place)
-                    task.is_new = False
                 return
+
+    def _go_on_from(self, task: Task, records: list[Record]) -> None:
+        for record in (it for it in records if it["type"] != "task"):
+            self.add(record)
+        task.is_new = False
 
     def _records_of(self, name: str) -> list[Record]:
         packer = self._packer_for(self._links[name])

@@ -173,6 +173,17 @@ class TypedState:
         except Exception:  # It may need an earlier value.
             return True
 
+    def loses_fields(self, key: str, data: Any, current: Callable[[], Values]) -> bool:
+        """Whether the reducer would take a dict as a change to the old object, but is given a whole new one."""
+        given, typed = restore(data), self.typed(key, data)
+        if not (self.has_reducer(key) and isinstance(given, dict)) or isinstance(typed, dict):
+            return False
+        try:
+            patched, whole = (self.fold(current(), [(key, it)])[key] for it in (given, typed))
+        except Exception:  # It takes no dict.
+            return False
+        return isinstance(patched, type(typed)) and not _alike(patched, whole)
+
     def fold(self, values: Values, updates: Iterable[Update]) -> dict[str, Any]:
         channels: dict[str, BaseChannel[Any, Any, Any]] = {}
         for key, update in updates:

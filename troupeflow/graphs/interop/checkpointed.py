@@ -150,7 +150,11 @@ class Checkpointed(Invocation):
             self.journal.note(task, place=_place_in(state))
             raise interrupts.interrupt_for(self.journal, task, refusals) from None
         except Exception as error:
-            await self.stop(error, superstep)
+            try:
+                await self.stop(error, superstep)
+            finally:
+                if node and not task.notes.get("subgraph"):
+                    self.journal.note(task, place=_place_in(state), failed=True)
             raise
         finally:
             await self.journal.flush()
@@ -168,7 +172,7 @@ class Checkpointed(Invocation):
         task.replaying, task.waiting = bool(stored.get("replaying")), []
         current_task.set(task)
         if task.is_new:
-            self.journal.take_over_questions(task, _place_in(state), also_answered=bool(self.caller.resumes))
+            self.journal.take_over(task, _place_in(state), also_answered=bool(self.caller.resumes))
         return task
 
     async def stop(self, why: Paused | Exception, superstep: Superstep) -> None:

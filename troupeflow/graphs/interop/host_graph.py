@@ -18,7 +18,7 @@ from langgraph.types import Command, Overwrite
 from troupeflow.engine.member import Member
 from troupeflow.engine.user_config import NO_RECURSION_LIMIT
 from troupeflow.graphs import builder
-from troupeflow.graphs.interop import released_threads
+from troupeflow.graphs.interop import released_threads, second_updates
 from troupeflow.graphs.interop.checkpointed import Caller
 from troupeflow.graphs.interop.outer_graph import outer_graph
 from troupeflow.graphs.interop.outermost import Definition, Outermost
@@ -73,6 +73,8 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return (flow, self.builder.input_schema, stops, (self.config or {}).get("configurable"))
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
+        if saver := second_updates.saver_to_ask(self, input, config):
+            second_updates.refuse(self, input, saver.get_tuple(config or {}))
         invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
         input = self._input(input, invocation.from_host)
         options = self._breakpoints(options) | self._output_keys(as_node)
@@ -91,6 +93,8 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             chunks.close()  # type: ignore[attr-defined]
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
+        if saver := second_updates.saver_to_ask(self, input, config):
+            second_updates.refuse(self, input, await saver.aget_tuple(config or {}))
         invocation, as_node = self._invocation(input, config, is_sync=False), _is_run_as_node(config, options)
         input = self._input(input, invocation.from_host)
         options = self._breakpoints(options) | self._output_keys(as_node)

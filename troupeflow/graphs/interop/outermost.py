@@ -184,6 +184,7 @@ class Outermost(Checkpointed):
         self.journal = ThreadJournal(head, self.caller.saver, str(config["configurable"].get("thread_id")))
         await self.journal.read()
         execution = ExecutionContext(self.journal, flow, get_runtime().context, schema, compiled=True)
+        execution.max_concurrency = self.caller.max_concurrency
         execution.meter = billing.with_outer_run(None)
         told = config["configurable"].get(TOLD, {})
         self.step, self._is_connected = Step(execution, self.wiring.owner, Result(None), **told), True

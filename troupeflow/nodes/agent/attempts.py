@@ -21,7 +21,7 @@ _PASSING = re.compile("Timeout|Connect")
 
 
 async def run_tool(step: Step, tool: AgentTool, call: Call, key: str) -> Any:
-    """What the tool returned. `key` names the call in the journal."""
+    """What the tool returned. `key` names the call in the journal. A failed attempt's updates are dropped."""
     progress = step.progress
     updates, attempt = list(progress.updates), 0
     while True:
@@ -29,14 +29,16 @@ async def run_tool(step: Step, tool: AgentTool, call: Call, key: str) -> Any:
         try:
             returned = await _attempt(step, tool, call, key)
             # MCP's tools, and those with `handle_tool_error`, return their exception.
-            if attempt <= tool.retries and isinstance(returned, ToolMessage) and returned.status == "error":
-                raise StepError(returned.text)
+            if isinstance(returned, ToolMessage) and returned.status == "error":
+                if attempt <= tool.retries:
+                    raise StepError(returned.text)
+                progress.updates[:] = updates
             return returned
         except TroupeflowError as error:
+            progress.updates[:] = updates
             is_passing = tool.search and attempt == 1 and _PASSING.search(type(error.__cause__).__name__)
             if not is_passing and not (attempt <= tool.retries and _may_retry(error)):
                 raise
-            progress.updates[:] = updates
             await asyncio.sleep(0 if is_passing else wait_before_retry(attempt, error))
 
 

@@ -46,6 +46,8 @@ def outcome_of(step: Step, returned: Any, call: Call) -> Record:
     messages: list[BaseMessage] = []
     for part in parts:
         messages += _obey(step, part, call.name) if isinstance(part, Command) else [part]
+    if any(isinstance(part, Command) for part in parts):
+        _refuse_replacements(messages, call)
     # A `Command` may give the whole conversation back. A graph's reducer would know those messages by their ids.
     known = {message.id for message in call.messages if message.id}
     messages = [message for message in messages if message.id not in known]
@@ -53,6 +55,21 @@ def outcome_of(step: Step, returned: Any, call: Call) -> Record:
     own = next((it for it in answers if it.tool_call_id == call.id), answers[0] if answers else None)
     others = [dump_message(it) for it in messages if not isinstance(it, ToolMessage)]
     return (_of_message(step, own) if own else _text(DONE)) | ({"messages": others} if others else {})
+
+
+def _refuse_replacements(messages: list[BaseMessage], call: Call) -> None:
+    """A tool may blank out an earlier result, which the model would go on seeing."""
+    earlier = {(it.id or getattr(it, "tool_call_id", None), it.text) for it in call.messages}
+    names = {name for name, _ in earlier} - {None, call.id}
+    for message in messages:
+        if (name := message.id or getattr(message, "tool_call_id", None)) in names and (
+            name,
+            message.text,
+        ) not in earlier:
+            cause = (
+                f"the tool '{call.name}' returned a Command that changes an earlier message, which an Agent cannot do"
+            )
+            raise StepError(cause, "Make a `create_agent` graph the member.", fatal=True)
 
 
 def stored(returned: Any) -> Any:

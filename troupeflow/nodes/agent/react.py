@@ -115,12 +115,18 @@ async def _run_together(
     turns: Counter[str],
     messages: list[BaseMessage],
 ) -> list[Record]:
+    limit = step.execution.max_concurrency or (step.execution.config or {}).get("max_concurrency")
+    room = asyncio.Semaphore(limit or len(requests))
+
+    async def call(request: dict[str, Any], turn: int) -> Record:
+        place: dict[str, Any] = {"call_id": request["id"] or "", "turn": turn, "messages": messages}
+        async with room:
+            return await call_tool(step, tools, request["name"], request["args"], **place)
+
     calls = []
     for request in requests:
-        name = request["name"]
-        turns[name] += 1
-        place: dict[str, Any] = {"call_id": request["id"] or "", "turn": turns[name], "messages": messages}
-        calls.append(call_tool(step, tools, name, request["args"], **place))
+        turns[request["name"]] += 1
+        calls.append(call(request, turns[request["name"]]))
     # A call that waits for approval must not cancel those beside it.
     results = await asyncio.gather(*calls, return_exceptions=True)
     stops = [result for result in results if isinstance(result, BaseException)]

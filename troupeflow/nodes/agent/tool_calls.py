@@ -6,8 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from troupeflow.engine import approval
-from troupeflow.engine.reads import is_unchanged
+from troupeflow.engine import approval, reads
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.models.loose_json import backslash_fault
@@ -50,7 +49,7 @@ async def call_tool(
         if returned is None or returned["value"] not in (outcome["value"], with_short_ids(outcome["value"])):
             # What the tool did through its `Context` is part of its result.
             touched: Record = {"notes": _added(notes, step.progress.notes), "seen": _added(seen, step.progress.seen)}
-            touched |= {"updates": own.updates[known:]} if own.updates[known:] and not outcome["error"] else {}
+            touched |= _written(step, own.updates[known:])
             step.record("tool_returned", **about, **outcome, **touched)
             await step.journal.flush()
     else:
@@ -58,12 +57,33 @@ async def call_tool(
         step.progress.seen.update(returned["seen"])
     record = step.trace.calls[key]
     step.progress.source_ids.update(dict.fromkeys(record["source_ids"]))
-    return record
+    return _without_outdated(step, record)
 
 
 def _still_holds(step: Step, tool: AgentTool | None, returned: Record) -> bool:
+    edited = {f"#state/{key}" for key in reads.edited_midway(step)}
+    seen = {read: it for read, it in returned["seen"].items() if read not in edited}
     # A workflow has a memo of its own, which knows of undone and edited steps.
-    return not (tool and (tool.local or tool.workflow)) and is_unchanged(step, returned["seen"])
+    return not (tool and (tool.local or tool.workflow)) and reads.is_unchanged(step, seen)
+
+
+def _written(step: Step, updates: list[list[Any]]) -> Record:
+    """`over` tells what the keys held that the call replaces, since a person may edit them before the turn ends."""
+    schema = step.execution.schema
+    keys = [
+        key for key, _, *replaces in updates if step.execution.compiled and (replaces or not schema.has_reducer(key))
+    ]
+    over = {key: reads.observe(step, f"#state/{key}") for key in keys}
+    return ({"updates": updates} if updates else {}) | ({"over": over} if over else {})
+
+
+def _without_outdated(step: Step, returned: Record) -> Record:
+    """An edit that came after the call counts, and not what the call wrote."""
+    over = returned.get("over", {})
+    edited = {
+        key for key in over.keys() & reads.edited_midway(step) if reads.observe(step, f"#state/{key}") != over[key]
+    }
+    return returned | {"updates": [it for it in returned["updates"] if it[0] not in edited]} if edited else returned
 
 
 def _added(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:

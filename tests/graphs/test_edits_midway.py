@@ -1,0 +1,185 @@
+"""A person edits a thread while an agent is in the middle of its turn; and what a tool's `Command` may do."""
+
+import operator
+import time
+from typing import Annotated
+
+import pytest
+from langchain.tools import ToolRuntime, tool
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel
+
+from troupeflow import Agent, Context, Function, RunFailed, Sequential, UsageError, WorkflowState
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
+
+THREAD = {"configurable": {"thread_id": "1"}}
+
+
+class Order(WorkflowState):
+    amount: int
+    tries: Annotated[int, operator.add]
+
+
+def calling(*names, down=()):
+    def reply(messages):
+        results = [it.text for it in messages if it.type == "tool"]
+        if len(results) < len(names):
+            return tool_call(names[len(results)])
+        return KeyError("down") if down else ", ".join(results)
+
+    return FunctionModel(reply)
+
+
+def update(runtime, status="success", **keys):
+    return Command(update={**keys, "messages": [ToolMessage("ok", tool_call_id=runtime.tool_call_id, status=status)]})
+
+
+@tool
+def quote(runtime: ToolRuntime) -> Command:
+    """Quotes."""
+    return update(runtime, amount=500)
+
+
+@tool
+def pay(runtime: ToolRuntime) -> str:
+    """Pays."""
+    interrupt("Pay?")
+    return f"paid {runtime.state['amount']}"
+
+
+def clerk(*names):
+    graph = Agent("a", model=calling(*names), tools=[quote, pay], state=Order).compile(InMemorySaver())
+    graph.invoke({"task": "go", "amount": 1}, THREAD)
+    return graph
+
+
+@pytest.mark.parametrize("with_the_answer", [True, False])
+def test_an_edit_replaces_what_a_tool_wrote_before_it_but_not_after(with_the_answer):
+    graph = clerk("quote", "pay", "quote", "pay")
+    if not with_the_answer:
+        graph.update_state(THREAD, {"amount": 50})
+    graph.invoke(Command(resume="yes", update={"amount": 50} if with_the_answer else None), THREAD)
+    state = graph.invoke(Command(resume="yes"), THREAD)
+    assert (state["output"], state["amount"]) == ("ok, paid 50, ok, paid 500", 500)
+
+
+def test_a_second_update_that_would_break_the_thread_is_refused():
+    graph = clerk("pay", "pay")
+    graph.invoke(Command(resume="yes", update={"amount": 2}), THREAD)
+    with pytest.raises(UsageError, match="already updated 'amount'"):
+        graph.invoke(Command(resume="yes", update={"amount": 3}), THREAD)
+    graph.update_state(THREAD, {"amount": 3})
+    assert graph.invoke(Command(resume="yes"), THREAD)["output"] == "paid 2, paid 3"
+
+
+def test_an_edit_around_a_pattern_that_has_written_the_key_is_warned_of():
+    inner = Sequential([Function(lambda _: 500, name="quote", writes="amount"), Function(interrupt, name="ask")])
+    graph = Sequential([inner], state=Order).compile(InMemorySaver())
+    graph.invoke({"task": "go", "amount": 1}, THREAD)
+    with pytest.warns(UserWarning, match="has written the key 'amount', so the edit around it does not count"):
+        graph.invoke(Command(resume="yes", update={"amount": 50}), THREAD)
+
+
+def failed_after_a_charge(shape):
+    charged, down = [], [True]
+
+    @tool
+    def charge(runtime: ToolRuntime) -> str:
+        """Charges."""
+        charged.append(runtime.state["amount"])
+        return "charged"
+
+    flow = shape(Agent("a", model=calling("charge", down=down), tools=[charge]))
+    graph = flow.compile(InMemorySaver())
+    with pytest.raises(RunFailed):
+        graph.invoke({"task": "go", "amount": 1}, THREAD)
+    down.clear()
+    return graph, charged
+
+
+def in_a_row(agent):
+    return Sequential([Function(str.upper, name="first"), agent], state=Order)
+
+
+@pytest.mark.parametrize("how", ["command", "update_state", "update_state twice", "nested"])
+def test_an_edit_after_a_failure_repeats_no_tool_call(how):
+    graph, charged = failed_after_a_charge(
+        (lambda agent: Sequential([in_a_row(agent)])) if how == "nested" else in_a_row
+    )
+    place = graph.get_state(THREAD, subgraphs=True).tasks[0].state.config if how == "nested" else THREAD
+    for _ in range({"command": 0, "update_state twice": 2}.get(how, 1)):
+        graph.update_state(place, {"amount": 2})
+    state = graph.invoke(Command(update={"amount": 2}) if how == "command" else None, THREAD)
+    assert (state["output"], state["amount"], charged) == ("charged", 2, [1])
+
+
+def test_a_failed_agent_starts_again_if_its_input_is_edited_or_it_has_ended_since():
+    graph, charged = failed_after_a_charge(in_a_row)
+    failed = graph.get_state(THREAD).config
+    graph.invoke(None, THREAD)
+    graph.invoke(None, graph.update_state(failed, {"amount": 2}))
+    assert charged == [1, 2]
+    graph, charged = failed_after_a_charge(in_a_row)
+    graph.invoke(None, graph.update_state(THREAD, {"workspace": {"first": {"value": "other"}}}))
+    assert charged == [1, 1]
+
+
+def test_a_command_that_reports_an_error_still_updates_the_state():
+    @tool
+    def login(runtime: ToolRuntime) -> Command:
+        """Logs in."""
+        return update(runtime, "error", tries=1)
+
+    assert Agent("a", model=calling("login", "login"), tools=[login], state=Order).run("go").state["tries"] == 2
+
+
+def test_a_command_that_changes_an_earlier_message_fails_the_step():
+    @tool
+    def blank(runtime: ToolRuntime) -> Command:
+        """Blanks out the results so far."""
+        results = [it for it in runtime.state["messages"] if it.type == "tool"]
+        return Command(update={"messages": [it.model_copy(update={"content": "-"}) for it in results]})
+
+    with pytest.raises(RunFailed, match="changes an earlier message"):
+        Agent("a", model=calling("quote", "blank"), tools=[quote, blank], state=Order).run("go")
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_max_concurrency_limits_the_calls_of_one_reply(compiled):
+    balance = [0]
+
+    def deposit():
+        """Adds one."""
+        old = balance[0]
+        time.sleep(0.01)
+        balance[0] = old + 1
+
+    calls = [{"name": "deposit", "args": {}, "id": str(number)} for number in range(4)]
+    agent = Agent("a", model=ScriptedModel([AIMessage("", tool_calls=calls), "Done."]), tools=[deposit])
+    config = {"max_concurrency": 1}
+    agent.compile().invoke({"task": "go"}, config) if compiled else agent.run("go", config=config)
+    assert balance == [4]
+
+
+class Profile(BaseModel):
+    name: str = ""
+    city: str = ""
+
+
+def moved(reducer):
+    class State(WorkflowState):
+        profile: Annotated[Profile, reducer]
+
+    def move(_, context: Context):
+        context.update(profile={"city": "Oslo"})
+
+    return Function(move, state=State).run("go", initial={"profile": Profile(name="Ann")}).state["profile"]
+
+
+def test_a_reducer_that_expects_a_dict_is_warned_of_and_the_advice_works(recwarn):
+    kept = moved(lambda old, new: old.model_copy(update=new.model_dump(exclude_unset=True)))
+    assert (kept, list(recwarn)) == (Profile(name="Ann", city="Oslo"), [])
+    with pytest.warns(UserWarning, match="not the dict that was written"):
+        moved(lambda old, new: old.model_copy(update=new) if isinstance(new, dict) else new)
