@@ -212,3 +212,20 @@ def test_nine_reports_in_ten_hold_both_xquad_answers(shared_data, language):
         held.append(all(each["answer"] in re.sub(r"\[S\w+\]|\\", "", quotes) for each in pair))
         assert len(report.encode()) < 3500
     assert sum(held) / len(held) >= 0.9
+
+
+@pytest.mark.parametrize(
+    "hits",
+    [
+        [
+            ("https://acme.test/pricing", "Pricing | Acme", "Acme Team costs $8 a month. The free plan has 3 users."),
+            ("https://bolt.test/pricing", "Bolt Pricing", "Bolt costs $5 a month. Enterprise pricing is on request."),
+        ],
+        [("https://blog.test/acme-vs-bolt", "Acme vs Bolt", "Bolt's price is $5 a month. Acme's price is $8 a month.")],
+        [("https://acme.test/vs/bolt", "Acme vs Bolt", "Bolt costs $5 a month. Acme costs $8 a month.")],
+    ],
+)
+def test_a_named_topic_gets_its_best_sentence_even_from_a_page_on_both(hits):
+    with SearchServer("tavily", lambda query: hits) as server:
+        report = research(web=server.tool()).run("Compare Acme and Bolt on price").report()
+    assert [re.findall(r"\$\d", cell) for cell in row(report, "price")] == [["$8"], ["$5"]]

@@ -7,7 +7,7 @@ from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
 from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.product_names import as_documented, top_paths
 from troupeflow.nodes.extractive.quoting import absent_names, is_close
-from troupeflow.nodes.extractive.side_by_side import side_by_side
+from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, side_by_side
 from troupeflow.state.errors import NothingFound, TroupeflowError
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
@@ -33,14 +33,13 @@ async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -
     elif part.compared and part.text in meant:  # A person has edited its topics.
         part = part.model_copy(update={"text": meant[part.text].text})
     rivals = list({each.text for each in meant.values() if each.compared} - {part.text})
-    if widely and part.compared:
-        part = part.model_copy(update={"text": plain_name(part.text)})
+    part = part.model_copy(update={"text": plain_name(part.text)}) if widely and part.compared else part
     covered, found = part, list[Source]()
     outage: SearchError | None = None
     for tool in tools:
         try:
             if not isinstance(tool, FolderSearch):
-                found += await _from_engine(part, widely, tool)
+                found += await _from_engine(part, rivals, widely, tool)
             elif part.compared:
                 covered, sources = await off_loop(_compared, part, rivals, is_chinese(goal), tool)
                 found += sources
@@ -69,7 +68,8 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
     quoting = (section for section in sections(manuals[part.text]) if any(it.id in quoted for it in section))
     own = [source for section in quoting for source in section if source.id in quoted or presents_the_product(source)]
     own = own or [each.source for each in Manual(part.text, names, manuals[part.text]).statements[:1]]
-    return part.model_copy(update={"aspects": part.aspects or [row.aspect for row in rows[1:] or rows]}), own
+    chosen = dict.fromkeys([*(row.aspect for row in rows[1:]), HIGHLIGHTS[chinese]] if rows else [])
+    return part.model_copy(update={"aspects": part.aspects or list(chosen)}), own
 
 
 def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source]:
@@ -81,14 +81,14 @@ def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source
     return hits if foreign or any(is_close(question, hit, rarities, widely, loosely) for hit in hits) else []
 
 
-async def _from_engine(part: Part, widely: bool, engine: RetrieverSearch | WebSearch) -> list[Source]:
+async def _from_engine(part: Part, rivals: list[str], widely: bool, tool: RetrieverSearch | WebSearch) -> list[Source]:
     queries = [without_filler(part.text)] if widely else [f"{part.text} {each}" for each in ["", *part.aspects]]
     try:
-        hits = [source for query in queries for source in await engine.asearch(query.strip())]
+        hits = [source for query in queries for source in await tool.asearch(query.strip())]
     except TroupeflowError:
         raise
     except Exception as error:  # A retriever may raise anything.
-        raise SearchUnavailable(f"'{engine.name}' failed with {redact(repr(error))}", "Try again") from error
-    if part.compared:
-        return [each.source for each in Manual(part.text, [], hits).statements]
+        raise SearchUnavailable(f"'{tool.name}' failed with {redact(repr(error))}", "Try again") from error
+    if part.compared:  # With only pages on several of the things, their names tell the sentences apart.
+        return [it.source for others in ([], rivals) for it in Manual(part.text, others, hits).statements]
     return hits if any(is_close(part.text, hit, {}, widely) for hit in hits) else []

@@ -26,9 +26,10 @@ class Manual:
         # A name that is also a common word, as Teams is, needs a document of its own.
         as_a_word = re.compile(rf" {re.escape(thing.lower())}\b(?![./-]\w)")
         may_share = not own and (thing == thing.lower() or not any(as_a_word.search(it.text) for it in sources))
-        shared = [source for source, _, owner in owned if not owner] if may_share else []
+        shared = [source for source, _, owner in owned if may_share and not owner and self._is_on_it(source)]
+        versus = [it for it in sources if "://" in it.location and len(self._named(it.title)) > 1]  # A last resort.
         self.passages = list(filter(self._is_on_it, own))
-        self.statements = self._statements(self.passages or list(filter(self._is_on_it, shared)))
+        self.statements = self._statements(self.passages or shared or versus)
 
     def _named(self, text: str) -> set[str]:
         whole = {name: pattern for name, pattern in self._patterns.items() if pattern.search(text)}

@@ -46,13 +46,14 @@ def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], 
     if not any(columns):
         return []
     used: list[set[str]] = [set() for _ in columns]
-    openings = map(introduction, manuals, repeat(chinese))
-    rows = [Row(aspect="概况" if chinese else "Overview", cells=list(map(_cell, openings, whole, used)))]
-    shared = aspects or [*_shared_topics(list(found), [it for it in columns if it], rows[0].cells), HIGHLIGHTS[chinese]]
+    overviews = list(map(_cell, map(introduction, manuals, repeat(chinese)), whole, used))
+    rows = [Row(aspect="概况" if chinese else "Overview", cells=overviews)]
+    shared = aspects or [*_shared_topics(list(found), [it for it in columns if it], overviews), HIGHLIGHTS[chinese]]
+    are_named = repeat(set(shared).isdisjoint(HIGHLIGHTS))  # Topics that were chosen here end with it.
     for aspect in (each for each in dict.fromkeys(shared) if each != rows[0].aspect):
         if aspect not in HIGHLIGHTS:
             ranked = ([each for _, each in _on(aspect, column)] for column in columns)
-            rows.append(Row(aspect=aspect, cells=list(map(_cell, ranked, whole, used))))
+            rows.append(Row(aspect=aspect, cells=list(map(_cell, ranked, whole, used, are_named))))
         elif any(cells := list(map(features, manuals, used, repeat(chinese)))):
             rows.append(Row(aspect=aspect, cells=cells))
     return rows
@@ -103,13 +104,13 @@ def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tu
     return [(each.score(it), each) for it in wanted for each in column if each.in_front and each.mentions(it)]
 
 
-def _cell(ranked: list[Statement], column: list[Statement], used: set[str]) -> list[Quote]:
-    """The best statement not yet quoted, with those next to it that are on the topic or that go on from it."""
-    places = {(it.source, it.place) for it in column if it.is_prose}
-    ranked = [
-        it for it in ranked if not (it.place > 0 and _OF_A_PART.match(it.text)) or (it.source, it.place - 1) in places
-    ]
-    if not (fresh := [each for each in ranked if each.text not in used] or ranked[:1]):
+def _cell(ranked: list[Statement], column: list[Statement], used: set[str], may_repeat: bool = False) -> list[Quote]:
+    """The best statement, a new one unless it `may_repeat`, with those next to it that are on the topic or go on."""
+    led = {(it.source, it.place + 1) for it in column if it.is_prose}
+    ranked = [it for it in ranked if it.place <= 0 or not _OF_A_PART.match(it.text) or (it.source, it.place) in led]
+    # "Acme is a fast and secure tool" names many topics in passing, so it is not worth saying twice.
+    again = [it for it in ranked[:1] if may_repeat and (it.states_its_price or not re.search(" is an? |是一", it.text))]
+    if not (fresh := [each for each in ranked if each.text not in used or each in again] or ranked[:1]):
         return []
     near = {it.place: it for it in column if it.source == fresh[0].source and it.is_prose and it.text not in used}
     chosen = fresh[:1]
