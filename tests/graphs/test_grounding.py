@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.support.search_server import SearchServer
-from troupeflow import Budget, PlanExec, RunFailed, Tool, research, search_folder
+from tests.support.search_server import Page, SearchServer
+from troupeflow import Agent, Budget, PlanExec, RunFailed, Tool, read_page, research, search_folder
 from troupeflow.nodes.research.queries import queries_for
 from troupeflow.nodes.research.roles import Writer
 from troupeflow.state.errors import UsageError
@@ -393,3 +393,16 @@ def test_bold_text_may_end_in_chinese_punctuation(docs):
 def test_verifying_needs_a_model(docs):
     with pytest.raises(UsageError, match="verify= without a model"):
         research(docs, verify=True)
+
+
+@pytest.mark.parametrize("first", [[], [tool_call("search_web", query="Acme")]])
+def test_a_page_may_be_cited_by_the_address_that_redirected_to_it(first):
+    with SearchServer("searxng") as server:
+        url = f"{server.url}/old"
+        server.hits = [(url, "Acme", "Plans for teams.")]
+        server.pages["/old"] = Page("", 301, {"Location": "/new"})
+        server.pages["/new"] = Page("It costs $8.", headers={"Content-Type": "text/plain"})
+        model = ScriptedModel([*first, tool_call("read_page", url=url), f"It costs $8 ([Acme]({url}))."])
+        tools = [read_page.with_options(allow_private="127.0.0.1"), server.tool()]
+        report = Agent("reader", "Answer.", tools=tools, model=model).run("What does Acme cost?").report()
+    assert ("[1]" in report, "⚠" in report) == (True, False)

@@ -155,3 +155,13 @@ def test_ids_do_not_collide_and_a_short_one_resolves_unless_it_is_ambiguous():
     assert cite(f"So [{twin.id}].", twins).endswith(f"1. {twin.location}\n")
     assert cite(f"So [{twin.id[:7]}].", [twin]).endswith(f"1. {twin.location}\n")
     assert cite(f"So [{twin.id[:7]}].", twins).startswith(f"So {FLAG}.")
+
+
+@pytest.mark.parametrize(
+    ("cited", "page"),
+    [("#/biz", "#/biz"), ("#/biz/#seats", "#/biz"), ("#!team", "#!team"), ("#/", ""), ("#top", ""), ("#/new", None)],
+)
+def test_a_fragment_that_names_a_page_is_kept(cited, page):
+    pages = [Source(location=f"https://a.test/{each}") for each in ("#/team", "#/biz", "#!team", "")]
+    report = cite(f"See https://a.test/{cited} now.", pages)
+    assert FLAG in report if page is None else report.endswith(f"1. <https://a.test/{page}>\n")

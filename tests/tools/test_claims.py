@@ -535,3 +535,68 @@ def test_an_invented_figure_is_marked_in_any_layout_and_no_text_is_lost():
 @pytest.mark.sampled
 def test_a_reply_that_repeats_itself_is_checked_quickly(piece):
     assert checked(piece * 5000 + " $29 {a}").marked
+
+
+PAGES = [Source(location=f"https://{name}.test/", text=f"It is ${price}.") for name, price in (("a", 8), ("b", 5))]
+
+
+def on_pages(text):
+    return check(re.sub(r"@([ab])", r"https://\1.test/", text), PAGES)
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("Acme is $8. [Acme](@a) Bolt is $5. [Bolt](@b)", [[1], [2]]),
+        ("Acme is $8. [Acme pricing](@a) Bolt is $5.", [[1], []]),
+        ("Acme is $8. [Acme](@a) It is good.", [[1], []]),
+        ("Acme is $8. Source: [Acme](@a). Bolt is $5. @b", [[1], [2]]),
+        (f"Acme is $8. [Acme](@a). [{PAGES[0].id}] Bolt is $5.", [[1], []]),
+        ("Both are cheap. *[Which? Acme](@a), <@b>*", [[1, 2]]),
+        ("甲是 $8。[定价](@a)乙是 $5。[定价](@b)", [[1], [2]]),
+        ("Acme is $8. [Bolt](@b) is $5. [Bolt](@b)", [[], [1]]),
+        ("Acme is $8. [Bolt](@b) Pro is $5.", [[], [1]]),
+        ("Acme is $8. [Bolt](@b)'s is $5.", [[], [1]]),
+        ("Acme is $8. [Bolt is $5](@b).", [[], [1]]),
+        ("甲是 $8。[乙](@b)只要 $5。", [[], [1]]),
+        ("甲是 $8。[乙](@b)的价格是 $5。[定价](@b)", [[], [1]]),
+        ("> It is $8. [The page of prices](@a)", [[1]]),
+    ],
+)
+def test_a_link_after_the_full_stop_is_a_credit_unless_it_is_a_subject(text, numbers):
+    report = on_pages(text)
+    assert ([claim.numbers for claim in report.claims], report.marked) == (numbers, [])
+
+
+@pytest.mark.parametrize("cell", ["[Acme](@a)", f"Acme pricing [{PAGES[0].id}]", "@a"])
+@pytest.mark.parametrize(("column", "binds"), [("**Source**", True), ("来源", True), ("出处", True), ("Notes", False)])
+def test_a_column_of_sources_counts_for_its_row(cell, column, binds):
+    assert bool(on_pages(f"| Plan | Price | {column} |\n|-|-|-|\n| Team | $5 | {cell} |").marked) == binds
+
+
+@pytest.mark.parametrize("path", ["item/云雀/4567123", "云雀2024", "s?q=云雀&id=4567"])
+@pytest.mark.parametrize("form", ["每月 {}（[百科]({})）。", "每月 {}，见 <{}>。", "每月 {}，见{}。"])
+def test_digits_in_a_url_are_no_figure(path, form):
+    page = Source(location=f"https://a.test/{path}", text="每月 8 元。")
+    for price, about in (("8 元", []), ("9 元", ["9 元"])):
+        assert [mark.about for mark in check(form.format(price, page.location), [page]).claims[0].marks] == about
+
+
+def test_a_figure_right_after_a_url_is_checked():
+    page = Source(location="https://a.test/云雀/45", text="每月 8 元。")
+    assert [mark.about for mark in check(f"{page.location}说是9元/月。", [page]).claims[0].marks] == ["9元"]
+
+
+@pytest.mark.parametrize(
+    ("passage", "right", "wrong"),
+    [
+        ("Closed on December 24 and 25.", "It is closed on December 24 and 25", "It is closed on December 24 and 26"),
+        ("Closed December 24 and December 25.", "Closed on Dec 24 or 25 each year", "On December 25, 25 people came"),
+        ("Closed 24, 25 and 26 December.", "Closed December 24, 25, and 26", "It was December 24 and 25% off"),
+        ("Closed May 24-25, 2024.", "Closed from May 24 to 25, 2024", "Closed May 24 and 25, 2023"),
+        ("Closed December 24 and December 25.", "12月24日和25日休息", "12月24日和26日休息"),
+    ],
+)
+def test_each_day_of_a_list_is_in_its_month(passage, right, wrong):
+    source = Source(location="a.md", text=passage)
+    assert [bool(check(f"{claim} [{source.id}].", [source]).marked) for claim in (right, wrong)] == [False, True]

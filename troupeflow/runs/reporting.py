@@ -27,6 +27,7 @@ def checked_report(journal: Journal, output: Any) -> Report:
         task=task,
         compared=things_compared(task, top_paths(sources=sources)),
         searches=_searches(ledger) if is_research(journal) else None,
+        redirects=_pages_read(ledger),
         is_prose=isinstance(output, str | Prose),
     )
 
@@ -52,7 +53,7 @@ def is_research(journal: Journal) -> bool:
 
 
 def _searches(ledger: Ledger) -> Searches:
-    calls = list(_search_calls(ledger))
+    calls = list(_calls_with("query", ledger))
     answered = {(query, call["tool"]) for query, call in calls if not call["error"]}
     found = {query for query, call in calls if not call["error"] and not call["empty"]}
     # A function searches with no tool call, and a fork does not take over its run's calls.
@@ -68,11 +69,18 @@ def _searches(ledger: Ledger) -> Searches:
     )
 
 
-def _search_calls(ledger: Ledger) -> Iterator[tuple[str, Record]]:
-    """The query and the result of each tool call that had a `query`."""
-    queries: dict[tuple[str, str], Any] = {}
+def _pages_read(ledger: Ledger) -> dict[str, str]:
+    """Where each address that `read_page` was given led. After a redirect, its passages have only the last one."""
+    calls = ((url, call) for url, call in _calls_with("url", ledger) if call["tool"] == "read_page")
+    found = ((url, name) for url, call in calls for name in call["source_ids"] if name in ledger.sources)
+    return {url.strip(): ledger.sources[name]["location"] for url, name in found}
+
+
+def _calls_with(argument: str, ledger: Ledger) -> Iterator[tuple[str, Record]]:
+    """The value of `argument`, and the result, of each tool call that had it."""
+    values: dict[tuple[str, str], Any] = {}
     for record in list(ledger.records):
         if record["type"] == "tool_called" and isinstance(record["arguments"], dict):
-            queries[record["step"], record["call"]] = record["arguments"].get("query")
-        elif record["type"] == "tool_returned" and (query := queries.get((record["step"], record["call"]))):
-            yield as_text(query), record
+            values[record["step"], record["call"]] = record["arguments"].get(argument)
+        elif record["type"] == "tool_returned" and (value := values.get((record["step"], record["call"]))):
+            yield as_text(value), record

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache, cached_property
@@ -60,15 +60,16 @@ def check(
     task: str = "",
     compared: Sequence[str] = (),
     searches: Searches | None = None,
+    redirects: Mapping[str, str] | None = None,
     is_prose: bool = True,
 ) -> Report:
     """`sources` are all that the run found, and `searches` is given for a research job.
 
     A claim that cites nothing may repeat the `task`, and `compared` names the things that the task compares. Text that
-    had no sources and is no research is not checked.
+    had no sources and is no research is not checked. `redirects` gives the location that each address led to.
     """
     is_checked = bool(sources or searches)
-    references = References(sources, numbers_cite=is_checked)
+    references = References(sources, redirects or {}, numbers_cite=is_checked)
     checker = _Checker(references, sources, task, compared or _documents_named(task, sources), quotations=is_prose)
     body: list[str | Claim] = []
     for piece in filter(None, statements(references.slotted(text))):
@@ -171,9 +172,10 @@ class _Checker:
     def _checkable(self, statement: Statement, is_cited: bool) -> Iterator[Figure | str]:
         """The figures and the quotations. In code, a bare number is as likely an example as a fact."""
         prose = "" if statement.is_code else re.sub(CODE_SPAN, _if_a_number, statement.wording)
-        yield from figures_claimed(prose, statement.cell_names)
+        yield from figures_claimed(self._references.with_encoded_urls(prose), statement.cell_names)
         if prose != statement.wording:
-            yield from (figure for figure in figures_claimed(statement.wording) if figure.is_measure)
+            with_code = self._references.with_encoded_urls(statement.wording)
+            yield from (figure for figure in figures_claimed(with_code) if figure.is_measure)
         if self._quotations:
             is_whole = statement.is_verbatim and is_cited and is_long_enough(prose)
             yield from [prose.strip()] if is_whole else quotations_in(prose)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from troupeflow.tools.citations.dates import dates_claimed
+from troupeflow.tools.citations.dates import dates_claimed, days_listed
 from troupeflow.tools.citations.figures import (
     IN_A_NAME,
     NAME_OF_A_VERSION,
@@ -47,7 +47,9 @@ def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]
 
     `headings` are those of a cell's row and column, which may give it a scale.
     """
-    dates, plain = dates_claimed(_NO_FIGURE.sub(" ", without_markup(text)))
+    text = _NO_FIGURE.sub(" ", without_markup(text))
+    dates, plain = dates_claimed(text)
+    days = days_listed(text) if dates else {}
     is_a_gain = bool(_GOES_UP.search(plain)) and not _GOES_DOWN.search(plain)
     yield from (Figure(written, value, None) for written, value in dates)
     stated = [each for each in numbers_in(_A_PLACE_IN_ORDER.sub(" ", plain)) if _states_something(*each)]
@@ -61,6 +63,8 @@ def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]
             # The passage may give the scale in a way that is not read here. Of several numbers, one may be a year.
             scales = frozenset([power_of(scale)] if is_alone and not has_own_unit else [])
             figure = replace(figure, scales=scales, others=(*figure.others, scaled(figure, scale)))
+        if figure.value in days and (not figure.is_measure or figure.text.endswith("日")):
+            figure = replace(figure, others=(*figure.others, Figure(figure.text, days[figure.value], None)))
         others = tuple(replace(other, sign=int(is_a_gain)) for other in (*figure.others, *_also_held_as(found, figure)))
         yield replace(figure, sign=int(is_a_gain), others=others)
 

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 
+from troupeflow.tools.citations.credits import CREDIT, after_links, ends_in_links, gives_sources, without_credits
 from troupeflow.tools.citations.dates import MONTH
 from troupeflow.tools.citations.quotations import CODE_SPAN, QUOTATION, is_a_callout, quotations_in
 from troupeflow.tools.citations.references import FENCE, SLOT
@@ -19,23 +20,14 @@ _LINE_START = re.compile(rf"(?:\s*(?:>|#{{1,6}}\s+(?:{_SECTION_NUMBER})?|[-*+]\s
 _BETWEEN_CELLS = re.compile(r"(\s?(?<!\\)(?<!\w \|)(?!(?<=\w )\|\| )\|\s?)")
 _TABLE_RULE = re.compile(r"[\s|:-]*")
 _CLOSER = r"""["”’」)）*_]"""
-_SOURCE = r"(?i:sources?|refs?|references?|(?:数据|资料)?来源|出处|参见)"
-_SLOTS = rf"{SLOT}\\?(?:[ ,;，；、]{{0,3}}(?:and[ ]|和)?{SLOT}\\?)*+"
-_NAMED_SLOTS = rf"(?:[*_]{{0,2}}{_SOURCE}[*_]{{0,2}}[:：][*_ ]{{0,3}})?{_SLOTS}"
-_IN_AN_ASIDE = r"(?:[^()（）⸢]|\(http[^()\s]{1,300}\)){0,100}"
-_CREDIT = (
-    rf"(?:[(（\[]{_SLOTS}[)）\]]|[*_]{{1,2}}{_NAMED_SLOTS}[*_]{{1,2}}|{_NAMED_SLOTS}"
-    rf"|[*_]{{0,2}}(?:[(（\[]{_SOURCE}|[(（](?:[Ss]ee|详?见|(?=\[|http))){_IN_AN_ASIDE}{_SLOTS}"
-    r"[^()（）\]]{0,80}[)）\]](?:[*_]+(?!\w))?)"
-)
 _END = re.compile(
     rf"""\\.|{CODE_SPAN}|https?://[!-~]*[^\W_]
     | \b(?:e\.g|i\.e|vs|approx|pp?|[A-Z]|Mrs?|Ms|Dr|Prof|St|Mt)\.
     | \b(?:(?=\w{{3,4}}\.)(?:{MONTH})|No|Fig|Vol|ca?)\.(?=[ ]\d)
     | (?:^|<br[ ]?/?>|[;；]|(?<=。))[ *]{{0,3}}\d{{1,2}}\.(?!\d) | [:：][ ]?1\.(?=[ ].{{1,200}}[ ;；。>]2\.[ ])
     | (?:{QUOTATION})(?<![.!?。！？].)
-    | (?P<end>(?:{QUOTATION}|[。！？]|[.!?](?={_CLOSER}*(?:\s|$|{_CREDIT})))
-              (?:(?!{_CREDIT}){_CLOSER})*(?:[ ]*{_CREDIT}[.。]?)*+(?!\s+[a-z]))\s*
+    | (?P<end>(?:{QUOTATION}|[。！？]|[.!?](?={_CLOSER}*(?:\s|$|{CREDIT})))
+              (?:(?!{CREDIT}){_CLOSER})*(?:[ ]*{CREDIT}[.。]?)*+(?!\s+[a-z]))\s*
     """,
     re.VERBOSE,
 )
@@ -44,7 +36,6 @@ _REST_OF_A_QUOTATION = re.compile(rf"(?:\n[ ]*>.*)*(?:\n\n?(?:[—–]|--).{{0,2
 _A_DASH_AND_A_CREDIT = re.compile(r"\n[> ]*(?:[—–]|--).*")
 _LABEL = re.compile(r"\*\*[^*]{1,60}\*\*[:：]?|[^.。,，]{1,60}[:：]")
 _BELOW_ALL_HEADINGS = 7
-_ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT})*", re.I)
 
 
 @dataclass(frozen=True)
@@ -73,7 +64,7 @@ class Statement:
 
     @property
     def without_credit(self) -> str:
-        return re.sub(_CREDIT, " ", self.text)
+        return without_credits(self.text)
 
 
 def statements(text: str) -> Iterator[str | Statement]:
@@ -143,7 +134,8 @@ def _block_quotation(text: str, first_line: re.Match[str]) -> tuple[Statement, i
 def _cells(rows: list[list[str]]) -> Iterator[str | Statement]:
     """Of the last row. In each row, cells and the bars between them take turns."""
     header, row = rows[0], rows[-1]
-    sources = _slots(*(cell for cell in row[::2] if _ONLY_CITATIONS.fullmatch(cell)))
+    columns = zip_longest(row[::2], header[: len(row) : 2], fillvalue="")
+    sources = _slots(*(cell for cell, column in columns if gives_sources(cell, _name(column))))
     is_numbered = row[2].strip(" *.") == str(len(rows) - 1)
     first = 4 if is_numbered else 2
     for at, piece in enumerate(row):
@@ -165,8 +157,11 @@ def _name(heading: str) -> str:
 
 
 def _sentences(text: str, like: Statement) -> Iterator[str | Statement]:
-    start = 0
-    for end in [*(found.end() for found in _END.finditer(text) if found["end"]), len(text)]:
+    start, links_follow_claims = 0, ends_in_links(text)
+    for stop in [*(found.end() for found in _END.finditer(text) if found["end"]), len(text)]:
+        if stop < start:  # It is in a link's words.
+            continue
+        end = after_links(text, stop, links_follow_claims=links_follow_claims)
         piece, start = text[start:end], end
         if sentence := piece.rstrip():
             yield replace(like, text=sentence)

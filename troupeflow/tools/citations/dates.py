@@ -3,6 +3,7 @@
 import re
 from bisect import bisect
 from collections.abc import Iterator
+from decimal import Decimal
 
 from troupeflow.tools.citations.numerals import IN_CHINESE, value_of
 
@@ -54,6 +55,12 @@ def dates_claimed(text: str) -> tuple[list[tuple[str, str]], str]:
     """Each date as it is written, with its value; and the text without them."""
     dates, rest = _dates(text)
     return [(found[0], value) for found, value in dates], rest
+
+
+def days_listed(text: str) -> dict[Decimal | str, str]:
+    """The date that a number may be, like the 25 of "December 24 and 25", if it is not read as one already."""
+    read = {_ANY_YEAR + value[4:] for _, value in _dates(text)[0]}
+    return {Decimal(value[-2:]): value for _, value in _loose_dates(text) if value not in read}
 
 
 def dates_held(text: str) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """Reads the citations in a text as models write them, and finds the passage that each names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
-from urllib.parse import unquote
+from string import punctuation
+from urllib.parse import quote, unquote
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.citations.report import UNSUPPORTED, Citation, Mark, Part
@@ -19,6 +20,8 @@ _ID_IN_A_GROUP = re.compile(
 )
 # Parentheses may hold one level, as Wikipedia's addresses do.
 _URL = r"""https?://(?:[^\s<>()\[\]`"“”‘’（）【】《》，。；：、！？\\|]|\\[_~*]|\([^\s()]*\))+"""
+_ADDRESS = re.compile(rf"(?P<opening>\]\(|<)?(?P<url>{_URL})", re.IGNORECASE)
+_SURELY_OF_A_URL = re.compile(r"(?:[!-~]|(?<=[/=#])(?:[^!-~]+(?=/)|.))*")
 _CITATION = re.compile(
     rf"""
       \\\[(?P<over_escaped>{_ID})\\\]
@@ -63,7 +66,7 @@ _OWN_LIST = re.compile(
 class References:
     """Puts a slot, such as `⸢0⸣`, where each citation stood, so that no text can pass for one."""
 
-    def __init__(self, sources: Sequence[Source], *, numbers_cite: bool) -> None:
+    def __init__(self, sources: Sequence[Source], redirects: Mapping[str, str], *, numbers_cite: bool) -> None:
         self.passages: list[Source] = []
         """Those that are cited, in order."""
         self.pages: dict[int, list[Source]] = {}
@@ -73,6 +76,9 @@ class References:
         for source in {source.id: source for source in sources}.values():
             self._by_start.setdefault(source.id[1:][:_SHORTEST_ID], []).append(source)
             self._by_url.setdefault(_page_key(source.location), []).append(source)
+        led_to = [(_page_key(url), self._by_url.get(_page_key(end), [])) for url, end in redirects.items()]
+        for key, page in led_to:
+            self._by_url[key] = list(dict.fromkeys([*self._by_url.get(key, ()), *page]))
         self._quoted_urls = {_page_key(url) for source in sources for url in re.findall(_URL, str(source))}
         self._slots: dict[Citation | Mark, int] = {}
         self._filling: list[Citation | Mark] = []
@@ -92,6 +98,15 @@ class References:
     def behind(self, number: int) -> list[Source]:
         """What a number stands for: its passage, or all those of a page that was cited by its address."""
         return self.pages.get(number, [self.passages[number - 1]])
+
+    def with_encoded_urls(self, text: str) -> str:
+        """With each URL in ASCII, so that Chinese in its path does not seem to end it."""
+
+        def encoded(found: re.Match[str]) -> str:
+            url = found[0] if found["opening"] else self._url_in(found[0])
+            return quote(url, safe=punctuation, errors="replace") + found[0][len(url) :]
+
+        return _ADDRESS.sub(encoded, text)
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -206,7 +221,7 @@ class References:
     def _url_in(self, run: str) -> str:
         """Chinese puts no space after a URL, and a sentence's last mark is no part of it."""
         whole = re.sub(r"(?<!\\)[.,;:!?'*_]+$", "", run)
-        return whole if self._is_known(whole) else re.split("(?<![/=#])[^\x00-\x7f]", whole)[0]
+        return whole if self._is_known(whole) else _SURELY_OF_A_URL.findall(whole)[0]
 
     def _is_known(self, url: str) -> bool:
         return _page_key(url) in self._by_url or _page_key(url) in self._quoted_urls
@@ -242,7 +257,9 @@ def _has_an_index(text: str) -> bool:
 
 
 def _page_key(url: str) -> str:
-    return re.sub(r"^https?://(www\.)?", "", unquote(url.partition("#")[0].replace("\\", ""))).rstrip("/.,;:!?'*_")
+    """A fragment is a place in a page, but in a site's `#/plans` or `#!plans` it names the page."""
+    page, fragment, *_ = (unquote(part).rstrip("/.,;:!?'*_") for part in f"{url}#".replace("\\", "").split("#", 2))
+    return re.sub(r"^https?://(www\.)?", "", page) + (f"#{fragment}" if fragment.startswith(("/", "!")) else "")
 
 
 def without_references(text: str) -> str:
