@@ -406,3 +406,15 @@ def test_a_page_may_be_cited_by_the_address_that_redirected_to_it(first):
         tools = [read_page.with_options(allow_private="127.0.0.1"), server.tool()]
         report = Agent("reader", "Answer.", tools=tools, model=model).run("What does Acme cost?").report()
     assert ("[1]" in report, "⚠" in report) == (True, False)
+
+
+def test_verifying_knows_the_address_that_redirected(docs):
+    with SearchServer("searxng") as server:
+        url = f"{server.url}/old"
+        server.pages["/old"] = Page("", 301, {"Location": "/new"})
+        server.pages["/new"] = Page("It costs $8.", headers={"Content-Type": "text/plain"})
+        draft = f"It costs $8 ([Acme]({url}))."
+        model = ScriptedModel([tool_call("read_page", url=url), draft, verdicts(True)])
+        tools, plan = [read_page.with_options(allow_private="127.0.0.1")], [{"id": "report", "task": "Answer"}]
+        assert research(docs, model=model, tools=tools, plan=plan, verify=True).run(TASK).output == draft
+    model.assert_finished()

@@ -1,13 +1,12 @@
 """A run's output, checked against all that the run found."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from troupeflow.journal.journal import Journal
 from troupeflow.journal.ledger import Ledger
-from troupeflow.journal.packing import Record
 from troupeflow.nodes.extractive.product_names import top_paths
 from troupeflow.nodes.research.instructions import BRIEFED
+from troupeflow.nodes.research.lookups import calls_with, pages_read
 from troupeflow.nodes.research.queries import things_compared
 from troupeflow.state.errors import UsageError
 from troupeflow.state.sources import Source
@@ -27,7 +26,7 @@ def checked_report(journal: Journal, output: Any) -> Report:
         task=task,
         compared=things_compared(task, top_paths(sources=sources)),
         searches=_searches(ledger) if is_research(journal) else None,
-        redirects=_pages_read(ledger),
+        redirects=pages_read(ledger),
         is_prose=isinstance(output, str | Prose),
     )
 
@@ -53,7 +52,7 @@ def is_research(journal: Journal) -> bool:
 
 
 def _searches(ledger: Ledger) -> Searches:
-    calls = list(_calls_with("query", ledger))
+    calls = list(calls_with("query", ledger))
     answered = {(query, call["tool"]) for query, call in calls if not call["error"]}
     found = {query for query, call in calls if not call["error"] and not call["empty"]}
     # A function searches with no tool call, and a fork does not take over its run's calls.
@@ -67,20 +66,3 @@ def _searches(ledger: Ledger) -> Searches:
         empty=list(dict.fromkeys(empty)),
         failed=list(dict.fromkeys(failed)),
     )
-
-
-def _pages_read(ledger: Ledger) -> dict[str, str]:
-    """Where each address that `read_page` was given led. After a redirect, its passages have only the last one."""
-    calls = ((url, call) for url, call in _calls_with("url", ledger) if call["tool"] == "read_page")
-    found = ((url, name) for url, call in calls for name in call["source_ids"] if name in ledger.sources)
-    return {url.strip(): ledger.sources[name]["location"] for url, name in found}
-
-
-def _calls_with(argument: str, ledger: Ledger) -> Iterator[tuple[str, Record]]:
-    """The value of `argument`, and the result, of each tool call that had it."""
-    values: dict[tuple[str, str], Any] = {}
-    for record in list(ledger.records):
-        if record["type"] == "tool_called" and isinstance(record["arguments"], dict):
-            values[record["step"], record["call"]] = record["arguments"].get(argument)
-        elif record["type"] == "tool_returned" and (value := values.get((record["step"], record["call"]))):
-            yield as_text(value), record

@@ -14,6 +14,7 @@ from troupeflow.nodes.extractive.product_names import top_paths
 from troupeflow.nodes.prompts import section, text_of
 from troupeflow.nodes.research.corrections import whole_report, written
 from troupeflow.nodes.research.instructions import CITING
+from troupeflow.nodes.research.lookups import pages_read
 from troupeflow.nodes.research.queries import things_compared
 from troupeflow.state.errors import OutputError
 from troupeflow.state.messages import load_message
@@ -130,7 +131,8 @@ def _known(step: Step) -> dict[str, Any]:
 def _checked(step: Step, text: str) -> Report:
     sources = [Source(**source) for source in _known(step).values()]
     task = text_of(step.run_task)
-    return check(text, sources, task=task, compared=things_compared(task, top_paths(sources=sources)))
+    compared = things_compared(task, top_paths(sources=sources))
+    return check(text, sources, task=task, compared=compared, redirects=pages_read(step.journal.ledger))
 
 
 def _fault(mark: Mark) -> str:
