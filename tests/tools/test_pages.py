@@ -7,6 +7,8 @@ import safehttpx
 
 from tests.support import office_files
 from tests.support.search_server import Page, SearchServer
+from troupeflow import Tool, research
+from troupeflow.testing import ScriptedModel, tool_call
 from troupeflow.tools.errors import PageError
 from troupeflow.tools.pages import read_page
 
@@ -165,3 +167,11 @@ def test_a_price_that_a_style_strikes_out_is_left_out(site, style):
     )
     site.pages["/"] = Page(page.replace("</head>", "<style>.was { text-decoration: line-through }</style></head>"))
     assert "The plan costs (struck out) $159 a year." in call(read_local, url=site.url + "/").content
+
+
+@pytest.mark.parametrize("given", [read_local, Tool(read_local)], ids=["bare", "in Tool"])
+def test_research_reads_with_the_reader_that_it_is_given(site, given):
+    plan = {"steps": [{"id": "a", "task": "Read the page", "needs": []}]}
+    model = ScriptedModel([plan, tool_call("read_page", url=site.url + "/"), "Read.", "Read."])
+    research(web=site.tool(), model=model, tools=[given]).run("What does it cost?")
+    assert "/" in site.visits

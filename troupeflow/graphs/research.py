@@ -64,13 +64,15 @@ def research(
     With no `model` and no TROUPEFLOW_MODEL, rules plan and the report is made of quotations. The output cites sources
     by id; `run.report()` numbers and lists them. With `verify`, the model also judges each claim against its
     passages, and mends what fails, once. `docs` may be a tool from `search_folder` or `search_with`.
-    `options` go to `PlanExec`.
+    `options` go to `PlanExec`; a `read_page` among their `tools` replaces the built-in one.
     """
     options.setdefault("name", "research")
     options.setdefault("description", "Searches for the facts on a question or a comparison, and reports with sources.")
     tools = research_tools(docs, web=web)
     if model is not None or os.environ.get("TROUPEFLOW_MODEL", "").strip():
-        every_tool = [*tools, *options.pop("tools", ())]
+        more = list(options.pop("tools", ()))
+        has_a_reader = any(getattr(it.fn if isinstance(it, Tool) else it, "name", "") == read_page.name for it in more)
+        every_tool = [*(tool for tool in tools if not (has_a_reader and tool is read_page)), *more]
         if verify and options.get("output"):
             raise UsageError("verify=True checks a written report, and output= asks for data", "Leave out one of them")
         # What holds for any workflow holds for the whole job, and so for the mended report.

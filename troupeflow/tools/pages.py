@@ -1,8 +1,9 @@
 """The tool that reads a web page's main text."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, Field
 
@@ -10,16 +11,18 @@ from troupeflow.state.errors import TroupeflowError, missing_extra
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
 from troupeflow.state.text import shorten
-from troupeflow.tools.documents.blocks import Block, text_blocks
-from troupeflow.tools.documents.markdown import markdown_blocks
+from troupeflow.tools.documents.blocks import Block, text_blocks, under_headings
+from troupeflow.tools.documents.html import html_parts
 from troupeflow.tools.documents.passages import passages
 from troupeflow.tools.documents.pdf import pdf_blocks
 from troupeflow.tools.documents.readers import decoded
-from troupeflow.tools.documents.styling import Styling
 from troupeflow.tools.documents.terms import width
 from troupeflow.tools.download import ANOTHER_PAGE, Download, download
 from troupeflow.tools.errors import PageError
 from troupeflow.tools.search.source_tool import SourceTool, answer, off_loop, wait_for
+from troupeflow.tools.webpage.layout import lay_out
+from troupeflow.tools.webpage.main_part import main_part
+from troupeflow.tools.webpage.tables import table
 
 _A_SIGN_IN_FORM = 400  # The most text that such a page has, in width.
 
@@ -127,23 +130,14 @@ def _main_text(html: str) -> list[Block]:
         return []
     title = shorten(tree.findtext(".//title") or "", 200)
     asks_for_a_password = tree.find(".//article") is None and bool(tree.xpath(_PASSWORD_FIELD))
-    _leave_out_struck(tree)
-    markdown = trafilatura.extract(tree, output_format="markdown", include_comments=False) or ""
-    if asks_for_a_password and width(markdown) < _A_SIGN_IN_FORM:  # Many articles have such a form beside them.
+    lay_out(tree)
+    prose = trafilatura.extract(deepcopy(tree), include_comments=False) or ""
+    if asks_for_a_password and width(prose) < _A_SIGN_IN_FORM:  # Many articles have such a form beside them.
         raise ValueError("it asks for a password")
-    return [replace(block, headings=block.headings or (title,)) for block in markdown_blocks(markdown)]
-
-
-def _leave_out_struck(tree: Any) -> None:
-    """Trafilatura drops styles, after which an old price would pass for today's."""
-    styling = Styling()
-    for sheet in tree.xpath("//style/text()"):
-        styling.read_sheet(sheet)
-    for element in tree.xpath("//body//*[@style or @class]"):
-        if styling.is_struck_by_style(element.tag, dict(element.attrib)) and element.text_content().strip():
-            struck = element.makeelement("del")
-            struck.text, element.text = element.text_content(), None
-            element[:] = [struck]
+    blocks = list(under_headings(html_parts(main_part(tree, prose), table)))
+    if 2 * sum(len(block.text) for block in blocks) < len(prose):  # The article may be only in a script's data.
+        blocks = [Block(line) for line in prose.splitlines()]
+    return [replace(block, headings=block.headings or (title,)) for block in blocks]
 
 
 def _parts(sources: list[Source], max_characters: int) -> list[list[Source]]:

@@ -1,6 +1,7 @@
 """Reads HTML: a saved page, what a Word file is turned into, and the raw HTML that Markdown may hold."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from html.parser import HTMLParser
 
@@ -22,8 +23,8 @@ _HIDDEN_CELL = re.compile(r"(?s)\(hidden: ((?:(?!\(hidden: ).)*)\)")
 _HIDDEN_TEXT = re.compile(f"{_HIDE}([^{_SHOW}]*){_SHOW}")
 
 
-def html_parts(html: str) -> list[Block | Heading]:
-    reader = _Reader()
+def html_parts(html: str, table: Callable[[list[list[Cell]]], list[Block]] | None = None) -> list[Block | Heading]:
+    reader = _Reader(table or headed_table)
     reader.feed(html)
     reader.close()
     reader.handle_endtag("table")
@@ -37,7 +38,7 @@ def _as_it_stands(text: str, hidden: str = r" (hidden: \1) ") -> str:
     return _HIDDEN_TEXT.sub(hidden, re.sub(rf"{_SHOW}(\s*){_HIDE}", r"\1", text))
 
 
-def _table(rows: list[list[Cell]]) -> list[Block]:
+def headed_table(rows: list[list[Cell]]) -> list[Block]:
     """A table that is hidden as a whole is labelled once."""
     is_hidden = all(_HIDDEN_CELL.fullmatch(cell.text) for row in rows for cell in row if cell.text)
     if is_hidden:
@@ -61,8 +62,9 @@ def _as_a_label(cell: Cell) -> Cell:
 class _Reader(HTMLParser):
     """A page need not close its cells, items and paragraphs, so the start of one ends the last too."""
 
-    def __init__(self) -> None:
+    def __init__(self, table: Callable[[list[list[Cell]]], list[Block]]) -> None:
         super().__init__()
+        self._table = table
         self.parts: list[Block | Heading] = []
         self._text = self._linked = self._image = ""
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
@@ -143,7 +145,7 @@ class _Reader(HTMLParser):
 
     def _end_table(self) -> None:
         """A table in another is the text of a cell. But around a large one, one with no header lays out the page."""
-        self.parts += _table(self._rows or [])
+        self.parts += self._table(self._rows or [])
         self._rows = None
         if self._around:
             rows, spans, before, start = self._around.pop()
