@@ -82,6 +82,17 @@ def test_an_edit_around_a_pattern_that_has_written_the_key_is_warned_of():
         graph.invoke(Command(resume="yes", update={"amount": 50}), THREAD)
 
 
+def test_an_edit_that_counted_is_not_warned_of_later(recwarn):
+    def double(_, context: Context):
+        return context.state["amount"] * 2
+
+    steps = [Function(interrupt, name="ask"), Function(double, writes="amount"), Function(interrupt, name="again")]
+    graph = Sequential([Sequential(steps)], state=Order).compile(InMemorySaver())
+    graph.invoke({"task": "go", "amount": 1}, THREAD)
+    graph.invoke(Command(resume="yes", update={"amount": 50}), THREAD)
+    assert (graph.invoke(Command(resume="yes"), THREAD)["amount"], list(recwarn)) == (100, [])
+
+
 def failed_after_a_charge(shape):
     charged, down = [], [True]
 
@@ -124,6 +135,39 @@ def test_a_failed_agent_starts_again_if_its_input_is_edited_or_it_has_ended_sinc
     graph, charged = failed_after_a_charge(in_a_row)
     graph.invoke(None, graph.update_state(THREAD, {"workspace": {"first": {"value": "other"}}}))
     assert charged == [1, 1]
+
+
+def test_going_back_takes_over_nothing_from_a_failure_that_was_mended_or_on_another_branch():
+    graph, charged = failed_after_a_charge(in_a_row)
+    failed = graph.get_state(THREAD).config
+    for amount in (2, 3):
+        graph.invoke(None, graph.update_state(failed, {"amount": amount}))
+    assert charged == [1, 3]
+
+    model = FunctionModel(lambda _: KeyError("down"))
+    graph = Agent("a", model=model).compile(InMemorySaver())
+    for go_on in (
+        lambda: graph.invoke({"task": "Paris"}, THREAD),
+        lambda: graph.invoke(None, graph.update_state(THREAD, {"task": "Tokyo"})),
+        lambda: graph.invoke(None, graph.get_state(THREAD).parent_config),
+    ):
+        with pytest.raises(RunFailed):
+            go_on()
+    assert [request[-1].text for request in model.requests] == ["Paris", "Tokyo", "Paris"]
+
+
+def test_a_call_that_failed_runs_again_once_its_key_is_mended():
+    @tool
+    def share(runtime: ToolRuntime) -> str:
+        """Divides."""
+        return str(10 // runtime.state["amount"])
+
+    down = [True]
+    graph = Agent("a", model=calling("share", down=down), tools=[share], state=Order).compile(InMemorySaver())
+    with pytest.raises(RunFailed):
+        graph.invoke({"task": "go", "amount": 0}, THREAD)
+    down.clear()
+    assert graph.invoke(None, graph.update_state(THREAD, {"amount": 5}))["output"] == "2"
 
 
 def test_a_command_that_reports_an_error_still_updates_the_state():

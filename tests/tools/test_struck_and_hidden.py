@@ -102,6 +102,15 @@ def test_powerpoint(folder):
     assert read(folder, "a.pptx", file.getvalue()) == "# Now (struck out) › (hidden)\nAccept $2."
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.md", "BERT (hidden: 768, layers: 12)"), ("a.html", "<h1>The (hidden) size</h1><p>It is 768.")],
+)
+def test_an_authors_own_word_hides_nothing(folder, name, text):
+    [source] = search_folder(folder({f"doc/{name}": text})).naming("doc")
+    assert not check(f"Its size is 768 [{source.id}].", [source]).marked
+
+
 def sheet_that_hides(part):
     sheet = (book := Workbook()).active
     for row in (["Plan", "Cost", "Price"], ["Team", "$2", "$3"], ["Pro", "$5", "$4"]):

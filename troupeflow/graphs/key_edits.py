@@ -21,7 +21,7 @@ from troupeflow.state.typed_state import Update, Values
 from troupeflow.state.values import encode, same_json
 from troupeflow.state.workspace import written_by
 
-_EDITED = "keys edited before "
+_EDITED, _EDITED_AROUND = "keys edited before ", "keys edited around it"
 
 
 class _Restored:
@@ -85,8 +85,12 @@ def record(pattern: Step, state: State, place: str | None) -> None:
 
 def _warn_of_overwritten(pattern: Step, state: State) -> None:
     schema = pattern.execution.schema
-    moved = schema.changed(first_values(pattern, state), updates.state_of(pattern))
-    for key in sorted({key for key, _ in _written(pattern, state) if key in moved and not schema.has_reducer(key)}):
+    moved = stored_values(schema.changed(first_values(pattern, state), updates.state_of(pattern)))
+    if same_json(moved, known := pattern.decided(_EDITED_AROUND) or {}):
+        return
+    pattern.decide(_EDITED_AROUND, moved)  # What is written from now on comes after the edit.
+    new = {key for key in moved if not schema.has_reducer(key) and not same_json(moved[key], known.get(key))}
+    for key in sorted(new & {key for key, _ in _written(pattern, state)}):
         warnings.warn(
             f"A step in '{pattern.member.name}' has written the key '{key}', so the edit around it does not count. "
             "Edit the key in that pattern's own state, from get_state(config, subgraphs=True).",

@@ -26,6 +26,7 @@ from troupeflow.state.values import fingerprint
 
 _ANCHOR = "00000000-0000-6000-8000-000000000000"
 _NO_CHECKPOINT = "00000000-0000-6000-8000-000000000001"
+_A_NOTE = dumps({"type": "task"}).removesuffix("}")
 _RUN_ID = re.compile("[0-9a-f]{20}")
 
 
@@ -58,6 +59,8 @@ class ThreadJournal(Journal):
         self._links: dict[str, Record] = {}
         self._tasks: dict[str, Task] = {}
         self._asking: dict[Task, None] = {}
+        self.failed_in: dict[str | None, str] = {}
+        """By the task around it: the newest stored superstep of a graph, if a node failed there."""
         self._values: dict[str, Any] = {}
         self._unwritten: list[str] = []
         self._writing = asyncio.Lock()
@@ -113,24 +116,29 @@ class ThreadJournal(Journal):
             self.note(self._tasks[name], **link)
         return self._tasks[name]
 
-    def take_over(self, task: Task, place: str, also_answered: bool) -> None:
-        """`update_state` gives a node that waits or has failed a new task, which goes on from the old one's records."""
+    def take_over_failure(self, task: Task, place: str, superstep: str) -> None:
+        """`update_state` gives a node that failed in `superstep` a new task, which goes on from the old records."""
+        failure = {"type": "task", "place": place, "failed": True}
+        for name in [name for name, link in self._links.items() if link["superstep"] == superstep]:
+            if (records := self._records_of(name))[-1] == failure:
+                self._go_on_from(task, records)
+        # They have been applied already if a node beside it ended.
+        if any(old.notes["superstep"] == superstep and failure.items() <= old.notes.items() for old in self._asking):
+            task.is_new = False
+
+    def take_over_questions(self, task: Task, place: str, also_answered: bool) -> None:
+        """The same for a node that waits for an answer."""
         around, after = task.notes["inside"], task.notes["after"]
         # Its records may have been applied already: with the nodes that ended beside it, or with the one around it.
         for old in reversed(self._asking):
             is_here = old is not task and (old.notes["inside"], old.notes["place"]) == (around, place)
             if is_here and after in (old.notes["superstep"], around and old.notes["after"]):
-                if old.notes.get("failed"):
-                    task.is_new = False
-                elif any(question["id"] in old.notes.get("asked", ()) for question in self.ledger.pending()):
+                if any(question["id"] in old.notes.get("asked", ()) for question in self.ledger.pending()):
                     self.note(task, asked=old.notes["asked"])
                     task.is_new = False
                 return
         for name, link in reversed(self._links.items()):
             if (link["after"], link["inside"]) == (after, around) and (records := self._records_of(name)):
-                if records[-1] == {"type": "task", "place": place, "failed": True}:
-                    self._go_on_from(task, records)
-                    return
                 stops = [n for n, it in enumerate(records) if it["type"] == "task" and "asked" in it]
                 if not stops or not any(it["type"] == "task" and it.get("place") == place for it in records):
                     continue
@@ -217,6 +225,13 @@ class ThreadJournal(Journal):
                 self._lines.append((name, line))
                 if name not in self._links:
                     self._links[name] = json.loads(line)
+                self._follow_failures(self._links[name], line)
+
+    def _follow_failures(self, link: Record, line: str) -> None:
+        if line.startswith(_A_NOTE) and (failed := json.loads(line).get("failed")) is not None:
+            self.failed_in[link["inside"]] = link["superstep"] if failed else ""
+        elif self.failed_in.get(link["inside"]) != link["superstep"]:
+            self.failed_in.pop(link["inside"], None)
 
     def _apply_line(self, task: Task, line: str) -> None:
         record = task.packer.unpack(line)

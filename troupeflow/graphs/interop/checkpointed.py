@@ -171,9 +171,23 @@ class Checkpointed(Invocation):
         task = self.journal.open_task(info.task_id, info.checkpoint_id, stored.get("after"), inside, known)
         task.replaying, task.waiting = bool(stored.get("replaying")), []
         current_task.set(task)
+        failed_in, is_first = self.journal.failed_in.get(inside), not self._edits or info.checkpoint_id in self._edits
+        if task.is_new and failed_in and is_first and await self._is_edit_of(failed_in):
+            self.journal.take_over_failure(task, _place_in(state), failed_in)
         if task.is_new:
-            self.journal.take_over(task, _place_in(state), also_answered=bool(self.caller.resumes))
+            self.journal.take_over_questions(task, _place_in(state), also_answered=bool(self.caller.resumes))
         return task
+
+    async def _is_edit_of(self, checkpoint: str) -> bool:
+        """Whether only `update_state` led from there to here. Going back in the history runs a node again."""
+        info, saver = task_info(), self.caller.saver
+        namespace = info.checkpoint_ns.rpartition("|")[0]
+        place = {"thread_id": info.thread_id, "checkpoint_ns": namespace, "checkpoint_id": info.checkpoint_id}
+        config: RunnableConfig | None = {"configurable": place}
+        while saver and config and config["configurable"]["checkpoint_id"] != checkpoint:
+            saved = await saver.aget_tuple(config)
+            config = saved.parent_config if saved and saved.metadata.get("source") == "update" else None
+        return config is not None
 
     async def stop(self, why: Paused | Exception, superstep: Superstep) -> None:
         await superstep.others_stopped()  # They are paid for, and an exception would cancel them.

@@ -73,8 +73,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return (flow, self.builder.input_schema, stops, (self.config or {}).get("configurable"))
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        if saver := second_updates.saver_to_ask(self, input, config):
-            second_updates.refuse(self, input, saver.get_tuple(config or {}))
+        second_updates.check(self, input, config)
         invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
         input = self._input(input, invocation.from_host)
         options = self._breakpoints(options) | self._output_keys(as_node)
@@ -93,8 +92,7 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             chunks.close()  # type: ignore[attr-defined]
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
-        if saver := second_updates.saver_to_ask(self, input, config):
-            second_updates.refuse(self, input, await saver.aget_tuple(config or {}))
+        await second_updates.acheck(self, input, config)
         invocation, as_node = self._invocation(input, config, is_sync=False), _is_run_as_node(config, options)
         input = self._input(input, invocation.from_host)
         options = self._breakpoints(options) | self._output_keys(as_node)

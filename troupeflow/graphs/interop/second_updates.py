@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel import Pregel
@@ -15,18 +16,28 @@ from langgraph.types import Command
 
 from troupeflow.state.errors import UsageError
 
+_Graph = Pregel[Any, Any, Any, Any]
 _THE_CALLERS = str(uuid.UUID(int=0))
 
 
-def saver_to_ask(graph: Pregel[Any, Any, Any, Any], given: Any, config: Any) -> BaseCheckpointSaver[Any] | None:
-    """None if this call can bring no second update."""
-    has_update = isinstance(given, Command) and isinstance(given.update, Mapping)
-    has_thread = "thread_id" in (config or {}).get("configurable", {})
-    saver = graph.checkpointer
-    return saver if has_update and has_thread and isinstance(saver, BaseCheckpointSaver) else None
+def check(graph: _Graph, given: Any, config: RunnableConfig | None) -> None:
+    if isinstance(graph.checkpointer, BaseCheckpointSaver) and (thread := _thread_updated(given, config)):
+        _refuse(graph, given, graph.checkpointer.get_tuple(thread))
 
 
-def refuse(graph: Pregel[Any, Any, Any, Any], given: Any, saved: CheckpointTuple | None) -> None:
+async def acheck(graph: _Graph, given: Any, config: RunnableConfig | None) -> None:
+    if isinstance(graph.checkpointer, BaseCheckpointSaver) and (thread := _thread_updated(given, config)):
+        _refuse(graph, given, await graph.checkpointer.aget_tuple(thread))
+
+
+def _thread_updated(given: Any, config: RunnableConfig | None) -> RunnableConfig | None:
+    place = (config or {}).get("configurable", {})
+    if not (isinstance(given, Command) and isinstance(given.update, Mapping) and "thread_id" in place):
+        return None
+    return {"configurable": {"checkpoint_ns": "", **place, "thread_id": str(place["thread_id"])}}
+
+
+def _refuse(graph: _Graph, given: Any, saved: CheckpointTuple | None) -> None:
     for task, key, _ in (saved and saved.pending_writes) or ():
         if task == _THE_CALLERS and key in given.update and isinstance(graph.channels.get(key), LastValue):
             raise UsageError(

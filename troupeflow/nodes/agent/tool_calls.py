@@ -61,7 +61,8 @@ async def call_tool(
 
 
 def _still_holds(step: Step, tool: AgentTool | None, returned: Record) -> bool:
-    edited = {f"#state/{key}" for key in reads.edited_midway(step)}
+    # An edit may mend what made a call fail or find nothing. One that worked has had its effect.
+    edited = [] if returned["error"] or returned["empty"] else [f"#state/{key}" for key in reads.edited_midway(step)]
     seen = {read: it for read, it in returned["seen"].items() if read not in edited}
     # A workflow has a memo of its own, which knows of undone and edited steps.
     return not (tool and (tool.local or tool.workflow)) and reads.is_unchanged(step, seen)

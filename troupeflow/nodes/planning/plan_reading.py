@@ -114,14 +114,16 @@ def _read(answer: Any, roster: Roster, setback: Setback | None = None) -> Revisi
     _refuse_too_many(steps)
     read, dropped = [_step(item, number, roster) for number, item in enumerate(steps, 1)], _ids(drop, ())
     old = needs_of(setback.plan) if setback else {}
+    gone = {*dropped, *(setback.failed if setback else ())} - {step.id for step in read}
     for at, item in enumerate(steps):
         named = _field(item, _NEEDS_OR_NOTES) if _field(item, _NEEDS) is None else None
         ids = [*map(str, named)] if isinstance(named, list) else [str(named)]
-        if named and set(ids) <= {step.id for step in read[:at]} | (old.keys() - {step.id for step in read[at:]}):
+        if named and set(ids) <= {step.id for step in read[:at]} | (
+            old.keys() - gone - {step.id for step in read[at:]}
+        ):
             read[at] = read[at].model_copy(update={"needs": ids})
     # A model that is told to give only what has changed may leave out a step's needs.
     if setback and isinstance(answer, str):
-        gone = {*dropped, *setback.failed} - {step.id for step in read}
         for at in (at for at, item in enumerate(steps) if _field(item, _NEEDS + _NEEDS_OR_NOTES) is None):
             later = nx.descendants(as_graph({**old, **{step.id: step.needs for step in read}}), read[at].id)
             kept = [name for name in old.get(read[at].id, ()) if name not in gone | later]

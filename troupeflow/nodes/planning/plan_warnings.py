@@ -67,10 +67,10 @@ def warn_of_repeats(step: Step, setback: Setback, new: Plan) -> None:
 
 def warn_of_lost_results(setback: Setback, new: Plan) -> None:
     """A model may number its new steps from 1 again. Only a step that led to a failure has a reason to be redone."""
-    graph, tasks = as_graph(needs_of(setback.plan)), {it.id: it.task for it in new.steps}
+    graph, tasks = as_graph(needs_of(setback.plan)), {it.id: _letters(it.task) for it in new.steps}
     suspects = {it for name in setback.failed for it in nx.ancestors(graph, name)}
     for old in setback.plan.steps:
-        is_replaced = old.id in tasks and not any(old.task in task for task in tasks.values())
+        is_replaced = old.id in tasks and not any(_letters(old.task) in task for task in tasks.values())
         if is_replaced and old.id in setback.finished and old.id not in suspects:
             task = shorten(old.task, 80)
             _warn(
@@ -100,6 +100,10 @@ def _has_effects(step: Step, path: str) -> bool:
         return False
     undone = {name for name, tool in member.rules.tools.items() if tool.compensate}
     return member.kind == "function" or bool(set(calls_not_undone(step.execution, path)) - undone)
+
+
+def _letters(task: str) -> str:
+    return re.sub(r"\W", "", task.casefold())
 
 
 def _warn(notice: str) -> None:

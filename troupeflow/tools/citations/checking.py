@@ -152,7 +152,7 @@ class _Checker:
         holding = self._holding(said, cited or self._sources)
         if not holding:
             return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
-        if not any(self._evidence(it.title, visible_text(it.title, it.text)).holds(said) for it in holding):
+        if not any(self._evidence(it.title, visible_text(it)).holds(said) for it in holding):
             return "only_hidden"
         # A model that mixes up two products gives one of them the other's true figure.
         owners = set().union(*map(self._about, holding))
