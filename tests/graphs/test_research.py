@@ -229,3 +229,12 @@ def test_a_named_topic_gets_its_best_sentence_even_from_a_page_on_both(hits):
     with SearchServer("tavily", lambda query: hits) as server:
         report = research(web=server.tool()).run("Compare Acme and Bolt on price").report()
     assert [re.findall(r"\$\d", cell) for cell in row(report, "price")] == [["$8"], ["$5"]]
+
+
+def test_a_page_on_both_gives_no_price_to_the_rival():
+    hits = [
+        ("https://acme.test/vs/bolt", "Acme vs Bolt", "Bolt is a chat tool for firms. Our price is just $8 a month.")
+    ]
+    with SearchServer("tavily", lambda query: hits) as server:
+        report = research(web=server.tool()).run("Compare Acme and Bolt on price").report()
+    assert "$8" not in row(report, "price")[1]

@@ -558,6 +558,8 @@ def on_pages(text):
         ("Acme is $8. [Bolt](@b) Pro is $5.", [[], [1]]),
         ("Acme is $8. [Bolt](@b)'s is $5.", [[], [1]]),
         ("Acme is $8. [Bolt is $5](@b).", [[], [1]]),
+        ("Acme is $8. [Bolt is $5](@b)", [[], [1]]),
+        ("Acme is $8. [Bolt](@b) Pro is $5. [Bolt](@b)", [[], [1]]),
         ("甲是 $8。[乙](@b)只要 $5。", [[], [1]]),
         ("甲是 $8。[乙](@b)的价格是 $5。[定价](@b)", [[], [1]]),
         ("> It is $8. [The page of prices](@a)", [[1]]),

@@ -55,6 +55,26 @@ PARTS = {
         "<h2>Lark</h2><aside><h2>Tide</h2><p>It is a rival of ours, too.</p></aside><p>It costs $8.</p>",
         ["Lark > Tide", "Lark > It is a rival of ours, too.", "Lark > It costs $8."],
     ),
+    "aside before a list": (
+        "<h2>Lark</h2><aside><h2>Tide</h2><p>It is a rival of ours, too.</p></aside><ul><li>2 GB</ul>",
+        ["Lark > Tide", "Lark > It is a rival of ours, too.", "Lark > - 2 GB"],
+    ),
+    "hidden price": ("<p>It is <b>$29</b><b class='yearly hidden'>$290</b> a month.</p>", ["It is $29 a month."]),
+    "copies": (
+        "<p><i class='hidden md:inline'>50</i><i class=md:hidden>50</i> GB, <i aria-hidden=true>9</i>9 seats.</p>",
+        ["50 GB, 9 seats."],
+    ),
+    "formula": ("<p>It is <math><mn>1</mn><mn>2</mn><annotation>1/2</annotation></math>.</p>", ["It is 1/2."]),
+    "shared panel": (
+        "<div role=tablist><button role=tab aria-controls=a>Monthly</button>"
+        "<button role=tab aria-controls=a aria-selected=true>Yearly</button></div><div id=a>$290</div>",
+        ["Yearly:", "$290"],
+    ),
+    "template left over": ("<p {{attrs}}=a>It costs $5.</p>", ["It costs $5."]),
+    "comment": ("<ol class=comment-list><li><p>I paid less.</p></ol>", []),
+    "people": (table("Ann|Chief|London", "Bo|Clerk|Paris"), ["Ann; Chief; London", "Bo; Clerk; Paris"]),
+    "two lists": (table("Served|Not served", "Spain|Brazil"), ["Served; Not served", "Spain; Brazil"]),
+    "one column": (table("<th>Not served", "Brazil"), ["Not served: Brazil"]),
     "time": ("<p>It ends on <time>June 1</time>.</p>", ["It ends on June 1."]),
     "question": (
         "<h3><button aria-controls=a>Is there SSO?</button></h3><div id=a hidden><p>No.</p></div>",

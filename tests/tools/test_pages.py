@@ -169,6 +169,12 @@ def test_a_price_that_a_style_strikes_out_is_left_out(site, style):
     assert "The plan costs (struck out) $159 a year." in call(read_local, url=site.url + "/").content
 
 
+def test_a_page_that_is_mostly_struck_out_keeps_no_old_price(site):
+    old = "For all of this year, the plan costs $49 a month, with support and backups included for each user. " * 3
+    site.pages["/"] = Page(f'<main><p style="text-decoration: line-through">{old}</p><p>It has ended.</p></main>')
+    assert [it.text for it in read_local.read(site.url + "/")] == ["(struck out)\nIt has ended."]
+
+
 @pytest.mark.parametrize("given", [read_local, Tool(read_local)], ids=["bare", "in Tool"])
 def test_research_reads_with_the_reader_that_it_is_given(site, given):
     plan = {"steps": [{"id": "a", "task": "Read the page", "needs": []}]}

@@ -11,7 +11,7 @@ from troupeflow.state.errors import TroupeflowError, missing_extra
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
 from troupeflow.state.text import shorten
-from troupeflow.tools.documents.blocks import Block, text_blocks, under_headings
+from troupeflow.tools.documents.blocks import STRUCK_OUT, Block, text_blocks, under_headings
 from troupeflow.tools.documents.html import html_parts
 from troupeflow.tools.documents.passages import passages
 from troupeflow.tools.documents.pdf import pdf_blocks
@@ -135,7 +135,8 @@ def _main_text(html: str) -> list[Block]:
     if asks_for_a_password and width(prose) < _A_SIGN_IN_FORM:  # Many articles have such a form beside them.
         raise ValueError("it asks for a password")
     blocks = list(under_headings(html_parts(main_part(tree, prose), table)))
-    if 2 * sum(len(block.text) for block in blocks) < len(prose):  # The article may be only in a script's data.
+    text = "".join(block.text for block in blocks)
+    if 2 * len(text) < len(prose) and STRUCK_OUT not in text:  # The article may be only in a script's data.
         blocks = [Block(line) for line in prose.splitlines()]
     return [replace(block, headings=block.headings or (title,)) for block in blocks]
 

@@ -29,7 +29,8 @@ class Manual:
         shared = [source for source, _, owner in owned if may_share and not owner and self._is_on_it(source)]
         versus = [it for it in sources if "://" in it.location and len(self._named(it.title)) > 1]  # A last resort.
         self.passages = list(filter(self._is_on_it, own))
-        self.statements = self._statements(self.passages or shared or versus)
+        found = self._statements(self.passages or shared or versus)
+        self.statements = [it for it in found if self.passages or it.source not in versus or self.name.match(it.text)]
 
     def _named(self, text: str) -> set[str]:
         whole = {name: pattern for name, pattern in self._patterns.items() if pattern.search(text)}

@@ -31,7 +31,8 @@ _OPENS_A_SENTENCE = re.compile(
 )
 _GOES_ON = re.compile(r"[的是则也还在为和与有说称中上每]|提[供到]|支持|显示|指出|表[明示]|[^A-Z\u3400-\u9fff]")
 _NAMES_A_PAGE = re.compile(r"(?:[ ][a-z]+|\.[a-z]{2,}|(?i:source|pricing|docs|documentation))\]\(|^<?http")
-_A_FIGURE_IN_A_LABEL = re.compile(r"\[[^\]]*\d")
+_A_SENTENCE_AS_A_LABEL = re.compile(r"\[[^\]]*(?:\d| (?:is|are|has|have|costs?) )")
+_AN_EDITION = re.compile(r"(?:Pro|Plus|Free|Team|Business|Enterprise|Cloud|Premium|Lite)\b")
 _ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT})*", re.I)
 _HEADS_SOURCES = re.compile(
     rf"(?:{_SOURCE}|citations?|(?:信息|引用|参考)来源|参考(?:资料|文献)?|引用)(?:\(s\)| links?| urls?|链接)?", re.I
@@ -51,13 +52,15 @@ def after_links(text: str, start: int, *, links_follow_claims: bool) -> int:
     end = found.end()
     if found["lead"]:
         is_a_credit = True
-    elif found["stop"]:  # All of a sentence may be a link.
-        is_a_credit = not _A_FIGURE_IN_A_LABEL.match(found["links"])
-    elif end == len(text) or _OPENS_A_SENTENCE.match(text, end):
+    elif _A_SENTENCE_AS_A_LABEL.match(found["links"]):
+        is_a_credit = False
+    elif found["stop"] or end == len(text) or _OPENS_A_SENTENCE.match(text, end):
         is_a_credit = True
     else:  # "[Acme pricing](…) Bolt costs …" and "[Acme](…) Pro costs …" look alike.
         is_a_page = text[end].isupper() and bool(_NAMES_A_PAGE.search(found["links"]))
-        is_a_credit = (links_follow_claims or is_a_page) and not _GOES_ON.match(text, end)
+        is_a_credit = (links_follow_claims or is_a_page) and not any(
+            it.match(text, end) for it in (_GOES_ON, _AN_EDITION)
+        )
     return end if is_a_credit else start
 
 

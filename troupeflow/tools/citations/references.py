@@ -259,6 +259,7 @@ def _has_an_index(text: str) -> bool:
 def _page_key(url: str) -> str:
     """A fragment is a place in a page, but in a site's `#/plans` or `#!plans` it names the page."""
     page, fragment, *_ = (unquote(part).rstrip("/.,;:!?'*_") for part in f"{url}#".replace("\\", "").split("#", 2))
+    fragment = re.sub(r"\?id=[^&]*$", "", fragment)  # Docsify's own form of a place in a page.
     return re.sub(r"^https?://(www\.)?", "", page) + (f"#{fragment}" if fragment.startswith(("/", "!")) else "")
 
 

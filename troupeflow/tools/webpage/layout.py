@@ -1,15 +1,27 @@
 """Puts the parts of a web page, an lxml tree, where a browser's user sees them."""
 
 import re
+from collections import Counter
 from typing import Any
 
 _A_COLUMN = 300  # In characters. A cell with more, in several paragraphs, is a column of the page.
+# As on a wide screen, where Tailwind's "hidden md:block" is shown and its "md:hidden" is not.
+_HIDES = re.compile(r"(?<!\S)(?:(?:(?:sm|md|lg):)?hidden|hide|d-(?:(?:sm|md|lg)-)?none)(?!\S)")
+_SHOWS = re.compile(r"(?<!\S)(?:(?:sm|md|lg|xl):|d-(?:sm|md|lg|xl)-)(?:block|inline|flex|grid|table|contents)")
+_HIDING_STYLE = re.compile(r"(?i)(?<![\w-])(?:display|visibility)\s*:[^;]*;?")
 _LABELS_OF_TABS = "//*[contains(@class, 'tabbed-labels')]"  # Material for MkDocs pairs them by order alone.
 
 
 def lay_out(tree: Any) -> None:
     for button in tree.xpath("//button[ancestor::pre or starts-with(normalize-space(), 'Copy')]"):
         button.drop_tree()
+    _hide_what_is_not_shown(tree)
+    for formula in tree.xpath("//math[.//annotation]"):  # Its parts would run together, as the 1 and 2 of a half.
+        text = formula.findtext(".//annotation")
+        formula.clear(keep_tail=True)
+        formula.tag, formula.text = "span", text
+    for link in tree.xpath("//ul[li[not(.//a)]]/li/a[starts-with(@href, '#')]"):  # This is no table of contents.
+        link.drop_tag()
     by_id = {element.get("id"): element for element in tree.xpath("//*[@id]")}
     _place_streamed_parts(by_id)
     _open_panels(tree, by_id)
@@ -19,6 +31,20 @@ def lay_out(tree: Any) -> None:
         _undo_if_layout(table)
     for icon in tree.xpath("//*[@aria-label or @title or self::svg][not(self::img)][ancestor::td]"):
         _name_if_alone(icon)
+
+
+def show(element: Any) -> None:
+    element.attrib.pop("hidden", None)
+    element.set("style", _HIDING_STYLE.sub("", element.get("style", "")))
+
+
+def _hide_what_is_not_shown(tree: Any) -> None:
+    """Beside the price that is shown, a hidden one or a copy would make a false figure."""
+    for element in tree.xpath("//body//*[@class or @aria-hidden='true']"):
+        names = element.get("class", "")
+        is_a_copy = element.get("aria-hidden") == "true" and any(map(str.isalnum, element.text_content()))
+        if is_a_copy or (_HIDES.search(names) and not _SHOWS.search(names)):
+            element.set("hidden", "")
 
 
 def _place_streamed_parts(by_id: dict[str, Any]) -> None:
@@ -41,8 +67,7 @@ def _open_panels(tree: Any, by_id: dict[str, Any]) -> None:
         target = control.get("aria-controls") or control.get("data-bs-target") or control.get("href") or ""
         if (panel := by_id.get(target.removeprefix("#"))) is None:
             continue
-        panel.attrib.pop("hidden", None)
-        panel.attrib.pop("style", None)
+        show(panel)
         if control.get("role") == "tab":
             tabs[control] = panel
     for labels in tree.xpath(f"{_LABELS_OF_TABS} | //*[@role='tablist']"):
@@ -50,8 +75,11 @@ def _open_panels(tree: Any, by_id: dict[str, Any]) -> None:
         panels = labels.xpath("following-sibling::*[1]/*[@role='tabpanel' or contains(@class, 'tabbed-block')]")
         if len(controls) == len(panels):
             tabs = dict(zip(controls, panels, strict=True)) | tabs
+    sharing = Counter(tabs.values())
     for control, panel in tabs.items():
-        if (words := control.text_content().strip()) and not control.xpath(
+        if sharing[panel] > 1 and control.get("aria-selected") != "true":  # A script fills it anew for each tab.
+            control.clear(keep_tail=True)
+        elif (words := control.text_content().strip()) and not control.xpath(
             "ancestor::h2 | ancestor::h3 | ancestor::h4"
         ):
             label = panel.makeelement("p")
@@ -68,7 +96,8 @@ def _undo_if_layout(table: Any) -> None:
     has_a_column = any(
         len(it.text_content()) > _A_COLUMN and len(it.xpath(".//p | .//br | .//div | .//li")) > 2 for it in cells
     )
-    if len(cells) == len(rows) or (not has_a_header and has_a_column):
+    is_one_column = len(cells) == len(rows)
+    if (is_one_column and has_a_column) if has_a_header else (is_one_column or has_a_column):
         for element in (table, *rows, *cells):
             element.tag = "div"
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from troupeflow.tools.documents.styling import Styling
 from troupeflow.tools.documents.terms import width
+from troupeflow.tools.webpage.layout import show
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _NO_TEXT = ("head", "script", "style", "template", "svg", "iframe", "select", "textarea", "video", "audio", "rt")
@@ -24,6 +25,7 @@ _NAMES = re.compile(
 )
 _A_BANNER = re.compile(r"cookie|consent|modal|popup|newsletter|subscribe|sign ?up|log ?in")
 _AN_ASIDE = re.compile(r"\b(?:aside|side ?bar|related)\b")
+_COMMENTS = re.compile(r"(?<!\S)comment(?:s|-?list)?(?!\S)")
 _A_TOOL = re.compile(r"\b(?:editsection|headerlink|linenos?|copy button)\b")
 _A_PRICE = re.compile(r"[$€£¥￥] ?\d[\d,.]*+(?! ?[MBmb](?:illion|n)?\b)|\d ?[€元]")
 _END_OF_A_CLAUSE = re.compile(r"[.,;:!?|。，；：！？]")
@@ -56,8 +58,7 @@ class _Page:
         outwards = [it for it, amount in self._amounts.items() if amount.prose > self._all_prose * 2 / 3]
         self._core = next((it for it in outwards if it.tag in _BOXES), tree)
         for element in outwards:  # Many pages are hidden until a script has run.
-            element.attrib.pop("hidden", None)
-            element.attrib.pop("style", None)
+            show(element)
         self.html = [f"<style>{sheet}</style>" for sheet in tree.xpath("//style/text()")]  # They strike out prices.
         self._write(tree, set())
 
@@ -102,7 +103,7 @@ class _Page:
         self.html.append(f"</{tag}>{gap}" if tag != "br" else "")
 
     def _interrupts_the_text(self, element: Any) -> bool:
-        if (after := element.getnext()) is None or after.tag != "p":
+        if (after := element.getnext()) is None or self._amounts.get(after, _Amount()).heading:
             return False
         amount = self._amounts[element]
         is_small = amount.prose <= self._all_prose / 5 and not amount.titles
@@ -122,7 +123,8 @@ class _Page:
 
     def _is_furniture(self, element: Any, amount: _Amount, is_in_core: bool) -> bool:
         name = _NAMES.search(_names(element))
-        if name and name[0].startswith("comment") and not is_in_core:
+        # In the core, a section may be about comments, and then has that word only as its id.
+        if name and name[0].startswith("comment") and (not is_in_core or _COMMENTS.search(element.get("class", ""))):
             return True
         # Without its heading, a text would pass for part of the section before.
         is_a_heading = amount.heading > amount.text * 0.7 and len(element.xpath("h1|h2|h3|h4|h5|h6|*/h2|*/h3")) == 1
@@ -130,6 +132,8 @@ class _Page:
             return False
         if name and amount.linked > amount.text / 4:
             return True
+        if element.tag == "ul" and not amount.linked and self._amounts[element.getparent()].prices:
+            return False  # The features on a price card.
         if name and (not is_in_core or element.getparent().tag == "body"):
             return not amount.heading or bool(amount.controls and _A_BANNER.search(_names(element)))
         if is_in_core or element.tag not in (*_BOXES, "p", "table"):
@@ -147,7 +151,7 @@ def _clauses(text: str) -> list[str]:
 
 def _is_hidden(element: Any) -> bool:
     styling = Styling()
-    styling.start(element.tag, dict(element.attrib))
+    styling.start(element.tag, dict(element.items()))
     return "hidden" in styling.looks
 
 
