@@ -115,6 +115,7 @@ def in_a_row(agent):
 
 
 @pytest.mark.parametrize("how", ["command", "update_state", "update_state twice", "nested"])
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_an_edit_after_a_failure_repeats_no_tool_call(how):
     graph, charged = failed_after_a_charge(
         (lambda agent: Sequential([in_a_row(agent)])) if how == "nested" else in_a_row
@@ -168,6 +169,30 @@ def test_a_call_that_failed_runs_again_once_its_key_is_mended():
         graph.invoke({"task": "go", "amount": 0}, THREAD)
     down.clear()
     assert graph.invoke(None, graph.update_state(THREAD, {"amount": 5}))["output"] == "2"
+
+
+def test_update_state_warns_that_a_subgraph_starts_again():
+    graph, charged = failed_after_a_charge(lambda agent: Sequential([Sequential([agent], name="in")], state=Order))
+    with pytest.warns(UserWarning, match="'in/a' may repeat what it did"):
+        graph.invoke(None, graph.update_state(THREAD, {"amount": 2}))
+    assert charged == [1, 2]
+
+
+def test_an_entry_inside_a_pattern_that_failed_cannot_be_edited_from_outside():
+    graph, _ = failed_after_a_charge(lambda agent: Sequential([in_a_row(agent)]))
+    [inner] = graph.get_state(THREAD).next
+    with pytest.raises(UsageError, match="which has not finished"):
+        graph.invoke(Command(update={"workspace": {f"{inner}/first": {"value": "other"}}}), THREAD)
+
+
+def test_the_next_turn_is_sent_the_edited_task():
+    model = FunctionModel(lambda _: "Booked.")
+    graph = Sequential([Agent("a", model=model)]).compile(InMemorySaver(), interrupt_before=["a"])
+    graph.invoke({"messages": ["Book Oslo"]}, THREAD)
+    graph.invoke(None, graph.update_state(THREAD, {"task": "Book Bergen"}))
+    graph.invoke({"messages": ["Which city?"]}, THREAD)
+    graph.invoke(None, THREAD)
+    assert [it.text for it in model.requests[-1]] == ["Book Bergen", "Booked.", "Which city?"]
 
 
 def test_a_command_that_reports_an_error_still_updates_the_state():

@@ -259,3 +259,17 @@ def test_a_fork_that_edits_a_turn_replays_only_what_follows():
     ).run("x")
     fork = run.fork({"user#2": "Instruction: mine"}).resume()
     assert (fork.output.solution, fork.usage.calls) == ("Solution: for Instruction: mine", 1)
+
+
+def test_a_solver_that_is_sent_back_is_shown_its_tool_results():
+    def book():
+        """Books."""
+        return "B-77"
+
+    user = ScriptedModel(["Instruction: Book a room.", "<TASK_DONE>"])
+    solver = ScriptedModel([tool_call("book"), "Solution: Booked.", "Solution: It is B-77."])
+    critic = ScriptedModel([{"passed": False, "score": 0.2, "lesson": "Give its number.", "reason": "None."}])
+    RolePlay("clerk", "guest", specify=False, user_model=user, assistant_model=solver, tools=[book], critic=critic).run(
+        "Go"
+    )
+    assert "<tool_result>\nB-77" in solver.requests[-1][-1].text

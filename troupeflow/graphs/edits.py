@@ -66,7 +66,8 @@ async def label_after_edit(wiring: Wiring, node: Node, schema: TypedState, state
 
 def _refuse_inside_a_subgraph(pattern: Step, path: str) -> None:
     member = paths.join(pattern.path, path[len(paths.join(pattern.path, "")) :].partition("/")[0])
-    if member != path and pattern.journal.ledger.trace(member).open:
+    trace = pattern.journal.ledger.trace(member)
+    if member != path and (trace.open or (trace.failed_once and not trace.failure)):
         remedy = "Set it to None here, and edit it in that subgraph's state, from get_state(config, subgraphs=True)."
         raise UsageError(f"the entry '{path}' belongs to '{member}', which has not finished", remedy)
 

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from troupeflow.engine.children import run_child
 from troupeflow.engine.member import Settings
 from troupeflow.engine.memo import once
-from troupeflow.engine.step import Result, Step
+from troupeflow.engine.step import OF_THE_PROMPT, Result, Step
 from troupeflow.graphs.agent import Agent
 from troupeflow.graphs.members import AdviserLike, to_adviser
 from troupeflow.graphs.options import Options, whole_number
@@ -25,6 +25,7 @@ from troupeflow.nodes.role_play.terminators import Terminator, ending, has_flipp
 from troupeflow.runs.run import Run
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
+from troupeflow.state.messages import load_message
 from troupeflow.state.values import fingerprint
 
 SPECIFY, CRITIC = "@specify", "@critic"
@@ -173,7 +174,7 @@ class RolePlay(Workflow):
         else:
             dialogue.reviewed, dialogue.route = True, "sent back"
             revise = fill_or_add(self.prompts["revise"], "{lesson}", lesson=step.carry.value.advice)
-            dialogue.sent_back = (text_of(said.data), revise)
+            dialogue.sent_back = (text_of(said.data), "\n".join([revise, *_tool_results(step, said)]))
 
     async def _hand_over(self, step: Step, message: Result) -> None:
         dialogue = step.local(Dialogue)
@@ -187,6 +188,18 @@ class RolePlay(Workflow):
 
     def settings(self) -> tuple[Any, ...]:
         return (self.roles, self.terminators, self.max_turns)
+
+
+def _tool_results(step: Step, solution: Result) -> list[str]:
+    """A solver that is sent back would otherwise call its tools again."""
+    ledger, turn = step.journal.ledger, step.local(Dialogue).steps["assistant"] + 1
+    messages = map(load_message, ledger.trace(solution.path or "").messages)
+    results = [section("tool_result", it.text) for it in messages if it.type == "tool"]
+    if results and step.decided(about := f"{OF_THE_PROMPT}results {turn}") is None:
+        again = ledger.traces.get(paths.join(step.path, paths.numbered("assistant", turn)))
+        step.decide(about, not (again and again.key))  # An earlier release may have asked it again without them.
+    shown = results and step.decided(about)
+    return ["Your tools have already run, and gave this:", *results] if shown else []
 
 
 def _route(step: Step) -> str:

@@ -26,7 +26,7 @@ from troupeflow.state.values import fingerprint
 
 _ANCHOR = "00000000-0000-6000-8000-000000000000"
 _NO_CHECKPOINT = "00000000-0000-6000-8000-000000000001"
-_A_NOTE = dumps({"type": "task"}).removesuffix("}")
+_WORK_DONE = ("step_completed", "tool_returned")
 _RUN_ID = re.compile("[0-9a-f]{20}")
 
 
@@ -59,8 +59,8 @@ class ThreadJournal(Journal):
         self._links: dict[str, Record] = {}
         self._tasks: dict[str, Task] = {}
         self._asking: dict[Task, None] = {}
-        self.failed_in: dict[str | None, str] = {}
-        """By the task around it: the newest stored superstep of a graph, if a node failed there."""
+        self.newest: dict[str | None, str] = {}
+        """By the task around it: the newest stored superstep of a graph."""
         self._values: dict[str, Any] = {}
         self._unwritten: list[str] = []
         self._writing = asyncio.Lock()
@@ -125,6 +125,24 @@ class ThreadJournal(Journal):
         # They have been applied already if a node beside it ended.
         if any(old.notes["superstep"] == superstep and failure.items() <= old.notes.items() for old in self._asking):
             task.is_new = False
+
+    def has_stopped(self, superstep: str) -> bool:
+        """Whether the run's last call ended in this superstep, with a failure or a question."""
+        last = {name: line for name, line in self._lines if self._links[name]["superstep"] == superstep}
+        endings = [*map(json.loads, last.values())]
+        endings += [it.notes for it in self._asking if it.notes["superstep"] == superstep]
+        return any(it.get("failed") or it.get("asked") or it["type"] in ("run_failed", "run_paused") for it in endings)
+
+    def left_behind(self, superstep: str) -> list[str]:
+        """The steps that ended in this superstep, or in a subgraph there, and that the ledger does not have."""
+        names: set[str] = set()
+        for name, link in self._links.items():
+            names |= {name} if link["superstep"] == superstep or link["inside"] in names else set()
+        records = [(name, json.loads(line)) for name, line in self._lines if name in names]
+        # Where a node that is no subgraph stopped, its new task takes its records over.
+        stopped = {name for name, it in records if "place" in it and self._links[name]["superstep"] == superstep}
+        done = (it["step"] for name, it in records if it["type"] in _WORK_DONE and name not in stopped)
+        return [path for path in dict.fromkeys(done) if path not in self.ledger.entries]
 
     def take_over_questions(self, task: Task, place: str, also_answered: bool) -> None:
         """The same for a node that waits for an answer."""
@@ -225,13 +243,7 @@ class ThreadJournal(Journal):
                 self._lines.append((name, line))
                 if name not in self._links:
                     self._links[name] = json.loads(line)
-                self._follow_failures(self._links[name], line)
-
-    def _follow_failures(self, link: Record, line: str) -> None:
-        if line.startswith(_A_NOTE) and (failed := json.loads(line).get("failed")) is not None:
-            self.failed_in[link["inside"]] = link["superstep"] if failed else ""
-        elif self.failed_in.get(link["inside"]) != link["superstep"]:
-            self.failed_in.pop(link["inside"], None)
+                self.newest[self._links[name]["inside"]] = self._links[name]["superstep"]
 
     def _apply_line(self, task: Task, line: str) -> None:
         record = task.packer.unpack(line)

@@ -14,7 +14,7 @@ from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.memo import edited_entry, fields_of
 from troupeflow.engine.received import CLASS
-from troupeflow.engine.step import OF_THE_PROMPT
+from troupeflow.engine.step import OF_THE_PROMPT, TRANSFER
 from troupeflow.journal.ledger import Ledger, StepState
 from troupeflow.journal.packing import Record
 from troupeflow.runs.changes import Definitions, records_of
@@ -45,11 +45,16 @@ async def inheritance(
     fork = _Fork(ledger, assumed, now, edited, rerun, creation.get("initial") != ledger.creation.get("initial"))
     for path in edits:
         _warn_of_stale_updates(ledger, path, [it for it in (*fork.reasons, *edits) if not paths.is_within(it, path)])
+        if paths.join(path, TRANSFER) in ledger.entries:
+            cause = f"'{path}' had handed the request on. Its edit becomes the answer, and the next agent does not run"
+            warnings.warn(f"{cause}. To change the hand-off, fork with instructions=.", stacklevel=1)
     records = [creation, {"type": "reasons", "step": "", "reasons": fork.reasons}]
     records += [{"type": "source", "step": "", "id": name, "source": it} for name, it in ledger.sources.items()]
     for path, trace in ledger.traces.items():
         if path not in fork.gone:
             records += fork.step_records(path, trace)
+        elif path in edits and trace.entry and trace.messages:  # A next turn must know what its tools did.
+            records.append({"type": "sent", "step": path, "at": 0, "messages": trace.messages})
     return [*records, *fork.entries(), *fork.earlier_outcomes(), *fork.answers()]
 
 
@@ -289,8 +294,15 @@ class _Fork:
         ]
         # What was asked inside a step's work holds only if the fork goes on with that same work.
         answered = [it for it in answered if "slot" not in it or self._keeps_calls(it["step"])]
+        answered = [it for it in answered if it["kind"] != "before" or not self._may_read_anew(it["step"])]
         for number, question in enumerate(answered, 1):
             yield {**question, "type": "inherited_answer", "id": f"q{number}", "answer": ledger.answers[question["id"]]}
+
+    def _may_read_anew(self, path: str) -> bool:
+        """An approval is matched by the input alone. A step that runs again on other data needs a new one."""
+        trace = self._ledger.trace(path)
+        member, seen = member_at(self._now.flow, trace.origin), (trace.entry or trace.failure or {}).get("seen", ())
+        return bool(self._differs and member and member.leaf) and not all(read.startswith(CLASS) for read in seen)
 
 
 def _with_ancestors(steps: Iterable[str]) -> set[str]:

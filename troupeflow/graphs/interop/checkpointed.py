@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import warnings
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,6 +64,15 @@ def _place_in(state: State) -> str:
     return " ".join([get_config()["metadata"]["langgraph_node"], *state.get(ITEM, ())[1:]])
 
 
+def _warn_of_repeats(steps: list[str]) -> None:
+    if steps:
+        warnings.warn(
+            f"After update_state, LangGraph starts the stopped nodes again, so '{steps[0]}' may repeat what it did. "
+            "To keep finished work, pass the edit as Command(update=…), or update the subgraph that stopped.",
+            stacklevel=1,
+        )
+
+
 class Checkpointed(Invocation):
     checkpointed = True
     journal: ThreadJournal
@@ -74,6 +84,9 @@ class Checkpointed(Invocation):
         self.patience = 0.005 if caller.is_sync else 0.0  # Each node then comes from a thread of its own.
         self._edits: dict[str, dict[str, Record]] = {}
         """By checkpoint, of which there is one: the state is edited only between calls."""
+        self._has_looked_back = False
+        self._edited_stop: dict[str, str] = {}
+        """By this call's first checkpoint: the one where the thread had stopped, if `update_state` led on from it."""
 
     def inside(self, step: Step, wiring: Wiring) -> Invocation:
         """LangGraph tells a node's subgraphs apart by counting, so only its own member's first try can be one."""
@@ -171,9 +184,13 @@ class Checkpointed(Invocation):
         task = self.journal.open_task(info.task_id, info.checkpoint_id, stored.get("after"), inside, known)
         task.replaying, task.waiting = bool(stored.get("replaying")), []
         current_task.set(task)
-        failed_in, is_first = self.journal.failed_in.get(inside), not self._edits or info.checkpoint_id in self._edits
-        if task.is_new and failed_in and is_first and await self._is_edit_of(failed_in):
-            self.journal.take_over_failure(task, _place_in(state), failed_in)
+        if not self._has_looked_back:
+            self._has_looked_back, last = True, self.journal.newest.get(inside)
+            if task.is_new and last and self.journal.has_stopped(last) and await self._is_edit_of(last):
+                self._edited_stop = {info.checkpoint_id: last}
+                _warn_of_repeats(self.journal.left_behind(last))
+        if task.is_new and (stop := self._edited_stop.get(info.checkpoint_id)):
+            self.journal.take_over_failure(task, _place_in(state), stop)
         if task.is_new:
             self.journal.take_over_questions(task, _place_in(state), also_answered=bool(self.caller.resumes))
         return task

@@ -154,7 +154,8 @@ class Outermost(Checkpointed):
         if state.get("task") is None:
             return None
         task = tasks.creation_record(state["task"])["task"]
-        self.journal.add(self.journal.ledger.creation | {"task": task, ignored_edits.MESSAGES: None})
+        creation = self.journal.ledger.creation
+        self.journal.add({"first_task": creation["task"]} | creation | {"task": task, ignored_edits.MESSAGES: None})
         return Result(task)
 
     def error_of(self, fault: Fault) -> TroupeflowError:

@@ -156,9 +156,9 @@ async def _recover(outermost: Outermost, error: Exception) -> str:
 def _edited_request(step: Step, state: State) -> list[BaseMessage]:
     """Later turns must not be sent what a person has replaced."""
     creation = step.journal.ledger.creation
-    if step.run_task == creation["task"]:
+    if step.run_task == (first := creation.get("first_task", creation["task"])):
         return []
-    asked = [it for it in state["messages"] if it.type == "human" and it.text == as_text(decode(creation["task"]))]
+    asked = [it for it in state["messages"] if it.type == "human" and it.text == as_text(decode(first))]
     content = content_with(text_of(step.run_task), creation["attachments"])
     return [it.model_copy(update={"content": content}) for it in asked[-1:]]
 
