@@ -11,7 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from troupeflow import Agent, Context, Function, RunFailed, Sequential, UsageError, WorkflowState
+from troupeflow import Agent, Approve, Context, Function, RunFailed, Sequential, UsageError, WorkflowState
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -178,11 +178,20 @@ def test_update_state_warns_that_a_subgraph_starts_again():
     assert charged == [1, 2]
 
 
-def test_an_entry_inside_a_pattern_that_failed_cannot_be_edited_from_outside():
+def test_an_edit_from_outside_of_an_entry_in_a_pattern_that_failed_is_warned_of():
     graph, _ = failed_after_a_charge(lambda agent: Sequential([in_a_row(agent)]))
     [inner] = graph.get_state(THREAD).next
-    with pytest.raises(UsageError, match="which has not finished"):
+    with pytest.warns(UserWarning, match="may not reach its steps"):
         graph.invoke(Command(update={"workspace": {f"{inner}/first": {"value": "other"}}}), THREAD)
+
+
+def test_an_approved_step_that_failed_asks_again_after_update_state():
+    flow = Function(lambda _: 1 / 0, name="pay", approve="before", state=Order)
+    graph = flow.compile(InMemorySaver())
+    graph.invoke({"task": "go", "amount": 10}, THREAD)
+    with pytest.raises(RunFailed):
+        graph.invoke(Command(resume=Approve()), THREAD)
+    assert graph.invoke(None, graph.update_state(THREAD, {"amount": 9999}))["__interrupt__"]
 
 
 def test_the_next_turn_is_sent_the_edited_task():

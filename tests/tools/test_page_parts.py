@@ -64,6 +64,8 @@ PARTS = {
         "<p><i class='hidden md:inline'>50</i><i class=md:hidden>50</i> GB, <i aria-hidden=true>9</i>9 seats.</p>",
         ["50 GB, 9 seats."],
     ),
+    "wide screens": ("<p class='hidden tablet:block'>It costs $49.</p>", ["It costs $49."]),
+    "folded": ("<h3><button>SSO?</button></h3><div class=hidden><p>No.</p></div>", ["SSO? > No."]),
     "formula": ("<p>It is <math><mn>1</mn><mn>2</mn><annotation>1/2</annotation></math>.</p>", ["It is 1/2."]),
     "shared panel": (
         "<div role=tablist><button role=tab aria-controls=a>Monthly</button>"
@@ -113,6 +115,11 @@ PARTS = {
 def test_a_part_is_read_in_its_place_and_furniture_is_not(read, page, part):
     html, lines = PARTS[part]
     assert read(page.format(ARTICLE, html) + FURNITURE) == lines
+
+
+def test_prices_behind_a_switch_are_read_as_hidden(read):
+    prices = "<p>$9 a month</p><div class=hidden><p>$90 a year</p></div>"
+    assert read(f"<main>{ARTICLE}{prices}</main>") == ["$9 a month", "(hidden) > $90 a year"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Entries that a person changed in a compiled graph's state, with `update_state` or `Command(update=…)`."""
 
 import logging
+import warnings
 from collections.abc import Mapping
 
 from troupeflow.engine.approval import checked_edit
@@ -67,7 +68,12 @@ async def label_after_edit(wiring: Wiring, node: Node, schema: TypedState, state
 def _refuse_inside_a_subgraph(pattern: Step, path: str) -> None:
     member = paths.join(pattern.path, path[len(paths.join(pattern.path, "")) :].partition("/")[0])
     trace = pattern.journal.ledger.trace(member)
-    if member != path and (trace.open or (trace.failed_once and not trace.failure)):
+    if member != path and trace.failed_once and not trace.open and not pattern.member.rules.retries:
+        cause = f"The entry '{path}' belongs to '{member}', which failed, so this edit may not reach its steps"
+        warnings.warn(
+            f"{cause}. Edit it in that subgraph's state, from get_state(config, subgraphs=True).", stacklevel=1
+        )
+    if member != path and trace.open:
         remedy = "Set it to None here, and edit it in that subgraph's state, from get_state(config, subgraphs=True)."
         raise UsageError(f"the entry '{path}' belongs to '{member}', which has not finished", remedy)
 

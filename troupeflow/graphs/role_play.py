@@ -197,7 +197,8 @@ def _tool_results(step: Step, solution: Result) -> list[str]:
     results = [section("tool_result", it.text) for it in messages if it.type == "tool"]
     if results and step.decided(about := f"{OF_THE_PROMPT}results {turn}") is None:
         again = ledger.traces.get(paths.join(step.path, paths.numbered("assistant", turn)))
-        step.decide(about, not (again and again.key))  # An earlier release may have asked it again without them.
+        # An earlier release may have asked it again without them.
+        step.decide(about, not (again and (again.key or again.entry)))
     shown = results and step.decided(about)
     return ["Your tools have already run, and gave this:", *results] if shown else []
 

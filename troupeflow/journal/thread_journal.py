@@ -46,6 +46,13 @@ class Task:
 current_task: ContextVar[Task] = ContextVar("troupeflow_task")
 
 
+def _has_an_unused_approval(records: list[Record]) -> bool:
+    """It was given before the edit, and must not cover what the step or the tool would do after it."""
+    worked = {it["call"] for it in records if it["type"] == "tool_returned" and not it["error"]}
+    asked = (it for it in records if it["type"] == "question_asked" and it["kind"] in ("before", "tool"))
+    return any(it.get("slot") not in worked for it in asked)
+
+
 class ThreadJournal(Journal):
     def __init__(self, head: Head, saver: BaseCheckpointSaver[Any] | None, thread_id: str) -> None:
         super().__init__(head)
@@ -120,8 +127,10 @@ class ThreadJournal(Journal):
         """`update_state` gives a node that failed in `superstep` a new task, which goes on from the old records."""
         failure = {"type": "task", "place": place, "failed": True}
         for name in [name for name, link in self._links.items() if link["superstep"] == superstep]:
-            if (records := self._records_of(name))[-1] == failure:
-                self._go_on_from(task, records)
+            records = self._records_of(name)
+            if records[-1] == failure and not _has_an_unused_approval(records):
+                # The edit may mend a tool that failed.
+                self._go_on_from(task, [it for it in records if not (it["type"] == "tool_returned" and it["error"])])
         # They have been applied already if a node beside it ended.
         if any(old.notes["superstep"] == superstep and failure.items() <= old.notes.items() for old in self._asking):
             task.is_new = False
@@ -135,13 +144,13 @@ class ThreadJournal(Journal):
 
     def left_behind(self, superstep: str) -> list[str]:
         """The steps that ended in this superstep, or in a subgraph there, and that the ledger does not have."""
-        names: set[str] = set()
+        names = {name for name, link in self._links.items() if link["superstep"] == superstep}
+        # A node that stopped outside a subgraph has its records taken over.
+        names -= {name for name, line in self._lines if name in names and "place" in json.loads(line)}
         for name, link in self._links.items():
-            names |= {name} if link["superstep"] == superstep or link["inside"] in names else set()
-        records = [(name, json.loads(line)) for name, line in self._lines if name in names]
-        # Where a node that is no subgraph stopped, its new task takes its records over.
-        stopped = {name for name, it in records if "place" in it and self._links[name]["superstep"] == superstep}
-        done = (it["step"] for name, it in records if it["type"] in _WORK_DONE and name not in stopped)
+            names |= {name} if link["inside"] in names else set()
+        records = (json.loads(line) for name, line in self._lines if name in names)
+        done = (it["step"] for it in records if it["type"] in _WORK_DONE)
         return [path for path in dict.fromkeys(done) if path not in self.ledger.entries]
 
     def take_over_questions(self, task: Task, place: str, also_answered: bool) -> None:

@@ -302,7 +302,9 @@ class _Fork:
         """An approval is matched by the input alone. A step that runs again on other data needs a new one."""
         trace = self._ledger.trace(path)
         member, seen = member_at(self._now.flow, trace.origin), (trace.entry or trace.failure or {}).get("seen", ())
-        return bool(self._differs and member and member.leaf) and not all(read.startswith(CLASS) for read in seen)
+        changed = (self.gone | self._changed) - set(paths.ancestors(path))
+        differs = self._has_new_state or not all(paths.is_within(it, path) for it in changed)
+        return bool(differs and member and member.leaf) and not all(read.startswith(CLASS) for read in seen)
 
 
 def _with_ancestors(steps: Iterable[str]) -> set[str]:

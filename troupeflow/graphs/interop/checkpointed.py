@@ -25,6 +25,7 @@ from troupeflow.graphs.node_state import ITEM, NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal, current_task
+from troupeflow.state import paths
 from troupeflow.state.config_keys import CHECKPOINTER
 from troupeflow.state.errors import UsageError
 from troupeflow.state.graph_state import PROGRESS
@@ -64,8 +65,9 @@ def _place_in(state: State) -> str:
     return " ".join([get_config()["metadata"]["langgraph_node"], *state.get(ITEM, ())[1:]])
 
 
-def _warn_of_repeats(steps: list[str]) -> None:
-    if steps:
+def _warn_of_repeats(steps: list[str], workspace: Record) -> None:
+    """Not of a step whose result, or whose pattern's, a person has given."""
+    if steps := [path for path in steps if workspace.keys().isdisjoint([path, *paths.ancestors(path)])]:
         warnings.warn(
             f"After update_state, LangGraph starts the stopped nodes again, so '{steps[0]}' may repeat what it did. "
             "To keep finished work, pass the edit as Command(update=…), or update the subgraph that stopped.",
@@ -188,7 +190,7 @@ class Checkpointed(Invocation):
             self._has_looked_back, last = True, self.journal.newest.get(inside)
             if task.is_new and last and self.journal.has_stopped(last) and await self._is_edit_of(last):
                 self._edited_stop = {info.checkpoint_id: last}
-                _warn_of_repeats(self.journal.left_behind(last))
+                _warn_of_repeats(self.journal.left_behind(last), state.get("workspace", {}))
         if task.is_new and (stop := self._edited_stop.get(info.checkpoint_id)):
             self.journal.take_over_failure(task, _place_in(state), stop)
         if task.is_new:

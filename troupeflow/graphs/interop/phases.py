@@ -158,9 +158,10 @@ def _edited_request(step: Step, state: State) -> list[BaseMessage]:
     creation = step.journal.ledger.creation
     if step.run_task == (first := creation.get("first_task", creation["task"])):
         return []
-    asked = [it for it in state["messages"] if it.type == "human" and it.text == as_text(decode(first))]
+    last = [it for it in state["messages"] if it.type == "human"][-1:]  # A person may have replaced it too.
+    asked = [it for it in last if it.text == as_text(decode(first))]
     content = content_with(text_of(step.run_task), creation["attachments"])
-    return [it.model_copy(update={"content": content}) for it in asked[-1:]]
+    return [it.model_copy(update={"content": content}) for it in asked]
 
 
 def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict[str, Any]:

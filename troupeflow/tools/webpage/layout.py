@@ -7,7 +7,10 @@ from typing import Any
 _A_COLUMN = 300  # In characters. A cell with more, in several paragraphs, is a column of the page.
 # As on a wide screen, where Tailwind's "hidden md:block" is shown and its "md:hidden" is not.
 _HIDES = re.compile(r"(?<!\S)(?:(?:(?:sm|md|lg):)?hidden|hide|d-(?:(?:sm|md|lg)-)?none)(?!\S)")
-_SHOWS = re.compile(r"(?<!\S)(?:(?:sm|md|lg|xl):|d-(?:sm|md|lg|xl)-)(?:block|inline|flex|grid|table|contents)")
+_SHOWS = re.compile(
+    r"(?<!\S)(?:(?!print|dark|max-)[^\s:]+:!?|d-\w\w-)(?:block|inline|flex|grid|table|contents|list-item|line-clamp)"
+)
+_OPENED_BY_A_CLICK = "preceding-sibling::*[1][descendant-or-self::button]"
 _HIDING_STYLE = re.compile(r"(?i)(?<![\w-])(?:display|visibility)\s*:[^;]*;?")
 _LABELS_OF_TABS = "//*[contains(@class, 'tabbed-labels')]"  # Material for MkDocs pairs them by order alone.
 
@@ -40,11 +43,14 @@ def show(element: Any) -> None:
 
 def _hide_what_is_not_shown(tree: Any) -> None:
     """Beside the price that is shown, a hidden one or a copy would make a false figure."""
+    targets = {it.removeprefix("#") for it in tree.xpath("//@*[contains(name(), 'target')]")}
     for element in tree.xpath("//body//*[@class or @aria-hidden='true']"):
         names = element.get("class", "")
         is_a_copy = element.get("aria-hidden") == "true" and any(map(str.isalnum, element.text_content()))
         if is_a_copy or (_HIDES.search(names) and not _SHOWS.search(names)):
-            element.set("hidden", "")
+            is_folded = element.get("id") in targets or (element.tag != "span" and element.xpath(_OPENED_BY_A_CLICK))
+            if not is_folded and not element.xpath(".//main | .//h1"):  # A dialog hides the page behind it.
+                element.set("hidden", "")
 
 
 def _place_streamed_parts(by_id: dict[str, Any]) -> None:

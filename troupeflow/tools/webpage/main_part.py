@@ -113,7 +113,9 @@ class _Page:
         amount = self._amounts[element]
         if not amount.text or amount.prose > min(amount.text, self._all_prose) / 5:
             return False
-        if _is_hidden(element) or _A_TOOL.search(_names(element)):
+        if _is_hidden(element):  # A switch may show a block of prices. The reader labels it as hidden.
+            return not (amount.prices and "core" in within and element.tag in (*_BOXES, "p", "table"))
+        if _A_TOOL.search(_names(element)):
             return True
         if element.tag in ("nav", "dialog", "noscript") or _ROLES.fullmatch(element.get("role", "")):
             return True
