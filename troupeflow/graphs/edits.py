@@ -67,15 +67,15 @@ async def label_after_edit(wiring: Wiring, node: Node, schema: TypedState, state
 
 def _refuse_inside_a_subgraph(pattern: Step, path: str) -> None:
     member = paths.join(pattern.path, path[len(paths.join(pattern.path, "")) :].partition("/")[0])
-    trace = pattern.journal.ledger.trace(member)
-    if member != path and trace.failed_once and not trace.open and not pattern.member.rules.retries:
+    if member == path:
+        return
+    trace, where = pattern.journal.ledger.trace(member), "that subgraph's state, from get_state(config, subgraphs=True)"
+    if trace.open:
+        cause = f"the entry '{path}' belongs to '{member}', which has not finished"
+        raise UsageError(cause, f"Set it to None here, and edit it in {where}.")
+    if trace.failed_once and not pattern.member.rules.retries:
         cause = f"The entry '{path}' belongs to '{member}', which failed, so this edit may not reach its steps"
-        warnings.warn(
-            f"{cause}. Edit it in that subgraph's state, from get_state(config, subgraphs=True).", stacklevel=1
-        )
-    if member != path and trace.open:
-        remedy = "Set it to None here, and edit it in that subgraph's state, from get_state(config, subgraphs=True)."
-        raise UsageError(f"the entry '{path}' belongs to '{member}', which has not finished", remedy)
+        warnings.warn(f"{cause}. Edit it in {where}.", stacklevel=1)
 
 
 def _is_outdated(ledger: Ledger, path: str, entry: Record) -> bool:

@@ -195,12 +195,13 @@ def _tool_results(step: Step, solution: Result) -> list[str]:
     ledger, turn = step.journal.ledger, step.local(Dialogue).steps["assistant"] + 1
     messages = map(load_message, ledger.trace(solution.path or "").messages)
     results = [section("tool_result", it.text) for it in messages if it.type == "tool"]
-    if results and step.decided(about := f"{OF_THE_PROMPT}results {turn}") is None:
+    if not results:
+        return []
+    about = f"{OF_THE_PROMPT}results {turn}"
+    if step.decided(about) is None:  # An earlier release may have asked it again without them.
         again = ledger.traces.get(paths.join(step.path, paths.numbered("assistant", turn)))
-        # An earlier release may have asked it again without them.
         step.decide(about, not (again and (again.key or again.entry)))
-    shown = results and step.decided(about)
-    return ["Your tools have already run, and gave this:", *results] if shown else []
+    return ["Your tools have already run, and gave this:", *results] if step.decided(about) else []
 
 
 def _route(step: Step) -> str:

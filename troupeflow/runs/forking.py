@@ -193,7 +193,7 @@ class _Fork:
             outcome = trace.entry or trace.failure
             if not outcome or path in self.gone or path in self._changed or (path and path in self._doubtful):
                 return True
-            if self._differs and not all(read.startswith(CLASS) for read in outcome.get("seen", ())):
+            if self._differs and _reads_beyond_its_input(outcome):
                 return True
         return bool(around & self._redefined)
 
@@ -301,10 +301,14 @@ class _Fork:
     def _may_read_anew(self, path: str) -> bool:
         """An approval is matched by the input alone. A step that runs again on other data needs a new one."""
         trace = self._ledger.trace(path)
-        member, seen = member_at(self._now.flow, trace.origin), (trace.entry or trace.failure or {}).get("seen", ())
+        member, outcome = member_at(self._now.flow, trace.origin), trace.entry or trace.failure or {}
         changed = (self.gone | self._changed) - set(paths.ancestors(path))
         differs = self._has_new_state or not all(paths.is_within(it, path) for it in changed)
-        return bool(differs and member and member.leaf) and not all(read.startswith(CLASS) for read in seen)
+        return bool(differs and member and member.leaf) and _reads_beyond_its_input(outcome)
+
+
+def _reads_beyond_its_input(outcome: Record) -> bool:
+    return not all(read.startswith(CLASS) for read in outcome.get("seen", ()))
 
 
 def _with_ancestors(steps: Iterable[str]) -> set[str]:

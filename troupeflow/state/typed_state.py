@@ -175,8 +175,9 @@ class TypedState:
 
     def loses_fields(self, key: str, data: Any, current: Callable[[], Values]) -> bool:
         """Whether the reducer would take a dict as a change to the old object, but is given a whole new one."""
-        given, typed = restore(data), self.typed(key, data)
-        if not (self.has_reducer(key) and isinstance(given, dict)) or isinstance(typed, dict):
+        if not (self.has_reducer(key) and isinstance(given := restore(data), dict)):
+            return False
+        if isinstance(typed := self.typed(key, data), dict):
             return False
         try:
             patched, whole = (self.fold(current(), [(key, it)])[key] for it in (given, typed))

@@ -59,17 +59,15 @@ def outcome_of(step: Step, returned: Any, call: Call) -> Record:
 
 def _refuse_replacements(messages: list[BaseMessage], call: Call) -> None:
     """A tool may blank out an earlier result, which the model would go on seeing."""
-    earlier = {(it.id or getattr(it, "tool_call_id", None), it.text) for it in call.messages}
+    earlier = {(_name_of(it), it.text) for it in call.messages}
     names = {name for name, _ in earlier} - {None, call.id}
-    for message in messages:
-        if (name := message.id or getattr(message, "tool_call_id", None)) in names and (
-            name,
-            message.text,
-        ) not in earlier:
-            cause = (
-                f"the tool '{call.name}' returned a Command that changes an earlier message, which an Agent cannot do"
-            )
-            raise StepError(cause, "Make a `create_agent` graph the member.", fatal=True)
+    if any(_name_of(it) in names and (_name_of(it), it.text) not in earlier for it in messages):
+        cause = f"the tool '{call.name}' returned a Command that changes an earlier message, which an Agent cannot do"
+        raise StepError(cause, "Make a `create_agent` graph the member.", fatal=True)
+
+
+def _name_of(message: BaseMessage) -> str | None:
+    return message.id or getattr(message, "tool_call_id", None)
 
 
 def stored(returned: Any) -> Any:

@@ -116,12 +116,9 @@ def _read(answer: Any, roster: Roster, setback: Setback | None = None) -> Revisi
     old = needs_of(setback.plan) if setback else {}
     gone = {*dropped, *(setback.failed if setback else ())} - {step.id for step in read}
     for at, item in enumerate(steps):
-        named = _field(item, _NEEDS_OR_NOTES) if _field(item, _NEEDS) is None else None
-        ids = [*map(str, named)] if isinstance(named, list) else [str(named)]
-        if named and set(ids) <= {step.id for step in read[:at]} | (
-            old.keys() - gone - {step.id for step in read[at:]}
-        ):
-            read[at] = read[at].model_copy(update={"needs": ids})
+        earlier = {step.id for step in read[:at]} | (old.keys() - gone - {step.id for step in read[at:]})
+        if needs := _needs_in_other_words(item, earlier):
+            read[at] = read[at].model_copy(update={"needs": needs})
     # A model that is told to give only what has changed may leave out a step's needs.
     if setback and isinstance(answer, str):
         for at in (at for at, item in enumerate(steps) if _field(item, _NEEDS + _NEEDS_OR_NOTES) is None):
@@ -129,6 +126,13 @@ def _read(answer: Any, roster: Roster, setback: Setback | None = None) -> Revisi
             kept = [name for name in old.get(read[at].id, ()) if name not in gone | later]
             read[at] = read[at].model_copy(update={"needs": kept})
     return Revision(steps=read, drop=dropped)
+
+
+def _needs_in_other_words(item: Mapping[str, Any], earlier: set[str]) -> list[str]:
+    """A key such as "prerequisites" may also hold prose, so it counts only if it names `earlier` steps."""
+    named = _field(item, _NEEDS_OR_NOTES) if _field(item, _NEEDS) is None else None
+    ids = [*map(str, named)] if isinstance(named, list) else [str(named)]
+    return ids if named and set(ids) <= earlier else []
 
 
 def last_plan(answer: Any, plan_in: Callable[[Any], T | None]) -> T | None:

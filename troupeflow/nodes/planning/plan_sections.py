@@ -30,8 +30,8 @@ def plan_sections(step: Step) -> list[str]:
 
 def _plans_input(step: Step, plan: Step) -> list[str]:
     """Only for the general worker, who may read the workspace anyway. An expert may be kept from it on purpose."""
-    is_new = input_sections(step, plan.given) and not same_json(plan.given.data, step.given.data)
-    if step.origin[-1] not in (WORKER, FINISHER) or not is_new:
+    is_new = step.origin[-1] in (WORKER, FINISHER) and not same_json(plan.given.data, step.given.data)
+    if not (is_new and input_sections(step, plan.given)):
         return []
     reads.note(step, reads.OUTER)
     if sum(map(len, whole := sections_of("plan_input", plan.given))) <= _LONGEST_INPUT:

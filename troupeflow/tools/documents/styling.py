@@ -52,14 +52,14 @@ class Styling:
         if places := [at for at, (name, _) in enumerate(self._open) if name == tag]:
             del self._open[places[-1] :]
 
-    def is_struck_by_style(self, tag: str, about: dict[str, str]) -> bool:
+    def _is_struck_by_style(self, tag: str, about: dict[str, str]) -> bool:
         classes = (f"{element}.{name}" for name in about.get("class", "").split() for element in ("", tag))
         return bool(_STRIKES.search(about.get("style", ""))) or not self._struck_classes.isdisjoint(classes)
 
     def _looks_of(self, tag: str, about: dict[str, str]) -> set[str]:
         looks = {"bold"} if tag in ("b", "strong", "th") else set()
         style = about.get("style", "")
-        if tag in ("s", "del", "strike") or self.is_struck_by_style(tag, about):
+        if tag in ("s", "del", "strike") or self._is_struck_by_style(tag, about):
             looks.add("struck")
         if ("hidden" in about or _HIDES.search(style)) and tag not in ("html", "body"):
             names = " ".join(about.get(name, "") for name in ("role", "class", "id", "hidden"))
