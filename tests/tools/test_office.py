@@ -198,6 +198,53 @@ def test_a_forms_values_stand_beside_their_labels_and_a_tables_under_its_header(
     assert read(folder, "a.docx", office_files.docx("", rows)) == text
 
 
+def html_table(rows):
+    return "<table>" + "".join("<tr><td>" + "<td>".join(row) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("a.docx", lambda rows: office_files.docx("", rows)),
+        ("a.xlsx", lambda rows: office_files.xlsx("S", rows)),
+        ("a.csv", lambda rows: "\n".join(map(",".join, rows))),
+        ("a.html", html_table),
+    ],
+)
+@pytest.mark.parametrize(
+    ("table", "last"),
+    [
+        ("Storage|50 GB/Users|10/Price|$8", "Price: $8"),
+        ("Basic|$4|10 GB/Pro|$8|100 GB", "Pro; $8; 100 GB"),
+        ("Basic|Free|10 GB/Pro|$8|100 GB", "Pro; $8; 100 GB"),
+        ("张三|28|研发/李四|31|销售", "李四; 31; 销售"),
+        (f"SHARED|{LONG}/NONE|{LONG}/OFF|No lock", "OFF: No lock"),
+        ("Plan|Price (USD)/Pro|8", "Plan: Pro; Price (USD): 8"),
+        ("Land|2019|2020/UK|5|6", "Land: UK; 2019: 5; 2020: 6"),
+    ],
+    ids=range(7),
+)
+def test_a_first_row_of_data_names_no_columns(folder, name, save, table, last):
+    assert read(folder, name, save([row.split("|") for row in table.split("/")])).splitlines()[-1] == last
+
+
+@pytest.mark.parametrize("header", ["10 users,50 users,90 users", "1月,2月,3月", "8,16,32", "1,2,5", "Total,7,9"])
+def test_figures_may_name_columns(folder, header):
+    assert read(folder, "a.csv", f"Plan,{header}\nPro,4,8,9").startswith(f"Plan: Pro; {header.partition(',')[0]}: 4")
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ("<tr><td>%a<td>alias name", "%n; index number"),
+        ("<thead><tr><td>Code<td>Means</thead>", "Code: %n; Means: index number"),
+        ("<tr style='font-weight:700'><td>Code<td>Means", "Code: %n; Means: index number"),
+    ],
+)
+def test_a_pages_table_of_words_has_a_header_only_if_it_is_marked(folder, first, last):
+    assert read(folder, "a.html", f"<table>{first}<tr><td>%n<td>index number</table>").splitlines()[-1] == last
+
+
 def test_bold_cells_between_plain_ones_are_a_forms_labels(folder):
     html = "<table><tr><th>Hull<td>Steel<th>Mast<td>Oak<tr><td><b>Sail</b><td>Red<td><b>Crew</b><td>4</table>"
     assert read(folder, "a.html", html) == "Hull: Steel; Mast: Oak\nSail: Red; Crew: 4"

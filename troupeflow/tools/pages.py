@@ -22,7 +22,6 @@ from troupeflow.tools.errors import PageError
 from troupeflow.tools.search.source_tool import SourceTool, answer, off_loop, wait_for
 from troupeflow.tools.webpage.layout import lay_out
 from troupeflow.tools.webpage.main_part import main_part
-from troupeflow.tools.webpage.tables import table
 
 _A_SIGN_IN_FORM = 400  # The most text that such a page has, in width.
 
@@ -134,7 +133,7 @@ def _main_text(html: str) -> list[Block]:
     prose = trafilatura.extract(deepcopy(tree), include_comments=False) or ""
     if asks_for_a_password and width(prose) < _A_SIGN_IN_FORM:  # Many articles have such a form beside them.
         raise ValueError("it asks for a password")
-    blocks = list(under_headings(html_parts(main_part(tree, prose), table)))
+    blocks = list(under_headings(html_parts(main_part(tree, prose))))
     text = "".join(block.text for block in blocks)
     if 2 * len(text) < len(prose) and STRUCK_OUT not in text:  # The article may be only in a script's data.
         blocks = [Block(line) for line in prose.splitlines()]

@@ -7,6 +7,7 @@ from itertools import count, groupby, pairwise, zip_longest
 from typing import Literal
 
 from troupeflow.tools.documents.forms import form_lines
+from troupeflow.tools.documents.headless import NO_FIGURE_YET, by_place, starts_with_data
 from troupeflow.tools.documents.hidden import HIDDEN
 from troupeflow.tools.documents.sentences import unwrap
 
@@ -14,7 +15,6 @@ Kind = Literal["prose", "item", "row", "code"]
 STRUCK_OUT = "(struck out)"
 _IN_A_WORD = re.compile(r"(?:[A-Za-z\d$€£¥￥]|\d[.,])\Z")
 _WIDEST_CELL = 100
-_NO_FIGURE_YET = re.compile(r"(?i)tb[acd]|n/?a|none|unknown|pending|free|[-—–/?]+|待\w{1,2}|暂?无|未\w{1,2}|面议|免费")
 # A struck-out cell counts, or its row would pass for a header.
 _A_NUMBER = re.compile(rf"{re.escape(STRUCK_OUT)}|(?!(?:19|20)\d\d$)\W{{0,3}}\d[\d,.]*%?")
 _A_UNIT_NOTE = re.compile(
@@ -142,7 +142,7 @@ def sheet_tables(rows: Iterable[list[str]], hidden_columns: Container[int] = ())
     table: list[list[str]] = []
     for group in groups:
         wide = [row for row in group[:5] if sum(map(bool, row)) > 1]
-        is_headed = [*map(has_a_figure, wide[:2])] == [False, True] and not any(map(_NO_FIGURE_YET.fullmatch, wide[0]))
+        is_headed = [*map(has_a_figure, wide[:2])] == [False, True] and not any(map(NO_FIGURE_YET.fullmatch, wide[0]))
         # One number such as 2000 is as likely an amount as a year, unless a title or the corner shows a header.
         if table and is_headed and wide[0] is group[0] and wide[0][0] not in ("", table[0][0]):
             is_headed = sum(map(str.isdecimal, wide[0])) != 1
@@ -164,13 +164,20 @@ def has_a_figure(row: list[str]) -> bool:
 
 def has_values(row: list[str]) -> bool:
     """Figures, or only what stands in for them. In "Free | Pro", the first is a name."""
-    return has_a_figure(row) or (any(row[1:]) and all(map(_NO_FIGURE_YET.fullmatch, filter(None, row[1:]))))
+    return has_a_figure(row) or (any(row[1:]) and all(map(NO_FIGURE_YET.fullmatch, filter(None, row[1:]))))
 
 
 def table_blocks(
-    rows: Iterable[list[str]], *, starts_with_header: bool = False, hidden_columns: Container[int] = ()
+    rows: Iterable[list[str]],
+    *,
+    starts_with_header: bool = False,
+    is_sure: bool = False,
+    hidden_columns: Container[int] = (),
 ) -> Iterator[Block]:
-    """Each row with its columns' names and their unit, so that it means something away from the header."""
+    """Each row with its columns' names and their unit, so that it means something away from the header.
+
+    `is_sure` says that the document itself marks a header.
+    """
     given = list(rows)
     table = [row for row in ([" ".join(cell.split()) for cell in row] for row in given) if any(row)]
     if starts_with_header and given[:1] == [["", ""]]:  # Two columns with no names are a list of terms.
@@ -182,7 +189,12 @@ def table_blocks(
     if starts_with_header and given and given[0][:1] == [""] and all(given[0][1:]):
         header = 0
     unit = tuple(cell for row in table[:header] for cell in row if _A_UNIT_NOTE.match(cell))[:1]
-    if lines := form_lines([_labelled(row, hidden_columns) for row in table]):
+    labelled = [_labelled(row, hidden_columns) for row in table]
+    lines = form_lines(labelled)
+    if table and not (lines or is_sure) and starts_with_data(table[header:]):
+        titles = ("; ".join(dict.fromkeys(filter(None, row))) for row in labelled[:header])
+        lines = [*titles, *(by_place(row, are_pairs=True) for row in labelled[header:])]
+    if lines:
         yield from (Block(line, "row", unit) for line in lines)
         return
     table[header:] = _with_one_header(table[header:])

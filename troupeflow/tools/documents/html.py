@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from html.parser import HTMLParser
 
-from troupeflow.tools.documents.blocks import Block, Cell, Heading, raised, standing, table_blocks, unmerged
+from troupeflow.tools.documents.blocks import Block, Cell, Heading, raised, standing
 from troupeflow.tools.documents.hidden import HIDDEN
+from troupeflow.tools.documents.html_tables import page_table
 from troupeflow.tools.documents.sentences import unwrap
 from troupeflow.tools.documents.styling import Styling
 
@@ -19,12 +19,11 @@ _UNSEEN = ("script", "style", "title", "template")
 # Unicode keeps these for a program's own use. They mark the text of a block until it ends.
 _STRUCK, _HIDE, _SHOW = "\ufdd0", "\ufdd1", "\ufdd2"
 _BOXES_ALONE = re.compile(r"\[[ x]\](?: \[[ x]\])+")  # Their words are in another cell, and nothing pairs them.
-_HIDDEN_CELL = re.compile(r"(?s)\(hidden: ((?:(?!\(hidden: ).)*)\)")
 _HIDDEN_TEXT = re.compile(f"{_HIDE}([^{_SHOW}]*){_SHOW}")
 
 
-def html_parts(html: str, table: Callable[[list[list[Cell]]], list[Block]] | None = None) -> list[Block | Heading]:
-    reader = _Reader(table or headed_table)
+def html_parts(html: str, table: Callable[[list[list[Cell]]], list[Block]] = page_table) -> list[Block | Heading]:
+    reader = _Reader(table)
     reader.feed(html)
     reader.close()
     reader.handle_endtag("table")
@@ -36,27 +35,6 @@ def html_parts(html: str, table: Callable[[list[list[Cell]]], list[Block]] | Non
 def _as_it_stands(text: str, hidden: str = r" (hidden: \1) ") -> str:
     text = standing((each, each == _STRUCK) for each in re.split(f"({_STRUCK})", text))
     return _HIDDEN_TEXT.sub(hidden, re.sub(rf"{_SHOW}(\s*){_HIDE}", r"\1", text))
-
-
-def headed_table(rows: list[list[Cell]]) -> list[Block]:
-    """A table that is hidden as a whole is labelled once."""
-    is_hidden = all(_HIDDEN_CELL.fullmatch(cell.text) for row in rows for cell in row if cell.text)
-    if is_hidden:
-        rows = [[replace(cell, text=_HIDDEN_CELL.sub(r"\1", cell.text)) for cell in row] for row in rows]
-    blocks = table_blocks(unmerged(_with_labels_marked(rows)), starts_with_header=True)
-    return [replace(it, headings=(*it.headings, HIDDEN)) if is_hidden else it for it in blocks]
-
-
-def _with_labels_marked(rows: list[list[Cell]]) -> list[list[Cell]]:
-    """A header is bold all through. Where bold and plain cells take turns, the bold ones are a form's labels."""
-    wide = [row for row in rows if len(row) > 1]
-    if len(wide) < 2 or any([it.is_bold for it in row] != [True, False] * (len(row) // 2) for row in wide[:2]):
-        return rows
-    return [[_as_a_label(cell) if len(row) > 1 and not at % 2 else cell for at, cell in enumerate(row)] for row in rows]
-
-
-def _as_a_label(cell: Cell) -> Cell:
-    return replace(cell, text=cell.text.rstrip(":：") + ":") if cell.is_bold else cell
 
 
 class _Reader(HTMLParser):

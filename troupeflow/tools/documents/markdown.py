@@ -115,7 +115,7 @@ def _parts(tokens: Iterator[Token]) -> Iterator[Block | Heading]:
             case "html_block":
                 yield from html_parts(token.content)
             case "table_open":
-                yield from table_blocks(_rows(tokens), starts_with_header=True)
+                yield from table_blocks(_rows(tokens), starts_with_header=True, is_sure=True)
 
 
 def _is_link_within_the_page(inline: Token) -> bool:

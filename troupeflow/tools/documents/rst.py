@@ -58,8 +58,9 @@ def _parts(parent: nodes.Element, level: int) -> Iterator[Block | Heading]:
             case nodes.table():
                 yield from (Block(_plain(title)) for title in node.findall(nodes.title))
                 rows = list(unmerged([*map(_cell, row.children)] for row in node.findall(nodes.row)))
-                has_no_header = not node.next_node(nodes.thead) and all(len(row) == 2 for row in rows)
-                yield from table_blocks([["", ""], *rows] if has_no_header else rows, starts_with_header=True)
+                has_a_header = bool(node.next_node(nodes.thead))
+                rows = rows if has_a_header or any(len(row) != 2 for row in rows) else [["", ""], *rows]
+                yield from table_blocks(rows, starts_with_header=True, is_sure=has_a_header)
             case nodes.definition_list_item() if _AN_OPTION.match(term := _plain(node.children[0])):
                 yield from _under(term, [*_parts(node, level)][1:])
             case nodes.list_item():

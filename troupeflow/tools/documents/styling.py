@@ -17,6 +17,7 @@ _CLOSES = {
 _DEEPEST = 200  # Tags that are never closed would make each search of them slower.
 _STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
 _HIDES = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
+_EMBOLDENS = re.compile(r"(?i)(?<![\w-])font-weight\s*:\s*(?:bold|[6-9]00)")
 # React streams the parts of a page as hidden elements, with ids such as "S:0", and then shows them.
 _ONE_CLICK_AWAY = re.compile(r"(?i)(?<![a-z])tab(?!le)|accordion|collaps|until-found|\bS:[\da-f]+\b")
 
@@ -57,8 +58,8 @@ class Styling:
         return bool(_STRIKES.search(about.get("style", ""))) or not self._struck_classes.isdisjoint(classes)
 
     def _looks_of(self, tag: str, about: dict[str, str]) -> set[str]:
-        looks = {"bold"} if tag in ("b", "strong", "th") else set()
         style = about.get("style", "")
+        looks = {"bold"} if tag in ("b", "strong", "th", "thead") or _EMBOLDENS.search(style) else set()
         if tag in ("s", "del", "strike") or self._is_struck_by_style(tag, about):
             looks.add("struck")
         if ("hidden" in about or _HIDES.search(style)) and tag not in ("html", "body"):

@@ -11,6 +11,7 @@ from xml.etree.ElementTree import Element, SubElement
 from troupeflow.state.errors import missing_extra
 from troupeflow.tools.documents.blocks import Block, under_headings
 from troupeflow.tools.documents.html import html_parts
+from troupeflow.tools.documents.html_tables import headed_table
 
 _TEXT_PART = re.compile(r"word/(?:document\d*|footnotes|endnotes)\.xml")
 _MAY_MATTER = re.compile(rb"[<:](?:vanish|d?strike)\b")
@@ -27,7 +28,7 @@ def word_blocks(data: bytes) -> Iterator[Block]:
     # MarkItDown's own converter goes on to Markdown, which has no merged cells. This step of it keeps equations.
     file = _with_runs_marked(pre_process_docx(io.BytesIO(data)))
     html = mammoth.convert_to_html(file, convert_image=lambda image: [], style_map=_STYLE_MAP).value
-    return under_headings(html_parts(html))
+    return under_headings(html_parts(html, headed_table))
 
 
 def _with_runs_marked(file: IO[bytes]) -> IO[bytes]:

@@ -1,0 +1,79 @@
+"""Reads an HTML table. Unlike a Word file's, a page's seldom has a header that is not marked as one."""
+
+import re
+from dataclasses import replace
+
+from troupeflow.tools.documents.blocks import Block, Cell, table_blocks, unmerged
+from troupeflow.tools.documents.forms import form_lines
+from troupeflow.tools.documents.headless import by_place
+from troupeflow.tools.documents.hidden import HIDDEN
+from troupeflow.tools.documents.terms import width
+
+_A_VALUE = re.compile(r"(?!(?:19|20)\d\d ?年?$)\W*\d|\W+$|(?i:yes|no)$")
+_HIDDEN_CELL = re.compile(r"(?s)\(hidden: ((?:(?!\(hidden: ).)*)\)")
+_A_PERIOD = re.compile(r"[^$€£¥￥]{0,20}(?<![\d.])(?:19|20)\d\d(?:[AEF]| ?[QH]\d| ?[年(（/-].{0,10})?")
+_ENDS_IN_A_UNIT = re.compile(r"^[^\W\d].*[(（][^()（）]{1,12}[)）]$")
+_A_NAME = 40  # The widest that a column has.
+
+
+def page_table(rows: list[list[Cell]]) -> list[Block]:
+    """Where the header is in doubt, cells get no names, which is better than wrong ones."""
+    texts = [row for row in unmerged(rows) if any(row)]
+    if not texts or _has_a_header(rows) or form_lines(texts):
+        return headed_table(rows)
+    are_pairs = any(_is_a_pair(*row) for row in rows if len(row) == 2)
+    lines = (
+        by_place(row, are_pairs)
+        for row in unmerged([replace(cell, columns=1) for cell in row] for row in rows)
+        if any(row)
+    )
+    return [Block(line, "row") for line in lines]
+
+
+def headed_table(rows: list[list[Cell]]) -> list[Block]:
+    """A table that is hidden as a whole is labelled once."""
+    is_hidden = all(_HIDDEN_CELL.fullmatch(cell.text) for row in rows for cell in row if cell.text)
+    if is_hidden:
+        rows = [[replace(cell, text=_HIDDEN_CELL.sub(r"\1", cell.text)) for cell in row] for row in rows]
+    first = next((row for row in rows if len(row) > 1), [])
+    is_marked = all(cell.is_bold for cell in first if cell.text)
+    blocks = table_blocks(unmerged(_with_labels_marked(rows)), starts_with_header=True, is_sure=is_marked)
+    return [replace(it, headings=(*it.headings, HIDDEN)) if is_hidden else it for it in blocks]
+
+
+def _with_labels_marked(rows: list[list[Cell]]) -> list[list[Cell]]:
+    """A header is bold all through. Where bold and plain cells take turns, the bold ones are a form's labels."""
+    wide = [row for row in rows if len(row) > 1]
+    if len(wide) < 2 or any([it.is_bold for it in row] != [True, False] * (len(row) // 2) for row in wide[:2]):
+        return rows
+    return [[_as_a_label(cell) if len(row) > 1 and not at % 2 else cell for at, cell in enumerate(row)] for row in rows]
+
+
+def _as_a_label(cell: Cell) -> Cell:
+    return replace(cell, text=cell.text.rstrip(":：") + ":") if cell.is_bold else cell
+
+
+def _has_a_header(rows: list[list[Cell]]) -> bool:
+    wide = [row for row in rows if len(row) > 1 and any(cell.text for cell in row[1:])]
+    if len(wide) < 2:  # A single column may have one too.
+        return not wide and [row[0].is_bold for row in rows if row][:2] == [True, False]
+    first, *others = wide
+    if all(cell.is_bold for cell in first if cell.text):
+        return True
+    if len(first) == 2:  # As pairs, they read well without one, unless it has their unit.
+        return bool(_ENDS_IN_A_UNIT.search(first[1].text)) and all(_A_VALUE.match(row[1].text) for row in others)
+    if all(_A_PERIOD.fullmatch(cell.text) for cell in first[1:] if cell.text):  # Accounts have empty cells between.
+        return not any(_A_PERIOD.fullmatch(cell.text) for cell in others[0][1:])
+    if [cell.is_bold for cell in first] == [True, False] * (len(first) // 2):  # A form's labels and values.
+        return True
+    if first[0].is_bold or not all(cell.text for cell in first[1:]):
+        return False
+    below = {cell.text for row in others for cell in row}
+    is_data = any(width(it.text) > _A_NAME or _A_VALUE.match(it.text) or it.text in below for it in first if it.text)
+    return not is_data and any(map(_A_VALUE.match, below))
+
+
+def _is_a_pair(label: Cell, value: Cell) -> bool:
+    """Two columns of names may as well be two lists."""
+    is_a_label = label.is_bold or label.text.endswith((":", "："))
+    return is_a_label or bool(_A_VALUE.match(value.text)) or width(value.text) > _A_NAME
