@@ -358,7 +358,7 @@ def test_a_long_list_of_features_shows_that_it_is_cut(tmp_path):
     items = [f"The feature number {n}, which is told at some length" for n in range(40)]
     text = "# Acme\n\nAcme is a backup program.\n\n## Features\n\n- " + "\n- ".join(items)
     *shown, last = highlights(written(tmp_path, {"acme/README.md": text, "zeta.md": "Zeta is an archiver."}))["Acme"]
-    assert (shown, last) == (items[: len(shown)], "…") and len(shown) > 10
+    assert (shown, last) == (items[: len(shown)], "The list goes on in") and len(shown) > 10
 
 
 def test_features_in_two_languages_are_quoted_in_the_tasks(tmp_path):

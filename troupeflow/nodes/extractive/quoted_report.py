@@ -53,6 +53,7 @@ _WORDS = {
         "摘自各自的首页和特性列表。其他产品也可能具备这些功能。",
     ),
     "no_list": ("*No list of features was found.*", "*没有找到特性列表。*"),
+    "more": ("*The list goes on in* [{}]", "*列表未完，见* [{}]"),
     "no_cell": ("*nothing found*", "*没有找到*"),
     "distant": ("No passage matches most of these words. The nearest:", "没有段落能匹配问题的大部分用词，最接近的是："),
     "absent": ("The passages found do not mention {}.", "找到的段落没有提到{}。"),
@@ -119,7 +120,8 @@ def _highlights(found: Findings, words: dict[str, str]) -> Iterator[str]:
     for row in (row for row in found.rows if row.aspect in HIGHLIGHTS):
         yield from (f"## {row.aspect}", words["highlights"])
         for thing, quotes in zip(found.things, row.cells, strict=True):
-            yield from (f"### {escaped(thing)}", "\n".join(f"- {_cited([it])}" for it in quotes) or words["no_list"])
+            items = (words["more"].format(it.source) if it.text == "…" else _cited([it]) for it in quotes)
+            yield from (f"### {escaped(thing)}", "\n".join(f"- {item}" for item in items) or words["no_list"])
 
 
 def _cited(quotes: Sequence[Quote]) -> str:
