@@ -2,14 +2,19 @@
 
 import asyncio
 import inspect
+from urllib.parse import urlsplit
 
 import genai_prices
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 
 import troupeflow as tf
-from tests.support.model_server import ModelServer, stream_of, whole
+from tests.support.model_server import ModelServer, Slowly, stream_of, whole
+from troupeflow.models import endpoints
+from troupeflow.models.call import call_model
+from troupeflow.models.names import resolve_model
 from troupeflow.models.tool_names import alias
 
 streamed_or_not = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
@@ -208,3 +213,53 @@ def test_geminis_server_error_leaves_no_coroutine_unawaited():
         assert failure(gemini(server, streaming=False, callbacks=[Listener()])).passing
     [body] = bodies
     assert not inspect.iscoroutine(body) or inspect.getcoroutinestate(body) == inspect.CORO_CLOSED
+
+
+@pytest.fixture
+def named(monkeypatch):
+    """Points the providers' names at a server, and makes the default time-out short."""
+    monkeypatch.setattr(endpoints, "_PATIENCE", 0.5)
+
+    def name(package, server):
+        pytest.importorskip(f"langchain_{package}")
+        for variable in ("ANTHROPIC_API_URL", "GOOGLE_GEMINI_BASE_URL"):
+            monkeypatch.setenv(variable, server.url)
+        for variable in ("ANTHROPIC_API_KEY", "GOOGLE_API_KEY"):
+            monkeypatch.setenv(variable, "a-test-key")
+        # A name is made into a model once, so each server needs its own.
+        return resolve_model(f"{package}:at-{urlsplit(server.url).port}")
+
+    return name
+
+
+def answer_of(package, words, pauses):
+    events = [candidate({"text": word}, ending=None) for word in words] + [candidate({"text": "."})]
+    if package == "anthropic":
+        deltas = [{"type": "text_delta", "text": word} for word in (*words, ".")]
+        events = [
+            {"type": "message_start", "message": message("", None) | {"content": [], "model": "m"}},
+            {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
+            *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
+            {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 3}},
+        ]
+    return Slowly(stream_of(*events), pauses)
+
+
+@pytest.mark.parametrize("package", ["anthropic", "google_genai"])
+async def test_a_named_model_times_out_on_silence_but_not_on_a_long_stream(package, named):
+    with ModelServer() as server:
+        model = named(package, server)
+        for stalled, on_token in ((Slowly(whole({}), [2]), None), (answer_of(package, "ab", [0, 0, 2]), len)):
+            server.fail(stalled)
+            with pytest.raises(tf.ModelError, match="in time") as caught:
+                await call_model(model, [HumanMessage("t")], on_token=on_token)
+            assert caught.value.passing
+        server.fail(answer_of(package, "abcdefgh", [0.08] * 8))
+        assert (await call_model(model, [HumanMessage("t")], on_token=len)).message.text == "abcdefgh."
+
+
+@pytest.mark.parametrize(("make", "answer"), [(claude, message("42.")), (gemini, candidate({"text": "42."}))])
+def test_a_users_own_object_gets_no_default_time_out(make, answer, named):
+    with ModelServer() as server:
+        server.fail(Slowly(whole(answer), [0.6]))
+        assert tf.Agent("a", model=make(server), retries=0).run("t").output == "42."

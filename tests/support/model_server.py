@@ -11,6 +11,7 @@ value, or a list of them to give in order. `server.fail(Refuse(429), ...)` puts 
 
 import itertools
 import json
+import re
 import socket
 import threading
 import time
@@ -28,7 +29,7 @@ from tests.support.provider_rules import (
     signature,
 )
 
-__all__ = ["ModelServer", "Refuse", "Request", "Say", "stream_of", "whole"]
+__all__ = ["ModelServer", "Refuse", "Request", "Say", "Slowly", "stream_of", "whole"]
 CHARACTERS_A_TOKEN = 4
 _used_ports = set()
 
@@ -47,6 +48,14 @@ class Say:
     usage: bool | dict = True
     call_id: str | None = None
     delay: float = 0
+
+
+@dataclass
+class Slowly:
+    """What `whole` or `stream_of` gave, with a pause of so many seconds before each of its first events."""
+
+    answer: Refuse
+    pauses: list
 
 
 class Request(dict):
@@ -237,6 +246,9 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(json.loads(body))
         request.headers, request.path, request.port = self.headers, self.path, self.client_address[1]
         answer = owner.answer(request)
+        if isinstance(answer, Slowly):
+            self._send_slowly(answer.answer, answer.pauses)
+            return
         if isinstance(answer, Refuse):
             owner.refusals.append(answer)
             error = {"message": answer.message, "type": answer.type, "code": answer.code} | answer.extra
@@ -260,6 +272,18 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)
+
+    def _send_slowly(self, answer, pauses):
+        self.send_response(answer.status)
+        for name, value in (answer.headers | {"Content-Length": len(answer.body.encode())}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        for event, pause in zip(
+            re.split("(?<=\n\n)", answer.body), itertools.chain(pauses, itertools.repeat(0)), strict=False
+        ):
+            time.sleep(pause)
+            self.wfile.write(event.encode())
+            self.wfile.flush()
 
     def _stream(self, head, message, finish, usage):
         self.send_response(200)

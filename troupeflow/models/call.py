@@ -12,7 +12,7 @@ from pydantic import BaseModel, SecretStr
 from troupeflow.models import endings, window
 from troupeflow.models.adjustments import adjustment_after, lasting, messages_for, settings_for, warn_of_unseen_images
 from troupeflow.models.caching import CacheView, cache_of, is_from_cache
-from troupeflow.models.connections import client_for_call
+from troupeflow.models.connections import CONNECT_SECONDS, client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
 from troupeflow.models.endpoints import Endpoint, endpoint_of
 from troupeflow.models.failures import complaint_in, explain, is_overflow, is_stale_connection, lower_cap, window_in
@@ -191,7 +191,11 @@ def _unfinished(message: AIMessage, model: BaseChatModel, endpoint: Endpoint, le
 async def _ask(model: Any, call: ModelCall) -> AIMessage:
     sdk, binding = call.endpoint.sdk, call.binding
     if sdk == "anthropic":  # First, since a copy would build a client whose connections close with it.
-        client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy))
+        from anthropic import Timeout
+
+        patience = call.endpoint.patience
+        limit = {"timeout": Timeout(patience, connect=CONNECT_SECONDS)} if patience else {}
+        client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy), **limit)
         model = with_settings(model, async_client=client)
     if settings := settings_for(call.adjustments, binding.temperature, call.max_tokens):
         model, options = overridden(model, binding.options, settings)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # OpenAI's async client or Anthropic's, which are generated alike but share no class.
 SdkClient: TypeAlias = Any
 
+CONNECT_SECONDS = 10
 _MOST_CONNECTIONS, _IDLE_SECONDS = 1000, 5
 _copies: WeakKeyDictionary[SdkClient, dict[asyncio.AbstractEventLoop, tuple[SdkClient, object]]] = WeakKeyDictionary()
 _direct: WeakSet[object] = WeakSet()  # The HTTP clients that `without_proxy` has made.

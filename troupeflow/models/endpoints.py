@@ -11,13 +11,15 @@ from langchain_core.language_models import BaseChatModel
 from troupeflow.models.providers import COMPATIBLE, DEEPSEEK, OLLAMA, OPENAI, PROVIDER_KEY, PROVIDERS, Provider
 
 _CLASS_PROVIDERS = {"ChatDeepSeek": DEEPSEEK, "ChatOllama": OLLAMA, "AzureChatOpenAI": OPENAI}
+_PATIENCE = 600
 
 
 @dataclass(frozen=True)
 class Endpoint:
     """`url` holds no password or query, so it can be shown. `free` is for a model on the user's own machines.
 
-    `sdk` names the client library inside the model's class, if it is one that we handle.
+    `sdk` names the client library inside the model's class, if it is one that we handle. `patience` is for how many
+    seconds the server may be silent, unless the model has a time-out of its own.
     """
 
     model: str
@@ -25,6 +27,7 @@ class Endpoint:
     provider: Provider
     free: bool
     sdk: str = ""
+    patience: float | None = None
 
 
 def endpoint_of(model: BaseChatModel) -> Endpoint:
@@ -56,7 +59,9 @@ def _endpoint(name: str, url: str, kind: str, named_provider: str, sdk: str) -> 
     # A local Ollama passes its "cloud" models on to a paid service.
     free = provider.self_hosted and _is_private(host) and not name.endswith(("-cloud", ":cloud"))
     shown = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")
-    return Endpoint(name, shown, provider, free, sdk)
+    # A model on a CPU can be silent for very long and still be working.
+    is_limited = not provider.self_hosted and (sdk == "openai" or named_provider)
+    return Endpoint(name, shown, provider, free, sdk, _PATIENCE if is_limited else None)
 
 
 def _is_private(host: str) -> bool:

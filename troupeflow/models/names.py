@@ -228,4 +228,5 @@ def _from_langchain(provider: str, name: str, settings: dict[str, Any]) -> BaseC
             "Install that provider's LangChain package and set its key.",
             fatal=True,
         ) from None
+    model.metadata = (model.metadata or {}) | {PROVIDER_KEY: provider}
     return model

@@ -1,8 +1,10 @@
 """Lets us read what an SDK's client receives, since LangChain drops some signs of how a reply ended."""
 
+import asyncio
+import contextlib
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 # The names that lead from a client to a reply: Google's, and those of OpenAI's Responses API.
@@ -16,27 +18,32 @@ class Watched:
 
     inner: Any
     note: Callable[[Any], None]
+    patience: float | None = None
+    """The seconds that each of those may take."""
 
     def __getattr__(self, name: str) -> Any:
         part = getattr(self.inner, name)
-        return Watched(part, self.note) if name in _WAY else part
+        return replace(self, inner=part) if name in _WAY else part
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         given = self.inner(*arguments, **options)
         return self._awaited(given) if inspect.isawaitable(given) else self._noted(given)
 
     async def _awaited(self, pending: Awaitable[Any]) -> Any:
-        return self._noted(await pending)
+        async with asyncio.timeout(self.patience):
+            return self._noted(await pending)
 
     def _noted(self, given: Any) -> Any:
         if isinstance(given, AsyncIterable) or hasattr(given, "http_response"):  # It is yet to be read.
-            return Watched(given, self.note)
+            return replace(self, inner=given)
         self.note(given)
         return given
 
     async def __aiter__(self) -> AsyncIterator[Any]:
-        async for event in self.inner:
-            yield self._noted(event)
+        events = aiter(self.inner)
+        with contextlib.suppress(StopAsyncIteration):
+            while True:
+                yield await self._awaited(anext(events))
 
     async def __aenter__(self) -> Self:
         await self.inner.__aenter__()

@@ -15,16 +15,13 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai import Timeout
 
 from troupeflow.models.caching import CacheView, cache_of
-from troupeflow.models.connections import client_for_call
+from troupeflow.models.connections import CONNECT_SECONDS, client_for_call
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.openai_compat.completions import Completions, is_cut_unreported
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.settings import with_settings
 from troupeflow.models.watching import Watched
-
-# A model on a CPU can be silent for very long and still be working.
-_HOSTED_TIMEOUT, _SELF_HOSTED_TIMEOUT = Timeout(600, connect=10), Timeout(None, connect=10)
 
 
 async def invoke_compatible(model: BaseChatOpenAI, call: ModelCall) -> AIMessage:
@@ -96,8 +93,7 @@ def _needs_whole_replies(kind: type) -> bool:
 
 
 async def _client(model: BaseChatOpenAI, endpoint: Endpoint) -> Any:
-    default = _SELF_HOSTED_TIMEOUT if endpoint.provider.self_hosted else _HOSTED_TIMEOUT
-    timeout = model.root_async_client.timeout or default
+    timeout = model.root_async_client.timeout or Timeout(endpoint.patience, connect=CONNECT_SECONDS)
     customized = model.http_socket_options is not None
     return await client_for_call(model.root_async_client, customized=customized, timeout=timeout)
 
