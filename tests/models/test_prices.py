@@ -106,3 +106,30 @@ def test_the_standard_tier_an_own_price_and_an_unknown_one_give_no_warning(tier,
     with served_at(tier) as server:
         cost = Agent("a", model=server.model(model=name)).run("t").usage.cost
     assert (cost is None) == (name == "unlisted") and not [it for it in recwarn if "set_price" in str(it.message)]
+
+
+def upstream(cost):
+    return {"cost_details": {"upstream_inference_cost": cost}}
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(
+    ("name", "told", "cost"),
+    [
+        ("gpt-4o", {"cost": 0.5, "is_byok": False} | upstream(0.5), 0.5),
+        ("unlisted", {"cost": 0.5} | upstream(None), 0.5),
+        ("gpt-4o", {"cost": 0, "is_byok": False}, 0),
+        ("unlisted", {"cost": 0.5, "is_byok": False, "prompt_tokens": 0}, 0.5),
+        ("unlisted", {"cost": 0, "is_byok": True} | upstream(2), 2),
+        ("unlisted", {"cost": 0.25} | upstream(5), 5.25),
+        ("unlisted", {"cost": 0.25, "is_byok": True}, None),
+        ("unlisted", {"cost": "0.5", "is_byok": False}, None),
+        ("unlisted", {"cost": 7}, None),
+        ("own-router", {"cost": 0.5, "is_byok": False}, 3),
+    ],
+)
+def test_openrouters_own_charge_is_the_cost(name, told, cost, streamed):
+    set_price("own-router", input=1e6, output=1e6)
+    say = Say("Hi.", usage={"prompt_tokens": 2, "completion_tokens": 1} | told)
+    with ModelServer(say, "openrouter", usage_in_every_chunk=True) as server:
+        assert Agent("a", model=server.model(model=name, streaming=streamed)).run("t").usage.cost == cost

@@ -267,11 +267,10 @@ def _usage(message: AIMessage, endpoint: Endpoint) -> Usage:
     if is_from_cache(message):
         return Usage(calls=1)
     if not (told := message.usage_metadata):
-        return Usage(input_tokens=None, output_tokens=None, calls=1, cost=cost_at(endpoint, None, None))
+        cost = cost_at(endpoint, None, None, None, message.response_metadata)
+        return Usage(input_tokens=None, output_tokens=None, calls=1, cost=cost)
     # Gemini counts its thinking only in the total.
     read = told["input_tokens"]
     written = max(told["output_tokens"], told["total_tokens"] - read)
-    cost = cost_at(
-        endpoint, read, written, told.get("input_token_details"), message.response_metadata.get("model_name")
-    )
+    cost = cost_at(endpoint, read, written, told.get("input_token_details"), message.response_metadata)
     return Usage(input_tokens=read, output_tokens=written, calls=1, cost=cost)

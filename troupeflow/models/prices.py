@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.providers import COMPATIBLE, DASHSCOPE, PROVIDERS
@@ -17,13 +17,15 @@ from troupeflow.state.usage import Usage
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
 
+# The fields of OpenRouter's `usage`, which its LangChain package puts in a reply's metadata.
+CHARGE_FIELDS = ("cost", "cost_details", "is_byok")
 _own_prices: dict[str, tuple[float, float]] = {}
 
 
 def set_price(model: str, *, input: float, output: float) -> None:
     """Price `model`, named with or without its provider, in US dollars per million tokens."""
     for side, price in (("input", input), ("output", output)):
-        if isinstance(price, bool) or not isinstance(price, int | float) or not 0 <= price < math.inf:
+        if not _is_amount(price):
             raise UsageError(
                 f"set_price({side}={price!r}) is not a price", "Give dollars per million tokens, 0 or more."
             )
@@ -47,10 +49,13 @@ def cost_at(
     read: int | None,
     written: int | None,
     details: Mapping[str, Any] | None = None,
-    told: Any = None,
+    metadata: Mapping[str, Any] | None = None,
 ) -> float | None:
-    """`details` are LangChain's, of the tokens `read`. `told` is the model that a deployment or router says it used."""
+    """`details` are LangChain's, of the tokens `read`. In the reply's `metadata`, a router names the model it used."""
+    told: Any = (metadata or {}).get("model_name")
     own = _own_prices.get(endpoint.model) or _own_prices.get(told)
+    if own is None and metadata and (charged := _charged(metadata, endpoint.url)) is not None:
+        return charged
     if own is None and endpoint.free:
         return 0.0
     if read is None or written is None:
@@ -71,6 +76,23 @@ def cost_at(
         )
     counts = {name.removeprefix("flex_").removeprefix("priority_"): n for name, n in (details or {}).items() if n}
     return _total(price, read, written, Counter(counts)) if price else None
+
+
+def _charged(told: Mapping[str, Any], url: str) -> float | None:
+    """What OpenRouter says a call cost. Another server's `cost` may be in any currency."""
+    is_openrouter = "//openrouter.ai/" in url or told.get("model_provider") == "openrouter"
+    cost, details = told.get("cost"), told.get("cost_details")
+    if not (_is_amount(cost) and (is_openrouter or "is_byok" in told or "cost_details" in told)):
+        return None
+    upstream = details.get("upstream_inference_cost") if isinstance(details, dict) else None
+    # With the user's own key for the provider, `cost` is only a small fee. Otherwise it holds the provider's charge.
+    if told.get("is_byok", _is_amount(upstream) and upstream > 2 * cost):
+        return cost + upstream if _is_amount(upstream) else None
+    return cost
+
+
+def _is_amount(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf
 
 
 @lru_cache(maxsize=256)

@@ -8,6 +8,7 @@ from typing import Any, cast
 from troupeflow.models.endings import NATIVE_REASON, RAW_CALLS, fault_in
 from troupeflow.models.failures import EmptyReply, NotAChatReply
 from troupeflow.models.openai_compat.extras import REASONING_FIELDS, Body, Extras, parts_of, text_of
+from troupeflow.models.prices import CHARGE_FIELDS
 
 # These always come in pieces.
 _TEXTS = frozenset({"text", "summary", "thinking", "refusal", *REASONING_FIELDS})
@@ -223,7 +224,8 @@ def as_chunk(completion: Body, *, with_text: bool) -> Body:
 
 def split(completion: Body, extras: Extras) -> Body:
     """The completion as OpenAI would have sent it. The rest goes into `extras`."""
-    choice, extras.metadata = completion["choices"][0], {}
+    choice, usage = completion["choices"][0], completion.get("usage") or {}
+    extras.metadata = {name: usage[name] for name in CHARGE_FIELDS if name in usage}
     _raise_if_failed(choice if choice.get("error") else completion)
     message, calls, invalid, raw = choice["message"], [], [], []
     older = message.pop("function_call", None)
@@ -245,7 +247,7 @@ def split(completion: Body, extras: Extras) -> Body:
         extras.metadata[NATIVE_REASON] = choice[NATIVE_REASON]
     message = message | {"role": "assistant", "content": text_of(message.get("content")), "tool_calls": calls}
     choices = [choice | {"message": message}]
-    return completion | {"choices": choices, "usage": _usage(completion.get("usage") or {})}
+    return completion | {"choices": choices, "usage": _usage(usage)}
 
 
 def _usage(usage: Body) -> Body | None:
