@@ -129,6 +129,11 @@ def fork_from_each_checkpoint(it):
         for before, snapshot in pairwise(history):
             if snapshot.next and values_of(snapshot.values):
                 fork = it.call("update_state", snapshot.config, edit(snapshot), as_node=before.next[-1])
+                lost = [name for name in snapshot.next if name not in it.call("get_state", fork).next]
+                if lost and len(before.next) > 1:  # By hand, one must name the other branches' nodes to keep them.
+                    fork = it.call(
+                        "update_state", snapshot.config, Command(update=edit(snapshot), goto=lost), before.next[-1]
+                    )
                 yield snapshot.next, it.invoke(None, fork)
 
 

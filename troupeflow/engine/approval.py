@@ -66,7 +66,7 @@ def unless_rejected(answer: AnyAnswer) -> AnyAnswer:
 
 
 def _add_question(step: Step, path: str, **fields: Any) -> str:
-    name = f"q{step.journal.ledger.questions_asked + 1}"
+    name = f"q{step.journal.ledger.last_question + 1}"
     step.journal.append("question_asked", path, id=name, **fields)
     return name
 

@@ -14,6 +14,7 @@ from troupeflow.engine.member import Member
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.graphs import fan_out, key_edits, node_state
+from troupeflow.graphs.editable import EditableGraph
 from troupeflow.graphs.edits import idle_step, label_after_edit
 from troupeflow.graphs.invocation import Invocation, current
 from troupeflow.graphs.node_state import State
@@ -90,7 +91,7 @@ def show_subgraphs(graph: Compiled, wiring: Wiring, schema: TypedState) -> None:
         if isinstance(own := getattr(member, "runnable", None), Pregel):
             graph.nodes[node.id].subgraphs = [read_only(own)]
         elif member and (inner := _wiring_in(member)):
-            graph.nodes[node.id].subgraphs = [subgraph := graph_of(inner, schema)]
+            graph.nodes[node.id].subgraphs = [subgraph := EditableGraph.of(graph_of(inner, schema), inner)]
             show_subgraphs(subgraph, inner, schema)
 
 

@@ -134,6 +134,13 @@ class Wiring:
         """The nodes that have an edge to this one."""
         return [START] if name != END and self.nodes[name].for_each else list(self._graph.predecessors(name))
 
+    def beside(self, ids: set[str | None]) -> set[str]:
+        """The ids of the nodes that come neither before nor after any of these. Empty if one is not the pattern's."""
+        names = [name for name, node in self.nodes.items() if node.id in ids]
+        lines = (nx.ancestors(self._graph, name) | nx.descendants(self._graph, name) for name in names)
+        in_line = set(names).union(*lines) if len(names) == len(ids) else self.nodes.keys()
+        return {node.id for name, node in self.nodes.items() if name not in in_line and not node.for_each}
+
     def way_out(self, node: Node) -> str:
         """The label of the node's shortest way to the end."""
         distance = nx.shortest_path_length(self._graph, target=END)

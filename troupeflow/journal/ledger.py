@@ -80,7 +80,8 @@ class Ledger:
         self.sources: dict[str, Record] = {}
         self.questions: dict[str, Record] = {}
         self.answers: dict[str, Record] = {}
-        self.questions_asked = 0
+        self.last_question = 0
+        """The highest number in a question's id. A compiled graph's branch may lack some below it."""
         self.usage_within: dict[str, Usage] = {}
         self.usage_by_step: dict[str, Usage] = {}
         self.usage_by_model: dict[str, Usage] = {}
@@ -352,7 +353,7 @@ class Ledger:
             if all(earlier.get(name) == record.get(name) for name in ("step", "kind", "slot")):
                 del self.questions[earlier["id"]]
         self.questions[record["id"]] = record
-        self.questions_asked += 1
+        self.last_question = max(self.last_question, int(record["id"][1:]))
 
     def _answer(self, record: Record) -> None:
         self.answers[record["id"]] = record

@@ -41,6 +41,8 @@ class Task:
     """Its pattern was started again, so steps that earlier tasks did still stand."""
     waiting: list[str] = field(default_factory=list)
     packer: Packer = field(default_factory=Packer)
+    loaded: list[Record] = field(default_factory=list)
+    """Its records from earlier calls."""
 
 
 current_task: ContextVar[Task] = ContextVar("troupeflow_task")
@@ -51,6 +53,11 @@ def _has_an_unused_approval(records: list[Record]) -> bool:
     worked = {it["call"] for it in records if it["type"] == "tool_returned" and not it["error"]}
     asked = (it for it in records if it["type"] == "question_asked" and it["kind"] in ("before", "tool"))
     return any(it.get("slot") not in worked for it in asked)
+
+
+def _is_a_stop(last: Record) -> bool:
+    """Whether a task with this last record failed or asked, and did so outside a subgraph."""
+    return last["type"] == "task" and bool(last.get("failed") or last.get("asked"))
 
 
 class ThreadJournal(Journal):
@@ -103,7 +110,8 @@ class ThreadJournal(Journal):
                 work += [self._links[name]["after"], *inner[name]]
         for name, line in self._lines:
             if name in wanted:
-                self._apply_line(self._tasks.setdefault(name, Task(name, is_new=False)), line)
+                task = self._tasks.setdefault(name, Task(name, is_new=False))
+                task.loaded.append(self._apply_line(task, line))
         self._lines = [(name, line) for name, line in self._lines if name not in wanted]
         self._links = {name: link for name, link in self._links.items() if name not in wanted}
         self.announced = len(self.ledger.events)
@@ -137,24 +145,29 @@ class ThreadJournal(Journal):
 
     def has_stopped(self, superstep: str) -> bool:
         """Whether the run's last call ended in this superstep, with a failure or a question."""
-        last = {name: line for name, line in self._lines if self._links[name]["superstep"] == superstep}
-        endings = [*map(json.loads, last.values())]
+        endings = [it[-1] for it in self._stored().values() if it[0]["superstep"] == superstep]
         endings += [it.notes for it in self._asking if it.notes["superstep"] == superstep]
-        return any(it.get("failed") or it.get("asked") or it["type"] in ("run_failed", "run_paused") for it in endings)
+        return any(_is_a_stop(it) or it["type"] in ("run_failed", "run_paused") for it in endings)
 
     def left_behind(self, superstep: str) -> list[str]:
-        """The steps that ended in this superstep, or in a subgraph there, and that the ledger does not have."""
-        names = {name for name, link in self._links.items() if link["superstep"] == superstep}
-        # A node that stopped outside a subgraph has its records taken over.
-        names -= {name for name, line in self._lines if name in names and "place" in json.loads(line)}
-        for name, link in self._links.items():
-            names |= {name} if link["inside"] in names else set()
-        records = (json.loads(line) for name, line in self._lines if name in names)
-        done = (it["step"] for it in records if it["type"] in _WORK_DONE)
-        return [path for path in dict.fromkeys(done) if path not in self.ledger.entries]
+        """The steps that did work in this superstep, or in a subgraph there, and whose records no task takes over."""
+        stored = self._stored()
+        names = {name for name, it in stored.items() if it[0]["superstep"] == superstep and not _is_a_stop(it[-1])}
+        for name, records in stored.items():
+            names |= {name} if records[0]["inside"] in names else set()
+        records = [it for name in stored if name in names for it in stored[name]]
+        return [it["step"] for it in records if it["type"] in _WORK_DONE]
 
-    def take_over_questions(self, task: Task, place: str, also_answered: bool) -> None:
-        """The same for a node that waits for an answer."""
+    def reserve_questions(self, task: Task) -> None:
+        """A node that asks anew must not use an id that one beside it is about to take over."""
+        turn = (task.notes["after"], task.notes["inside"])
+        names = {name for name, link in self._links.items() if (link["after"], link["inside"]) == turn}
+        records = (json.loads(line) for name, line in self._lines if name in names)
+        numbers = [int(it["id"][1:]) for it in records if it["type"] == "question_asked"]
+        self.ledger.last_question = max([self.ledger.last_question, *numbers])
+
+    def take_over_questions(self, task: Task, place: str, also_answered: bool, stop: str | None) -> None:
+        """The same for a node that waits for an answer. One that ended in `stop` must not get another's answer."""
         around, after = task.notes["inside"], task.notes["after"]
         # Its records may have been applied already: with the nodes that ended beside it, or with the one around it.
         for old in reversed(self._asking):
@@ -169,10 +182,19 @@ class ThreadJournal(Journal):
                 stops = [n for n, it in enumerate(records) if it["type"] == "task" and "asked" in it]
                 if not stops or not any(it["type"] == "task" and it.get("place") == place for it in records):
                     continue
+                if link["superstep"] == stop and not _is_a_stop(records[-1]):
+                    return
                 if also_answered or not any(it["type"] == "answer" for it in records[stops[-1] :]):
                     self._go_on_from(task, records[: stops[-1]])
                     self.note(task, asked=records[stops[-1]]["asked"], place=place)
                 return
+
+    def _stored(self) -> dict[str, list[Record]]:
+        """Each earlier task's records, applied or not. The first is its link. Values may still be packed."""
+        stored = {name: task.loaded for name, task in self._tasks.items() if task.loaded}
+        for name, line in self._lines:
+            stored.setdefault(name, []).append(json.loads(line))
+        return stored
 
     def _go_on_from(self, task: Task, records: list[Record]) -> None:
         for record in (it for it in records if it["type"] != "task"):
@@ -254,17 +276,18 @@ class ThreadJournal(Journal):
                     self._links[name] = json.loads(line)
                 self.newest[self._links[name]["inside"]] = self._links[name]["superstep"]
 
-    def _apply_line(self, task: Task, line: str) -> None:
+    def _apply_line(self, task: Task, line: str) -> Record:
         record = task.packer.unpack(line)
         if record["type"] == "task":
             task.notes |= record
             task.packer = self._packer_for(record) if "shared" in record else task.packer
             self._asking |= {task: None} if "place" in record else {}
-            return
+            return record
         if "seq" in record:  # Counted again, since other branches' events are left out.
             record["seq"] = len(self.ledger.events) + 1
         self.ledger.apply(record)
         self._keep_values(record)
+        return record
 
     def _keep_values(self, record: Record) -> None:
         if record["type"] in ("created", "step_completed"):

@@ -188,13 +188,15 @@ class Checkpointed(Invocation):
         current_task.set(task)
         if not self._has_looked_back:
             self._has_looked_back, last = True, self.journal.newest.get(inside)
+            if task.is_new:
+                self.journal.reserve_questions(task)
             if task.is_new and last and self.journal.has_stopped(last) and await self._is_edit_of(last):
                 self._edited_stop = {info.checkpoint_id: last}
                 _warn_of_repeats(self.journal.left_behind(last), state.get("workspace", {}))
-        if task.is_new and (stop := self._edited_stop.get(info.checkpoint_id)):
+        if (stop := self._edited_stop.get(info.checkpoint_id)) and task.is_new:
             self.journal.take_over_failure(task, _place_in(state), stop)
         if task.is_new:
-            self.journal.take_over_questions(task, _place_in(state), also_answered=bool(self.caller.resumes))
+            self.journal.take_over_questions(task, _place_in(state), bool(self.caller.resumes), stop)
         return task
 
     async def _is_edit_of(self, checkpoint: str) -> bool:

@@ -8,16 +8,16 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import ensure_config
+from langchain_core.runnables.config import ensure_config, merge_configs
 from langchain_core.runnables.graph import Graph
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Overwrite
 
 from troupeflow.engine.member import Member
 from troupeflow.engine.user_config import NO_RECURSION_LIMIT
 from troupeflow.graphs import builder
+from troupeflow.graphs.editable import EditableGraph, refuse_dead_end
 from troupeflow.graphs.interop import released_threads, second_updates
 from troupeflow.graphs.interop.checkpointed import Caller
 from troupeflow.graphs.interop.outer_graph import outer_graph
@@ -27,7 +27,7 @@ from troupeflow.graphs.wiring import PAUSE, Wiring
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.saver import StoreSaver
 from troupeflow.journal.versions import with_short_versions
-from troupeflow.state.config_keys import READ
+from troupeflow.state.config_keys import CHECKPOINTER, READ
 from troupeflow.state.graph_state import PROGRESS, WorkflowResult
 from troupeflow.state.typed_state import TypedState
 
@@ -54,12 +54,10 @@ def compile_workflow(
     # Sync `invoke` has a thread a node, and stores with the same pool.
     config = {"recursion_limit": NO_RECURSION_LIMIT, "max_concurrency": wiring.concurrency}
     streamed = [key for key in compiled.stream_channels_list if key not in released_threads.KEYS]
-    parts: dict[str, Any] = {name: part for name, part in vars(compiled).items() if not name.startswith("_")}
-    parts |= {"config": config, "stream_channels": streamed}
-    return HostedGraph(**parts)
+    return HostedGraph.of(compiled, wiring, config=config, stream_channels=streamed)
 
 
-class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
+class HostedGraph(EditableGraph):
     """LangGraph's own graph, with three additions.
 
     Each call brings its nodes what cannot be stored. Its notebook picture is drawn here, not by a remote service. And
@@ -84,12 +82,14 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 try:
                     chunk = next(chunks)
                 except StopIteration:
-                    return
+                    break
                 finally:
                     current.reset(token)
                 yield self._written(chunk, config) if as_node else chunk
         finally:
             chunks.close()  # type: ignore[attr-defined]
+        if invocation.may_be_stuck and (thread := self._stored_thread(config)):
+            refuse_dead_end(self.get_state(thread))
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         await second_updates.acheck(self, input, config)
@@ -103,12 +103,14 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
                 try:
                     chunk = await anext(chunks)
                 except StopAsyncIteration:
-                    return
+                    break
                 finally:
                     current.reset(token)
                 yield self._written(chunk, config) if as_node else chunk
         finally:
             await chunks.aclose()  # type: ignore[attr-defined]
+        if invocation.may_be_stuck and (thread := self._stored_thread(config)):
+            refuse_dead_end(await self.aget_state(thread))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         as_node = _is_run_as_node(config, options)
@@ -135,6 +137,14 @@ class HostedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def _definition(self) -> Definition:
         definition: Definition = vars(self.builder)["definition"]
         return definition
+
+    def _stored_thread(self, config: RunnableConfig | None) -> RunnableConfig | None:
+        place = merge_configs(self.config, ensure_config(config)).get("configurable", {})
+        if self.checkpointer is False or not isinstance(
+            place.get(CHECKPOINTER, self.checkpointer), BaseCheckpointSaver
+        ):
+            return None
+        return {"configurable": {key: it for key, it in place.items() if key != "checkpoint_id"}}
 
     def _for_one_call(self) -> "HostedGraph":
         """A copy, so that `checkpointer` stays the object that the user gave."""

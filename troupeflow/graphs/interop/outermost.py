@@ -80,6 +80,12 @@ class Outermost(Checkpointed):
     def is_subgraph(self) -> bool:
         return "|" in task_info().checkpoint_ns
 
+    @property
+    def may_be_stuck(self) -> bool:
+        """This call went on with a thread that has branches, and met neither the end nor a question."""
+        has_stopped = self._is_connected and self.journal.ledger.status != "running"
+        return self.wiring.is_wide and not (self._has_begun or has_stopped)
+
     async def run_phase(self, phase: Phase, state: State, config: RunnableConfig, begins: bool) -> Any:
         if begins:
             info, self._is_connected, self._has_begun = task_info(), False, True

@@ -1,0 +1,93 @@
+"""`update_state` while steps wait side by side."""
+
+import asyncio
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command
+
+from troupeflow import Approve, Competitive, Edit, Function, Pipeline, Sequential, UsageError, WorkflowState
+
+THREAD = {"configurable": {"thread_id": "1"}}
+
+
+def asking(name, calls, is_late=False):
+    async def work(_):
+        await asyncio.sleep(0.02 * is_late)
+        calls.append(name)
+        return name
+
+    return Function(work, name=name, approve="after")
+
+
+def both(calls, late=None):
+    return Pipeline(name="p").add("a", asking("a", calls, late == "a")).add("b", asking("b", calls, late == "b"))
+
+
+def waiting(flow, place):
+    """The graph, the config of the pattern's own state, and the questions by step."""
+    graph = (Sequential([flow]) if place == "nested" else flow).compile(None if place == "hosted" else InMemorySaver())
+    if place == "hosted":
+        graph = StateGraph(WorkflowState).add_node("p", graph).add_edge(START, "p").compile(InMemorySaver())
+    asked = questions(graph.invoke({"task": "t"}, THREAD))
+    return graph, lambda: THREAD if place == "outermost" else inner_config(graph), asked
+
+
+def inner_config(graph):
+    return graph.get_state(THREAD, subgraphs=True).tasks[0].state.config
+
+
+def questions(state):
+    return {it.value["step"][-1]: it.id for it in state["__interrupt__"]}
+
+
+def approved(graph, asked):
+    return graph.invoke(Command(resume=dict.fromkeys(asked.values(), Approve())), THREAD)["output"]
+
+
+@pytest.mark.parametrize("place", ["outermost", "nested"])
+@pytest.mark.parametrize("late", "ab")
+@pytest.mark.parametrize("answered", "ab")
+def test_a_step_that_starts_again_leaves_the_question_beside_it_alone(answered, late, place):
+    graph, config, asked = waiting(both(calls := [], late), place)
+    graph.invoke(Command(resume={asked[answered]: Approve()}), THREAD)
+    graph.update_state(config(), {"workspace": {}})
+    with pytest.warns(UserWarning, match=f"{answered}' may repeat what it did"):
+        asked = questions(graph.invoke(None, THREAD))
+    assert (approved(graph, asked), calls[2:]) == ({"a": "a", "b": "b"}, [answered])
+
+
+def test_the_answer_to_the_one_open_question_does_not_go_to_a_step_that_had_finished():
+    graph, _, asked = waiting(both([]), "outermost")
+    graph.invoke(Command(resume={asked["a"]: Approve()}), THREAD)
+    graph.update_state(THREAD, {"workspace": {}})
+    with pytest.warns(UserWarning, match="'a' may repeat"):
+        asked = questions(graph.invoke(Command(resume=Edit("mine")), THREAD))
+    assert approved(graph, asked) == {"a": "a", "b": "mine"}
+
+
+@pytest.mark.parametrize("place", ["outermost", "nested", "hosted"])
+@pytest.mark.parametrize("competes", [False, True])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_as_node_keeps_the_other_branch(is_async, competes, place):
+    calls = []
+    flow = Competitive([asking("a", calls), asking("b", calls)], merge=dict, name="p") if competes else both(calls)
+    graph, config, _ = waiting(flow, place)
+    edit = (config(), {"workspace": {"p/a" if place == "nested" else "a": {"value": "mine"}}}, "a")
+    asyncio.run(graph.aupdate_state(*edit)) if is_async else graph.update_state(*edit)
+    assert (approved(graph, questions(graph.invoke(None, THREAD))), len(calls)) == ({"a": "mine", "b": "b"}, 2)
+
+
+@pytest.mark.parametrize("place", ["outermost", "hosted"])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_passing_over_a_step_that_another_branch_needs_is_an_error(is_async, place):
+    flow = Pipeline().add("a", asking("a", [])).add("b", str, needs="a").add("c", str, needs="a")
+    graph, config, _ = waiting(flow, place)
+    graph.update_state(config(), {"workspace": {"b": {"value": "mine"}}}, "b")
+    with pytest.raises(UsageError, match="cannot reach its end"):
+        asyncio.run(graph.ainvoke(None, THREAD)) if is_async else graph.invoke(None, THREAD)
+
+
+def test_a_breakpoint_needs_no_checkpointer():
+    assert "output" not in (both([]).compile(interrupt_before="*").invoke({"task": "t"}) or {})

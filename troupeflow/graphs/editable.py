@@ -1,0 +1,67 @@
+"""A pattern's graph as `update_state` reaches it, so that an edit loses nothing in silence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command, StateSnapshot, StateUpdate
+
+from troupeflow.graphs.wiring import END, Wiring
+from troupeflow.state.config_keys import CHECKPOINTER
+from troupeflow.state.errors import UsageError
+from troupeflow.state.graph_state import PROGRESS
+
+_Updates = Sequence[Sequence[StateUpdate]]
+
+
+class EditableGraph(CompiledStateGraph[Any, Any, Any, Any]):
+    @classmethod
+    def of(cls, graph: CompiledStateGraph[Any, Any, Any, Any], wiring: Wiring, **changes: Any) -> Self:
+        vars(graph.builder)["wiring"] = wiring  # The builder is shared by copies, which `with_config` makes.
+        return cls(**{name: part for name, part in vars(graph).items() if not name.startswith("_")} | changes)
+
+    def bulk_update_state(self, config: RunnableConfig, supersteps: _Updates) -> RunnableConfig:
+        if self._may_drop(config, supersteps):
+            supersteps = self._with_branches(supersteps, self.get_state(config))
+        return super().bulk_update_state(config, supersteps)
+
+    async def abulk_update_state(self, config: RunnableConfig, supersteps: _Updates) -> RunnableConfig:
+        if self._may_drop(config, supersteps):
+            supersteps = self._with_branches(supersteps, await self.aget_state(config))
+        return await super().abulk_update_state(config, supersteps)
+
+    @property
+    def _wiring(self) -> Wiring:
+        wiring: Wiring = vars(self.builder)["wiring"]
+        return wiring
+
+    def _may_drop(self, config: RunnableConfig, supersteps: _Updates) -> bool:
+        place = config.get("configurable", {})
+        if not self._wiring.is_wide or (place.get("checkpoint_ns") and CHECKPOINTER not in place):  # A subgraph's.
+            return False
+        return bool(supersteps and supersteps[-1] and self._wiring.beside(_stood_in_for(supersteps)))
+
+    def _with_branches(self, supersteps: _Updates, now: StateSnapshot) -> _Updates:
+        """LangGraph follows only the given node's edges, and forgets the nodes due beside it. Their join would hang."""
+        beside = self._wiring.beside(_stood_in_for(supersteps))
+        *earlier, (*others, last) = supersteps
+        given: Any = last[0] if isinstance(last[0], Command) else Command(update=last[0])
+        if given.goto or not (due := [task.name for task in now.tasks if task.name in beside]):
+            return supersteps
+        return [*earlier, [*others, StateUpdate(replace(given, goto=due), *last[1:])]]
+
+
+def refuse_dead_end(now: StateSnapshot) -> None:
+    """For what cannot be kept, such as a node before the given one that another branch needs too."""
+    stored = now.values.get(PROGRESS, {})
+    if not now.tasks and stored.get("begun") and stored.get("goto") != END:
+        raise UsageError(
+            "the workflow cannot reach its end, since update_state(…, as_node=…) has passed over a step that it needs",
+            "Go back to a checkpoint before that, from get_state_history, and pass the edit as Command(update=…).",
+        )
+
+
+def _stood_in_for(supersteps: _Updates) -> set[str | None]:
+    return {update[1] for updates in supersteps for update in updates}
