@@ -40,6 +40,25 @@ def test_a_data_frame_has_all_its_columns_and_whole_cells():
     assert len(told(lambda: pandas.concat([frame] * 100))) < 41_000
 
 
+@pytest.mark.parametrize(
+    ("name", "make", "is_cut"),
+    [
+        ("rows", lambda pandas: pandas.DataFrame({"n": range(100)}), True),
+        ("cells", lambda pandas: pandas.DataFrame({"text": ["word " * 20, "a"], "n": [1, 2]}), True),
+        ("series", lambda pandas: pandas.Series(range(100), name="n"), True),
+        ("nested", lambda pandas: {"rows": pandas.DataFrame({"n": range(100)})}, True),
+        ("small", lambda pandas: pandas.DataFrame({"text": ["Wait...", "a"]}), False),
+        ("csv", lambda pandas: pandas.DataFrame({"text": ["word " * 20 + "..."] * 100}).to_csv(), False),
+    ],
+)
+def test_a_table_that_langchain_cuts_short_is_warned_of_once(name, make, is_cut, recwarn):
+    value = make(pytest.importorskip("pandas"))
+    model = ScriptedModel([tool_call(name), tool_call(name), "Done."])
+    Agent("a", model=model, tools=[tool(name, description="Looks.")(lambda: value)]).run("t")
+    assert model.requests[-1][-1].text == str(value)
+    assert sum("to_csv" in str(it.message) for it in recwarn) == is_cut
+
+
 def test_an_array_is_whole_or_says_what_is_left_out():
     assert json.loads(told(lambda: np.arange(1001))) == list(range(1001))
     assert told(lambda: np.zeros((20, 500))).endswith("(Only the first 10 of 20 rows are shown.)")

@@ -2,10 +2,16 @@
 
 import csv
 import io
+import re
 import sys
+import warnings
+from functools import cache
 from typing import Any
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_NUMBERS = 1000, 40_000, 5000
+# How pandas ends a frame or a Series that has lost rows or columns.
+_LEFT_OUT = re.compile(r"\n\n\[\d+ rows x \d+ columns]|\n(?:.{0,80}, )?Length: \d+, dtype: ")
+_CUT_CELL = re.compile(r"\.\.\.(?<=.{49})(?:  |$)")
 
 
 def table_text(value: Any) -> str | None:
@@ -22,6 +28,27 @@ def table_text(value: Any) -> str | None:
                 rows //= 2
             return text.removesuffix("\n") + (_notice(rows, len(value)) if rows else "\n(no rows)")
     return None
+
+
+def is_cut_table(text: str) -> bool:
+    """Whether it is what `str` makes of a table that it does not show whole."""
+    if text.startswith("shape: ("):  # Polars
+        return "…" in text
+    if ".." not in text:
+        return False
+    # Only its shape tells of a long cell: a frame's rows are padded alike, and a Series ends with its type.
+    lines = text.splitlines()
+    is_table = (text.startswith(" ") and len(set(map(len, lines[2:] or lines))) == 1) or "dtype: " in str(lines[-2:])
+    return bool(_LEFT_OUT.search(text) or (is_table and any(map(_CUT_CELL.search, lines))))
+
+
+@cache
+def warn_of_cut_table(tool: str) -> None:
+    warnings.warn(
+        f"The tool '{tool}' gave the model a table with parts left out as '...', so the answer may be wrong. "
+        "Return `frame.to_csv()` (in Polars, `write_csv()`), or return the frame from a plain function with no @tool.",
+        stacklevel=1,
+    )
 
 
 def _is_a(value: Any, library: str, name: str) -> bool:

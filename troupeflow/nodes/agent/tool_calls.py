@@ -14,6 +14,7 @@ from troupeflow.nodes.agent.agent_tool import AgentTool, Call
 from troupeflow.nodes.agent.arguments import WrongArguments
 from troupeflow.nodes.agent.attempts import run_tool
 from troupeflow.nodes.agent.outcomes import outcome_of, stored
+from troupeflow.nodes.agent.tables import is_cut_table, warn_of_cut_table
 from troupeflow.state.errors import Rejected, StepError, TroupeflowError, Unworkable
 from troupeflow.state.questions import AnyAnswer, Approve, Edit, Reject
 from troupeflow.state.sources import with_short_ids
@@ -52,6 +53,8 @@ async def call_tool(
             touched |= _written(step, own.updates[known:])
             step.record("tool_returned", **about, **outcome, **touched)
             await step.journal.flush()
+            if is_cut_table(outcome["value"]):  # Only now, since a warning may be set to raise.
+                warn_of_cut_table(name)
     else:
         step.progress.notes.update(returned["notes"])
         step.progress.seen.update(returned["seen"])
