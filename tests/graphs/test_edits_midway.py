@@ -185,6 +185,13 @@ def test_an_edit_from_outside_of_an_entry_in_a_pattern_that_failed_is_warned_of(
         graph.invoke(Command(update={"workspace": {f"{inner}/first": {"value": "other"}}}), THREAD)
 
 
+@pytest.mark.parametrize("key", ["task", "messages", "output"])
+def test_an_edit_of_a_key_that_a_nested_pattern_lacks_is_warned_of(key):
+    graph, _ = failed_after_a_charge(lambda agent: Sequential([in_a_row(agent)]))
+    with pytest.warns(UserWarning, match=f"has no `{key}`, so that edit is lost"):
+        graph.update_state(graph.get_state(THREAD, subgraphs=True).tasks[0].state.config, {key: "other"})
+
+
 def test_an_approved_step_that_failed_asks_again_after_update_state():
     flow = Function(lambda _: 1 / 0, name="pay", approve="before", state=Order)
     graph = flow.compile(InMemorySaver())

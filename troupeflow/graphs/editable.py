@@ -1,6 +1,7 @@
 """A pattern's graph as `update_state` reaches it, so that an edit loses nothing in silence."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -23,11 +24,13 @@ class EditableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         return cls(**{name: part for name, part in vars(graph).items() if not name.startswith("_")} | changes)
 
     def bulk_update_state(self, config: RunnableConfig, supersteps: _Updates) -> RunnableConfig:
+        self._warn_of_outer_keys(supersteps)
         if self._may_drop(config, supersteps):
             supersteps = self._with_branches(supersteps, self.get_state(config))
         return super().bulk_update_state(config, supersteps)
 
     async def abulk_update_state(self, config: RunnableConfig, supersteps: _Updates) -> RunnableConfig:
+        self._warn_of_outer_keys(supersteps)
         if self._may_drop(config, supersteps):
             supersteps = self._with_branches(supersteps, await self.aget_state(config))
         return await super().abulk_update_state(config, supersteps)
@@ -36,6 +39,17 @@ class EditableGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def _wiring(self) -> Wiring:
         wiring: Wiring = vars(self.builder)["wiring"]
         return wiring
+
+    def _warn_of_outer_keys(self, supersteps: _Updates) -> None:
+        """LangGraph drops a key that the graph does not have, and a nested pattern's lacks these."""
+        given = [it[0].update if isinstance(it[0], Command) else it[0] for updates in supersteps for it in updates]
+        for key in ("task", "messages", "output"):
+            if key not in self.channels and any(isinstance(it, Mapping) and key in it for it in given):
+                instead = (
+                    "its last step's entry" if key == "output" else "`task`, or an earlier entry, in the outer state"
+                )
+                cause = f"The state of '{self.name}' has no `{key}`, so that edit is lost"
+                warnings.warn(f"{cause}. Edit {instead} instead.", stacklevel=1)
 
     def _may_drop(self, config: RunnableConfig, supersteps: _Updates) -> bool:
         place = config.get("configurable", {})
