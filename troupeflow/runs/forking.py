@@ -132,7 +132,8 @@ class _Fork:
         self.reasons = mended | {inner: why for path, why in dropped.items() for inner in (path, *ledger.below(path))}
         self._redefined = reopened
         self._changed = _with_ancestors([*dropped, *reopened, *mended])
-        self._unsettled = (self._changed | _with_ancestors(self.gone) | {""}) - owners
+        self._changed_inside = self._changed | _with_ancestors(self.gone)
+        self._unsettled = (self._changed_inside | {""}) - owners
         stale, enclosing = ledger.affected([*dropped, *edited], ["", *reopened, *mended])
         self._doubtful = (stale | enclosing) - owners
         differs = self._differs = bool(self._changed or edited or self._has_new_state)
@@ -294,17 +295,26 @@ class _Fork:
         ]
         # What was asked inside a step's work holds only if the fork goes on with that same work.
         answered = [it for it in answered if "slot" not in it or self._keeps_calls(it["step"])]
-        answered = [it for it in answered if it["kind"] != "before" or not self._may_read_anew(it["step"])]
+        answered = [it for it in answered if it["kind"] != "before" or self._still_holds(it)]
         for number, question in enumerate(answered, 1):
             yield {**question, "type": "inherited_answer", "id": f"q{number}", "answer": ledger.answers[question["id"]]}
 
-    def _may_read_anew(self, path: str) -> bool:
-        """An approval is matched by the input alone. A step that runs again on other data needs a new one."""
-        trace = self._ledger.trace(path)
-        member, outcome = member_at(self._now.flow, trace.origin), trace.entry or trace.failure or {}
-        changed = (self.gone | self._changed) - set(paths.ancestors(path))
-        differs = self._has_new_state or not all(paths.is_within(it, path) for it in changed)
-        return bool(differs and member and member.leaf) and _reads_beyond_its_input(outcome)
+    def _still_holds(self, approval: Record) -> bool:
+        """An approval to start is matched by the input alone. Other work on the same input needs a new one."""
+        trace = self._ledger.trace(path := approval["step"])
+        if path not in self._changed_inside and not (self._differs and self._may_read_anew(path, trace)):
+            return True
+        member, answer = member_at(self._now.flow, trace.origin), self._ledger.answers[approval["id"]]
+        if not member or member.leaf or answer["action"] != "edit":
+            return False
+        # A new question would be about the input as it was before that edit.
+        cause = f"'{path or member.name}' was approved with an edited input, so the fork keeps that and does not ask"
+        warnings.warn(f"{cause} again, though steps in it may run on other data.", stacklevel=1)
+        return True
+
+    def _may_read_anew(self, path: str, trace: StepState) -> bool:
+        """What an unfinished step will read is not known, and the whole workflow's entry lists no reads."""
+        return not (path and trace.entry) or _reads_beyond_its_input(trace.entry or {})
 
 
 def _reads_beyond_its_input(outcome: Record) -> bool:
