@@ -26,7 +26,6 @@ from troupeflow.state.values import fingerprint
 
 _ANCHOR = "00000000-0000-6000-8000-000000000000"
 _NO_CHECKPOINT = "00000000-0000-6000-8000-000000000001"
-_WORK_DONE = ("step_completed", "tool_returned")
 _RUN_ID = re.compile("[0-9a-f]{20}")
 
 
@@ -48,18 +47,6 @@ class Task:
 current_task: ContextVar[Task] = ContextVar("troupeflow_task")
 
 
-def _has_an_unused_approval(records: list[Record]) -> bool:
-    """It was given before the edit, and must not cover what the step or the tool would do after it."""
-    worked = {it["call"] for it in records if it["type"] == "tool_returned" and not it["error"]}
-    asked = (it for it in records if it["type"] == "question_asked" and it["kind"] in ("before", "tool"))
-    return any(it.get("slot") not in worked for it in asked)
-
-
-def _is_a_stop(last: Record) -> bool:
-    """Whether a task with this last record failed or asked, and did so outside a subgraph."""
-    return last["type"] == "task" and bool(last.get("failed") or last.get("asked"))
-
-
 class ThreadJournal(Journal):
     def __init__(self, head: Head, saver: BaseCheckpointSaver[Any] | None, thread_id: str) -> None:
         super().__init__(head)
@@ -70,9 +57,11 @@ class ThreadJournal(Journal):
         self._rows = -1
         self._lines: list[tuple[str, str]] = []
         """What was stored before this invocation, each with its task."""
-        self._links: dict[str, Record] = {}
+        self.links: dict[str, Record] = {}
+        """The first record of each task whose records have not been applied. It says where the task stands."""
         self._tasks: dict[str, Task] = {}
-        self._asking: dict[Task, None] = {}
+        self.asking: dict[Task, None] = {}
+        """The tasks in the ledger that have asked or failed, oldest first."""
         self.newest: dict[str | None, str] = {}
         """By the task around it: the newest stored superstep of a graph."""
         self._values: dict[str, Any] = {}
@@ -89,7 +78,7 @@ class ThreadJournal(Journal):
             return None
         journal = cls(Head(run_id=run_id, workflow="", task="", created=0), None, "")
         store.attempt(journal._take, found[0])
-        store.attempt(journal.load, journal._links[journal._lines[-1][0]]["superstep"])
+        store.attempt(journal.load, journal.links[journal._lines[-1][0]]["superstep"])
         journal.head = journal.head.model_copy(update={"workflow": cast(Record, found[0].metadata)["workflow"]})
         return journal.scratch_copy()
 
@@ -100,25 +89,25 @@ class ThreadJournal(Journal):
     def load(self, *supersteps: str | None) -> None:
         """Apply the records of these supersteps, of all before them, and of all inside those."""
         members, inner = defaultdict(list), defaultdict(list)
-        for name, link in self._links.items():
+        for name, link in self.links.items():
             members[link["superstep"]].append(name)
             inner[link["inside"]].append(link["superstep"])
         wanted, work = set(), list(supersteps)
         while work:
             for name in members.pop(work.pop(), ()):
                 wanted.add(name)
-                work += [self._links[name]["after"], *inner[name]]
+                work += [self.links[name]["after"], *inner[name]]
         for name, line in self._lines:
             if name in wanted:
                 task = self._tasks.setdefault(name, Task(name, is_new=False))
                 task.loaded.append(self._apply_line(task, line))
         self._lines = [(name, line) for name, line in self._lines if name not in wanted]
-        self._links = {name: link for name, link in self._links.items() if name not in wanted}
+        self.links = {name: link for name, link in self.links.items() if name not in wanted}
         self.announced = len(self.ledger.events)
 
     def open_task(self, name: str, superstep: str, after: str | None, inside: str | None, known: Iterable[Any]) -> Task:
         """`known` are values that earlier tasks have stored, and that this one's records may therefore refer to."""
-        if any(link["superstep"] in (superstep, after) for link in self._links.values()):
+        if any(link["superstep"] in (superstep, after) for link in self.links.values()):
             self.load(superstep, after)
         if name in self._tasks:
             self._tasks[name].is_new = False
@@ -131,78 +120,15 @@ class ThreadJournal(Journal):
             self.note(self._tasks[name], **link)
         return self._tasks[name]
 
-    def take_over_failure(self, task: Task, place: str, superstep: str) -> None:
-        """`update_state` gives a node that failed in `superstep` a new task, which goes on from the old records."""
-        failure = {"type": "task", "place": place, "failed": True}
-        for name in [name for name, link in self._links.items() if link["superstep"] == superstep]:
-            records = self._records_of(name)
-            if records[-1] == failure and not _has_an_unused_approval(records):
-                # The edit may mend a tool that failed.
-                self._go_on_from(task, [it for it in records if not (it["type"] == "tool_returned" and it["error"])])
-        # They have been applied already if a node beside it ended.
-        if any(old.notes["superstep"] == superstep and failure.items() <= old.notes.items() for old in self._asking):
-            task.is_new = False
-
-    def has_stopped(self, superstep: str) -> bool:
-        """Whether the run's last call ended in this superstep, with a failure or a question."""
-        endings = [it[-1] for it in self._stored().values() if it[0]["superstep"] == superstep]
-        endings += [it.notes for it in self._asking if it.notes["superstep"] == superstep]
-        return any(_is_a_stop(it) or it["type"] in ("run_failed", "run_paused") for it in endings)
-
-    def left_behind(self, superstep: str) -> list[str]:
-        """The steps that did work in this superstep, or in a subgraph there, and whose records no task takes over."""
-        stored = self._stored()
-        names = {name for name, it in stored.items() if it[0]["superstep"] == superstep and not _is_a_stop(it[-1])}
-        for name, records in stored.items():
-            names |= {name} if records[0]["inside"] in names else set()
-        records = [it for name in stored if name in names for it in stored[name]]
-        return [it["step"] for it in records if it["type"] in _WORK_DONE]
-
-    def reserve_questions(self, task: Task) -> None:
-        """A node that asks anew must not use an id that one beside it is about to take over."""
-        turn = (task.notes["after"], task.notes["inside"])
-        names = {name for name, link in self._links.items() if (link["after"], link["inside"]) == turn}
-        records = (json.loads(line) for name, line in self._lines if name in names)
-        numbers = [int(it["id"][1:]) for it in records if it["type"] == "question_asked"]
-        self.ledger.last_question = max([self.ledger.last_question, *numbers])
-
-    def take_over_questions(self, task: Task, place: str, also_answered: bool, stop: str | None) -> None:
-        """The same for a node that waits for an answer. One that ended in `stop` must not get another's answer."""
-        around, after = task.notes["inside"], task.notes["after"]
-        # Its records may have been applied already: with the nodes that ended beside it, or with the one around it.
-        for old in reversed(self._asking):
-            is_here = old is not task and (old.notes["inside"], old.notes["place"]) == (around, place)
-            if is_here and after in (old.notes["superstep"], around and old.notes["after"]):
-                if any(question["id"] in old.notes.get("asked", ()) for question in self.ledger.pending()):
-                    self.note(task, asked=old.notes["asked"])
-                    task.is_new = False
-                return
-        for name, link in reversed(self._links.items()):
-            if (link["after"], link["inside"]) == (after, around) and (records := self._records_of(name)):
-                stops = [n for n, it in enumerate(records) if it["type"] == "task" and "asked" in it]
-                if not stops or not any(it["type"] == "task" and it.get("place") == place for it in records):
-                    continue
-                if link["superstep"] == stop and not _is_a_stop(records[-1]):
-                    return
-                if also_answered or not any(it["type"] == "answer" for it in records[stops[-1] :]):
-                    self._go_on_from(task, records[: stops[-1]])
-                    self.note(task, asked=records[stops[-1]]["asked"], place=place)
-                return
-
-    def _stored(self) -> dict[str, list[Record]]:
+    def stored(self) -> dict[str, list[Record]]:
         """Each earlier task's records, applied or not. The first is its link. Values may still be packed."""
         stored = {name: task.loaded for name, task in self._tasks.items() if task.loaded}
         for name, line in self._lines:
             stored.setdefault(name, []).append(json.loads(line))
         return stored
 
-    def _go_on_from(self, task: Task, records: list[Record]) -> None:
-        for record in (it for it in records if it["type"] != "task"):
-            self.add(record)
-        task.is_new = False
-
-    def _records_of(self, name: str) -> list[Record]:
-        packer = self._packer_for(self._links[name])
+    def records_of(self, name: str) -> list[Record]:
+        packer = self._packer_for(self.links[name])
         return [packer.unpack(line) for owner, line in self._lines if owner == name]
 
     def _packer_for(self, link: Record) -> Packer:
@@ -272,16 +198,16 @@ class ThreadJournal(Journal):
             self._rows = int(row.partition("-")[0])
             for name, _, line in (each.partition(" ") for each in text.split("\n")):
                 self._lines.append((name, line))
-                if name not in self._links:
-                    self._links[name] = json.loads(line)
-                self.newest[self._links[name]["inside"]] = self._links[name]["superstep"]
+                if name not in self.links:
+                    self.links[name] = json.loads(line)
+                self.newest[self.links[name]["inside"]] = self.links[name]["superstep"]
 
     def _apply_line(self, task: Task, line: str) -> Record:
         record = task.packer.unpack(line)
         if record["type"] == "task":
             task.notes |= record
             task.packer = self._packer_for(record) if "shared" in record else task.packer
-            self._asking |= {task: None} if "place" in record else {}
+            self.asking |= {task: None} if "place" in record else {}
             return record
         if "seq" in record:  # Counted again, since other branches' events are left out.
             record["seq"] = len(self.ledger.events) + 1

@@ -23,6 +23,7 @@ from troupeflow.graphs.interop import interrupts
 from troupeflow.graphs.invocation import Invocation
 from troupeflow.graphs.node_state import ITEM, NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
+from troupeflow.journal import takeover
 from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal, current_task
 from troupeflow.state import paths
@@ -189,14 +190,12 @@ class Checkpointed(Invocation):
         if not self._has_looked_back:
             self._has_looked_back, last = True, self.journal.newest.get(inside)
             if task.is_new:
-                self.journal.reserve_questions(task)
-            if task.is_new and last and self.journal.has_stopped(last) and await self._is_edit_of(last):
+                takeover.reserve_questions(self.journal, task)
+            if task.is_new and last and takeover.has_stopped(self.journal, last) and await self._is_edit_of(last):
                 self._edited_stop = {info.checkpoint_id: last}
-                _warn_of_repeats(self.journal.left_behind(last), state.get("workspace", {}))
-        if (stop := self._edited_stop.get(info.checkpoint_id)) and task.is_new:
-            self.journal.take_over_failure(task, _place_in(state), stop)
-        if task.is_new:
-            self.journal.take_over_questions(task, _place_in(state), bool(self.caller.resumes), stop)
+                _warn_of_repeats(takeover.left_behind(self.journal, last), state.get("workspace", {}))
+        stop = self._edited_stop.get(info.checkpoint_id)
+        takeover.take_over(self.journal, task, _place_in(state), stop, also_answered=bool(self.caller.resumes))
         return task
 
     async def _is_edit_of(self, checkpoint: str) -> bool:
