@@ -101,7 +101,7 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
     invocation = around.inside(step, wiring) if around and is_inside else Invocation(wiring.in_one_node or wiring)
     invocation.step, wiring, schema = step, invocation.wiring, execution.schema
     graph = (graph_of if execution.compiled else _untraced_graph_of)(wiring, schema)
-    at_once = invocation.max_concurrency or wiring.concurrency
+    at_once = (execution.max_concurrency if invocation.checkpointed else None) or wiring.concurrency
     config: RunnableConfig = {"max_concurrency": at_once, "configurable": {CHECKPOINTER: None}}
     options: dict[str, Any] = {}
     if not is_inside:

@@ -37,7 +37,6 @@ class Invocation:
 
     checkpointed = False
     patience = 0.0
-    max_concurrency: int | None = None
     step: Step
 
     def __init__(self, wiring: Wiring) -> None:

@@ -83,7 +83,7 @@ class Checkpointed(Invocation):
     def __init__(self, wiring: Wiring, caller: Caller, around: Task | None = None) -> None:
         """`around` is the task of the node that this graph runs in."""
         super().__init__(wiring)
-        self.caller, self._around, self.max_concurrency = caller, around, caller.max_concurrency
+        self.caller, self._around = caller, around
         self.patience = 0.005 if caller.is_sync else 0.0  # Each node then comes from a thread of its own.
         self._edits: dict[str, dict[str, Record]] = {}
         """By checkpoint, of which there is one: the state is edited only between calls."""
