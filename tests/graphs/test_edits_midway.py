@@ -192,13 +192,19 @@ def test_an_edit_of_a_key_that_a_nested_pattern_lacks_is_warned_of(key):
         graph.update_state(graph.get_state(THREAD, subgraphs=True).tasks[0].state.config, {key: "other"})
 
 
-def test_an_approved_step_that_failed_asks_again_after_update_state():
-    flow = Function(lambda _: 1 / 0, name="pay", approve="before", state=Order)
-    graph = flow.compile(InMemorySaver())
+@pytest.mark.parametrize("shape", ["plain", "nested", "retries", "compensate"])
+def test_an_approved_step_that_failed_asks_again_after_update_state(shape):
+    first = Function(str, compensate=(lambda *_: None) if shape == "compensate" else None)
+    agent = Agent("a", model=calling("quote", down=[True]), tools=[quote], approve="before")
+    flow = Sequential([first, agent], state=Order, retries=int(shape == "retries"))
+    graph = (Sequential([flow]) if shape == "nested" else flow).compile(InMemorySaver())
     graph.invoke({"task": "go", "amount": 10}, THREAD)
     with pytest.raises(RunFailed):
         graph.invoke(Command(resume=Approve()), THREAD)
-    assert graph.invoke(None, graph.update_state(THREAD, {"amount": 9999}))["__interrupt__"]
+    place = graph.get_state(THREAD, subgraphs=True).tasks[0].state.config if shape == "nested" else THREAD
+    graph.update_state(place, {"amount": 9999})
+    with pytest.warns(UserWarning, match="a' may repeat what it did"):
+        assert graph.invoke(None, THREAD)["__interrupt__"]
 
 
 def test_the_next_turn_is_sent_the_edited_task():

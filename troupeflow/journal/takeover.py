@@ -1,5 +1,6 @@
 """`update_state` gives the nodes that had stopped new tasks. These go on from the records of the old ones."""
 
+from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal
 
@@ -8,6 +9,8 @@ _WORK_DONE = ("step_completed", "tool_returned")
 
 def has_stopped(journal: ThreadJournal, superstep: str) -> bool:
     """Whether the run's last call ended in this superstep, with a failure or a question."""
+    if journal.ledger.status == "failed":  # The node that raises a failure after an undo records nothing itself.
+        return True
     endings = [it[-1] for it in journal.stored().values() if it[0]["superstep"] == superstep]
     endings += [it.notes for it in journal.asking if it.notes["superstep"] == superstep]
     return any(_is_a_stop(it) or it["type"] in ("run_failed", "run_paused") for it in endings)
@@ -16,11 +19,22 @@ def has_stopped(journal: ThreadJournal, superstep: str) -> bool:
 def left_behind(journal: ThreadJournal, superstep: str) -> list[str]:
     """The steps that did work in this superstep, or in a subgraph there, and whose records no task takes over."""
     stored = journal.stored()
-    names = {name for name, it in stored.items() if it[0]["superstep"] == superstep and not _is_a_stop(it[-1])}
+    names = {name for name, it in stored.items() if it[0]["superstep"] == superstep and not _goes_on(it)}
     for name, records in stored.items():
         names |= {name} if records[0]["inside"] in names else set()
     records = [it for name in stored if name in names for it in stored[name]]
-    return [it["step"] for it in records if it["type"] in _WORK_DONE]
+    return [it["step"] for it in records if it["type"] in _WORK_DONE and not it.get("error")]
+
+
+def outdated_approvals(ledger: Ledger) -> list[str]:
+    """The failed steps whose records are applied, and that would run again on an approval from before the edit."""
+    outdated = []
+    for question in ledger.questions.values():
+        trace = ledger.trace(question["step"])
+        runs_again = trace.failed_once and not (trace.failure or trace.open)
+        if runs_again and _has_an_unused_approval([question, *trace.calls.values()]):
+            outdated.append(question["step"])
+    return list(dict.fromkeys(outdated))
 
 
 def reserve_questions(journal: ThreadJournal, task: Task) -> None:
@@ -86,6 +100,10 @@ def _has_an_unused_approval(records: list[Record]) -> bool:
     worked = {it["call"] for it in records if it["type"] == "tool_returned" and not it["error"]}
     asked = (it for it in records if it["type"] == "question_asked" and it["kind"] in ("before", "tool"))
     return any(it.get("slot") not in worked for it in asked)
+
+
+def _goes_on(records: list[Record]) -> bool:
+    return _is_a_stop(records[-1]) and not (records[-1].get("failed") and _has_an_unused_approval(records))
 
 
 def _is_a_stop(last: Record) -> bool:

@@ -14,8 +14,9 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import ExecutionInfo, get_runtime
 from langgraph.types import Overwrite
 
-from troupeflow.engine import updates
+from troupeflow.engine import undo, updates
 from troupeflow.engine.execution import Paused
+from troupeflow.engine.member import member_at
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.graphs import edits, key_edits
@@ -193,10 +194,21 @@ class Checkpointed(Invocation):
                 takeover.reserve_questions(self.journal, task)
             if task.is_new and last and takeover.has_stopped(self.journal, last) and await self._is_edit_of(last):
                 self._edited_stop = {info.checkpoint_id: last}
-                _warn_of_repeats(takeover.left_behind(self.journal, last), state.get("workspace", {}))
+                repeated = takeover.left_behind(self.journal, last) + self._drop_outdated_approvals()
+                _warn_of_repeats(repeated, state.get("workspace", {}))
         stop = self._edited_stop.get(info.checkpoint_id)
         takeover.take_over(self.journal, task, _place_in(state), stop, also_answered=bool(self.caller.resumes))
         return task
+
+    def _drop_outdated_approvals(self) -> list[str]:
+        """Their steps start again, and ask again. Gives those that had called a tool."""
+        ledger, repeated = self.journal.ledger, []
+        for path in takeover.outdated_approvals(ledger):
+            member = member_at(self.step.execution.root, ledger.traces[path].origin)
+            if member and member.leaf and paths.is_within(path, self.step.path):
+                repeated += [path] if undo.calls_that_worked(ledger.traces[path].calls.values()) else []
+                self.journal.append("dropped", paths=[path, *ledger.below(path)], reopened=[])
+        return repeated
 
     async def _is_edit_of(self, checkpoint: str) -> bool:
         """Whether only `update_state` led from there to here. Going back in the history runs a node again."""
