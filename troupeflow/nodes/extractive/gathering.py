@@ -1,13 +1,15 @@
 """Searches for one part of a goal without a model: as it was asked, or more widely."""
 
 import logging
+import threading
 from collections.abc import Sequence
+from functools import lru_cache
 
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
 from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.product_names import as_documented, top_paths
 from troupeflow.nodes.extractive.quoting import absent_names, is_close
-from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, side_by_side
+from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.errors import NothingFound, TroupeflowError
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
@@ -22,6 +24,7 @@ from troupeflow.tools.search.web import WebSearch
 
 Search = FolderSearch | RetrieverSearch | WebSearch
 _log = logging.getLogger("troupeflow")
+_comparing = threading.Lock()
 
 
 async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -> tuple[Part, list[Source]]:
@@ -61,8 +64,9 @@ async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -
 def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch) -> tuple[Part, list[Source]]:
     """Topics are chosen from the whole manuals, and only the passages that will be quoted are kept."""
     names = sorted([part.text, *(name if folder.naming(name) else plain_name(name) for name in rivals)])
-    manuals = {name: folder.naming(name) for name in names}
-    rows = side_by_side(manuals, part.aspects, chinese)
+    manuals = {name: tuple(folder.naming(name)) for name in names}
+    with _comparing:
+        rows = _rows(tuple(manuals.items()), tuple(part.aspects), chinese)
     quoted = {quote.source for row in rows for quote in row.cells[list(manuals).index(part.text)]}
     # An item may mean the opposite without the start of its list.
     quoting = (section for section in sections(manuals[part.text]) if any(it.id in quoted for it in section))
@@ -70,6 +74,12 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
     own = own or [each.source for each in Manual(part.text, names, manuals[part.text]).statements[:1]]
     chosen = dict.fromkeys([*(row.aspect for row in rows[1:]), HIGHLIGHTS[chinese]] if rows else [])
     return part.model_copy(update={"aspects": part.aspects or list(chosen)}), own
+
+
+@lru_cache(maxsize=1)
+def _rows(manuals: tuple[tuple[str, tuple[Source, ...]], ...], aspects: tuple[str, ...], chinese: bool) -> list[Row]:
+    """Each thing's search needs the same table."""
+    return side_by_side(dict(manuals), aspects, chinese)
 
 
 def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source]:

@@ -16,7 +16,7 @@ from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_home_page
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import instructs
-from troupeflow.tools.documents.statement import Statement, Topic
+from troupeflow.tools.documents.statement import Statement, Statements, Topic
 from troupeflow.tools.documents.synonyms import other_names, synonyms
 from troupeflow.tools.documents.terms import is_chinese, keywords, width
 
@@ -42,7 +42,8 @@ def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], 
     whole = [manual.statements for manual in manuals]
     # A manual may be there in two languages.
     alike = [[each for each in column if is_chinese(each.text) == chinese] for column in whole]
-    columns = [some if len(some) > min(_SHORT, len(it) / 6) else it for some, it in zip(alike, whole, strict=True)]
+    both = zip(alike, whole, strict=True)
+    columns = [Statements(some if len(some) > min(_SHORT, len(it) / 6) else it) for some, it in both]
     if not any(columns):
         return []
     used: list[set[str]] = [set() for _ in columns]
@@ -59,10 +60,10 @@ def side_by_side(found: Mapping[str, Sequence[Source]], aspects: Sequence[str], 
     return rows
 
 
-def _shared_topics(things: list[str], columns: list[list[Statement]], overviews: list[list[Quote]]) -> list[str]:
+def _shared_topics(things: list[str], columns: list[Statements], overviews: list[list[Quote]]) -> list[str]:
     # Rows make poor topics, so they count only in a manual that has little prose.
     prose = [[each for each in column if not is_row(each.text)] for column in columns]
-    columns = [some if len(some) > _SHORT else it for some, it in zip(prose, columns, strict=True)]
+    columns = [Statements(some) if len(some) > _SHORT else it for some, it in zip(prose, columns, strict=True)]
     are_short, scored = max(map(len, columns)) <= _SHORT, []
     are_sheets = are_short and not any(is_home_page(each.source) for column in columns for each in column)
     quoted = {quote.text for quote in chain(*overviews)}
@@ -92,12 +93,13 @@ def _shared_topics(things: list[str], columns: list[list[Statement]], overviews:
     return [topic for *_, topic, _ in scored if topic in chosen] if are_short or len(columns) == 1 else list(chosen)
 
 
-def _on(topic: str, column: list[Statement], *, wholly: bool = False) -> list[tuple[float, Statement]]:
+def _on(topic: str, column: Statements, *, wholly: bool = False) -> list[tuple[float, Statement]]:
     """The statements on `topic`, the best first. It may have several names, as in "failover / takeover"."""
     asked = [_SUPPORT.sub(r"\1\2", name) if _SUPPORT.fullmatch(name) else name for name in topic.split(" / ")]
     for names in (asked, [each for name in asked for each in other_names(name)]):
         wanted = [Topic(name) for name in names if keywords(name)]
-        if scored := [(each.score(it), each) for it in wanted for each in column if each.is_on(it, wholly)]:
+        near = column.with_any(word for it in wanted for word in (*it.terms, *it.synonyms))
+        if scored := [(each.score(it), each) for it in wanted for each in near if each.is_on(it, wholly)]:
             return sorted(scored, key=lambda each: -each[0])
     # On a front page, even a passing mention is better than an empty cell.
     wanted = [Topic(name) for name in asked if keywords(name) and not wholly]

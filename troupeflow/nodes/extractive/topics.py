@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from troupeflow.tools.documents.headings import headings, is_a_feature, is_furniture, is_home_page, is_introduction
-from troupeflow.tools.documents.statement import Statement
+from troupeflow.tools.documents.statement import Statement, Statements
 from troupeflow.tools.documents.terms import content_of, keywords, name_pattern
 
 _EVERYWHERE = 0.1  # A word in this share of the sentences is only a word.
@@ -15,7 +15,7 @@ _AN_OPTION = re.compile(r"› --?\w")
 _AND = re.compile(r"(?i),? (?:and|or|&|/) |[,，、与和&] ?|（.*?）")
 
 
-def topics(things: list[str], columns: list[list[Statement]], are_sheets: bool) -> dict[str, tuple[float, str]]:
+def topics(things: list[str], columns: list[Statements], are_sheets: bool) -> dict[str, tuple[float, str]]:
     """Each short heading or list's label, with how prominent it is, and the section that it is a detail of."""
     names = re.compile("(?i)" + "|".join(name_pattern(thing).pattern for thing in things))
     outlines = [dict(_outline(column, names)) for column in columns]
@@ -58,11 +58,12 @@ def _parts_of_headings(outlines: list[dict[str, str]]) -> dict[str, str]:
     return parts
 
 
-def _prominence(words: frozenset[str], column: Sequence[Statement]) -> tuple[float, float]:
+def _prominence(words: frozenset[str], column: Statements) -> tuple[float, float]:
     """A topic is spoken of at length under its heading. Also the share of sentences, after ten, that have its words."""
-    mentions = [each for each in column if words <= each.held]
+    near = column.with_any(sorted(words)[:1])
+    mentions = [each for each in near if words <= each.held]
     under = sum(words <= each.above for each in mentions)
-    has_a_section = any(words == it.section for it in column)
+    has_a_section = any(words == it.section for it in near)
     advertised = math.log2(1 + min(sum(it.in_front for it in mentions), 3))
     focus = (under + 1) / (len(mentions) + 3)
     share = max(0, len(mentions) - 10) / len(column)

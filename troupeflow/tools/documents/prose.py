@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
 
 from troupeflow.state.sources import Source
@@ -105,6 +106,7 @@ def with_details(item: str, *details: str) -> str:
     return f"{item.rstrip(_STOPS + ':：')}{start}{joint.join(each.rstrip(_STOPS) for each in details)}{end}"
 
 
+@lru_cache(maxsize=100)
 def is_statement(sentence: str) -> bool:
     """Whether it is prose that ends as a statement does, and says something away from its page."""
     balanced = len(re.findall("[(（]", sentence)) == len(re.findall("[)）]", sentence))

@@ -4,6 +4,8 @@ A score is a sum of signs, for and against. docs/benchmarks.md says how their we
 """
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from troupeflow.state.sources import Source
@@ -103,3 +105,18 @@ class Statement:
 
     def _answers_on_price(self, topic: Topic) -> bool:
         return self.states_its_price and "price" in topic.synonyms
+
+
+class Statements(list[Statement]):
+    """A large manual has too many to read them all for each topic."""
+
+    def __init__(self, statements: Iterable[Statement]) -> None:
+        super().__init__(statements)
+        self._places = defaultdict[str, list[int]](list)
+        for at, each in enumerate(self):
+            for term in {*each.held, *each.above, *each.section, *["price"] * each.states_its_price}:
+                self._places[term].append(at)
+
+    def with_any(self, words: Iterable[str]) -> list[Statement]:
+        """In their text or their headings."""
+        return [self[at] for at in sorted({at for word in words for at in self._places.get(word, ())})]
