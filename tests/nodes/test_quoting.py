@@ -17,6 +17,7 @@ TOPICS = {
     "Mounting": "mounts each archive",
     "Logging": "logs each run",
 }
+FILLER = " ".join(f"One is sent at noon and is kept until day {n}." for n in range(4))
 NO_LIST = ["No list of features was found."]
 TAPES = "| Name | Use |\n|---|---|\n| Tapes | Back up to LTO |"
 BADGE = "[![Build passing.](https://ci.test/b.svg)](https://ci.test)"
@@ -171,6 +172,45 @@ def test_what_is_said_of_something_else_fills_no_cell(tmp_path, topic, text):
 )
 def test_the_general_statement_on_a_topic_is_quoted_whole(tmp_path, topic, text, quoted):
     assert cell(tmp_path, text, topic).endswith(quoted)
+
+
+@pytest.mark.parametrize(
+    ("topic", "text", "is_quoted"),
+    [
+        ("error correction", "# Errors\n\nAcme prints each error on the screen.", False),
+        ("point-in-time recovery", "# Recovery\n\nAcme runs a recovery of its index after a crash.", False),
+        ("user management", "# Well-known users of it\n\nThe package manager of the system uses Acme.", False),
+        ("bandwidth limit", "# Speed\n\nAcme is limited only by the speed of your network and its bandwidth.", False),
+        ("operators", "# Operations\n\nAcme isolates operations.", False),
+        ("exceptions", "# Redirects\n\nAcme follows redirects for all verbs except one.", False),
+        ("deployment options", "# Deployment\n\nAcme supports containers.", True),
+        ("log rotation", "# Logs\n\nAcme supports the rotation of old files.", True),
+        ("maximum file size", "# Limits\n\nThat gives a maximum file size of 281 terabytes in all.", True),
+        ("response compression", f"# Responses\n\n{FILLER}\n\n# Compression\n\nAcme uses gzip.", True),
+        ("foreign keys", "# Foreign keys\n\nSection 4 describes the foreign keys that Acme supports.", False),
+    ],
+)
+def test_one_word_of_a_topic_or_its_stem_is_too_little(tmp_path, topic, text, is_quoted):
+    assert cell(tmp_path, text, topic) == (text.splitlines()[-1] if is_quoted else "nothing found")
+
+
+def test_a_row_of_two_cells_is_quoted(tmp_path):
+    files = {"acme.html": "<table><tr><td>Storage<td>50 GB<tr><td>Price<td>$80</table>", "zeta.md": "Zeta is a tool."}
+    rows = table(written(tmp_path, files), "Compare Acme and Zeta on price and storage")
+    assert [rows["price"][0], rows["storage"][0]] == ["Price: $80", "Storage: 50 GB"]
+
+
+def test_a_built_site_is_presented_by_neither_its_legal_notice_nor_its_chapters(tmp_path):
+    opening = "The Acme Backup Kit and Archiver is a set of tools for tapes."
+    files = {
+        "acme/legal.html": "<h1>Copyright</h1><p>Acme is a trademark of its makers.",
+        "acme/start.html": f"<h1>Overview</h1><p>{opening}",
+        "acme/dates.html": "<title>Dates</title><h1>Overview</h1><p>Acme supports six date functions.<h1>Bugs</h1>",
+        "acme/trees.html": "<h2>7.1. Introduction</h2><p>Acme includes an implementation of trees.",
+        "zeta.md": "Zeta is an archiver.",
+    }
+    rows = table(written(tmp_path, files), "Compare Acme and Zeta")
+    assert rows["Overview"][0] == opening and not highlights(tmp_path)
 
 
 def made_long(manuals):

@@ -50,6 +50,18 @@ def test_html(folder, html, text):
     assert read(folder, "a.html", html) == text
 
 
+@pytest.mark.parametrize(
+    ("top", "title"),
+    [
+        ("<title>Dates | Acme</title><h1>Overview</h1>", "Dates › Overview"),
+        ("<title>Dates | Acme</title><h1>Dates</h1>", "Dates"),
+        ("<h1><a href='#toc'>Dates</a><a href='#it'>¶</a></h1>", "Dates"),
+    ],
+)
+def test_a_page_of_several_chapters_is_named_by_its_title(folder, top, title):
+    assert read(folder, "a.html", f"{top}<p>{LONG}<h1>Bugs</h1><p>{LONG}").startswith(f"# {title}\n")
+
+
 def test_no_mix_of_tags_loses_a_word():
     chance = random.Random(0)
     tags = ["p", "li", "ul", "table", "td", "th", "div", "pre", "h2", "br", "b", "sup", "caption"]

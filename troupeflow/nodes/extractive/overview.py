@@ -4,15 +4,16 @@ import re
 from collections.abc import Iterator
 
 from troupeflow.nodes.extractive.manual import Manual
-from troupeflow.tools.documents.headings import headings, is_home_page, is_introduction
+from troupeflow.tools.documents.headings import headings, is_home_page, is_introduction, presents_the_product
 from troupeflow.tools.documents.prose import instructs, is_phrase, quotable
 from troupeflow.tools.documents.statement import Statement
 from troupeflow.tools.documents.terms import is_chinese, width
 
-_DEFINES = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)? ?(?:(?:is|are|was|is \w+ to be):? (?:an?|the|one)\b|是|定位)"
+_AN_ASIDE = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)?"
+_DEFINES = _AN_ASIDE + r" ?(?:(?:is|are|was|is \w+ to be):? (?:an?|the|one)\b(?!.{,12} trademark)|是|定位)"
 _LEADS_TO_A_LIST = re.compile(r"(?:[,，][^,，]{1,12})?[:：]$")
 # Badges and rows of links have few words in lower case, and no long run of Chinese.
-_A_TAGLINE = re.compile(r"(?![A-Z][a-z]+ing for )(?=(?:.*? [a-z]{2,}){3}|.*[\u3400-\u9fff]{8})[^:：·•|]+")
+_A_TAGLINE = re.compile(r"(?![A-Z][a-z]+ing for )(?=(?:.*? [a-z]{2,}){3}|.*[\u3400-\u9fff]{8})[^:：·•|]{,300}")
 _APPEALS = re.compile(r"(?i)sponsor|donat|sending money|赞助|捐[赠助]|推荐[一给：]")
 _A_SIDE_PAGE = re.compile(r"(?i)readme[-_.](?!zh|c[nh]|en)[^/]+\.")  # As in README-TESTING.md.
 _SHORTEST = 16  # A slogan such as "Simple." says nothing.
@@ -36,7 +37,10 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:12]]
     first = [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
     said += [each for each in first[:1] if not _is_an_appeal(each)]
-    return [*said, *(each for each in column if defines.match(each.text)), *_telling_titles(manual)][:1]
+    said += [*(each for each in column if defines.match(each.text)), *_telling_titles(manual)]
+    in_full = re.compile(rf"The (?i:{name})(?: [A-Z]\w+| and)+{_DEFINES}")
+    said += [it for it in column if it.place == 0 and presents_the_product(it.source) and in_full.match(it.text)]
+    return said[:1]
 
 
 def _distance(location: str) -> tuple[int, bool, bool]:

@@ -16,9 +16,10 @@ from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_home_page
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import instructs
-from troupeflow.tools.documents.statement import Statement, Statements, Topic
+from troupeflow.tools.documents.statement import Statement, Statements
 from troupeflow.tools.documents.synonyms import other_names, synonyms
 from troupeflow.tools.documents.terms import is_chinese, keywords, width
+from troupeflow.tools.documents.topic import Topic
 
 _FEWEST_TOPICS, _MOST_TOPICS = 5, 8
 _SHORT = 40  # The most statements of a fact sheet, all of whose headings are topics.
@@ -97,13 +98,13 @@ def _on(topic: str, column: Statements, *, wholly: bool = False) -> list[tuple[f
     """The statements on `topic`, the best first. It may have several names, as in "failover / takeover"."""
     asked = [_SUPPORT.sub(r"\1\2", name) if _SUPPORT.fullmatch(name) else name for name in topic.split(" / ")]
     for names in (asked, [each for name in asked for each in other_names(name)]):
-        wanted = [Topic(name) for name in names if keywords(name)]
+        wanted = [Topic(name, column.frequency) for name in names if keywords(name)]
         near = column.with_any(word for it in wanted for word in (*it.terms, *it.synonyms))
         if scored := [(each.score(it), each) for it in wanted for each in near if each.is_on(it, wholly)]:
             return sorted(scored, key=lambda each: -each[0])
-    # On a front page, even a passing mention is better than an empty cell.
-    wanted = [Topic(name) for name in asked if keywords(name) and not wholly]
-    return [(each.score(it), each) for it in wanted for each in column if each.in_front and each.mentions(it)]
+    # Even such a passing mention is better than an empty cell.
+    wanted = [Topic(name, column.frequency) for name in asked if keywords(name) and not wholly]
+    return [(each.score(it), each) for it in wanted for each in column.with_any(it.terms) if each.mentions(it)]
 
 
 def _cell(ranked: list[Statement], column: list[Statement], used: set[str], may_repeat: bool = False) -> list[Quote]:

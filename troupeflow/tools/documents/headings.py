@@ -29,8 +29,10 @@ _ON_THE_PROJECT = re.compile(
     r"|\b(?:planned|upcoming|future|proposed|requested|deprecated|removed|dropped|missing|unsupported)[ -]features"
     r"|› \W*声明$|› \[?v\d+\.\d+\.\d|\(\d{4}-\d\d-\d\d\)"
     r"|(?:[计规]划|未来|待开发|待实现|废弃|弃用|不支持)中?的?(?:特性|功能)"
+    r"|(?:^|/)search\.html Search$"
     r"|\bnews\b|[a-z] v?\d+\.\d+\.\d|[致鸣]谢|相关项目|友情链接|赞助|打赏|交流|联系"
 )
+_IN_A_CHAPTER = re.compile(r"(?!1\.)\w+\.\d")  # "7.1. Introduction" is that of a part.
 _FOR_REFERENCE = re.compile(r"(?i)api\b|reference|internal|setting|config|dev|glossary|配置")
 _FURNITURE = re.compile(
     r"""(?ix)\b(?:overview|intro\w*|about|summary|examples?|usage|notes?|faqs?|see|more|others?|general|basics?|advanced
@@ -40,7 +42,7 @@ _FURNITURE = re.compile(
     |new|make|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*|settings)\b|[.?？_<'’:]
     |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|特[性点]|[的如]
     |^(?:handling|operations?|tools?|arguments?|running|simple|auto|continue|supported|internals|creat(?:e|ing)
-    |数据|开发|设计|操作|配置|用户|功能|系统|支持|作为|提供|可以|基于|通过|实现|直接)$"""
+    |source\ code|数据|开发|设计|操作|配置|用户|功能|系统|支持|作为|提供|可以|基于|通过|实现|直接)$"""
 )
 
 
@@ -66,7 +68,7 @@ def is_in_front(source: Source) -> bool:
 def presents_the_product(source: Source) -> bool:
     """Whether it is in a README, a home page, or a page such as "Features"."""
     title = headings(source.title)[0]
-    return is_home_page(source) or (_presents(title) and " " not in title)
+    return is_home_page(source) or (_presents(title) and " " not in title and not _IN_A_CHAPTER.match(source.title))
 
 
 def _presents(heading: str) -> bool:

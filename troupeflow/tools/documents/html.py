@@ -14,6 +14,7 @@ _BLOCK = re.compile(
     r"h[1-6r]|p|div|li|[uod]l|pre|br|d[dt]|summary|blockquote|section|article|header|footer|nav|aside|main|form"
     r"|(?:fig)?caption|option|address"
 )
+_BEFORE_THE_SITE = re.compile(r" [-–—|·] ")
 _MOST_IN_A_CELL, _A_NAME = 200, 30
 _UNSEEN = ("script", "style", "title", "template")
 # Unicode keeps these for a program's own use. They mark the text of a block until it ends.
@@ -29,7 +30,14 @@ def html_parts(html: str, table: Callable[[list[list[Cell]]], list[Block]] = pag
     reader.handle_endtag("table")
     while reader.is_in_a_table:
         reader.handle_endtag("table")
-    return reader.parts
+    return _under_its_title(reader.parts, reader.title)
+
+
+def _under_its_title(parts: list[Block | Heading], title: str) -> list[Block | Heading]:
+    """If no one heading names the page, its sections such as "Overview" would pass for pages."""
+    name = _BEFORE_THE_SITE.split(" ".join(title.split()))[0]
+    tops = [part.text for part in parts if isinstance(part, Heading) and part.level == 1]
+    return [Heading(name, 0), *parts] if len(tops) > 1 and name not in tops[0] else parts
 
 
 def _as_it_stands(text: str, hidden: str = r" (hidden: \1) ") -> str:
@@ -44,7 +52,7 @@ class _Reader(HTMLParser):
         super().__init__()
         self._table = table
         self.parts: list[Block | Heading] = []
-        self._text = self._linked = self._image = ""
+        self.title = self._text = self._linked = self._image = ""
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
         self._depth = 0
         self._open: dict[str, str] = {}  # The tag that began what is unseen, raised or a link in the page.
@@ -61,6 +69,8 @@ class _Reader(HTMLParser):
     def handle_data(self, data: str) -> None:
         if self._open.get("unseen") == "style":
             self._styling.read_sheet(data)
+        elif self._open.get("unseen") == "title":
+            self.title = self.title or data  # Later ones are those of drawings.
         elif "unseen" not in self._open:
             data = self._marked((raised(self._text, data) if self._open.pop("raised", "") else "") + data)
             self._text += data
@@ -158,7 +168,7 @@ class _Reader(HTMLParser):
         if self._inside == "pre":
             self.parts.append(Block(said, "code", label))
         elif self._inside.startswith("h"):
-            anchor = linked if len(linked) == 1 and not linked.isalnum() else ""  # Such as "¶".
+            anchor = linked if len(linked) == 1 and not linked.isalnum() else "¶"
             self.parts.append(Heading(text.removesuffix(anchor).removeprefix(anchor), int(self._inside[1])))
         elif not (self._inside and raw.strip() == linked.strip()):  # As the lines of a table of contents are.
             self.parts.append(Block(text, "item" if self._inside else "prose", label, depth=self._depth))

@@ -26,6 +26,7 @@ _POINTS_ELSEWHERE = re.compile(
     r"|\b(?:welcome to|(?:the|our|its|s) (?:\w+ ){0,2}documentation|(?:this|full) document(?:ation)?|tutorial|guide)\b"
     r"|(?:^|[,(;] ?|\b(?:please|and) )(?:see|refer to|read|check out|visit|have a look)\b"
     r"|\bfor (?:more|further) (?:info|det)|\b(?:described|documented|explained) (?:at|in)\b"
+    r"|^(?:section|chapter|table|figure|example) [\d.]+ (?:also )?(?:describe|show|illustrate|list|explain)s\b"
     r"|\byou can (?:find|read|learn)\b|扫码|二维码|交流群|感谢|点此"
     r"|如[下上图]|[上下][图述]|(?<!上)下文|上文|图中|参[考见阅]|详见|本[章节文]|欢迎|综上|在此|下面"
     # After a number, as in 20 人以下, it means "or fewer".
@@ -38,6 +39,7 @@ _LEANS = re.compile(
     r"|.*\b(?:this(?! (?:project|library|package|tool|framework|software))|these|those)\b"
     r"|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
 )
+_A_PAIR = re.compile(r"[^:;.。]{2,40}: [$€£¥￥]?\d[^:;]{,30}")  # A row of two cells.
 _LONGEST_LIST = 520
 _STOPS = ".,;。，；"
 _AN_EXCEPTION = re.compile(
@@ -124,7 +126,12 @@ def is_entry(line: str, source: Source) -> bool:
     if not is_phrase(line):
         return False
     is_listed = f"- {line}" in map(str.lstrip, source.text.split("\n"))
-    return is_row(line) or (is_listed and (is_a_feature(line, source) or bool(_STARTS_WITH_WHAT_IT_DOES.match(line))))
+    is_a_pair = bool(_A_PAIR.fullmatch(line)) and line in source.text.split("\n")
+    return (
+        is_row(line)
+        or is_a_pair
+        or (is_listed and (is_a_feature(line, source) or bool(_STARTS_WITH_WHAT_IT_DOES.match(line))))
+    )
 
 
 def label(line: str) -> str:

@@ -13,7 +13,8 @@ from troupeflow.tools.documents.headings import headings, is_for_reference, is_i
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import clarity, is_statement, label, leans_on_another, says_what_it_does
 from troupeflow.tools.documents.synonyms import states_a_price, synonyms
-from troupeflow.tools.documents.terms import keywords, terms, width
+from troupeflow.tools.documents.terms import has_name, keywords, terms, width
+from troupeflow.tools.documents.topic import Topic
 
 _BEFORE_THE_SUBJECT = r"(?:[^,，]{1,70}[,，] ?)?(?:(?:by default|so|therefore|thus) )?"
 # It starts with another product's name, or defines a general term.
@@ -21,19 +22,6 @@ _OF_SOMETHING_ELSE = re.compile(
     r"(?!(?:The|An?|In|On|With|For|Each|Every|All|Its) )[A-Z][a-z]+ [A-Z][a-z]"
     r"|(?!It |There )(?:An? )?\w+ (?:is an?|supports|provides) |(?:The |For example, )?[A-Z][a-z]+[A-Z]"
 )
-_SPELT_ONE_WAY = re.compile(r"\b([B-HJ-Z]|[A-Z][a-z]+[A-Z][A-Za-z]*?)s?\b")  # The C of "C extensions" too.
-
-
-class Topic:
-    def __init__(self, name: str) -> None:
-        words = keywords(name)
-        self.terms, self.last_term, self.synonyms = frozenset(words), words[-1], synonyms(name)
-        # Stems would find "Windows" in "window size", "HTTP/2" in "HTTP 103", and "PyPy" in "PyPI".
-        versions = re.findall(r"([A-Za-z]+)(?:[/-]?| (?=\d\b))(\d[\d.]*)", name)
-        self.as_spelt = [re.compile(rf"(?i){word}[ /-]?{re.escape(number)}") for word, number in versions]
-        self.as_spelt += [re.compile(r"Windows|\bon windows")] * ("Windows" in name)
-        self.as_spelt += [re.compile(rf"(?i)(?<![a-z]){it}s?(?![a-z])") for it in _SPELT_ONE_WAY.findall(name)]
-        self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
 
 
 class Statement:
@@ -72,6 +60,8 @@ class Statement:
             return True
         if not self._has_the_spelling(topic):
             return False
+        if topic.may_scatter and not (wholly or self.in_fact_sheet or self._is_near(topic)):
+            return False
         if own <= self.held:
             is_early = self.is_about_it and not own.isdisjoint(terms(self.text[:90]))
             is_stressed = is_early and (self.in_front or not topic.in_a_list.search(self.text))
@@ -82,8 +72,13 @@ class Statement:
         return (is_headed and (self.opens or self.place < 3)) or (partly and not wholly)
 
     def mentions(self, topic: Topic) -> bool:
+        """In what a front page offers or, for a name of several words, in any sentence with no caveat."""
+        if not (topic.terms <= self.held and self._has_the_spelling(topic)):
+            return False
+        if topic.may_scatter and self.is_prose and clarity(self.text) >= 0 and has_name(self.text, topic.name):
+            return True
         is_an_offer = self.is_subject or (self.is_about_it and (says_what_it_does(self.text[:40]) or not self.is_prose))
-        return is_an_offer and topic.terms <= self.held and self._has_the_spelling(topic)
+        return self.in_front and is_an_offer and (not topic.may_scatter or topic.is_named_in(self.text))
 
     def score(self, topic: Topic) -> float:
         own, words = topic.terms, terms(self.text)
@@ -95,6 +90,16 @@ class Statement:
         below = next((at for at, heading in enumerate(path[::-1]) if own <= set(terms(heading))), 0)
         aside = 0.4 * below + 1.4 * (bool(self.label) and self.is_prose and not own <= self.above)
         return self.worth + said + headed - aside + 3 * self._answers_on_price(topic)
+
+    def _is_near(self, topic: Topic) -> bool:
+        """Scattered words, or a heading with only the commoner one, are mostly on something else."""
+        is_a_pair = len(topic.terms) == 2
+        if not topic.core <= self.held | self.above:
+            return frozenset() < self.section <= topic.synonyms or (is_a_pair and self.section == {topic.rarest})
+        if topic.core <= self.section and len(self.section) <= 2 * len(topic.core):
+            return True
+        is_half_headed = is_a_pair and topic.core == topic.terms and not topic.terms.isdisjoint(self.above)
+        return is_half_headed or any(map(topic.is_named_in, (self.text, *headings(self.source.title))))
 
     def _has_the_spelling(self, topic: Topic) -> bool:
         return all(each.search(f"{self.source.title} {self.text}") for each in topic.as_spelt)
@@ -116,6 +121,9 @@ class Statements(list[Statement]):
         for at, each in enumerate(self):
             for term in {*each.held, *each.above, *each.section, *["price"] * each.states_its_price}:
                 self._places[term].append(at)
+
+    def frequency(self, word: str) -> int:
+        return len(self._places.get(word, ()))
 
     def with_any(self, words: Iterable[str]) -> list[Statement]:
         """In their text or their headings."""

@@ -1,0 +1,36 @@
+"""A topic of a comparison, and the words by which a sentence is known to be on it."""
+
+import re
+from collections.abc import Callable
+
+from troupeflow.tools.documents.synonyms import synonyms
+from troupeflow.tools.documents.terms import content_of, keywords, terms
+
+# The C of "C extensions" too. An operator is no operation, and an exception has the stem of "except".
+_SPELT_ONE_WAY = re.compile(r"\b([B-HJ-Z]|[A-Z][a-z]+[A-Z][A-Za-z]*?|[A-Za-z]+ator|[Ee]xception)s?\b")
+# "Deployment options" is the topic "Deployment". "Error correction" is not the topic "Error".
+_GENERAL = """ability algorithm approach architecture available built capability data default design engine feature
+format functionality handling history level management mechanism method model option overview plan process rule setting
+strategy structure support system term tier tool type usage"""
+_BETWEEN = 2  # The most other words within a topic's name.
+
+
+class Topic:
+    def __init__(self, name: str, frequency: Callable[[str], int]) -> None:
+        """`frequency` says how many of a manual's sentences have a term."""
+        self.name, words = name, keywords(name)
+        self.terms, self.last_term, self.synonyms = frozenset(words), words[-1], synonyms(name)
+        self.core, self.rarest = self.terms.difference(terms(_GENERAL)) or self.terms, min(words, key=frequency)
+        # Chinese terms overlap, so they are found only side by side anyway.
+        self.may_scatter = len(words) > 1 and name.isascii()
+        # Stems would find "Windows" in "window size", "HTTP/2" in "HTTP 103", and "PyPy" in "PyPI".
+        versions = re.findall(r"([A-Za-z]+)(?:[/-]?| (?=\d\b))(\d[\d.]*)", name)
+        self.as_spelt = [re.compile(rf"(?i){word}[ /-]?{re.escape(number)}") for word, number in versions]
+        self.as_spelt += [re.compile(r"Windows|\bon windows")] * ("Windows" in name)
+        self.as_spelt += [re.compile(rf"(?i)(?<![a-z]){it}s?(?![a-z])") for it in _SPELT_ONE_WAY.findall(name)]
+        self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
+
+    def is_named_in(self, text: str) -> bool:
+        """Whether it has all the words, close together."""
+        words, span = terms(content_of(text)), len(self.terms) + _BETWEEN
+        return any(self.terms <= {*words[at : at + span]} for at, word in enumerate(words) if word in self.terms)
