@@ -1,5 +1,6 @@
 import genai_prices
 import pytest
+from langchain_core.caches import InMemoryCache
 from langchain_core.messages import HumanMessage
 from langchain_openai import AzureChatOpenAI, ChatOpenAI
 
@@ -133,3 +134,13 @@ def test_openrouters_own_charge_is_the_cost(name, told, cost, streamed):
     say = Say("Hi.", usage={"prompt_tokens": 2, "completion_tokens": 1} | told)
     with ModelServer(say, "openrouter", usage_in_every_chunk=True) as server:
         assert Agent("a", model=server.model(model=name, streaming=streamed)).run("t").usage.cost == cost
+
+
+@pytest.mark.parametrize(("name", "cost"), [("gpt-4o", 0.5), ("unlisted:free", 0.5), ("own-router", 3)])
+def test_a_functions_own_call_costs_openrouters_charge_and_nothing_from_the_cache(name, cost):
+    set_price("own-router", input=1e6, output=1e6)
+    say = Say("Hi.", usage={"prompt_tokens": 2, "completion_tokens": 1, "cost": 0.5, "is_byok": False})
+    with ModelServer(say, "openrouter") as server:
+        model = server.model(model=name, cache=InMemoryCache())
+        ask = Function(lambda task: model.invoke(task).text, name="ask")
+        assert [ask.run("t").usage.cost, ask.run("t").usage.cost] == [cost, 0]

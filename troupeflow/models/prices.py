@@ -36,12 +36,16 @@ def set_price(model: str, *, input: float, output: float) -> None:
         _own_prices[name] = (input, output)
 
 
-def cost_of(model: str, usage: Usage, details: Mapping[str, Any] | None = None) -> float | None:
-    """Dollars, or `None` if the price or the tokens are unknown."""
+def cost_of(
+    model: str, usage: Usage, details: Mapping[str, Any] | None = None, metadata: Mapping[str, Any] | None = None
+) -> float | None:
+    """Dollars, or `None` if the price or the tokens are unknown. The reply's `metadata` may say what was charged."""
     prefix, _, name = model.partition(":")
     name = name if name and model not in _own_prices else model
     endpoint = Endpoint(name, "", PROVIDERS.get(prefix, COMPATIBLE), free=prefix == "local")
-    return cost_at(endpoint, usage.input_tokens, usage.output_tokens, details)
+    told = dict(metadata or {})
+    told |= sent if isinstance(sent := told.get("token_usage"), dict) else {}  # `ChatOpenAI` keeps the `usage` there.
+    return cost_at(endpoint, usage.input_tokens, usage.output_tokens, details, told | {"model_name": None})
 
 
 def cost_at(
