@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command
 
 from troupeflow import Approve, Competitive, Edit, Function, Pipeline, Sequential, UsageError, WorkflowState
@@ -58,6 +58,13 @@ def test_a_step_that_starts_again_leaves_the_question_beside_it_alone(answered, 
     assert (approved(graph, asked), calls[2:]) == ({"a": "a", "b": "b"}, [answered])
 
 
+def test_a_replay_gives_its_question_the_same_id():
+    graph = Sequential([asking("a", [])]).compile(InMemorySaver())
+    approved(graph, questions(graph.invoke({"task": "t"}, THREAD)))
+    [before] = (it.config for it in graph.get_state_history(THREAD) if it.next == ("a",))
+    assert [it.value["id"] for it in graph.invoke(None, before)["__interrupt__"]] == ["q1"]
+
+
 def test_the_answer_to_the_one_open_question_does_not_go_to_a_step_that_had_finished():
     graph, _, asked = waiting(both([]), "outermost")
     graph.invoke(Command(resume={asked["a"]: Approve()}), THREAD)
@@ -87,6 +94,13 @@ def test_passing_over_a_step_that_another_branch_needs_is_an_error(is_async, pla
     graph.update_state(config(), {"workspace": {"b": {"value": "mine"}}}, "b")
     with pytest.raises(UsageError, match="cannot reach its end"):
         asyncio.run(graph.ainvoke(None, THREAD)) if is_async else graph.invoke(None, THREAD)
+
+
+@pytest.mark.parametrize(("values", "node", "output"), [(None, END, None), ({"output": "mine"}, "@finish", "mine")])
+def test_a_thread_that_was_ended_on_purpose_is_no_error(values, node, output):
+    graph, _, _ = waiting(both([]), "outermost")
+    graph.update_state(THREAD, values, node)
+    assert graph.invoke(None, THREAD)["output"] == output
 
 
 def test_a_breakpoint_needs_no_checkpointer():

@@ -70,7 +70,10 @@ class EditableGraph(CompiledStateGraph[Any, Any, Any, Any]):
 def refuse_dead_end(now: StateSnapshot) -> None:
     """For what cannot be kept, such as a node before the given one that another branch needs too."""
     stored = now.values.get(PROGRESS, {})
-    if not now.tasks and stored.get("begun") and stored.get("goto") != END:
+    has_stand_in = any("version" not in entry for entry in now.values.get("workspace", {}).values())
+    # An update that gives no step's result, such as `as_node=END`, has ended the thread on purpose.
+    was_ended = (now.metadata or {}).get("source") == "update" and not has_stand_in
+    if not (now.tasks or was_ended) and stored.get("begun") and stored.get("goto") != END:
         raise UsageError(
             "the workflow cannot reach its end, since update_state(…, as_node=…) has passed over a step that it needs",
             "Go back to a checkpoint before that, from get_state_history, and pass the edit as Command(update=…).",

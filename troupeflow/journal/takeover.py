@@ -37,11 +37,12 @@ def outdated_approvals(ledger: Ledger) -> list[str]:
     return list(dict.fromkeys(outdated))
 
 
-def reserve_questions(journal: ThreadJournal, task: Task) -> None:
+def reserve_questions(journal: ThreadJournal, task: Task, also_answered: bool) -> None:
     """A node that asks anew must not use an id that one beside it is about to take over."""
     turn = (task.notes["after"], task.notes["inside"])
     names = {name for name, link in journal.links.items() if (link["after"], link["inside"]) == turn}
-    records = (it for name, records in journal.stored().items() if name in names for it in records) if names else ()
+    stored = journal.stored() if names else {}
+    records = (it for name in names if also_answered or _is_a_stop(stored[name][-1]) for it in stored[name])
     numbers = [int(it["id"][1:]) for it in records if it["type"] == "question_asked"]
     journal.ledger.last_question = max([journal.ledger.last_question, *numbers])
 

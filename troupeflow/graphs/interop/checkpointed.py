@@ -191,7 +191,7 @@ class Checkpointed(Invocation):
         if not self._has_looked_back:
             self._has_looked_back, last = True, self.journal.newest.get(inside)
             if task.is_new:
-                takeover.reserve_questions(self.journal, task)
+                takeover.reserve_questions(self.journal, task, also_answered=bool(self.caller.resumes))
             if task.is_new and last and takeover.has_stopped(self.journal, last) and await self._is_edit_of(last):
                 self._edited_stop = {info.checkpoint_id: last}
                 repeated = takeover.left_behind(self.journal, last) + self._drop_outdated_approvals()
