@@ -60,6 +60,11 @@ def test_an_approved_pattern_that_a_fork_keeps_does_not_ask(whole, edits):
     assert (run.fork(edits).resume().status, len(done)) == ("done", 2)
 
 
+def test_a_change_after_a_pattern_that_was_approved_with_an_edit_gives_no_warning(recwarn):
+    run, done = approved_mailing(False, Edit("hello"))
+    assert (run.fork(rerun="last").resume().status, len(done), recwarn.list) == ("done", 2, [])
+
+
 def test_a_pattern_that_was_approved_with_an_edit_keeps_it_and_warns():
     run, done = approved_mailing(False, Edit("hello"))
     with pytest.warns(UserWarning, match="'mail' was approved with an edited input"):

@@ -132,6 +132,7 @@ class _Fork:
         self.reasons = mended | {inner: why for path, why in dropped.items() for inner in (path, *ledger.below(path))}
         self._redefined = reopened
         self._changed = _with_ancestors([*dropped, *reopened, *mended])
+        self._touched = self.gone | reopened | mended.keys()
         self._changed_inside = self._changed | _with_ancestors(self.gone)
         self._unsettled = (self._changed_inside | {""}) - owners
         stale, enclosing = ledger.affected([*dropped, *edited], ["", *reopened, *mended])
@@ -302,7 +303,7 @@ class _Fork:
     def _still_holds(self, approval: Record) -> bool:
         """An approval to start is matched by the input alone. Other work on the same input needs a new one."""
         trace = self._ledger.trace(path := approval["step"])
-        if path not in self._changed_inside and not (self._differs and self._may_read_anew(path, trace)):
+        if path not in self._changed_inside and not (self._differs and self._may_read_anew(path, trace.entry)):
             return True
         member, answer = member_at(self._now.flow, trace.origin), self._ledger.answers[approval["id"]]
         if not member or member.leaf or answer["action"] != "edit":
@@ -312,9 +313,13 @@ class _Fork:
         warnings.warn(f"{cause} again, though steps in it may run on other data.", stacklevel=1)
         return True
 
-    def _may_read_anew(self, path: str, trace: StepState) -> bool:
-        """What an unfinished step will read is not known, and the whole workflow's entry lists no reads."""
-        return not (path and trace.entry) or _reads_beyond_its_input(trace.entry or {})
+    def _may_read_anew(self, path: str, entry: Record | None) -> bool:
+        if not (path and entry):  # What an unfinished step will read is not known, and the root's entry lists no reads.
+            return True
+        if not _reads_beyond_its_input(entry):
+            return False
+        made_from_it, _ = self._ledger.affected([path], [])
+        return self._has_new_state or not self._touched <= made_from_it
 
 
 def _reads_beyond_its_input(outcome: Record) -> bool:
