@@ -69,6 +69,7 @@ def text_width(words: str, size: float) -> float:
     return size * sum(map(_ems, words))
 
 
+@cache
 def _ems(character: str) -> float:
     if character.isascii():
         if character in "mwMW@%":

@@ -107,14 +107,18 @@ class History:
         self._time = 0.0
         self._seq = 0
         self._begun_anew: dict[str, int] = {}
+        self._started: list[Attempt] = []
+        """Since the last halt. A stepped run halts after each step, so a halt must not go through them all."""
         for event in events:
             self.add(event)
         if (self.status, status) == ("running", "paused"):
-            self.halt("paused")
+            self._halt("paused")
             self.note = _ABANDONED
         self.status = status or self.status
         if self.status == "cancelled":
-            self.halt("cancelled", among="waiting")
+            for step in self.steps.values():
+                if step.last.status == "waiting":
+                    self._end(step.last, "cancelled")
 
     @property
     def usage(self) -> Usage:
@@ -173,14 +177,14 @@ class History:
             self._begin_anew(path)
             self.plans |= own
 
-    def halt(self, status: StepStatus, among: StepStatus = "running") -> None:
-        for step in self.steps.values():
-            if step.last.status == among:
-                self._end(step.last, status)
+    def _halt(self, status: StepStatus) -> None:
+        while self._started:
+            if (attempt := self._started.pop()).status == "running":
+                self._end(attempt, status)
 
     def _add_to_run(self, event: Event) -> None:
         # Also at a start, since a run that crashed never said that it stopped.
-        self.halt("cancelled" if event.type == "run_cancelled" else "paused")
+        self._halt("cancelled" if event.type == "run_cancelled" else "paused")
         if event.type == "run_started" and self.clock:
             self.resumes.append(self.clock)
         self.status, self.reason = _RUN_ENDINGS.get(event.type, "running"), event.reason
@@ -218,6 +222,7 @@ class History:
                     if each.status in ("paused", "waiting"):
                         each.status = "running"
                         each.spans.append([self.clock])
+                        self._started.append(each)
             case "tool_called" | "tool_returned":
                 attempt.tool_events.append(event)
             case "step_retried":

@@ -58,7 +58,9 @@ def _thinned(scene: Scene) -> Scene:
             del cards[dot]
     if len(links) > _CROWD_OF_LINKS:
         graph = nx.DiGraph([(link.source, link.target) for link in links if link.style == "plain"])
-        if nx.is_directed_acyclic_graph(graph):
+        # Only a link from a fork to a join can be implied, and the reduction takes quadratic time even on a chain.
+        may_be_implied = any(graph.out_degree(source) > 1 and graph.in_degree(to) > 1 for source, to in graph.edges)
+        if may_be_implied and nx.is_directed_acyclic_graph(graph):
             needed = nx.transitive_reduction(graph)
             links = [link for link in links if link.style != "plain" or needed.has_edge(link.source, link.target)]
     return Scene(scene.title, cards, links)
