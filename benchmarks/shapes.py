@@ -1,11 +1,16 @@
 """Whether a long list or a long conversation costs more for each part: python -m benchmarks.shapes"""
 
 import asyncio
+import contextlib
 import hashlib
+import sqlite3
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
+
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
 
 from benchmarks.measuring import report
 from benchmarks.scaling import peak_of, tick
@@ -13,6 +18,7 @@ from troupeflow import Agent, Map
 from troupeflow.testing import FunctionModel
 
 FEW, MANY, ROUNDS, TURNS = 1000, 10_000, 3, 200
+TIMED_TURNS = 400
 
 
 async def items():
@@ -32,8 +38,12 @@ async def items():
     report(f"Memory for an item, {MANY} over {FEW}", large / small, 1.3, f"{small / 1e3:.1f} and {large / 1e3:.1f} kB")
 
 
+def one_kb(said):
+    return hashlib.shake_256(said[-1].text.encode()).hexdigest(500)
+
+
 def turns():
-    flow = Agent("a", model=FunctionModel(lambda said: hashlib.shake_256(said[-1].text.encode()).hexdigest(500)))
+    flow = Agent("a", model=FunctionModel(one_kb))
     with tempfile.TemporaryDirectory() as folder:
         store, sizes = Path(folder, "runs.db"), []
         for turn in range(TURNS):
@@ -46,6 +56,36 @@ def turns():
     )
 
 
+def late_turns():
+    """With no target, since each turn has to send all those before it."""
+    model = FunctionModel(one_kb)
+    flow, bare = Agent("a", model=model), StateGraph(MessagesState)
+    bare.add_node("a", lambda state: {"messages": [model.invoke(state["messages"])]}).add_edge(START, "a")
+
+    def asking(graph):
+        return lambda text: graph.invoke({"messages": [("user", text)]}, {"configurable": {"thread_id": "t"}})
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(sqlite3.connect(Path(folder, "bare.db"), check_same_thread=False)) as connection,
+    ):
+        ways = {
+            "thread=": lambda text: flow.run(text, thread="t", checkpointer=Path(folder, "runs.db")),
+            "a compiled graph": asking(flow.compile(Path(folder, "graph.db"))),
+            "bare LangGraph": asking(bare.compile(SqliteSaver(connection))),
+        }
+        for name, ask in ways.items():
+            times = []
+            for turn in range(TIMED_TURNS):
+                model.requests.clear()  # The garbage collector would go through them all.
+                started = time.process_time()
+                ask(f"Turn {turn}")
+                times.append(time.process_time() - started)
+            early, late = median(times[:20]), median(times[-20:])
+            print(f"CPU for a late turn over an early one, with {name}: {late / early:.1f}  {late * 1e3:.0f} ms")
+
+
 if __name__ == "__main__":
     asyncio.run(items())
     turns()
+    late_turns()

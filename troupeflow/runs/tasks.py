@@ -67,7 +67,7 @@ def creation_record(task: Any) -> Record:
         record["attachments"] = as_data([it for it in blocks if isinstance(it, dict) and it.get("type") != "text"])
         later = list(takewhile(lambda each: each is not asked, reversed(messages)))[::-1]
         earlier = [*messages[: -len(later) - 1], *(each for each in later if isinstance(each, SystemMessage))]
-        record["conversation"] = [dump_message(said) for each in earlier if (said := _said(each))]
+        record["conversation"] = [said for each in earlier if (said := _said(each))]
         if since := [[it.type, it.name, str(it.text)] for it in later if it.type in ("ai", "tool") and it.text]:
             record["since"] = since  # A host graph's other nodes have worked on the task already.
     if isinstance(task, str) and not task.strip() and not record["attachments"]:
@@ -105,11 +105,11 @@ def _is_message(item: object) -> bool:
     return False
 
 
-def _said(message: BaseMessage) -> BaseMessage | None:
+def _said(message: BaseMessage) -> Record | None:
     """Earlier tool calls are left out: our agents do not have those tools, and one with no result is refused."""
     if isinstance(message, AIMessage):
-        return AIMessage(message.text) if message.text else None
-    return message if isinstance(message, HumanMessage | SystemMessage) else None
+        return {"type": "ai", "content": encode(text)} if (text := str(message.text)) else None
+    return dump_message(message) if isinstance(message, HumanMessage | SystemMessage) else None
 
 
 def initial_record(values: Mapping[str, Any], strict: bool = True) -> Record:

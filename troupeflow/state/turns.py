@@ -67,9 +67,9 @@ class Turn:
         """Providers refuse calls of tools that are not on offer, so the results of other agents' tools come as text."""
         own = [it for it in self.exchanges if all(call["name"] in tools for call in it[0]["tool_calls"])]
         others = [text for it in self.exchanges if it not in own for text in _as_text(it)]
-        told = dumps([own, others])
-        cited = [name for name in self.sources if name in self.answer and name not in told]
-        material = "\n\n".join([*others, *(str(Source(**self.sources[name])) for name in cited)])
+        cited = [name for name in self.sources if name in self.answer]
+        told = dumps([own, others]) if cited else ""
+        material = "\n\n".join([*others, *(str(Source(**self.sources[name])) for name in cited if name not in told)])
         asked = list(self.asked)
         if material:
             content, found = asked[-1]["content"], f"\n\n<found_for_this_turn>\n{material}\n</found_for_this_turn>"
