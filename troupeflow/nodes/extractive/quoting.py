@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR, is_row
-from troupeflow.tools.documents.prose import quotable
+from troupeflow.tools.documents.prose import with_what_they_need
 from troupeflow.tools.documents.synonyms import SYNONYMS, gives_the_number_asked, synonyms
 from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units, width, without_filler
 
@@ -22,6 +22,7 @@ _ONLY_POINTS = re.compile(
     r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|.{0,4}参[见考]\W*$|.*[:：]$|[!-~]+$"
 )
 _AN_OPTION = re.compile(r"--?\w.{0,40}|[a-z][a-z\d_.]*|\w+_\w+")
+_ITS_TYPE = re.compile(r" \([a-z ]+\)$")
 _A_REPLY = re.compile(r"(?:Answer|A|答)[:：]|(?:Yes|No)[,.!]|(?:是的|不是|不?[能会]|不?可以|不?支持)[，。！]")
 _ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
 
@@ -50,14 +51,17 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
     # If the question names documents, what is said of another product is no answer.
     subject = set(keywords(question)).intersection(terms(" ".join(it.location.rpartition(".")[0] for it in sources)))
     quotes: dict[str, Quote] = {}
-    for score, sentence, source in scored:
+    for score, sentence, lead, source in scored:
         if len(quotes) == most or score < scored[0][0] * _SHARE_OF_THE_BEST:
             break
         is_of_another = subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}"))
         is_aside = is_of_another or _ONLY_POINTS.match(sentence)
-        if not quotes or (sentence not in quotes and width(sentence) <= room and not is_aside):
-            quotes[sentence] = Quote(text=in_context(sentence, source), source=source.id)
-            room -= width(sentence)
+        text = lead + " " * (not lead.endswith("。")) + sentence if lead else sentence
+        if not quotes or (width(text) <= room and not is_aside and not any(text in each for each in quotes)):
+            # It takes the place of its lead.
+            quotes = {text if each == lead else each: quote for each, quote in quotes.items()}
+            quotes[text] = Quote(text=in_context(text, source), source=source.id)
+            room -= width(text)
     return list(quotes.values())
 
 
@@ -87,11 +91,11 @@ def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
     return [name for name in dict.fromkeys(names) if present.isdisjoint([*keywords(name), *synonyms(name)])]
 
 
-def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, Source]]:
+def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, str, Source]]:
     wanted = set(terms(without_filler(question)))
     alike = synonyms(question) - wanted
-    by_source = [[(each, set(terms(each))) for each, _ in quotable(source.text)] for source in sources]
-    counts = Counter(term for found in by_source for _, held in found for term in held)
+    by_source = [[(*it, set(terms(it[0]))) for it in with_what_they_need(source.text)] for source in sources]
+    counts = Counter(term for found in by_source for *_, held in found for term in held)
     total = sum(map(len, by_source))
 
     def weight(held: set[str]) -> float:
@@ -103,14 +107,16 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
     for rank, (source, found) in enumerate(zip(sources, by_source, strict=True)):
         # A sentence leans on its headings, and on the one before it, for what "it" and "he" mean.
         above = set(terms(heading(source)))
-        passage = above.union(*(held for _, held in found))
+        passage = above.union(*(held for *_, held in found))
         own, aside = set(keywords(headings(source.title)[-1])), 0.5 if is_on_the_project(source) else 1
         before: set[str] = set()
-        for sentence, held in found:
+        for sentence, lead, held in found:
+            before = set(terms(lead)) or before
             score = weight(held) + 0.5 * weight(above - held) + 0.3 * weight(before - held - above) + weight(passage)
             score *= 1.25 if gives_the_number_asked(question, sentence) else 1
             # A section on just what is asked counts more. A row less, as every row has its columns' names.
             score *= (1.5 if len(own) > 1 and own <= wanted else 1) * (0.7 if is_row(sentence) else 1) * aside
-            scored.append((score / (1 + 0.1 * rank), sentence, source))
+            score *= 0.3 if _ITS_TYPE.sub("", sentence) == headings(source.title)[-1] else 1  # It only names an option.
+            scored.append((score / (1 + 0.1 * rank), sentence, lead, source))
             before = held
     return scored

@@ -98,12 +98,12 @@ def _on(topic: str, column: Statements, *, wholly: bool = False) -> list[tuple[f
     """The statements on `topic`, the best first. It may have several names, as in "failover / takeover"."""
     asked = [_SUPPORT.sub(r"\1\2", name) if _SUPPORT.fullmatch(name) else name for name in topic.split(" / ")]
     for names in (asked, [each for name in asked for each in other_names(name)]):
-        wanted = [Topic(name, column.frequency) for name in names if keywords(name)]
+        wanted = [Topic(name) for name in names if keywords(name)]
         near = column.with_any(word for it in wanted for word in (*it.terms, *it.synonyms))
         if scored := [(each.score(it), each) for it in wanted for each in near if each.is_on(it, wholly)]:
             return sorted(scored, key=lambda each: -each[0])
     # Even such a passing mention is better than an empty cell.
-    wanted = [Topic(name, column.frequency) for name in asked if keywords(name) and not wholly]
+    wanted = [Topic(name) for name in asked if keywords(name) and not wholly]
     return [(each.score(it), each) for it in wanted for each in column.with_any(it.terms) if each.mentions(it)]
 
 

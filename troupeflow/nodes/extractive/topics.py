@@ -11,7 +11,7 @@ from troupeflow.tools.documents.terms import content_of, keywords, name_pattern
 
 _EVERYWHERE = 0.1  # A word in this share of the sentences is only a word.
 _MOST_TRIED, _A_LABEL = 150, ":"
-_AN_OPTION = re.compile(r"› --?\w")
+_AN_OPTION = re.compile(r"› (?:--?\w|[a-z][a-z\d]*(?: ›|$))")
 _AND = re.compile(r"(?i),? (?:and|or|&|/) |[,，、与和&] ?|（.*?）")
 
 

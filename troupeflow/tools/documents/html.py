@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 from troupeflow.tools.documents.blocks import Block, Cell, Heading, raised, standing
 from troupeflow.tools.documents.hidden import HIDDEN
 from troupeflow.tools.documents.html_tables import page_table
+from troupeflow.tools.documents.option_lists import OptionLists
 from troupeflow.tools.documents.sentences import unwrap
 from troupeflow.tools.documents.styling import Styling
 
@@ -56,7 +57,7 @@ class _Reader(HTMLParser):
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
         self._depth = 0
         self._open: dict[str, str] = {}  # The tag that began what is unseen, raised or a link in the page.
-        self._styling = Styling()
+        self._styling, self._lists = Styling(), OptionLists()
         self._bold: set[bool] = set()  # Of each piece of text in the open cell.
         self._rows: list[list[Cell]] | None = []  # In Markdown, an empty line may part a table from its rows.
         self._around: list[tuple[list[list[Cell]], list[int], str, int]] = []  # The tables that this one is in.
@@ -103,6 +104,7 @@ class _Reader(HTMLParser):
         if tag in _UNSEEN or tag == "sup" or (tag == "a" and about.get("href", "").startswith("#")):
             self._open[{"sup": "raised", "a": "link"}.get(tag, "unseen")] = tag
         self._styling.start(tag, about)
+        self._lists.start(tag)
         if tag == "input" and about.get("type") == "checkbox" and self._inside != "pre":
             self._text += self._marked(" [x] " if "checked" in about else " [ ] ")
         self._image += about.get("alt", "") if tag == "img" and self._spans else ""  # A tick is often an image.
@@ -118,6 +120,7 @@ class _Reader(HTMLParser):
             self._inside = "" if tag == self._inside else self._inside
         if tag == "table":
             self._end_table()
+        self._lists.end(tag)
 
     def _start_table(self) -> None:
         if self._spans and self._rows:
@@ -133,7 +136,7 @@ class _Reader(HTMLParser):
 
     def _end_table(self) -> None:
         """A table in another is the text of a cell. But around a large one, one with no header lays out the page."""
-        self.parts += self._table(self._rows or [])
+        self.parts += map(self._lists.under_its_option, self._table(self._rows or []))
         self._rows = None
         if self._around:
             rows, spans, before, start = self._around.pop()
@@ -166,10 +169,11 @@ class _Reader(HTMLParser):
         if (text := unwrap(said, flowing=True)).strip("~") in ("", "[ ]", "[x]"):  # A box alone opens a menu.
             return
         if self._inside == "pre":
-            self.parts.append(Block(said, "code", label))
+            self.parts.append(self._lists.under_its_option(Block(said, "code", label)))
         elif self._inside.startswith("h"):
             anchor = linked if len(linked) == 1 and not linked.isalnum() else "¶"
             self.parts.append(Heading(text.removesuffix(anchor).removeprefix(anchor), int(self._inside[1])))
         elif not (self._inside and raw.strip() == linked.strip()):  # As the lines of a table of contents are.
-            self.parts.append(Block(text, "item" if self._inside else "prose", label, depth=self._depth))
+            block = Block(text, "item" if self._inside else "prose", label, depth=self._depth)
+            self.parts.append(self._lists.under_its_option(block))
         self._inside = self._inside if self._inside == "pre" else ""

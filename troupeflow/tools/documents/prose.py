@@ -1,6 +1,7 @@
 """Finds the sentences of a passage that can be quoted."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
@@ -40,6 +41,7 @@ _LEANS = re.compile(
     r"|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
 )
 _A_PAIR = re.compile(r"[^:;.。]{2,40}: [$€£¥￥]?\d[^:;]{,30}")  # A row of two cells.
+_A_PRONOUN = re.compile(r"(?:It|Its|They|This|These)\b|它")
 _LONGEST_LIST = 520
 _STOPS = ".,;。，；"
 _AN_EXCEPTION = re.compile(
@@ -77,6 +79,25 @@ def quotable(passage: str) -> Iterator[tuple[str, bool]]:
         elif denial and found:
             found[0] = denial + " " * denial.endswith(":") + found[0]
         yield from ((sentence, not at) for at, sentence in enumerate(found) if re.search(r"\w", sentence))
+
+
+def with_what_they_need(passage: str) -> Iterator[tuple[str, str]]:
+    """Each quotable sentence, and the words without which it would seem to be about something else.
+
+    "It …" needs the sentence before it. One of several lines such as "Cost: $5" needs its item, or is left out.
+    """
+    found = list(quotable(passage))
+    labels = Counter(label(text) for text, starts_a_line in found if starts_a_line and _A_PAIR.fullmatch(text))
+    listed = (text for line in text_lines(passage) if is_item(line) for text, starts in quotable(line) if starts)
+    items = {text for text in listed if labels[label(text)] < 2}
+    before = item = ""
+    for text, starts_a_line in found:
+        item = text if text in items else item
+        if labels[label(text)] < 2 or not items:
+            yield text, before if not starts_a_line and _A_PRONOUN.match(text) else ""
+        elif item:
+            yield text, item
+        before = text
 
 
 def list_sentences(passage: str) -> Iterator[str]:

@@ -92,10 +92,11 @@ class Statement:
         return self.worth + said + headed - aside + 3 * self._answers_on_price(topic)
 
     def _is_near(self, topic: Topic) -> bool:
-        """Scattered words, or a heading with only the commoner one, are mostly on something else."""
+        """Scattered words, or a heading with only the first one, are mostly on something else."""
         is_a_pair = len(topic.terms) == 2
         if not topic.core <= self.held | self.above:
-            return frozenset() < self.section <= topic.synonyms or (is_a_pair and self.section == {topic.rarest})
+            is_its_kind = is_a_pair and self.section == topic.core & {topic.last_term}
+            return bool(self.section) and (is_its_kind or self.section <= topic.synonyms)
         if topic.core <= self.section and len(self.section) <= 2 * len(topic.core):
             return True
         is_half_headed = is_a_pair and topic.core == topic.terms and not topic.terms.isdisjoint(self.above)
@@ -121,9 +122,6 @@ class Statements(list[Statement]):
         for at, each in enumerate(self):
             for term in {*each.held, *each.above, *each.section, *["price"] * each.states_its_price}:
                 self._places[term].append(at)
-
-    def frequency(self, word: str) -> int:
-        return len(self._places.get(word, ()))
 
     def with_any(self, words: Iterable[str]) -> list[Statement]:
         """In their text or their headings."""

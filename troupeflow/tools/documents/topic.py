@@ -1,7 +1,6 @@
 """A topic of a comparison, and the words by which a sentence is known to be on it."""
 
 import re
-from collections.abc import Callable
 
 from troupeflow.tools.documents.synonyms import synonyms
 from troupeflow.tools.documents.terms import content_of, keywords, terms
@@ -10,17 +9,16 @@ from troupeflow.tools.documents.terms import content_of, keywords, terms
 _SPELT_ONE_WAY = re.compile(r"\b([B-HJ-Z]|[A-Z][a-z]+[A-Z][A-Za-z]*?|[A-Za-z]+ator|[Ee]xception)s?\b")
 # "Deployment options" is the topic "Deployment". "Error correction" is not the topic "Error".
 _GENERAL = """ability algorithm approach architecture available built capability data default design engine feature
-format functionality handling history level management mechanism method model option overview plan process rule setting
-strategy structure support system term tier tool type usage"""
+format functionality handling history level limit management mechanism method model option overview plan process rule
+setting strategy structure support system term tier tool type usage"""
 _BETWEEN = 2  # The most other words within a topic's name.
 
 
 class Topic:
-    def __init__(self, name: str, frequency: Callable[[str], int]) -> None:
-        """`frequency` says how many of a manual's sentences have a term."""
+    def __init__(self, name: str) -> None:
         self.name, words = name, keywords(name)
         self.terms, self.last_term, self.synonyms = frozenset(words), words[-1], synonyms(name)
-        self.core, self.rarest = self.terms.difference(terms(_GENERAL)) or self.terms, min(words, key=frequency)
+        self.core = self.terms.difference(terms(_GENERAL)) or self.terms
         # Chinese terms overlap, so they are found only side by side anyway.
         self.may_scatter = len(words) > 1 and name.isascii()
         # Stems would find "Windows" in "window size", "HTTP/2" in "HTTP 103", and "PyPy" in "PyPI".
