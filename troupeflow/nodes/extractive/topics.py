@@ -5,13 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from troupeflow.tools.documents.headings import headings, is_a_feature, is_furniture, is_home_page, is_introduction
+from troupeflow.tools.documents.headings import (
+    headings,
+    is_a_feature,
+    is_furniture,
+    is_home_page,
+    is_introduction,
+    is_on_an_option,
+)
 from troupeflow.tools.documents.statement import Statement, Statements
 from troupeflow.tools.documents.terms import content_of, keywords, name_pattern
 
 _EVERYWHERE = 0.1  # A word in this share of the sentences is only a word.
 _MOST_TRIED, _A_LABEL = 150, ":"
-_AN_OPTION = re.compile(r"› (?:--?\w|[a-z][a-z\d]*(?: ›|$))")
 _AND = re.compile(r"(?i),? (?:and|or|&|/) |[,，、与和&] ?|（.*?）")
 
 
@@ -72,7 +78,7 @@ def _prominence(words: frozenset[str], column: Statements) -> tuple[float, float
 
 def _outline(column: Sequence[Statement], names: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     # An option such as "-c FILE" is no topic. Nor is a home page's title, which is the product's name in full.
-    sources = (it.source for it in column if not _AN_OPTION.search(it.source.title))
+    sources = (it.source for it in column if not is_on_an_option(it.source))
     paths = [headings(it.title)[is_home_page(it) and bool(names.match(it.title)) :] for it in sources]
     paths += [(_A_LABEL, each.label) for each in column if len(each.label) > 3]
     paths += [(each.text,) for each in column if not each.is_prose and is_a_feature(each.text, each.source)]

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import headings, is_for_reference, is_in_front
+from troupeflow.tools.documents.headings import headings, is_for_reference, is_in_front, is_on_an_option
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import clarity, is_statement, label, leans_on_another, says_what_it_does
 from troupeflow.tools.documents.synonyms import states_a_price, synonyms
@@ -49,7 +49,7 @@ class Statement:
         is_of_another = not self.is_subject and bool(_OF_SOMETHING_ELSE.match(text))
         self.is_about_it = self.is_subject or ((self.in_front or says_what_it_does(text)) and not is_of_another)
         who = 1.4 * self.is_subject - 3.0 * is_of_another
-        where = 1.4 * self.opens + 0.7 * self.in_front - 0.6 * is_for_reference(source)
+        where = 1.4 * self.opens + 0.7 * self.in_front - 0.6 * is_for_reference(source) - is_on_an_option(source)
         depth = 0.2 * len(headings(source.title)) + 0.3 * source.location.count("/")
         self.worth = clarity(text) + who + where - depth - 1.5 * self.leans - 1.4 * (not self.is_prose) - 2.2
 
