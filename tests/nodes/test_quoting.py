@@ -186,6 +186,8 @@ def test_the_general_statement_on_a_topic_is_quoted_whole(tmp_path, topic, text,
         ("log rotation", "# Logs\n\nAcme supports the rotation of old files.", True),
         ("maximum file size", "# Limits\n\nThat gives a maximum file size of 281 terabytes in all.", True),
         ("response compression", "# Compression\n\nAcme uses gzip.", True),
+        ("邮件告警", "# 失败\n\n默认提供邮件方式失败报警。", True),
+        ("用户管理", "# 登录\n\n默认的管理员用户名是 root。", False),
         ("foreign keys", "# Foreign keys\n\nSection 4 describes the foreign keys that Acme supports.", False),
     ],
 )

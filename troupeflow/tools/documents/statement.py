@@ -13,7 +13,7 @@ from troupeflow.tools.documents.headings import headings, is_for_reference, is_i
 from troupeflow.tools.documents.passages import is_row
 from troupeflow.tools.documents.prose import clarity, is_statement, label, leans_on_another, says_what_it_does
 from troupeflow.tools.documents.synonyms import states_a_price, synonyms
-from troupeflow.tools.documents.terms import has_name, keywords, terms, width
+from troupeflow.tools.documents.terms import keywords, terms, width
 from troupeflow.tools.documents.topic import Topic
 
 _BEFORE_THE_SUBJECT = r"(?:[^,，]{1,70}[,，] ?)?(?:(?:by default|so|therefore|thus) )?"
@@ -73,12 +73,13 @@ class Statement:
 
     def mentions(self, topic: Topic) -> bool:
         """In what a front page offers or, for a name of several words, in any sentence with no caveat."""
-        if not (topic.terms <= self.held and self._has_the_spelling(topic)):
+        if not self._has_the_spelling(topic):
             return False
-        if topic.may_scatter and self.is_prose and clarity(self.text) >= 0 and has_name(self.text, topic.name):
+        if self.is_prose and topic.is_worded_in(self.text) and clarity(self.text) >= 0:
             return True
+        has_it = topic.is_named_in(self.text) if topic.may_scatter else topic.terms <= self.held
         is_an_offer = self.is_subject or (self.is_about_it and (says_what_it_does(self.text[:40]) or not self.is_prose))
-        return self.in_front and is_an_offer and (not topic.may_scatter or topic.is_named_in(self.text))
+        return self.in_front and is_an_offer and has_it
 
     def score(self, topic: Topic) -> float:
         own, words = topic.terms, terms(self.text)

@@ -2,8 +2,8 @@
 
 import re
 
-from troupeflow.tools.documents.synonyms import synonyms
-from troupeflow.tools.documents.terms import content_of, keywords, terms
+from troupeflow.tools.documents.synonyms import other_names, synonyms
+from troupeflow.tools.documents.terms import content_of, has_name, keywords, terms
 
 # The C of "C extensions" too. An operator is no operation, and an exception has the stem of "except".
 _SPELT_ONE_WAY = re.compile(r"\b([B-HJ-Z]|[A-Z][a-z]+[A-Z][A-Za-z]*?|[A-Za-z]+ator|[Ee]xception)s?\b")
@@ -11,6 +11,7 @@ _SPELT_ONE_WAY = re.compile(r"\b([B-HJ-Z]|[A-Z][a-z]+[A-Z][A-Za-z]*?|[A-Za-z]+at
 _GENERAL = """ability algorithm approach architecture available built capability data default design engine feature
 format functionality handling history level limit management mechanism method model option overview plan process rule
 setting strategy structure support system term tier tool type usage"""
+_TWO_CHINESE_WORDS = re.compile("[\u3400-\u9fff]{4}")
 _BETWEEN = 2  # The most other words within a topic's name.
 
 
@@ -27,6 +28,13 @@ class Topic:
         self.as_spelt += [re.compile(r"Windows|\bon windows")] * ("Windows" in name)
         self.as_spelt += [re.compile(rf"(?i)(?<![a-z]){it}s?(?![a-z])") for it in _SPELT_ONE_WAY.findall(name)]
         self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
+
+    def is_worded_in(self, text: str) -> bool:
+        """Whether it has a name of several words as it is. Two Chinese words may be a little apart, or swapped."""
+        if not _TWO_CHINESE_WORDS.fullmatch(self.name):
+            return self.may_scatter and has_name(text, self.name)
+        one, other = ("|".join([word, *other_names(word)]) for word in (self.name[:2], self.name[2:]))
+        return bool(re.search(rf"(?:{one})\w{{,4}}(?:{other})|(?:{other})(?:{one})", text))
 
     def is_named_in(self, text: str) -> bool:
         """Whether it has all the words, close together."""
