@@ -644,6 +644,12 @@ def test_a_quotation_has_what_it_is_about(tmp_path, page, question, first):
     assert answer(tmp_path, {"acme.html": f"<h1>Notes</h1>{page}"}, question)[0] == first
 
 
+@pytest.mark.parametrize("question", ["VLOOKUP 函数的参数可以省略吗？", "函数 vlookup 的参数可以省略吗？"])
+def test_an_answer_says_that_it_lacks_the_name_in_a_chinese_question(tmp_path, question):
+    report = research(written(tmp_path, {"a.md": "函数的参数可以省略。"})).run(question).output
+    assert "没有提到“vlookup”" in report.lower()
+
+
 def test_an_empty_cell_beside_a_tick_says_no_and_a_footnote_is_not_quoted_alone(tmp_path):
     text = "| Feature | Pro | Acme |\n|---|---|---|\n| Tapes | ✓ | |\n\n\\*\\* Slow. It cannot rewind tapes."
     assert answer(tmp_path, {"acme.md": text}, "Does Acme support tapes?") == ["Feature: Tapes; Pro: ✓; Acme: —"]

@@ -56,6 +56,13 @@ def test_a_named_manual_comes_before_a_rival_that_says_more(folder):
     assert {place[:4] for place in places(tool.search("locks"))} == {"zeta"}
 
 
+def test_a_name_in_latin_letters_is_not_drowned_by_the_chinese_around_it(folder):
+    files = {f"{n}.md": f"第{n}章讲的是别的事情。" for n in range(20)}
+    files |= {f"{it}.md": f"{it}的配置文件默认放在主目录。" for it in ("邮箱", "日历", "相册", "地图")}
+    files["b.md"] = "rsync 先读取 /etc 下的设置，然后才开始复制。"
+    assert places(search_folder(folder(files)).search("rsync 的配置文件在哪里？"))[0] == "b.md"
+
+
 def test_a_name_does_not_hide_what_another_document_says_of_it():
     assert "en/pilot-notes.md" in places(search_folder(EXAMPLES).search("Larkspur emails"))[:2]
 

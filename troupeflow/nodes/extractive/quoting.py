@@ -82,11 +82,12 @@ def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
     """The question's names of which no source has a trace, so that no quote can be about them."""
     present = {term for source in sources for term in terms(f"{heading(source)} {source.text}")}
     words = re.findall(r"[!-~À-ɏ]+|[^ !-~À-ɏ]+", without_filler(question))
-    # Chinese has no capitals, but it puts the subject first.
+    # Chinese has no capitals, but it puts the subject first. A sentence's first capital makes no name.
+    mark = re.compile("[A-Za-z]" if is_chinese(question) else "[A-ZÀ-Þ]")
     names = [
         word
         for at, word in enumerate(words)
-        if (word != word.lower() and not question.startswith(word + " ")) or (at == 0 and is_chinese(word))
+        if mark.search(word, question.startswith(word + " ")) or (at == 0 and is_chinese(word))
     ]
     return [name for name in dict.fromkeys(names) if present.isdisjoint([*keywords(name), *synonyms(name)])]
 

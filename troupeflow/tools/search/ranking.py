@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, without_filler
+from troupeflow.tools.documents.terms import has_name, is_chinese, keywords, name_pattern, terms, without_filler
 from troupeflow.tools.search.duplicates import Duplicates
 from troupeflow.tools.search.index import sources
 
@@ -16,7 +16,7 @@ _MAX_TERMS = 200
 _SPARE_HITS = 200
 # A word is a document's name if this share of the passages that have it are that document's.
 _MOSTLY = 0.7
-_OWN_WEIGHT = 2.0
+_OWN_WEIGHT, _LATIN_WEIGHT = 2.0, 4
 _NEXT_OF_THE_SAME_NAME = 0.8
 _MATCHING = "SELECT rowid FROM terms WHERE terms MATCH ?"
 _WITHIN = "SELECT id FROM passages WHERE instr(lower(location) || '/', lower(?) || '/') = 1"
@@ -45,6 +45,9 @@ def best_passages(
         return []
     # A hit has a keyword of the query, or all those of `about`. Single characters only rank it.
     ranked = list(dict.fromkeys([*needed, *terms(without_filler(query))]))
+    # A Chinese word is counted as its pairs and as its characters, which would drown a name in Latin letters.
+    latin = [term for term in keywords(query) if term.isascii() and not term.isdigit()]
+    ranked += latin * _LATIN_WEIGHT * is_chinese(query)
     expression = f"-name: ({_joined(' AND ' if about else ' OR ', needed)} AND {_joined(' OR ', ranked)})"
 
     def scored(among: str = "") -> dict[int, float]:
