@@ -16,7 +16,8 @@ _MAX_TERMS = 200
 _SPARE_HITS = 200
 # A word is a document's name if this share of the passages that have it are that document's.
 _MOSTLY = 0.7
-_OWN_WEIGHT, _LATIN_WEIGHT = 2.0, 4
+_OWN_WEIGHT = 2.0
+_RARE, _LATIN_WEIGHT = 0.45, 4
 _NEXT_OF_THE_SAME_NAME = 0.8
 _MATCHING = "SELECT rowid FROM terms WHERE terms MATCH ?"
 _WITHIN = "SELECT id FROM passages WHERE instr(lower(location) || '/', lower(?) || '/') = 1"
@@ -46,8 +47,7 @@ def best_passages(
     # A hit has a keyword of the query, or all those of `about`. Single characters only rank it.
     ranked = list(dict.fromkeys([*needed, *terms(without_filler(query))]))
     # A Chinese word is counted as its pairs and as its characters, which would drown a name in Latin letters.
-    latin = [term for term in keywords(query) if term.isascii() and not term.isdigit()]
-    ranked += latin * _LATIN_WEIGHT * is_chinese(query)
+    ranked += _rare_latin_words(db, query) * _LATIN_WEIGHT if is_chinese(query) else []
     expression = f"-name: ({_joined(' AND ' if about else ' OR ', needed)} AND {_joined(' OR ', ranked)})"
 
     def scored(among: str = "") -> dict[int, float]:
@@ -88,6 +88,12 @@ def holds(db: Connection, path: str) -> bool:
 
 def passages_naming(db: Connection, name: str) -> list[Source]:
     return sources(db, f"id IN ({_MATCHING})", _joined(" AND ", keywords(name))) if keywords(name) else []
+
+
+def _rare_latin_words(db: Connection, query: str) -> list[str]:
+    """A common one is mostly the product's name, and says less than the Chinese does."""
+    latin = [term for term in keywords(query)[:_MAX_TERMS] if term.isascii() and not term.isdigit()]
+    return [term for term, rarity in rarities(db, latin).items() if rarity > _RARE]
 
 
 def _names(db: Connection, query: str) -> list[_Name]:
