@@ -233,14 +233,19 @@ def html_table(rows):
         (f"SHARED|{LONG}/NONE|{LONG}/OFF|No lock", "OFF: No lock"),
         ("Plan|Price (USD)/Pro|8", "Plan: Pro; Price (USD): 8"),
         ("Land|2019|2020/UK|5|6", "Land: UK; 2019: 5; 2020: 6"),
+        ("Fund|1 year|3 years/Gold|5%|7%/Bond|1%|2%", "Fund: Bond; 1 year: 1%; 3 years: 2%"),
+        ("产品|1月|2月/甲|5|6/乙|8|9", "产品: 乙; 1月: 8; 2月: 9"),
+        ("URL|Method|Description/users|GET|Lists them", "URL: users; Method: GET; Description: Lists them"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_first_row_of_data_names_no_columns(folder, name, save, table, last):
     assert read(folder, name, save([row.split("|") for row in table.split("/")])).splitlines()[-1] == last
 
 
-@pytest.mark.parametrize("header", ["10 users,50 users,90 users", "1月,2月,3月", "8,16,32", "1,2,5", "Total,7,9"])
+@pytest.mark.parametrize(
+    "header", ["10 users,50 users,90 users", "1月,2月,3月", "8,16,32", "1,2,5", "10,50,100", "Total,7,9"]
+)
 def test_figures_may_name_columns(folder, header):
     assert read(folder, "a.csv", f"Plan,{header}\nPro,4,8,9").startswith(f"Plan: Pro; {header.partition(',')[0]}: 4")
 
@@ -255,6 +260,23 @@ def test_figures_may_name_columns(folder, header):
 )
 def test_a_pages_table_of_words_has_a_header_only_if_it_is_marked(folder, first, last):
     assert read(folder, "a.html", f"<table>{first}<tr><td>%n<td>index number</table>").splitlines()[-1] == last
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<style>.xl65{font-weight:700}</style><table><tr class=xl65><td>A<td>B<tr><td>c<td>d", "A: c; B: d"),
+        ("<table><tr><td>(in millions)<tr><td>Sales<td>12<tr><td>Costs<td>3", "# (in millions)\n"),
+        ("<table><tr><td>Pro<td>For teams.<br>Yearly.<td>$8", "Pro; For teams. Yearly.; $8"),
+        ("<table><tr><td>Trial<td>Gratis<td>1 GB<tr><td>Pro<td>$8<td>5 GB<tr><td>Max<td>$9<td>9 GB", "\nMax; $9; 9 GB"),
+    ],
+)
+def test_a_pages_row_keeps_its_names_its_unit_and_its_line(folder, html, text):
+    assert text in read(folder, "a.html", html)
+
+
+def test_a_line_of_a_table_of_contents_is_no_option(folder):
+    assert "#" not in read(folder, "a.html", "<dl><dt>db_open — opens it<dt>db_close — closes it</dl>")
 
 
 def test_bold_cells_between_plain_ones_are_a_forms_labels(folder):

@@ -188,7 +188,7 @@ def table_blocks(
     header = next((at for at, cells in enumerate(filled) if 2 * cells > max(filled)), 0)
     if starts_with_header and given and given[0][:1] == [""] and all(given[0][1:]):
         header = 0
-    unit = tuple(cell for row in table[:header] for cell in row if _A_UNIT_NOTE.match(cell))[:1]
+    unit = unit_in(table[:header])
     labelled = [_labelled(row, hidden_columns) for row in table]
     lines = form_lines(labelled)
     if table and not (lines or is_sure) and starts_with_data(table[header:]):
@@ -208,6 +208,10 @@ def table_blocks(
             row = _labelled(row, hidden_columns)
             named = zip_longest(table[header] if at > header else [], row if at >= header else dict.fromkeys(row))
             yield Block("; ".join(f"{name}: {cell}" if name else cell for name, cell in named if cell), "row", unit)
+
+
+def unit_in(titles: Iterable[list[str]]) -> tuple[str, ...]:
+    return tuple(cell for row in titles for cell in row if _A_UNIT_NOTE.match(cell))[:1]
 
 
 def _labelled(row: list[str], hidden_columns: Container[int]) -> list[str]:

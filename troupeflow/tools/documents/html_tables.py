@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 
-from troupeflow.tools.documents.blocks import Block, Cell, table_blocks, unmerged
+from troupeflow.tools.documents.blocks import Block, Cell, table_blocks, unit_in, unmerged
 from troupeflow.tools.documents.forms import form_lines
-from troupeflow.tools.documents.headless import by_place
+from troupeflow.tools.documents.headless import by_place, names_figures
 from troupeflow.tools.documents.hidden import HIDDEN
 from troupeflow.tools.documents.terms import width
 
@@ -13,6 +14,10 @@ _A_VALUE = re.compile(r"(?!(?:19|20)\d\d ?年?$)\W*\d|\W+$|(?i:yes|no)$")
 _HIDDEN_CELL = re.compile(r"(?s)\(hidden: ((?:(?!\(hidden: ).)*)\)")
 _A_PERIOD = re.compile(r"[^$€£¥￥]{0,20}(?<![\d.])(?:19|20)\d\d(?:[AEF]| ?[QH]\d| ?[年(（/-].{0,10})?")
 _ENDS_IN_A_UNIT = re.compile(r"^[^\W\d].*[(（][^()（）]{1,12}[)）]$")
+_A_LAST_COLUMN = re.compile(
+    r"(?:Description|Meaning|Explanation|Purpose|Return|Result|Example|Default|Note|Comment|Remark)s?"
+    r"|说明|描述|含义|备注|用途|示例|默认值|职[务位]"
+)
 _A_NAME = 40  # The widest that a column has.
 
 
@@ -22,12 +27,14 @@ def page_table(rows: list[list[Cell]]) -> list[Block]:
     if not texts or _has_a_header(rows) or form_lines(texts):
         return headed_table(rows)
     are_pairs = any(_is_a_pair(*row) for row in rows if len(row) == 2)
+    unit = unit_in(takewhile(lambda row: sum(map(bool, row)) == 1, texts))
     lines = (
-        by_place(row, are_pairs)
+        # A second line would pass for another row.
+        by_place([" ".join(cell.split()) for cell in row] if sum(map(bool, row)) > 1 else row, are_pairs)
         for row in unmerged([replace(cell, columns=1) for cell in row] for row in rows)
         if any(row)
     )
-    return [Block(line, "row") for line in lines]
+    return [Block(line, "row", unit) for line in lines]
 
 
 def headed_table(rows: list[list[Cell]]) -> list[Block]:
@@ -66,11 +73,13 @@ def _has_a_header(rows: list[list[Cell]]) -> bool:
         return not any(_A_PERIOD.fullmatch(cell.text) for cell in others[0][1:])
     if [cell.is_bold for cell in first] == [True, False] * (len(first) // 2):  # A form's labels and values.
         return True
+    if names_figures([*unmerged(wide)]):
+        return True
     if first[0].is_bold or not all(cell.text for cell in first[1:]):
         return False
     below = {cell.text for row in others for cell in row}
     is_data = any(width(it.text) > _A_NAME or _A_VALUE.match(it.text) or it.text in below for it in first if it.text)
-    return not is_data and any(map(_A_VALUE.match, below))
+    return not is_data and (any(map(_A_VALUE.match, below)) or bool(_A_LAST_COLUMN.fullmatch(first[-1].text)))
 
 
 def _is_a_pair(label: Cell, value: Cell) -> bool:

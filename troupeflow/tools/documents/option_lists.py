@@ -28,6 +28,7 @@ class OptionLists:
             self._options, self._last = self._options[:-1], "dd"
 
     def under_its_option(self, block: Block) -> Block:
-        if self._last == "dt" and self._options[-1:] == [""] and (found := _AN_OPTION.match(block.text)):
+        is_a_term = self._last == "dt" and " — " not in block.text  # Not a line of a table of contents.
+        if is_a_term and self._options[-1:] == [""] and (found := _AN_OPTION.match(block.text)):
             self._options[-1] = found[0]
         return replace(block, headings=(*filter(None, self._options), *block.headings))

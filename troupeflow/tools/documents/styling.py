@@ -26,6 +26,7 @@ class Styling:
     def __init__(self) -> None:
         self._open: list[tuple[str, frozenset[str]]] = []
         self._struck_classes = {".line-through", ".text-decoration-line-through"}  # Tailwind's and Bootstrap's.
+        self._bold_classes: set[str] = set()
 
     @property
     def looks(self) -> frozenset[str]:
@@ -36,8 +37,9 @@ class Styling:
         """Only rules for one class count, as editors export them. What a sheet hides, a script often shows."""
         for rule in re.sub(r"(?s)/\*.*?(?:\*/|\Z)|<!--", "", css).split("}"):
             selectors, _, style = rule.partition("{")
-            if "{" not in style and _STRIKES.search(style):
-                self._struck_classes |= {each.strip() for each in selectors.rpartition(";")[2].split(",")}
+            for look, classes in ((_STRIKES, self._struck_classes), (_EMBOLDENS, self._bold_classes)):
+                if "{" not in style and look.search(style):
+                    classes.update(each.strip() for each in selectors.rpartition(";")[2].split(","))
 
     def start(self, tag: str, about: dict[str, str]) -> None:
         closed, unless = (names.split() for names in _CLOSES.get(tag, ("", "")))
@@ -53,14 +55,12 @@ class Styling:
         if places := [at for at, (name, _) in enumerate(self._open) if name == tag]:
             del self._open[places[-1] :]
 
-    def _is_struck_by_style(self, tag: str, about: dict[str, str]) -> bool:
-        classes = (f"{element}.{name}" for name in about.get("class", "").split() for element in ("", tag))
-        return bool(_STRIKES.search(about.get("style", ""))) or not self._struck_classes.isdisjoint(classes)
-
     def _looks_of(self, tag: str, about: dict[str, str]) -> set[str]:
         style = about.get("style", "")
-        looks = {"bold"} if tag in ("b", "strong", "th", "thead") or _EMBOLDENS.search(style) else set()
-        if tag in ("s", "del", "strike") or self._is_struck_by_style(tag, about):
+        classes = {f"{element}.{name}" for name in about.get("class", "").split() for element in ("", tag)}
+        is_bold = tag in ("b", "strong", "th", "thead") or _EMBOLDENS.search(style) or classes & self._bold_classes
+        looks = {"bold"} if is_bold else set()
+        if tag in ("s", "del", "strike") or _STRIKES.search(style) or classes & self._struck_classes:
             looks.add("struck")
         if ("hidden" in about or _HIDES.search(style)) and tag not in ("html", "body"):
             names = " ".join(about.get(name, "") for name in ("role", "class", "id", "hidden"))
