@@ -279,6 +279,11 @@ def test_a_line_of_a_table_of_contents_is_no_option(folder):
     assert "#" not in read(folder, "a.html", "<dl><dt>db_open — opens it<dt>db_close — closes it</dl>")
 
 
+def test_a_merged_cell_shifts_no_other_in_a_table_with_no_header(folder):
+    html = "<table><tr><td>Plan<td>Small<td>Large<td>Huge<tr><td>Login<td colspan=2>Shared<td>Own</table>"
+    assert read(folder, "a.html", html) == "Plan; Small; Large; Huge\nLogin; Shared; Shared; Own"
+
+
 def test_bold_cells_between_plain_ones_are_a_forms_labels(folder):
     html = "<table><tr><th>Hull<td>Steel<th>Mast<td>Oak<tr><td><b>Sail</b><td>Red<td><b>Crew</b><td>4</table>"
     assert read(folder, "a.html", html) == "Hull: Steel; Mast: Oak\nSail: Red; Crew: 4"

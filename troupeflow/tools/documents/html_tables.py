@@ -31,10 +31,16 @@ def page_table(rows: list[list[Cell]]) -> list[Block]:
     lines = (
         # A second line would pass for another row.
         by_place([" ".join(cell.split()) for cell in row] if sum(map(bool, row)) > 1 else row, are_pairs)
-        for row in unmerged([replace(cell, columns=1) for cell in row] for row in rows)
+        for row in unmerged(map(_with_needed_spans, rows))
         if any(row)
     )
     return [Block(line, "row", unit) for line in lines]
+
+
+def _with_needed_spans(row: list[Cell]) -> list[Cell]:
+    """A merged cell is repeated only where the cells after it would otherwise change columns."""
+    needed = len(row) - 1 if len(row) > 2 else 0
+    return [*row[:needed], *(replace(cell, columns=1) for cell in row[needed:])]
 
 
 def headed_table(rows: list[list[Cell]]) -> list[Block]:
