@@ -47,3 +47,22 @@ def test_after_a_wrong_answer_only_a_person_can_approve(troupeflow, monkeypatch,
     person = SimpleNamespace(stdin=SimpleNamespace(isatty=lambda: True), stderr=io.StringIO())
     monkeypatch.setattr(questions, "sys", person)
     assert troupeflow("resume", "r", typed=f"{wrong}a\n").stdout == "paid 500\n"
+
+
+@pytest.mark.parametrize("asks", [("after", ()), ((), "before")])
+@pytest.mark.parametrize(
+    ("value", "typed", "output"),
+    [
+        ("{2024: 10}", '{"2024": 11}', "{2024: 11}"),
+        ("[Price(dollars=1)]", '[{"dollars": "many"}]\ne\n[{"dollars": 2}]', "[Price(dollars=2)]"),
+        ("Price(dollars=1)", '{"dollars": 2}', "Price(dollars=2)"),
+    ],
+)
+def test_an_edit_keeps_the_types_of_the_value_that_it_replaces(troupeflow, asks, value, typed, output):
+    Path("typed.py").write_text(
+        "from pydantic import BaseModel\nfrom troupeflow import Function, Sequential\n"
+        "class Price(BaseModel):\n    dollars: int\n"
+        f"flow = Sequential([Function(lambda _: {value}, approve={asks[0]!r}), Function(repr, approve={asks[1]!r})])"
+    )
+    troupeflow("run", "typed.py:flow", "go", "--id", "r", code=3)
+    assert troupeflow("resume", "r", typed=f"e\n{typed}\n").stdout == f"{output}\n"

@@ -21,6 +21,7 @@ from troupeflow.runs.run import Answers, Run
 from troupeflow.state.errors import RunFailed, StoreError, UsageError
 from troupeflow.state.events import Event
 from troupeflow.state.usage import Budget
+from troupeflow.views.edits import typed_answers
 from troupeflow.views.progress import Progress
 
 
@@ -79,7 +80,10 @@ class Sitting:
                 put_off.add(question.id)
                 continue
             try:
-                self._advance(run, {question.id: answer}, None)
+                answers = {question.id: answer}
+                # A tool and a plan read their own edits.
+                is_value = question.kind in ("before", "after")
+                self._advance(run, typed_answers(run, answers) if is_value else answers, None)
                 answered = True
             except UsageError as error:
                 self.asker.refuse(error)
