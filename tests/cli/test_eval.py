@@ -160,6 +160,13 @@ def test_a_fact_that_is_a_number_keeps_its_last_zero(suite):
         ("一年", "五万一年", True),
         ("三百", "三百一个月", True),
         ("周三", "周三十点", True),
+        ("五折", "学生可享八五折", False),
+        ("八五折", "学生可享八五折", True),
+        ("五万", "三点五万元", False),
+        ("五人", "下午三点五人到场", True),
+        ("360 元", "①360 元一年；②36 元一月", True),
+        ("236 元", "①360 元一年；②36 元一月", False),
+        ("②", "选②。", True),
         ("5%", "|growth|-5%|", False),
         ("5", '{"change": [-5], "was": "−5"}', False),
         ("on-premise, 10-20 users", "on\u2011premise, 10\u201320 users", True),
@@ -199,6 +206,13 @@ def test_an_edited_workflow_is_measured_anew_and_the_earlier_one_is_not(troupefl
 
     right, wrong = measured("9 元"), measured("no idea")
     assert (right[0], wrong[0], measured("9 元")) == (2 / 3, 0, right)
+
+
+def test_one_task_in_two_folders_is_run_twice_by_a_workflow_that_takes_no_docs(troupeflow, suite):
+    suite.write_text("\n".join(json.dumps({"task": "x", "folder": it, "facts": ["X"]}) for it in ("docs", ".")))
+    Path("app.py").write_text("from troupeflow import Function\nflow = Function(str.upper)")
+    [scores] = json.loads(troupeflow("eval", suite, "--flow", "app.py:flow", "--json").stdout).values()
+    assert len({run["run_id"] for run in scores["runs"]}) == 2
 
 
 def test_a_fact_is_found_after_a_line_break_in_a_result_that_is_not_text(troupeflow, suite):

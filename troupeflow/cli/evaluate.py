@@ -64,7 +64,7 @@ def evaluate(
     store, results = store_to_write(checkpointer), {}
     for recipe, contender in zip(recipes, contenders, strict=True):
         imports.turn_to(recipe.flow)
-        trials = trials_of(cases, faults=contender.replans and not no_faults)
+        trials = trials_of(cases, faults=contender.replans and not no_faults, searches=contender.searches)
         say(f"{contender.name}: {counted(len(trials), 'run')}")
         with prints_aside(), batch_bar(len(trials)) as advance:
             how: dict[str, Any] = {"label": label, "budget": budget, "parallel": parallel, "advance": advance}
@@ -93,4 +93,5 @@ def _contender(recipe: "Recipe", a_folder: str) -> "Contender":
         build=recipe.build,
         recipe=lambda case: recipe.model_dump(mode="json") | {"docs": case.folder if searches else None},
         replans=searches and recipe.mode not in (Mode.direct, Mode.react, Mode.rewoo),
+        searches=searches,
     )

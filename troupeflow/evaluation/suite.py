@@ -19,11 +19,17 @@ _LARGEST_FILE = 50_000_000
 _SOURCE_ID = re.compile(r"\bS[0-9a-f]{6,12}\b", re.ASCII)
 _IGNORED = re.compile(r"[*`\\]|(?<=\d)(?<!\d{4}),(?=\d{3}(?!\d))|(?<=\d)\.0+(?!\.?\d)")
 _AS_TYPED = str.maketrans("‐–−‘’“”", "---''\"\"")
+_LIST_MARK = re.compile("[①-⒇⓪㉑-㉟㊱-㊿]")
 _SPACE_BY_CHINESE = re.compile(r" (?=[^\0-\u2e7f])|(?<=[^\0-\u2e7f]) ")
 _NUMBER_STARTS, _NUMBER_ENDS = r'(?<!\d)(?<!\d\.)(?<![ (\[|"=:为是]-)(?<!^-)', r"(?!\.?\d|[万亿])"
 _DIGIT, _UNIT = "[一二两三四五六七八九]", "[十百千万亿]"
 # How a fact begins or ends, and what beside it makes that a part of a longer Chinese number. "三百一个月" holds 300.
-_LONGER_BEFORE = {f"{_DIGIT}{_UNIT}": "[零十百千万亿]", _DIGIT: "[零十]", "十": "[二三四五六七八九]"}
+_LONGER_BEFORE = {
+    f"{_DIGIT}折": "[一二三四五六七八九]",
+    f"{_DIGIT}{_UNIT}": "[零十百千万亿]",
+    _DIGIT: "[零十]",
+    "十": "[二三四五六七八九]",
+}
 _LONGER_AFTER = {"十": f"{_DIGIT}|{_UNIT}", _UNIT: f"零|{_DIGIT}?{_UNIT}", _DIGIT: _UNIT}
 
 
@@ -85,6 +91,7 @@ def _case(path: Path, number: int, line: str) -> Case:
 
 
 def _comparable(text: str) -> str:
+    text = _LIST_MARK.sub(r" \g<0> ", text)  # Or "①360" would become "1360".
     plain = _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold().translate(_AS_TYPED))
     return _SPACE_BY_CHINESE.sub("", " ".join(plain.split()))
 
@@ -94,6 +101,8 @@ def _holds(text: str, fact: str) -> bool:
     before = _NUMBER_STARTS if fact[:1].isdigit() else r"(?<![a-z])" if "a" <= fact[:1] <= "z" else ""
     after = _NUMBER_ENDS if fact[-1:].isdigit() else r"(?=(?:e?s)?(?![a-z]))" if "a" <= fact[-1:] <= "z" else ""
     before += next((f"(?<!{longer})" for start, longer in _LONGER_BEFORE.items() if re.match(start, fact)), "")
+    if re.match(f"{_DIGIT}[折万亿]", fact):  # Before other words, 点 may be the hour: "三点五人到场".
+        before += f"(?<!{_DIGIT}点)(?<![零十]点)"
     if re.fullmatch(f"(零|{_DIGIT}|{_UNIT})+", fact):  # Not a word that only ends like a number, as "周三" does.
         after += next((f"(?!{longer})" for end, longer in _LONGER_AFTER.items() if re.match(end, fact[-1])), "")
     return bool(fact and re.search(before + re.escape(fact) + after, text))

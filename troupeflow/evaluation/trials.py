@@ -31,6 +31,7 @@ class Contender:
     recipe: Callable[[Case], dict[str, Any]]
     """What is stored with a case's runs. Another recipe makes other runs."""
     replans: bool = True
+    searches: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,13 @@ class Outcome:
     """Of a miss, an outage that the workflow went on without. To try only misses again would raise the score."""
 
 
-def trials_of(cases: Sequence[Case], faults: bool) -> list[Trial]:
+def trials_of(cases: Sequence[Case], faults: bool, *, searches: bool = True) -> list[Trial]:
     """Each case once as it is, and once with a fault. The kinds of fault take turns."""
     seen: Counter[str] = Counter()
     trials = []
     for number, case in enumerate(cases):
-        seen[key := case.folder + case.task] += 1
+        # To a workflow that is given no folder, lines with the same task are the same.
+        seen[key := case.folder + case.task if searches else case.task] += 1
         trials += [Trial(case, fault, seen[key]) for fault in [None, FAULTS[number % len(FAULTS)]][: 1 + faults]]
     return trials
 
