@@ -4,6 +4,7 @@ import pytest
 
 from tests.views.flows import cards, debate, repaired
 from troupeflow.state.events import Event
+from troupeflow.views.history import History
 from troupeflow.views.timeline import timeline
 
 
@@ -26,6 +27,23 @@ def test_bars_are_to_scale_and_leave_out_the_time_between_two_starts(stop):
     svg = timeline(events(*first, *stop, *second))
     [(a_start, a_width)], [(b_start, b_width)] = bars(svg, "a"), bars(svg, "b")
     assert (b_start, b_width) == pytest.approx((a_start + a_width, 3 * a_width), abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "seconds"),
+    [
+        (["run_paused"], [], 4),
+        ([], [], 3),
+        (["tool_called", "question_asked", "run_paused"], ["tool_returned"], 3),
+        (["question_asked", "run_paused"], [], 1),
+    ],
+    ids=["budget", "crash", "approved tool", "approved result"],
+)
+def test_a_step_that_goes_on_after_a_resume_counts_that_time(before, after, seconds):
+    rows = [(0, "run_started"), (1, "step_started"), *((2, it) for it in before), (900, "run_started")]
+    rows += [*((901, it) for it in after), (903, "step_completed")]
+    history = History(events(*((time, it, None if it.startswith("run_") else "a") for time, it in rows)))
+    assert history.seconds(history.steps["a"].last) == seconds
 
 
 def test_a_step_that_ran_twice_has_two_bars():

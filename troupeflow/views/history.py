@@ -28,6 +28,7 @@ StepStatus = Literal[
 ]
 LEAF_KINDS = ("agent", "function", "builtin")
 _OPEN = ("running", "paused", "waiting")
+_SIGNS_OF_WORK = ("tool_called", "tool_returned", "step_retried", "question_asked", "step_completed", "step_failed")
 _ABANDONED = "The process that ran it has stopped. Resume it to go on."
 _NOT_UNDONE = "it could not be undone: "
 _BAD_RESULTS = ("CheckFailed", "OutputError")
@@ -215,16 +216,17 @@ class History:
             step.attempts.append(Attempt(self._seq))
         attempt = step.last
         attempt.task, attempt.last_seq = event.task or attempt.task, self._seq
+        is_taken_up = attempt.status == "paused" and attempt.spans and self.status == "running" and self.resumes
+        if is_taken_up and step.kind in LEAF_KINDS and event.type in _SIGNS_OF_WORK and not event.inherited:
+            self._set_going(path, self.resumes[-1])  # A step that a budget or a crash stopped has no second start.
         match event.type:
             case "step_started":
-                around = [self.steps[above].last for above in ancestors(path) if above in self.steps]
-                for each in (attempt, *around):
-                    if each.status in ("paused", "waiting"):
-                        each.status = "running"
-                        each.spans.append([self.clock])
-                        self._started.append(each)
+                self._set_going(path, self.clock)
             case "tool_called" | "tool_returned":
                 attempt.tool_events.append(event)
+                # Not from the resume, since it may have waited for a place since then.
+                if attempt.status == "waiting" and _have_all_returned(attempt.tool_events):
+                    self._set_going(path, self.clock)
             case "step_retried":
                 attempt.retries.append((self.clock, event.error))
             case "question_asked":
@@ -247,7 +249,18 @@ class History:
                     update={"cause": _NOT_UNDONE + event.error.cause}
                 )
 
+    def _set_going(self, path: str, since: float) -> None:
+        for attempt in (self.steps[each].last for each in (path, *ancestors(path)) if each in self.steps):
+            if attempt.status in ("paused", "waiting"):
+                attempt.status = "running"
+                attempt.spans.append([max(since, attempt.spans[-1][-1]) if attempt.spans else since])
+                self._started.append(attempt)
+
     def _end(self, attempt: Attempt, status: StepStatus) -> None:
         attempt.status = status
         if attempt.spans and len(attempt.spans[-1]) == 1:
             attempt.spans[-1].append(self.clock)
+
+
+def _have_all_returned(tool_events: list[Event]) -> bool:
+    return 2 * sum(event.type == "tool_returned" for event in tool_events) == len(tool_events)
