@@ -189,6 +189,9 @@ def test_the_general_statement_on_a_topic_is_quoted_whole(tmp_path, topic, text,
         ("邮件告警", "# 失败\n\n默认提供邮件方式失败报警。", True),
         ("用户管理", "# 登录\n\n默认的管理员用户名是 root。", False),
         ("foreign keys", "# Foreign keys\n\nSection 4 describes the foreign keys that Acme supports.", False),
+        ("request timeout", "# Worker timeout\n\nRaise it like so:\n\nOr look for slow requests.", False),
+        ("compression", "# Compression\n\nSince: 1.2", False),
+        ("price", "# Kits\n\nTapes\n\nPrice: $60\n\nDisks\n\nPrice: $20", False),
     ],
 )
 def test_one_word_of_a_topic_or_its_stem_is_too_little(tmp_path, topic, text, is_quoted):
@@ -642,6 +645,52 @@ def answer(folder, files, question):
 )
 def test_a_quotation_has_what_it_is_about(tmp_path, page, question, first):
     assert answer(tmp_path, {"acme.html": f"<h1>Notes</h1>{page}"}, question)[0] == first
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Acme stores tapes. It rewinds tapes. It labels tapes."],
+        ["- Free help", "- No contract", "Tapes are small.", "Cost: $60", "Disks are large.", "Cost: $20"],
+        ["Tapes are small.", "Cost: $60", "- Free help", "- No contract", "Disks are large.", "Cost: $20"],
+        ["- Tapes: many", "- Cost: $60 new", "- Cost: $20 used"],
+        [
+            "Tapes are cheap.",
+            "- The cost of a single new tape: $5",
+            "- The cost of a whole box of them: $9",
+            "- OS: any",
+        ],
+    ],
+)
+def test_quotations_are_neither_repeated_nor_lost_nor_joined_to_another_item(tmp_path, lines):
+    quoted = answer(tmp_path, {"acme.md": "# Use\n\n" + "\n\n".join(lines)}, "What do tapes cost?")
+    assert sorted(quoted) == sorted(line.removeprefix("- ") for line in lines)
+
+
+def test_a_rivals_longer_quotation_does_not_take_the_place_of_a_products_own(tmp_path):
+    files = {
+        "acme/a.md": "# Media\n\nTapes work.",
+        "zeta/a.md": "# Storage\n\nTapes work. It costs extra to use tapes.",
+    }
+    assert "*From acme:* Tapes work." in answer(tmp_path, files, "Do tapes work in Acme or in Zeta?")
+
+
+@pytest.mark.parametrize(
+    ("text", "question", "absent"),
+    [
+        ("Acme runs backups on cloud storage.", "Does Acme run backups on Яндекс cloud storage?", ["Яндекс"]),
+        ("数据库支持 MySQL5.7 和 Node.js。", "数据库是否能够支持 mysql 和 nodejs？", []),
+    ],
+)
+def test_a_name_is_missed_in_any_alphabet_but_not_for_its_punctuation(tmp_path, text, question, absent):
+    report = research(written(tmp_path, {"acme.md": text})).run(question).output
+    assert text in report and re.findall("“(.*?)”", report) == absent
+
+
+def test_a_readmes_sections_in_lower_case_are_topics(tmp_path):
+    text = "# {0}\n\n{0} is a tool.\n\n## encryption\n\n{0} encrypts each archive automatically."
+    files = {f"{name}/README.md": text.format(name) for name in ("Acme", "Zeta")}
+    assert "Encryption" in table(written(tmp_path, files), "Compare Acme and Zeta")
 
 
 @pytest.mark.parametrize("question", ["VLOOKUP 函数的参数可以省略吗？", "函数 vlookup 的参数可以省略吗？"])

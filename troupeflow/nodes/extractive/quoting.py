@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR, is_row
-from troupeflow.tools.documents.prose import with_what_they_need
+from troupeflow.tools.documents.prose import joined, starts_with, with_what_they_need
 from troupeflow.tools.documents.synonyms import SYNONYMS, gives_the_number_asked, synonyms
-from troupeflow.tools.documents.terms import is_chinese, keywords, terms, units, width, without_filler
+from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern, terms, units, width, without_filler
 
 # A sentence far behind the best is more likely noise than a second answer.
 _SHARE_OF_THE_BEST = 0.45
@@ -56,12 +56,12 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
             break
         is_of_another = subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}"))
         is_aside = is_of_another or _ONLY_POINTS.match(sentence)
-        text = lead + " " * (not lead.endswith("。")) + sentence if lead else sentence
-        if not quotes or (width(text) <= room and not is_aside and not any(text in each for each in quotes)):
+        text, own = joined(lead, sentence), [each for each, quote in quotes.items() if quote.source == source.id]
+        is_new = text not in quotes and not any(starts_with(each, text) for each in own)
+        if not quotes or (is_new and not is_aside and width(text) <= room - sum(map(width, quotes))):
             # It takes the place of its lead.
-            quotes = {text if each == lead else each: quote for each, quote in quotes.items()}
+            quotes = {text if it in own and starts_with(lead, it) else it: quote for it, quote in quotes.items()}
             quotes[text] = Quote(text=in_context(text, source), source=source.id)
-            room -= width(text)
     return list(quotes.values())
 
 
@@ -80,16 +80,14 @@ def is_close(question: str, source: Source, rarity: Mapping[str, float], widely:
 
 def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
     """The question's names of which no source has a trace, so that no quote can be about them."""
-    present = {term for source in sources for term in terms(f"{heading(source)} {source.text}")}
-    words = re.findall(r"[!-~À-ɏ]+|[^ !-~À-ɏ]+", without_filler(question))
+    text = "\n".join(f"{heading(source)} {source.text}" for source in sources)
+    present, words = set(terms(text)), re.findall(r"[!-~À-ɏ]+|[^ !-~À-ɏ]+", without_filler(question))
     # Chinese has no capitals, but it puts the subject first. A sentence's first capital makes no name.
-    mark = re.compile("[A-Za-z]" if is_chinese(question) else "[A-ZÀ-Þ]")
-    names = [
-        word
-        for at, word in enumerate(words)
-        if mark.search(word, question.startswith(word + " ")) or (at == 0 and is_chinese(word))
-    ]
-    return [name for name in dict.fromkeys(names) if present.isdisjoint([*keywords(name), *synonyms(name)])]
+    cases = [str.lower, str.upper] if is_chinese(question) else [str.lower]
+    rests = ((word, word[question.startswith(word + " ") :]) for word in words)
+    names = [*filter(is_chinese, words[:1]), *(word for word, it in rests if any(case(it) != it for case in cases))]
+    absent = (name for name in dict.fromkeys(names) if present.isdisjoint([*keywords(name), *synonyms(name)]))
+    return [name for name in absent if not name_pattern(" ".join(name)).search(text)]  # As "nodejs" in "Node.js".
 
 
 def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, str, Source]]:

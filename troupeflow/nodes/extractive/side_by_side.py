@@ -28,7 +28,7 @@ _CONVINCING, _PASSABLE, _UNFIT = 1.5, -1, -3  # Scores of a topic's weakest cell
 # "Customer support" is a topic of its own.
 _SUPPORT = re.compile(r"(?:[Ss]upported |支持的)(.+)|(Windows|Linux|async|\S*[A-Z\d]) support")
 # Without the sentence before it, "This option is not supported on Windows" would seem to be about the product.
-_OF_A_PART = re.compile(r"This (?:option|setting|parameter|argument|flag|method|function|attribute|feature)\b")
+_OF_A_PART = re.compile(r"This (?:option|setting|parameter|argument|flag|method|function|attribute|feature)\b|Or\b")
 HIGHLIGHTS = ("Highlights", "其他特点")
 
 

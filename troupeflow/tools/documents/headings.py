@@ -92,8 +92,9 @@ def is_for_reference(source: Source) -> bool:
 
 
 def is_on_an_option(source: Source) -> bool:
-    """Or on one function or command, such as "del_cookie"."""
-    return bool(_AN_OPTION.search(source.title))
+    """Or on one function or command, such as "del_cookie". A README may have its own sections in lower case."""
+    is_a_section = is_home_page(source) and re.fullmatch("[^›]*› [a-z]+", source.title)
+    return bool(_AN_OPTION.search(source.title)) and not is_a_section
 
 
 def is_furniture(heading: str) -> bool:

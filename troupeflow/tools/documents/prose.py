@@ -1,7 +1,6 @@
 """Finds the sentences of a passage that can be quoted."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
@@ -41,6 +40,9 @@ _LEANS = re.compile(
     r"|[它此该这其但而则即也]|因此|所以|同时|另外|然后|否则|例如|比如"
 )
 _A_PAIR = re.compile(r"[^:;.。]{2,40}: [$€£¥￥]?\d[^:;]{,30}")  # A row of two cells.
+_A_STAMP = re.compile(
+    r"(?i)(?:since|date|copyright|(?:last )?(?:added|changed|modified|updated)(?: in)?)(?: version)?:"
+)
 _A_PRONOUN = re.compile(r"(?:It|Its|They|This|These)\b|它")
 _LONGEST_LIST = 520
 _STOPS = ".,;。，；"
@@ -84,20 +86,37 @@ def quotable(passage: str) -> Iterator[tuple[str, bool]]:
 def with_what_they_need(passage: str) -> Iterator[tuple[str, str]]:
     """Each quotable sentence, and the words without which it would seem to be about something else.
 
-    "It …" needs the sentence before it. One of several lines such as "Cost: $5" needs its item, or is left out.
+    "It …" needs the sentences back to its subject. If each item of a list has a line such as "Cost: $5", that needs
+    its item, and is left out if the passage starts after the item.
     """
     found = list(quotable(passage))
-    labels = Counter(label(text) for text, starts_a_line in found if starts_a_line and _A_PAIR.fullmatch(text))
-    listed = (text for line in text_lines(passage) if is_item(line) for text, starts in quotable(line) if starts)
-    items = {text for text in listed if labels[label(text)] < 2}
+    listed = (line for line in text_lines(passage) if is_item(line) and not line.startswith(" "))
+    items = {text for line in listed for text, starts_a_line in quotable(line) if starts_a_line}
+    pairs = {text: label(text) for text, starts in found if starts and text not in items and _A_PAIR.fullmatch(text)}
+
+    def alternates(name: str) -> bool:
+        order = "".join("-" if text in items else ":" * (pairs.get(text) == name) for text, _ in found)
+        return bool(re.fullmatch("-?:(?:-:)+-?", order))
+
+    of_items = set(filter(alternates, set(pairs.values())))
     before = item = ""
     for text, starts_a_line in found:
         item = text if text in items else item
-        if labels[label(text)] < 2 or not items:
-            yield text, before if not starts_a_line and _A_PRONOUN.match(text) else ""
+        lead = before if not starts_a_line and _A_PRONOUN.match(text) else ""
+        if pairs.get(text) not in of_items:
+            yield text, lead
         elif item:
             yield text, item
-        before = text
+        before = joined(lead, text)
+
+
+def joined(lead: str, sentence: str) -> str:
+    return lead + " " * (not lead.endswith("。")) + sentence if lead else sentence
+
+
+def starts_with(text: str, lead: str) -> bool:
+    """With whole words, so that "Port: 8080" does not start with "Port: 80"."""
+    return joined(text, "").startswith(joined(lead, ""))
 
 
 def list_sentences(passage: str) -> Iterator[str]:
@@ -147,7 +166,9 @@ def is_entry(line: str, source: Source) -> bool:
     if not is_phrase(line):
         return False
     is_listed = f"- {line}" in map(str.lstrip, source.text.split("\n"))
-    is_a_pair = bool(_A_PAIR.fullmatch(line)) and line in source.text.split("\n")
+    # Of several lines such as "Cost: $5", none speaks for the whole product.
+    same_label = (it for it in source.text.split("\n") if it.startswith(line.partition(":")[0] + ":"))
+    is_a_pair = bool(_A_PAIR.fullmatch(line)) and not _A_STAMP.match(line) and [*same_label] == [line]
     return (
         is_row(line)
         or is_a_pair
