@@ -8,7 +8,9 @@ import textwrap
 import pytest
 
 from tests.support.serving import ROOT
-from troupeflow import research
+from troupeflow import research, search_folder
+from troupeflow.nodes.extractive.goal_parts import Part
+from troupeflow.nodes.extractive.quoted_report import findings
 
 TOPICS = {
     "Encryption": "encrypts each archive",
@@ -215,6 +217,16 @@ def test_a_built_site_is_presented_by_neither_its_legal_notice_nor_its_chapters(
     }
     rows = table(written(tmp_path, files), "Compare Acme and Zeta")
     assert rows["Overview"][0] == opening and not highlights(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("other", "topics"),
+    [(["Logging", "Mounting", "Highlights"], ["Logging"]), (["Mounting"], ["Logging", "Tapes", "Mounting"])],
+)
+def test_a_topic_that_only_one_search_chose_gets_no_row_unless_a_person_named_it(manuals, other, topics):
+    asked = {"Acme": ["Logging", "Tapes", "Highlights"], "Zeta": other}
+    found = [(Part(text=it, compared=True, aspects=asked[it]), search_folder(manuals).naming(it)) for it in asked]
+    assert [row.aspect for row in findings(found, chinese=False).rows] == ["Overview", *topics]
 
 
 def made_long(manuals):

@@ -65,7 +65,10 @@ _WORDS = {
 def findings(found: Sequence[tuple[Part, Sequence[Source]]], chinese: bool) -> Findings:
     share = _ROOM_FOR_QUOTES // max(len(found), 2)
     compared = {part.text: sources for part, sources in found if part.compared}
-    aspects = list(dict.fromkeys(aspect for part, _ in found for aspect in part.aspects))
+    # Searches at different times may have chosen different topics, and each kept only the passages for its own.
+    chosen = [part.aspects for part, _ in found if HIGHLIGHTS[chinese] in part.aspects[-1:]]
+    asked = ((it, part.aspects not in chosen) for part, _ in found for it in part.aspects)
+    aspects = list(dict.fromkeys(it for it, is_named in asked if is_named or all(it in each for each in chosen)))
     return Findings(
         things=list(compared),
         unknown_things=[thing for thing, sources in compared.items() if not sources],
