@@ -33,7 +33,8 @@ _ON_THE_PROJECT = re.compile(
     r"|\bnews\b|[a-z] v?\d+\.\d+\.\d|[致鸣]谢|相关项目|友情链接|赞助|打赏|交流|联系"
 )
 _IN_A_CHAPTER = re.compile(r"(?!1\.)\w+\.\d")  # "7.1. Introduction" is that of a part.
-_AN_OPTION = re.compile(r"› (?:--?\w|[a-z][a-z\d_]*(?: ›|$))")
+# In a file that a person wrote, a heading in lower case may be any section's.
+_AN_OPTION = re.compile(r"› (?:--?\w|[a-z][a-z\d]*_\w+(?: ›|$))|\.html? .*› [a-z][a-z\d]*(?: ›|$)")
 _FOR_REFERENCE = re.compile(r"(?i)api\b|reference|internal|setting|config|dev|glossary|配置")
 _FURNITURE = re.compile(
     r"""(?ix)\b(?:overview|intro\w*|about|summary|examples?|usage|notes?|faqs?|see|more|others?|general|basics?|advanced
@@ -92,9 +93,8 @@ def is_for_reference(source: Source) -> bool:
 
 
 def is_on_an_option(source: Source) -> bool:
-    """Or on one function or command, such as "del_cookie". A README may have its own sections in lower case."""
-    is_a_section = is_home_page(source) and re.fullmatch("[^›]*› [a-z]+", source.title)
-    return bool(_AN_OPTION.search(source.title)) and not is_a_section
+    """Or on one function or command, such as "del_cookie"."""
+    return bool(_AN_OPTION.search(f"{source.location} {source.title}"))
 
 
 def is_furniture(heading: str) -> bool:
