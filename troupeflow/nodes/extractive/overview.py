@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from troupeflow.nodes.extractive.manual import Manual
 from troupeflow.tools.documents.headings import headings, is_home_page, is_introduction, presents_the_product
@@ -37,10 +38,10 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     first = [*sorted(home[:3], key=lambda each: not re.match(f"(?i){name}(?!['’]s)", each.text)), *home[3:12]]
     first = [each for each in first if _is_at_the_top(each, name) and each.place < 4 and not instructs(each.text)]
     said += [each for each in first[:1] if not _is_an_appeal(each)]
-    said += [*(each for each in column if defines.match(each.text)), *_telling_titles(manual)]
+    elsewhere = (each for each in column if defines.match(each.text))
     in_full = re.compile(rf"The (?i:{name})(?: [A-Z]\w+| and)+{_DEFINES}")
-    said += [it for it in column if it.place == 0 and presents_the_product(it.source) and in_full.match(it.text)]
-    return said[:1]
+    openings = (it for it in column if it.place == 0 and presents_the_product(it.source) and in_full.match(it.text))
+    return [*islice(chain(said, elsewhere, _telling_titles(manual), openings), 1)]
 
 
 def _distance(location: str) -> tuple[int, bool, bool]:

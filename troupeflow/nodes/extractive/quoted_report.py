@@ -65,10 +65,7 @@ _WORDS = {
 def findings(found: Sequence[tuple[Part, Sequence[Source]]], chinese: bool) -> Findings:
     share = _ROOM_FOR_QUOTES // max(len(found), 2)
     compared = {part.text: sources for part, sources in found if part.compared}
-    # Searches at different times may have chosen different topics, and each kept only the passages for its own.
-    chosen = [part.aspects for part, _ in found if HIGHLIGHTS[chinese] in part.aspects[-1:]]
-    asked = ((it, part.aspects not in chosen) for part, _ in found for it in part.aspects)
-    aspects = list(dict.fromkeys(it for it, is_named in asked if is_named or all(it in each for each in chosen)))
+    aspects = _topics([part.aspects for part, _ in found], HIGHLIGHTS[chinese])
     return Findings(
         things=list(compared),
         unknown_things=[thing for thing, sources in compared.items() if not sources],
@@ -89,6 +86,15 @@ def quoted_report(found: Findings, chinese: bool) -> str:
     for answer in answers:
         blocks += ["" if alone else f"## {escaped(shorten(answer.question, 200))}", *_answer_blocks(answer, words)]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _topics(of_searches: list[list[str]], highlights: str) -> list[str]:
+    """Searches at different times may have chosen different topics, and each kept only the passages for its own."""
+    chosen = [topics for topics in of_searches if topics[-1:] == [highlights]]
+    kept: list[str] = []
+    for topics in of_searches:
+        kept += [it for it in topics if all(it in each for each in chosen)] if topics in chosen else topics
+    return list(dict.fromkeys(kept))
 
 
 def _answer(question: str, sources: Sequence[Source], room: int) -> Answer:

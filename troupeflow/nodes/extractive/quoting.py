@@ -82,12 +82,16 @@ def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
     """The question's names of which no source has a trace, so that no quote can be about them."""
     text = "\n".join(f"{heading(source)} {source.text}" for source in sources)
     present, words = set(terms(text)), re.findall(r"[!-~À-ɏ]+|[^ !-~À-ɏ]+", without_filler(question))
-    # Chinese has no capitals, but it puts the subject first. A sentence's first capital makes no name.
-    cases = [str.lower, str.upper] if is_chinese(question) else [str.lower]
-    rests = ((word, word[question.startswith(word + " ") :]) for word in words)
-    names = [*filter(is_chinese, words[:1]), *(word for word, it in rests if any(case(it) != it for case in cases))]
+    # Chinese has no capitals, but it puts the subject first.
+    names = [*filter(is_chinese, words[:1]), *(word for word in words if _is_spelt_as_a_name(word, question))]
     absent = (name for name in dict.fromkeys(names) if present.isdisjoint([*keywords(name), *synonyms(name)]))
     return [name for name in absent if not name_pattern(" ".join(name)).search(text)]  # As "nodejs" in "Node.js".
+
+
+def _is_spelt_as_a_name(word: str, question: str) -> bool:
+    """It has a capital, other than the sentence's first. Among Chinese, any word in letters is one."""
+    letters = word[1:] if question.startswith(word + " ") else word
+    return letters != letters.lower() or (letters != letters.upper() and is_chinese(question))
 
 
 def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, str, Source]]:

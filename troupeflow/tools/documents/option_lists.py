@@ -31,4 +31,5 @@ class OptionLists:
         is_a_term = self._last == "dt" and " — " not in block.text  # Not a line of a table of contents.
         if is_a_term and self._options[-1:] == [""] and (found := _AN_OPTION.match(block.text)):
             self._options[-1] = found[0]
-        return replace(block, headings=(*filter(None, self._options), *block.headings))
+        options = [*filter(None, self._options)]
+        return replace(block, headings=(*options, *block.headings)) if options else block

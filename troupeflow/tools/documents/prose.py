@@ -165,15 +165,18 @@ def is_entry(line: str, source: Source) -> bool:
     """Whether it states something with no full stop: a table's row, or a list's item that says what a product has."""
     if not is_phrase(line):
         return False
+    if is_row(line) or _is_a_lone_pair(line, source.text):
+        return True
     is_listed = f"- {line}" in map(str.lstrip, source.text.split("\n"))
-    # Of several lines such as "Cost: $5", none speaks for the whole product.
-    same_label = (it for it in source.text.split("\n") if it.startswith(line.partition(":")[0] + ":"))
-    is_a_pair = bool(_A_PAIR.fullmatch(line)) and not _A_STAMP.match(line) and [*same_label] == [line]
-    return (
-        is_row(line)
-        or is_a_pair
-        or (is_listed and (is_a_feature(line, source) or bool(_STARTS_WITH_WHAT_IT_DOES.match(line))))
-    )
+    return is_listed and (is_a_feature(line, source) or bool(_STARTS_WITH_WHAT_IT_DOES.match(line)))
+
+
+def _is_a_lone_pair(line: str, passage: str) -> bool:
+    """Of several lines such as "Cost: $5", none speaks for the whole product."""
+    if not _A_PAIR.fullmatch(line) or _A_STAMP.match(line):
+        return False
+    start = line.partition(":")[0] + ":"
+    return [each for each in passage.split("\n") if each.startswith(start)] == [line]
 
 
 def label(line: str) -> str:

@@ -77,9 +77,10 @@ class Statement:
             return False
         if self.is_prose and topic.is_worded_in(self.text) and clarity(self.text) >= 0:
             return True
-        has_it = topic.is_named_in(self.text) if topic.may_scatter else topic.terms <= self.held
+        if not self.in_front:
+            return False
         is_an_offer = self.is_subject or (self.is_about_it and (says_what_it_does(self.text[:40]) or not self.is_prose))
-        return self.in_front and is_an_offer and has_it
+        return is_an_offer and (topic.is_named_in(self.text) if topic.may_scatter else topic.terms <= self.held)
 
     def score(self, topic: Topic) -> float:
         own, words = topic.terms, terms(self.text)
