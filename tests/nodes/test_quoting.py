@@ -70,6 +70,11 @@ def test_named_topics_are_the_only_ones_and_a_rivals_page_fills_no_cell(manuals)
     assert rows["price"][1] == "nothing found"
 
 
+def test_a_table_with_an_empty_cell_says_that_the_product_may_have_the_feature(manuals):
+    reports = [research(manuals).run(f"Compare Acme and Zeta on {it}").output for it in ("logging", "tapes")]
+    assert ["does not mean that the product lacks it" in each for each in reports] == [False, True]
+
+
 def test_a_name_is_not_found_in_a_common_word(tmp_path):
     text = "# Acme\n\nAcme is a chat app for teams.\n\n## Teams\n\nThe Team plan costs $8. Teams pay $9 for more."
     rows = table(written(tmp_path, {"acme.md": text, "notes.md": "Teams lunch at $3, as teams do."}), "Acme vs Teams")

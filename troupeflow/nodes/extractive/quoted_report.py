@@ -55,6 +55,10 @@ _WORDS = {
     "no_list": ("*No list of features was found.*", "*没有找到特性列表。*"),
     "more": ("*The list goes on in* [{}]", "*列表未完，见* [{}]"),
     "no_cell": ("*nothing found*", "*没有找到*"),
+    "of_empty_cells": (
+        "“Nothing found” does not mean that the product lacks it. Its documents may use other words.",
+        "“没有找到”不表示该产品没有这项功能，其文档可能用了别的说法。",
+    ),
     "distant": ("No passage matches most of these words. The nearest:", "没有段落能匹配问题的大部分用词，最接近的是："),
     "absent": ("The passages found do not mention {}.", "找到的段落没有提到{}。"),
     "from": ("*From {}:* ", "*来自 {}：* "),
@@ -81,7 +85,7 @@ def quoted_report(found: Findings, chinese: bool) -> str:
     alone = len(answers) == 1 and not found.things
     title = answers[0].question if alone else words["title"] if answers else " vs ".join(found.things) or words["title"]
     blocks = [f"# {escaped(shorten(title, 200))}", f"> {words['notice']}"]
-    blocks += [_table(found, words), *_highlights(found, words)] if found.rows else []
+    blocks += [*_table(found, words), *_highlights(found, words)] if found.rows else []
     blocks += [words["nothing_about"].format(_listed(found.unknown_things, words))] if found.unknown_things else []
     for answer in answers:
         blocks += ["" if alone else f"## {escaped(shorten(answer.question, 200))}", *_answer_blocks(answer, words)]
@@ -118,11 +122,13 @@ def _answer_blocks(answer: Answer, words: dict[str, str]) -> list[str]:
     return [caveat if answer.close else words["distant"], quotes] if quotes else [words["nothing"]]
 
 
-def _table(found: Findings, words: dict[str, str]) -> str:
+def _table(found: Findings, words: dict[str, str]) -> Iterator[str]:
     lines = [["", *map(escaped, found.things)], ["---"] * (len(found.things) + 1)]
     rows = (row for row in found.rows if row.aspect not in HIGHLIGHTS)
     lines += ([f"**{escaped(it.aspect)}**", *(_cited(c) or words["no_cell"] for c in it.cells)] for it in rows)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    yield "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    if any(words["no_cell"] in cells for cells in lines[3:]):
+        yield words["of_empty_cells"]
 
 
 def _highlights(found: Findings, words: dict[str, str]) -> Iterator[str]:
