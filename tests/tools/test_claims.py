@@ -286,6 +286,10 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
         ("s2-parallel-4 reaches 4 GiB/s.", "It reaches 4 GiB per second", "It reaches 4 GiB/min"),
         ("It is 1 hour.", "It is one hour, but one day it may change", "It is one day"),
         ("It runs daily, and ttl=3600.", "The gap is one day, 有效期为一小时", "默认为一周"),
+        ("It costs $96 a year, and the trial is 30 days.", "The trial is one month", "The trial is one year"),
+        ("It is $8 a month or $96 a year. Try it 14 days.", "It is $96 for one year", "The trial is one month"),
+        ("每年 498 元，每月 45 元。日志按月清理。", "价格为一年 498 元，日志保留一个月", "质保期为一年"),
+        ("Logs are kept for 2 years, from 2020年.", "They are kept for 24 months", "They are kept for 2 months"),
         ("请使用 Maven 3.5.0。", "需要 Maven 3 以上", "需要 Maven 4 以上"),
     ],
 )

@@ -17,7 +17,7 @@ from troupeflow.tools.citations.figures import (
     without_markup,
 )
 from troupeflow.tools.citations.scales import ITS_OWN_UNIT, SCALE_OF_A_COLUMN, power_of
-from troupeflow.tools.citations.units import CURRENCIES, SECONDS
+from troupeflow.tools.citations.units import A_PRICE, CLAUSE_END, CURRENCIES, MONTHS, SECONDS
 
 # Indexes, intervals and addresses.
 _NO_FIGURE = re.compile(r"\[[\d ,;:–-]+\]|https?://[!-~]+", re.I)
@@ -77,6 +77,8 @@ def _also_held_as(found: re.Match[str], figure: Figure) -> Iterator[Figure]:
             Figure(figure.text, f"one {figure.unit}", None),
             Figure(figure.text, SECONDS[figure.unit], "second"),
         )
+    if figure.value == 1 and figure.unit in MONTHS and found["words"]:
+        yield Figure(figure.text, f"one {figure.unit}", None)
     if not found["words"] and (not figure.is_measure or figure.text.endswith("日")):
         if _BEFORE_A_PLACE.search(before) or _AFTER_A_PLACE.match(found.string, found.end()):
             yield Figure(figure.text, f"#{figure.value}", None)
@@ -91,8 +93,7 @@ def _states_something(found: re.Match[str], figure: Figure) -> bool:
         # A small count in words is mostly the writer's own, of the things that the report lists.
         size = Decimal(figure.value)
         is_large = size > _SMALL_COUNT and (found["words"].isascii() or figure.unit in (THINGS, "year") or size >= 100)
-        # Not "one day, it may". Passages have too many other words for one month or one year.
-        is_exact = size != 1 or (figure.unit in SECONDS and bool(_BEFORE_A_TIME.search(before)))
+        is_exact = size != 1 or _is_a_length_of_time(before, figure, text[start : start + 24])
         return (is_large or (figure.is_measure and is_exact)) and not before.endswith(("第", "数", "几"))
     names_a_part = _NAMES_A_PART.search(before) and found[0].isdigit()
     if names_a_part and len(found[0]) == 1 and figure.unit not in ("percent", *CURRENCIES):
@@ -103,6 +104,12 @@ def _states_something(found: re.Match[str], figure: Figure) -> bool:
         # In English, the "shows" of "Table 16 shows" looks like a thing that is counted.
         return figure.unit == THINGS and not before.rstrip()[-1].isascii()
     return not IN_A_NAME.search(before) or bool(_versioned(found, figure))
+
+
+def _is_a_length_of_time(before: str, figure: Figure, rest: str) -> bool:
+    """Not "one day, it may", nor the period of a price, as in "$96 for one year"."""
+    is_priced = A_PRICE.search(CLAUSE_END.split(before)[-1] + CLAUSE_END.split(rest)[0])
+    return bool(_BEFORE_A_TIME.search(before)) and (figure.unit in SECONDS or (figure.unit in MONTHS and not is_priced))
 
 
 def _versioned(found: re.Match[str], figure: Figure) -> str:

@@ -20,13 +20,14 @@ from troupeflow.tools.citations.figures import (
 )
 from troupeflow.tools.citations.numbering import numbering_in
 from troupeflow.tools.citations.scales import IN_A_CELL, SCALE_OF_A_COLUMN, SCALE_OF_A_TABLE, scales_in
-from troupeflow.tools.citations.units import SECONDS, UNIT, single_times, times_named
+from troupeflow.tools.citations.units import MONTHS, SECONDS, UNIT, single_times, times_named
 
 _MAJOR_VERSION = re.compile(r"(\d+)\.(?:(?<=\b1\.)(\d)\b)?")  # Java 1.8 is Java 8.
 _END_OF_A_RANGE = re.compile(r"(?: ?[-–~至到] ?| to )(\d+(?:\.\d+)?)")
 _SENTENCE_END = re.compile(r"\. |[。\n]")
 _A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _NEAR = 120
+_ABOUT_ONE = {"day": {30: "month", 31: "month", 365: "year"}, "week": {4: "month", 52: "year"}}
 
 
 def figures_in(text: str) -> Iterator[Figure]:
@@ -83,6 +84,11 @@ def _with_its_unit(found: re.Match[str], figure: Figure) -> Figure:
 def _in_other_units(figure: Figure) -> Iterator[Figure]:
     """60 seconds are also a minute."""
     units = figure.times or {figure.unit}
-    if len(units) == 1 and (own := SECONDS.get(str(*units))) and isinstance(figure.value, Decimal):
-        for unit, seconds in SECONDS.items():
-            yield Figure(figure.text, figure.value * own / seconds, unit, figure.period, is_converted=True)
+    value, own = figure.value, str(next(iter(units)))
+    if len(units) > 1 or not isinstance(value, Decimal) or not (figure.times or figure.is_measure):
+        return
+    lengths = MONTHS if own in MONTHS else SECONDS
+    for unit, length in lengths.items() if own in lengths else ():
+        yield Figure(figure.text, value * lengths[own] / length, unit, figure.period, is_converted=True)
+    for unit in (unit for count, unit in _ABOUT_ONE.get(own, {}).items() if count == value):
+        yield Figure(figure.text, Decimal(1), unit, figure.period, is_converted=True)

@@ -47,11 +47,13 @@ UNITS = {
     **SIZES,
     **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
 }
+CURRENCIES = ("dollar", "euro", "pound", "yuan")
 _A_UNIT = "|".join(f"(?P<{name}>{forms})" for name, forms in UNITS.items())
 UNIT = re.compile(rf"\+?[ -]?(?:{_A_UNIT})(?!(?<![\u3400-\u9fff])[a-z])", re.I)
 _MILLISECONDS = {"millisecond": 1, "second": 1000, "minute": 60_000, "hour": 3_600_000, "day": 86_400_000}
 SECONDS = {unit: Decimal(length) / 1000 for unit, length in _MILLISECONDS.items()} | {"week": Decimal(7 * 86_400)}
-TIMES = (*SECONDS, "month", "year")
+MONTHS = {"month": Decimal(1), "year": Decimal(12)}
+TIMES = (*SECONDS, *MONTHS)
 # As in "timeoutMillis" and "单位秒". After a number, a unit is only that number's.
 _TIME_ALONE = re.compile(
     r"(?<!\d)(?<!\d )(?:(?P<millisecond>millis|毫秒|(?<![a-z])ms\b|(?-i:Ms)\b)"
@@ -59,9 +61,16 @@ _TIME_ALONE = re.compile(
     r"|(?P<minute>minutes|(?<![每/])分钟)|(?P<hour>hours|(?<![每/个])小时)|(?P<day>days|天数|(?<=[位为:(])天))",
     re.I,
 )
-_ONE_TIME = re.compile(
-    rf"(?:\b(?:an?|per|each|every|single|last|next) |[每按当/])(?:{_A_UNIT})|\b(?:hour|dai|night|week)ly", re.I
-)
+_ADVERBS = {
+    "hour": r"\bhourly",
+    "day": r"\b(?:daily|nightly)",
+    "week": r"\bweekly",
+    "month": r"\bmonthly|[每按当包首/]月|月度",
+    "year": r"\b(?:yearly|annual)|[包首]年|年度",
+}
+_ONE_TIME = re.compile(rf"(?:\b(?:an?|per|each|every|single|last|next) |[每按当/])(?:{_A_UNIT})", re.I)
+A_PRICE = re.compile(rf"[$€£¥] ?\d|\d ?万? ?(?:{'|'.join(UNITS[each] for each in CURRENCIES)})", re.I)
+CLAUSE_END = re.compile(r"[.,] |[;，；。\n]")
 _PERIODS = (
     r"(?P<month>mo(?:nth)?\b|个?月)|(?P<year>y(?:ea)?r\b|annum|年)|(?P<week>week\b|周)|(?P<day>day\b|[天日])"
     r"|(?P<hour>hour\b|(?<=/)hr?\b|小时)|(?P<minute>min(?:ute)?\b|分钟)"
@@ -74,7 +83,6 @@ _PERIOD_AFTER = re.compile(
 _PERIOD_BEFORE = re.compile(
     rf"(?:每|(?=[月年]费))(?:{_PERIODS})费?(?:每\w{{1,2}})?(?:[为是仅只需要约可 ]|最多|调用|请求)*$"
 )
-CURRENCIES = ("dollar", "euro", "pound", "yuan")
 
 
 def times_named(text: str) -> set[str]:
@@ -83,9 +91,14 @@ def times_named(text: str) -> set[str]:
 
 
 def single_times(text: str) -> set[str]:
-    """The units that it speaks of one of, as in "an hour" and "daily"."""
-    words = {"daily": "day", "nightly": "day"}
-    return {it.lastgroup or words.get(it[0].lower(), it[0].lower()[:-2]) for it in _ONE_TIME.finditer(text)}
+    """The units that it speaks of one of, as in "an hour" and "daily". "$8 a month" gives no length of time."""
+    unpriced = "\n".join(each for each in CLAUSE_END.split(text) if not A_PRICE.search(each))
+    return (_single_times(text) - MONTHS.keys()) | _single_times(unpriced)
+
+
+def _single_times(text: str) -> set[str]:
+    by_adverb = (unit for unit, words in _ADVERBS.items() if re.search(words, text, re.I))
+    return {*by_adverb, *(str(found.lastgroup) for found in _ONE_TIME.finditer(text))}
 
 
 def period_of(text: str, start: int, end: int) -> str | None:
