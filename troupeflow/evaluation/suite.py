@@ -18,10 +18,14 @@ Fact = _Text | Annotated[list[_Text], Field(min_length=1)]
 _LARGEST_FILE = 50_000_000
 _SOURCE_ID = re.compile(r"\bS[0-9a-f]{6,12}\b", re.ASCII)
 _IGNORED = re.compile(r"[*`\\]|(?<=\d)(?<!\d{4}),(?=\d{3}(?!\d))|(?<=\d)\.0+(?!\.?\d)")
+# That of an amount only: version 3.10 is not 3.1.
+_LAST_ZERO = re.compile(r"([$€£¥]\d+\.\d)0(?!\d)|(\.\d)0(?=%|[万亿]|[美欧]?元)")
 _AS_TYPED = str.maketrans("‐–−‘’“”", "---''\"\"")
 _LIST_MARK = re.compile("[①-⒇⓪㉑-㉟㊱-㊿]")
-_SPACE_BY_CHINESE = re.compile(r" (?=[^\0-\u2e7f])|(?<=[^\0-\u2e7f]) ")
-_NUMBER_STARTS, _NUMBER_ENDS = r'(?<!\d)(?<!\d\.)(?<![ (\[|"=:为是]-)(?<!^-)', r"(?!\.?\d|[万亿])"
+_OPTIONAL_SPACE = re.compile(r" (?=[^\0-\u2e7f])|(?<=[^\0-\u2e7f]) |(?<=\d) (?=%|(?:[kmgtp]i?b|ms|[kcm]m|kg)(?![a-z]))")
+_NUMBER_STARTS = r'(?<!\d)(?<!\d\.)(?<![ (\[|"=:为是]-)(?<!^-)(?!(?<=[^\d%]-)[\d.]+%)'
+_NUMBER_ENDS = r"(?!\.?\d|百?万|亿|千(?![米克瓦卡兆]))"
+_NOT_DENIED = r"(?<![不未])(?<!\bnot )(?<!n't )(?<!\bnever )(?<!\bcannot )"
 _DIGIT, _UNIT = "[一二两三四五六七八九]", "[十百千万亿]"
 # How a fact begins or ends, and what beside it makes that a part of a longer Chinese number. "三百一个月" holds 300.
 _LONGER_BEFORE = {
@@ -93,11 +97,11 @@ def _case(path: Path, number: int, line: str) -> Case:
 def _comparable(text: str) -> str:
     text = _LIST_MARK.sub(r" \g<0> ", text)  # Or "①360" would become "1360".
     plain = _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold().translate(_AS_TYPED))
-    return _SPACE_BY_CHINESE.sub("", " ".join(plain.split()))
+    return _LAST_ZERO.sub(r"\1\2", _OPTIONAL_SPACE.sub("", " ".join(plain.split())))
 
 
 def _holds(text: str, fact: str) -> bool:
-    """A fact is not found inside a longer number or word: "45" is not in "450", "4.45", "-45" or "45万"."""
+    """A fact is not found inside a longer number or word, or right after "not": "45" is not in "4.45" or "45万"."""
     before = _NUMBER_STARTS if fact[:1].isdigit() else r"(?<![a-z])" if "a" <= fact[:1] <= "z" else ""
     after = _NUMBER_ENDS if fact[-1:].isdigit() else r"(?=(?:e?s)?(?![a-z]))" if "a" <= fact[-1:] <= "z" else ""
     before += next((f"(?<!{longer})" for start, longer in _LONGER_BEFORE.items() if re.match(start, fact)), "")
@@ -105,4 +109,4 @@ def _holds(text: str, fact: str) -> bool:
         before += f"(?<!{_DIGIT}点)(?<![零十]点)"
     if re.fullmatch(f"(零|{_DIGIT}|{_UNIT})+", fact):  # Not a word that only ends like a number, as "周三" does.
         after += next((f"(?!{longer})" for end, longer in _LONGER_AFTER.items() if re.match(end, fact[-1])), "")
-    return bool(fact and re.search(before + re.escape(fact) + after, text))
+    return bool(fact and re.search(_NOT_DENIED + before + re.escape(fact) + after, text))
