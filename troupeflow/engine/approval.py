@@ -29,7 +29,8 @@ def question_about(step: Step, kind: str, data: Any, path: str) -> str | None:
     for name, question in step.journal.ledger.questions.items():
         # A question with no key was answered together with an edit of what it asks about.
         is_here = question["step"] == path and question["kind"] == kind
-        if is_here and question["key"] in (None, fingerprint([kind, step.key, data])):
+        is_open_or_valid = is_here and not step.journal.ledger.answers.get(name, {}).get("outdated")
+        if is_open_or_valid and question["key"] in (None, fingerprint([kind, step.key, data])):
             return name
     return None
 

@@ -20,7 +20,7 @@ from troupeflow.engine.member import member_at
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.graphs import edits, key_edits
-from troupeflow.graphs.interop import interrupts
+from troupeflow.graphs.interop import edited_approvals, interrupts
 from troupeflow.graphs.invocation import Invocation
 from troupeflow.graphs.node_state import ITEM, NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
@@ -62,6 +62,13 @@ def task_info() -> ExecutionInfo:
     return info
 
 
+def _own_checkpoint() -> RunnableConfig:
+    """The one that the running node started from."""
+    info = task_info()
+    place = {"thread_id": info.thread_id, "checkpoint_ns": info.checkpoint_ns.rpartition("|")[0]}
+    return {"configurable": place | {"checkpoint_id": info.checkpoint_id}}
+
+
 def _place_in(state: State) -> str:
     """The running node, and its item if it has one."""
     return " ".join([get_config()["metadata"]["langgraph_node"], *state.get(ITEM, ())[1:]])
@@ -89,6 +96,8 @@ class Checkpointed(Invocation):
         self._edits: dict[str, dict[str, Record]] = {}
         """By checkpoint, of which there is one: the state is edited only between calls."""
         self._has_looked_back = False
+        self._answered: set[str] = set()
+        """The questions whose answers came with this call, and so after any edit."""
         self._edited_stop: dict[str, str] = {}
         """By this call's first checkpoint: the one where the thread had stopped, if `update_state` led on from it."""
 
@@ -151,11 +160,14 @@ class Checkpointed(Invocation):
             if checkpoint in self._edits:
                 place = key_edits.place_of(node, state) if node else state[PROGRESS].get("halted_at")
                 key_edits.record(self.step, state, place)
+                if not task.loaded:
+                    await self._outdate_approvals(state, self._edits[checkpoint], node)
         if edited := self._edits.get(checkpoint):
             state = {**state, "workspace": state["workspace"] | edited}
         try:
             if task.notes.get("asked") and self.caller.resumes is not False:
                 answers = await interrupts.given_answers(self.journal, task, get_config(), self.caller.resumes)
+                self._answered |= {question["id"] for question, _ in answers}
                 refusals = await interrupts.take_answers(self.step.execution, answers, bool(edited))
             output = await work(state, task)
         except Paused as pause:
@@ -210,12 +222,25 @@ class Checkpointed(Invocation):
                 self.journal.append("dropped", paths=[path, *ledger.below(path)], reopened=[])
         return repeated
 
+    async def _outdate_approvals(self, state: State, edited: Record, node: Node | None) -> None:
+        has_edits = edited or self.step.execution.edited_keys or state.get("task") is not None
+        questions = edited_approvals.touched(self.step, edited, but=self._answered) if has_edits else []
+        if questions and await self._follows_update_state():
+            edited_approvals.outdate(self.step, questions, goes_on=node is not None)
+
+    async def _follows_update_state(self) -> bool:
+        """To go back to a checkpoint, LangGraph makes a fork of it."""
+        config: RunnableConfig | None = _own_checkpoint()
+        while self.caller.saver and config and (saved := await self.caller.saver.aget_tuple(config)):
+            if (source := saved.metadata.get("source")) != "fork":
+                return source == "update"
+            config = saved.parent_config
+        return False
+
     async def _is_edit_of(self, checkpoint: str) -> bool:
         """Whether only `update_state` led from there to here. Going back in the history runs a node again."""
-        info, saver = task_info(), self.caller.saver
-        namespace = info.checkpoint_ns.rpartition("|")[0]
-        place = {"thread_id": info.thread_id, "checkpoint_ns": namespace, "checkpoint_id": info.checkpoint_id}
-        config: RunnableConfig | None = {"configurable": place}
+        saver = self.caller.saver
+        config: RunnableConfig | None = _own_checkpoint()
         while saver and config and config["configurable"]["checkpoint_id"] != checkpoint:
             saved = await saver.aget_tuple(config)
             config = saved.parent_config if saved and saved.metadata.get("source") == "update" else None
