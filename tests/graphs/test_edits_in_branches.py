@@ -7,6 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command
 
+from tests.support import twins
 from troupeflow import Approve, Competitive, Edit, Function, Pipeline, Sequential, UsageError, WorkflowState
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -101,6 +102,52 @@ def test_a_thread_that_was_ended_on_purpose_is_no_error(values, node, output):
     graph, _, _ = waiting(both([]), "outermost")
     graph.update_state(THREAD, values, node)
     assert graph.invoke(None, THREAD)["output"] == output
+
+
+def finished(shape, nested=False):
+    graph = twins.ours(shape, nested, twins.Members()).compile(InMemorySaver())
+    for task in "st":
+        graph.invoke({"task": task}, THREAD)
+    return graph
+
+
+@pytest.mark.parametrize(
+    ("shape", "nodes", "output"),
+    [
+        ("chain", "b", "c(mine)"),
+        ("dag", "a", "e(c(b(mine)),d(mine))"),
+        ("dag", "cd", "e(mine,mine)"),
+        ("competition", "ab", "merge(mine,mine)"),
+    ],
+)
+def test_as_node_on_a_finished_thread_runs_the_later_nodes(shape, nodes, output):
+    graph = finished(shape)
+    for node in nodes:
+        graph.update_state(THREAD, {"workspace": {node: {"value": "mine"}}}, node)
+    assert graph.invoke(None, THREAD)["output"] == output
+
+
+@pytest.mark.parametrize(
+    ("shape", "node", "join", "output"),
+    [("competition", "a", "@merge", "merge(mine,b(t))"), ("dag", "c", "e", "e(mine,d(a(t)))"), ("dag", "b", "", "")],
+)
+def test_one_branch_of_a_finished_thread_is_an_error_whose_advice_works(shape, node, join, output):
+    graph, edit = finished(shape), {"workspace": {node: {"value": "mine"}}}
+    graph.update_state(THREAD, edit, node)
+    with pytest.raises(UsageError, match="still the old one"):
+        graph.invoke(None, THREAD)
+    if join:
+        before = next(it for it in graph.get_state_history(THREAD) if it.next == (join,))
+        assert graph.invoke(Command(update=edit), before.config)["output"] == output
+        assert "(u)" in graph.invoke({"task": "u"}, THREAD)["output"]
+
+
+def test_an_edit_inside_a_finished_subgraph_is_not_lost_in_silence():
+    graph = finished("chain", nested=True)
+    [task] = next(it.tasks for it in graph.get_state_history(THREAD) if it.next == ("shape",))
+    edited = graph.update_state(graph.get_state(task.state).config, {"workspace": {"shape/a": {"value": "mine"}}}, "a")
+    with pytest.warns(UserWarning, match="an edit there is lost"):
+        graph.invoke(None, edited)
 
 
 def test_a_breakpoint_needs_no_checkpointer():

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateSnapshot, StateUpdate
 
-from troupeflow.graphs.wiring import END, Wiring
+from troupeflow.graphs.wiring import END, FINISH, Wiring
 from troupeflow.state.config_keys import CHECKPOINTER
 from troupeflow.state.errors import UsageError
 from troupeflow.state.graph_state import PROGRESS
@@ -62,6 +62,13 @@ class EditableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         beside = self._wiring.beside(_stood_in_for(supersteps))
         *earlier, (*others, last) = supersteps
         given: Any = last[0] if isinstance(last[0], Command) else Command(update=last[0])
+        stored = now.values.get(PROGRESS, {})
+        if not now.tasks and stored.get("goto") == END and isinstance(given.update, Mapping):
+            # The old output no longer counts as the end, so `refuse_dead_end` notices if no new one is reached.
+            given = replace(
+                given, update={**given.update, PROGRESS: {"goto": FINISH, "clock": stored.get("clock", [])}}
+            )
+            return [*earlier, [*others, StateUpdate(given, *last[1:])]]
         if given.goto or not (due := [task.name for task in now.tasks if task.name in beside]):
             return supersteps
         return [*earlier, [*others, StateUpdate(replace(given, goto=due), *last[1:])]]
@@ -73,6 +80,11 @@ def refuse_dead_end(now: StateSnapshot) -> None:
     has_stand_in = any("version" not in entry for entry in now.values.get("workspace", {}).values())
     # An update that gives no step's result, such as `as_node=END`, has ended the thread on purpose.
     was_ended = (now.metadata or {}).get("source") == "update" and not has_stand_in
+    if not now.tasks and stored.get("goto") == FINISH:
+        raise UsageError(
+            "the output is still the old one, since update_state(…, as_node=…) gave only one of the branches that meet",
+            "Go back to before they meet, with get_state_history, and pass the edit as Command(update=…).",
+        )
     if not (now.tasks or was_ended) and stored.get("begun") and stored.get("goto") != END:
         raise UsageError(
             "the workflow cannot reach its end, since update_state(…, as_node=…) has passed over a step that it needs",

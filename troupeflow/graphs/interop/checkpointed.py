@@ -20,7 +20,7 @@ from troupeflow.engine.member import member_at
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.graphs import edits, key_edits
-from troupeflow.graphs.interop import edited_approvals, interrupts
+from troupeflow.graphs.interop import edited_approvals, ignored_edits, interrupts
 from troupeflow.graphs.invocation import Invocation
 from troupeflow.graphs.node_state import ITEM, NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
@@ -134,8 +134,12 @@ class Checkpointed(Invocation):
         return last
 
     async def run_node(self, node: Node, state: State, config: RunnableConfig, superstep: Superstep) -> Any:
+        addressed = config["configurable"].get("checkpoint_map", ())
+        if not self._has_looked_back or task_info().checkpoint_id in self._edits:
+            ignored_edits.warn_of_restart(node.name, task_info().checkpoint_ns, addressed)
+
         async def act(state: State, task: Task) -> NodeOutput:
-            if node.runs and task_info().checkpoint_ns in config["configurable"].get("checkpoint_map", ()):
+            if node.runs and task_info().checkpoint_ns in addressed:
                 self._reopen(task, node.runs)
             return await self.act(node, state, superstep, afresh=task.is_new and not task.replaying)
 

@@ -1,7 +1,7 @@
 """Warns of edits that a thread's state shows, but that the steps of a workflow under way never see."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
@@ -43,6 +43,17 @@ def warn_of_hosts(root: Step, from_host: State) -> None:
             f"Your graph's `{key}` has changed since '{root.execution.root.name}' began, and its steps do not see "
             f"that. Before you resume, edit `{'task' if key == 'messages' else key}` in the workflow's own state, "
             "from get_state(config, subgraphs=True).",
+            stacklevel=1,
+        )
+
+
+def warn_of_restart(node: str, namespace: str, addressed: Collection[str]) -> None:
+    """Going back gives a node a new task. Its subgraph then has a new namespace, without the checkpoint asked for."""
+    if namespace not in addressed and any(it.rpartition(":")[0] == namespace.rpartition(":")[0] for it in addressed):
+        warnings.warn(
+            f"LangGraph cannot go back to a checkpoint inside '{node}', so that starts again, and an edit there is "
+            "lost. Edit it while the thread has stopped in it, and resume with the thread's own config. Once it has "
+            "finished, edit its own entry in the outer state.",
             stacklevel=1,
         )
 
