@@ -14,6 +14,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.journal.store import Store
 from troupeflow.journal.thread_journal import ThreadJournal
 from troupeflow.runs import changes, conversations, forking, tasks
+from troupeflow.runs.edited_instructions import edited_by_hand, instructions_at, with_instructions
 from troupeflow.runs.reuse import newest_on_task, warn_of_kept, warn_of_uncompared
 from troupeflow.runs.runner import Runner
 from troupeflow.runs.setup import Flow, Live, Setup
@@ -129,7 +130,7 @@ class Run(StoredRun[Output]):
 
     def instructions(self, path: str) -> str | None:
         """The instructions of the agent that did the step `path`, with a fork's edits. `None` if no agent did."""
-        return forking.instructions_at(self._journal.ledger, self._driver.root, path)
+        return instructions_at(self._journal.ledger, self._driver.root, path)
 
     @property
     def stale(self) -> list[str]:
@@ -239,8 +240,8 @@ class Run(StoredRun[Output]):
         parent = setup.execution(self._journal.scratch_copy())  # The run itself may be going on.
         ledger = parent.journal.ledger
         creation = ledger.creation | {"forked_from": self.id}
-        creation |= forking.with_instructions(ledger, flow, instructions or {})
-        dropped += forking.edited_by_hand(ledger, [it for it in instructions or () if it not in (edits or ())])
+        creation |= with_instructions(ledger, flow, instructions or {})
+        dropped += edited_by_hand(ledger, [it for it in instructions or () if it not in (edits or ())])
         # A run that was loaded without its config has no other one.
         given = cast(Live, {name: it for name, it in setup.live.items() if it is not None})
         now = changes.Definitions(flow, ledger, creation, given)
@@ -267,7 +268,7 @@ class Run(StoredRun[Output]):
             raise busy(f"run '{self.id}' is {self.status}, so it cannot be followed up", "Resume it first.")
         records = [tasks.creation_record(task), *([] if budget is None else [tasks.budget_record(budget)])]
         thread, store, journal = self.thread or self.id, self._journal.store, self._journal
-        records[0] |= forking.with_instructions(journal.ledger, self._driver.root, {})
+        records[0] |= with_instructions(journal.ledger, self._driver.root, {})
         async with conversations.next_turn(store, thread) if store else contextlib.nullcontext(self._next_turn) as last:
             if last:
                 await conversations.refuse_if_open(last)
