@@ -4,7 +4,7 @@ import io
 import zipfile
 
 
-def pdf(*pages, ruled=False):
+def pdf(*pages, ruled=False, bookmark=None):
     """Each page is a list of lines, or of rows of cells, in ASCII."""
     objects = ["<< /Type /Catalog /Pages 2 0 R >>", "", "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>"]
     for lines in pages:
@@ -21,6 +21,9 @@ def pdf(*pages, ruled=False):
         objects.append(f"<< /Type /Page /Parent 2 0 R {resources} /Contents {len(objects)} 0 R >>")
     kids = " ".join(f"{5 + 2 * number} 0 R" for number in range(len(pages)))
     objects[1] = f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>"
+    if bookmark:
+        objects.append(f"<< /Title ({bookmark}) /Dest [5 0 R /Fit] >>")
+        objects[0] = f"<< /Type /Catalog /Pages 2 0 R /Outlines << /First {len(objects)} 0 R >> >>"
     file, table = "%PDF-1.4\n", "0000000000 65535 f \n"
     for number, body in enumerate(objects, 1):
         table += f"{len(file):010} 00000 n \n"

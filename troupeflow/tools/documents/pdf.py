@@ -3,21 +3,36 @@
 import io
 import logging
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import takewhile
-from typing import Any
+from itertools import accumulate, groupby, pairwise, takewhile
+from typing import Any, NamedTuple
 
 from troupeflow.state.errors import missing_extra
-from troupeflow.tools.documents.blocks import Block, has_values, table_blocks, text_blocks
+from troupeflow.tools.documents.blocks import Block, Heading, has_values, table_blocks
+from troupeflow.tools.documents.pdf_contents import without_contents
+from troupeflow.tools.documents.pdf_headings import bookmarks, with_headings
+from troupeflow.tools.documents.pdf_lines import Letters, Line, usual_size
+from troupeflow.tools.documents.pdf_margins import without_margins
+from troupeflow.tools.documents.pdf_paragraphs import Part, finish_sentence, paragraphs, usual_step
+from troupeflow.tools.documents.pdf_scans import check_readable, is_garbled, is_scan
+from troupeflow.tools.documents.pdf_spelling import BREAK, LOWERED, Spelling, spelt
 from troupeflow.tools.documents.unruled import Word, tables_with_gaps
 
 _Table = list[list[str]]
 _PDFIUM_IS_SINGLE_THREADED = threading.Lock()
 _A_FIGURE = re.compile(r"\W?\d[\d,.]*[%)]?")
+_PLAIN = LOWERED | str.maketrans(f"−{BREAK}", "--")
 _MOST_EDGES = 3000  # More are a drawing, in which a search for tables takes very long.
+
+
+class _Page(NamedTuple):
+    lines: list[Line]
+    unruled: list[_Table]
+    is_unread: bool
 
 
 def pdf_blocks(data: bytes) -> list[Block]:
@@ -26,36 +41,60 @@ def pdf_blocks(data: bytes) -> list[Block]:
     except ImportError:
         raise missing_extra("documents", "Reading PDF") from None
     with _PDFIUM_IS_SINGLE_THREADED, closing(pypdfium2.PdfDocument(data)) as pdf:
-        pages = [_read(page) for page in pdf]
-    if not any(text.strip() for text, _ in pages):
-        raise ValueError("it has no text, as a scan has none; run OCR on it")
-    ruled = _ruled_tables(data, [number for number, (text, _) in enumerate(pages, 1) if _has_rows(text)])
-    return [
-        replace(block, page=number)
-        for number, (text, unruled) in enumerate(pages, 1)
-        for block in _page_blocks(text, ruled.get(number, []), unruled)
+        read, marks = [_read(page) for page in pdf], bookmarks(pdf)
+    pages = _with_code_in_doubt([page.lines for page in read])
+    check_readable(pages, [number for number, page in enumerate(read, 1) if page.is_unread])
+    size = usual_size([line for page in pages for line in page])
+    pages = without_contents(without_margins(pages, size))
+    texts = ["\n".join(line.text for line in page) for page in pages]
+    ruled = _ruled_tables(data, [number for number, text in enumerate(texts, 1) if _has_rows(text.translate(LOWERED))])
+    step = usual_step(pages)
+    parts = [
+        list(_parts(page, ruled.get(at + 1, []), read[at].unruled, step))
+        for at, page in enumerate(with_headings(pages, marks, size))
     ]
+    for page, following in pairwise(parts):
+        finish_sentence(page, following, size)
+    return list(_blocks(parts, Spelling("\n".join(texts))))
 
 
-def _read(page: Any) -> tuple[str, list[_Table]]:
-    with closing(page), closing(page.get_textpage()) as letters:
-        text = letters.get_text_range()
-        # Only then is a place in the text also the number of a letter on the page.
-        has_places = len(text) == letters.count_chars() and re.search(r"\d[%)]? *\r?$", text, re.MULTILINE)
-        tables = list(tables_with_gaps(_lines(text, letters))) if has_places else []
-    # PDFium marks a hyphen at the end of a line. In "XR-200" it does not break a word.
-    return re.sub("[\x02\ufffe]", "", re.sub("[\x02\ufffe](?=[0-9A-Z])", "-", text)), tables
+def _read(page: Any) -> _Page:
+    with closing(page), closing(page.get_textpage()) as text:
+        letters = Letters(text)
+        if is_garbled(text, letters.text):
+            return _Page([], [], is_unread=True)
+        found, is_unread = list(letters.lines()), is_scan(page, letters.text)
+    rows: list[list[Word]] = []
+    for _, words in found:
+        if not rows or not _goes_on(rows[-1][-1], words[0]):
+            rows.append([])
+        rows[-1] += words
+    has_figures = any(re.search(r"\d[%)]?$", words[-1].text) for _, words in found)
+    tables = list(tables_with_gaps(rows)) if has_figures else []
+    return _Page([line for line, _ in found if line.text], tables, is_unread)
 
 
-def _lines(text: str, letters: Any) -> list[list[Word]]:
-    lines: list[list[Word]] = []
-    for found in re.finditer(r"(\n\s*)?(\S+)", text):
-        left, bottom, _, top = letters.get_charbox(found.start(2), loose=True)
-        word = Word(found[2], left, bottom, letters.get_charbox(found.end() - 1, loose=True)[2], top)
-        if not lines or (found[1] and not _goes_on(lines[-1][-1], word)):
-            lines.append([])
-        lines[-1].append(word)
-    return lines
+def _with_code_in_doubt(pages: list[list[Line]]) -> list[list[Line]]:
+    """A document that is nearly all in a typewriter's letters is not code."""
+    lines = [line for page in pages for line in page]
+    if sum(len(line.text) for line in lines if line.is_code) < 0.7 * sum(len(line.text) for line in lines):
+        return pages
+    return [[replace(line, is_code=False) for line in page] for page in pages]
+
+
+def _blocks(pages: list[list[Part]], spelling: Spelling) -> Iterator[Block]:
+    """A heading holds from page to page. One with nothing under it is text too."""
+    above: list[Heading] = []
+    parts = [(number, part) for number, page in enumerate(pages, 1) for part in page]
+    for (number, part), (_, following) in pairwise([*parts, (0, Heading("", -sys.maxsize))]):
+        if isinstance(part, Heading):
+            above = [*(it for it in above if it.level < part.level), replace(part, text=spelling.mended(part.text))]
+            if not isinstance(following, Heading) or following.level > part.level:
+                continue
+        block = Block(part.text) if isinstance(part, Heading) else part if isinstance(part, Block) else part.block
+        if block.text:
+            headings = (*(it.text for it in above), *block.headings)
+            yield replace(block, text=spelling.mended(block.text), headings=headings, page=number)
 
 
 def _goes_on(last: Word, word: Word) -> bool:
@@ -95,24 +134,46 @@ def _ruled_tables(data: bytes, numbers: list[int]) -> dict[int, list[_Table]]:
     return tables
 
 
-def _page_blocks(text: str, ruled: list[_Table], unruled: list[_Table]) -> Iterator[Block]:
-    return _with_tables(text, ruled, _rows_of, lambda rest: _with_tables(rest, unruled, _by_place, text_blocks))
+def _parts(page: list[Line | Heading], ruled: list[_Table], unruled: list[_Table], step: float) -> Iterator[Part]:
+    def without_rules(lines: list[Line]) -> Iterator[Part]:
+        return _with_tables(lines, unruled, _by_place, lambda rest: paragraphs(rest, step))
+
+    for _, alike in groupby(page, key=type):
+        group = list(alike)
+        yield from (it for it in group if isinstance(it, Heading))
+        yield from _with_tables([it for it in group if isinstance(it, Line)], ruled, _rows_of, without_rules)
 
 
 def _with_tables(
-    text: str,
+    lines: list[Line],
     tables: list[_Table],
     read_table: Callable[[_Table], Iterable[Block]],
-    read_text: Callable[[str], Iterable[Block]],
-) -> Iterator[Block]:
+    read_text: Callable[[list[Line]], Iterable[Part]],
+) -> Iterator[Part]:
     """A table takes the place of its text, where the two agree."""
+    text, start = "\n".join(line.text for line in lines), 0
     for rows in tables:
-        letters = "".join("".join(cell for row in rows for cell in row).split())
-        if letters and (found := re.search(r"(?<!\S)" + r"\s*".join(map(re.escape, letters)) + r"(?!\S)", text)):
-            yield from read_text(text[: found.start()])
-            yield from read_table(rows)
-            text = text[found.end() :]
-    yield from read_text(text)
+        cells = [[spelt(cell) for cell in row] for row in rows]
+        letters = "".join("".join(cell for row in cells for cell in row).split())
+        pattern = re.compile(r"(?<!\S)" + r"\s*".join(map(re.escape, letters.translate(_PLAIN))) + r"(?!\S)")
+        if letters and (found := pattern.search(text.translate(_PLAIN), start)):
+            yield from read_text(_between(lines, start, found.start()))
+            yield from read_table(_written_as(cells, text[found.start() : found.end()]))
+            start = found.end()
+    yield from read_text(_between(lines, start, len(text)))
+
+
+def _written_as(rows: _Table, text: str) -> _Table:
+    """Only the text shows which digits are raised."""
+    letters = iter("".join(text.split()))
+    rows = [[re.sub(r"\S", lambda _: next(letters), cell) for cell in row] for row in rows]
+    return [[re.sub(rf"{BREAK}\s+", BREAK, cell) for cell in row] for row in rows]
+
+
+def _between(lines: list[Line], start: int, end: int) -> list[Line]:
+    places = accumulate((len(line.text) + 1 for line in lines), initial=0)
+    cut = ((line, line.text[max(start - at, 0) : max(end - at, 0)]) for line, at in zip(lines, places, strict=False))
+    return [line if text == line.text else replace(line, text=text.strip()) for line, text in cut if text.strip()]
 
 
 def _rows_of(rows: _Table) -> Iterator[Block]:

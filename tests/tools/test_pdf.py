@@ -1,0 +1,141 @@
+"""A PDF is read as its pages look: without its margins and contents, under its headings, and in whole sentences."""
+
+import ctypes
+import io
+
+import pypdfium2
+import pytest
+from pypdfium2 import raw
+
+from tests.support import office_files
+from troupeflow.tools.documents.pdf import pdf_blocks
+from troupeflow.tools.documents.pdf_spelling import spelt, with_ligatures
+
+LONG = "The warranty of every model that is sold in Europe lasts for"
+TOPICS = ["Pumps", "Valves", "Hoses", "Tanks"]
+
+
+def text(words, y, size=11, x=72, font="Helvetica"):
+    return words, x, y, size, font
+
+
+def pdf(*pages):
+    document = pypdfium2.PdfDocument.new()
+    for pieces in pages:
+        page = document.new_page(612, 792)
+        for words, x, y, size, font in pieces:
+            piece = raw.FPDFPageObj_NewTextObj(document, font.encode(), size)
+            raw.FPDFText_SetText(piece, (ctypes.c_ushort * (len(words) + 1))(*map(ord, words)))
+            raw.FPDFPageObj_Transform(piece, 1, 0, 0, 1, x, y)
+            raw.FPDFPage_InsertObject(page, piece)
+        page.gen_content()
+    return saved(document)
+
+
+def saved(document):
+    document.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def lines(*texts):
+    return [text(words, 700 - 14 * at) for at, words in enumerate(texts)]
+
+
+def texts(*pages):
+    return [block.text for block in pdf_blocks(pdf(*pages))]
+
+
+@pytest.mark.parametrize(
+    ("margin", "kept"),
+    [
+        (text("{}", 40), []),
+        (text("- {} -", 40), []),
+        (text("Page {} of 4", 40), []),
+        (text("Acme, March 2024 {}", 760), ["Acme, March 2024"]),
+        (text("Prices exclude VAT.", 40), ["Prices exclude VAT."]),
+        (text("{} Only in Europe.", 40), [f"{number} Only in Europe." for number in range(1, 5)]),
+        (text("(in thousands)", 760), ["(in thousands)"] * 4),
+    ],
+)
+def test_a_page_number_is_left_out_and_a_running_line_is_read_once(margin, kept):
+    body = [f"{topic} are sold here." for topic in TOPICS]
+    pages = ([*lines(words), (margin[0].format(number), *margin[1:])] for number, words in enumerate(body, 1))
+    assert sorted(texts(*pages)) == sorted(body + kept)
+
+
+def test_a_sentence_is_whole_on_the_page_where_it_starts():
+    first = [*lines(LONG), text("A footnote.", 100, 8), text("1", 40)]
+    blocks = pdf_blocks(pdf(first, [*lines("three years. Parts cost more."), text("2", 40)]))
+    expected = [(1, f"{LONG} three years."), (1, "A footnote."), (2, "Parts cost more.")]
+    assert [(block.page, block.text) for block in blocks] == expected
+
+
+@pytest.mark.parametrize(("numbers", "stays"), [([2, 3, 4, 5], False), ([5, 4, 2, 2], True), ([9, 12, 30, 7], True)])
+def test_a_table_of_contents_is_left_out_but_not_a_price_list(numbers, stays):
+    listed = lines(*(f"{topic} ........ {number}" for topic, number in zip(TOPICS, numbers, strict=True)))
+    found = texts(listed, *(lines(f"{topic} are sold here.") for topic in TOPICS))
+    assert found[:-4] == [f"{topic}: {number}" for topic, number in zip(TOPICS, numbers, strict=True) if stays]
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ([text("It holds 10", 700), text("6", 704, 7, 123.5), text("rows.", 700, x=131)], ["It holds 10^6 rows."]),
+        ([text("It is free.", 700), text("2", 704, 7, 114)], ["It is free.[^2]"]),
+        ([text("It is 40 m", 700), text("2", 704, 7, 117)], ["It is 40 m²"]),
+        (lines("It has a war-", "ranty."), ["It has a warranty."]),
+        (lines("It is built-", "in, as is all that is built-in."), ["It is built-in, as is all that is built-in."]),
+        (lines("Buy the XR-", "200."), ["Buy the XR-200."]),
+        ([*lines("To remove it, run"), text("make clean", 680, font="Courier")], ["To remove it, run make clean"]),
+        (lines(f"{LONG} 1 2", f"{LONG} 3 4"), [f"{LONG} 1 2", f"{LONG} 3 4"]),
+    ],
+)
+def test_words_and_figures_are_read_as_they_look(page, expected):
+    assert texts(page) == expected
+
+
+def test_code_and_items_are_not_prose():
+    code = [text("x = 1", 660, font="Courier"), text("y = 2", 646, font="Courier")]
+    items = [text("• Tapes", 620), text("- Only LTO", 606, x=90)]
+    blocks = pdf_blocks(pdf([*lines(f"{LONG} years:"), *code, *items]))
+    expected = [("code", 0, "x = 1\ny = 2"), ("item", 1, "Tapes"), ("item", 2, "Only LTO")]
+    assert [(block.kind, block.depth, block.text) for block in blocks[1:]] == expected
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_large_type_is_a_heading_until_the_next(order):
+    body = lines(f"{LONG} years.")
+    pages = [
+        [text("Pumps", 740, 16), *body][::order],
+        lines("They are blue."),
+        [text("Valves", 740, 16), *body][::order],
+    ]
+    assert [block.headings for block in pdf_blocks(pdf(*pages))] == [("Pumps",), ("Pumps",), ("Valves",)]
+
+
+@pytest.mark.parametrize(("title", "headings"), [("Prices", [(), ("2.1 Prices",)]), ("Slide 1", [()] * 3)])
+def test_a_bookmark_is_a_heading_if_the_page_has_it(title, headings):
+    data = office_files.pdf(["It is blue.", "2.1 Prices", "It costs $8."], bookmark=title)
+    assert [block.headings for block in pdf_blocks(data)] == headings
+
+
+def test_look_alike_characters_become_those_that_a_search_has():
+    assert spelt(with_ligatures("⽤户⻚⾯ e\x1bect \x1crst ﬂow")) == "用户页面 effect first flow"
+
+
+def test_scanned_pages_are_named_and_a_scanner_s_stamp_is_no_text(caplog):
+    def scanned(*pages):
+        document = pypdfium2.PdfDocument(pdf(*pages))
+        for page in document:
+            picture = pypdfium2.PdfImage.new(document)
+            picture.set_bitmap(pypdfium2.PdfBitmap.new_native(2, 2, raw.FPDFBitmap_BGR))
+            picture.set_matrix(pypdfium2.PdfMatrix().scale(612, 792))
+            page.insert_obj(picture)
+            page.gen_content()
+        return saved(document)
+
+    stamp = [text("Scanned with Acme", 40)]
+    with pytest.raises(ValueError, match="OCR"):
+        pdf_blocks(scanned(stamp, stamp))
+    assert pdf_blocks(scanned(lines(LONG, "three years."), stamp, []))
+    assert caplog.messages[-1].endswith("need OCR: 2, 3")
