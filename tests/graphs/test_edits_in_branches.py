@@ -9,6 +9,7 @@ from langgraph.types import Command
 
 from tests.support import twins
 from troupeflow import Approve, Competitive, Edit, Function, Pipeline, Sequential, UsageError, WorkflowState
+from troupeflow.journal.thread_journal import ThreadJournal
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -102,6 +103,16 @@ def test_a_thread_that_was_ended_on_purpose_is_no_error(values, node, output):
     graph, _, _ = waiting(both([]), "outermost")
     graph.update_state(THREAD, values, node)
     assert graph.invoke(None, THREAD)["output"] == output
+
+
+def test_after_an_edit_each_node_reads_only_its_own_old_records(monkeypatch):
+    flow, read, records_of = Pipeline(), [], ThreadJournal.records_of
+    for name in "abcdef":
+        flow.add(name, asking(name, []))
+    graph, _, _ = waiting(flow, "outermost")
+    monkeypatch.setattr(ThreadJournal, "records_of", lambda self, name: read.append(name) or records_of(self, name))
+    graph.update_state(THREAD, {"task": "u"})
+    assert (len(graph.invoke(None, THREAD)["__interrupt__"]), len(read) <= 12) == (6, True)
 
 
 def finished(shape, nested=False):

@@ -11,14 +11,14 @@ def has_stopped(journal: ThreadJournal, superstep: str) -> bool:
     """Whether the run's last call ended in this superstep, with a failure or a question."""
     if journal.ledger.status == "failed":  # The node that raises a failure after an undo records nothing itself.
         return True
-    endings = [it[-1] for it in journal.stored().values() if it[0]["superstep"] == superstep]
+    endings = [it[-1] for it in journal.stored.values() if it[0]["superstep"] == superstep]
     endings += [it.notes for it in journal.asking if it.notes["superstep"] == superstep]
     return any(_is_a_stop(it) or it["type"] in ("run_failed", "run_paused") for it in endings)
 
 
 def left_behind(journal: ThreadJournal, superstep: str) -> list[str]:
     """The steps that did work in this superstep, or in a subgraph there, and whose records no task takes over."""
-    stored = journal.stored()
+    stored = journal.stored
     names = {name for name, it in stored.items() if it[0]["superstep"] == superstep and not _goes_on(it)}
     for name, records in stored.items():
         names |= {name} if records[0]["inside"] in names else set()
@@ -41,7 +41,7 @@ def reserve_questions(journal: ThreadJournal, task: Task, also_answered: bool) -
     """A node that asks anew must not use an id that one beside it is about to take over."""
     turn = (task.notes["after"], task.notes["inside"])
     names = {name for name, link in journal.links.items() if (link["after"], link["inside"]) == turn}
-    stored = journal.stored() if names else {}
+    stored = journal.stored if names else {}
     records = (it for name in names if also_answered or _is_a_stop(stored[name][-1]) for it in stored[name])
     numbers = [int(it["id"][1:]) for it in records if it["type"] == "question_asked"]
     journal.ledger.last_question = max([journal.ledger.last_question, *numbers])
@@ -57,7 +57,7 @@ def take_over(journal: ThreadJournal, task: Task, place: str, stop: str | None, 
 
 def _take_over_failure(journal: ThreadJournal, task: Task, place: str, superstep: str) -> None:
     failure = {"type": "task", "place": place, "failed": True}
-    for name in [name for name, link in journal.links.items() if link["superstep"] == superstep]:
+    for name in [name for name, link in journal.links_at(place).items() if link["superstep"] == superstep]:
         records = journal.records_of(name)
         if records[-1] == failure and not _has_an_unused_approval(records):
             # The edit may mend a tool that failed.
@@ -77,10 +77,10 @@ def _take_over_questions(journal: ThreadJournal, task: Task, place: str, stop: s
                 journal.note(task, asked=old.notes["asked"])
                 task.is_new = False
             return
-    for name, link in reversed(journal.links.items()):
+    for name, link in reversed(journal.links_at(place).items()):
         if (link["after"], link["inside"]) == (after, around) and (records := journal.records_of(name)):
             stops = [n for n, it in enumerate(records) if it["type"] == "task" and "asked" in it]
-            if not stops or not any(it["type"] == "task" and it.get("place") == place for it in records):
+            if not stops:
                 continue
             if link["superstep"] == stop and not _is_a_stop(records[-1]):
                 return  # It has ended, and must not get the answer that is meant for another.

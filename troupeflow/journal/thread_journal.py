@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -120,12 +121,25 @@ class ThreadJournal(Journal):
             self.note(self._tasks[name], **link)
         return self._tasks[name]
 
+    @cached_property
     def stored(self) -> dict[str, list[Record]]:
         """Each earlier task's records, applied or not. The first is its link. Values may still be packed."""
         stored = {name: task.loaded for name, task in self._tasks.items() if task.loaded}
         for name, line in self._lines:
             stored.setdefault(name, []).append(json.loads(line))
         return stored
+
+    def links_at(self, place: str) -> dict[str, Record]:
+        """The `links` of the tasks that asked or failed at this node."""
+        return {name: self.links[name] for name in self._stopped_at.get(place, ()) if name in self.links}
+
+    @cached_property
+    def _stopped_at(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for name, records in self.stored.items():
+            for place in {it["place"] for it in records if it["type"] == "task" and "place" in it}:
+                found[place].append(name)
+        return found
 
     def records_of(self, name: str) -> list[Record]:
         packer = self._packer_for(self.links[name])
