@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import operator
 import re
 import sqlite3
@@ -52,6 +53,15 @@ def test_a_follow_up_after_a_restart_has_the_tool_results_and_can_cite_them(chec
     assert [message.type for message in model.requests[-1]] == ["human", "ai", "tool", "ai", "human"]
     report = flow.load(second.id, checkpointer=checkpointer).report()
     assert (second.usage.calls, second.thread, "[1]" in report, "oaks.md" in report) == (1, how["thread"], True, True)
+
+
+def test_an_earlier_turn_is_read_once_though_its_store_was_closed(tmp_path, monkeypatch):
+    flow, read, turn_of = Agent("a", model=FunctionModel(lambda _: "Yes.")), [], conversations.turn_of
+    monkeypatch.setattr(conversations, "turn_of", lambda journal: read.append(journal.head.task) or turn_of(journal))
+    for task in "abcd":
+        asyncio.run(flow.arun(task, thread="t", checkpointer=tmp_path / "runs.db"))
+        gc.collect()
+    assert read == list("abc")
 
 
 def test_an_agent_without_the_tool_gets_its_results_as_text():

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import warnings
-import weakref
 from collections import OrderedDict
 from collections.abc import AsyncIterator
 
@@ -22,8 +21,9 @@ from troupeflow.state.typed_state import Values
 from troupeflow.state.workspace import written_by
 
 _MOST_KEPT = 2000
-# A finished turn never changes, so the next one need not read them all again.
-_known: "weakref.WeakKeyDictionary[Store, OrderedDict[tuple[str, float], Turn]]" = weakref.WeakKeyDictionary()
+# A finished turn never changes, so the next one need not read them all again. They are kept by the store's name, since
+# the store itself is closed between turns unless the caller holds on to a run.
+_known: OrderedDict[tuple[str, str, float], Turn] = OrderedDict()
 
 
 def turn_of(journal: Journal) -> Turn:
@@ -42,20 +42,21 @@ async def earlier_turns(journal: Journal) -> list[Turn]:
     link, store = journal.ledger.creation.get("previous"), journal.store
     if not (link and store):
         return []
-    known, turns = _known.setdefault(store, OrderedDict()), dict[tuple[str, float], Turn]()
+    turns: dict[tuple[str, float], Turn] = {}
     while link:
-        if (turn := known.get(key := (link[0], link[1]))) is None:
+        key = (link[0], link[1])
+        if (turn := _known.get((store.name, *key))) is None:
             if (earlier := await _opened_or_logged(store, link)) is None:
                 break
-            turn = known[key] = turn_of(earlier)
-            if len(known) > _MOST_KEPT:
-                known.popitem(last=False)
+            turn = _known[store.name, *key] = turn_of(earlier)
+            if len(_known) > _MOST_KEPT:
+                _known.popitem(last=False)
         turns[key], link = turn, turn.previous
     # Any process may have deleted a turn since this one read it.
     created = await store.call(store.creation_times, [run_id for run_id, _ in turns])
     for place, key in enumerate(turns):
         if created.get(key[0]) != key[1] and not await _opened_or_logged(store, list(key)):
-            known.pop(key, None)
+            _known.pop((store.name, *key), None)
             return list(turns.values())[:place][::-1]
     return list(turns.values())[::-1]
 
