@@ -51,7 +51,8 @@ def texts(*pages):
         (text("{}", 40), []),
         (text("- {} -", 40), []),
         (text("Page {} of 4", 40), []),
-        (text("Acme, March 2024 {}", 760), ["Acme, March 2024"]),
+        (text("Acme, March 2024 | {}", 760), ["Acme, March 2024"]),
+        (text("Store {}", 760), [f"Store {number}" for number in range(1, 5)]),
         (text("Prices exclude VAT.", 40), ["Prices exclude VAT."]),
         (text("{} Only in Europe.", 40), [f"{number} Only in Europe." for number in range(1, 5)]),
         (text("(in thousands)", 760), ["(in thousands)"] * 4),
@@ -87,6 +88,7 @@ def test_a_table_of_contents_is_left_out_but_not_a_price_list(numbers, stays):
         (lines("It is built-", "in, as is all that is built-in."), ["It is built-in, as is all that is built-in."]),
         (lines("Buy the XR-", "200."), ["Buy the XR-200."]),
         ([*lines("To remove it, run"), text("make clean", 680, font="Courier")], ["To remove it, run make clean"]),
+        ([text("12.1", 700), text(LONG, 700, x=130), text("Acme's life.", 686)], [f"12.1 {LONG} Acme's life."]),
         (lines(f"{LONG} 1 2", f"{LONG} 3 4"), [f"{LONG} 1 2", f"{LONG} 3 4"]),
     ],
 )

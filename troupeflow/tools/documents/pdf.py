@@ -42,7 +42,7 @@ def pdf_blocks(data: bytes) -> list[Block]:
         raise missing_extra("documents", "Reading PDF") from None
     with _PDFIUM_IS_SINGLE_THREADED, closing(pypdfium2.PdfDocument(data)) as pdf:
         read, marks = [_read(page) for page in pdf], bookmarks(pdf)
-    pages = _with_code_in_doubt([page.lines for page in read])
+    pages = _without_false_code([page.lines for page in read])
     check_readable(pages, [number for number, page in enumerate(read, 1) if page.is_unread])
     size = usual_size([line for page in pages for line in page])
     pages = without_contents(without_margins(pages, size))
@@ -74,7 +74,7 @@ def _read(page: Any) -> _Page:
     return _Page([line for line, _ in found if line.text], tables, is_unread)
 
 
-def _with_code_in_doubt(pages: list[list[Line]]) -> list[list[Line]]:
+def _without_false_code(pages: list[list[Line]]) -> list[list[Line]]:
     """A document that is nearly all in a typewriter's letters is not code."""
     lines = [line for page in pages for line in page]
     if sum(len(line.text) for line in lines if line.is_code) < 0.7 * sum(len(line.text) for line in lines):

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
@@ -32,7 +33,8 @@ def bookmarks(pdf: Any) -> list[Bookmark]:
         if (place := mark.get_dest()) and (page := place.get_index()) is not None:
             view, numbers = place.get_view()
             y = numbers[1] if view == raw.PDFDEST_VIEW_XYZ and len(numbers) > 1 else None
-            found.append(Bookmark(Heading(mark.get_title(), mark.level), page, y))
+            with suppress(UnicodeError):  # A title may be cut in the middle of a character.
+                found.append(Bookmark(Heading(mark.get_title(), mark.level), page, y))
     return found
 
 

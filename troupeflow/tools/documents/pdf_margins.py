@@ -22,7 +22,7 @@ def without_margins(pages: list[list[Line]], size: float) -> list[list[Line]]:
     """Words that the text does not have too, such as a date, stay where they first stand."""
     edges = [[line for line in _at_the_edges(page) if line.size < 1.25 * size] for page in pages]
     signs = Counter(sign for at, edge in enumerate(edges) for sign in {it for line in edge for it in _signs(line, at)})
-    repeats = [_repeated(edge, edges[max(at - 2, 0) : at + 3]) for at, edge in enumerate(edges)]
+    repeats = [_repeated(edge, edges[max(at - 2, 0) : at + 3], pages[at]) for at, edge in enumerate(edges)]
     heights = Counter(height for lines in repeats for height in {round(line.y) for line in lines})
     least = max(2, min(3, len(pages)), len(pages) // 4)
     numbered = {sign for sign, count in signs.items() if count >= least}
@@ -68,13 +68,26 @@ def _at_the_edges(page: list[Line]) -> Iterator[Line]:
 def _signs(line: Line, page: int) -> dict[_Sign, str]:
     """For each number in it that may be the page's, the rest of the line."""
     return {
-        (round(line.y), int(it[1] or it[2] or it[3]) - page): (line.text[: it.start()] + line.text[it.end() :]).strip()
+        (round(line.y), int(it[1] or it[2] or it[3]) - page): (line.text[: it.start()] + line.text[it.end() :]).strip(
+            " |"
+        )
         for it in _A_PAGE_NUMBER.finditer(line.text)
-        if it[0] == line.text or not line.text.endswith((".", "。"))
+        if it[0] == line.text or _stands_apart(it, line, page)
     }
 
 
-def _repeated(edge: list[Line], near: list[list[Line]]) -> list[Line]:
+def _stands_apart(number: re.Match[str], line: Line, page: int) -> bool:
+    """Unlike the number of a footnote, of "Invoice 1001" or of "Day 2", and unlike a row's figure."""
+    if number[1]:
+        return not line.text.endswith((".", "。"))
+    is_parted = 0 < line.gaps < 3 or "/" in number[0] or bool(re.search(r" [|·•–—-] ", line.text))
+    is_a_footnote = bool(number[3]) and line.text.endswith((".", "。")) and not line.text.endswith(" al.")
+    return is_parted and not is_a_footnote and int(number[2] or number[3]) <= page + 1
+
+
+def _repeated(edge: list[Line], near: list[list[Line]], page: list[Line]) -> list[Line]:
     """A table's header, and its unit, are needed on each of its pages."""
     others = {(round(line.y), line.text) for lines in near if lines is not edge for line in lines}
-    return [it for it in edge if (round(it.y), it.text) in others and it.gaps < 2 and not unit_in([[it.text]])]
+    repeated = (it for it in edge if (round(it.y), it.text) in others and it.gaps < 2 and not unit_in([[it.text]]))
+    rows = [line for line in page if line.gaps and line not in edge]
+    return [it for it in repeated if not any(0 < it.y - row.y < 3 * it.size for row in rows)]

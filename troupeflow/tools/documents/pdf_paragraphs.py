@@ -119,8 +119,9 @@ def _runs_on(lines: list[Line], at: int, step: float) -> bool:
         return False
     if all(_ENDS_IN_FIGURES.search(it.text[-40:]) for it in (line, following)):
         return False
-    # A row's last cell may go on under itself.
-    if following.gaps or (line.gaps and following.left < line.left + line.size):
+    # A row's last cell may go on under itself, and a clause under its number.
+    is_a_row = line.gaps > _is_open(line) and following.left < line.left + line.size
+    if following.gaps or is_a_row:
         return False
     if line.text.endswith(BREAK) and _are_alike(line, following):
         return True
@@ -130,6 +131,8 @@ def _runs_on(lines: list[Line], at: int, step: float) -> bool:
     if _has_room(lines, at):
         return False
     if line.text.endswith((".", "。")) and width(line.text) >= FULL_WIDTH:
+        if following.text[0].islower():
+            return line.text.endswith(("e.g.", "i.e.", "etc."))
         return abs(following.left - line.left) < line.size / 2 and following.right < line.right + line.size
     return "\n" not in unwrap(f"{line.text}\n{following.text}")
 
@@ -139,7 +142,14 @@ def _has_room(lines: list[Line], at: int) -> bool:
     line, following = lines[at - 1 : at + 1]
     near = (it for it in lines[max(at - 2, 0) : at + 1] if abs(it.y - line.y) < 4 * line.size)
     margin = max((it.right for it in near if _are_alike(line, it)), default=line.right)
-    return line.right + following.first_word + 3 * line.size < margin
+    # The longest line may stick out, with an address that cannot be broken.
+    slack = (margin - line.left) / 5 if _is_open(line) else 0
+    return line.right + following.first_word + max(3 * line.size, slack) < margin
+
+
+def _is_open(line: Line) -> bool:
+    """Whether it is long and ends in the middle of a sentence, not in a stop or in a cell's figure."""
+    return width(line.text) >= FULL_WIDTH and (line.text[-1].isalpha() or line.text[-1] in ",，、/")
 
 
 def _paragraph(lines: list[Line]) -> Paragraph:
