@@ -127,26 +127,33 @@ def test_several_processes_share_a_fresh_store(checkpointer):
     assert [head.status for head in open_store(checkpointer).heads()] == ["done"] * 20
 
 
-def test_a_driver_that_lost_its_connection_writes_no_more_and_the_run_goes_on(postgres_url):
-    import psycopg
-
-    calls = []
+@pytest.mark.parametrize("meanwhile", ["nothing", "written", "held", "taken over"])
+def test_a_driver_that_lost_its_connection_goes_on_unless_another_has_had_the_run(postgres_url, meanwhile):
+    calls, same_place = [], f"{postgres_url}?application_name=other"
+    other = open_store(same_place)
 
     def cut(value):
         if "cut" not in calls:
-            with psycopg.connect(postgres_url, autocommit=True) as connection:
-                connection.execute(
-                    "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
-                    "WHERE datname = current_database() AND pid <> pg_backend_pid()"
-                )
+            ours = "datname = current_database() AND application_name = 'troupeflow'"
+            sql(postgres_url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {ours}")
+            if meanwhile == "written":
+                flow.load("r", checkpointer=same_place).cancel()
+            elif meanwhile == "held":
+                other.wait_for(other.take, "r", cut)
+            elif meanwhile == "taken over":
+                sql(postgres_url, "INSERT INTO troupeflow_takeovers VALUES ('r', 1)")
         calls.append("cut")
         return value
 
-    run = Sequential([noted("a", calls), cut, noted("b", calls)]).start("go", checkpointer=postgres_url)
-    with pytest.raises(StoreError, match="connection"):
-        run.resume()
-    assert (run.status, list(run.workspace)) == ("paused", ["a"])
-    assert (run.resume().output, calls) == ("b(a(go))", ["a", "cut", "cut", "b"])
+    flow = Sequential([noted("a", calls), cut, noted("b", calls)])
+    run = flow.start("go", checkpointer=postgres_url, run_id="r")
+    if meanwhile != "nothing":
+        with pytest.raises(StoreError, match="connection"):
+            run.resume()
+        assert calls == ["a", "cut"]
+        other.wait_for(other.release, "r", cut)
+    assert run.resume().output == flow.load("r", checkpointer=same_place).output == "b(a(go))"
+    assert calls.count("cut") == (1 if meanwhile == "nothing" else 2)
 
 
 def test_a_role_that_may_not_create_tables_uses_those_that_exist(postgres_url):
@@ -318,6 +325,7 @@ def test_another_workflow_cannot_finish_a_stored_run(tmp_path):
         *((f"me:50{sign}hunter2@db/runs", "write % as %25") for sign in "%/@ "),
         ("db/runs?password=50%hunter2", "write % as %25"),
         ("me:50%2Fhunter2@db/runs", "the server is up"),
+        ("me:hunter2@[::1/runs", "IPv6"),
         ("db:5432/runs?user=me@corp&password=hunter2", "the server is up"),
     ],
 )

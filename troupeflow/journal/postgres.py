@@ -1,8 +1,10 @@
 """A PostgreSQL database that several machines share.
 
-A lease is an advisory lock, held by the connection that also writes the journal, so a driver that loses its connection
-writes no more. A frozen driver keeps its locks. To take one run from it, the run's count of takeovers is raised: the
-lock's key depends on that count, and each write holds only if the count is still the writer's.
+A lease is an advisory lock, held by the connection that also writes the journal. A driver that loses its connection
+gets the lease back only if the journal still ends with its own last batch.
+
+A frozen driver keeps its locks. To take one run from it, the run's count of takeovers is raised: the lock's key depends
+on that count, and each write holds only if the count is still the writer's.
 """
 
 import contextlib
@@ -71,11 +73,16 @@ class PostgresStore(IndexedStore):
         self._url = url
         self._seats: dict[str, int] = {}
         """The runs that this connection has locked, each with its count of takeovers."""
+        self._lost_seats: dict[str, int] = {}
+        """Those that went with an earlier connection."""
+        self._last_batches: dict[str, tuple[int, int]] = {}
+        """The number and hash of the batch that each run's present driver wrote last."""
         try:
             saver = PostgresSaver(self.attempt(self._connect), serde=TypedSerializer())
-        except StoreError:
+        except StoreError as error:
             if not _UNESCAPED.search(url):
-                raise
+                # libpq quotes a malformed URL whole, and a traceback would show its password.
+                raise error from None if isinstance(error.__cause__, psycopg.ProgrammingError) else error.__cause__
             remedy = "In its user name and password, write % as %25, / as %2F, @ as %40 and a space as %20."
             raise StoreError("cannot connect with the PostgreSQL URL as it is written", remedy, fatal=True) from None
         weakref.finalize(self, lambda: saver.conn.close())
@@ -85,7 +92,8 @@ class PostgresStore(IndexedStore):
     @property
     def saver(self) -> PostgresSaver:
         if self.given.conn.closed:
-            self._seats.clear()  # Our locks went with the connection: those runs may read again, but not write.
+            self._lost_seats |= self._seats
+            self._seats.clear()
             self.given.lock = threading.Lock()  # In a forked child, the old one may be held for ever.
             self.given.conn = self._connect()
         return self.given
@@ -155,8 +163,27 @@ class PostgresStore(IndexedStore):
         place = [page["configurable"][name] for name in ("thread_id", "checkpoint_ns", "checkpoint_id")]
         self._write(run_id, _PUT_BATCH, [*place, row, *self.given.serde.dumps_typed(batch)])
 
+    def write(self, run_id: str, number: int, batch: str | bytes) -> None:
+        try:
+            super().write(run_id, number, batch)
+        except BaseException:
+            # `_perform` must not get to write it again: the journal would pack it anew, with a wrong checksum.
+            self._last_batches.pop(run_id, None)
+            raise
+        if run_id in self.drivers:
+            self._last_batches[run_id] = number, hash(batch)
+
     def _write(self, run_id: str, statement: str, values: list[Any]) -> None:
+        try:
+            self._write_seated(run_id, statement, values)
+        except psycopg.OperationalError:
+            if not (self.given.conn.closed and run_id in self._last_batches):
+                raise
+            self._write_seated(run_id, statement, values)
+
+    def _write_seated(self, run_id: str, statement: str, values: list[Any]) -> None:
         connection = self._connection
+        self._regain(run_id)
         seat = self._seats.get(run_id) if run_id in self.drivers else self._ask(_TAKEOVERS, run_id)
         if seat is None or not connection.execute(statement, [*values, run_id, seat]).rowcount:
             raise StoreError(
@@ -164,6 +191,25 @@ class PostgresStore(IndexedStore):
                 "Load the run again to see where it stands.",
                 fatal=True,
             )
+
+    def keep_seats(self) -> None:
+        """Without it, a lost connection shows only at the next write, and until then the runs look abandoned."""
+        if self.drivers:
+            self._ask("SELECT 1")
+            for run_id in list(self._lost_seats):
+                self._regain(run_id)
+
+    def _regain(self, run_id: str) -> None:
+        seat, last = self._lost_seats.pop(run_id, None), self._last_batches.get(run_id)
+        if seat is None or last is None or run_id not in self.drivers:
+            return
+        if self._try_lock(_run_key(run_id, seat), _GRACE_SECONDS):
+            self._seats[run_id], is_ours = seat, False
+            try:
+                is_ours = list(map(hash, self.read(run_id, last[0]))) == [last[1]]
+            finally:
+                if not is_ours:
+                    self._unlock(run_id)
 
     def shrink(self) -> None:
         # FULL stops every reader and writer until it ends. Without it, the room is only free for new runs.
@@ -176,6 +222,7 @@ class PostgresStore(IndexedStore):
         seat = self._ask(_TAKEOVERS, run_id)
         if not self._try_lock(_run_key(run_id, seat), _GRACE_SECONDS):
             return False
+        self._forget(run_id)  # In a forked child, what is known of it is the parent's.
         self._seats[run_id] = seat
         return True
 
@@ -185,10 +232,15 @@ class PostgresStore(IndexedStore):
         self._connection.execute(_TAKE_OVER, [run_id])
 
     def _unlock(self, run_id: str) -> None:
+        self._forget(run_id)
         seat = self._seats.pop(run_id, None)
         if seat is not None and not self.given.conn.closed:
             with contextlib.suppress(psycopg.OperationalError):  # A lost connection has let go already.
                 self._ask("SELECT pg_advisory_unlock(%s)", _run_key(run_id, seat))
+
+    def _forget(self, run_id: str) -> None:
+        self._lost_seats.pop(run_id, None)
+        self._last_batches.pop(run_id, None)
 
     def _locked_elsewhere(self, run_id: str) -> bool:
         return bool(self._ask(f"SELECT count(*) {_HOLDERS}", _run_key(run_id, self._ask(_TAKEOVERS, run_id))))
