@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import gated_flow
 from tests.support.serving import GATED_FLOW, command, eventually, notes
+from tests.support.stores import sql
 from troupeflow import Budget, UsageError
 from troupeflow.journal.background import blocking
 from troupeflow.journal.opening import open_store
@@ -69,6 +70,51 @@ def test_a_hand_over_uses_up_no_try_and_undoes_no_pause(start, tmp_path, postgre
     client.wait(run_id, "paused")
     time.sleep(3)  # Long enough for the third worker to have taken it.
     assert (client.run(run_id)["status"], steps(tmp_path)) == ("paused", ["a", "b", "b"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_a_new_server_undoes_no_pause_that_a_worker_never_heard_of(start, tmp_path, stop):
+    worker, client = start("worker"), start("serve").client
+    run_id = client.begin()
+    eventually(lambda: steps(tmp_path) == ["a", "b"])
+    client.post(f"/runs/{run_id}/pause").raise_for_status()
+    worker.send_signal(stop)
+    start("worker")
+    time.sleep(9 if stop == signal.SIGKILL else 2)  # Until the job has ended.
+    start("serve").client.run(run_id)
+    time.sleep(2)
+    assert (client.run(run_id)["status"], steps(tmp_path)) == ("paused", ["a", "b"])
+    (tmp_path / "go").touch()
+    client.post(f"/runs/{run_id}/resume").raise_for_status()
+    client.wait(run_id, "done")
+
+
+@pytest.mark.slow
+def test_a_worker_that_lost_its_connection_takes_its_runs_back_and_repeats_nothing(start, tmp_path, postgres_url):
+    start("worker")
+    client = start("serve").client
+    run_id = client.begin()
+    eventually(lambda: steps(tmp_path) == ["a", "b"])
+    time.sleep(0.5)  # Until the step's start is stored.
+    others = "datname = current_database() AND pid <> pg_backend_pid()"
+    sql(postgres_url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}")
+    client.wait(run_id, "running")
+    (tmp_path / "go").touch()
+    client.wait(run_id, "done")
+    assert steps(tmp_path) == ["a", "b", "c"]
+
+
+@pytest.mark.slow
+def test_a_job_waits_for_a_run_that_is_still_held(start, tmp_path, postgres_url):
+    (tmp_path / "go").touch()
+    client, store = start("serve").client, open_store(postgres_url)
+    run_id = client.begin()
+    store.wait_for(store.take, run_id, store)
+    start("worker")
+    time.sleep(6)  # Longer than a second try would look.
+    store.wait_for(store.release, run_id, store)
+    client.wait(run_id, "done")
 
 
 @pytest.mark.slow

@@ -105,6 +105,13 @@ class Workers:
             latest = await self._handle(run_id).describe(rpc_timeout=_PATIENCE)
         return latest.status == WorkflowExecutionStatus.TERMINATED
 
+    async def was_stopped(self, run_id: str) -> bool:
+        """Whether a pause or a cancel ended the run's last job before its worker could obey."""
+        with self._asking(), _unless_gone():
+            latest = await self._handle(run_id).describe(rpc_timeout=_PATIENCE)
+            return latest.status in (WorkflowExecutionStatus.CANCELED, WorkflowExecutionStatus.TERMINATED)
+        return False
+
     async def is_awaited(self, task_token: bytes) -> bool:
         """Whether Temporal still counts on this attempt at a job."""
         with self._asking(), _unless_gone(), contextlib.suppress(AsyncActivityCancelledError):

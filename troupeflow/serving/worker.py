@@ -6,6 +6,7 @@ import logging
 import signal
 from collections.abc import Callable
 from datetime import timedelta
+from itertools import count
 
 # First, for its message about a missing extra.
 from troupeflow.runs.temporal import WORKFLOW_TYPE, Workers, WorkersUnreachable  # isort: skip
@@ -16,6 +17,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, ApplicationEr
 from temporalio.worker import Worker
 
 from troupeflow.graphs.workflow import Workflow
+from troupeflow.journal.postgres import PostgresStore
 from troupeflow.journal.store import Store
 from troupeflow.runs.jobs import Job
 from troupeflow.runs.run import Run
@@ -55,10 +57,10 @@ class _RunOnAWorker:
                 cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
             )
         except ActivityError as error:
-            if not (isinstance(error.cause, ApplicationError) and error.cause.type == _HANDED_OVER):
-                raise
             if workflow.cancellation_reason() is not None:  # A person has asked for a pause meanwhile.
                 raise asyncio.CancelledError from None
+            if not (isinstance(error.cause, ApplicationError) and error.cause.type == _HANDED_OVER):
+                raise
             workflow.continue_as_new(job)  # A worker that stops in good order is no failed try.
 
 
@@ -71,7 +73,17 @@ async def work(flow: Workflow, store: Store, address: str, max_running: int, ann
     async with _new_worker(flow, store, workers, max_running):
         calm_the_collector()
         announce(workers.queue)
+        keeping = asyncio.create_task(_keep_seats(store))
         await stop.wait()
+        keeping.cancel()
+
+
+async def _keep_seats(store: Store) -> None:
+    assert isinstance(store, PostgresStore)
+    while True:
+        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+        with contextlib.suppress(StoreError):  # A run reports it when it has something to store.
+            await store.call(store.keep_seats)
 
 
 def _new_worker(flow: Workflow, store: Store, workers: Workers, max_running: int) -> Worker:
@@ -83,7 +95,10 @@ def _new_worker(flow: Workflow, store: Store, workers: Workers, max_running: int
             logging.getLogger("troupeflow").warning("Run %r: %s", job.run_id, error)
             wait = timedelta(seconds=min(2 ** (activity.info().attempt - 1), _LONGEST_WAIT_FOR_THE_STORE))
             may_pass = isinstance(error, StoreError | RunBusy | WorkersUnreachable)
-            raise ApplicationError(str(error), non_retryable=not may_pass, next_retry_delay=wait) from None
+            logged = ApplicationErrorCategory.BENIGN  # Or the SDK would log it again, with a traceback.
+            raise ApplicationError(
+                str(error), non_retryable=not may_pass, next_retry_delay=wait, category=logged
+            ) from None
 
     return Worker(
         workers.client,
@@ -131,20 +146,22 @@ class _Attempt:
 
     async def _drive(self, flow: Workflow, store: Store) -> None:
         run = await Run.load(flow, self._job.run_id, checkpointer=store)
-        for look in range(_LOOKS_AT_A_BUSY_RUN):
+        is_retry = activity.info().attempt > 1
+        # A first try waits for the run's driver, which may be that of the job it replaced, and about to let go.
+        for look in range(_LOOKS_AT_A_BUSY_RUN) if is_retry else count():
             if not await self._is_current() or self._job.is_spent(run):
                 return
             # The lease of an attempt that timed out is a frozen worker's. Any other is a driver's in good health.
-            force = look > 0 and activity.info().attempt > 1
+            force = look > 0 and is_retry
             with contextlib.suppress(RunBusy):
                 self._run = run
-                await drive_served(run, permits=self._job.permits, force=force)
+                await drive_served(run, permits=self._job.permits, force=force, unless=lambda: self._job.is_spent(run))
                 return
             self._run = None
-            await asyncio.sleep(look * 0.5)
+            await asyncio.sleep(min(look, _LOOKS_AT_A_BUSY_RUN) * 0.5)
             await run.arefresh()
-        if activity.info().attempt > 1:  # The frozen worker is this one, which has not yet let go.
-            raise RunBusy(f"run '{run.id}' is still held by an earlier attempt")
+        # The frozen worker is this one, which has not yet let go.
+        raise RunBusy(f"run '{run.id}' is still held by an earlier attempt")
 
     async def _is_current(self) -> bool:
         """A worker that thaws finds tasks which have long gone to others, and must not unseat those."""

@@ -40,7 +40,10 @@ class RemoteExecutor:
 
     async def take(self, run: Run, job: Job, *, again: bool = False) -> None:
         if again:
-            await self._workers.hand(job)
+            if not await self._cache.is_queued(run) and await self._workers.was_stopped(run.id):
+                await self._cache.mark(run, "step")  # Only Temporal knew of it, and Temporal forgets.
+            else:
+                await self._workers.hand(job)
             return
         await self._cache.mark(run, queue_mark(job))
         try:
