@@ -157,10 +157,32 @@ def cell(folder, text, topic):
         ("alerts", "# Alternatives\n\nThe usual rival supports alerts by mail and by phone."),
         ("price", "# Using cold storage\n\nThe cheapest cloud charges $0.09 for each gigabyte."),
         ("alerts", "# Acme 2.1.0\n\nAcme supports alerts by mail in a first, rough form."),
+        ("alerts", "# Acme 4 Migration Guide\n\n## Alerts\n\nRemoved the old alerts by mail."),
+        ("limitations", "# Limiting bandwidth\n\nAcme can limit the use of the network."),
+        ("events", "# Network\n\nAcme retries in the event of a failure."),
+        ("Redis", "# Redis\n\nExample: examples/stores/redis.py (view online).\n\nNew in version 2.6."),
     ],
 )
 def test_what_is_said_of_something_else_fills_no_cell(tmp_path, topic, text):
     assert cell(tmp_path, text, topic) == "nothing found"
+
+
+def test_a_heading_that_starts_with_the_products_name_is_a_topic(manuals):
+    text = "# {0}: Pruning\n\n{0} prunes each archive after a week."
+    written(manuals, {f"{name.lower()}/old.md": text.format(name) for name in ("Acme", "Zeta")})
+    assert "Pruning" in table(manuals, "Compare Acme and Zeta")
+
+
+def test_a_pointer_to_a_section_is_no_part_of_an_answer(tmp_path):
+    written(tmp_path, {"a.md": "# 备份周期\n\n备份每天进行。参见第 6.3 节“备份周期”。"})
+    report = research(tmp_path).run("备份周期是多久？").output
+    assert "每天" in report and "参见" not in report
+
+
+def test_a_highlight_does_not_conclude_from_a_sentence_that_is_left_out(manuals):
+    text = "# Acme\n\nAcme is a backup program.\n\nDisks fail. Therefore, Acme supports:\n\n- tapes\n- clouds\n- discs"
+    report = research(written(manuals, {"acme/README.md": text})).run("Compare Acme and Zeta").output
+    assert "\n- Acme supports: tapes; clouds; discs. [" in report
 
 
 @pytest.mark.parametrize(

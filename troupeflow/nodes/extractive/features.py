@@ -40,6 +40,7 @@ _DENIES = re.compile(
 )
 _QUALIFIES = re.compile(r"(?i)\b(?:following|these|below|will (?:add|support|have|get))\b|[以如]下|即将|将(?:会|支持)")
 _OFFERS = re.compile(r"\b(?:supports|provides|offers|allows|includes|comes with|has(?=:| \w+ built))\b|支持|提供|内置")
+_CONCLUDES = re.compile(r"^(?:Therefore|Thus|So), |^(?:因此|所以)，?")  # From a sentence that is not quoted.
 # A row with ticks, or with more than a name and a description, may compare or give a status.
 _NOT_FOR_SURE = re.compile(r"^\[ \]|[❌🚧✗✘⏳]|\b(?:TODO|WIP)\b|: [✓✔✅]|(?:; [^:;]{1,40}: .*){2}")
 
@@ -54,7 +55,7 @@ def features(manual: Manual, used: set[str], chinese: bool) -> list[Quote]:
     offers = [it for it in offers if _OFFERS.search(it.text[:60]) and (it.is_list or not (it.leans or listed[_FEW:]))]
     offers.sort(key=lambda each: (is_chinese(each.text) != chinese, -each.worth - 2 * each.is_list))
     chosen: list[Quote] = []
-    for quote in [*(Quote(text=it.text, source=it.source.id) for it in offers[:_FEW]), *listed]:
+    for quote in [*(Quote(text=_CONCLUDES.sub("", it.text), source=it.source.id) for it in offers[:_FEW]), *listed]:
         # Another page may have the same sentence, with the name in place of "it". A cell has an item's sentences apart.
         ending = [*sentences(quote.text)][-1][-40:]
         if not any(ending in text for text in used if len(ending) > 20 or text == ending):

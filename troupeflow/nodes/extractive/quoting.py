@@ -19,7 +19,8 @@ _SHARE_OF_THE_BEST = 0.45
 # In "Does Acme support tapes?", the verb would find everything else that it supports.
 _WHETHER_IT_HAS = re.compile(r"(?<=\w )(?<!the )(?:support|offer|provide)(?= (?!for\b)\w|\?|$)|支持(?=哪|什么|\w+吗)")
 _ONLY_POINTS = re.compile(
-    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|.{0,4}参[见考]\W*$|.*[:：]$|[!-~]+$"
+    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|.*[:：]$|[!-~]+$"
+    r"|.{0,4}参[见考](?: ?第 ?[\d.]+ ?[节章](?: ?“[^”]*”)?)?\W*$"
 )
 _AN_OPTION = re.compile(r"--?\w.{0,40}|[a-z][a-z\d_.]*|\w+_\w+")
 _ITS_TYPE = re.compile(r" \([a-z ]+\)$")

@@ -84,5 +84,5 @@ def _outline(column: Sequence[Statement], names: re.Pattern[str]) -> Iterator[tu
     paths += [(each.text,) for each in column if not each.is_prose and is_a_feature(each.text, each.source)]
     for path in ([name for name in path if not names.fullmatch(name)] for path in dict.fromkeys(paths)):
         for parent, name in zip(["", *path], path, strict=False):
-            heads = map(str.strip, _AND.split(" ".join(names.sub("", name).split())))
+            heads = (each.strip(" :：") for each in _AND.split(" ".join(names.sub("", name).split())))
             yield from ((head, parent) for head in heads if len(head) > 1)

@@ -21,7 +21,8 @@ _INTRODUCTION = re.compile(
 )
 _ON_THE_PROJECT = re.compile(
     r"(?i)change ?(?:log|s\.)|\bhistory[./]|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map"
-    r"|(?:version|release).?history|(?:migrat|upgrad)\w*[ _-](?:to|from)[ _-]v?\d"
+    r"|(?:version|release).?history|(?:migrat|upgrad)\w*[ _-](?:to|from)[ _-](?:v|[a-z]{3,})?\d"
+    r"|\b\d+ (?:migration|upgrade) guide"
     r"|\btodo\b|\bblog(?! [a-z])|sponsor|privacy.policy|terms.of|disclaimer"
     r"|更新日志|更新记录|版本.*\d\.\d|线路规划|路线图|工作计划|贡献|捐赠|免责声明"
     r"|\becosystem|third.party|\bmotivation|生态|第三方(?:插件|库)|背景$"

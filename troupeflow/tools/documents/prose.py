@@ -27,6 +27,7 @@ _POINTS_ELSEWHERE = re.compile(
     r"|(?:^|[,(;] ?|\b(?:please|and) )(?:see|refer to|read|check out|visit|have a look)\b"
     r"|\bfor (?:more|further) (?:info|det)|\b(?:described|documented|explained) (?:at|in)\b"
     r"|^(?:section|chapter|table|figure|example) [\d.]+ (?:also )?(?:describe|show|illustrate|list|explain)s\b"
+    r"|^examples?: \S+/|^(?:new|added|changed) in (?:version |v)?\d[\d.]*$"
     r"|\byou can (?:find|read|learn)\b|扫码|二维码|交流群|感谢|点此"
     r"|如[下上图]|[上下][图述]|(?<!上)下文|上文|图中|参[考见阅]|详见|本[章节文]|欢迎|综上|在此|下面"
     # After a number, as in 20 人以下, it means "or fewer".

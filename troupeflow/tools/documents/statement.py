@@ -22,6 +22,10 @@ _OF_SOMETHING_ELSE = re.compile(
     r"(?!(?:The|An?|In|On|With|For|Each|Every|All|Its) )[A-Z][a-z]+ [A-Z][a-z]"
     r"|(?!It |There )(?:An? )?\w+ (?:is an?|supports|provides) |(?:The |For example, )?[A-Z][a-z]+[A-Z]"
 )
+_AN_IDIOM = re.compile(  # Its noun is no topic.
+    r"(?i)\b(?:in the event (?:of|that)|at (?:the same|any|a) time|in order (?:to|for)|as a result(?=,)|for instance"
+    r"|with respect to|in terms of|(?:take|takes|taken) into account|on the other hand|out of the box)\b"
+)
 
 
 class Statement:
@@ -33,7 +37,8 @@ class Statement:
         self.is_list, self.is_prose = is_list, is_list or is_statement(text)
         # In a list of features, "Failover: …" is a heading too. So is a row's first cell.
         self.label = label(text) if (self.in_front or is_row(text)) and not is_list else ""
-        self.held, self.above = frozenset(terms(text)), frozenset(terms(f"{source.title} {self.label}"))
+        self.held = frozenset(terms(_AN_IDIOM.sub(" ", text)))
+        self.above = frozenset(terms(f"{source.title} {self.label}"))
         self.section = frozenset(keywords(self.label or headings(source.title)[-1]))
         # Deep in a manual, an amount of money is most often what some other service charges.
         self.states_its_price = states_a_price(text) and bool(

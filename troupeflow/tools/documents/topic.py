@@ -5,8 +5,8 @@ import re
 from troupeflow.tools.documents.synonyms import other_names, synonyms
 from troupeflow.tools.documents.terms import content_of, has_name, keywords, terms
 
-# The C of "C extensions" too. An operator is no operation, and an exception has the stem of "except".
-_SPELT_ONE_WAY = re.compile(r"\b([B-HJ-Z]|[A-Z][a-z]+[A-Z][A-Za-z]*?|[A-Za-z]+ator|[Ee]xception)s?\b")
+# The C of "C extensions" too. An operator is no operation, nor a limitation a limit, nor an exception "except".
+_SPELT_ONE_WAY = re.compile(r"\b([B-HJ-Z]|[A-Z][a-z]+[A-Z][A-Za-z]*?|[A-Za-z]+ator|[Ee]xception|[Ll]imitation)s?\b")
 # "Deployment options" is the topic "Deployment". "Error correction" is not the topic "Error".
 _GENERAL_WORDS = """ability algorithm approach architecture available built capability data default design engine
 feature format functionality handling history level limit management mechanism method model option overview plan process
