@@ -66,6 +66,50 @@ def test_watch_runs_again_on_each_save(tmp_path, monkeypatch):
         assert "Traceback" not in watching.stdout.read()
 
 
+READS_FILES = """
+import sys
+from pathlib import Path
+sys.path.append(str(Path("../elsewhere").resolve()))
+from shared import MARK
+from troupeflow import Function
+
+PROMPT = Path("prompt.txt").read_text()
+
+def answer(text):
+    Path("made.py").write_text(text)
+    return PROMPT + MARK + Path("late.txt").read_text()
+
+flow = Function(answer)
+"""
+
+
+@pytest.mark.slow
+def test_watch_follows_the_files_that_a_run_reads_and_none_that_it_writes(troupeflow, tmp_path, monkeypatch):
+    for folder in "project", "elsewhere":
+        (tmp_path / folder).mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    shared = "../elsewhere/shared.py"
+    for name, text in {"app.py": READS_FILES, "prompt.txt": "a", "late.txt": "!", shared: "MARK = 'x'"}.items():
+        Path(name).write_text(text)
+    outputs, run = [], subprocess.run
+
+    def watch(*folders, **_):
+        yield set()
+        yield {(Change.added, str(Path("made.py").resolve()))}
+        for name, text in ("prompt.txt", "b"), (shared, "MARK = '"), (shared, "MARK = 'y'"), ("late.txt", "?"):
+            Path(name).write_text(text)
+            yield set()
+
+    def noted(command, check):
+        outputs.append((ended := run(command, check=check, capture_output=True, text=True)).stdout.strip())
+        return ended
+
+    monkeypatch.setattr("troupeflow.cli.watching.watch", watch)
+    monkeypatch.setattr(subprocess, "run", noted)
+    said = troupeflow("run", "app.py:flow", "hi", "--watch").stderr
+    assert outputs == ["ax!", "bx!", "", "by!"] and "late.txt has changed, but a step opens it" in said
+
+
 def test_watch_is_not_set_off_by_what_a_run_writes_among_the_documents(troupeflow, tmp_path, monkeypatch):
     Path("kelp.md").write_text("Kelp costs $9.")
     runs, counts = [], {}

@@ -1,15 +1,18 @@
-"""`troupeflow run --watch`: the same command with `--reuse`, again whenever a source file or a document is saved."""
+"""`run --watch`: the same command with `--reuse`, again whenever a source file, a prompt or a document is saved."""
 
 import importlib.util
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from typer import Context
 from watchfiles import watch
 
+from troupeflow.cli.failures import Exit
 from troupeflow.cli.terminal import say
+from troupeflow.cli.used_files import UsedFiles, version
 from troupeflow.state.errors import UsageError
 from troupeflow.tools.documents.listing import documents
 
@@ -18,24 +21,23 @@ _POLL_MILLISECONDS = 200
 
 def run_on_each_save(context: Context, task: str, flow: str | None, docs: str | None, out: str | None) -> None:
     """Each run has a process of its own, so that it imports the code as it is now."""
-    command = [
-        sys.executable,
-        "-m",
-        "troupeflow",
-        "run",
-        *_options(context),
-        "--reuse",
-        "--",
-        *filter(None, [flow]),
-        task,
-    ]
+    words = ["run", *_options(context), "--reuse", "--", *filter(None, [flow]), task]
     file = Path((flow or "").rpartition(":")[0] or flow or ".").expanduser()
     code = [Path.cwd(), file.resolve().parent if file.is_file() else Path.cwd()] if flow else []
     folder, result = (Path(name).expanduser().resolve() if name else None for name in (docs, out))
     folders, known = {*code, *filter(None, [folder])} or {Path.cwd()}, _versions(folder, result)
+    used, may_be_the_runs = UsedFiles(), False
     # Watching begins before the first run, so that a save during any run is not missed.
     for number, changes in enumerate(watch(*folders, rust_timeout=_POLL_MILLISECONDS, yield_on_timeout=True)):
         saved = {name for _, name in changes if name.endswith(".py") and Path(name) != result}
+        # A step that writes a Python file must not start the next run. A save of one that it uses shows in `used`.
+        saved = (set() if may_be_the_runs else saved) | _changed(used.loaded)
+        may_be_the_runs = False
+        for name in sorted(_changed(used.opened) - saved):
+            say(
+                f"warning: {name} has changed, but a step opens it while it runs, so that step's old result is kept. "
+                "Read the file at the top of your module, or run once without --watch and --reuse."
+            )
         if changes:
             before, known = known, _versions(folder, result)
             saved |= {name for name, *_ in before ^ known}
@@ -45,8 +47,29 @@ def run_on_each_save(context: Context, task: str, flow: str | None, docs: str | 
             say(f"Changed: {name}")
             if name.endswith(".py"):  # Python would trust it after an edit of the same size within one second.
                 Path(importlib.util.cache_from_source(name)).unlink(missing_ok=True)
-        subprocess.run(command, check=False)
+        may_be_the_runs = _run(words, used)
         say("Waiting for a change. Ctrl-C stops.")
+
+
+def _run(words: list[str], used: UsedFiles) -> bool:
+    """Says whether the workflow could be loaded. If not, the files that it did not get to stay in `used`."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "used.json")
+        ended = subprocess.run([sys.executable, "-m", UsedFiles.__module__, str(report), *words], check=False)
+        now = UsedFiles.read(report)
+    if now is None:
+        return False
+    is_loaded = ended.returncode != Exit.BAD_INPUT
+    used.loaded = now.loaded if is_loaded else used.loaded | now.loaded
+    used.opened |= now.opened  # A kept step opens nothing.
+    return is_loaded
+
+
+def _changed(versions: dict[str, str]) -> set[str]:
+    """Since the last look."""
+    changed = {name: now for name, before in versions.items() if (now := version(name)) != before}
+    versions |= changed
+    return set(changed)
 
 
 def _versions(folder: Path | None, result: Path | None) -> set[tuple[str, int, int]]:
