@@ -798,3 +798,15 @@ def test_neither_a_sponsor_nor_another_product_speaks_for_a_product(manuals):
     text = f"Our sponsors\n\nScan your whole tree with Scanco.\n\n{aside}"
     rows = table(written(manuals, {"acme/README.md": text}), "Compare Acme and Zeta on S3")
     assert [cells[0] for cells in rows.values()] == ["nothing found"] * 2
+
+
+def test_an_answer_that_leads_to_a_list_has_its_items(tmp_path):
+    files = {"acme/use.md": "# Use\n\nAcme supports these backends:\n\n- Local disks\n- Tapes\n- Amazon S3"}
+    assert answer(tmp_path, files, "Which backends does Acme support?") == [
+        "Acme supports these backends: Local disks; Tapes; Amazon S3."
+    ]
+
+
+def test_a_window_is_no_answer_about_windows(tmp_path):
+    files = {"acme/a.md": "# Flow\n\nAcme has a small window.", "acme/b.md": "# Hosts\n\nAcme needs Windows 11."}
+    assert answer(tmp_path, files, "Does Acme run on Windows?") == ["Acme needs Windows 11."]

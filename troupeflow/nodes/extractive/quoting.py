@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR, is_row
-from troupeflow.tools.documents.prose import joined, starts_with, with_what_they_need
+from troupeflow.tools.documents.prose import in_its_list, joined, list_sentences, starts_with, with_what_they_need
 from troupeflow.tools.documents.synonyms import SYNONYMS, gives_the_number_asked, synonyms
 from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern, terms, units, width, without_filler
 
@@ -113,7 +113,7 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
         above = set(terms(heading(source)))
         passage = above.union(*(held for *_, held in found))
         own, aside = set(keywords(headings(source.title)[-1])), 0.5 if is_on_the_project(source) else 1
-        before: set[str] = set()
+        before, lists = set[str](), list(list_sentences(source.text))
         for sentence, lead, held in found:
             before = set(terms(lead)) or before
             score = weight(held) + 0.5 * weight(above - held) + 0.3 * weight(before - held - above) + weight(passage)
@@ -121,6 +121,8 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
             # A section on just what is asked counts more. A row less, as every row has its columns' names.
             score *= (1.5 if len(own) > 1 and own <= wanted else 1) * (0.7 if is_row(sentence) else 1) * aside
             score *= 0.3 if _ITS_TYPE.sub("", sentence) == headings(source.title)[-1] else 1  # It only names an option.
-            scored.append((score / (1 + 0.1 * rank), sentence, lead, source))
+            whole = sentence if lead else in_its_list(sentence, lists)
+            score *= 0.6 if _ONLY_POINTS.match(whole) else 1
+            scored.append((score / (1 + 0.1 * rank), whole, lead, source))
             before = held
     return scored

@@ -1,7 +1,7 @@
 """Finds the sentences of a passage that can be quoted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 
@@ -46,6 +46,7 @@ _A_STAMP = re.compile(
 )
 _A_PRONOUN = re.compile(r"(?:It|Its|They|This|These)\b|它")
 _LONGEST_LIST = 520
+_BETWEEN_ITEMS = re.compile(r"[:;] |[：；]")
 _STOPS = ".,;。，；"
 _AN_EXCEPTION = re.compile(
     r"\b(?:not|cannot|might|may|if|unless|refuses?)\b|n['’]t\b|\b(?:in|since|of) (?:version|v?\d+\.\d)|并不|不能"
@@ -139,6 +140,16 @@ def list_sentences(passage: str) -> Iterator[str]:
         is_flat = all(len([*sentences(item)]) == 1 and not item.endswith((":", "：")) for item in shown)
         if is_whole and is_flat and not instructs(lead):
             yield text.replace(f"…{stop}", "…")
+
+
+def in_its_list(sentence: str, lists: Sequence[str]) -> str:
+    """The one of `list_sentences` that it leads to or is an item of, or else itself."""
+    for whole in lists:
+        lead, *items = _BETWEEN_ITEMS.split(whole.rstrip(_STOPS))
+        item = sentence.removeprefix(lead).lstrip(":： ").rstrip(_STOPS)
+        if (not item and sentence.endswith((":", "："))) or item in items:
+            return whole
+    return sentence
 
 
 def with_details(item: str, *details: str) -> str:

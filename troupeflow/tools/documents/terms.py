@@ -101,7 +101,7 @@ def _pairs(run: str) -> list[str]:
 
 @lru_cache(maxsize=100_000)
 def _stem(word: str) -> str:
-    if len(word) > _LONGEST_STEMMED or not word.isalpha():
+    if len(word) > _LONGEST_STEMMED or not word.isalpha() or word == "windows":  # Mostly the name, and no plural.
         return word
     # A stemmer keeps its word in itself, so threads cannot share one.
     stem: str = snowballstemmer.stemmer("english").stemWord(word)
