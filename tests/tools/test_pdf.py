@@ -8,8 +8,8 @@ import pytest
 from pypdfium2 import raw
 
 from tests.support import office_files
-from troupeflow.tools.documents.pdf import pdf_blocks
-from troupeflow.tools.documents.pdf_spelling import spelt, with_ligatures
+from troupeflow.tools.documents.pdf.reader import pdf_blocks
+from troupeflow.tools.documents.pdf.spelling import spelt, with_ligatures
 
 LONG = "The warranty of every model that is sold in Europe lasts for"
 TOPICS = ["Pumps", "Valves", "Hoses", "Tanks"]

@@ -14,7 +14,7 @@ from troupeflow.state.text import shorten
 from troupeflow.tools.documents.blocks import STRUCK_OUT, Block, text_blocks, under_headings
 from troupeflow.tools.documents.html import html_parts
 from troupeflow.tools.documents.passages import passages
-from troupeflow.tools.documents.pdf import pdf_blocks
+from troupeflow.tools.documents.pdf.reader import pdf_blocks
 from troupeflow.tools.documents.readers import decoded
 from troupeflow.tools.documents.terms import width
 from troupeflow.tools.download import ANOTHER_PAGE, Download, download

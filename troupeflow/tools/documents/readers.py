@@ -14,7 +14,7 @@ from charset_normalizer import from_bytes
 from troupeflow.tools.documents.blocks import Block, sheet_tables, text_blocks, under_headings
 from troupeflow.tools.documents.html import html_parts
 from troupeflow.tools.documents.markdown import markdown_blocks
-from troupeflow.tools.documents.pdf import pdf_blocks
+from troupeflow.tools.documents.pdf.reader import pdf_blocks
 from troupeflow.tools.documents.sheets import sheet_blocks
 from troupeflow.tools.documents.slides import slide_blocks
 from troupeflow.tools.documents.word import word_blocks

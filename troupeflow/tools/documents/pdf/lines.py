@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from troupeflow.tools.documents.pdf_spelling import BREAK, RAISED, spelt, with_ligatures
+from troupeflow.tools.documents.pdf.spelling import BREAK, RAISED, spelt, with_ligatures
+from troupeflow.tools.documents.pdf.unruled import Word
 from troupeflow.tools.documents.terms import width
-from troupeflow.tools.documents.unruled import Word
 
 FULL_WIDTH = 50  # No column of prose is narrower, in letters.
 _TYPEWRITER = re.compile(

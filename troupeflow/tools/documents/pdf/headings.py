@@ -8,8 +8,8 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from troupeflow.tools.documents.blocks import Heading
-from troupeflow.tools.documents.pdf_lines import Line, letters_of
-from troupeflow.tools.documents.pdf_spelling import BREAK
+from troupeflow.tools.documents.pdf.lines import Line, letters_of
+from troupeflow.tools.documents.pdf.spelling import BREAK
 
 _NUMBERING = re.compile(r"(?:chapter|appendix|part|section|附录|第)?[a-z]?[\divx一二三四五六七八九十]*(?:章|节|部分)?")
 _OWN_NUMBER = re.compile(r"^[A-Z\d][\d.]* +(?=\S)")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from troupeflow.tools.documents.blocks import unit_in
-from troupeflow.tools.documents.pdf_lines import Line, letters_of
+from troupeflow.tools.documents.pdf.lines import Line, letters_of
 
 _A_PAGE_NUMBER = re.compile(
     r"(?i)(?:\bpage |第 ?)(\d{1,4})(?: ?页)?(?:(?: of | ?/ ?)\d+|\W{0,3}共 ?\d+ ?页)?"

@@ -2,7 +2,7 @@
 
 import re
 
-from troupeflow.tools.documents.pdf_lines import Line, letters_of
+from troupeflow.tools.documents.pdf.lines import Line, letters_of
 
 _A_PAGE = re.compile(r"(?<=[\s.·…])(\d{1,4})(?:[,–] ?\d{1,4}){0,30}$")
 _DOTS = re.compile(r"(?:[.·] ?){4}|……")

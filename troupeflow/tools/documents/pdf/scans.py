@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from troupeflow.state.text import shorten
-from troupeflow.tools.documents.pdf_lines import Line
+from troupeflow.tools.documents.pdf.lines import Line
 
 _A_STAMP = 60  # The most letters that a scanner adds to a page.
 _log = logging.getLogger("troupeflow")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
 from troupeflow.tools.documents.blocks import Block, Heading
-from troupeflow.tools.documents.pdf_lines import FULL_WIDTH, Line
-from troupeflow.tools.documents.pdf_spelling import BREAK
+from troupeflow.tools.documents.pdf.lines import FULL_WIDTH, Line
+from troupeflow.tools.documents.pdf.spelling import BREAK
 from troupeflow.tools.documents.sentences import sentences, unwrap
 from troupeflow.tools.documents.terms import UNSPACED, width
 

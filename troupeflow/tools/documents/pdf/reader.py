@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 from troupeflow.state.errors import missing_extra
 from troupeflow.tools.documents.blocks import Block, Heading, has_values, table_blocks
-from troupeflow.tools.documents.pdf_contents import without_contents
-from troupeflow.tools.documents.pdf_headings import bookmarks, with_headings
-from troupeflow.tools.documents.pdf_lines import Letters, Line, usual_size
-from troupeflow.tools.documents.pdf_margins import without_margins
-from troupeflow.tools.documents.pdf_paragraphs import Part, finish_sentence, paragraphs, usual_step
-from troupeflow.tools.documents.pdf_scans import check_readable, is_garbled, is_scan
-from troupeflow.tools.documents.pdf_spelling import BREAK, LOWERED, Spelling, spelt
-from troupeflow.tools.documents.unruled import Word, tables_with_gaps
+from troupeflow.tools.documents.pdf.contents import without_contents
+from troupeflow.tools.documents.pdf.headings import bookmarks, with_headings
+from troupeflow.tools.documents.pdf.lines import Letters, Line, usual_size
+from troupeflow.tools.documents.pdf.margins import without_margins
+from troupeflow.tools.documents.pdf.paragraphs import Part, finish_sentence, paragraphs, usual_step
+from troupeflow.tools.documents.pdf.scans import check_readable, is_garbled, is_scan
+from troupeflow.tools.documents.pdf.spelling import BREAK, LOWERED, Spelling, spelt
+from troupeflow.tools.documents.pdf.unruled import Word, tables_with_gaps
 
 _Table = list[list[str]]
 _PDFIUM_IS_SINGLE_THREADED = threading.Lock()

@@ -1,0 +1,1 @@
+"""Reads a PDF into blocks of text, as its pages look."""
