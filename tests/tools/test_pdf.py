@@ -10,6 +10,7 @@ from pypdfium2 import raw
 from tests.support import office_files
 from troupeflow.tools.documents.pdf.reader import pdf_blocks
 from troupeflow.tools.documents.pdf.spelling import spelt, with_ligatures
+from troupeflow.tools.documents.readers import read_blocks
 
 LONG = "The warranty of every model that is sold in Europe lasts for"
 TOPICS = ["Pumps", "Valves", "Hoses", "Tanks"]
@@ -125,19 +126,26 @@ def test_look_alike_characters_become_those_that_a_search_has():
     assert spelt(with_ligatures("⽤户⻚⾯ e\x1bect \x1crst ﬂow")) == "用户页面 effect first flow"
 
 
-def test_scanned_pages_are_named_and_a_scanner_s_stamp_is_no_text(caplog):
-    def scanned(*pages):
-        document = pypdfium2.PdfDocument(pdf(*pages))
-        for page in document:
-            picture = pypdfium2.PdfImage.new(document)
-            picture.set_bitmap(pypdfium2.PdfBitmap.new_native(2, 2, raw.FPDFBitmap_BGR))
-            picture.set_matrix(pypdfium2.PdfMatrix().scale(612, 792))
-            page.insert_obj(picture)
-            page.gen_content()
-        return saved(document)
+def scanned(*pages):
+    document = pypdfium2.PdfDocument(pdf(*pages))
+    for page in document:
+        picture = pypdfium2.PdfImage.new(document)
+        picture.set_bitmap(pypdfium2.PdfBitmap.new_native(2, 2, raw.FPDFBitmap_BGR))
+        picture.set_matrix(pypdfium2.PdfMatrix().scale(612, 792))
+        page.insert_obj(picture)
+        page.gen_content()
+    return saved(document)
 
-    stamp = [text("Scanned with Acme", 40)]
+
+def test_a_scanner_s_stamp_is_no_text_but_the_words_on_a_picture_are():
     with pytest.raises(ValueError, match="OCR"):
-        pdf_blocks(scanned(stamp, stamp))
-    assert pdf_blocks(scanned(lines(LONG, "three years."), stamp, []))
-    assert caplog.messages[-1].endswith("need OCR: 2, 3")
+        pdf_blocks(scanned(*[[text("Scanned with Acme", 40)]] * 2))
+    offers = ["XR-100: $99", "XR-200: $120"]
+    assert [block.text for block in pdf_blocks(scanned(*map(lines, offers)))] == offers
+
+
+def test_a_warning_names_the_file_and_its_scanned_pages(tmp_path, caplog):
+    (file := tmp_path / "contract.pdf").write_bytes(scanned(*[lines(LONG, "three years.")] * 10, []))
+    assert read_blocks(file)
+    assert "contract.pdf" in caplog.messages[-1]
+    assert caplog.messages[-1].endswith("need OCR: 11")

@@ -102,7 +102,7 @@ gives the passages to your own code.
 
 def _blocks(page: Download) -> Iterable[Block]:
     if page.content.lstrip().startswith(b"%PDF-"):  # A script that serves a file often prints a blank line first.
-        return pdf_blocks(page.content)
+        return pdf_blocks(page.content, redact(page.url))
     if "html" in page.media_type:
         return _main_text(_text(page))
     if page.media_type.startswith("text/") or page.media_type.endswith(("json", "xml")):

@@ -75,4 +75,5 @@ READABLE = "Markdown, reStructuredText, text, CSV, PDF, Word, PowerPoint, Excel 
 def read_blocks(file: Path) -> Iterable[Block]:
     # A site that Sphinx built keeps its pages' sources as .rst.txt.
     suffix = ".rst" if file.name.lower().endswith(".rst.txt") else file.suffix.lower()
-    return READERS[suffix](file.read_bytes())
+    data = file.read_bytes()
+    return pdf_blocks(data, str(file)) if suffix == ".pdf" else READERS[suffix](data)

@@ -35,7 +35,8 @@ class _Page(NamedTuple):
     is_unread: bool
 
 
-def pdf_blocks(data: bytes) -> list[Block]:
+def pdf_blocks(data: bytes, name: str = "a PDF") -> list[Block]:
+    """`name` is what a warning calls the file."""
     try:
         import pypdfium2  # type: ignore[import-untyped]
     except ImportError:
@@ -43,7 +44,7 @@ def pdf_blocks(data: bytes) -> list[Block]:
     with _PDFIUM_IS_SINGLE_THREADED, closing(pypdfium2.PdfDocument(data)) as pdf:
         read, marks = [_read(page) for page in pdf], bookmarks(pdf)
     pages = _without_false_code([page.lines for page in read])
-    check_readable(pages, [number for number, page in enumerate(read, 1) if page.is_unread])
+    check_readable(name, pages, [number for number, page in enumerate(read, 1) if page.is_unread])
     size = usual_size([line for page in pages for line in page])
     pages = without_contents(without_margins(pages, size))
     texts = ["\n".join(line.text for line in page) for page in pages]

@@ -8,6 +8,7 @@ from troupeflow.state.text import shorten
 from troupeflow.tools.documents.pdf.lines import Line
 
 _A_STAMP = 60  # The most letters that a scanner adds to a page.
+_A_SCANNER_S_WORDS = re.compile(r"(?i)scanned (?:by|with)|camscanner|扫描全能王|^(?:page|of|[\d /-])+$")
 _log = logging.getLogger("troupeflow")
 
 
@@ -30,13 +31,12 @@ def is_garbled(letters: Any, text: str) -> bool:
     return 2 * len(unnamed) > len(sample) > 20 and 2 * len(re.findall(r"[a-z\d.,()-]", "".join(unnamed))) < len(unnamed)
 
 
-def check_readable(pages: list[list[Line]], unread: list[int]) -> None:
+def check_readable(name: str, pages: list[list[Line]], unread: list[int]) -> None:
+    """The few words on a picture may be a product and its price, so only a scanner's own count for nothing."""
     texts = [line.text for page in pages for line in page]
-    is_all = len(unread) == len(pages) and len({re.sub(r"\d", "", text) for text in texts}) < 3
-    if is_all or not texts:
+    if not texts or (len(unread) == len(pages) and all(map(_A_SCANNER_S_WORDS.search, texts))):
         raise ValueError("it has no text that can be read, as a scan has none; run OCR on it")
-    # One picture among many pages is a cover or a plate.
-    if len(unread) > min(2, len(pages) // 10):
+    is_a_cover = unread == [1] and len(pages) >= 10
+    if unread and not is_a_cover:
         numbers = shorten(", ".join(map(str, unread)), 60)
-        message = "in the PDF that starts with %r, these pages have no text that can be read, and need OCR: %s"
-        _log.warning(message, shorten(" ".join(texts[:3]), 60), numbers)
+        _log.warning("in %r, these pages have little or no text that can be read, and may need OCR: %s", name, numbers)
