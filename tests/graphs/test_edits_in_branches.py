@@ -5,11 +5,12 @@ import asyncio
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, StateUpdate
 
 from tests.support import twins
-from troupeflow import Approve, Competitive, Edit, Function, Pipeline, Sequential, UsageError, WorkflowState
+from troupeflow import Agent, Approve, Competitive, Edit, Function, Map, Pipeline, Sequential, UsageError, WorkflowState
 from troupeflow.journal.thread_journal import ThreadJournal
+from troupeflow.testing import FunctionModel
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -151,6 +152,48 @@ def test_one_branch_of_a_finished_thread_is_an_error_whose_advice_works(shape, n
         before = next(it for it in graph.get_state_history(THREAD) if it.next == (join,))
         assert graph.invoke(Command(update=edit), before.config)["output"] == output
         assert "(u)" in graph.invoke({"task": "u"}, THREAD)["output"]
+
+
+def test_a_join_that_also_needs_an_earlier_step_is_an_error_on_a_finished_thread():
+    flow = Pipeline().add("a", str).add("b", str, needs="a").add("c", str, needs=["a", "b"])
+    (graph := flow.compile(InMemorySaver())).invoke({"task": "t"}, THREAD)
+    graph.update_state(THREAD, {"workspace": {"b": {"value": "mine"}}}, "b")
+    with pytest.raises(UsageError, match="still the old one"):
+        graph.invoke(None, THREAD)
+
+
+def test_a_message_added_as_one_branch_of_a_finished_thread_is_no_error():
+    graph = finished("competition")
+    graph.update_state(THREAD, {"messages": [("ai", "A note.")]}, "a")
+    assert graph.invoke(None, THREAD)["output"] == "merge(a(t),b(t))"
+
+
+def test_after_an_edit_of_a_finished_thread_agents_are_not_told_that_it_was_stopped():
+    agent = Agent("a", model=FunctionModel(lambda messages: "/".join(it.text for it in messages[2:]) or "Yes."))
+    graph = Competitive([agent, str], merge=lambda got: got["a"]).compile(InMemorySaver())
+    graph.invoke({"task": "1"}, THREAD)
+    graph.update_state(THREAD, {"messages": [("user", "2")], "workspace": {"a": {"value": "mine"}}}, "a")
+    assert graph.invoke({"task": "3"}, THREAD)["output"] == "2/3"
+
+
+@pytest.mark.parametrize(("place", "is_async"), [("finished", False), ("outermost", True), ("nested", False)])
+def test_supersteps_of_a_bulk_update_keep_each_other_s_branches(place, is_async):
+    flow = Pipeline(name="p").add("a", asking("a", [])).add("b", str.upper, needs="a")
+    graph, config, asked = waiting(flow.add("c", asking("c", []), needs=[]), "nested" if place == "nested" else "")
+    config, prefix = (config(), "p/") if place == "nested" else (THREAD, "")
+    if place == "finished":
+        approved(graph, asked)
+    updates = [[StateUpdate({"workspace": {prefix + node: {"value": "mine"}}}, node)] for node in "ac"]
+    asyncio.run(graph.abulk_update_state(config, updates)) if is_async else graph.bulk_update_state(config, updates)
+    assert graph.invoke(None, THREAD)["output"] == {"b": "MINE", "c": "mine"}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_item_that_goes_on_beside_the_addressed_one_is_not_warned_of():
+    graph = Map(Sequential([asking("a", calls := [])])).compile(InMemorySaver())
+    asked = graph.invoke({"task": ["x", "y"]}, THREAD)["__interrupt__"]
+    graph.invoke(Command(resume={it.id: Approve() for it in asked}), inner_config(graph))
+    assert calls == ["a", "a"]
 
 
 def test_an_edit_inside_a_finished_subgraph_is_not_lost_in_silence():

@@ -25,15 +25,23 @@ class EditableGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def bulk_update_state(self, config: RunnableConfig, supersteps: _Updates) -> RunnableConfig:
         self._warn_of_outer_keys(supersteps)
-        if self._may_drop(config, supersteps):
-            supersteps = self._with_branches(supersteps, self.get_state(config))
-        return super().bulk_update_state(config, supersteps)
+        if not self._may_drop(config, supersteps):
+            return super().bulk_update_state(config, supersteps)
+        last = config
+        for updates in supersteps:  # One at a time, since each changes which nodes are due.
+            at = _moved(config, last)
+            last = super().bulk_update_state(at, [self._with_branches(updates, self.get_state(at))])
+        return last
 
     async def abulk_update_state(self, config: RunnableConfig, supersteps: _Updates) -> RunnableConfig:
         self._warn_of_outer_keys(supersteps)
-        if self._may_drop(config, supersteps):
-            supersteps = self._with_branches(supersteps, await self.aget_state(config))
-        return await super().abulk_update_state(config, supersteps)
+        if not self._may_drop(config, supersteps):
+            return await super().abulk_update_state(config, supersteps)
+        last = config
+        for updates in supersteps:
+            at = _moved(config, last)
+            last = await super().abulk_update_state(at, [self._with_branches(updates, await self.aget_state(at))])
+        return last
 
     @property
     def _wiring(self) -> Wiring:
@@ -55,23 +63,23 @@ class EditableGraph(CompiledStateGraph[Any, Any, Any, Any]):
         place = config.get("configurable", {})
         if not self._wiring.is_wide or (place.get("checkpoint_ns") and CHECKPOINTER not in place):  # A subgraph's.
             return False
-        return bool(supersteps and supersteps[-1] and self._wiring.beside(_stood_in_for(supersteps)))
+        given = map(_stood_in_for, supersteps)
+        return all(supersteps) and any(self._wiring.beside(it) or self._wiring.leaves_waiting(it) for it in given)
 
-    def _with_branches(self, supersteps: _Updates, now: StateSnapshot) -> _Updates:
+    def _with_branches(self, updates: Sequence[StateUpdate], now: StateSnapshot) -> Sequence[StateUpdate]:
         """LangGraph follows only the given node's edges, and forgets the nodes due beside it. Their join would hang."""
-        beside = self._wiring.beside(_stood_in_for(supersteps))
-        *earlier, (*others, last) = supersteps
+        nodes, stored = _stood_in_for(updates), now.values.get(PROGRESS, {})
+        *others, last = updates
         given: Any = last[0] if isinstance(last[0], Command) else Command(update=last[0])
-        stored = now.values.get(PROGRESS, {})
-        if not now.tasks and stored.get("goto") == END and isinstance(given.update, Mapping):
+        has_ended = not now.tasks and stored.get("goto") == END
+        if has_ended and self._wiring.leaves_waiting(nodes) and _is_for_steps(given.update):
             # The old output no longer counts as the end, so `refuse_dead_end` notices if no new one is reached.
-            given = replace(
-                given, update={**given.update, PROGRESS: {"goto": FINISH, "clock": stored.get("clock", [])}}
-            )
-            return [*earlier, [*others, StateUpdate(given, *last[1:])]]
+            progress = {"goto": FINISH, "clock": stored.get("clock", [])}
+            return [*others, StateUpdate(replace(given, update={**given.update, PROGRESS: progress}), *last[1:])]
+        beside = self._wiring.beside(nodes)
         if given.goto or not (due := [task.name for task in now.tasks if task.name in beside]):
-            return supersteps
-        return [*earlier, [*others, StateUpdate(replace(given, goto=due), *last[1:])]]
+            return updates
+        return [*others, StateUpdate(replace(given, goto=due), *last[1:])]
 
 
 def refuse_dead_end(now: StateSnapshot) -> None:
@@ -92,5 +100,15 @@ def refuse_dead_end(now: StateSnapshot) -> None:
         )
 
 
-def _stood_in_for(supersteps: _Updates) -> set[str | None]:
-    return {update[1] for updates in supersteps for update in updates}
+def _stood_in_for(updates: Sequence[StateUpdate]) -> set[str | None]:
+    return {update[1] for update in updates}
+
+
+def _is_for_steps(update: object) -> bool:
+    """A message that is added to a finished thread is for the next turn, and outdates no output."""
+    return isinstance(update, Mapping) and bool(update.keys() - {"messages", "output"})
+
+
+def _moved(config: RunnableConfig, to: RunnableConfig) -> RunnableConfig:
+    """A checkpoint's own config lacks the caller's keys, such as a subgraph's checkpointer."""
+    return {**config, "configurable": config.get("configurable", {}) | to.get("configurable", {})}

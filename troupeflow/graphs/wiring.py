@@ -141,6 +141,13 @@ class Wiring:
         in_line = set(names).union(*lines) if len(names) == len(ids) else self.nodes.keys()
         return {node.id for name, node in self.nodes.items() if name not in in_line and not node.for_each}
 
+    def leaves_waiting(self, ids: set[str | None]) -> bool:
+        """Whether going on from only these nodes reaches a join that also waits for another."""
+        names = [name for name, node in self.nodes.items() if node.id in ids]
+        reached = set(names).union(*(nx.descendants(self._graph, name) for name in names))
+        awaited = ({*self.sources(name)} - {START} for name, is_sure in self.joins.items() if is_sure)
+        return any(sources & reached and sources - reached for sources in awaited)
+
     def way_out(self, node: Node) -> str:
         """The label of the node's shortest way to the end."""
         distance = nx.shortest_path_length(self._graph, target=END)

@@ -135,10 +135,11 @@ class Checkpointed(Invocation):
 
     async def run_node(self, node: Node, state: State, config: RunnableConfig, superstep: Superstep) -> Any:
         addressed = config["configurable"].get("checkpoint_map", ())
-        if not self._has_looked_back or task_info().checkpoint_id in self._edits:
-            ignored_edits.warn_of_restart(node.name, task_info().checkpoint_ns, addressed)
+        is_first = not self._has_looked_back or task_info().checkpoint_id in self._edits
 
         async def act(state: State, task: Task) -> NodeOutput:
+            if is_first and not task.loaded:  # One that goes on may be an item beside the one that was addressed.
+                ignored_edits.warn_of_restart(node.name, task_info().checkpoint_ns, addressed)
             if node.runs and task_info().checkpoint_ns in addressed:
                 self._reopen(task, node.runs)
             return await self.act(node, state, superstep, afresh=task.is_new and not task.replaying)

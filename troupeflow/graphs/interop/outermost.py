@@ -23,7 +23,7 @@ from troupeflow.graphs import key_edits
 from troupeflow.graphs.interop import ignored_edits, released_threads
 from troupeflow.graphs.interop.checkpointed import Caller, Checkpointed, ObjectsLost, task_info
 from troupeflow.graphs.node_state import ITEM, NodeOutput, State
-from troupeflow.graphs.wiring import END, Node, Wiring
+from troupeflow.graphs.wiring import END, FINISH, Node, Wiring
 from troupeflow.journal.journal import Unwritable
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.saver import StoreSaver
@@ -92,7 +92,7 @@ class Outermost(Checkpointed):
             run_id = fingerprint([info.thread_id, info.checkpoint_ns]) if info.thread_id else uuid.uuid4().hex[:12]
             stored = state.get(PROGRESS, {})
             kept = {"remembered": stored.get("remembered", {}), "unset": stored.get("unset", [])}
-            kept["was_stopped"] = bool(stored.get("begun")) and stored.get("goto") != END
+            kept["was_stopped"] = bool(stored.get("begun")) and stored.get("goto") not in (END, FINISH)
             state = {**state, "run_id": run_id, PROGRESS: kept, "workspace": {}}
         superstep = Superstep(config["metadata"]["langgraph_step"])
         async with superstep.working(None, 0), self._connected(state, config):
