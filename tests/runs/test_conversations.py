@@ -1,9 +1,11 @@
 import asyncio
+import copy
 import gc
 import operator
 import re
 import sqlite3
 import uuid
+import weakref
 from typing import Annotated
 
 import pytest
@@ -15,6 +17,7 @@ from tests.support.steps import prompt_of, says
 from troupeflow import (
     Agent,
     Context,
+    Edit,
     Function,
     Handoff,
     Loop,
@@ -29,7 +32,7 @@ from troupeflow import (
     WorkflowState,
 )
 from troupeflow.cli.app import app
-from troupeflow.runs import conversations
+from troupeflow.runs import conversations, turn_cache
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 
@@ -62,6 +65,27 @@ def test_an_earlier_turn_is_read_once_though_its_store_was_closed(tmp_path, monk
         asyncio.run(flow.arun(task, thread="t", checkpointer=tmp_path / "runs.db"))
         gc.collect()
     assert read == list("abc")
+
+
+def test_copies_of_a_store_do_not_share_a_turn_that_each_finished():
+    flow = Agent("a", model=FunctionModel(lambda messages: "/".join(it.text for it in messages[:-1])))
+    asks = Function(str, approve="after")
+    paused = asks.run("1", thread="t", checkpointer=(original := InMemorySaver()))
+    for answer in "xy":
+        saver = InMemorySaver()
+        vars(saver).update({name: copy.deepcopy(getattr(original, name)) for name in ("storage", "writes", "blobs")})
+        asks.load(paused.id, checkpointer=saver).resume({"q1": Edit(answer)})
+        assert flow.run("2", thread="t", checkpointer=saver).output == f"1/{answer}"
+
+
+def test_large_turns_of_closed_stores_do_not_pile_up_in_memory(monkeypatch):
+    turns, turn_of = [], conversations.turn_of
+    monkeypatch.setattr(turn_cache, "_MOST_CHARACTERS", 25_000)
+    monkeypatch.setattr(conversations, "turn_of", lambda it: turns.append(weakref.ref(turn := turn_of(it))) or turn)
+    for _ in range(4):
+        Function(len).run("x" * 10_000, checkpointer=InMemorySaver()).follow_up("2")
+    gc.collect()
+    assert [turn() is not None for turn in turns[:2]] == [False, False]
 
 
 def test_an_agent_without_the_tool_gets_its_results_as_text():

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import warnings
-from collections import OrderedDict
 from collections.abc import AsyncIterator
 
 from langchain_core.runnables import RunnableConfig
@@ -14,16 +13,15 @@ from troupeflow.journal.journal import Journal
 from troupeflow.journal.packing import Record
 from troupeflow.journal.store import Store
 from troupeflow.runs.setup import Setup
+from troupeflow.runs.turn_cache import TurnCache
 from troupeflow.state.errors import RunBusy, RunNotFound
 from troupeflow.state.messages import load_message
 from troupeflow.state.turns import Turn
 from troupeflow.state.typed_state import Values
 from troupeflow.state.workspace import written_by
 
-_MOST_KEPT = 2000
-# A finished turn never changes, so the next one need not read them all again. They are kept by the store's name, since
-# the store itself is closed between turns unless the caller holds on to a run.
-_known: OrderedDict[tuple[str, str, float], Turn] = OrderedDict()
+# A finished turn never changes, so the next one need not read them all again.
+_known = TurnCache()
 
 
 def turn_of(journal: Journal) -> Turn:
@@ -43,20 +41,19 @@ async def earlier_turns(journal: Journal) -> list[Turn]:
     if not (link and store):
         return []
     turns: dict[tuple[str, float], Turn] = {}
+    later = (journal.head.run_id, journal.head.created)
     while link:
-        key = (link[0], link[1])
-        if (turn := _known.get((store.name, *key))) is None:
+        # Known also by the turn after it: copies of a store can each finish a paused turn in their own way.
+        if (turn := _known.get(before := (store.name, *link, *later))) is None:
             if (earlier := await _opened_or_logged(store, link)) is None:
                 break
-            turn = _known[store.name, *key] = turn_of(earlier)
-            if len(_known) > _MOST_KEPT:
-                _known.popitem(last=False)
-        turns[key], link = turn, turn.previous
+            _known.keep(before, turn := turn_of(earlier))
+        later = (link[0], link[1])
+        turns[later], link = turn, turn.previous
     # Any process may have deleted a turn since this one read it.
     created = await store.call(store.creation_times, [run_id for run_id, _ in turns])
     for place, key in enumerate(turns):
         if created.get(key[0]) != key[1] and not await _opened_or_logged(store, list(key)):
-            _known.pop((store.name, *key), None)
             return list(turns.values())[:place][::-1]
     return list(turns.values())[::-1]
 
