@@ -9,7 +9,7 @@ from pypdfium2 import raw
 
 from tests.support import office_files
 from troupeflow.tools.documents.pdf.reader import pdf_blocks
-from troupeflow.tools.documents.pdf.spelling import spelt, with_ligatures
+from troupeflow.tools.documents.pdf.spelling import Spelling, spelt, with_ligatures
 from troupeflow.tools.documents.readers import read_blocks
 
 LONG = "The warranty of every model that is sold in Europe lasts for"
@@ -54,7 +54,15 @@ def texts(*pages):
         (text("Page {} of 4", 40), []),
         (text("Acme, March 2024 | {}", 760), ["Acme, March 2024"]),
         (text("Store {}", 760), [f"Store {number}" for number in range(1, 5)]),
-        (text("Prices exclude VAT.", 40), ["Prices exclude VAT."]),
+        (text("Acme price list", 40), ["Acme price list"]),
+        (text("Sold here", 40), ["Sold here"]),
+        (text("Prices exclude VAT.", 40), ["Prices exclude VAT."] * 4),
+        (text("Delivery $15", 40), ["Delivery $15"] * 4),
+        (text("In stock: yes", 40), ["In stock: yes"] * 4),
+        (text("Installation included", 600), ["Installation included"] * 4),
+        (text("{}", 600), [*"1234"]),
+        (text("Due {}/2027", 40), [f"Due {number}/2027" for number in range(1, 5)]),
+        (text("Support - Tier {}", 760), [f"Support - Tier {number}" for number in range(1, 5)]),
         (text("{} Only in Europe.", 40), [f"{number} Only in Europe." for number in range(1, 5)]),
         (text("(in thousands)", 760), ["(in thousands)"] * 4),
     ],
@@ -63,6 +71,12 @@ def test_a_page_number_is_left_out_and_a_running_line_is_read_once(margin, kept)
     body = [f"{topic} are sold here." for topic in TOPICS]
     pages = ([*lines(words), (margin[0].format(number), *margin[1:])] for number, words in enumerate(body, 1))
     assert sorted(texts(*pages)) == sorted(body + kept)
+
+
+def test_a_header_is_read_again_where_it_comes_back():
+    regions = ["Europe"] * 2 + ["America"] * 2 + ["Europe"] * 2
+    blocks = pdf_blocks(pdf(*([text(region, 760), *lines(f"Part {at}")] for at, region in enumerate(regions))))
+    assert [block.page for block in blocks if block.text in regions] == [1, 3, 5]
 
 
 def test_a_sentence_is_whole_on_the_page_where_it_starts():
@@ -79,12 +93,50 @@ def test_a_table_of_contents_is_left_out_but_not_a_price_list(numbers, stays):
     assert found[:-4] == [f"{topic}: {number}" for topic, number in zip(TOPICS, numbers, strict=True) if stays]
 
 
+def test_prices_on_the_page_of_the_contents_stay():
+    entries = [f"{topic} ........ {number}" for number, topic in enumerate(TOPICS, 2)]
+    listed = lines(*entries, "Delivery ........ $15", "Extras", "Fitting ........ 40")
+    found = texts(listed, *(lines(f"{topic} are sold here.") for topic in TOPICS))
+    assert found[:-4] == ["Delivery: $15", "Extras", "Fitting: 40"]
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        ["iPad $599", "iMac $1,299"],
+        ["bolt 4", "nut 12"],
+        [f"$120 {LONG}", f"$340 {LONG}"],
+        [f"(a) {LONG}", f"(b) {LONG}"],
+        [f"{LONG} life", "Delivery to islands within ten days costs $40 or more"],
+    ],
+)
+def test_the_lines_of_a_list_are_not_joined(entries):
+    assert texts(lines(*entries)) == entries
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("$9⁹⁹, $1,019.⁹⁵, 12,⁵⁰ € or 9€⁹⁰", "$9.99, $1,019.95, 12,50 € or 9.90€"),
+        ("$120¹ in 2023²", "$120[^1] in 2023[^2]"),
+        ("Sales¹¹ were $120¹²", "Sales[^11] were $120[^12]"),
+        ("10⁺³ or 10².⁵", "10^+3 or 10^2.5"),
+        ("1¹/2 by 30 inch²", "1 1/2 by 30 inch²"),
+    ],
+)
+def test_a_raised_number_is_cents_a_mark_or_a_power(written, read):
+    assert Spelling(written.lower()).mended(written) == read
+
+
 @pytest.mark.parametrize(
     ("page", "expected"),
     [
         ([text("It holds 10", 700), text("6", 704, 7, 123.5), text("rows.", 700, x=131)], ["It holds 10^6 rows."]),
         ([text("It is free.", 700), text("2", 704, 7, 114)], ["It is free.[^2]"]),
         ([text("It is 40 m", 700), text("2", 704, 7, 117)], ["It is 40 m²"]),
+        ([text("$29", 700, 30), text("99", 700, 12, 122)], ["$29.99"]),
+        ([*lines("XR-", "400"), text("$7", 686, x=450)], ["XR-400 $7"]),
+        ([*lines(LONG, "ten years"), text("$70", 686, x=450)], [f"{LONG} ten years $70"]),
         (lines("It has a war-", "ranty."), ["It has a warranty."]),
         (lines("It is built-", "in, as is all that is built-in."), ["It is built-in, as is all that is built-in."]),
         (lines("Buy the XR-", "200."), ["Buy the XR-200."]),
@@ -103,6 +155,31 @@ def test_code_and_items_are_not_prose():
     blocks = pdf_blocks(pdf([*lines(f"{LONG} years:"), *code, *items]))
     expected = [("code", 0, "x = 1\ny = 2"), ("item", 1, "Tapes"), ("item", 2, "Only LTO")]
     assert [(block.kind, block.depth, block.text) for block in blocks[1:]] == expected
+
+
+def test_a_bill_in_a_typewriter_s_letters_is_not_code():
+    blocks = pdf_blocks(pdf([*lines(f"{LONG} years."), text("Widget 4 $10.00", 660, font="Courier")]))
+    assert blocks[-1].kind == "prose"
+
+
+@pytest.mark.parametrize(
+    ("top", "heading"),
+    [
+        ([text("Tanks", 740, 14)], "Tanks"),
+        ([text("4 new tanks.", 740, 16)], "4 new tanks."),
+        ([text("Now $70", 765), text("Tanks", 740, 16)], "Tanks"),
+    ],
+)
+def test_a_slide_is_not_read_under_the_title_of_the_last(top, heading):
+    pages = [[text(topic, 740, 16), *lines(f"{LONG} {topic}.")] for topic in TOPICS[:3]]
+    blocks = pdf_blocks(pdf(*pages, [*top, *lines(f"{LONG} years.")]))
+    assert {block.headings for block in blocks if block.page == 4} == {(heading,)}
+
+
+def test_a_title_over_nothing_but_a_footer_is_text():
+    footer = text("Prices exclude VAT.", 40)
+    pages = [[text(topic, 740, 16), *lines(f"{LONG} {topic}."), footer] for topic in TOPICS]
+    assert "Sales doubled" in texts(*pages, [text("Sales doubled", 740, 16), footer])
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -1,10 +1,10 @@
 """Finds a PDF's headings on its pages, by its bookmarks or else by the size of their type."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from typing import Any
 
 from troupeflow.tools.documents.blocks import Heading
@@ -13,7 +13,7 @@ from troupeflow.tools.documents.pdf.spelling import BREAK
 
 _NUMBERING = re.compile(r"(?:chapter|appendix|part|section|附录|第)?[a-z]?[\divx一二三四五六七八九十]*(?:章|节|部分)?")
 _OWN_NUMBER = re.compile(r"^[A-Z\d][\d.]* +(?=\S)")
-_A_HEADING = re.compile(r"(?:[\d.、]+ *(?![a-z ]))?[^\W\d].{1,150}(?<![.。,，;；])")
+_A_HEADING = re.compile(r"(?:[\d.、]+ *(?![a-z ]))?[^\W\d].{1,150}(?:(?<![.。,，;；])|\b(?:Inc|Ltd|Co|Corp)\.)")
 _MOST_LINES = 3
 _Place = tuple[int, range, Heading]  # A page, and the lines on it that the heading stands for.
 
@@ -40,14 +40,21 @@ def bookmarks(pdf: Any) -> list[Bookmark]:
 
 def with_headings(pages: list[list[Line]], marks: list[Bookmark], size: float) -> list[list[Line | Heading]]:
     headed: list[list[Line | Heading]] = [[*page] for page in pages]
-    places = _by_bookmarks(pages, marks) or _by_size(pages, size)
+    places = _by_bookmarks(pages, marks) or _with_titles(pages, _by_size(pages, size), size)
     places.sort(key=lambda it: (it[1].start, len(it[1])))
     on_top: dict[int, int] = {}
+    # Where each page has a title, a line above it is not about the last page's.
+    heights = Counter(round(pages[page][lines[0]].y) for page, lines, _ in places if lines)
+    usual = {height for height, count in heights.items() if count >= max(2, 0.7 * len(pages))}
     for page, lines, heading in reversed(places):
         on_top.pop(page, None)  # Only a page's first heading moves.
         headed[page][lines.start : lines.stop] = [heading]
-        if lines and _is_over(pages[page][lines[0]], pages[page][: lines.start]):
-            on_top[page] = lines.start
+        if lines:
+            first, before = pages[page][lines[0]], pages[page][: lines.start]
+            if _is_over(first, before) or (
+                round(first.y) in usual and sum(it.y > first.y for it in before) <= _MOST_LINES
+            ):
+                on_top[page] = lines.start
     for page, at in on_top.items():
         headed[page].insert(0, headed[page].pop(at))
     return headed
@@ -119,6 +126,28 @@ def _by_size(pages: list[list[Line]], usual: float) -> list[_Place]:
         if first and (page, lines.start) >= first and _may_be_a_heading(pages[page], lines)
         if size in fit or (leads and size > max(fit))
     ]
+
+
+def _with_titles(pages: list[list[Line]], places: list[_Place], usual: float) -> list[_Place]:
+    """Where most pages have a title, as slides do, one that was shrunk to fit or is a sentence still ends the last."""
+    tops = {number: lines for number, page in enumerate(pages) if (lines := _large_on_top(page, usual))}
+    levels = Counter(heading.level for page, lines, heading in places if tops.get(page) == lines)
+    if not levels or 2 * (commonest := levels.most_common(1)[0])[1] < len(pages):
+        return places
+    first, headed = min(page for page, _, _ in places), {(page, at) for page, lines, _ in places for at in lines}
+    return places + [
+        (page, lines, Heading(_text(pages[page], lines), commonest[0]))
+        for page, lines in tops.items()
+        if page > first and not any((page, at) in headed for at in lines)
+    ]
+
+
+def _large_on_top(page: list[Line], usual: float) -> range:
+    start = max((at for at, line in enumerate(page) if not line.is_aside), key=lambda at: page[at].y, default=None)
+    if start is None or page[start].size <= 1.08 * usual:
+        return range(0)
+    own = [*takewhile(lambda line: abs(line.size - page[start].size) < 0.25, page[start:])]
+    return range(start, start + len(own)) if len(own) <= _MOST_LINES and not any(it.gaps for it in own) else range(0)
 
 
 def _may_be_a_heading(page: list[Line], lines: range) -> bool:

@@ -16,7 +16,7 @@ FULL_WIDTH = 50  # No column of prose is narrower, in letters.
 _TYPEWRITER = re.compile(
     rb"(?i)mono(?!type)|courier|typewriter|consol|menlo|monaco|nimbusmon|(?:cm|sf)\w{0,2}tt|txtt|(?<!uni)code"
 )
-_MAY_BE_RAISED = re.compile(r"[-−]?\d+")
+_MAY_BE_RAISED = re.compile(r"[-−–+]?\d+")
 _CHINESE = "\u2e80"
 _CHINESE_PROSE = re.compile("[^#%/]*[，。：；、]")  # Not in a comment.
 _CELL_GAP = 1.5  # In sizes of the type. The spaces of a justified line are narrower.
@@ -31,6 +31,9 @@ class Line:
     size: float
     first_word: float = 0  # Its width.
     gaps: int = 0  # Such as part a table's cells.
+    apart: tuple[str, ...] = ()  # The first and the last word, if a gap parts them from the rest.
+    inset: float = 0  # From the top or the bottom of the page, as a share of its height.
+    room: float = 0  # To the right edge of the page.
     is_code: bool = False
     is_aside: bool = False
 
@@ -39,15 +42,17 @@ class _Letter(NamedTuple):
     x: float
     y: float
     size: float
+    turn: complex  # From the page's directions to those of its line.
 
 
 class Letters:
     """A page's text. A place in it is also the number of a letter on the page."""
 
-    def __init__(self, page: Any) -> None:
+    def __init__(self, page: Any, bounds: tuple[float, float, float, float]) -> None:
         from pypdfium2 import raw  # type: ignore[import-untyped]
 
         self._pdfium, self._page = raw, page.raw
+        self._corners = [complex(x, y) for x in bounds[::2] for y in bounds[1::2]]
         self._box, self._matrix = raw.FS_RECTF(), raw.FS_MATRIX()
         self._x, self._y, self._font = ctypes.c_double(), ctypes.c_double(), ctypes.create_string_buffer(128)
         text, count = page.get_text_range(), page.count_chars()
@@ -64,14 +69,16 @@ class Letters:
             yield self._line(start, end, words), words
 
     def _spans(self) -> list[tuple[int, int]]:
-        """PDFium breaks a line around a letter that is raised or lowered, and not after a hyphen."""
+        """PDFium breaks a line around a letter that is raised, lowered or alone in a cell, and not after a hyphen."""
         spans: list[tuple[int, int]] = []
         for found in re.finditer(rf"\S(?:[^\r\n{BREAK}]*\S)?", self.text):
             start, end = found.span()
             if spans:
                 last, first = self._letter(spans[-1][1] - 1), self._letter(start)
                 size = max(last.size, first.size)
-                if abs(last.y - first.y) < 0.6 * size and 0 < first.x - last.x < 1.6 * size:
+                is_shifted = abs(last.y - first.y) < 0.6 * size and 0 < first.x - last.x < 1.6 * size
+                is_alone = 1 in (len(found[0].split()[0]), len(self.text[slice(*spans[-1])].split()[-1]))
+                if is_shifted or (is_alone and abs(last.y - first.y) < 0.1 * size and first.x > last.x):
                     start = spans.pop()[0]
             spans.append((start, end))
         return spans
@@ -80,7 +87,10 @@ class Letters:
         text = self._text(start, end)
         samples = [at for at in sorted({start + (end - 1 - start) * n // 6 for n in range(7)}) if self.text[at].strip()]
         letters = [self._letter(at) for at in samples]
-        _, y, size = sorted(letters, key=lambda it: it.size)[len(letters) // 2]
+        _, y, size, turn = sorted(letters, key=lambda it: it.size)[len(letters) // 2]
+        corners = [corner * turn for corner in self._corners]
+        bottom, *_, top = sorted(corner.imag for corner in corners)
+        gaps = [b.left - a.right > _CELL_GAP * size for a, b in pairwise(words)]
         # Chinese has no typewriter's letters, and may be broken after any character.
         latin = [at for at in samples if self.text[at] < _CHINESE]
         return Line(
@@ -90,7 +100,10 @@ class Letters:
             y=y,
             size=size,
             first_word=words[0].right - words[0].left if words[0].text.isascii() else 2 * size,
-            gaps=sum(b.left - a.right > _CELL_GAP * size for a, b in pairwise(words)),
+            gaps=sum(gaps),
+            apart=tuple(words[at].text for at in (0, -1) if gaps and gaps[at]),
+            inset=min(y - bottom, top - y) / (top - bottom or 1),
+            room=max(corner.real for corner in corners) - letters[-1].x - size / 2,
             is_code=start in latin and all(map(self._is_typed, latin)) and not _CHINESE_PROSE.match(text),
         )
 
@@ -101,25 +114,29 @@ class Letters:
             after = next((at for at in range(places[-1] + 1, end) if self.text[at].strip()), None)
             beside = [at for at in (before, places[0], after) if at is not None]
             base = max(map(self._letter, beside), key=lambda it: it.size)
-            return "".join(self.text[at].translate(RAISED if self._is_over(at, base) else {}) for at in places)
+            # The cents of a price may be small and yet stand on the line.
+            lowest = (
+                -0.03 if len(places) > 2 and self._letter(places[-1]).size < 0.7 * self._letter(places[0]).size else 0.2
+            )
+            return "".join(self.text[at].translate(RAISED if self._is_over(at, base, lowest) else {}) for at in places)
 
         text = _MAY_BE_RAISED.sub(as_it_stands, self.text[start:end])
         return " ".join(spelt(re.sub(r"\r\n(?=[⁻⁰¹²³⁴-⁹.,;)])", "", text)).split())
 
-    def _is_over(self, at: int, base: _Letter) -> bool:
+    def _is_over(self, at: int, base: _Letter, lowest: float) -> bool:
         letter = self._letter(at)
-        return letter.size < 0.9 * base.size and 0.2 < (letter.y - base.y) / base.size < 0.7
+        return letter.size < 0.9 * base.size and lowest < (letter.y - base.y) / base.size < 0.7
 
     def _letter(self, at: int) -> _Letter:
         """Its place is measured along its own line, so that a page on its side is read like any other."""
         self._pdfium.FPDFText_GetCharOrigin(self._page, at, self._x, self._y)
         self._pdfium.FPDFText_GetMatrix(self._page, at, self._matrix)
         matrix = self._matrix
-        place = complex(self._x.value, self._y.value)
-        if along := complex(matrix.a, matrix.b):
-            place *= abs(along) / along
+        along = complex(matrix.a, matrix.b) or 1
+        turn = abs(along) / along
+        place = complex(self._x.value, self._y.value) * turn
         size = abs(self._pdfium.FPDFText_GetFontSize(self._page, at)) * math.hypot(matrix.c, matrix.d)
-        return _Letter(place.real, place.imag, size)
+        return _Letter(place.real, place.imag, size, turn)
 
     def _word(self, text: str, at: int) -> Word:
         box = self._box

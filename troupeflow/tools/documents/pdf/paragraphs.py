@@ -7,15 +7,17 @@ from itertools import groupby, pairwise
 
 from troupeflow.tools.documents.blocks import Block, Heading
 from troupeflow.tools.documents.pdf.lines import FULL_WIDTH, Line
+from troupeflow.tools.documents.pdf.lists import starts_an_entry
 from troupeflow.tools.documents.pdf.spelling import BREAK
 from troupeflow.tools.documents.sentences import sentences, unwrap
 from troupeflow.tools.documents.terms import UNSPACED, width
 
 _A_BULLET = re.compile(r"[•●▪■◦○◆►➢\uf0a7\uf0b7\uf06c\uf06e\uf0d8] *(?=\S)")
-_STARTS_ANEW = re.compile(rf"{_A_BULLET.pattern}|[-–*·] |[⁰¹²³⁴-⁹]|\d{{1,2}}(?:\. |、)")
+_STARTS_ANEW = re.compile(
+    rf"{_A_BULLET.pattern}|[-–*·] |[⁰¹²³⁴-⁹✓✔✗✘☐☑☒]|\d{{1,2}}(?:\. |、)|[（(][一二三四五六七八九十]+[）)]"
+)
 _ENDS = re.compile(r"""[.!?:。！？：]["'”’」』）)]*[⁰¹²³⁴-⁹]*$""")
 _CHINESE = re.compile(f"[{UNSPACED}\u3000-\u303f\uff00-\uff65“”]")
-_ENDS_IN_FIGURES = re.compile(r"(?:[\d.][%)]?|[-–]) \W?\d[\d.,e+-]*(?<=\d)[%)]?$")
 _LEADER = re.compile(r"(?<=[^\s.]) ?(?:\. ?){5,200}(?=[$€£¥￥]?\d)")
 _UNFINISHED = re.compile(rf"\S \S+ [a-z]+$|[{UNSPACED}](?:是|为|用|命令|运行|执行|输入)$")
 
@@ -117,11 +119,12 @@ def _runs_on(lines: list[Line], at: int, step: float) -> bool:
     is_bracketed = line.text.count("(") > line.text.count(")")
     if line.is_aside or following.is_aside or (_STARTS_ANEW.match(following.text) and not is_bracketed):
         return False
-    if all(_ENDS_IN_FIGURES.search(it.text[-40:]) for it in (line, following)):
+    if starts_an_entry(lines, at):
         return False
+    if following.gaps:
+        return _is_under(line, following, step) and _wraps_in_its_cell(line, following)
     # A row's last cell may go on under itself, and a clause under its number.
-    is_a_row = line.gaps > _is_open(line) and following.left < line.left + line.size
-    if following.gaps or is_a_row:
+    if line.gaps > _is_open(line) and following.left < line.left + line.size:
         return False
     if line.text.endswith(BREAK) and _are_alike(line, following):
         return True
@@ -135,6 +138,12 @@ def _runs_on(lines: list[Line], at: int, step: float) -> bool:
             return line.text.endswith(("e.g.", "i.e.", "etc."))
         return abs(following.left - line.left) < line.size / 2 and following.right < line.right + line.size
     return "\n" not in unwrap(f"{line.text}\n{following.text}")
+
+
+def _wraps_in_its_cell(line: Line, row: Line) -> bool:
+    """The rest of the row then follows the cell's last line."""
+    is_cut = line.text.endswith(BREAK) or (_is_open(line) and row.text[0].islower())
+    return is_cut and (row.left > line.left + line.size if line.gaps else abs(row.left - line.left) < line.size)
 
 
 def _has_room(lines: list[Line], at: int) -> bool:
@@ -156,7 +165,11 @@ def _paragraph(lines: list[Line]) -> Paragraph:
     text = lines[0].text + "".join(_seam(a.text, b.text) + b.text for a, b in pairwise(lines))
     text = _LEADER.sub(": ", text)  # Or the dots would end a sentence between a name and its figure.
     bullet = _A_BULLET.match(text)
-    block = Block(text[bullet.end() :], "item") if bullet else Block(text, "row" if lines[0].gaps else "prose")
+    block = (
+        Block(text[bullet.end() :], "item")
+        if bullet
+        else Block(text, "row" if any(it.gaps for it in lines) else "prose")
+    )
     return Paragraph(block, lines[0], lines[-1])
 
 

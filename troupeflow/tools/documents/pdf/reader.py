@@ -3,7 +3,6 @@
 import io
 import logging
 import re
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
@@ -17,7 +16,8 @@ from troupeflow.tools.documents.pdf.contents import without_contents
 from troupeflow.tools.documents.pdf.headings import bookmarks, with_headings
 from troupeflow.tools.documents.pdf.lines import Letters, Line, usual_size
 from troupeflow.tools.documents.pdf.margins import without_margins
-from troupeflow.tools.documents.pdf.paragraphs import Part, finish_sentence, paragraphs, usual_step
+from troupeflow.tools.documents.pdf.paragraphs import Paragraph, Part, finish_sentence, paragraphs, usual_step
+from troupeflow.tools.documents.pdf.prices import ends_in_a_price
 from troupeflow.tools.documents.pdf.scans import check_readable, is_garbled, is_scan
 from troupeflow.tools.documents.pdf.spelling import BREAK, LOWERED, Spelling, spelt
 from troupeflow.tools.documents.pdf.unruled import Word, tables_with_gaps
@@ -61,7 +61,7 @@ def pdf_blocks(data: bytes, name: str = "a PDF") -> list[Block]:
 
 def _read(page: Any) -> _Page:
     with closing(page), closing(page.get_textpage()) as text:
-        letters = Letters(text)
+        letters = Letters(text, page.get_bbox())
         if is_garbled(text, letters.text):
             return _Page([], [], is_unread=True)
         found, is_unread = list(letters.lines()), is_scan(page, letters.text)
@@ -76,20 +76,26 @@ def _read(page: Any) -> _Page:
 
 
 def _without_false_code(pages: list[list[Line]]) -> list[list[Line]]:
-    """A document that is nearly all in a typewriter's letters is not code."""
+    """A document that is nearly all in a typewriter's letters is not code, nor is a line of a bill."""
     lines = [line for page in pages for line in page]
-    if sum(len(line.text) for line in lines if line.is_code) < 0.7 * sum(len(line.text) for line in lines):
-        return pages
-    return [[replace(line, is_code=False) for line in page] for page in pages]
+    is_typed = sum(len(line.text) for line in lines if line.is_code) >= 0.7 * sum(len(line.text) for line in lines)
+
+    def is_text(line: Line) -> bool:
+        return is_typed or (ends_in_a_price(line.text) and not re.search(r"\$\d$", line.text))  # Not "echo $1".
+
+    return [[replace(it, is_code=False) if it.is_code and is_text(it) else it for it in page] for page in pages]
 
 
 def _blocks(pages: list[list[Part]], spelling: Spelling) -> Iterator[Block]:
     """A heading holds from page to page. One with nothing under it is text too."""
     above: list[Heading] = []
     parts = [(number, part) for number, page in enumerate(pages, 1) for part in page]
-    for (number, part), (_, following) in pairwise([*parts, (0, Heading("", -sys.maxsize))]):
+    for at, (number, part) in enumerate(parts):
         if isinstance(part, Heading):
             above = [*(it for it in above if it.level < part.level), replace(part, text=spelling.mended(part.text))]
+            later = (parts[each][1] for each in range(at + 1, len(parts)))
+            text = (it for it in later if not (isinstance(it, Paragraph) and it.first.is_aside))
+            following = next(text, part)
             if not isinstance(following, Heading) or following.level > part.level:
                 continue
         block = Block(part.text) if isinstance(part, Heading) else part if isinstance(part, Block) else part.block
