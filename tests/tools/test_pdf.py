@@ -137,6 +137,8 @@ def test_a_raised_number_is_cents_a_mark_or_a_power(written, read):
         ([text("$29", 700, 30), text("99", 700, 12, 122)], ["$29.99"]),
         ([*lines("XR-", "400"), text("$7", 686, x=450)], ["XR-400 $7"]),
         ([*lines(LONG, "ten years"), text("$70", 686, x=450)], [f"{LONG} ten years $70"]),
+        (lines("The drill is not sold in Canada or", "Mexico."), ["The drill is not sold in Canada or Mexico."]),
+        (lines("so that the small drill now costs", "$149."), ["so that the small drill now costs $149."]),
         (lines("It has a war-", "ranty."), ["It has a warranty."]),
         (lines("It is built-", "in, as is all that is built-in."), ["It is built-in, as is all that is built-in."]),
         (lines("Buy the XR-", "200."), ["Buy the XR-200."]),
@@ -174,6 +176,12 @@ def test_a_slide_is_not_read_under_the_title_of_the_last(top, heading):
     pages = [[text(topic, 740, 16), *lines(f"{LONG} {topic}.")] for topic in TOPICS[:3]]
     blocks = pdf_blocks(pdf(*pages, [*top, *lines(f"{LONG} years.")]))
     assert {block.headings for block in blocks if block.page == 4} == {(heading,)}
+
+
+def test_a_line_above_headings_side_by_side_is_under_none_of_them():
+    cards = [[text(topic, 660, 16, x), text("In stock.", 640, x=x)] for topic, x in [("Pumps", 72), ("Valves", 300)]]
+    blocks = pdf_blocks(pdf([*lines("We sell these."), *cards[0], *cards[1]]))
+    assert [block.headings for block in blocks] == [(), ("Pumps",), ("Valves",)]
 
 
 def test_a_title_over_nothing_but_a_footer_is_text():

@@ -8,8 +8,9 @@ from itertools import groupby, pairwise, takewhile
 from typing import Any
 
 from troupeflow.tools.documents.blocks import Heading
-from troupeflow.tools.documents.pdf.lines import Line, letters_of
+from troupeflow.tools.documents.pdf.lines import FULL_WIDTH, Line, letters_of
 from troupeflow.tools.documents.pdf.spelling import BREAK
+from troupeflow.tools.documents.terms import width
 
 _NUMBERING = re.compile(r"(?:chapter|appendix|part|section|附录|第)?[a-z]?[\divx一二三四五六七八九十]*(?:章|节|部分)?")
 _OWN_NUMBER = re.compile(r"^[A-Z\d][\d.]* +(?=\S)")
@@ -44,16 +45,15 @@ def with_headings(pages: list[list[Line]], marks: list[Bookmark], size: float) -
     places.sort(key=lambda it: (it[1].start, len(it[1])))
     on_top: dict[int, int] = {}
     # Where each page has a title, a line above it is not about the last page's.
-    heights = Counter(round(pages[page][lines[0]].y) for page, lines, _ in places if lines)
+    heights = Counter(y for _, y in {(page, round(pages[page][lines[0]].y)) for page, lines, _ in places if lines})
     usual = {height for height, count in heights.items() if count >= max(2, 0.7 * len(pages))}
     for page, lines, heading in reversed(places):
         on_top.pop(page, None)  # Only a page's first heading moves.
         headed[page][lines.start : lines.stop] = [heading]
         if lines:
             first, before = pages[page][lines[0]], pages[page][: lines.start]
-            if _is_over(first, before) or (
-                round(first.y) in usual and sum(it.y > first.y for it in before) <= _MOST_LINES
-            ):
+            is_brief = len(before) <= _MOST_LINES and all(width(it.text) < FULL_WIDTH for it in before)
+            if _is_over(first, before) or (round(first.y) in usual and is_brief):
                 on_top[page] = lines.start
     for page, at in on_top.items():
         headed[page].insert(0, headed[page].pop(at))

@@ -10,10 +10,10 @@ from troupeflow.tools.documents.terms import width
 _ENDS_IN_FIGURES = re.compile(r"(?:[\d.][%)]?|[-–]) \W?\d[\d.,e+-]*(?<=\d)[%)]?$")
 _ENDS_IN_A_FIGURE = re.compile(r" \d[\d.,]*(?<=\d)%?$")
 _A_LETTERED_ITEM = re.compile(r"\(?(?:[a-z]|[ivx]{2,4})[.)] ")
-_PROSE = re.compile(
-    r"^[a-z]|。|[a-z]{3}\. |[.,;!?，、；！？\ufffe][\W⁰¹²³⁴-⁹]*$"
-    r"|\b(?:an?|the|of|to|in|on|at|by|as|for|from|with|and|or|not?|is|are|than|that)$"
-)
+_LEADS_ON = re.compile(r"\b(?:an?|the|of|to|in|on|at|by|as|for|from|with|and|or|not|is|are|than|that)$")
+_PROSE = re.compile(rf"^[a-z]|。|[a-z]{{3}}\. |[.,;!?，、；！？\ufffe][\W⁰¹²³⁴-⁹]*$|{_LEADS_ON.pattern}")
+_ENDS_A_SENTENCE = re.compile(r"\w[.!?](?: [A-Z]|$)")
+_NARROWEST_COLUMN = 25  # In letters.
 _MOST_LINES = 12
 _PAGE_MARGIN = 90  # In points.
 
@@ -27,6 +27,12 @@ def starts_an_entry(lines: list[Line], at: int) -> bool:
         or any(all(map(is_marked, pair)) for is_marked in (ends_in_a_price, A_PRICE.match, _A_LETTERED_ITEM.match))
         or _is_a_stack(lines[at - 1 : at + _MOST_LINES])
     )
+
+
+def wraps_in_a_column(line: Line, following: Line) -> bool:
+    """A brochure's lines are as short as a list's, and a name or a price may start one."""
+    is_a_sentence = line.text[0].islower() and line.text[-1].islower() and _ENDS_A_SENTENCE.search(following.text)
+    return width(line.text) >= _NARROWEST_COLUMN and bool(_LEADS_ON.search(line.text) or is_a_sentence)
 
 
 def _is_a_stack(lines: list[Line]) -> bool:

@@ -16,7 +16,7 @@ _A_PAGE_NUMBER = re.compile(
 )
 _ROMAN = re.compile(r"(?:^| )(?=[ivx])x{0,3}(?:ix|iv|v?i{0,3})$")
 _TERMS_OF_SALE = re.compile(
-    r"(?i)\b(?:prices|amounts|VAT|GST|(?:[ie][nx]cl\S*|plus|before) (?:\w+ )?tax(?:es)?)\b|含税|含运费"
+    r"(?i)\b(?:prices|amounts|VAT|GST|(?:[ie][nx]cl\S*|plus|before) (?:\w+ )?tax(?:es)?)\b|含.{0,3}(?:税|运费)|价格均"
 )
 _A_FIELD = re.compile(r"(?!Appendix|Chapter|Part|Section)[^\d:：]{1,30}(?:: |：)\S")
 # In shares of the page's height. TeX sets a page's number far inside.

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 
 from troupeflow.tools.documents.blocks import Block, Heading
 from troupeflow.tools.documents.pdf.lines import FULL_WIDTH, Line
-from troupeflow.tools.documents.pdf.lists import starts_an_entry
+from troupeflow.tools.documents.pdf.lists import starts_an_entry, wraps_in_a_column
 from troupeflow.tools.documents.pdf.spelling import BREAK
 from troupeflow.tools.documents.sentences import sentences, unwrap
 from troupeflow.tools.documents.terms import UNSPACED, width
@@ -137,7 +137,7 @@ def _runs_on(lines: list[Line], at: int, step: float) -> bool:
         if following.text[0].islower():
             return line.text.endswith(("e.g.", "i.e.", "etc."))
         return abs(following.left - line.left) < line.size / 2 and following.right < line.right + line.size
-    return "\n" not in unwrap(f"{line.text}\n{following.text}")
+    return wraps_in_a_column(line, following) or "\n" not in unwrap(f"{line.text}\n{following.text}")
 
 
 def _wraps_in_its_cell(line: Line, row: Line) -> bool:
