@@ -810,3 +810,35 @@ def test_an_answer_that_leads_to_a_list_has_its_items(tmp_path):
 def test_a_window_is_no_answer_about_windows(tmp_path):
     files = {"acme/a.md": "# Flow\n\nAcme has a small window.", "acme/b.md": "# Hosts\n\nAcme needs Windows 11."}
     assert answer(tmp_path, files, "Does Acme run on Windows?") == ["Acme needs Windows 11."]
+
+
+@pytest.mark.parametrize(
+    ("text", "quote"),
+    [
+        ("To prune tapes, run:\n\n```\nacme prune --all\n```", "To prune tapes, run: acme prune --all"),
+        ("To prune tapes, run:\n\n```\ncd tapes\nrm old\n```", "To prune tapes, run:"),
+        ("You cannot prune tapes:\nthey are written once.", "You cannot prune tapes: they are written once."),
+    ],
+)
+def test_a_sentence_that_ends_in_a_colon_comes_with_the_line_that_completes_it(tmp_path, text, quote):
+    assert answer(tmp_path, {"acme/use.md": f"# Use\n\n{text}"}, "How do I prune tapes?") == [quote]
+
+
+@pytest.mark.parametrize(
+    ("question", "other", "best"),
+    [
+        ("What is the default tape timeout?", "The tape timeout is a setting.", "Its default is 30."),
+        ("Which tape formats does Acme support?", "Tape formats vary.", "The formats are LTO, DAT, and DLT."),
+    ],
+)
+def test_the_kind_of_thing_that_is_asked_for_comes_first(tmp_path, question, other, best):
+    title = "Tape timeout" if "timeout" in question else "Tape formats"
+    assert answer(tmp_path, {"acme/use.md": f"# {title}\n\n{other}\n\n{best}"}, question)[0] == best
+
+
+def test_whether_it_runs_on_something_is_answered_from_a_passage_that_names_that(tmp_path):
+    files = {
+        "acme/run.md": "# Running Acme\n\nAcme can run on one machine or run on many.",
+        "acme/faq.md": "# Limits\n\nWe have little money, so Solaris is not supported.",
+    }
+    assert answer(tmp_path, files, "Does Acme run on Solaris?")[0].endswith("Solaris is not supported.")

@@ -10,16 +10,22 @@ from pydantic import BaseModel
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR, is_row
-from troupeflow.tools.documents.prose import in_its_list, joined, list_sentences, starts_with, with_what_they_need
-from troupeflow.tools.documents.synonyms import SYNONYMS, gives_the_number_asked, synonyms
-from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern, terms, units, width, without_filler
+from troupeflow.tools.documents.prose import (
+    in_its_list,
+    joined,
+    list_sentences,
+    starts_with,
+    with_its_code,
+    with_what_they_need,
+)
+from troupeflow.tools.documents.questions import asks_whether, kinds_given, names_in, without_its_verb
+from troupeflow.tools.documents.synonyms import SYNONYMS, synonyms
+from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, units, width, without_filler
 
 # A sentence far behind the best is more likely noise than a second answer.
 _SHARE_OF_THE_BEST = 0.45
-# In "Does Acme support tapes?", the verb would find everything else that it supports.
-_WHETHER_IT_HAS = re.compile(r"(?<=\w )(?<!the )(?:support|offer|provide)(?= (?!for\b)\w|\?|$)|支持(?=哪|什么|\w+吗)")
 _ONLY_POINTS = re.compile(
-    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|.*[:：]$|[!-~]+$"
+    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|[!-~]+$"
     r"|.{0,4}参[见考](?: ?第 ?[\d.]+ ?[节章](?: ?“[^”]*”)?)?\W*$"
 )
 _AN_OPTION = re.compile(r"--?\w.{0,40}|[a-z][a-z\d_.]*|\w+_\w+")
@@ -47,7 +53,7 @@ def in_context(sentence: str, source: Source) -> str:
 
 def best_quotes(question: str, sources: Sequence[Source], room: int, most: int = 6) -> list[Quote]:
     """Up to `most` sentences, the best first, and after it as many as `room` allows. `sources` are ranked."""
-    question = _WHETHER_IT_HAS.sub(" ", question)
+    question = without_its_verb(question)
     scored = sorted(_scored(question, sources), key=lambda each: -each[0])
     # If the question names documents, what is said of another product is no answer.
     subject = set(keywords(question)).intersection(terms(" ".join(it.location.rpartition(".")[0] for it in sources)))
@@ -56,7 +62,7 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
         if len(quotes) == most or score < scored[0][0] * _SHARE_OF_THE_BEST:
             break
         is_of_another = subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}"))
-        is_aside = is_of_another or _ONLY_POINTS.match(sentence)
+        is_aside = is_of_another or _ONLY_POINTS.match(sentence) or sentence.endswith((":", "："))
         text, own = joined(lead, sentence), [each for each, quote in quotes.items() if quote.source == source.id]
         is_new = text not in quotes and not any(starts_with(each, text) for each in own)
         if not quotes or (is_new and not is_aside and width(text) <= room - sum(map(width, quotes))):
@@ -82,17 +88,9 @@ def is_close(question: str, source: Source, rarity: Mapping[str, float], widely:
 def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
     """The question's names of which no source has a trace, so that no quote can be about them."""
     text = "\n".join(f"{heading(source)} {source.text}" for source in sources)
-    present, words = set(terms(text)), re.findall(r"[!-~À-ɏ]+|[^ !-~À-ɏ]+", without_filler(question))
-    # Chinese has no capitals, but it puts the subject first.
-    names = [*filter(is_chinese, words[:1]), *(word for word in words if _is_spelt_as_a_name(word, question))]
-    absent = (name for name in dict.fromkeys(names) if present.isdisjoint([*keywords(name), *synonyms(name)]))
+    present = set(terms(text))
+    absent = (name for name in names_in(question) if present.isdisjoint([*keywords(name), *synonyms(name)]))
     return [name for name in absent if not name_pattern(" ".join(name)).search(text)]  # As "nodejs" in "Node.js".
-
-
-def _is_spelt_as_a_name(word: str, question: str) -> bool:
-    """It has a capital, other than the sentence's first. Among Chinese, any word in letters is one."""
-    letters = word[1:] if question.startswith(word + " ") else word
-    return letters != letters.lower() or (letters != letters.upper() and is_chinese(question))
 
 
 def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, str, Source]]:
@@ -107,21 +105,25 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
         rarity = [math.log(1 + total / (counts[term] + 1)) for term in sorted(held & wanted)]
         return sum(rarity) + (math.log(1 + total) / 2 if held & alike else 0)
 
+    # A passage with no word of Linux cannot tell whether Acme runs on it. A rival's name is not needed.
+    tops = " ".join(source.location.partition("/")[0] for source in sources)
+    needed = {name for name in names_in(question)[1:] if asks_whether(question) and not has_name(tops, name)}
     scored = []
     for rank, (source, found) in enumerate(zip(sources, by_source, strict=True)):
         # A sentence leans on its headings, and on the one before it, for what "it" and "he" mean.
         above = set(terms(heading(source)))
         passage = above.union(*(held for *_, held in found))
         own, aside = set(keywords(headings(source.title)[-1])), 0.5 if is_on_the_project(source) else 1
+        aside *= 0.4 if needed and needed.intersection(absent_names(question, [source])) else 1
         before, lists = set[str](), list(list_sentences(source.text))
         for sentence, lead, held in found:
             before = set(terms(lead)) or before
             score = weight(held) + 0.5 * weight(above - held) + 0.3 * weight(before - held - above) + weight(passage)
-            score *= 1.25 if gives_the_number_asked(question, sentence) else 1
+            score *= 1.25 ** kinds_given(question, sentence)
             # A section on just what is asked counts more. A row less, as every row has its columns' names.
             score *= (1.5 if len(own) > 1 and own <= wanted else 1) * (0.7 if is_row(sentence) else 1) * aside
             score *= 0.3 if _ITS_TYPE.sub("", sentence) == headings(source.title)[-1] else 1  # It only names an option.
-            whole = sentence if lead else in_its_list(sentence, lists)
+            whole = with_its_code(sentence if lead else in_its_list(sentence, lists), source.text)
             score *= 0.6 if _ONLY_POINTS.match(whole) else 1
             scored.append((score / (1 + 0.1 * rank), whole, lead, source))
             before = held

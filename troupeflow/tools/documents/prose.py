@@ -152,6 +152,12 @@ def in_its_list(sentence: str, lists: Sequence[str]) -> str:
     return sentence
 
 
+def with_its_code(sentence: str, passage: str) -> str:
+    """A sentence such as "To start it, run:" with its code, if that is one short line."""
+    found = re.search(rf"(?m){re.escape(sentence)}(?<=[:：])\n(`{{3,}})\n *(.{{1,160}})\n\1$", passage)
+    return joined(sentence, found[2]) if found else sentence
+
+
 def with_details(item: str, *details: str) -> str:
     """An item and those under it, on one line. Side by side, they would pass for its equals."""
     if not details:

@@ -46,6 +46,7 @@ def unwrap(text: str, *, flowing: bool = False) -> str:
 def _seam(previous: str, line: str, flowing: bool) -> str:
     runs_on = width(previous) >= _WRAPPED_WIDTH or line[0].islower() or (flowing and not _LABEL.match(line))
     is_an_item = _STARTS_AN_ITEM.match(line) and previous.count("(") <= previous.count(")")  # Not "(see page\n8)."
-    if not runs_on or _ENDS_A_LINE.search(previous[-8:]) or is_an_item:
+    explains = flowing and previous.endswith(":") and line[0].islower() and not _LABEL.match(line)
+    if not runs_on or (_ENDS_A_LINE.search(previous[-8:]) and not explains) or is_an_item:
         return "\n"
     return "" if _UNSPACED_SEAM.fullmatch(previous[-1] + line[0]) else " "

@@ -33,12 +33,6 @@ _MONEY = re.compile(
     r"(?i)[€£¥￥]\s?\d|\d ?(?:[美欧万]?元(?![素组数])|USD|EUR|dollars|euros)|\$\s?\d[.,]?\d"
     r"|\$\d(?:/| (?:per|an?|each) )|\b(?:costs?|pay|pric\w+|charges?|fees?|plans?|starts? at)\b.* \$\d"
 )
-_ASKS_FOR_A_NUMBER = re.compile(
-    r"(?i)\bhow (?:many|much|long|old)\b|\bwhen\b|\bwhat (?:year|percent)|多少|多久|几|时候|何时|哪一?年"
-)
-_NUMBER = re.compile(
-    r"(?i)\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|hundred|thousand)\b|[两二三四五六七八九十百千万]"
-)
 
 
 def synonyms(text: str) -> set[str]:
@@ -50,10 +44,6 @@ def other_names(name: str) -> list[str]:
     return [
         each for names in _SAME_THINGS if words in map(keywords, names) for each in names if keywords(each) != words
     ]
-
-
-def gives_the_number_asked(question: str, sentence: str) -> bool:
-    return bool(_ASKS_FOR_A_NUMBER.search(question) and _NUMBER.search(sentence))
 
 
 def states_a_price(sentence: str) -> bool:

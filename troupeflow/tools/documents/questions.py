@@ -1,0 +1,49 @@
+"""What the wording of a question says about its answer."""
+
+import re
+
+from troupeflow.tools.documents.terms import is_chinese, without_filler
+
+# What a question asks for, and what a sentence that gives it looks like.
+_KINDS = {
+    "a number": (
+        r"\bhow (?:many|much|long|old)\b|\bwhen\b|\bwhat (?:year|percent)|多少|多久|几|时候|何时|哪一?年",
+        r"\d|\b(?:two|three|four|five|six|seven|eight|nine|ten|hundred|thousand)\b|[两二三四五六七八九十百千万]",
+    ),
+    "a setting's figure": (r"\b(?:default|port|maximum|versions?)\b|默认|端口|版本", r"\d"),
+    "a default": (r"\bdefault\b|默认", r"\bdefaults?(?::| is| to| value)|\bby default|默认"),
+    "a list": (
+        r"^(?:which|what) (?:\w+ ){0,2}\w+s (?:do|does|can|are)\b|哪些|哪几",
+        r"、.*、|, [^,]{1,25},? (?:and|or) |; .*; |；.*；|, \w+, ",
+    ),
+}
+_WHETHER = re.compile(r"(?i)^(?:do|does|can|is|are|will)\b|是否|能否|吗")
+_WHETHER_IT_HAS = re.compile(r"(?<=\w )(?<!the )(?:support|offer|provide)(?= (?!for\b)\w|\?|$)|支持(?=哪|什么|\w+吗)")
+
+
+def kinds_given(question: str, sentence: str) -> int:
+    """How many of the kinds of thing that `question` asks for are in `sentence`."""
+    asked = (gives for asks, gives in _KINDS.values() if re.search(asks, question, re.IGNORECASE))
+    return sum(bool(re.search(gives, sentence, re.IGNORECASE)) for gives in asked)
+
+
+def asks_whether(question: str) -> bool:
+    return bool(_WHETHER.search(question))
+
+
+def without_its_verb(question: str) -> str:
+    """In "Does Acme support tapes?", the verb would find everything else that it supports."""
+    return _WHETHER_IT_HAS.sub(" ", question)
+
+
+def names_in(question: str) -> list[str]:
+    words = re.findall(r"[!-~À-ɏ]+|[^ !-~À-ɏ]+", without_filler(question))
+    # Chinese has no capitals, but it puts the subject first.
+    names = [*filter(is_chinese, words[:1]), *(word for word in words if _is_spelt_as_a_name(word, question))]
+    return list(dict.fromkeys(names))
+
+
+def _is_spelt_as_a_name(word: str, question: str) -> bool:
+    """It has a capital, other than the sentence's first. Among Chinese, any word in letters is one."""
+    letters = word[1:] if question.startswith(word + " ") else word
+    return letters != letters.lower() or (letters != letters.upper() and is_chinese(question))
