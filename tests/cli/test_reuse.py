@@ -110,6 +110,56 @@ def test_watch_follows_the_files_that_a_run_reads_and_none_that_it_writes(troupe
     assert outputs == ["ax!", "bx!", "", "by!"] and "late.txt has changed, but a step opens it" in said
 
 
+@pytest.fixture
+def watched(troupeflow, monkeypatch):
+    """Gives what each run said. `looks` yields what the file system reports, each time that `--watch` asks."""
+
+    def start(app, looks):
+        Path("app.py").write_text(
+            f"import atexit, os\nfrom pathlib import Path\nfrom troupeflow import Function\n{app}"
+        )
+        ended, run = [], subprocess.run
+
+        def noted(command, check):
+            ended.append(run(command, check=check, capture_output=True, text=True))
+            return ended[-1]
+
+        monkeypatch.setattr("troupeflow.cli.watching.watch", lambda *folders, **_: looks)
+        monkeypatch.setattr(subprocess, "run", noted)
+        return ended, troupeflow("run", "app.py:flow", "hi", "--watch").stderr
+
+    return start
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("writing", "runs"),
+    [
+        ("Path('made.py').touch(); raise ValueError", 1),
+        ("Path('made.py').touch(); os._exit(1)", 1),
+        ("atexit.register(Path('notes.txt').write_text, NOTES + 'more')", 1),
+        ("os.system('echo more >> notes.txt')", 3),
+    ],
+)
+def test_watch_does_not_go_on_for_ever_after_a_run_that_writes(watched, writing, runs):
+    Path("notes.txt").touch()
+    app = f"NOTES = Path('notes.txt').read_text()\nflow = Function(str.upper)\n{writing}"
+    made = {(Change.modified, str(Path("made.py").resolve()))} if "made" in writing else set()
+    ended, said = watched(app, [set(), made, set(), set(), set()])
+    assert len(ended) == runs and ("the run itself seems to change" in said) == (runs > 1)
+
+
+@pytest.mark.slow
+def test_watch_tries_a_failed_step_again_when_its_file_is_mended(watched):
+    def looks():
+        for text in "one", "1":
+            Path("number.txt").write_text(text)
+            yield set()
+
+    (failed, mended), _ = watched("flow = Function(lambda _: int(Path('number.txt').read_text()), name='a')", looks())
+    assert "-m troupeflow resume" in failed.stderr and mended.stdout == "1\n"
+
+
 def test_watch_is_not_set_off_by_what_a_run_writes_among_the_documents(troupeflow, tmp_path, monkeypatch):
     Path("kelp.md").write_text("Kelp costs $9.")
     runs, counts = [], {}

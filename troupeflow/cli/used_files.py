@@ -1,10 +1,12 @@
-"""One run of `--watch`: the command line, which also notes the user's files that it uses."""
+"""Notes which of the user's files a run reads and writes, so that `--watch` knows what to follow."""
 
+import atexit
 import functools
+import inspect
+import json
 import os
 import sys
 from dataclasses import asdict, dataclass, field
-from json import dumps, loads
 from pathlib import Path
 from stat import S_ISREG
 from types import CodeType, FrameType, ModuleType
@@ -23,12 +25,14 @@ class UsedFiles:
     """Modules, and what they read while they are imported."""
     opened: dict[str, str] = field(default_factory=dict)
     """What the user's code reads later, which no fingerprint covers."""
+    written: list[str] = field(default_factory=list)
+    """What the run wrote or deleted."""
 
     @classmethod
     def read(cls, report: Path) -> Self | None:
         """None if the run's process died."""
         try:
-            return cls(**loads(report.read_bytes()))
+            return cls(**json.loads(report.read_bytes()))
         except (OSError, ValueError):
             return None
 
@@ -41,6 +45,13 @@ def version(file: str) -> str:
     return f"{stat.st_size} {stat.st_mtime_ns}" if S_ISREG(stat.st_mode) else ""
 
 
+def report_at_exit(report: Path) -> None:
+    listener = _Listener()
+    sys.addaudithook(listener.hear)
+    # Registered first, so called last: the user's own handlers may still write files.
+    atexit.register(lambda: report.write_text(listener.report(), encoding="utf-8"))
+
+
 class _Listener:
     def __init__(self) -> None:
         self._used, self._written = UsedFiles(), set[str]()
@@ -51,7 +62,7 @@ class _Listener:
                 return
             if details[2] & (os.O_WRONLY | os.O_RDWR):
                 self._written.add(file)
-            elif (files := self._kind_of_read(sys._getframe().f_back)) is not None and _is_users(file):
+            elif (files := self._kind_of_read(inspect.currentframe())) is not None and _is_users(file):
                 files.setdefault(file, version(file))
         elif event == "os.rename":
             self._written.add(_path(details[1]))
@@ -61,16 +72,13 @@ class _Listener:
                 self._used.loaded.setdefault(file, version(file))
 
     def report(self) -> str:
-        """Without what the run wrote or deleted, which would start the next run."""
-        loaded, opened = (
-            {name: it for name, it in files.copy().items() if name not in self._written and (version(name) or not it)}
-            for files in (self._used.loaded, self._used.opened)
-        )
-        return dumps(asdict(UsedFiles(loaded, opened)))
+        loaded, opened = self._used.loaded.copy(), self._used.opened.copy()  # A daemon thread may still open files.
+        gone = [name for name in loaded | opened if not version(name)]
+        return json.dumps(asdict(UsedFiles(loaded, opened, [*self._written, *gone])))
 
-    def _kind_of_read(self, frame: FrameType | None) -> dict[str, str] | None:
+    def _kind_of_read(self, hook: FrameType | None) -> dict[str, str] | None:
         """None if troupeflow, Python's importer or the import of a library wants the file."""
-        kind = None
+        kind, frame = None, hook and hook.f_back
         while frame:
             file, is_import = frame.f_code.co_filename, frame.f_code.co_name == "<module>"
             if not file.startswith("<") and _is_users(file):
@@ -96,14 +104,3 @@ def _is_users(file: str) -> bool:
     module = ModuleType("file")
     module.__file__ = file
     return "\0" not in file and not file.startswith(("/dev/", "/proc/", "/sys/")) and not is_library_module(module)
-
-
-if __name__ == "__main__":
-    from troupeflow.cli import main
-
-    report, listener = Path(sys.argv.pop(1)), _Listener()
-    sys.addaudithook(listener.hear)
-    try:
-        main()
-    finally:
-        report.write_text(listener.report(), encoding="utf-8")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typer import Context
 from watchfiles import watch
 
+from troupeflow.cli import watched_run
 from troupeflow.cli.failures import Exit
 from troupeflow.cli.terminal import say
 from troupeflow.cli.used_files import UsedFiles, version
@@ -17,6 +18,7 @@ from troupeflow.state.errors import UsageError
 from troupeflow.tools.documents.listing import documents
 
 _POLL_MILLISECONDS = 200
+_MOST_RUNS_IN_A_ROW = 3
 
 
 def run_on_each_save(context: Context, task: str, flow: str | None, docs: str | None, out: str | None) -> None:
@@ -26,43 +28,51 @@ def run_on_each_save(context: Context, task: str, flow: str | None, docs: str | 
     code = [Path.cwd(), file.resolve().parent if file.is_file() else Path.cwd()] if flow else []
     folder, result = (Path(name).expanduser().resolve() if name else None for name in (docs, out))
     folders, known = {*code, *filter(None, [folder])} or {Path.cwd()}, _versions(folder, result)
-    used, may_be_the_runs = UsedFiles(), False
+    used, exit_code, in_a_row = UsedFiles(), 0, 0
     # Watching begins before the first run, so that a save during any run is not missed.
     for number, changes in enumerate(watch(*folders, rust_timeout=_POLL_MILLISECONDS, yield_on_timeout=True)):
-        saved = {name for _, name in changes if name.endswith(".py") and Path(name) != result}
-        # A step that writes a Python file must not start the next run. A save of one that it uses shows in `used`.
-        saved = (set() if may_be_the_runs else saved) | _changed(used.loaded)
-        may_be_the_runs = False
-        for name in sorted(_changed(used.opened) - saved):
+        saved = _changed(used.loaded)
+        if not in_a_row:  # Or the run may have written them. A save of one that it uses shows in `used`.
+            saved |= {name for _, name in changes if name.endswith(".py") and Path(name) != result}
+        for name in sorted(opened := _changed(used.opened) - saved):
             say(
-                f"warning: {name} has changed, but a step opens it while it runs, so that step's old result is kept. "
+                f"warning: {name} has changed, but a step opens it, and a step that has finished keeps its result. "
                 "Read the file at the top of your module, or run once without --watch and --reuse."
             )
+        if exit_code == Exit.FAILED:  # The file may be why.
+            saved |= opened
         if changes:
             before, known = known, _versions(folder, result)
             saved |= {name for name, *_ in before ^ known}
+        if saved and in_a_row >= _MOST_RUNS_IN_A_ROW and not any(name.endswith(".py") for name in saved):
+            say(f"warning: the run itself seems to change {min(saved)}. If it was you, save the file again.")
+            saved.clear()
         if number and not saved:
+            in_a_row = 0
             continue
         for name in sorted(saved):
             say(f"Changed: {name}")
             if name.endswith(".py"):  # Python would trust it after an edit of the same size within one second.
                 Path(importlib.util.cache_from_source(name)).unlink(missing_ok=True)
-        may_be_the_runs = _run(words, used)
+        exit_code = _run(words, used)
+        in_a_row += 1
         say("Waiting for a change. Ctrl-C stops.")
 
 
-def _run(words: list[str], used: UsedFiles) -> bool:
-    """Says whether the workflow could be loaded. If not, the files that it did not get to stay in `used`."""
+def _run(words: list[str], used: UsedFiles) -> int:
+    """Brings `used` up to date, and gives the exit code."""
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "used.json")
-        ended = subprocess.run([sys.executable, "-m", UsedFiles.__module__, str(report), *words], check=False)
+        ended = subprocess.run([sys.executable, "-m", watched_run.__name__, str(report), *words], check=False)
         now = UsedFiles.read(report)
     if now is None:
-        return False
-    is_loaded = ended.returncode != Exit.BAD_INPUT
-    used.loaded = now.loaded if is_loaded else used.loaded | now.loaded
-    used.opened |= now.opened  # A kept step opens nothing.
-    return is_loaded
+        return Exit.FAILED
+    # A workflow that cannot be loaded has not got to all of its files, and a kept step opens nothing.
+    used.loaded = used.loaded | now.loaded if ended.returncode == Exit.BAD_INPUT else now.loaded
+    used.opened |= now.opened
+    for versions in used.loaded, used.opened:
+        versions |= {name: version(name) for name in now.written if name in versions}
+    return ended.returncode
 
 
 def _changed(versions: dict[str, str]) -> set[str]:
