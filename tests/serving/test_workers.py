@@ -91,6 +91,25 @@ def test_a_new_server_undoes_no_pause_that_a_worker_never_heard_of(start, tmp_pa
 
 
 @pytest.mark.slow
+def test_a_pause_holds_that_came_while_there_was_no_worker(start, tmp_path):
+    worker, client = start("worker"), start("serve").client
+    run_ids = [client.begin() for _ in range(4)]
+    eventually(lambda: steps(tmp_path).count("b") == 4)
+    worker.kill()
+    time.sleep(9)  # Until the second tries are in the queue, where the next worker finds them before the pauses.
+    for run_id in run_ids:
+        client.post(f"/runs/{run_id}/pause").raise_for_status()
+    (tmp_path / "go").touch()
+    for name in "worker", "serve":
+        start(name)
+        time.sleep(4)
+        assert [client.run(run_id)["status"] for run_id in run_ids] == ["paused"] * 4
+    assert len(steps(tmp_path)) == 8
+    client.post(f"/runs/{run_ids[0]}/resume").raise_for_status()
+    client.wait(run_ids[0], "done")
+
+
+@pytest.mark.slow
 def test_a_worker_that_lost_its_connection_takes_its_runs_back_and_repeats_nothing(start, tmp_path, postgres_url):
     start("worker")
     client = start("serve").client

@@ -1,4 +1,4 @@
-"""Hands runs to workers through Temporal, which sees only their ids. All else stays in PostgreSQL."""
+"""Hands runs to workers through Temporal, which sees only their ids and workers' errors. All else is in PostgreSQL."""
 
 import asyncio
 import contextlib
@@ -104,6 +104,13 @@ class Workers:
         with self._asking():
             latest = await self._handle(run_id).describe(rpc_timeout=_PATIENCE)
         return latest.status == WorkflowExecutionStatus.TERMINATED
+
+    async def is_pausing(self, run_id: str) -> bool:
+        """It is known here at once, and to the job's heartbeats only after a worker has passed it on."""
+        with self._asking(), _unless_gone():
+            latest = await self._handle(run_id).describe(rpc_timeout=_PATIENCE)
+            return latest.raw_description.workflow_extended_info.cancel_requested
+        return False
 
     async def was_stopped(self, run_id: str) -> bool:
         """Whether a pause or a cancel ended the run's last job before its worker could obey."""

@@ -149,7 +149,15 @@ class _Attempt:
         is_retry = activity.info().attempt > 1
         # A first try waits for the run's driver, which may be that of the job it replaced, and about to let go.
         for look in range(_LOOKS_AT_A_BUSY_RUN) if is_retry else count():
-            if not await self._is_current() or self._job.is_spent(run):
+            if self._job.is_spent(run):
+                return
+            is_current = await self._is_current()
+            if await self._workers.is_pausing(run.id):
+                # As an error, the job ends as cancelled, which tells a later server not to queue the run again.
+                raise ApplicationError(
+                    "the run is paused", non_retryable=True, category=ApplicationErrorCategory.BENIGN
+                )
+            if not is_current:
                 return
             # The lease of an attempt that timed out is a frozen worker's. Any other is a driver's in good health.
             force = look > 0 and is_retry
