@@ -38,7 +38,9 @@ _CONNECTION_DEFAULTS = {"connect_timeout": 10, "application_name": "troupeflow"}
 _GRACE_SECONDS = 0.25
 _SETUP_SECONDS = 60
 # libpq misreads such a password, and then quotes pieces of it that `redact` cannot know.
-_UNESCAPED = re.compile(r"%(?![0-9a-f]{2})|://(?:(?!\?\w+=).)*[/@ ](?:(?!\?\w+=).)*@", re.I)
+_UNESCAPED = re.compile(r"%(?![0-9a-f]{2})|password=.*&[^=&]+(?:&|$)|://(?:(?!\?\w+=).)*[/@ ](?:(?!\?\w+=).)*@", re.I)
+# libpq quotes a malformed URL, or a piece of it, which may hold the password. A misspelt option is worth showing.
+_QUOTED_URL = re.compile(r'(?<!invalid URI query parameter): ".*', re.S)
 _LOCKS = """
     FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND pid <> pg_backend_pid()
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
@@ -80,11 +82,15 @@ class PostgresStore(IndexedStore):
         try:
             saver = PostgresSaver(self.attempt(self._connect), serde=TypedSerializer())
         except StoreError as error:
-            if not _UNESCAPED.search(url):
-                # libpq quotes a malformed URL whole, and a traceback would show its password.
-                raise error from None if isinstance(error.__cause__, psycopg.ProgrammingError) else error.__cause__
-            remedy = "In its user name and password, write % as %25, / as %2F, @ as %40 and a space as %20."
-            raise StoreError("cannot connect with the PostgreSQL URL as it is written", remedy, fatal=True) from None
+            if _UNESCAPED.search(url):
+                remedy = (
+                    "In its user name and password, write % as %25, / as %2F, @ as %40, & as %26 and a space as %20."
+                )
+                cause = "cannot connect with the PostgreSQL URL as it is written"
+                raise StoreError(cause, remedy, fatal=True) from None
+            if isinstance(error.__cause__, psycopg.ProgrammingError):
+                raise StoreError(_QUOTED_URL.sub("", error.cause), error.remedy, fatal=True) from None
+            raise
         weakref.finalize(self, lambda: saver.conn.close())
         super().__init__(saver, self.name)
         self.attempt(self._set_up)
