@@ -98,19 +98,13 @@ class StateView(Mapping[str, Any]):
     def __init__(self, step: Step) -> None:
         self._step = step
 
-    def _values(self) -> Mapping[str, Any]:
-        execution = self._step.execution
-        return execution.schema.fold(
-            updates.state_of(self._step), updates.typed(execution, self._step.progress.updates)
-        )
-
     def __getitem__(self, key: str) -> Any:
         if key in WorkflowState.__annotations__:  # `get` would give its default, with no word.
             warnings.warn(
                 f"context.state never has {key!r}, which the workflow keeps for itself. {OWN_KEY_REMEDY}", stacklevel=2
             )
         reads.note(self._step, f"#state/{key}")
-        value = self._values()[key]
+        value = updates.state_so_far(self._step)[key]
         if isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value):
             with contextlib.suppress(TypeError):  # It may hold a lock or a connection.
                 return copy.deepcopy(value)
@@ -119,7 +113,7 @@ class StateView(Mapping[str, Any]):
     def __iter__(self) -> Iterator[str]:
         for key in self._step.execution.schema.hints:
             reads.note(self._step, f"#state/{key}")
-        return iter(self._values())
+        return iter(updates.state_so_far(self._step))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

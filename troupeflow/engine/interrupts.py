@@ -14,11 +14,10 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from troupeflow.engine import approval
+from troupeflow.engine import approval, channels
 from troupeflow.engine.billing import Bill, billed_to
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.outages import comes_from_outage, stopped_an_agents_model
@@ -81,9 +80,6 @@ class _Call:
         if keys.SCRATCHPAD not in node:
             return around
 
-        def send(writes: Sequence[tuple[str, Any]]) -> None:
-            node[keys.SEND]([write for write in writes if write[0] != RESUME])
-
         # Its tasks' ids are made from the namespace, which a `Run` makes anew each time that it is driven.
         self._namespace = self._namespace or node["checkpoint_ns"]
         scratchpad = dataclasses.replace(
@@ -96,7 +92,8 @@ class _Call:
         own = {
             "checkpoint_ns": self._namespace,
             keys.SCRATCHPAD: scratchpad,
-            keys.SEND: send,
+            keys.SEND: functools.partial(channels.send, self._step, node[keys.SEND]),
+            keys.READ: channels.Reader(self._step, node[keys.READ]),
             keys.CALL: functools.partial(self._start_task, node.get(keys.CALL)),
             keys.CHECKPOINTER: self._saver,
             keys.RESUMING: bool(self._saved),

@@ -73,6 +73,11 @@ def state_of(step: Step) -> Values:
     return _state_before(step)
 
 
+def state_so_far(step: Step) -> Values:
+    """With the step's own updates."""
+    return step.execution.schema.fold(state_of(step), typed(step.execution, step.progress.updates))
+
+
 def _state_before(step: Step) -> Values:
     execution, parent = step.execution, step.parent
     if parent is None or not execution.schema.hints:
@@ -104,7 +109,7 @@ def check_update(step: Step, key: str, data: Any) -> None:
     if step.execution.compiled and holds_secret(restore(data)):
         cause = f"a secret cannot go into the state's key '{key}', which LangGraph would store as it is"
         raise StepError(cause, "Pass it in `context=`, or return it as the step's value.", fatal=True)
-    check_fit(step.execution, key, data, lambda: state_of(step))
+    check_fit(step.execution, key, data, lambda: state_so_far(step))
     if dropped := step.execution.schema.dropped_keys(key, data):
         cause = f"The state's key '{key}' leaves out {dropped[0]!r}, which its TypedDict does not name"
         warnings.warn(f"{cause}. Add it there, or annotate with `dict`.", stacklevel=1)
