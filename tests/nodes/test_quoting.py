@@ -842,3 +842,16 @@ def test_whether_it_runs_on_something_is_answered_from_a_passage_that_names_that
         "acme/faq.md": "# Limits\n\nWe have little money, so Solaris is not supported.",
     }
     assert answer(tmp_path, files, "Does Acme run on Solaris?")[0].endswith("Solaris is not supported.")
+
+
+@pytest.mark.parametrize(
+    ("text", "quote"),
+    [
+        ("# FAQ\n\n**Must I stop Acme to swap tapes?**\n\nNo, never.", "Must I stop Acme to swap tapes? No, never."),
+        ("# FAQ\n\n## Must I stop Acme to swap tapes?\n\nNo, never.", "Must I stop Acme to swap tapes? No, never."),
+    ],
+)
+def test_a_question_is_quoted_only_with_its_answer(tmp_path, text, quote):
+    files = {"acme/faq.md": f"{text}\n\nAcme marks old tapes.", "acme/all.md": "Do I stop Acme when I swap old tapes?"}
+    found = answer(tmp_path, files, "Must I stop Acme to swap tapes?")
+    assert found[0] == quote and not any(each.endswith("?") for each in found)

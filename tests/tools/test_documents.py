@@ -119,6 +119,26 @@ def test_html_in_gbk_is_read(folder):
     assert hits(root, "专业版") == [("云雀", None, "专业版每人每月 45 元。")]
 
 
+@pytest.mark.parametrize(
+    ("part", "kept"),
+    [
+        ('<nav><a href="/">Home</a> <a href="tapes.html">Old tapes</a></nav>', ""),
+        ('<nav><a role="tab" href="#old">Old tapes</a></nav>', "Old tapes\n"),
+        ('<div role="navigation"><p><a href="tapes.html">Old tapes</a></p></div>', ""),
+        ('<div class="toc"><dl><dt><a href="tapes.html">1. Old tapes</a></dt></dl></div>', ""),
+        ('<div class="navfooter"><table><tr><td>2. Old tapes</td><td><img alt="Next"></td></tr></table></div>', ""),
+        ('<p><a href="tapes.html">Old tapes</a></p>', "Old tapes\n"),
+        (
+            '<nav><p>Support for <a href="tapes.html">tapes</a> ends in May.</p></nav>',
+            "Support for tapes ends in May.\n",
+        ),
+    ],
+)
+def test_the_links_of_a_menu_are_no_part_of_a_page(folder, part, kept):
+    root = folder({"a.html": f"<h1>Acme</h1>{part}<p>Acme writes tapes.</p>"})
+    assert hits(root, "tapes") == [("Acme", None, f"{kept}Acme writes tapes.")]
+
+
 def test_wrapped_chinese_is_joined_and_lists_are_not(folder):
     root = folder({"a.txt": "云雀是一款以在线文档为中心的团队沟通工具，支持私有\n化部署。\n价格：45 元\n人数：20"})
     assert (

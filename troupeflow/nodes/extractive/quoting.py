@@ -18,19 +18,21 @@ from troupeflow.tools.documents.prose import (
     with_its_code,
     with_what_they_need,
 )
-from troupeflow.tools.documents.questions import asks_whether, kinds_given, names_in, without_its_verb
+from troupeflow.tools.documents.questions import asks_whether, is_a_question, kinds_given, names_in, without_its_verb
 from troupeflow.tools.documents.synonyms import SYNONYMS, synonyms
 from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, units, width, without_filler
 
 # A sentence far behind the best is more likely noise than a second answer.
 _SHARE_OF_THE_BEST = 0.45
 _ONLY_POINTS = re.compile(
-    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|[!-~]+$"
+    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|[!-~]+$|.*[?？]$"
     r"|.{0,4}参[见考](?: ?第 ?[\d.]+ ?[节章](?: ?“[^”]*”)?)?\W*$"
 )
 _AN_OPTION = re.compile(r"--?\w.{0,40}|[a-z][a-z\d_.]*|\w+_\w+")
 _ITS_TYPE = re.compile(r" \([a-z ]+\)$")
-_A_REPLY = re.compile(r"(?:Answer|A|答)[:：]|(?:Yes|No)[,.!]|(?:是的|不是|不?[能会]|不?可以|不?支持)[，。！]")
+_A_REPLY = re.compile(
+    r"(?:Answer|A|答)[:：]|(?:Yes|No)[,.!]|(?:是的|不是|不?[能会]|不?可以|不?支持|不?需要|没?有)[，。！]"
+)
 _ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
 
 
@@ -48,7 +50,11 @@ def in_context(sentence: str, source: Source) -> str:
     *above, last = source.title.split(HEADING_SEPARATOR)
     if above and _AN_OPTION.fullmatch(last) and last not in sentence.lower():
         return f"{last}: {sentence}"
-    return f"{last} {sentence}" if last.endswith(("?", "？")) and _A_REPLY.match(sentence) else sentence
+    return f"{last} {sentence}" if _replies_to(last, sentence) else sentence
+
+
+def _replies_to(title: str, sentence: str) -> bool:
+    return is_a_question(title) and bool(_A_REPLY.match(sentence))
 
 
 def best_quotes(question: str, sources: Sequence[Source], room: int, most: int = 6) -> list[Quote]:
@@ -118,6 +124,8 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
         before, lists = set[str](), list(list_sentences(source.text))
         for sentence, lead, held in found:
             before = set(terms(lead)) or before
+            # An answer need not repeat the words of its question.
+            held = held | (before if is_a_question(lead) else own if _replies_to(source.title, sentence) else set())
             score = weight(held) + 0.5 * weight(above - held) + 0.3 * weight(before - held - above) + weight(passage)
             score *= 1.25 ** kinds_given(question, sentence)
             # A section on just what is asked counts more. A row less, as every row has its columns' names.

@@ -56,7 +56,7 @@ class _Reader(HTMLParser):
         self.title = self._text = self._linked = self._image = ""
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
         self._depth = 0
-        self._open: dict[str, str] = {}  # The tag that began what is unseen, raised or a link in the page.
+        self._open: dict[str, str] = {}  # The tag that began what is unseen, raised, or a link in the page or a menu.
         self._styling, self._lists = Styling(), OptionLists()
         self._bold: set[bool] = set()  # Of each piece of text in the open cell.
         self._rows: list[list[Cell]] | None = []  # In Markdown, an empty line may part a table from its rows.
@@ -72,7 +72,7 @@ class _Reader(HTMLParser):
             self._styling.read_sheet(data)
         elif self._open.get("unseen") == "title":
             self.title = self.title or data  # Later ones are those of drawings.
-        elif "unseen" not in self._open:
+        elif "unseen" not in self._open and "bar" not in self._styling.looks:
             data = self._marked((raised(self._text, data) if self._open.pop("raised", "") else "") + data)
             self._text += data
             self._linked += data if "link" in self._open else ""
@@ -101,16 +101,17 @@ class _Reader(HTMLParser):
         self._note(tag, about)
 
     def _note(self, tag: str, about: dict[str, str]) -> None:
-        if tag in _UNSEEN or tag == "sup" or (tag == "a" and about.get("href", "").startswith("#")):
+        leads_on = "menu" in self._styling.looks or about.get("href", "").startswith("#")
+        if tag in _UNSEEN or tag == "sup" or (tag == "a" and leads_on and about.get("role") != "tab"):
             self._open[{"sup": "raised", "a": "link"}.get(tag, "unseen")] = tag
         self._styling.start(tag, about)
         self._lists.start(tag)
         if tag == "input" and about.get("type") == "checkbox" and self._inside != "pre":
             self._text += self._marked(" [x] " if "checked" in about else " [ ] ")
-        self._image += about.get("alt", "") if tag == "img" and self._spans else ""  # A tick is often an image.
+        if tag == "img" and self._spans and "bar" not in self._styling.looks:
+            self._image += about.get("alt", "")  # A tick is often an image.
 
     def handle_endtag(self, tag: str) -> None:
-        self._styling.end(tag)
         self._open = {what: began for what, began in self._open.items() if began != tag}
         if tag in ("td", "th", "table"):
             self._end_cell()
@@ -120,6 +121,7 @@ class _Reader(HTMLParser):
             self._inside = "" if tag == self._inside else self._inside
         if tag == "table":
             self._end_table()
+        self._styling.end(tag)
         self._lists.end(tag)
 
     def _start_table(self) -> None:
@@ -168,12 +170,13 @@ class _Reader(HTMLParser):
         said, label = (_as_it_stands(raw, r"\1"), (HIDDEN,)) if is_hidden else (_as_it_stands(raw), ())
         if (text := unwrap(said, flowing=True)).strip("~") in ("", "[ ]", "[x]"):  # A box alone opens a menu.
             return
+        only_links = "".join(raw.split()) == "".join(linked.split())
         if self._inside == "pre":
             self.parts.append(self._lists.under_its_option(Block(said, "code", label)))
         elif self._inside.startswith("h"):
             anchor = linked if len(linked) == 1 and not linked.isalnum() else "¶"
             self.parts.append(Heading(text.removesuffix(anchor).removeprefix(anchor), int(self._inside[1])))
-        elif not (self._inside and raw.strip() == linked.strip()):  # As the lines of a table of contents are.
+        elif not (only_links and (self._inside or "menu" in self._styling.looks)):  # As in a table of contents.
             block = Block(text, "item" if self._inside else "prose", label, depth=self._depth)
             self.parts.append(self._lists.under_its_option(block))
         self._inside = self._inside if self._inside == "pre" else ""

@@ -8,6 +8,7 @@ from itertools import accumulate
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_a_feature
 from troupeflow.tools.documents.passages import is_item, is_row, text_lines
+from troupeflow.tools.documents.questions import is_a_question
 from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.documents.terms import is_chinese, width
 
@@ -88,8 +89,8 @@ def quotable(passage: str) -> Iterator[tuple[str, bool]]:
 def with_what_they_need(passage: str) -> Iterator[tuple[str, str]]:
     """Each quotable sentence, and the words without which it would seem to be about something else.
 
-    "It …" needs the sentences back to its subject. If each item of a list has a line such as "Cost: $5", that needs
-    its item, and is left out if the passage starts after the item.
+    "It …" needs the sentences back to its subject, and an answer its question. If each item of a list has a line such
+    as "Cost: $5", that needs its item, and is left out if the passage starts after the item.
     """
     found = list(quotable(passage))
     listed = (line for line in text_lines(passage) if is_item(line) and not line.startswith(" "))
@@ -104,7 +105,8 @@ def with_what_they_need(passage: str) -> Iterator[tuple[str, str]]:
     before = item = ""
     for text, starts_a_line in found:
         item = text if text in items else item
-        lead = before if not starts_a_line and _A_PRONOUN.match(text) else ""
+        answers = is_a_question(before) and not is_a_question(text) and text not in items
+        lead = before if answers or (not starts_a_line and _A_PRONOUN.match(text)) else ""
         if pairs.get(text) not in of_items:
             yield text, lead
         elif item:
@@ -154,7 +156,7 @@ def in_its_list(sentence: str, lists: Sequence[str]) -> str:
 
 def with_its_code(sentence: str, passage: str) -> str:
     """A sentence such as "To start it, run:" with its code, if that is one short line."""
-    found = re.search(rf"(?m){re.escape(sentence)}(?<=[:：])\n(`{{3,}})\n *(.{{1,160}})\n\1$", passage)
+    found = re.search(rf"(?m){re.escape(sentence)}(?<![.!?。！？])\n(`{{3,}})\n *(.{{1,160}})\n\1$", passage)
     return joined(sentence, found[2]) if found else sentence
 
 

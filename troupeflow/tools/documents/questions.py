@@ -27,6 +27,10 @@ def kinds_given(question: str, sentence: str) -> int:
     return sum(bool(re.search(gives, sentence, re.IGNORECASE)) for gives in asked)
 
 
+def is_a_question(text: str) -> bool:
+    return text.endswith(("?", "？"))
+
+
 def asks_whether(question: str) -> bool:
     return bool(_WHETHER.search(question))
 

@@ -1,4 +1,4 @@
-"""Follows which HTML elements are open, to tell whether text is struck out, hidden or bold."""
+"""Follows which HTML elements are open, to tell whether text is struck out, hidden, bold or in a menu."""
 
 import re
 
@@ -14,6 +14,8 @@ _CLOSES = {
     "li": ("li", "ul ol"),
     "option": ("option", "select"),
 }
+_CONTENTS = {".toc", ".table-of-contents"}
+_BARS = {"div.navheader", "div.navfooter"}  # DocBook's, with the titles of the pages before and after.
 _DEEPEST = 200  # Tags that are never closed would make each search of them slower.
 _STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
 _HIDES = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
@@ -30,7 +32,7 @@ class Styling:
 
     @property
     def looks(self) -> frozenset[str]:
-        """Any of "struck", "hidden" and "bold"."""
+        """Any of "struck", "hidden", "bold", "menu" and "bar"."""
         return self._open[-1][1] if self._open else frozenset()
 
     def read_sheet(self, css: str) -> None:
@@ -65,4 +67,6 @@ class Styling:
         if ("hidden" in about or _HIDES.search(style)) and tag not in ("html", "body"):
             names = " ".join(about.get(name, "") for name in ("role", "class", "id", "hidden"))
             looks |= set() if _ONE_CLICK_AWAY.search(names) else {"hidden"}
-        return looks
+        if tag == "nav" or about.get("role") == "navigation" or (classes & _CONTENTS and tag not in ("html", "body")):
+            looks.add("menu")
+        return looks | {"bar"} if classes & _BARS else looks
