@@ -42,6 +42,12 @@ def test_reuse_sees_an_edit_of_a_helper_and_none_of_a_comment(troupeflow, monkey
     assert "--id" in troupeflow("run", "app.py:flow", "hi", "--watch", "--id", "x", code=2).stderr
 
 
+def test_a_run_that_pauses_before_any_step_counts_none(troupeflow):
+    Path("app.py").write_text(APP.replace("[clean, finish]", "[clean], approve='before'").replace("from helpers", "#"))
+    troupeflow("run", "app.py:flow", "hi", "--reuse", code=3)
+    assert "Ran " not in troupeflow("run", "app.py:flow", "hi", "--reuse", code=3).stderr
+
+
 @pytest.mark.slow
 def test_watch_runs_again_on_each_save(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

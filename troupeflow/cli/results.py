@@ -36,4 +36,5 @@ def say_reruns(run: StoredRun) -> None:
         say(f"Ran {path}: {why}.")
     saved = f" Saved {usage_words(run.saved)}." if run.saved.calls else ""
     kept = sum(bool(event.inherited) and event.kind in ("agent", "function", "builtin") for event in run.events)
-    say(f"Ran {counted(len(run.reruns), 'step')} and kept {kept}.{saved}")
+    if run.reruns or kept:
+        say(f"Ran {counted(len(run.reruns), 'step')} and kept {kept}.{saved}")
