@@ -328,6 +328,8 @@ def test_another_workflow_cannot_finish_a_stored_run(tmp_path):
         ("me:hunter2@[::1/runs", "IPv6"),
         pytest.param(f"me:{'hunter2' * 40}@[::1/runs", "IPv6", id="a long token"),
         ("db/runs?password=50&hunter2", "& as %26"),
+        ("db/runs?password=50&hunter2=x", "& as %26"),
+        ("db/runs?password=50 hunter2", "a space as %20"),
         ("me:hunter2@db/runs?sslmod=require", 'sslmod"'),
         ("db:5432/runs?user=me@corp&password=hunter2", "the server is up"),
     ],

@@ -38,7 +38,9 @@ _CONNECTION_DEFAULTS = {"connect_timeout": 10, "application_name": "troupeflow"}
 _GRACE_SECONDS = 0.25
 _SETUP_SECONDS = 60
 # libpq misreads such a password, and then quotes pieces of it that `redact` cannot know.
-_UNESCAPED = re.compile(r"%(?![0-9a-f]{2})|password=.*&[^=&]+(?:&|$)|://(?:(?!\?\w+=).)*[/@ ](?:(?!\?\w+=).)*@", re.I)
+_UNESCAPED = re.compile(r"%(?![0-9a-f]{2})|://(?:(?!\?\w+=).)*[/@ ](?:(?!\?\w+=).)*@", re.I)
+# What libpq refuses after a password in the query may be the rest of that password.
+_AFTER_PASSWORD = re.compile(r"password=.*[& ]", re.I | re.S)
 # libpq quotes a malformed URL, or a piece of it, which may hold the password. A misspelt option is worth showing.
 _QUOTED_URL = re.compile(r'(?<!invalid URI query parameter): ".*', re.S)
 _LOCKS = """
@@ -82,13 +84,14 @@ class PostgresStore(IndexedStore):
         try:
             saver = PostgresSaver(self.attempt(self._connect), serde=TypedSerializer())
         except StoreError as error:
-            if _UNESCAPED.search(url):
+            is_malformed = isinstance(error.__cause__, psycopg.ProgrammingError)
+            if _UNESCAPED.search(url) or (is_malformed and _AFTER_PASSWORD.search(url)):
                 remedy = (
                     "In its user name and password, write % as %25, / as %2F, @ as %40, & as %26 and a space as %20."
                 )
                 cause = "cannot connect with the PostgreSQL URL as it is written"
                 raise StoreError(cause, remedy, fatal=True) from None
-            if isinstance(error.__cause__, psycopg.ProgrammingError):
+            if is_malformed:
                 raise StoreError(_QUOTED_URL.sub("", error.cause), error.remedy, fatal=True) from None
             raise
         weakref.finalize(self, lambda: saver.conn.close())
