@@ -18,15 +18,11 @@ from troupeflow.tools.citations.numbering import Numbering
 from troupeflow.tools.citations.quotations import CODE_SPAN, is_long_enough, quotations_in, without_search_words
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
-from troupeflow.tools.citations.subjects import clauses, is_of_both
+from troupeflow.tools.citations.subjects import Subject, clauses, is_of_both
 from troupeflow.tools.documents.hidden import visible_text
-from troupeflow.tools.documents.terms import has_name, is_chinese, name_pattern
+from troupeflow.tools.documents.terms import has_name, is_chinese
 
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
-_OF_THE_SAME = re.compile(
-    r"It (?:also |only )?(?:costs|is|charges|has|offers|includes|allows|starts|uses|needs|requires|defaults|supports"
-    r"|keeps|stores|runs)\b|Its |它(?!比|们)|其(?![他它中余实次])"
-)
 _LEADS_TO_A_QUOTATION = re.compile(r"(?:\b(?:says?|states?|writes?|reads?|puts? it)|原文|写道|指出)\s*[:：]\s*$")
 _ONLY_A_NUMBER = re.compile(r"`+[<>=~^≥≤ ]*[vV-]?\d[\d.,]*[x+]?`+")
 
@@ -103,7 +99,7 @@ class _Checker:
         self._compared, self._quotations = compared, quotations
         self._evidence = cache(lambda title, text: _Evidence(f"{title}\n|{text}"))
         self._named = cache(lambda text: {name for name in compared if has_name(text, name)})
-        self._last, self._introduced = Statement(), list[int]()
+        self._subject, self._introduced = Subject(compared), list[int]()
         self._numbering = Numbering()
 
     def claim(self, statement: Statement, is_checked: bool) -> Claim:
@@ -111,7 +107,9 @@ class _Checker:
         numbers = _numbers(parts) or _numbers(self._references.parts(statement.cited_apart))
         text = statement.without_credit if statement.is_verbatim else without_search_words(statement.text)
         statement = replace(statement, text=self._numbering.left_out(text))
-        marks = self._marks(*self._with_what_came_before(statement, numbers)) if is_checked else []
+        marks = (
+            self._marks(self._subject.above(statement), self._with_its_lead(statement, numbers)) if is_checked else []
+        )
         if marks and statement.is_code:
             parts.append("\n")
         for mark in marks:
@@ -124,16 +122,11 @@ class _Checker:
             numbers=numbers,
         )
 
-    def _with_what_came_before(self, statement: Statement, numbers: list[int]) -> tuple[Statement, list[int]]:
-        """A pronoun is the only thing that the last claim named, and a block quotation has its lead's citation."""
-        last, self._last = self._last, statement
+    def _with_its_lead(self, statement: Statement, numbers: list[int]) -> list[int]:
+        """A block quotation has its lead's citation."""
         if not statement.is_quoted:
             self._introduced = numbers if _LEADS_TO_A_QUOTATION.search(statement.wording) else []
-        is_a_cell = statement.heads and not statement.above
-        named = [*self._named(last.wording)] if _OF_THE_SAME.match(statement.wording) and not is_a_cell else []
-        if len(named) == 1 and name_pattern(named[0]).match(last.wording.lstrip("* ")):
-            statement = replace(statement, above=(*named, *statement.above))
-        return statement, numbers or (self._introduced if statement.is_quoted else [])
+        return numbers or (self._introduced if statement.is_quoted else [])
 
     def _marks(self, statement: Statement, numbers: list[int]) -> list[Mark]:
         cited = [source for number in numbers for source in self._references.behind(number)]

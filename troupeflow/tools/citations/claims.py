@@ -49,6 +49,8 @@ class Statement:
     """All its words are given as a source's: its block quotation is no callout, and has no quotation marks."""
     is_heading: bool = False
     """Of a section, a column or a row."""
+    follows: bool = False
+    """A sentence of its line or its cell is before it."""
     heads: str = ""
     """The heading that it stands under or, for a cell, what its row and its column are called."""
     cell_names: tuple[str, ...] = ()
@@ -162,7 +164,8 @@ def _sentences(text: str, like: Statement) -> Iterator[str | Statement]:
         if stop < start:  # It is in a link's words.
             continue
         end = after_links(text, stop, links_follow_claims=links_follow_claims)
-        piece, start = text[start:end], end
+        piece = text[start:end]
         if sentence := piece.rstrip():
-            yield replace(like, text=sentence)
+            yield replace(like, text=sentence, follows=start > 0)
         yield piece[len(sentence) :]
+        start = end

@@ -24,17 +24,19 @@ _NOT_FOUND = (
     r"(?:(?:未能?|没有?)(?:明确|直接|具体|详细)?(?:[找查搜]到|[检搜]索到|提[及到]|说明|给出|介绍|涉及)"
     r"|[找查搜]不到|(?:无|没有)(?:相关)?结果)"
 )
+_NOT_SEARCHED = r"(?:未|没有?)[搜检]索过?"
 _SEARCH_WORDS = re.compile(
-    rf"""(?: ^[*_ ]{{0,3}}(?:not[ ]found|{_NOT_FOUND})[*_]{{0,2}}[:：]
-           | (?:\bnot|n['’]t|\bnever)[ ](?:[a-z]+ly[ ])?(?:mention|find|specify|describe|cover)
+    rf"""(?: ^[*_ ]{{0,3}}(?:not[ ](?:found|searched)|{_NOT_FOUND}|{_NOT_SEARCHED})[*_]{{0,2}}[:：]
+           | (?:\bnot|n['’]t|\bnever)[ ](?:[a-z]+ly[ ])?(?:mention|find|specify|describe|cover|search(?:ed)?[ ]for)
              (?:[ ]anything[ ](?:on|about|for))?
            | \b(?-x:{_NOTHING}(?: (?:was|were) found)? (?:of|for|on|about))
+           | {_NOT_SEARCHED}
            | {_NOT_FOUND}(?:任何)?(?:[\w .-]{{0,30}}(?:关于|有关|[与对])|[a-z\d .-]{{1,30}}的)?
          )[ ]?(?-x:{_A_TERM}){_WORDS}
     | (?-x:(?:\bsearch(?:e[sd]|ing)?(?: for)? |[搜检]索了?|查[询找]了?){_A_TERM}){_WORDS}
       (?=(?-x:[^<;；]{{0,20}}(?:\b{_NOTHING}\b|{_NOT_FOUND})))
     | (?:^|(?<=[,;，；的]))[ ]?(?-x:{_A_TERM}){_WORDS}[ *]{{0,3}}
-      (?:(?:is|are|was|were)[ ]not[ ](?:found|mentioned)\b(?![ ]to\b)|(?:在\w{{1,10}}中)?[均都]?{_NOT_FOUND})
+      (?:(?:is|are|was|were)[ ]not[ ](?:found|mentioned|searched)\b(?![ ]to\b)|(?:在\w{{1,10}}中)?[均都]?{_NOT_FOUND})
     """,
     re.VERBOSE | re.IGNORECASE,
 )

@@ -32,6 +32,32 @@ _BOTH = re.compile(
     rf"(?:{CODE_SPAN}|{QUOTATION}|(?!: |\b(?:but|(?:al)?though|while)\b)[^;(—；：（但])*+",
     re.I,
 )
+_A_PRONOUN = re.compile(
+    r"It (?:also |only )?(?:costs|is|charges|has|offers|includes|allows|starts|uses|needs|requires|defaults|supports"
+    r"|keeps|stores|runs)\b|Its |它(?!比|们)|其(?![他它中余实次])"
+)
+# Chinese leaves out a subject that stays the same. A sentence that weighs the things has another.
+_NO_SUBJECT = re.compile(
+    r"(?!.*(?:[两二三各]者|[两各][家款个种]|其[他它余]|另一|分别|平均|[比则都均]|最[便贵快慢]))"
+    r"(?:(?:此外|另外|同时)，)?(?:\d{4} ?年|每|按|还(?!是)|也(?!就)|并|支持|可(?![见是能])|提供|最多|默认)"
+)
+
+
+class Subject:
+    """The thing that a report is speaking of, from one claim to the next."""
+
+    def __init__(self, compared: Sequence[str]) -> None:
+        self._compared, self._last = compared, list[str]()
+
+    def above(self, statement: Statement) -> Statement:
+        """If the claim goes on about that thing, it stands under the thing's name, as under a heading."""
+        wording, is_a_cell = statement.wording, statement.heads and not statement.above
+        goes_on = not is_a_cell and (_A_PRONOUN.match(wording) or (statement.follows and _NO_SUBJECT.match(wording)))
+        same = self._last if goes_on else []
+        named = [name for name in self._compared if has_name(wording, name)]
+        starts_it = len(named) == 1 and name_pattern(named[0]).match(wording.lstrip("* "))
+        self._last = named if starts_it else [] if named else same
+        return replace(statement, above=(*same, *statement.above))
 
 
 def clauses(statement: Statement, compared: Sequence[str]) -> Iterator[tuple[Statement, set[str]]]:
