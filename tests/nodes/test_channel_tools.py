@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import pytest
+from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
 from langgraph.graph.ui import AnyUIMessage, delete_ui_message, push_ui_message, ui_message_reducer
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Overwrite, interrupt
 
-from troupeflow import Agent, Answer, Function, RunFailed, Sequential, WorkflowState
-from troupeflow.testing import ScriptedModel, tool_call
+from troupeflow import Agent, Answer, Competitive, Context, Function, RunFailed, Sequential, WorkflowState
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 
 class Desk(WorkflowState):
@@ -64,3 +65,116 @@ def test_an_update_may_depend_on_an_earlier_one_of_the_same_step():
 def test_reading_a_key_that_the_state_lacks_fails_the_step():
     with pytest.raises(RunFailed, match="key 'lines', which the run does not have"):
         Agent("a", model=ScriptedModel([tool_call("read"), "Done."]), tools=[read]).run("go")
+
+
+def test_code_may_catch_the_error_for_a_key_that_the_state_lacks():
+    def read_if_there(_):
+        try:
+            return read()
+        except KeyError:
+            return "none"
+
+    assert Function(read_if_there).run("go").output == "none"
+
+
+def test_only_the_reducer_judges_a_write():
+    flow = Function(lambda _: push_ui_message("card", {2030: 1})["name"], state=Desk)
+    assert flow.run("go").state["ui"][0]["props"] == {2030: 1}
+    with pytest.raises(RunFailed, match="step 'drop': a reducer of the state refuses what it wrote"):
+        Function(lambda _: delete_ui_message("unknown"), name="drop", state=Desk).run("go")
+
+
+@pytest.mark.parametrize("by_context", [False, True])
+def test_many_writes_of_one_step_take_linear_time(by_context):
+    reduced = []
+
+    def append(old, new):
+        reduced.append(new)
+        return [*old, new]
+
+    class Tokens(WorkflowState):
+        tokens: Annotated[list[int], append]
+
+    def speak(context: Context):
+        for number in range(200):
+            if by_context:
+                context.update(tokens=number)
+            else:
+                get_config()["configurable"]["__pregel_send"]([("tokens", number)])
+
+    assert Function(speak, state=Tokens).run("go").state["tokens"] == list(range(200))
+    assert len(reduced) < 200 * 20
+
+
+def test_what_is_written_to_an_untracked_channel_is_not_stored():
+    class Session(WorkflowState):
+        token: Annotated[str, UntrackedValue]
+
+    def sign_in(_):
+        get_config()["configurable"]["__pregel_send"]([("token", "hunter2")])
+
+    flow = Sequential([sign_in, lambda _: len(get_config()["configurable"]["__pregel_read"]("token"))], state=Session)
+    graph = flow.compile(checkpointer=(saver := InMemorySaver()))
+    assert graph.invoke({"task": "go"}, {"configurable": {"thread_id": "1"}})["output"] == 7
+    assert "hunter2" not in repr([saver.storage, saver.writes, saver.blobs])
+
+
+def calling(*calls):
+    """It makes the calls one by one, and answers with the last result."""
+
+    def reply(messages):
+        made = sum(message.type == "tool" for message in messages)
+        return calls[made] if made < len(calls) else messages[-1].text
+
+    return FunctionModel(reply)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_workflow_that_is_a_tool_writes_in_the_order_of_the_calls_and_later_calls_see_it(compiled):
+    team = Sequential([Function(lambda task: write(f"{task}({read()})"), name="add")], name="team", description="Adds.")
+    calls = [tool_call("write", line="a"), tool_call("team", task="b"), tool_call("team", task="c"), tool_call("read")]
+    agent = Agent("a", model=calling(*calls), tools=[write, team, read], state=Desk)
+    if compiled:
+        state = agent.compile().invoke({"task": "go"})
+    else:
+        run = agent.run("go")
+        state = run.state | {"output": run.output}
+        assert run.state_after("a/team/add")["lines"][-1] == "b(a)"
+    assert (state["lines"], state["output"]) == (["a", "b(a)", "c(a b(a))"], "a b(a) c(a b(a))")
+
+
+def test_an_overwrite_by_a_workflow_that_is_a_tool_clashes_with_a_step_beside_the_agent():
+    def clear(context: Context):
+        context.update(lines=Overwrite([]))
+
+    team = Sequential([clear], name="team", description="Clears.")
+    agent = Agent("a", model=calling(tool_call("team", task="x")), tools=[team])
+    with pytest.raises(RunFailed, match="one overwrites it"):
+        Competitive([agent, write], merge=list, state=Desk).run("go")
+
+
+def test_a_fork_makes_again_each_call_that_read_a_changed_key():
+    def count() -> int:
+        return len(read())
+
+    team = Sequential([str], name="team", description="Echoes.")
+    model = calling(tool_call("team", task="x"), tool_call("count"), tool_call("read"))
+    steps = [Function(lambda _: ["a"], name="first", writes="lines"), Function(lambda _: "go", name="second")]
+    run = Sequential([*steps, Agent("a", model=model, tools=[team, count, read])], state=Desk).run("go")
+    assert (run.output, run.fork({"first": ["b"]}).resume().output) == ("a", "b")
+
+
+def test_a_call_that_a_fork_makes_again_counts_even_if_its_result_is_the_same():
+    made = []
+
+    def double() -> None:
+        made.append(read())
+        write(read() * 2)
+
+    team = Sequential([str], name="team", description="Echoes.")
+    model = calling(tool_call("team", task="x"), tool_call("double"), tool_call("ask"))
+    steps = [Function(lambda _: ["a"], name="first", writes="lines"), Function(lambda _: "go", name="second")]
+    run = Sequential([*steps, Agent("a", model=model, tools=[team, double, ask])], state=Desk).run("go")
+    fork = run.fork({"first": ["b"]}).resume()
+    fork.resume({fork.pending[0].id: Answer("yes")})
+    assert (fork.state["lines"], made) == (["b", "bb"], ["a", "b"])

@@ -17,9 +17,10 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from troupeflow.engine import approval, channels
+from troupeflow.engine import approval
 from troupeflow.engine.billing import Bill, billed_to
 from troupeflow.engine.budget import BudgetSpent
+from troupeflow.engine.channels import Channels
 from troupeflow.engine.outages import comes_from_outage, stopped_an_agents_model
 from troupeflow.engine.step import Step, storable
 from troupeflow.engine.user_config import for_user_code
@@ -58,6 +59,8 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
     if call.has_asked():
         cause = "it caught the exception with which interrupt() pauses the run, so nobody was asked"
         raise Unworkable(cause, "Call interrupt() outside the `try`, or raise GraphInterrupt again.", fatal=True)
+    if call.channels:
+        call.channels.check_writes()
 
 
 class _Call:
@@ -68,6 +71,7 @@ class _Call:
         self._namespace = self._saved.get("namespace")
         self._calls_made = itertools.count()
         self._tasks: list[str] = []
+        self.channels: Channels | None = None
         slots = (f"{self._slot} {number}" for number in itertools.count())
         own = list(itertools.takewhile(bool, (approval.question_in(step, each) for each in slots)))
         self._answers = self._values([name for name in own if name])
@@ -89,11 +93,12 @@ class _Call:
             interrupt_counter=self._calls_made.__next__,
             subgraph_counter=itertools.count().__next__,
         )
+        self.channels = Channels(self._step, node)
         own = {
             "checkpoint_ns": self._namespace,
             keys.SCRATCHPAD: scratchpad,
-            keys.SEND: functools.partial(channels.send, self._step, node[keys.SEND]),
-            keys.READ: channels.Reader(self._step, node[keys.READ]),
+            keys.SEND: self.channels.send,
+            keys.READ: self.channels,
             keys.CALL: functools.partial(self._start_task, node.get(keys.CALL)),
             keys.CHECKPOINTER: self._saver,
             keys.RESUMING: bool(self._saved),

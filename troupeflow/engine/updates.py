@@ -56,6 +56,11 @@ def with_those_inside(execution: ExecutionContext, path: str, entry: Record) -> 
     return stored
 
 
+def take_over(step: Step, name: str) -> list[list[Any]]:
+    """What an agent's workflow tool wrote, to count as the call's updates: only so do all calls keep their order."""
+    return with_those_inside(step.execution, step.path, {"writers": step.progress.writers.pop(name, [])})
+
+
 def own_writers(step: Step) -> list[str]:
     writers, ranks = step.progress.writers, step.progress.ranks
     return [path for name in sorted(writers, key=lambda name: ranks.get(name, 0)) for path in writers[name]]
@@ -99,17 +104,21 @@ def edited_keys(expected: Values, found: Values) -> dict[str, Any]:
     return {key: it for key, it in found.items() if key not in expected or not _equal(expected[key], it)}
 
 
-def add_update(step: Step, key: str, value: Any) -> None:
+def add_update(step: Step, key: str, value: Any, *, must_fit: bool = True) -> None:
     replaces = ["replace"] if isinstance(value, Overwrite) else []
-    check_update(step, key, data := storable(value.value if replaces else value))
+    check_update(step, key, data := storable(value.value if replaces else value), must_fit=must_fit)
     step.progress.updates.append([key, data, *replaces])
 
 
-def check_update(step: Step, key: str, data: Any) -> None:
+def check_update(step: Step, key: str, data: Any, *, must_fit: bool = True) -> None:
     if step.execution.compiled and holds_secret(restore(data)):
         cause = f"a secret cannot go into the state's key '{key}', which LangGraph would store as it is"
         raise StepError(cause, "Pass it in `context=`, or return it as the step's value.", fatal=True)
-    check_fit(step.execution, key, data, lambda: state_so_far(step))
+    try:
+        if must_fit:  # At first without the step's own updates, which may be thousands.
+            check_fit(step.execution, key, data, lambda: state_of(step))
+    except StepError:
+        check_fit(step.execution, key, data, lambda: state_so_far(step))
     if dropped := step.execution.schema.dropped_keys(key, data):
         cause = f"The state's key '{key}' leaves out {dropped[0]!r}, which its TypedDict does not name"
         warnings.warn(f"{cause}. Add it there, or annotate with `dict`.", stacklevel=1)
@@ -173,22 +182,15 @@ def hand_on_updates(step: Step, entry: Record) -> None:
 
 
 def _overwritten_by(execution: ExecutionContext, writers: Iterable[str]) -> set[str]:
-    leaves = (path for path in writers if not execution.journal.ledger.children(path))
+    ledger = execution.journal.ledger
+    leaves = (path for path in writers if not ledger.children(path) or _is_agent(ledger, path))
     return {key for path in leaves for key, _, *replaces in _written_at(execution, path) if replaces}
 
 
-def check_calls_side_by_side(step: Step, results: Iterable[Record], before: Mapping[str, list[str]]) -> None:
-    """The tool calls of one reply read the same state, so one's value would replace another's.
-
-    `before` is `step.progress.writers` as the calls started. A workflow that is a tool adds itself to that.
-    """
-    execution = step.execution
-    written = [(result["tool"], result.get("updates", ())) for result in results]
-    for name, writers in step.progress.writers.items():
-        if name not in before:
-            written.append((name, [each for path in writers for each in _written_at(execution, path)]))
-    first_writer: dict[str, str] = {}
-    for name, stored in written:
+def check_calls_side_by_side(step: Step, results: Iterable[Record]) -> None:
+    """The tool calls of one reply read the same state, so one's value would replace another's."""
+    execution, first_writer = step.execution, dict[str, str]()
+    for name, stored in ((result["tool"], result.get("updates", ())) for result in results):
         known = (each for each in stored if each[0] in execution.schema.hints)
         for key in {key for key, _, *replaces in known if replaces or not execution.schema.has_reducer(key)}:
             if key in first_writer:
@@ -207,6 +209,10 @@ def _written_at(execution: ExecutionContext, path: str) -> list[list[Any]]:
     return written_by(execution.journal.ledger.trace(path).entry or {})
 
 
+def _is_agent(ledger: Ledger, path: str) -> bool:
+    return (ledger.trace(path).entry or {}).get("kind") == "agent"
+
+
 def _equal(first: Any, second: Any) -> bool:
     try:
         return first is second or bool(first == second)
@@ -218,11 +224,19 @@ def final_state(execution: ExecutionContext, until: str | None = None, before: s
     """Of a run as it stands. Until it is done, steps count in the order in which they finished."""
     ledger = execution.journal.ledger
     root = ledger.trace("").entry if ledger.status == "done" else None
-    writers = writers_in("", root) if root else _writers_so_far(ledger, "")
+    writers: Iterable[str] = writers_in("", root) if root else _writers_so_far(ledger, "")
     if until is not None or before in ledger.entries:
         last = ledger.entries[until or before or ""]["order"] - (until is None)
-        writers = [path for path in writers if (ledger.trace(path).entry or {}).get("order", 0) <= last]
+        writers = dict.fromkeys(_finished_by(ledger, writers, last))
     return execution.schema.fold(initial_state(execution), updates_of(execution, writers))
+
+
+def _finished_by(ledger: Ledger, writers: Iterable[str], last: int) -> Iterator[str]:
+    for path in writers:
+        if (ledger.trace(path).entry or {}).get("order", 0) <= last:
+            yield path
+        elif _is_agent(ledger, path):  # It has taken over the updates of the steps inside.
+            yield from _finished_by(ledger, _writers_so_far(ledger, path), last)
 
 
 def _writers_so_far(ledger: Ledger, path: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import convert_to_messages
-from langgraph.channels import BaseChannel, LastValue
+from langgraph.channels import BaseChannel, LastValue, UntrackedValue
 from langgraph.graph import StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.types import Overwrite
@@ -116,6 +116,8 @@ class TypedState:
                 cause = f"the state's key '{key}' is a managed value of LangGraph, which a workflow does not fill"
                 raise UsageError(cause, "Remove it. Each loop has a limit of its own, such as `max_rounds`.")
             self._channels = graph.channels
+        self.tracked = {key for key in hints if not isinstance(self._channels[key], UntrackedValue)}
+        """The keys that LangGraph would store."""
 
     def known(self, key: object, used_as: str) -> str:
         if isinstance(key, str) and key in WorkflowState.__annotations__:

@@ -23,6 +23,7 @@ from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.transfers import handover
 from troupeflow.nodes.briefing import Opening
 from troupeflow.nodes.outputs import read_output
+from troupeflow.state import paths
 from troupeflow.state.errors import NothingFound, OutputError
 from troupeflow.state.messages import dump_message
 from troupeflow.state.text import shorten
@@ -62,10 +63,10 @@ async def react(
             if not isinstance(answer, model_calls.Asked):
                 return answer
             reply = answer
-        requests, writers = _requests(reply.message), dict(step.progress.writers)
+        requests = _requests(reply.message)
         results = await _run_together(step, tools, requests, turns, [*messages, reply.message])
         if len(results) > 1:
-            updates.check_calls_side_by_side(step, results, writers)
+            updates.check_calls_side_by_side(step, results)
         step.progress.updates += [update for result in results for update in result.get("updates", ())]
         known, messages = len(messages) + 1, with_results(step, [*messages, reply.message], results)
         for request, result in zip(requests, results, strict=True):
@@ -121,7 +122,9 @@ async def _run_together(
     async def call(request: dict[str, Any], turn: int) -> Record:
         place: dict[str, Any] = {"call_id": request["id"] or "", "turn": turn, "messages": messages}
         async with room:
-            return await call_tool(step, tools, request["name"], request["args"], **place)
+            result = await call_tool(step, tools, request["name"], request["args"], **place)
+        inside = updates.take_over(step, paths.numbered(request["name"], turn))
+        return result | {"updates": inside} if inside else result
 
     calls = []
     for request in requests:

@@ -42,14 +42,18 @@ async def call_tool(
         if earlier is None:
             step.record("tool_called", **about, arguments=data)
         await step.journal.flush()  # The reply that asked for an effect must outlive a crash in that effect.
-        notes, seen = dict(step.progress.notes), dict(step.progress.seen)
-        # Calls run side by side, so each keeps its updates of the state apart.
-        own, known = dataclasses.replace(step.progress, updates=[*step.progress.updates]), len(step.progress.updates)
+        notes, known = dict(step.progress.notes), len(step.progress.updates)
+        # Calls run side by side, and each holds while its own reads do. So each keeps its updates and reads apart.
+        own = dataclasses.replace(step.progress, updates=[*step.progress.updates], seen={})
         call = Call(name, tool.decoded(arguments) if tool else arguments, call_id, turn, messages)
-        outcome = await _outcome(step.with_progress(own), tools, call, key)
-        if returned is None or returned["value"] not in (outcome["value"], with_short_ids(outcome["value"])):
+        try:
+            outcome = await _outcome(step.with_progress(own), tools, call, key)
+        finally:
+            step.progress.seen.update(own.seen)
+        is_same = returned and returned["value"] in (outcome["value"], with_short_ids(outcome["value"]))
+        if not (is_same and _is_made_at_each_replay(tool)):
             # What the tool did through its `Context` is part of its result.
-            touched: Record = {"notes": _added(notes, step.progress.notes), "seen": _added(seen, step.progress.seen)}
+            touched: Record = {"notes": _added(notes, step.progress.notes), "seen": dict(own.seen)}
             touched |= _written(step, own.updates[known:])
             step.record("tool_returned", **about, **outcome, **touched)
             await step.journal.flush()
@@ -67,8 +71,12 @@ def _still_holds(step: Step, tool: AgentTool | None, returned: Record) -> bool:
     # An edit may mend what made a call fail or find nothing. One that worked has had its effect.
     edited = [] if returned["error"] or returned["empty"] else [f"#state/{key}" for key in reads.edited_midway(step)]
     seen = {read: it for read, it in returned["seen"].items() if read not in edited}
-    # A workflow has a memo of its own, which knows of undone and edited steps.
-    return not (tool and (tool.local or tool.workflow)) and reads.is_unchanged(step, seen)
+    return not _is_made_at_each_replay(tool) and reads.is_unchanged(step, seen)
+
+
+def _is_made_at_each_replay(tool: AgentTool | None) -> bool:
+    """A workflow has a memo of its own, which knows of undone and edited steps."""
+    return bool(tool and (tool.local or tool.workflow))
 
 
 def _written(step: Step, updates: list[list[Any]]) -> Record:
