@@ -56,7 +56,7 @@ class _Reader(HTMLParser):
         self.title = self._text = self._linked = self._image = ""
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
         self._depth = 0
-        self._open: dict[str, str] = {}  # The tag that began what is unseen, raised, or a link in the page or a menu.
+        self._open: dict[str, str] = {}  # The tag that began what is unseen, raised or a link in the page.
         self._styling, self._lists = Styling(), OptionLists()
         self._bold: set[bool] = set()  # Of each piece of text in the open cell.
         self._rows: list[list[Cell]] | None = []  # In Markdown, an empty line may part a table from its rows.
@@ -75,7 +75,7 @@ class _Reader(HTMLParser):
         elif "unseen" not in self._open and "bar" not in self._styling.looks:
             data = self._marked((raised(self._text, data) if self._open.pop("raised", "") else "") + data)
             self._text += data
-            self._linked += data if "link" in self._open else ""
+            self._linked += data if "link" in self._open or "menu link" in self._styling.looks else ""
             self._bold |= {"bold" in self._styling.looks} if data.strip() else set()
 
     def _marked(self, text: str) -> str:
@@ -101,8 +101,8 @@ class _Reader(HTMLParser):
         self._note(tag, about)
 
     def _note(self, tag: str, about: dict[str, str]) -> None:
-        leads_on = "menu" in self._styling.looks or about.get("href", "").startswith("#")
-        if tag in _UNSEEN or tag == "sup" or (tag == "a" and leads_on and about.get("role") != "tab"):
+        leads_on = about.get("href", "").startswith("#") and about.get("role") != "tab"
+        if tag in _UNSEEN or tag == "sup" or (tag == "a" and leads_on):
             self._open[{"sup": "raised", "a": "link"}.get(tag, "unseen")] = tag
         self._styling.start(tag, about)
         self._lists.start(tag)
@@ -179,4 +179,6 @@ class _Reader(HTMLParser):
         elif not (only_links and (self._inside or "menu" in self._styling.looks)):  # As in a table of contents.
             block = Block(text, "item" if self._inside else "prose", label, depth=self._depth)
             self.parts.append(self._lists.under_its_option(block))
+            if "menu" in self._styling.looks and text.endswith((".", ":", "。", "：")):
+                self._styling.end_menu()  # Prose shows that it was never closed, or wraps the page.
         self._inside = self._inside if self._inside == "pre" else ""

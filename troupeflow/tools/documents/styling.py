@@ -15,7 +15,7 @@ _CLOSES = {
     "option": ("option", "select"),
 }
 _CONTENTS = {".toc", ".table-of-contents"}
-_BARS = {"div.navheader", "div.navfooter"}  # DocBook's, with the titles of the pages before and after.
+_BARS = ("Navigation header", "Navigation footer")  # DocBook's tables, with the titles of the pages before and after.
 _DEEPEST = 200  # Tags that are never closed would make each search of them slower.
 _STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
 _HIDES = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
@@ -32,7 +32,7 @@ class Styling:
 
     @property
     def looks(self) -> frozenset[str]:
-        """Any of "struck", "hidden", "bold", "menu" and "bar"."""
+        """Any of "struck", "hidden", "bold", "menu", "menu link" and "bar"."""
         return self._open[-1][1] if self._open else frozenset()
 
     def read_sheet(self, css: str) -> None:
@@ -57,6 +57,9 @@ class Styling:
         if places := [at for at, (name, _) in enumerate(self._open) if name == tag]:
             del self._open[places[-1] :]
 
+    def end_menu(self) -> None:
+        self._open = [(tag, looks - {"menu", "menu link"}) for tag, looks in self._open]
+
     def _looks_of(self, tag: str, about: dict[str, str]) -> set[str]:
         style = about.get("style", "")
         classes = {f"{element}.{name}" for name in about.get("class", "").split() for element in ("", tag)}
@@ -69,4 +72,6 @@ class Styling:
             looks |= set() if _ONE_CLICK_AWAY.search(names) else {"hidden"}
         if tag == "nav" or about.get("role") == "navigation" or (classes & _CONTENTS and tag not in ("html", "body")):
             looks.add("menu")
-        return looks | {"bar"} if classes & _BARS else looks
+        if tag == "a" and "href" in about and "menu" in self.looks and about.get("role") != "tab":
+            looks.add("menu link")
+        return looks | {"bar"} if tag == "table" and about.get("summary") in _BARS else looks
