@@ -855,3 +855,39 @@ def test_a_question_is_quoted_only_with_its_answer(tmp_path, text, quote):
     files = {"acme/faq.md": f"{text}\n\nAcme marks old tapes.", "acme/all.md": "Do I stop Acme when I swap old tapes?"}
     found = answer(tmp_path, files, "Must I stop Acme to swap tapes?")
     assert found[0] == quote and not any(each.endswith("?") for each in found)
+
+
+@pytest.mark.parametrize(
+    ("lines", "question", "wrong"),
+    [
+        (["Log in. Then run:", "    acme keep", "Stop it. Then run:", "    acme erase"], "What do I run?", "acme keep"),
+        (["    ls -a", "lists hidden tapes, and", "    ls -d"], "How do I list hidden tapes?", "ls -d"),
+        (["To start or stop it, run", "    acme up", "and", "    acme down"], "How do I stop it?", "acme up"),
+        (["要启动或停止服务，请执行", "    acme up", "以及", "    acme down"], "如何停止服务？", "acme up"),
+        (["To upgrade it, run:", "    acme stop", "```\nacme upgrade\n```"], "How do I upgrade it?", "acme stop"),
+        (["How do I erase tapes?", "    acme erase", "Use init for a new one."], "How do I erase tapes?", "? Use"),
+        (["- Is it cheap?", "- Are tapes safe?", "Yes, asking takes time."], "Are tapes safe?", "? Yes"),
+        (["## Is Acme free?", "It costs nothing. Some ask if we spy. No, never."], "Is Acme free?", "? No"),
+        (["| Plan | SSO |\n|---|---|\n| Basic | ? |\n| Pro | yes |"], "Does the Basic plan have SSO?", "? Plan"),
+    ],
+)
+def test_a_quotation_is_not_joined_to_what_only_stands_near_it(tmp_path, lines, question, wrong):
+    found = answer(tmp_path, {"acme.md": "\n\n".join(["# Use", *lines])}, question)
+    assert found and not any(wrong in each for each in found)
+
+
+@pytest.mark.parametrize(
+    ("text", "quote"),
+    [
+        ("To erase tapes, run\n\n    acme erase\n\nThat is all.", "To erase tapes, run acme erase"),
+        ("Can I erase tapes?\n\n    acme erase\n\nUse init for a new one.", "Can I erase tapes? acme erase"),
+        ("## Can I erase tapes?\n\nNo.\n\nAcme keeps them.", "Can I erase tapes? No."),
+        ("Is it free? Can I erase tapes?\n\nYes. No.", "Is it free? Can I erase tapes? Yes."),
+        ("Can I erase tapes? (since 2.0)\n\nNo.", "Can I erase tapes? (since 2.0) No."),
+        ("Acme is old. " * 45 + "\n\nCan I erase tapes?\n\nNo. " + "They last. " * 20, "Can I erase tapes? No."),
+        ("Acme erases tapes of:\n\n- HP\n- IBM\n- Sony\n\n  Slowly.\n- Fuji", "Acme erases tapes of: HP; IBM; Sony; …"),
+    ],
+    ids=["code", "only code", "one word", "two questions", "a remark", "a full passage", "a list that goes on"],
+)
+def test_a_quotation_has_all_that_belongs_to_it(tmp_path, text, quote):
+    assert answer(tmp_path, {"acme.md": f"# Use\n\n{text}"}, "Can I erase tapes?")[0].startswith(quote)

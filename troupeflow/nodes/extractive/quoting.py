@@ -14,25 +14,26 @@ from troupeflow.tools.documents.prose import (
     in_its_list,
     joined,
     list_sentences,
+    only_points,
     starts_with,
     with_its_code,
     with_what_they_need,
 )
-from troupeflow.tools.documents.questions import asks_whether, is_a_question, kinds_given, names_in, without_its_verb
+from troupeflow.tools.documents.questions import (
+    asks_whether,
+    is_a_question,
+    kinds_given,
+    names_in,
+    replies_to,
+    without_its_verb,
+)
 from troupeflow.tools.documents.synonyms import SYNONYMS, synonyms
 from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, units, width, without_filler
 
 # A sentence far behind the best is more likely noise than a second answer.
 _SHARE_OF_THE_BEST = 0.45
-_ONLY_POINTS = re.compile(
-    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|[!-~]+$|.*[?？]$"
-    r"|.{0,4}参[见考](?: ?第 ?[\d.]+ ?[节章](?: ?“[^”]*”)?)?\W*$"
-)
 _AN_OPTION = re.compile(r"--?\w.{0,40}|[a-z][a-z\d_.]*|\w+_\w+")
 _ITS_TYPE = re.compile(r" \([a-z ]+\)$")
-_A_REPLY = re.compile(
-    r"(?:Answer|A|答)[:：]|(?:Yes|No)[,.!]|(?:是的|不是|不?[能会]|不?可以|不?支持|不?需要|没?有)[，。！]"
-)
 _ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
 
 
@@ -50,11 +51,7 @@ def in_context(sentence: str, source: Source) -> str:
     *above, last = source.title.split(HEADING_SEPARATOR)
     if above and _AN_OPTION.fullmatch(last) and last not in sentence.lower():
         return f"{last}: {sentence}"
-    return f"{last} {sentence}" if _replies_to(last, sentence) else sentence
-
-
-def _replies_to(title: str, sentence: str) -> bool:
-    return is_a_question(title) and bool(_A_REPLY.match(sentence))
+    return f"{last} {sentence}" if replies_to(last, sentence) else sentence
 
 
 def best_quotes(question: str, sources: Sequence[Source], room: int, most: int = 6) -> list[Quote]:
@@ -68,7 +65,7 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
         if len(quotes) == most or score < scored[0][0] * _SHARE_OF_THE_BEST:
             break
         is_of_another = subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}"))
-        is_aside = is_of_another or _ONLY_POINTS.match(sentence) or sentence.endswith((":", "："))
+        is_aside = is_of_another or only_points(sentence, lead or source.title) or sentence.endswith((":", "："))
         text, own = joined(lead, sentence), [each for each, quote in quotes.items() if quote.source == source.id]
         is_new = text not in quotes and not any(starts_with(each, text) for each in own)
         if not quotes or (is_new and not is_aside and width(text) <= room - sum(map(width, quotes))):
@@ -119,20 +116,20 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
         # A sentence leans on its headings, and on the one before it, for what "it" and "he" mean.
         above = set(terms(heading(source)))
         passage = above.union(*(held for *_, held in found))
-        own, aside = set(keywords(headings(source.title)[-1])), 0.5 if is_on_the_project(source) else 1
+        own, aside = set(keywords(title := headings(source.title)[-1])), 0.5 if is_on_the_project(source) else 1
         aside *= 0.4 if needed and needed.intersection(absent_names(question, [source])) else 1
         before, lists = set[str](), list(list_sentences(source.text))
         for sentence, lead, held in found:
             before = set(terms(lead)) or before
             # An answer need not repeat the words of its question.
-            held = held | (before if is_a_question(lead) else own if _replies_to(source.title, sentence) else set())
+            held = held | (before if is_a_question(lead) else own if replies_to(title, lead or sentence) else set())
             score = weight(held) + 0.5 * weight(above - held) + 0.3 * weight(before - held - above) + weight(passage)
             score *= 1.25 ** kinds_given(question, sentence)
             # A section on just what is asked counts more. A row less, as every row has its columns' names.
             score *= (1.5 if len(own) > 1 and own <= wanted else 1) * (0.7 if is_row(sentence) else 1) * aside
-            score *= 0.3 if _ITS_TYPE.sub("", sentence) == headings(source.title)[-1] else 1  # It only names an option.
+            score *= 0.3 if _ITS_TYPE.sub("", sentence) == title else 1  # It only names an option.
             whole = with_its_code(sentence if lead else in_its_list(sentence, lists), source.text)
-            score *= 0.6 if _ONLY_POINTS.match(whole) else 1
+            score *= 0.6 if only_points(whole, lead or source.title) else 1
             scored.append((score / (1 + 0.1 * rank), whole, lead, source))
-            before = held
+            before = set() if is_a_question(sentence) else held  # Only its answer has it as a lead.
     return scored

@@ -13,6 +13,7 @@ from itertools import groupby
 from troupeflow.state.sources import Source
 from troupeflow.state.text import shorten, well_formed
 from troupeflow.tools.documents.blocks import Block, with_their_status
+from troupeflow.tools.documents.questions import is_a_question
 from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.documents.terms import width
 
@@ -83,11 +84,12 @@ def _without_scraps(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _groups(section: Iterable[Block]) -> Iterator[str]:
-    """What belongs together: a paragraph with the list, table or code that it leads to."""
+    """What belongs together: a paragraph with the list, table, code or answer that it leads to."""
     group: list[str] = []
     for block in section:
         leads_on = group and group[-1].endswith((":", "：")) and width(group[-1]) < _FULL_WIDTH
-        if block.kind == "prose" and not leads_on:
+        answers = group and is_a_question(group[-1]) and not is_a_question(block.text)
+        if block.kind == "prose" and not (leads_on or answers):
             yield from _packed(group, _FULL_WIDTH * 3 // 2)
             group = []
         group += _cut(block)

@@ -8,7 +8,7 @@ from itertools import accumulate
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import is_a_feature
 from troupeflow.tools.documents.passages import is_item, is_row, text_lines
-from troupeflow.tools.documents.questions import is_a_question
+from troupeflow.tools.documents.questions import is_a_question, is_a_reply, replies_to
 from troupeflow.tools.documents.sentences import sentences
 from troupeflow.tools.documents.terms import is_chinese, width
 
@@ -34,6 +34,10 @@ _POINTS_ELSEWHERE = re.compile(
     # After a number, as in 20 人以下, it means "or fewer".
     r"|(?<!\d)(?<!\d.)(?<!\d..)(?<!\d...)以下"
 )
+_ONLY_POINTS = re.compile(
+    r"(?:See|Read|Refer to) (?:above|below|.*\bfor (?:more|further|details))\b|[!-~]+$"
+    r"|.{0,4}参[见考](?: ?第 ?[\d.]+ ?[节章](?: ?“[^”]*”)?)?\W*$"
+)
 _LEANS = re.compile(
     r"(?:It|Its|They|This|That|These|Those|Such|However|But|And|Or|So|Then|Now|Also|Otherwise|Thus|Therefore|Instead|Rather"
     r"|Alternatively|Finally|Next|Again|Both|For (?:example|instance)|In (?:this|that|addition|other)|On the other)\b"
@@ -46,6 +50,8 @@ _A_STAMP = re.compile(
     r"(?i)(?:since|date|copyright|(?:last )?(?:added|changed|modified|updated)(?: in)?)(?: version)?:"
 )
 _A_PRONOUN = re.compile(r"(?:It|Its|They|This|These)\b|它")
+_STARTS_MIDWAY = re.compile(r"[a-z,，]|以?及|或|和|并|但|而")
+_GOES_ON = re.compile(r"```|but\b|但|(?:[a-z, ]{1,12}|[\u3400-\u9fff]{1,3})[:：]?\n```")
 _LONGEST_LIST = 520
 _BETWEEN_ITEMS = re.compile(r"[:;] |[：；]")
 _STOPS = ".,;。，；"
@@ -102,16 +108,29 @@ def with_what_they_need(passage: str) -> Iterator[tuple[str, str]]:
         return bool(re.fullmatch("-?:(?:-:)+-?", order))
 
     of_items = set(filter(alternates, set(pairs.values())))
-    before = item = ""
+    answered = list(_questions_and_answers(passage))
+    before = last = item = ""
     for text, starts_a_line in found:
         item = text if text in items else item
-        answers = is_a_question(before) and not is_a_question(text) and text not in items
-        lead = before if answers or (not starts_a_line and _A_PRONOUN.match(text)) else ""
+        if starts_a_line:
+            lead = before if any(line.endswith(last) and text in below for line, below in answered) else ""
+        else:
+            lead = before if is_a_question(last) or is_a_reply(text) or _A_PRONOUN.match(text) else ""
         if pairs.get(text) not in of_items:
             yield text, lead
         elif item:
             yield text, item
-        before = joined(lead, text)
+        before, last = joined(lead, text), text
+
+
+def _questions_and_answers(passage: str) -> Iterator[tuple[str, str]]:
+    """Each line that ends in a question, with the next if that answers it. Nothing answers a list of questions."""
+    lines = passage.split("\n")
+    for above, line, below in zip(["", *lines], lines, lines[1:], strict=False):
+        is_listed = is_item(line) and is_item(above) and is_a_question(above)
+        is_another = is_a_question(below) or is_item(below) or is_row(line)
+        if is_a_question(line) and not is_listed and (not is_another or is_a_reply(below.lstrip(" -"))):
+            yield line, below
 
 
 def joined(lead: str, sentence: str) -> str:
@@ -125,8 +144,10 @@ def starts_with(text: str, lead: str) -> bool:
 
 def list_sentences(passage: str) -> Iterator[str]:
     """Each sentence that a list completes, such as "Acme supports: tapes; disks.", on one line."""
-    for lead, lines, indent in re.findall(
-        r"(?m)^(?! *- )(.*[:：])(\n( *)- .*(?:\n\3 *- .*){2,})$", "\n".join(text_lines(passage))
+    # An item's second paragraph ends the lines that are found, but not the list.
+    for lead, lines, indent, goes_on in re.findall(
+        r"(?m)^(?! *- )(.*[:：])(\n( *)- .*(?:\n\3 *- .*){2,})$(?=(\n.*[.)。）]\n\3- )?)",
+        "\n".join(text_lines(passage)),
     ):
         nested = (re.split(r"\n +- ", item) for item in lines.split(f"\n{indent}- ")[1:])
         lead, items = [*sentences(lead)][-1], [with_details(*each).rstrip(_STOPS) for each in nested]
@@ -134,7 +155,8 @@ def list_sentences(passage: str) -> Iterator[str]:
         # Of a long list of what it supports, the start is worth quoting.
         fits = sum(size < _LONGEST_LIST for size in accumulate(width(each) + 2 for each in [lead, *items])) - 1
         shown = [*items[:fits], "…"] if 2 < fits < len(items) and says_what_it_does(lead) else items
-        text = f"{lead}{joint[1:]}{joint.join(shown)}{stop}"
+        rest = ["…"] if goes_on and shown == items else []
+        text = f"{lead}{joint[1:]}{joint.join([*shown, *rest])}{stop}"
         # "The following" points to the list, which is now here.
         is_whole = is_statement(re.sub(r"following|as follows|如下|以下", "", text)) and (
             shown != items or fits == len(items)
@@ -154,10 +176,19 @@ def in_its_list(sentence: str, lists: Sequence[str]) -> str:
     return sentence
 
 
+def only_points(sentence: str, lead: str) -> bool:
+    """Whether it leaves the answer to other text, as "See below" and a question do. A bare "Yes." to one does not."""
+    return bool(_ONLY_POINTS.match(sentence) or is_a_question(sentence)) and not replies_to(lead, sentence)
+
+
 def with_its_code(sentence: str, passage: str) -> str:
-    """A sentence such as "To start it, run:" with its code, if that is one short line."""
-    found = re.search(rf"(?m){re.escape(sentence)}(?<![.!?。！？])\n(`{{3,}})\n *(.{{1,160}})\n\1$", passage)
-    return joined(sentence, found[2]) if found else sentence
+    """A sentence such as "To start it, run:" with its code, if that is one short line and surely all of its own."""
+    _, *after = passage.split(f"{sentence}\n")
+    found = re.match(r"(`{3,})\n *(.{1,160})\n\1(?:\n|\Z)", after[0]) if len(after) == 1 else None
+    if not found or sentence[-1] in ".!。！" or _GOES_ON.match(after[0], found.end()):
+        return sentence
+    # In "`ls -a` lists all files, and `ls -d` …", the code after the words is not what they describe.
+    return sentence if _STARTS_MIDWAY.match(sentence) and sentence[-1] not in ":：" else joined(sentence, found[2])
 
 
 def with_details(item: str, *details: str) -> str:

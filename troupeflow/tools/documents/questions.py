@@ -18,6 +18,13 @@ _KINDS = {
     ),
 }
 _WHETHER = re.compile(r"(?i)^(?:do|does|can|is|are|will)\b|是否|能否|吗")
+# A mark that stands alone may be a wildcard, or a cell's unknown value.
+_A_QUESTION = re.compile(
+    r"(?i)(?:\S\?|？|[\u3400-\u9fff] \?|^(?:Q: )?(?:wh\w+|how|do|does|can|is|are)\b.* \?)(?: \([^()]*\))?$"
+)
+_A_REPLY = re.compile(
+    r"(?:Answer|A|答)[:：]|(?:Yes|No)[,.!]|(?:是的|不是|不?[能会]|不?可以|不?支持|不?需要|没?有)[，。！]"
+)
 _WHETHER_IT_HAS = re.compile(r"(?<=\w )(?<!the )(?:support|offer|provide)(?= (?!for\b)\w|\?|$)|支持(?=哪|什么|\w+吗)")
 
 
@@ -28,7 +35,15 @@ def kinds_given(question: str, sentence: str) -> int:
 
 
 def is_a_question(text: str) -> bool:
-    return text.endswith(("?", "？"))
+    return bool(_A_QUESTION.search(text))
+
+
+def is_a_reply(sentence: str) -> bool:
+    return bool(_A_REPLY.match(sentence))
+
+
+def replies_to(title: str, sentence: str) -> bool:
+    return is_a_question(title) and is_a_reply(sentence)
 
 
 def asks_whether(question: str) -> bool:
