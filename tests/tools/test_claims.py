@@ -296,6 +296,12 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
         ("It is $8 a month or $96 a year. Try it 14 days.", "It is $96 for one year", "The trial is one month"),
         ("每年 498 元，每月 45 元。日志按月清理。", "价格为一年 498 元，日志保留一个月", "质保期为一年"),
         ("Logs are kept for 2 years, from 2020年.", "They are kept for 24 months", "They are kept for 2 months"),
+        ("The $99 licence includes a year of updates.", "Updates are free for one year", "The trial is one month"),
+        ("Support lasts a year and a half.", "It lasts for 18 months", "It lasts for one year"),
+        ("Setup takes 150 minutes.", "It takes two and a half hours", "It takes half an hour"),
+        ("质保期为一年半。", "质保期为 18 个月", "质保期为一年"),
+        ("日志保留 6 个月，30 分钟内答复。", "从上半年起日志保留半年，半小时内答复", "日志保留两个半月"),
+        ("他有十年半导体经验，合同为期 180 天。", "他有 10 年经验，合同为期半年", "合同为期 3 个月"),
         ("请使用 Maven 3.5.0。", "需要 Maven 3 以上", "需要 Maven 4 以上"),
     ],
 )

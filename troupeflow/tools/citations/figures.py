@@ -7,7 +7,13 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from troupeflow.tools.citations.dates import YEAR
-from troupeflow.tools.citations.numerals import IN_CHINESE, IN_ENGLISH, in_plain_numerals, value_of
+from troupeflow.tools.citations.numerals import (
+    IN_CHINESE,
+    IN_ENGLISH,
+    in_plain_numerals,
+    value_of,
+    with_halves_in_digits,
+)
 from troupeflow.tools.citations.scales import A_SCALE, POWERS, power_of
 from troupeflow.tools.citations.units import CURRENCIES, SIZES, TIMES, UNIT, UNITS, period_of
 
@@ -99,7 +105,8 @@ def scaled(figure: Figure, scale: re.Match[str]) -> Figure:
 
 
 def without_markup(text: str) -> str:
-    return in_plain_numerals(_MARKUP.sub("", unicodedata.normalize("NFKC", _CIRCLED.sub(" ", text))))
+    plain = _MARKUP.sub("", unicodedata.normalize("NFKC", _CIRCLED.sub(" ", text)))
+    return with_halves_in_digits(in_plain_numerals(plain))
 
 
 def numbers_in(text: str) -> Iterator[tuple[re.Match[str], Figure]]:

@@ -27,7 +27,7 @@ _END_OF_A_RANGE = re.compile(r"(?: ?[-–~至到] ?| to )(\d+(?:\.\d+)?)")
 _SENTENCE_END = re.compile(r"\. |[。\n]")
 _A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _NEAR = 120
-_ABOUT_ONE = {"day": {30: "month", 31: "month", 365: "year"}, "week": {4: "month", 52: "year"}}
+_ABOUT_IN_MONTHS = {"day": {30: 1, 31: 1, 90: 3, 180: 6, 365: 12}, "week": {4: 1, 52: 12}}
 
 
 def figures_in(text: str) -> Iterator[Figure]:
@@ -90,5 +90,6 @@ def _in_other_units(figure: Figure) -> Iterator[Figure]:
     lengths = MONTHS if own in MONTHS else SECONDS
     for unit, length in lengths.items() if own in lengths else ():
         yield Figure(figure.text, value * lengths[own] / length, unit, figure.period, is_converted=True)
-    for unit in (unit for count, unit in _ABOUT_ONE.get(own, {}).items() if count == value):
-        yield Figure(figure.text, Decimal(1), unit, figure.period, is_converted=True)
+    for months in (months for count, months in _ABOUT_IN_MONTHS.get(own, {}).items() if count == value):
+        for unit, length in MONTHS.items():
+            yield Figure(figure.text, months / length, unit, figure.period, is_converted=True)

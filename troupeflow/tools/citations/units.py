@@ -69,6 +69,7 @@ _ADVERBS = {
     "year": r"\b(?:yearly|annual)|[包首]年|年度",
 }
 _ONE_TIME = re.compile(rf"(?:\b(?:an?|per|each|every|single|last|next) |[每按当/])(?:{_A_UNIT})", re.I)
+_A_LENGTH = re.compile(r"(?<!\d )\b[Aa] (month|year)(?: of\b|['’]s)")
 A_PRICE = re.compile(rf"[$€£¥] ?\d|\d ?万? ?(?:{'|'.join(UNITS[each] for each in CURRENCIES)})", re.I)
 CLAUSE_END = re.compile(r"[.,] |[;，；。\n]")
 _PERIODS = (
@@ -93,7 +94,7 @@ def times_named(text: str) -> set[str]:
 def single_times(text: str) -> set[str]:
     """The units that it speaks of one of, as in "an hour" and "daily". "$8 a month" gives no length of time."""
     unpriced = "\n".join(each for each in CLAUSE_END.split(text) if not A_PRICE.search(each))
-    return (_single_times(text) - MONTHS.keys()) | _single_times(unpriced)
+    return (_single_times(text) - MONTHS.keys()) | _single_times(unpriced) | set(_A_LENGTH.findall(text))
 
 
 def _single_times(text: str) -> set[str]:
