@@ -22,6 +22,7 @@ for name in (
     "serving",
     "workers",
     "search",
+    "answers",
     "evaluation",
 ):
     print(f"\n## {name}", flush=True)
