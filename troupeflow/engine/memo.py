@@ -126,6 +126,7 @@ def new_entry(step: Step, result: Result) -> Record:
         received.note(step, result.data)
     seen = reads.observed(step, progress.seen)
     written = {"writers": updates.own_writers(step), "updates": progress.updates, "writes": writes}
+    written["places"] = {name: place for name, place in progress.places.items() if place}
     written["replies_in"] = _key_of_replies(step.execution.schema, step.member)
     written["worked"] = calls_that_worked(step.trace.calls.values())
     return {

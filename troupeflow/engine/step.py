@@ -53,6 +53,8 @@ class Progress:
     ranks: dict[str, int] = field(default_factory=dict)
     """The order of members that run side by side. Others count as they finish."""
     updates: list[list[Any]] = field(default_factory=list)
+    places: dict[str, int] = field(default_factory=dict)
+    """For each workflow that wrote as an agent's tool, how many of the agent's `updates` came before it."""
     seen: dict[str, str] = field(default_factory=dict)
     """What was read, each with its fingerprint: see `reads`."""
     notes: dict[str, Any] = field(default_factory=dict)

@@ -4,21 +4,32 @@ An entry holds its step's updates. So the state at any step is the updates of th
 whether those were just made, replayed, inherited by a fork or edited.
 """
 
+import contextlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from langgraph.types import Overwrite
 
 from troupeflow.engine.execution import ExecutionContext
-from troupeflow.engine.step import Step, storable
+from troupeflow.engine.member import member_at
+from troupeflow.engine.step import OF_THE_PROMPT, Step, storable
 from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.errors import StepError, Unworkable, WritesClash
+from troupeflow.state.errors import StepError, WritesClash
 from troupeflow.state.typed_state import Update, Values, holds_secret
 from troupeflow.state.values import fingerprint, restore
 from troupeflow.state.workspace import written_by
+
+IN_CALL_ORDER = f"{OF_THE_PROMPT}writes in call order"
+"""An agent's decision: whether its later calls see what a workflow wrote as its tool."""
+
+
+class Write(NamedTuple):
+    path: str
+    stored: list[Any]
+    update: Update
 
 
 def writers_in(path: str, entry: Record) -> list[str]:
@@ -26,7 +37,22 @@ def writers_in(path: str, entry: Record) -> list[str]:
 
 
 def updates_of(execution: ExecutionContext, writers: Iterable[str]) -> list[Update]:
-    return [each for path in writers for each in typed(execution, _written_at(execution, path), path)]
+    return [write.update for write in in_order(execution, _entries(execution, writers))]
+
+
+def in_order(execution: ExecutionContext, entries: Iterable[tuple[str, Record]]) -> list[Write]:
+    """What the entries wrote. An agent's `places` put the writes of the workflows that it called among its own."""
+    writes: list[Write] = []
+    for path, entry in entries:
+        stored = written_by(entry)
+        known = [number for number, each in enumerate(stored) if each[0] in execution.schema.hints]
+        own = [(n, Write(path, stored[n], it)) for n, it in zip(known, typed(execution, stored, path), strict=True)]
+        inside = []
+        while "places" in entry and writes and paths.is_within(writes[-1].path, path):
+            name = writes[-1].path.removeprefix(paths.join(path, "")).partition("/")[0]
+            inside.append((entry["places"].get(name, 0), writes.pop()))
+        writes += [write for _, write in sorted([*reversed(inside), *own], key=lambda placed: placed[0])]
+    return writes
 
 
 def typed(execution: ExecutionContext, stored: Iterable[list[Any]], path: str = "") -> list[Update]:
@@ -42,23 +68,23 @@ def typed(execution: ExecutionContext, stored: Iterable[list[Any]], path: str = 
 
 
 def with_those_inside(execution: ExecutionContext, path: str, entry: Record) -> list[list[Any]]:
-    """The entry's `updates` after those of its `writers`, as stored. Messages keep the ids that they were given."""
-    schema, stored = execution.schema, list[list[Any]]()
-    for writer, written in [
-        *((it, _written_at(execution, it)) for it in entry["writers"]),
-        (path, entry.get("updates", [])),
-    ]:
-        known = [each for each in written if each[0] in schema.hints]
-        for (key, data, *replaces), (_, value) in zip(known, typed(execution, known, writer), strict=True):
-            if schema.takes_messages(key):
-                data = storable(value.value if replaces else value)
-            stored.append([key, data, *replaces])
+    """The entry's `updates` with those of its `writers`, as stored. Messages keep the ids that they were given."""
+    entries = [*_entries(execution, entry["writers"]), (path, entry | {"writes": None})]
+    stored = []
+    for _, (key, data, *replaces), (_, value) in in_order(execution, entries):
+        if execution.schema.takes_messages(key):
+            data = storable(value.value if replaces else value)
+        stored.append([key, data, *replaces])
     return stored
 
 
-def take_over(step: Step, name: str) -> list[list[Any]]:
-    """What an agent's workflow tool wrote, to count as the call's updates: only so do all calls keep their order."""
-    return with_those_inside(step.execution, step.path, {"writers": step.progress.writers.pop(name, [])})
+def writes_so_far(step: Step) -> list[Write]:
+    """The step's own, and those of the workflows that it has called as tools."""
+    progress = step.progress
+    inside = _entries(step.execution, (path for name in progress.places for path in progress.writers[name]))
+    # Messages get their ids from the path, and the recorded reads of an earlier release hold ids made without it.
+    path = "" if step.decided(IN_CALL_ORDER) is False else step.path
+    return in_order(step.execution, [*inside, (path, {"updates": progress.updates, "places": progress.places})])
 
 
 def own_writers(step: Step) -> list[str]:
@@ -80,7 +106,7 @@ def state_of(step: Step) -> Values:
 
 def state_so_far(step: Step) -> Values:
     """With the step's own updates."""
-    return step.execution.schema.fold(state_of(step), typed(step.execution, step.progress.updates))
+    return step.execution.schema.fold(state_of(step), (write.update for write in writes_so_far(step)))
 
 
 def _state_before(step: Step) -> Values:
@@ -90,7 +116,7 @@ def _state_before(step: Step) -> Values:
     fold, earlier = execution.schema.fold, parent.progress.earlier_writers
     values = parent.progress.state
     if values is None:
-        values = fold(_state_before(parent), typed(execution, parent.progress.updates))
+        values = fold(_state_before(parent), (write.update for write in writes_so_far(parent)))
     elif len(upstream := list(filter(step.is_upstream, earlier))) < len(earlier):
         # A compiled DAG's channels also hold what other branches wrote, which a `Run` might not have got to yet.
         start = _state_before(parent)
@@ -187,22 +213,13 @@ def _overwritten_by(execution: ExecutionContext, writers: Iterable[str]) -> set[
     return {key for path in leaves for key, _, *replaces in _written_at(execution, path) if replaces}
 
 
-def check_calls_side_by_side(step: Step, results: Iterable[Record]) -> None:
-    """The tool calls of one reply read the same state, so one's value would replace another's."""
-    execution, first_writer = step.execution, dict[str, str]()
-    for name, stored in ((result["tool"], result.get("updates", ())) for result in results):
-        known = (each for each in stored if each[0] in execution.schema.hints)
-        for key in {key for key, _, *replaces in known if replaces or not execution.schema.has_reducer(key)}:
-            if key in first_writer:
-                cause = f"calls of '{first_writer[key]}' and '{name}' in one reply both set the state's key '{key}'"
-                remedy = "Give it a reducer, as in Annotated[int, operator.add], and have each call write its change."
-                raise Unworkable(cause, remedy, fatal=True)
-            first_writer[key] = name
-
-
 def two_writers(first: str, second: str, key: str) -> tuple[str, str]:
     cause = f"'{first}' and '{second}' run side by side and both write the state's key '{key}', which has no reducer"
     return cause, "Annotate it with one, as in Annotated[list, operator.add], or make one step need the other."
+
+
+def _entries(execution: ExecutionContext, writers: Iterable[str]) -> list[tuple[str, Record]]:
+    return [(path, execution.journal.ledger.trace(path).entry or {}) for path in writers]
 
 
 def _written_at(execution: ExecutionContext, path: str) -> list[list[Any]]:
@@ -224,19 +241,21 @@ def final_state(execution: ExecutionContext, until: str | None = None, before: s
     """Of a run as it stands. Until it is done, steps count in the order in which they finished."""
     ledger = execution.journal.ledger
     root = ledger.trace("").entry if ledger.status == "done" else None
-    writers: Iterable[str] = writers_in("", root) if root else _writers_so_far(ledger, "")
+    writers = writers_in("", root) if root else list(_writers_so_far(ledger, ""))
     if until is not None or before in ledger.entries:
         last = ledger.entries[until or before or ""]["order"] - (until is None)
-        writers = dict.fromkeys(_finished_by(ledger, writers, last))
-    return execution.schema.fold(initial_state(execution), updates_of(execution, writers))
-
-
-def _finished_by(ledger: Ledger, writers: Iterable[str], last: int) -> Iterator[str]:
-    for path in writers:
-        if (ledger.trace(path).entry or {}).get("order", 0) <= last:
-            yield path
-        elif _is_agent(ledger, path):  # It has taken over the updates of the steps inside.
-            yield from _finished_by(ledger, _writers_so_far(ledger, path), last)
+        writers = [path for path, entry in _entries(execution, writers) if entry.get("order", 0) <= last]
+    state, writes = initial_state(execution), in_order(execution, _entries(execution, writers))
+    with contextlib.suppress(Exception):
+        return execution.schema.fold(state, (write.update for write in writes))
+    for write in writes:
+        try:
+            state = execution.schema.fold(state, [write.update])
+        except Exception:  # A tool may remove what its agent added, which does not count until the agent has finished.
+            around = (ledger.trace(path).origin for path in paths.ancestors(write.path) if path not in writers)
+            if not any((member := member_at(execution.root, it)) and member.kind == "agent" for it in around):
+                raise
+    return state
 
 
 def _writers_so_far(ledger: Ledger, path: str) -> Iterator[str]:

@@ -100,10 +100,10 @@ def _warn_of_overwritten(pattern: Step, state: State) -> None:
 
 def _written(pattern: Step, state: State) -> list[Update]:
     """From the records, since the state still holds the updates of steps that were undone."""
-    made = {it["step"]: written_by(it) for it in pattern.journal.ledger.records if it["type"] == "step_completed"}
+    made = {it["step"]: it for it in pattern.journal.ledger.records if it["type"] == "step_completed"}
     writers = state[PROGRESS].get("writers", {})
-    in_order = sorted(writers, key=writers.__getitem__)
-    return [it for path in in_order for it in updates.typed(pattern.execution, made.get(path, ()), path)]
+    entries = [(path, made.get(path, {})) for path in sorted(writers, key=writers.__getitem__)]
+    return [write.update for write in updates.in_order(pattern.execution, entries)]
 
 
 def without_undone(pattern: Step, state: State) -> tuple[dict[str, Any], dict[str, Any]]:

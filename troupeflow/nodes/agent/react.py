@@ -9,13 +9,13 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from pydantic import BaseModel
 
-from troupeflow.engine import updates
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.execution import NOT_FAILURES
 from troupeflow.engine.step import TRANSFER, Step
 from troupeflow.journal.packing import Record
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes import model_calls
+from troupeflow.nodes.agent import call_updates
 from troupeflow.nodes.agent.agent_tool import AgentTool
 from troupeflow.nodes.agent.outcomes import media_of
 from troupeflow.nodes.agent.results import with_results
@@ -51,6 +51,8 @@ async def react(
             _require_evidence(step, evidence)
         return read_output(output, text) if output else text.strip()
 
+    if any(tool.workflow for tool in tools.values()):
+        call_updates.decide_order(step)
     for _ in range(max_tool_rounds):
         # Text that comes with tools on offer may be a preamble to a call, so it is not streamed as the output.
         bare = not specs
@@ -65,9 +67,6 @@ async def react(
             reply = answer
         requests = _requests(reply.message)
         results = await _run_together(step, tools, requests, turns, [*messages, reply.message])
-        if len(results) > 1:
-            updates.check_calls_side_by_side(step, results)
-        step.progress.updates += [update for result in results for update in result.get("updates", ())]
         known, messages = len(messages) + 1, with_results(step, [*messages, reply.message], results)
         for request, result in zip(requests, results, strict=True):
             if not (request["name"] in tools and tools[request["name"]].local):
@@ -122,20 +121,21 @@ async def _run_together(
     async def call(request: dict[str, Any], turn: int) -> Record:
         place: dict[str, Any] = {"call_id": request["id"] or "", "turn": turn, "messages": messages}
         async with room:
-            result = await call_tool(step, tools, request["name"], request["args"], **place)
-        inside = updates.take_over(step, paths.numbered(request["name"], turn))
-        return result | {"updates": inside} if inside else result
+            return await call_tool(step, tools, request["name"], request["args"], **place)
 
-    calls = []
+    calls, names = [], []
     for request in requests:
         turns[request["name"]] += 1
         calls.append(call(request, turns[request["name"]]))
+        names.append(paths.numbered(request["name"], turns[request["name"]]))
     # A call that waits for approval must not cancel those beside it.
     results = await asyncio.gather(*calls, return_exceptions=True)
     stops = [result for result in results if isinstance(result, BaseException)]
     if stops:
         raise next((stop for stop in stops if not isinstance(stop, (*NOT_FAILURES, BudgetSpent))), stops[0])
-    return [result for result in results if not isinstance(result, BaseException)]
+    returned = [result for result in results if not isinstance(result, BaseException)]
+    call_updates.count(step, list(zip(names, returned, strict=True)))
+    return returned
 
 
 def _require_evidence(step: Step, evidence: list[tuple[Any, Record]]) -> None:

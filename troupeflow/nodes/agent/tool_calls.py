@@ -10,11 +10,13 @@ from troupeflow.engine import approval, reads
 from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.models.loose_json import backslash_fault
+from troupeflow.nodes.agent import call_updates
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call
 from troupeflow.nodes.agent.arguments import WrongArguments
 from troupeflow.nodes.agent.attempts import run_tool
 from troupeflow.nodes.agent.outcomes import outcome_of, stored
 from troupeflow.nodes.agent.tables import is_cut_table, warn_of_cut_table
+from troupeflow.state import paths
 from troupeflow.state.errors import Rejected, StepError, TroupeflowError, Unworkable
 from troupeflow.state.questions import AnyAnswer, Approve, Edit, Reject
 from troupeflow.state.sources import with_short_ids
@@ -54,7 +56,7 @@ async def call_tool(
         if not (is_same and _is_made_at_each_replay(tool)):
             # What the tool did through its `Context` is part of its result.
             touched: Record = {"notes": _added(notes, step.progress.notes), "seen": dict(own.seen)}
-            touched |= _written(step, own.updates[known:])
+            touched |= call_updates.to_record(step, paths.numbered(name, turn), own.updates[known:], own.seen)
             step.record("tool_returned", **about, **outcome, **touched)
             await step.journal.flush()
             if is_cut_table(outcome["value"]):  # Only now, since a warning may be set to raise.
@@ -64,38 +66,21 @@ async def call_tool(
         step.progress.seen.update(returned["seen"])
     record = step.trace.calls[key]
     step.progress.source_ids.update(dict.fromkeys(record["source_ids"]))
-    return _without_outdated(step, record)
+    return call_updates.without_outdated(step, paths.numbered(name, turn), record)
 
 
 def _still_holds(step: Step, tool: AgentTool | None, returned: Record) -> bool:
     # An edit may mend what made a call fail or find nothing. One that worked has had its effect.
     edited = [] if returned["error"] or returned["empty"] else [f"#state/{key}" for key in reads.edited_midway(step)]
     seen = {read: it for read, it in returned["seen"].items() if read not in edited}
-    return not _is_made_at_each_replay(tool) and reads.is_unchanged(step, seen)
+    if _is_made_at_each_replay(tool) or not reads.is_unchanged(step, seen):
+        return False
+    return bool(edited) or call_updates.follows_same_writes(step, returned)
 
 
 def _is_made_at_each_replay(tool: AgentTool | None) -> bool:
     """A workflow has a memo of its own, which knows of undone and edited steps."""
     return bool(tool and (tool.local or tool.workflow))
-
-
-def _written(step: Step, updates: list[list[Any]]) -> Record:
-    """`over` tells what the keys held that the call replaces, since a person may edit them before the turn ends."""
-    schema = step.execution.schema
-    keys = [
-        key for key, _, *replaces in updates if step.execution.compiled and (replaces or not schema.has_reducer(key))
-    ]
-    over = {key: reads.observe(step, f"#state/{key}") for key in keys}
-    return ({"updates": updates} if updates else {}) | ({"over": over} if over else {})
-
-
-def _without_outdated(step: Step, returned: Record) -> Record:
-    """An edit that came after the call counts, and not what the call wrote."""
-    over = returned.get("over", {})
-    edited = {
-        key for key in over.keys() & reads.edited_midway(step) if reads.observe(step, f"#state/{key}") != over[key]
-    }
-    return returned | {"updates": [it for it in returned["updates"] if it[0] not in edited]} if edited else returned
 
 
 def _added(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
