@@ -70,6 +70,11 @@ _ADVERBS = {
 }
 _ONE_TIME = re.compile(rf"(?:\b(?:an?|per|each|every|single|last|next) |[每按当/])(?:{_A_UNIT})", re.I)
 _A_LENGTH = re.compile(r"(?<!\d )\b[Aa] (month|year)(?: of\b|['’]s)")
+_HALF_A_TIME = re.compile(
+    r"(?P<hour>\bhalf[ -]hour|\btwice (?:an|per) hour)"
+    r"|(?P<year>\b(?:half[ -]year|semi-?annual|twice (?:a |per )?year)|[每一]年[^\W\d]{0,4}[两二]次|半年度)",
+    re.I,
+)
 A_PRICE = re.compile(rf"[$€£¥] ?\d|\d ?万? ?(?:{'|'.join(UNITS[each] for each in CURRENCIES)})", re.I)
 CLAUSE_END = re.compile(r"[.,] |[;，；。\n]")
 _PERIODS = (
@@ -95,6 +100,11 @@ def single_times(text: str) -> set[str]:
     """The units that it speaks of one of, as in "an hour" and "daily". "$8 a month" gives no length of time."""
     unpriced = "\n".join(each for each in CLAUSE_END.split(text) if not A_PRICE.search(each))
     return (_single_times(text) - MONTHS.keys()) | _single_times(unpriced) | set(_A_LENGTH.findall(text))
+
+
+def half_times(text: str) -> set[str]:
+    """The units that it speaks of half of with no number, as in "half-hourly" and "twice a year"."""
+    return {str(found.lastgroup) for found in _HALF_A_TIME.finditer(text)}
 
 
 def _single_times(text: str) -> set[str]:
