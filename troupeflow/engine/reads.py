@@ -13,7 +13,7 @@ from troupeflow.engine import received
 from troupeflow.engine.step import Step
 from troupeflow.engine.updates import state_of
 from troupeflow.state import paths
-from troupeflow.state.values import encode, fingerprint
+from troupeflow.state.values import encode, fingerprint, has_inner_set, with_sets_sorted
 
 OUTER, _NOTHING = "#outer/", "nothing"
 
@@ -48,7 +48,14 @@ def observe(step: Step, read: str) -> str:
 def changed(step: Step, seen: Mapping[str, str]) -> Iterator[str]:
     kept = {f"#state/{key}" for key in step.execution.edited_with_answer}
     compared = (read for read in seen if not read.startswith(received.CLASS) and read not in kept)
-    return (read for read in compared if observe(step, read) != seen[read])
+    return (read for read in compared if not still_finds(step, read, seen[read]))
+
+
+def still_finds(step: Step, read: str, recorded: str) -> bool:
+    if observe(step, read) == recorded:
+        return True
+    data = _found(step, read) if read.startswith("#state/") else None
+    return has_inner_set(data) and fingerprint(data, typed=True) == recorded  # Earlier releases did not sort it.
 
 
 def edited_midway(step: Step) -> set[str]:
@@ -108,6 +115,7 @@ def _found(step: Step, read: str) -> Any:
 
 def _fingerprint(value: Any) -> str:
     try:
-        return fingerprint(encode(value), typed=True)
+        data = encode(value)
     except ValueError:  # Only a compiled graph's caller can put such a value there.
         return "unknown"
+    return fingerprint(with_sets_sorted(data, data) if has_inner_set(data) else data, typed=True)

@@ -1,5 +1,7 @@
 """Lays out what a model is told about a step."""
 
+import contextlib
+import json
 import re
 import warnings
 from collections.abc import Collection
@@ -12,7 +14,7 @@ from troupeflow.engine.step import Result, Step
 from troupeflow.state.content import content_with, split_media
 from troupeflow.state.messages import load_message
 from troupeflow.state.text import dumps
-from troupeflow.state.values import Prose, as_text, decode, encode, plain, same_json
+from troupeflow.state.values import Prose, as_text, decode, encode, has_inner_set, plain, same_json, with_sets_sorted
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _WHOLE_TURN = {"task", "conversation"}
@@ -63,6 +65,9 @@ def state_sections(step: Step) -> list[str]:
     state = StateView(step)
     keys = dict.fromkeys(key for each in step.lineage() for key in each.member.rules.reads)
     now = {key: section("state", as_text(state[key]), key) if key in state else "" for key in keys}
+    for key in filter(now.get, keys) if step.trace.messages else ():
+        if (sent := _as_first_sent(step, key)) != now[key] and _shows(sent, state[key]):
+            now[key] = sent
     for key in sorted(now.keys() & step.execution.edited_with_answer) if step.trace.calls else ():
         if (sent := _as_first_sent(step, key)) != now[key]:
             now[key] = sent
@@ -79,6 +84,15 @@ def _as_first_sent(step: Step, key: str) -> str:
     sent = "\n".join(load_message(message).text for message in step.trace.messages if message["type"] == "human")
     found = re.search(rf"(?s)<state name={re.escape(dumps(key))}>\n.*?\n</state>", sent)
     return found[0] if found else ""
+
+
+def _shows(sent: str, value: Any) -> bool:
+    """Whether a section that another process wrote is of this value, with its sets in another order."""
+    with contextlib.suppress(ValueError):
+        if has_inner_set(data := encode(value)):
+            shown = json.loads(sent.partition("\n")[2].rpartition("\n")[0])
+            return dumps(with_sets_sorted(shown, data)) == dumps(with_sets_sorted(plain(data), data))
+    return False
 
 
 def request_text(step: Step, body: list[str] | None = None) -> str:

@@ -13,7 +13,7 @@ from troupeflow.state.content import content_with
 from troupeflow.state.messages import load_message
 from troupeflow.state.sources import Source
 from troupeflow.state.text import dumps
-from troupeflow.state.values import as_text, decode
+from troupeflow.state.values import as_text, decode, stored_as_text
 
 Data = dict[str, Any]
 Origin = tuple[str, ...]
@@ -42,7 +42,7 @@ class Turn:
         cls, creation: Data, steps: Mapping[str, tuple[Data, list[Data]]], output: Any, sources: Mapping[str, Data]
     ) -> "Turn":
         """`steps` are the finished ones by path, each an entry and its messages."""
-        content = content_with(as_text(decode(creation["task"])), creation["attachments"])
+        content = content_with(stored_as_text(creation["task"]), creation["attachments"])
         asked = [*creation["conversation"], {"type": "human", "content": content}]
         within: dict[str, list[list[Data]]] = {"": []}
         replies: dict[str, dict[str, Data]] = {}  # By a step around them, and by the answer that they gave.
@@ -52,14 +52,14 @@ class Turn:
             for each in (path, *paths.ancestors(path)) if messages else ():
                 within.setdefault(each, []).extend(own)
                 if reply:
-                    replies.setdefault(each, {})[as_text(decode(entry["value"]))] = reply
+                    replies.setdefault(each, {})[stored_as_text(entry["value"])] = reply
         parts: dict[Origin, list[Turn]] = {}
         for path in sorted(steps, key=_rounds_in):
             entry = steps[path][0]
             if not entry.get("note") and (path in within or entry.get("usage", {}).get("calls")):
                 own_parts = parts.setdefault(tuple(entry["origin"]), [])
                 _add_part(own_parts, entry, within.get(path, []), replies.get(path, {}))
-        answer = as_text(decode(output))
+        answer = stored_as_text(output)
         reply = replies.get("", {}).get(answer)
         return cls(creation.get("previous"), asked, within[""], answer, dict(sources), parts, reply)
 
@@ -117,7 +117,7 @@ def _rounds_in(path: str) -> list[int]:
 
 def _add_part(parts: list[Turn], entry: Data, exchanges: list[list[Data]], replies: Mapping[str, Data]) -> None:
     """A member that goes over the same input again, or over its own draft, is still at one request."""
-    given, value = (as_text(decode(entry.get(name))) for name in ("input", "value"))
+    given, value = (stored_as_text(entry.get(name)) for name in ("input", "value"))
     asked = [{"type": "human", "content": given}]
     if parts and (asked == parts[-1].asked or given == parts[-1].answer):
         earlier = parts.pop()

@@ -23,7 +23,7 @@ from troupeflow.state.errors import Fault, TroupeflowError, UsageError
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.messages import dump_message
 from troupeflow.state.usage import Usage, usage_metadata
-from troupeflow.state.values import as_text, decode, encode, plain
+from troupeflow.state.values import encode, plain, stored_as_text
 from troupeflow.state.workspace import written_by
 
 # The request stays in the thread's messages, and a person may have rejected it.
@@ -159,7 +159,7 @@ def _edited_request(step: Step, state: State) -> list[BaseMessage]:
     if step.run_task == (first := creation.get("first_task", creation["task"])):
         return []
     last = [it for it in state["messages"] if it.type == "human"][-1:]  # A person may have replaced it too.
-    asked = [it for it in last if it.text == as_text(decode(first))]
+    asked = [it for it in last if it.text == stored_as_text(first)]
     content = content_with(text_of(step.run_task), creation["attachments"])
     return [it.model_copy(update={"content": content}) for it in asked]
 

@@ -46,9 +46,8 @@ def follows_same_writes(step: Step, returned: Record) -> bool:
 def without_outdated(step: Step, name: str, returned: Record) -> Record:
     """An edit that came after the call counts, and not what the call wrote."""
     over = returned.get("over", {})
-    edited = {
-        key for key in over.keys() & reads.edited_midway(step) if reads.observe(step, f"#state/{key}") != over[key]
-    }
+    may_be_edited = over.keys() & reads.edited_midway(step)
+    edited = {key for key in may_be_edited if not reads.still_finds(step, f"#state/{key}", over[key])}
     if not edited:
         return returned
     kept = [it for it in returned.get("updates", ()) if it[0] not in edited]

@@ -2,8 +2,9 @@
 
 from troupeflow.state.values.comparing import fingerprint, fingerprinted_text, same_json
 from troupeflow.state.values.decoding import argument_for, decode, received, restore
-from troupeflow.state.values.encoding import as_data, as_text, encode, typed_like
+from troupeflow.state.values.encoding import as_data, as_text, encode, stored_as_text, typed_like
 from troupeflow.state.values.prose import Prose, gist_of
+from troupeflow.state.values.set_order import has_inner_set, with_sets_sorted
 from troupeflow.state.values.tags import items_in, pinned, plain, within_limits
 
 __all__ = [
@@ -16,12 +17,15 @@ __all__ = [
     "fingerprint",
     "fingerprinted_text",
     "gist_of",
+    "has_inner_set",
     "items_in",
     "pinned",
     "plain",
     "received",
     "restore",
     "same_json",
+    "stored_as_text",
     "typed_like",
+    "with_sets_sorted",
     "within_limits",
 ]

@@ -17,6 +17,7 @@ from troupeflow.state.typed.shapes import Description
 from troupeflow.state.values.comparing import comparable
 from troupeflow.state.values.decoding import decode, known_models, restore
 from troupeflow.state.values.prose import Prose
+from troupeflow.state.values.set_order import has_inner_set
 from troupeflow.state.values.tags import EXACT, MODEL, MODULE, PAIRS, items_in, plain
 
 
@@ -35,6 +36,12 @@ def as_text(value: Any) -> str:
     if isinstance(value, Prose):
         return str(value)
     return value if isinstance(value, str) else json.dumps(as_data(value), ensure_ascii=False)
+
+
+def stored_as_text(data: Any) -> str:
+    """`as_text` of a stored value, the same in every process."""
+    value = decode(data)
+    return as_text(plain(data) if has_inner_set(data) and not isinstance(value, Prose) else value)
 
 
 def typed_like(data: Any, original: Any) -> Any:
