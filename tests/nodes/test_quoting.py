@@ -660,6 +660,43 @@ def test_questions_on_other_subjects_find_nothing(shared_data):
     assert sum("\n- " in flow.run(question).output for question in questions) <= 3
 
 
+@pytest.fixture(scope="module")
+def large_manual(tmp_path_factory):
+    """Large enough that a word which it never uses says much."""
+    parts = "".join(
+        f"## Part {n}\n\nThe tape number {n} is on shelf {n * 7}. 第{n}盘磁带在架上。\n\n" for n in range(600)
+    )
+    files = {
+        "acme/tapes.md": f"# Tapes\n\n{parts}",
+        "acme/safety.md": "# Ransomware\n\nObject locks keep ransomware from deleting a backup.",
+        "acme/alerts.md": "# 钉钉告警\n\n失败后发送钉钉消息。\n\n# Docker 镜像\n\n官方提供 Docker 镜像。",
+        "bolt/index.md": "# Bolt\n\nBolt copies disks.",
+    }
+    return research(written(tmp_path_factory.mktemp("manual"), files))
+
+
+@pytest.mark.parametrize(
+    ("question", "caveat", "quoted"),
+    [
+        ("Does Acme repel ransomware?", "No document has “repel”. The nearest passages:", "Object locks"),
+        ("Acme 可以通知钉钉吗？", "文档中没有“可以通知”，最接近的段落是：", "发送钉钉消息"),
+        ("Acme 能不能用 Docker？", "文档中没有“用”，最接近的段落是：", "Docker 镜像"),
+        ("Acme 有没有 Docker 镜像？", "", "Docker 镜像"),
+    ],
+)
+def test_a_word_that_the_manual_never_uses_does_not_hide_its_answer(large_manual, question, caveat, quoted):
+    *_, said, quotes = large_manual.run(question).output.split("\n\n")
+    assert quoted in quotes.partition("\n")[0]
+    assert said == caveat or (said.startswith("> ") and not caveat)
+
+
+@pytest.mark.parametrize(
+    "question", ["Can Acme bake sourdough?", "Do insurers repay ransomware?", "Does Acme insure ransomware victims?"]
+)
+def test_one_known_word_does_not_make_another_subject_the_manuals_own(large_manual, question):
+    assert "Nothing found" in large_manual.run(question).output
+
+
 def answer(folder, files, question):
     report = re.sub(r" ?\[S\w+\]|\\", "", research(written(folder, files)).run(question).output)
     return [line[2:] for line in report.splitlines() if line.startswith("- ")]

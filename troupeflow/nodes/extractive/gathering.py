@@ -8,7 +8,7 @@ from functools import lru_cache
 from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
 from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.product_names import as_documented, top_paths
-from troupeflow.nodes.extractive.quoting import absent_names, is_close
+from troupeflow.nodes.extractive.quoting import absent_names, is_close, reworded
 from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.errors import NothingFound, TroupeflowError
 from troupeflow.state.secrets import redact
@@ -47,7 +47,8 @@ async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -
                 covered, sources = await off_loop(_compared, part, rivals, is_chinese(goal), tool)
                 found += sources
             else:
-                found += await off_loop(_answering, part.text, widely, tool)
+                covered, sources = await off_loop(_answering, part, widely, tool)
+                found += sources
         except SearchError as error:
             outage = error
     if outage and not (widely and found):
@@ -82,13 +83,17 @@ def _rows(manuals: tuple[tuple[str, tuple[Source, ...]], ...], aspects: tuple[st
     return side_by_side(dict(manuals), aspects, chinese)
 
 
-def _answering(question: str, widely: bool, folder: FolderSearch) -> list[Source]:
+def _answering(part: Part, widely: bool, folder: FolderSearch) -> tuple[Part, list[Source]]:
+    question = part.text
     hits = folder.search(" ".join([question, *sorted(synonyms(question))]) if widely else question)
-    rarities = folder.rarities(terms(question))
+    rarities = folder.rarities(terms(f"{question} {without_filler(question)}"))
     loosely = widely and max(rarities.values(), default=0) <= 1 and not absent_names(question, hits)
     # Words cannot judge what embeddings found in another language.
     foreign = folder.vectors is not None and all(is_chinese(hit.text) != is_chinese(question) for hit in hits)
-    return hits if foreign or any(is_close(question, hit, rarities, widely, loosely) for hit in hits) else []
+    if foreign or any(is_close(question, hit, rarities, widely, loosely) for hit in hits):
+        return part, hits
+    unknown = reworded(question, hits, rarities) if widely else []
+    return part.model_copy(update={"unknown": unknown}), hits if unknown else []
 
 
 async def _from_engine(part: Part, rivals: list[str], widely: bool, tool: RetrieverSearch | WebSearch) -> list[Source]:

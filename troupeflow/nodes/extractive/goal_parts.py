@@ -15,6 +15,8 @@ class Part(BaseModel, frozen=True):
     text: str
     compared: bool = False
     aspects: list[str] = []
+    unknown: list[str] = []
+    """A question's words that no document has, if its passages were found without them."""
 
 
 _pattern = partial(re.compile, flags=re.IGNORECASE)

@@ -26,6 +26,7 @@ class Answer(BaseModel, frozen=True):
     absent: list[str]
     elsewhere: dict[str, str] = {}
     """By a source's id: where it is, if it is unclear whose manual it is in, or it tells of the past or plans."""
+    unknown: list[str] = []
 
 
 class Findings(BaseModel, frozen=True):
@@ -60,6 +61,7 @@ _WORDS = {
         "“没有找到”不表示该产品没有这项功能，其文档可能用了别的说法。",
     ),
     "distant": ("No passage matches most of these words. The nearest:", "没有段落能匹配问题的大部分用词，最接近的是："),
+    "unknown": ("No document has {}. The nearest passages:", "文档中没有{}，最接近的段落是："),
     "absent": ("The passages found do not mention {}.", "找到的段落没有提到{}。"),
     "from": ("*From {}:* ", "*来自 {}：* "),
     "comma": (", ", "、"),
@@ -74,7 +76,7 @@ def findings(found: Sequence[tuple[Part, Sequence[Source]]], chinese: bool) -> F
         things=list(compared),
         unknown_things=[thing for thing, sources in compared.items() if not sources],
         rows=side_by_side(compared, aspects, chinese),
-        answers=[_answer(part.text, sources, share) for part, sources in found if not part.compared],
+        answers=[_answer(part, sources, share) for part, sources in found if not part.compared],
     )
 
 
@@ -101,7 +103,8 @@ def _topics(of_searches: list[list[str]], highlights: str) -> list[str]:
     return list(dict.fromkeys(kept))
 
 
-def _answer(question: str, sources: Sequence[Source], room: int) -> Answer:
+def _answer(part: Part, sources: Sequence[Source], room: int) -> Answer:
+    question = part.text
     quotes = best_quotes(question, sources, room)
     close = any(is_close(question, source, {}, widely=True) for source in sources)
     absent = absent_names(question, sources) if close else []
@@ -112,14 +115,19 @@ def _answer(question: str, sources: Sequence[Source], room: int) -> Answer:
     # A number in a path is in no passage, and would be marked.
     paths = {it: re.sub(r"/[^/]*\d[^/]*", "", it.location) for it in sources if is_on_the_project(it)}
     asides = {it.id: f"{path} › {it.title}".rstrip(" ›") for it, path in paths.items()}
-    return Answer(question=question, quotes=quotes, close=close, absent=absent, elsewhere=elsewhere | asides)
+    elsewhere |= asides
+    return Answer(
+        question=question, quotes=quotes, close=close, absent=absent, elsewhere=elsewhere, unknown=part.unknown
+    )
 
 
 def _answer_blocks(answer: Answer, words: dict[str, str]) -> list[str]:
     caveat = words["absent"].format(_listed(answer.absent, words)) if answer.absent else ""
+    caveat = caveat if answer.close else words["distant"]
+    caveat = words["unknown"].format(_listed(answer.unknown, words)) if answer.unknown else caveat
     leads = {name: words["from"].format(escaped(top)) for name, top in answer.elsewhere.items()}
     quotes = "\n".join(f"- {leads.get(quote.source, '')}{_cited([quote])}" for quote in answer.quotes)
-    return [caveat if answer.close else words["distant"], quotes] if quotes else [words["nothing"]]
+    return [caveat, quotes] if quotes else [words["nothing"]]
 
 
 def _table(found: Findings, words: dict[str, str]) -> Iterator[str]:

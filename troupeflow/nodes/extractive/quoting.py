@@ -26,6 +26,7 @@ from troupeflow.tools.documents.questions import (
     names_in,
     replies_to,
     without_its_verb,
+    words_without,
 )
 from troupeflow.tools.documents.synonyms import SYNONYMS, synonyms
 from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, units, width, without_filler
@@ -35,6 +36,7 @@ _SHARE_OF_THE_BEST = 0.45
 _AN_OPTION = re.compile(r"--?\w.{0,40}|[a-z][a-z\d_.]*|\w+_\w+")
 _ITS_TYPE = re.compile(r" \([a-z ]+\)$")
 _ENOUGH, _ENOUGH_IN_ONE_WORD = 0.25, 0.45
+_THE_SUBJECT, _COMMON = 0.075, 0.2  # The rarities of words that most passages have, and about a quarter.
 
 
 class Quote(BaseModel, frozen=True):
@@ -84,8 +86,22 @@ def is_close(question: str, source: Source, rarity: Mapping[str, float], widely:
     words = {unit: 1 if unit.isascii() or len(unit) > 1 else 0.5 for unit in units(asked)}
     weights = {term: rarity.get(term, 1) * (1 if term in words else 0.3) for term in terms(asked)}
     share = sum(weights[term] for term in sorted(weights.keys() & held)) / (sum(weights.values()) or 1)
-    has_two = sum(words[unit] for unit in words.keys() & held) >= 2
+    has_two = sum(words[unit] for unit in words.keys() & held if rarity.get(unit, 1) > _THE_SUBJECT) >= 2
     return share > (_ENOUGH if has_two or loosely else _ENOUGH_IN_ONE_WORD)
+
+
+def reworded(question: str, hits: Sequence[Source], rarity: Mapping[str, float]) -> list[str]:
+    """The words that no document has, if the question is on the folder's subject and a hit is on the rest of it.
+
+    In "Does Acme guard against ransomware?", a manual that never says "guard" may still have the answer.
+    """
+    known = {term for term in keywords(question) if rarity[term] < 1}
+    tops = terms(" ".join(hit.location.partition("/")[0] for hit in hits if "/" in hit.location))
+    subject = {term for term in known if term in tops or rarity[term] < _THE_SUBJECT}
+    rest = {term for term in known - subject if rarity[term] > _COMMON}
+    unknown = words_without(question, {term for term in rarity if rarity[term] < 1})
+    is_on_it = any(rest & {*terms(hit.title)} or len(rest & {*terms(hit.text)}) > 1 for hit in hits)
+    return unknown if subject and is_on_it and len(unknown) <= len(rest) else []
 
 
 def absent_names(question: str, sources: Sequence[Source]) -> list[str]:

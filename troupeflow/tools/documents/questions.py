@@ -1,8 +1,9 @@
 """What the wording of a question says about its answer."""
 
 import re
+from collections.abc import Set
 
-from troupeflow.tools.documents.terms import is_chinese, without_filler
+from troupeflow.tools.documents.terms import is_chinese, keywords, without_filler
 
 # What a question asks for, and what a sentence that gives it looks like.
 _KINDS = {
@@ -17,6 +18,7 @@ _KINDS = {
         r"、.*、|, [^,]{1,25},? (?:and|or) |; .*; |；.*；|, \w+, ",
     ),
 }
+_A_WORD = re.compile(r"[!-~À-ɏ]+|[^ !-~À-ɏ]+")
 _WHETHER = re.compile(r"(?i)^(?:do|does|can|is|are|will)\b|是否|能否|吗")
 # A mark that stands alone may be a wildcard, or a cell's unknown value.
 _A_QUESTION = re.compile(
@@ -55,8 +57,16 @@ def without_its_verb(question: str) -> str:
     return _WHETHER_IT_HAS.sub(" ", question)
 
 
+def words_without(question: str, known: Set[str]) -> list[str]:
+    """Its words that have none of these terms. A Chinese one is what stands between the known pairs of characters."""
+    text = without_filler(question)
+    pairs = {at for at in range(len(text) - 1) if text[at : at + 2] in known and is_chinese(text[at])}
+    rest = "".join(" " if pairs & {at - 1, at} else each for at, each in enumerate(text))
+    return [word for word in _A_WORD.findall(rest) if known.isdisjoint(keywords(word))]
+
+
 def names_in(question: str) -> list[str]:
-    words = re.findall(r"[!-~À-ɏ]+|[^ !-~À-ɏ]+", without_filler(question))
+    words = _A_WORD.findall(without_filler(question))
     # Chinese has no capitals, but it puts the subject first.
     names = [*filter(is_chinese, words[:1]), *(word for word in words if _is_spelt_as_a_name(word, question))]
     return list(dict.fromkeys(names))
