@@ -331,6 +331,9 @@ def test_another_workflow_cannot_finish_a_stored_run(tmp_path):
         ("db/runs?password=50&hunter2=x", "& as %26"),
         ("db/runs?password=50 hunter2", "a space as %20"),
         ("me:hunter2@db/runs?sslmod=require", 'sslmod"'),
+        ("db/runs?passwrd=hunter2", 'passwrd"'),
+        ("db/runs?user=me&pwd=hunter2&port=1", r"user=me&pwd=\*\*\*&port=1"),
+        ("db/runs?sslkey=hunter2", "the server is up"),
         ("db:5432/runs?user=me@corp&password=hunter2", "the server is up"),
     ],
 )
@@ -344,6 +347,21 @@ def test_no_part_of_a_postgres_password_is_in_the_error(place, remedy, monkeypat
     with pytest.raises(StoreError, match=remedy) as caught:
         Function(str.upper).run("go", checkpointer=f"postgresql://{place}")
     assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "mysql://db/runs?pwd=hunter2",
+        "host=db user=me passwrd=hunter2",
+        "host=db user=me password = 'two hunter2'",
+        pytest.param(f"postgresql+psycopg://me:{'hunter2' * 40}@db/runs", id="a long token"),
+    ],
+)
+def test_no_password_is_in_the_error_for_another_kind_of_address(place):
+    with pytest.raises(UsageError, match="not a place where runs are stored") as caught:
+        Function(str.upper).run("go", checkpointer=place)
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_postgres_address_in_keywords_is_not_taken_for_a_file(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from troupeflow.journal.background import running_loop
 from troupeflow.journal.sqlite import SqliteStore
 from troupeflow.journal.store import Store
 from troupeflow.state.errors import RunNotFound, UsageError, missing_extra
+from troupeflow.state.secrets import redact, redact_address
 from troupeflow.state.text import shorten
 
 Checkpointer = str | os.PathLike[str] | BaseCheckpointSaver[Any] | Store | None
@@ -64,8 +65,9 @@ def _place(checkpointer: object) -> str | Path | BaseCheckpointSaver[Any]:
         path = os.fspath(checkpointer)
         if path.strip() and path != ":memory:" and "://" not in path and not _KEYWORD_ADDRESS.match(path):
             return Path(path).expanduser().resolve()
+    shown = repr(redact_address(checkpointer)) if isinstance(checkpointer, str) else redact(repr(checkpointer))
     raise UsageError(
-        f"checkpointer={shorten(repr(checkpointer), 200)} is not a place where runs are stored",
+        f"checkpointer={shorten(shown, 200)} is not a place where runs are stored",
         "Give a SQLite file's path, a postgresql:// URL or a LangGraph checkpointer.",
     )
 

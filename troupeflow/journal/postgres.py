@@ -28,7 +28,7 @@ from troupeflow.journal.indexed import IndexedStore
 from troupeflow.journal.serializers import TypedSerializer
 from troupeflow.journal.store import THREAD_PREFIX, anchor
 from troupeflow.state.errors import StoreError
-from troupeflow.state.secrets import redact, remember_secret
+from troupeflow.state.secrets import redact_address, remember_secret
 
 T = TypeVar("T")
 Connection = psycopg.Connection[dict[str, Any]]
@@ -73,7 +73,7 @@ class PostgresStore(IndexedStore):
     given: PostgresSaver
 
     def __init__(self, url: str) -> None:
-        self.name = redact(url)
+        self.name = redact_address(url)
         self._url = url
         self._seats: dict[str, int] = {}
         """The runs that this connection has locked, each with its count of takeovers."""

@@ -22,6 +22,7 @@ _WORDS = re.compile(r"(?:[A-Z]?[a-z]{1,16}|[A-Z]{1,12})(?:[-_/.](?:[A-Z]?[a-z]{1
 _PLACEHOLDER = re.compile(r"(\$?\{\w*\}|<\w+>|%s)[.,;)]*")
 # Chinese has no space to end a value.
 _END_OF_VALUE = re.compile("[\u2e80-\uffff]")
+_AN_OPTIONS_VALUE = re.compile(r"(?<![\w%-])(?!(?:host|port|dbname|user) ?=)([\w%-]+ ?= ?)(?:'[^']*'?|[^\s&;]+)")
 _known: set[str] = set()
 
 
@@ -72,6 +73,11 @@ def redact(text: str) -> str:
     for secret in known_secrets():
         text = text.replace(secret, MASK)
     return _without_labelled(text)
+
+
+def redact_address(address: str) -> str:
+    """A database's address, with only the options that say where it is. A misspelt one may hold the password."""
+    return _AN_OPTIONS_VALUE.sub(rf"\1{MASK}", redact(address))
 
 
 def _without_labelled(text: str) -> str:
