@@ -297,6 +297,13 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
         ("每年 498 元，每月 45 元。日志按月清理。", "价格为一年 498 元，日志保留一个月", "质保期为一年"),
         ("Logs are kept for 2 years, from 2020年.", "They are kept for 24 months", "They are kept for 2 months"),
         ("The $99 licence includes a year of updates.", "Updates are free for one year", "The trial is one month"),
+        ("Updates are free for a year.", "They are free for 12 months", "They are free for 6 months"),
+        (
+            "It keeps a week of logs, and syncs every hour.",
+            "It keeps 7 days, and syncs in 60 minutes",
+            "It keeps 24 hours",
+        ),
+        ("It is $96 a year, with a month's notice.", "The notice is one month", "The notice is 12 months"),
         ("Support lasts a year and a half.", "It lasts for 18 months", "It lasts for one year"),
         ("Setup takes 150 minutes.", "It takes two and a half hours", "It takes half an hour"),
         ("It syncs every half hour.", "It syncs every half an hour, or 30 minutes", "It syncs every 20 minutes"),

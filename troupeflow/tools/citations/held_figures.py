@@ -20,7 +20,7 @@ from troupeflow.tools.citations.figures import (
 )
 from troupeflow.tools.citations.numbering import numbering_in
 from troupeflow.tools.citations.scales import IN_A_CELL, SCALE_OF_A_COLUMN, SCALE_OF_A_TABLE, scales_in
-from troupeflow.tools.citations.units import MONTHS, SECONDS, UNIT, half_times, single_times, times_named
+from troupeflow.tools.citations.units import MONTHS, SECONDS, UNIT, lengths_in_words, single_times, times_named
 
 _MAJOR_VERSION = re.compile(r"(\d+)\.(?:(?<=\b1\.)(\d)\b)?")  # Java 1.8 is Java 8.
 _END_OF_A_RANGE = re.compile(r"(?: ?[-–~至到] ?| to )(\d+(?:\.\d+)?)")
@@ -38,8 +38,8 @@ def figures_in(text: str) -> Iterator[Figure]:
     plain = without_markup(text)
     yield from (Figure(date, date, None) for date in dates_held(plain))
     yield from (Figure(unit, f"one {unit}", None) for unit in single_times(plain))
-    for unit in half_times(plain):
-        yield from _in_other_units(Figure(unit, Decimal("0.5"), unit))
+    for length, unit in lengths_in_words(plain):
+        yield from _in_other_units(Figure(unit, length, unit))
     numbering, undated = numbering_in(plain), dates_claimed(plain)[1]
     of_the_table = SCALE_OF_A_TABLE.search(plain)
     of_the_passage = scales_in(plain if of_the_table else "")

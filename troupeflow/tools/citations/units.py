@@ -69,7 +69,11 @@ _ADVERBS = {
     "year": r"\b(?:yearly|annual)|[包首]年|年度",
 }
 _ONE_TIME = re.compile(rf"(?:\b(?:an?|per|each|every|single|last|next) |[每按当/])(?:{_A_UNIT})", re.I)
-_A_LENGTH = re.compile(r"(?<!\d )\b[Aa] (month|year)(?: of\b|['’]s)")
+_A_LENGTH = re.compile(
+    r"(?<!\d )\b(?:(?:for|lasts?|within|after|up to|every) (?:an? |(?<=every ))|an? (?=\w+(?: of\b|['’]s)))"
+    r"(minute|hour|day|week|month|year)\b(?!-)",
+    re.I,
+)
 _HALF_A_TIME = re.compile(
     r"(?P<hour>\bhalf[ -]hour|\btwice (?:an|per) hour)"
     r"|(?P<year>\b(?:half[ -]year|semi-?annual|twice (?:a |per )?year)|[每一]年[^\W\d]{0,4}[两二]次|半年度)",
@@ -99,12 +103,13 @@ def times_named(text: str) -> set[str]:
 def single_times(text: str) -> set[str]:
     """The units that it speaks of one of, as in "an hour" and "daily". "$8 a month" gives no length of time."""
     unpriced = "\n".join(each for each in CLAUSE_END.split(text) if not A_PRICE.search(each))
-    return (_single_times(text) - MONTHS.keys()) | _single_times(unpriced) | set(_A_LENGTH.findall(text))
+    return (_single_times(text) - MONTHS.keys()) | _single_times(unpriced)
 
 
-def half_times(text: str) -> set[str]:
-    """The units that it speaks of half of with no number, as in "half-hourly" and "twice a year"."""
-    return {str(found.lastgroup) for found in _HALF_A_TIME.finditer(text)}
+def lengths_in_words(text: str) -> set[tuple[Decimal, str]]:
+    """Lengths of time that have no number, as in "for a year", "half-hourly" and "twice a year"."""
+    halves = {(Decimal("0.5"), str(found.lastgroup)) for found in _HALF_A_TIME.finditer(text)}
+    return halves | {(Decimal(1), unit.lower()) for unit in _A_LENGTH.findall(text)}
 
 
 def _single_times(text: str) -> set[str]:
