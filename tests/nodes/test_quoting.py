@@ -167,6 +167,31 @@ def test_what_is_said_of_something_else_fills_no_cell(tmp_path, topic, text):
     assert cell(tmp_path, text, topic) == "nothing found"
 
 
+@pytest.mark.parametrize(
+    ("topic", "text"),
+    [
+        (
+            "platforms",
+            "# Images\n\n## Machines\n\nStop it first.\n\nIt may not fix these faults of a platform.",
+        ),
+        ("platforms", "# Development\n\n## Creating a new release\n\nAcme builds on all supported platforms."),
+        ("price", "# Deploying\n\n## Hosts\n\nEach host provides its own pricing and support."),
+    ],
+)
+def test_a_side_remark_in_a_long_manual_fills_no_cell(manuals, topic, text):
+    made_long(written(manuals, {"acme/more/on/disks.md": text}))
+    assert table(manuals, f"Compare Acme and Zeta on {topic}")[topic][0] == "nothing found"
+
+
+def test_a_site_that_sphinx_built_is_cited_by_its_pages(tmp_path):
+    page, source = "<h1>Tapes</h1><p>Acme rewinds tapes.</p>", "Tapes\n=====\n\nAcme rewinds tapes."
+    files = {"index.html": page, "_sources/index.rst.txt": source, "genindex.html": "<p>Tapes, rewinding</p>"}
+    tool = search_folder(written(tmp_path, {**files, "searchindex.js": ""}))
+    assert [hit.location for hit in tool.search("tapes")] == ["index.html"]
+    (tmp_path / "searchindex.js").unlink()
+    assert "genindex.html" in [hit.location for hit in tool.search("tapes")]
+
+
 def test_a_heading_that_starts_with_the_products_name_is_a_topic(manuals):
     text = "# {0}: Pruning\n\n{0} prunes each archive after a week."
     written(manuals, {f"{name.lower()}/old.md": text.format(name) for name in ("Acme", "Zeta")})

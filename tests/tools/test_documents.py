@@ -126,6 +126,7 @@ def test_html_in_gbk_is_read(folder):
         ('<nav><a role="tab" href="#old">Old tapes</a></nav>', "Old tapes\n"),
         ('<div role="navigation"><p><a href="tapes.html">Old tapes</a></p></div>', ""),
         ('<div class="toc"><dl><dt><a href="tapes.html">1. Old tapes</a></dt></dl></div>', ""),
+        ('<div class="toctree-wrapper compound"><ul><li><a href="tapes.html">Old tapes</a></ul></div>', ""),
         ('<table summary="Navigation footer"><tr><td>2. Old tapes</td><td><img alt="Next"></td></tr></table>', ""),
         ('<div class="navfooter"><p>We sell tapes.</p></div>', "We sell tapes.\n"),
         ('<nav><a href="/">Home</nav><ul><li>Old tapes</li></ul>', "- Old tapes\n"),

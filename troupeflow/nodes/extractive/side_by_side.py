@@ -25,6 +25,7 @@ _FEWEST_TOPICS, _MOST_TOPICS = 5, 8
 _SHORT = 40  # The most statements of a fact sheet, all of whose headings are topics.
 _CELL_WIDTH = 330
 _CONVINCING, _PASSABLE, _UNFIT = 1.5, -1, -3  # Scores of a topic's weakest cell.
+_A_SIDE_REMARK = -2  # A long manual has almost any word somewhere.
 # "Customer support" is a topic of its own.
 _SUPPORT = re.compile(r"(?:[Ss]upported |支持的)(.+)|(Windows|Linux|async|\S*[A-Z\d]) support")
 # Without the sentence before it, "This option is not supported on Windows" would seem to be about the product.
@@ -100,7 +101,8 @@ def _on(topic: str, column: Statements, *, wholly: bool = False) -> list[tuple[f
     for names in (asked, [each for name in asked for each in other_names(name)]):
         wanted = [Topic(name) for name in names if keywords(name)]
         near = column.with_any(word for it in wanted for word in (*it.terms, *it.synonyms))
-        if scored := [(each.score(it), each) for it in wanted for each in near if each.is_on(it, wholly)]:
+        scored = [(each.score(it), each) for it in wanted for each in near if each.is_on(it, wholly)]
+        if scored := [it for it in scored if it[0] > _A_SIDE_REMARK or len(column) <= _SHORT]:
             return sorted(scored, key=lambda each: -each[0])
     # Even such a passing mention is better than an empty cell.
     wanted = [Topic(name) for name in asked if keywords(name) and not wholly]

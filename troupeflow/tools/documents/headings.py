@@ -21,6 +21,7 @@ _INTRODUCTION = re.compile(
 )
 _ON_THE_PROJECT = re.compile(
     r"(?i)change ?(?:log|s\.)|\bhistory[./]|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map"
+    r"|(?:creat|mak|cutt?)(?:e|ing)? a (?:new )?release\b|release checklist"
     r"|(?:version|release).?history|(?:migrat|upgrad)\w*[ _-](?:to|from)[ _-](?:v|[a-z]{3,})?\d"
     r"|\b\d+ (?:migration|upgrade) guide"
     r"|\btodo\b|\bblog(?! [a-z])|sponsor|privacy.policy|terms.of|disclaimer"

@@ -11,6 +11,8 @@ from troupeflow.tools.documents.readers import READABLE, READERS
 
 # Hidden files, Office's lock files, and what archivers and package managers leave behind.
 _SKIPPED = re.compile(r"(?s)\..*|~\$.*|__MACOSX|__pycache__|node_modules|site-packages")
+# Beside the pages of a site, Sphinx puts their sources, the project's code, and lists of links.
+_OF_SPHINX = re.compile(r"_sources|_modules|(?:genindex(?:-.*)?|py-modindex|search)\.html")
 _OTHER_DOCUMENT = re.compile(r"(?i)readme|.*\.(?:adoc|asciidoc|org|tex|rtf|od[tsp]|epub|pages|numbers|wps|et|dps|xlsm)")
 
 
@@ -24,8 +26,9 @@ def documents(root: Path, skipped: Callable[[str, str], None]) -> Iterator[tuple
         except OSError as error:
             skipped(folder or ".", error.strerror or str(error))
             continue
+        is_sphinx_site = {"searchindex.js", "index.html"} <= {entry.name for entry in entries}
         for entry in entries:
-            if _SKIPPED.fullmatch(entry.name):
+            if _SKIPPED.fullmatch(entry.name) or (is_sphinx_site and _OF_SPHINX.fullmatch(entry.name)):
                 continue
             path = folder + entry.name
             is_document = entry.name[entry.name.rfind(".") :].lower() in READERS

@@ -22,6 +22,7 @@ _OF_SOMETHING_ELSE = re.compile(
     r"(?!(?:The|An?|In|On|With|For|Each|Every|All|Its) )[A-Z][a-z]+ [A-Z][a-z]"
     r"|(?!It |There )(?:An? )?\w+ (?:is an?|supports|provides) |(?:The |For example, )?[A-Z][a-z]+[A-Z]"
 )
+_OVER_PRICES = {*synonyms("price"), *terms("plans editions 套餐 版本")}
 _AN_IDIOM = re.compile(  # Its noun is no topic.
     r"(?i)\b(?:in the event (?:of|that)|at (?:the same|any|a) time|in order (?:to|for)|as a result(?=,)|for instance"
     r"|with respect to|in terms of|(?:take|takes|taken) into account|on the other hand|out of the box)\b"
@@ -40,13 +41,8 @@ class Statement:
         self.held = frozenset(terms(_AN_IDIOM.sub(" ", text)))
         self.above = frozenset(terms(f"{source.title} {self.label}"))
         self.section = frozenset(keywords(self.label or headings(source.title)[-1]))
-        # Deep in a manual, an amount of money is most often what some other service charges.
         self.states_its_price = states_a_price(text) and bool(
-            self.in_front
-            or self.in_fact_sheet
-            or not source.title
-            or name.search(f"{source.title} {source.text}")
-            or {*self.above, *terms(source.location)} & {*synonyms("price"), *terms("plans editions 套餐 版本")}
+            self._is_where_prices_are() or name.search(f"{source.title} {source.text}")
         )
         self.opens = place == 0 or bool(self.label)
         self.leans = leans_on_another(text.partition(":")[0] if is_list else text, opens_a_section=place == 0)
@@ -63,7 +59,7 @@ class Statement:
         own, is_headed = topic.terms, self._is_headed_by(topic)
         if self._answers_on_price(topic):
             return True
-        if not self._has_the_spelling(topic):
+        if not self._has_the_spelling(topic) or ("price" in topic.synonyms and not self._is_where_prices_are()):
             return False
         if topic.may_scatter and not (wholly or self.in_fact_sheet or self._is_near(topic)):
             return False
@@ -115,6 +111,11 @@ class Statement:
     def _is_headed_by(self, topic: Topic) -> bool:
         is_most_of_it = topic.terms <= self.section and len(self.section) <= 2 * len(topic.terms)
         return is_most_of_it or frozenset() < self.section <= topic.synonyms
+
+    def _is_where_prices_are(self) -> bool:
+        """Deep in a manual, a cost is most often one of time, or what some other service charges."""
+        is_headed = not _OVER_PRICES.isdisjoint([*self.above, *terms(self.source.location)])
+        return is_headed or self.in_front or self.in_fact_sheet or not self.source.title
 
     def _answers_on_price(self, topic: Topic) -> bool:
         return self.states_its_price and "price" in topic.synonyms

@@ -14,7 +14,7 @@ _CLOSES = {
     "li": ("li", "ul ol"),
     "option": ("option", "select"),
 }
-_CONTENTS = {".toc", ".table-of-contents"}
+_CONTENTS = {".toc", ".table-of-contents", ".toctree-wrapper"}
 _BARS = ("Navigation header", "Navigation footer")  # DocBook's tables, with the titles of the pages before and after.
 _DEEPEST = 200  # Tags that are never closed would make each search of them slower.
 _STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
