@@ -172,7 +172,7 @@ def test_what_is_said_of_something_else_fills_no_cell(tmp_path, topic, text):
     [
         (
             "platforms",
-            "# Images\n\n## Machines\n\nStop it first.\n\nIt may not fix these faults of a platform.",
+            "# Images\n\n## Machines\n\nStop it first.\n\nAcme may not fix these faults of platforms.",
         ),
         ("platforms", "# Development\n\n## Creating a new release\n\nAcme builds on all supported platforms."),
         ("price", "# Deploying\n\n## Hosts\n\nEach host provides its own pricing and support."),
