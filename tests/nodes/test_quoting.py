@@ -183,6 +183,12 @@ def test_a_side_remark_in_a_long_manual_fills_no_cell(manuals, topic, text):
     assert table(manuals, f"Compare Acme and Zeta on {topic}")[topic][0] == "nothing found"
 
 
+def test_what_is_said_of_a_class_stands_under_its_name(tmp_path):
+    page = "<h1>API</h1><dl><dt>class acme.Tape(size)<dd>It is quick.<dt>exception acme.Jam<dd>It cannot rewind.</dl>"
+    [hit] = search_folder(written(tmp_path, {"a.html": page})).search("rewind")
+    assert hit.title == "API › acme.Jam" and "quick" not in hit.text
+
+
 def test_a_site_that_sphinx_built_is_cited_by_its_pages(tmp_path):
     page, source = "<h1>Tapes</h1><p>Acme rewinds tapes.</p>", "Tapes\n=====\n\nAcme rewinds tapes."
     files = {"index.html": page, "_sources/index.rst.txt": source, "genindex.html": "<p>Tapes, rewinding</p>"}

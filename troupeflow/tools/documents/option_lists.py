@@ -6,6 +6,7 @@ from dataclasses import replace
 from troupeflow.tools.documents.blocks import Block
 
 _AN_OPTION = re.compile(r"--?[A-Za-z][\w.-]*|[A-Za-z][\w.]*_\w+|[a-z][a-z\d]*(?= ?\(|$)")
+_A_SIGNATURE = re.compile(r"(?:(?:class|exception|property|\w*method|static|async|coroutine) )+([\w.]+)(?=[(:\[¶]|$)")
 _DEEPEST = 4
 
 
@@ -29,7 +30,8 @@ class OptionLists:
 
     def under_its_option(self, block: Block) -> Block:
         is_a_term = self._last == "dt" and " — " not in block.text  # Not a line of a table of contents.
-        if is_a_term and self._options[-1:] == [""] and (found := _AN_OPTION.match(block.text)):
-            self._options[-1] = found[0]
+        found = is_a_term and (_A_SIGNATURE.match(block.text) or _AN_OPTION.match(block.text))
+        if found and self._options[-1:] == [""]:
+            self._options[-1] = found[found.lastindex or 0]
         options = [*filter(None, self._options)]
         return replace(block, headings=(*options, *block.headings)) if options else block
