@@ -15,7 +15,7 @@ class Order(WorkflowState):
     amount: int
 
 
-def failed_after_approval(nested, answer=None, **options):
+def failed_after_approval(nested, answer=None, first_edit=None, **options):
     paid, down = [], [True]
 
     def pay(text, context: Context):
@@ -28,6 +28,8 @@ def failed_after_approval(nested, answer=None, **options):
     flow = Sequential(steps, approve="before", name="p", **{} if nested else options)
     graph = (Sequential([flow], **options) if nested else flow).compile(InMemorySaver())
     graph.invoke({"task": "go", "amount": 1}, THREAD)
+    if first_edit:
+        graph.update_state(THREAD, first_edit)
     with pytest.raises(RunFailed):
         graph.invoke(Command(resume=answer or Approve()), THREAD)
     down.clear()
@@ -56,6 +58,7 @@ def test_a_pattern_that_starts_again_asks_again(nested, agrees):
         (False, {"task": "other"}, {}),
         (False, {"workspace": {"first": {"value": "other"}}}, {}),
         (False, {"amount": 9}, {"answer": Edit("mine"), "retries": 1}),
+        (False, {"amount": 1}, {"first_edit": {"amount": 9}}),
         (True, {"amount": 9}, {}),
     ],
 )
@@ -82,11 +85,20 @@ def test_an_edit_of_an_approved_plan_is_warned_of_also_on_going_back():
             assert graph.invoke(None, config)["output"] == "GO"
 
 
-@pytest.mark.parametrize("retries", [0, 1])
-def test_an_update_that_changes_nothing_keeps_the_approval(retries):
-    graph, paid = failed_after_approval(False, retries=retries)
+@pytest.mark.parametrize(("nested", "retries"), [(False, 0), (False, 1), (True, 1)])
+@pytest.mark.parametrize("amount", [1, 9])
+def test_an_update_that_changes_nothing_keeps_the_approval(amount, nested, retries):
+    graph, paid = failed_after_approval(nested, first_edit={"amount": amount}, retries=retries)
+    graph.update_state(THREAD, {"amount": amount, "task": "go"})
+    assert (graph.invoke(None, THREAD)["output"], paid) == ("go", [amount])
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_edit_back_to_the_first_value_counts_and_is_asked_about(nested):
+    graph, paid = failed_after_approval(nested, first_edit={"amount": 9}, retries=1)
     graph.update_state(THREAD, {"amount": 1})
-    assert (graph.invoke(None, THREAD)["output"], paid) == ("go", [1])
+    assert (len(graph.invoke(None, THREAD)["__interrupt__"]), paid) == (1, [])
+    assert (graph.invoke(Command(resume=Approve()), THREAD)["amount"], paid) == (1, [1])
 
 
 def test_an_edit_before_the_answer_is_covered_by_it():

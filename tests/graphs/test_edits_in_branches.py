@@ -1,6 +1,7 @@
 """`update_state` while steps wait side by side."""
 
 import asyncio
+import contextlib
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -152,6 +153,18 @@ def test_one_branch_of_a_finished_thread_is_an_error_whose_advice_works(shape, n
         before = next(it for it in graph.get_state_history(THREAD) if it.next == (join,))
         assert graph.invoke(Command(update=edit), before.config)["output"] == output
         assert "(u)" in graph.invoke({"task": "u"}, THREAD)["output"]
+
+
+@pytest.mark.parametrize("node", "bcd")
+@pytest.mark.parametrize("edit", [{"workspace": {"c": {"value": "mine"}}}, {"messages": [("ai", "A note.")]}])
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_a_branch_that_was_given_in_one_turn_does_not_count_in_the_next(is_resumed, edit, node):
+    graph = finished("dag")
+    graph.update_state(THREAD, edit, node)
+    if is_resumed:
+        with contextlib.suppress(UsageError):
+            graph.invoke(None, THREAD)
+    assert graph.invoke({"task": "u"}, THREAD)["output"] == "e(c(b(a(u))),d(a(u)))"
 
 
 def test_a_join_that_also_needs_an_earlier_step_is_an_error_on_a_finished_thread():

@@ -6,6 +6,7 @@ was made before, and is put back when that node's turn comes again.
 
 import contextlib
 import warnings
+from collections import Counter
 from typing import Any
 
 from troupeflow.engine import updates
@@ -21,7 +22,7 @@ from troupeflow.state.typed_state import Update, Values
 from troupeflow.state.values import encode, same_json
 from troupeflow.state.workspace import written_by
 
-_EDITED, _EDITED_AROUND = "keys edited before ", "keys edited around it"
+_EDITED, _EDITED_AROUND, _LAST_EDITED = "keys edited before ", "keys edited around it", "keys as last edited"
 
 
 class _Restored:
@@ -64,23 +65,29 @@ def with_outer_edits(pattern: Step, state: State) -> State:
     return {**state, **{key: rebased[key] for key in moved.keys() - own.keys()}}
 
 
-def record(pattern: Step, state: State, place: str | None) -> None:
-    """`place` is `None` if no node is left to run."""
+def record(pattern: Step, state: State, place: str | None) -> bool:
+    """Whether a key has been edited since the last call. `place` is `None` if no node is left to run."""
     if not (schema := pattern.execution.schema).hints:
-        return
-    unset, edited = state[PROGRESS].get("unset", ()), dict[str, Any]()
-    for key, value in schema.changed(
-        schema.fold(first_values(pattern, state), _written(pattern, state)), state
-    ).items():
+        return False
+    written, unset, edited = _written(pattern, state), state[PROGRESS].get("unset", ()), dict[str, Any]()
+    made, writes = schema.fold(first_values(pattern, state), written), Counter(key for key, _ in written)
+    last = pattern.decided(_LAST_EDITED) or {}
+    # An edit that no step has written over still stands, so to set the old value again is an edit too.
+    standing = {key: schema.typed(key, it) for key, (it, n) in last.items() if key in schema.hints and n == writes[key]}
+    new = schema.changed(made | standing, state)
+    for key, value in (standing | schema.changed(made, state) | new).items():
         with contextlib.suppress(ValueError):  # An object that only LangGraph can store came with the input.
             is_emptied = key in unset and (not value if schema.has_reducer(key) else value is None)
             edited |= {} if is_emptied else {key: encode(value)}
+    if news := {key: [data, writes[key]] for key, data in edited.items() if key in new}:
+        pattern.decide(_LAST_EDITED, last | news)
     pattern.execution.edited_keys |= edited.keys()
     _warn_of_overwritten(pattern, state)
     if pattern.journal.ledger.pending():
         pattern.execution.edited_with_answer |= edited.keys()
     if edited or pattern.decided(f"{_EDITED}{place}"):
         pattern.decide(f"{_EDITED}{place}", edited)
+    return bool(news)
 
 
 def _warn_of_overwritten(pattern: Step, state: State) -> None:

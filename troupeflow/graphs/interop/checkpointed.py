@@ -27,6 +27,7 @@ from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal import takeover
 from troupeflow.journal.packing import Record
 from troupeflow.journal.thread_journal import Task, ThreadJournal, current_task
+from troupeflow.runs import tasks
 from troupeflow.state import paths
 from troupeflow.state.config_keys import CHECKPOINTER
 from troupeflow.state.errors import UsageError
@@ -95,7 +96,7 @@ class Checkpointed(Invocation):
         self.patience = 0.005 if caller.is_sync else 0.0  # Each node then comes from a thread of its own.
         self._edits: dict[str, dict[str, Record]] = {}
         """By checkpoint, of which there is one: the state is edited only between calls."""
-        self._has_looked_back = False
+        self._has_looked_back = self._has_new_keys = False
         self._answered: set[str] = set()
         """The questions whose answers came with this call, and so after any edit."""
         self._edited_stop: dict[str, str] = {}
@@ -164,7 +165,7 @@ class Checkpointed(Invocation):
                 self._edits[checkpoint] = await edits.take_edits(self.step, state.get("workspace", {}))
             if checkpoint in self._edits:
                 place = key_edits.place_of(node, state) if node else state[PROGRESS].get("halted_at")
-                key_edits.record(self.step, state, place)
+                self._has_new_keys |= key_edits.record(self.step, state, place)
                 if not task.loaded:
                     await self._outdate_approvals(state, self._edits[checkpoint], node)
         if edited := self._edits.get(checkpoint):
@@ -228,7 +229,9 @@ class Checkpointed(Invocation):
         return repeated
 
     async def _outdate_approvals(self, state: State, edited: Record, node: Node | None) -> None:
-        has_edits = edited or self.step.execution.edited_keys or state.get("task") is not None
+        task = state.get("task")
+        has_new_task = task is not None and tasks.creation_record(task)["task"] != self.journal.ledger.creation["task"]
+        has_edits = edited or self._has_new_keys or has_new_task
         questions = edited_approvals.touched(self.step, edited, but=self._answered) if has_edits else []
         if questions and await self._follows_update_state():
             edited_approvals.outdate(self.step, questions, goes_on=node is not None)

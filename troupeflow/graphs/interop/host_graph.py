@@ -18,7 +18,7 @@ from troupeflow.engine.member import Member
 from troupeflow.engine.user_config import NO_RECURSION_LIMIT
 from troupeflow.graphs import builder
 from troupeflow.graphs.editable import EditableGraph, refuse_dead_end
-from troupeflow.graphs.interop import released_threads, second_updates
+from troupeflow.graphs.interop import joins, released_threads, second_updates
 from troupeflow.graphs.interop.checkpointed import Caller
 from troupeflow.graphs.interop.outer_graph import outer_graph
 from troupeflow.graphs.interop.outermost import Definition, Outermost
@@ -54,7 +54,8 @@ def compile_workflow(
     # Sync `invoke` has a thread a node, and stores with the same pool.
     config = {"recursion_limit": NO_RECURSION_LIMIT, "max_concurrency": wiring.concurrency}
     streamed = [key for key in compiled.stream_channels_list if key not in released_threads.KEYS]
-    return HostedGraph.of(compiled, wiring, config=config, stream_channels=streamed)
+    channels = joins.with_clearable(compiled.channels)
+    return HostedGraph.of(compiled, wiring, config=config, stream_channels=streamed, channels=channels)
 
 
 class HostedGraph(EditableGraph):

@@ -15,7 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, StateGraph
 
 from troupeflow.graphs import builder
-from troupeflow.graphs.interop import phases, released_threads
+from troupeflow.graphs.interop import joins, phases, released_threads
 from troupeflow.graphs.interop.outermost import Definition, Outermost, Phase
 from troupeflow.graphs.node_state import State
 from troupeflow.graphs.wiring import BEGIN, ENTER, FINISH, PAUSE
@@ -58,4 +58,7 @@ async def _run(name: str, phase: Phase, state: State, config: RunnableConfig) ->
     assert isinstance(outermost, Outermost)
     if name == PAUSE and released_threads.is_question(state):
         return await released_threads.answer(outermost.definition.flow, dict(state), config)
-    return await outermost.run_phase(phase, state, config, begins=name == BEGIN)
+    update = await outermost.run_phase(phase, state, config, begins=name == BEGIN)
+    if name == ENTER:
+        joins.clear(config)
+    return update
