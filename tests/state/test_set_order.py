@@ -14,29 +14,37 @@ from pydantic import BaseModel, Field, RootModel
 
 from troupeflow import Agent, Approve, Context, Function, Sequential, WorkflowState
 from troupeflow.engine import reads
-from troupeflow.state.values import encode, fingerprint, plain, with_sets_sorted
+from troupeflow.state.secrets import known_secrets
+from troupeflow.state.values import encode, fingerprint, fingerprint_in_any_order, in_one_order, with_sets_sorted
 from troupeflow.testing import FunctionModel
 
 PROGRAM = """
 import sys
 from langchain_core.messages import AIMessage
 from langgraph.types import interrupt
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, field_serializer
 from troupeflow import Agent, Answer, Context, Sequential, WorkflowState
 from troupeflow.testing import FunctionModel
 
 class Item(BaseModel):
     tags: set[str]
 
+class Odd(BaseModel):
+    shown_sorted: set[str] = set("abcdefg")
+    hidden: set[str] = Field(exclude=True)
+    nested: set[frozenset[str]] = {frozenset("abcdefg"[n:]) for n in range(5)}
+    _sorted = field_serializer("shown_sorted")(lambda self, value: sorted(value))
+
 class State(WorkflowState):
     item: Item
+    odd: dict[int, Odd]
 
 def put(_, context: Context):
-    context.update(item=Item(tags=set("abcdefg")))
+    context.update(item=Item(tags=set("abcdefg")), odd={1: Odd(hidden=set("abcdefg"))})
 
 def look(_, context: Context):
     print("look")
-    return len(context.state["item"].tags)
+    return len(context.state["item"].tags), len(context.state["odd"])
 
 def ask() -> str:
     "Ask a person."
@@ -48,7 +56,7 @@ def reply(messages):
         return AIMessage("", tool_calls=[{"name": "ask", "args": {}, "id": "1"}])
     return '{"tags": ["a", "b", "c", "d", "e", "f", "g"]}'
 
-agent = Agent("agent", model=FunctionModel(reply), tools=[ask], reads=["item"], output=Item)
+agent = Agent("agent", model=FunctionModel(reply), tools=[ask], reads=["item", "odd"], output=Item)
 flow = Sequential([put, look, agent], state=State)
 if sys.argv[1] == "1":
     flow.run("first turn", checkpointer="runs.db", thread="t")
@@ -104,20 +112,25 @@ def test_only_the_order_of_sets_is_ignored(seed):
     def stored(ids, ranking):
         inner = [Box(set(ids)), Pair("a", frozenset(ids)), Ids(set(ids))]
         order = Order(ids=set(ids), ranking=ranking, by_name={"a": set(ids)}, inner=inner)
-        return encode({"orders": (order, Box(set(ids)))})
+        return {"orders": (order, Box(set(ids)))}
 
-    def compared(data):
-        return fingerprint(with_sets_sorted(data, data), typed=True), str(with_sets_sorted(plain(data), data))
+    def compared(value):
+        return fingerprint_in_any_order(value), str(in_one_order(encode(value)))
 
     first, same = stored(numbers, numbers), stored(numbers[::-1], numbers)
-    assert first != same
+    assert encode(first) != encode(same)
     assert compared(first) == compared(same)
     for other in (stored(numbers, numbers[::-1]), stored([*numbers[1:], 1], numbers)):
         assert all(map(operator.ne, compared(first), compared(other)))
 
 
-def test_a_read_that_was_recorded_unsorted_still_holds(tmp_path, monkeypatch):
+@pytest.mark.parametrize("was_sorted", [False, True])
+def test_a_read_that_an_earlier_release_recorded_still_holds(was_sorted, tmp_path, monkeypatch):
     looked = []
+
+    def as_then(value):
+        data = encode(value)
+        return fingerprint(with_sets_sorted(data, data) if was_sorted else data, typed=True)
 
     def put(_, context: Context):
         context.update(orders=[Order(ids={8, 1})])
@@ -127,7 +140,7 @@ def test_a_read_that_was_recorded_unsorted_still_holds(tmp_path, monkeypatch):
 
     flow = Sequential([put, look, Function(str, approve="before")], state=State)
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(reads, "with_sets_sorted", lambda target, _: target)
+        earlier_release.setattr(reads, "fingerprint_in_any_order", as_then)
         flow.run("go", checkpointer=tmp_path / "runs.db", run_id="r")
     run = flow.load("r", checkpointer=tmp_path / "runs.db")
     before = len(looked)
@@ -149,3 +162,34 @@ def test_a_list_in_another_order_beside_a_set_reaches_the_model():
     run = Sequential([rank, put, Agent("agent", model=FunctionModel(reply), reads=["orders"])], state=State).run("go")
     run.fork({"rank": [2, 1]}).resume()
     assert ['"ranking": [2, 1]' in prompt for prompt in prompts] == [False, True]
+
+
+class Account(BaseModel):
+    ids: set[int] = {8, 1}
+    api_key: str = "the first key"
+    hidden: set[int] = Field({1}, exclude=True)
+
+
+class Accounts(WorkflowState):
+    account: Account
+
+
+@pytest.mark.parametrize("change", [{"ids": {8, 2}}, {"api_key": "another"}, {"hidden": {2}}])
+def test_any_change_beside_a_set_reaches_the_step_that_reads_it(change, tmp_path):
+    def look(_, context: Context):
+        return repr(context.state["account"])
+
+    flow = Sequential([look], state=Accounts)
+    for account in Account(), Account(**change):
+        run = flow.run("go", initial={"account": account}, checkpointer=tmp_path / "runs.db", reuse=True)
+    assert list(run.reruns) == ["look"]
+    assert "the first key" not in known_secrets()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_batch_knows_its_task_again_with_a_set_in_another_order(tmp_path):
+    calls = []
+    flow = Sequential([Function(lambda task: calls.append(task), name="note")], state=Accounts)
+    for account in Account(ids=[0, 8]), Account(ids=[8, 0]):
+        flow.batch([account], ids=["a"], initial={"account": account}, checkpointer=tmp_path / "runs.db")
+    assert len(calls) == 1

@@ -13,7 +13,7 @@ from troupeflow.engine import received
 from troupeflow.engine.step import Step
 from troupeflow.engine.updates import state_of
 from troupeflow.state import paths
-from troupeflow.state.values import encode, fingerprint, has_inner_set, with_sets_sorted
+from troupeflow.state.values import encode, fingerprint, fingerprint_in_any_order, has_inner_set, with_sets_sorted
 
 OUTER, _NOTHING = "#outer/", "nothing"
 
@@ -55,7 +55,8 @@ def still_finds(step: Step, read: str, recorded: str) -> bool:
     if observe(step, read) == recorded:
         return True
     data = _found(step, read) if read.startswith("#state/") else None
-    return has_inner_set(data) and fingerprint(data, typed=True) == recorded  # Earlier releases did not sort it.
+    as_earlier_releases = (data, with_sets_sorted(data, data)) if has_inner_set(data) else ()
+    return any(fingerprint(it, typed=True) == recorded for it in as_earlier_releases)
 
 
 def edited_midway(step: Step) -> set[str]:
@@ -115,7 +116,6 @@ def _found(step: Step, read: str) -> Any:
 
 def _fingerprint(value: Any) -> str:
     try:
-        data = encode(value)
+        return fingerprint_in_any_order(value)
     except ValueError:  # Only a compiled graph's caller can put such a value there.
         return "unknown"
-    return fingerprint(with_sets_sorted(data, data) if has_inner_set(data) else data, typed=True)

@@ -23,7 +23,7 @@ from troupeflow.runs.tasks import budget_record, checked_id, checked_initial, cr
 from troupeflow.state.errors import RunBusy, UsageError
 from troupeflow.state.text import dumps
 from troupeflow.state.usage import Budget
-from troupeflow.state.values import plain, restore
+from troupeflow.state.values import has_inner_set, in_one_order, restore
 
 _SECONDS_BETWEEN_LOOKS = 0.1
 _GIVEN = {
@@ -190,7 +190,7 @@ class _Runs:
 
     async def _loaded(self, run_id: str, task: Any) -> Run:
         run = await Run.load(self.flow, run_id, checkpointer=self.store, **self.live)
-        stored, given = plain(journal_of(run).ledger.creation["task"]), plain(creation_record(task)["task"])
+        stored, given = (in_one_order(it["task"]) for it in (journal_of(run).ledger.creation, creation_record(task)))
         if stored != given and dumps(stored) != dumps(given):  # No NaN equals another.
             raise UsageError(
                 f"the run id '{run_id}' is used by another task", "Keep each id with its task, or choose new ids."
@@ -201,7 +201,8 @@ class _Runs:
         ledger, setup = journal_of(run).ledger, self._setup
         now = creation_record(task) | checked_initial(setup.schema, self.initial or {}, {})
         for part, why in _GIVEN.items():
-            if ledger.creation.get(part) != now.get(part):
+            old, new = ledger.creation.get(part), now.get(part)
+            if old != new and not (has_inner_set(old) and restore(old) == restore(new)):
                 return {self.flow.name: why}
         return changes.doubts(ledger, self.flow, setup.live)
 

@@ -65,9 +65,7 @@ class Description:
         if kind in _JSON_SCALARS:
             if type(shown) is kind and shown == value:
                 return None
-            if kind is str and is_secret(
-                next(it for it in reversed(at) if isinstance(it, str)), value
-            ):  # The class hides it, and had reason to.
+            if _looks_secret(value, at):  # The class hides it, and had reason to.
                 return ["secret", held.hold_secret(value), _place(at)]
             if at[-1] == "<key>" and kind is not str and scalars.reads_as(kind.__name__, shown, value):
                 self._note_class(kind, annotations.allows(allowed, str), at)
@@ -171,6 +169,37 @@ class Description:
         return shape
 
 
+class _InAnyOrder(Description):
+    """Given no JSON, so that all of the value is among its notes."""
+
+    def checksum(self) -> str | None:
+        return _checksum([self._unseen, sorted(json.dumps(classes.signature(it)) for it in self._classes)])
+
+    def _of(self, value: Any, shown: Any, allowed: Choices, at: tuple[Any, ...]) -> Shape:
+        """Its class may well show such a text, so it must not be masked from now on."""
+        return None if _looks_secret(value, at) else super()._of(value, shown, allowed, at)
+
+    def _items(self, value: Any, shown: Any, allowed: Choices, at: tuple[Any, ...]) -> Shape:
+        if not isinstance(value, set | frozenset):
+            return super()._items(value, shown, allowed, at)
+        around, items = self._unseen, []
+        for item in value:
+            self._unseen = []
+            self._of(item, ABSENT, _ANY, at)
+            items.append(json.dumps(self._unseen))
+        around.append([at, sorted(items)])
+        self._unseen = around
+        return None
+
+    def _attribute(self, kind: type, name: str, item: Any, shown: Any, allowed: Choices, at: tuple[Any, ...]) -> Shape:
+        return self._of(item, shown, allowed, (*at, name))  # A default counts like any other value.
+
+
+def checksum_in_any_order(value: Any) -> str | None:
+    """Also of what the JSON hides, and with no trace of the order of a set."""
+    return _InAnyOrder([value], ABSENT, keep=False).checksum()
+
+
 def part_of(shown: Any, key: str, position: int | None = None) -> Any:
     if isinstance(shown, list) and position is not None and position < len(shown):
         return shown[position]
@@ -181,6 +210,10 @@ def checksum_of_object(value: Any) -> str | None:
     with contextlib.suppress(Exception):
         return hashlib.sha256(pickle.dumps(value, protocol=5)).hexdigest()[:16]
     return None
+
+
+def _looks_secret(value: Any, at: tuple[Any, ...]) -> bool:
+    return type(value) is str and is_secret(next(it for it in reversed(at) if isinstance(it, str)), value)
 
 
 def _checksum(notes: list[Any]) -> str | None:

@@ -2,9 +2,16 @@
 
 from troupeflow.state.values.comparing import fingerprint, fingerprinted_text, same_json
 from troupeflow.state.values.decoding import argument_for, decode, received, restore
-from troupeflow.state.values.encoding import as_data, as_text, encode, stored_as_text, typed_like
+from troupeflow.state.values.encoding import (
+    as_data,
+    as_text,
+    encode,
+    fingerprint_in_any_order,
+    stored_as_text,
+    typed_like,
+)
 from troupeflow.state.values.prose import Prose, gist_of
-from troupeflow.state.values.set_order import has_inner_set, with_sets_sorted
+from troupeflow.state.values.set_order import has_inner_set, in_one_order, with_sets_sorted
 from troupeflow.state.values.tags import items_in, pinned, plain, within_limits
 
 __all__ = [
@@ -15,9 +22,11 @@ __all__ = [
     "decode",
     "encode",
     "fingerprint",
+    "fingerprint_in_any_order",
     "fingerprinted_text",
     "gist_of",
     "has_inner_set",
+    "in_one_order",
     "items_in",
     "pinned",
     "plain",

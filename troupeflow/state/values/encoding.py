@@ -13,11 +13,11 @@ from troupeflow.state.text import dumps, well_formed
 from troupeflow.state.typed import classes, held, scalars
 from troupeflow.state.typed.annotations import conform
 from troupeflow.state.typed.rebuilding import rebuild
-from troupeflow.state.typed.shapes import Description
-from troupeflow.state.values.comparing import comparable
+from troupeflow.state.typed.shapes import Description, checksum_in_any_order
+from troupeflow.state.values.comparing import comparable, fingerprint
 from troupeflow.state.values.decoding import decode, known_models, restore
 from troupeflow.state.values.prose import Prose
-from troupeflow.state.values.set_order import has_inner_set
+from troupeflow.state.values.set_order import has_inner_set, in_one_order
 from troupeflow.state.values.tags import EXACT, MODEL, MODULE, PAIRS, items_in, plain
 
 
@@ -42,6 +42,13 @@ def stored_as_text(data: Any) -> str:
     """`as_text` of a stored value, the same in every process."""
     value = decode(data)
     return as_text(plain(data) if has_inner_set(data) and not isinstance(value, Prose) else value)
+
+
+def fingerprint_in_any_order(value: Any) -> str:
+    """With types, and the same for equal values in every process."""
+    if not has_inner_set(data := encode(value)):
+        return fingerprint(data, typed=True)
+    return fingerprint([in_one_order(data), checksum_in_any_order(value)])
 
 
 def typed_like(data: Any, original: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 from troupeflow.state.text import dumps
 from troupeflow.state.typed.shapes import Shape
-from troupeflow.state.values.tags import EXACT
+from troupeflow.state.values.tags import EXACT, PAIRS, plain
 
 _SHAPE_OF_A_SET = re.compile(r'\["items","(?:frozen)?set"')
 
@@ -15,17 +15,26 @@ def has_inner_set(data: Any) -> bool:
     return bool(_SHAPE_OF_A_SET.search(dumps(data)))
 
 
+def in_one_order(data: Any) -> Any:
+    """`plain`, the same for equal values in every process."""
+    return with_sets_sorted(plain(data), data) if has_inner_set(data) else plain(data)
+
+
 def with_sets_sorted(target: Any, data: Any) -> Any:
     """`target`, sorted wherever `encode`'s `data` has such a set. It is that data, or plain data of its form."""
     if isinstance(data, list) and isinstance(target, list) and len(data) == len(target):
         return list(map(with_sets_sorted, target, data))
     if not isinstance(data, dict):
         return target
+    if PAIRS in data and target is not data:
+        data = dict(zip(plain(data), (item for _, item in data[PAIRS]), strict=False))
     if EXACT not in data:
         return {k: with_sets_sorted(it, data.get(k)) for k, it in target.items()} if type(target) is dict else target
     exact, shown = data[EXACT], data["data"] if target is data else target
     if "container" in exact:
         shown = with_sets_sorted(shown, data["data"])
+        if target is not data and exact["container"] != "tuple" and isinstance(shown, list):
+            shown = sorted(shown, key=dumps)
     else:
         shown = _by_shape(shown, exact["shape"], exact.get("classes", []))
     return data | {"data": shown} if target is data else shown
@@ -33,7 +42,8 @@ def with_sets_sorted(target: Any, data: Any) -> Any:
 
 def _by_shape(shown: Any, shape: Shape, classes: list[dict[str, Any]]) -> Any:
     match shape:
-        case ["items", container, count, shapes] if isinstance(shown, list) and len(shown) == count:
+        # In a set that another process wrote, an item may stand where one of another length does here.
+        case ["items", container, _, shapes] if isinstance(shown, list) and shapes:
             items = [_by_shape(item, shapes[n % len(shapes)], classes) for n, item in enumerate(shown)]
             return sorted(items, key=dumps) if container in ("set", "frozenset") else items
         case ["keyed", _, pairs] if isinstance(shown, dict):
