@@ -221,6 +221,17 @@ def test_an_edit_that_the_steps_never_see_is_warned_of(key):
         assert graph.invoke(None, THREAD)["output"] == "ONE"
 
 
+@pytest.mark.parametrize("is_new", [False, True])
+def test_a_message_that_is_sent_past_the_start_of_a_finished_thread_is_warned_of(is_new):
+    graph = Sequential([str.upper]).compile(InMemorySaver())
+    [asked, _] = graph.invoke({"messages": ["one"]}, THREAD)["messages"]
+    with warnings.catch_warnings(action="error"):
+        graph.invoke(Command(goto="upper"), THREAD)
+    edit = {"messages": [{"role": "user", "content": "two", "id": None if is_new else asked.id}]}
+    with pytest.warns(UserWarning, match="An edit of `messages`"):
+        graph.invoke(Command(update=edit, goto="upper"), THREAD)
+
+
 def test_a_thread_whose_task_is_edited_or_that_only_stops_gives_no_warning():
     graph = Sequential([str.split, Map(Function(str.upper))]).compile(InMemorySaver(), interrupt_before="*")
     with warnings.catch_warnings(action="error"):

@@ -11,9 +11,9 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_store
-from langgraph.errors import GraphRecursionError
+from langgraph.errors import GraphDrained, GraphRecursionError
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.runtime import get_runtime
+from langgraph.runtime import RunControl, get_runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
@@ -373,3 +373,22 @@ def test_a_command_for_the_parent_graph_names_what_to_use():
     jumps = StateGraph(MessagesState).add_node("jump", lambda state: Command(graph=Command.PARENT, goto="billing"))
     with pytest.raises(RunFailed, match=r"cannot steer a workflow.*Router"):
         Sequential([jumps.add_edge(START, "jump").compile()]).run("go")
+
+
+@pytest.mark.parametrize("store", [None, InMemoryStore()])
+@pytest.mark.parametrize("in_a_function", [False, True])
+def test_a_drain_lets_a_graph_finish_and_is_no_failure(in_a_function, store):
+    control, thread = RunControl(), {"configurable": {"thread_id": "1"}}
+    nodes = [("stop", lambda state: control.request_drain()), ("reply", lambda state: {"messages": [("ai", "Hi.")]})]
+    graph = StateGraph(MessagesState).add_sequence(nodes).add_edge(START, "stop").compile()
+    member = (lambda _: [graph.invoke(ASKED), get_runtime().drain_requested][1]) if in_a_function else graph
+    host = Map(member, on_failure="skip").compile(InMemorySaver(), store=store)
+    with pytest.raises(GraphDrained):
+        host.invoke({"task": ["a", "b"]}, thread, control=control)
+    assert host.invoke(None, thread)["output"] == [in_a_function or "Hi."] * 2
+
+
+def test_a_graph_with_no_checkpoints_is_refused_instead_of_asking_for_ever():
+    asks = StateGraph(MessagesState).add_node("ask", lambda state: interrupt("Go on?")).add_edge(START, "ask")
+    with pytest.raises(RunFailed, match="checkpointer=False"):
+        Sequential([asks.compile(False)]).run("go")

@@ -47,7 +47,7 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
         raise
     except StepError as error:
         if isinstance(error.__cause__, GraphInterrupt):
-            call.ask(error.__cause__.args[0])
+            call.ask(error.__cause__.args[0], is_graph)
         elif tool is None and not error.fatal and call.has_an_answered_graph():
             call.after_failure(error, is_graph)
         elif is_graph and stopped_an_agents_model(error):
@@ -138,11 +138,14 @@ class _Call:
         """Whether the call itself, and not a subgraph, has reached an `interrupt()` with no answer. Ask only once."""
         return next(self._calls_made) > len(self._answers)
 
-    def ask(self, interrupts: Sequence[Interrupt[Any]]) -> None:
+    def ask(self, interrupts: Sequence[Interrupt[Any]], is_graph: bool) -> None:
         """Raises the pause."""
         if not interrupts:
             cause = "a graph inside it stopped at a breakpoint, which nobody can pass"
             raise Unworkable(cause, "Call interrupt() there, or compile it without breakpoints.", fatal=True)
+        if is_graph and not self._saver.namespaces:
+            cause = "its graph has checkpointer=False, so it could not go on after its interrupt()"
+            raise Unworkable(cause, "Compile it without that.", fatal=True)
         if self.has_asked():
             slots, inner = [f"{self._slot} {len(self._answers)}"], {}
         else:

@@ -38,9 +38,9 @@ def for_user_code(config: RunnableConfig) -> RunnableConfig:
         own["recursion_limit"] = limit
     own["configurable"] = configurable = dict(config.get("configurable", {}))
     configurable.pop(TOLD, None)
-    if type(runtime := configurable.get(RUNTIME)) is Runtime and runtime.store is None:
+    if type(runtime := configurable.get(RUNTIME)) is Runtime:
         parts = {field.name: getattr(runtime, field.name) for field in dataclasses.fields(runtime)}
-        configurable[RUNTIME] = _WithoutStore(**parts)
+        configurable[RUNTIME] = _ForOwnGraphs(**parts)
     return own
 
 
@@ -59,8 +59,8 @@ def _callers_limit(config: RunnableConfig) -> int | None:
     return config.get("configurable", {}).get(_CALLERS_LIMIT) if limit == NO_RECURSION_LIMIT else limit
 
 
-class _WithoutStore(Runtime[Any]):
-    """Gives a graph that asks for the store its own.
+class _ForOwnGraphs(Runtime[Any]):
+    """Gives a graph that asks for the store its own. Hides a drain from it, which would fail its step halfway.
 
     LangGraph takes a subgraph's store from the runtime around it, even if that has none, and does not say which graph
     asks. The runtime cannot be left out, since `get_stream_writer()` and `get_runtime()` read it too.
@@ -68,7 +68,9 @@ class _WithoutStore(Runtime[Any]):
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
-        if name != "store" or value is not None:
+        if name != "control" and (name != "store" or value is not None):
             return value
         asker = frame.f_back.f_locals.get("self") if (frame := inspect.currentframe()) and frame.f_back else None
-        return asker.store if isinstance(asker, Pregel) else None
+        if not isinstance(asker, Pregel):
+            return value
+        return asker.store if name == "store" else None

@@ -25,12 +25,15 @@ def at_the_start(messages: Iterable[Any], from_host: State) -> Record:
 def warn_of_own(root: Step, state: State) -> None:
     if MESSAGES not in (creation := root.journal.ledger.creation):  # An earlier version began this turn.
         return
-    if any(it["type"] == "run_completed" for it in root.journal.ledger.records):  # Its own answer is in the state.
-        return
-    if state.get("task") is None and creation[MESSAGES] not in (None, _of_messages(state.get("messages", ()))):
+    # Its own answers are then in the state, after what it was given.
+    has_ended = any(it["type"] == "run_completed" for it in root.journal.ledger.records)
+    given = [messages := list(state.get("messages", ()))]
+    while has_ended and messages and messages[-1].type != "human":
+        given.append(messages := messages[:-1])
+    if state.get("task") is None and creation[MESSAGES] not in (None, *map(_of_messages, given)):
         cause = "An edit of `messages` does not reach the steps of a workflow that has begun"
         warnings.warn(f"{cause}. Edit `task` instead.", stacklevel=1)
-    if state.get("output") is not None:
+    if state.get("output") is not None and not has_ended:
         cause = "An edit of `output` is lost when the workflow ends"
         warnings.warn(f"{cause}. Edit the last step's entry in `workspace` instead.", stacklevel=1)
 
