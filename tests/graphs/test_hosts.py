@@ -11,6 +11,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import EphemeralValue, Topic
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.managed import RemainingSteps
@@ -275,3 +276,12 @@ def test_a_managed_value_in_the_state_is_refused_by_name():
 
     with pytest.raises(UsageError, match="'remaining_steps' is a managed value"):
         Sequential([str.upper], state=Managed).run("t")
+
+
+@pytest.mark.parametrize("channel", [EphemeralValue, Topic(int)])
+def test_a_key_that_lasts_for_one_node_is_warned_of(channel):
+    class Fleeting(WorkflowState):
+        hint: Annotated[int, channel]
+
+    with pytest.warns(UserWarning, match="empties the key 'hint'"):
+        Sequential([str], state=Fleeting).compile()

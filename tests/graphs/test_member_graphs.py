@@ -12,6 +12,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_store
 from langgraph.errors import GraphDrained, GraphRecursionError
+from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import RunControl, get_runtime
 from langgraph.store.memory import InMemoryStore
@@ -388,7 +389,10 @@ def test_a_drain_lets_a_graph_finish_and_is_no_failure(in_a_function, store):
     assert host.invoke(None, thread)["output"] == [in_a_function or "Hi."] * 2
 
 
-def test_a_graph_with_no_checkpoints_is_refused_instead_of_asking_for_ever():
+@pytest.mark.parametrize("kind", ["member", "called", "task"])
+def test_a_question_that_no_answer_can_reach_is_refused_instead_of_asked_for_ever(kind):
     asks = StateGraph(MessagesState).add_node("ask", lambda state: interrupt("Go on?")).add_edge(START, "ask")
-    with pytest.raises(RunFailed, match="checkpointer=False"):
-        Sequential([asks.compile(False)]).run("go")
+    graph, as_task = asks.compile(False), task(lambda: interrupt("Go on?"))
+    member = {"member": graph, "called": lambda _: graph.invoke(ASKED), "task": lambda _: as_task().result()}[kind]
+    with pytest.raises(RunFailed, match="no answer can reach"):
+        Sequential([member]).run("go")

@@ -143,11 +143,11 @@ class _Call:
         if not interrupts:
             cause = "a graph inside it stopped at a breakpoint, which nobody can pass"
             raise Unworkable(cause, "Call interrupt() there, or compile it without breakpoints.", fatal=True)
-        if is_graph and not self._saver.namespaces:
-            cause = "its graph has checkpointer=False, so it could not go on after its interrupt()"
-            raise Unworkable(cause, "Compile it without that.", fatal=True)
         if self.has_asked():
             slots, inner = [f"{self._slot} {len(self._answers)}"], {}
+        elif not self._saver.namespaces and (is_graph or not self._step.execution.compiled):
+            cause = "no answer can reach an interrupt() in a @task, or in a graph with checkpointer=False"
+            raise Unworkable(cause, "Call it in the function itself, or compile the graph without that.", fatal=True)
         else:
             inner = {it.id: f"{self._slot} {self._saved.get('stops', 0)} {it.id}" for it in interrupts}
             slots = list(inner.values())

@@ -5,12 +5,13 @@ import copy
 import dataclasses
 import functools
 import operator
+import warnings
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, NotRequired, Required, get_args, get_origin, get_type_hints
 
 from langchain_core.messages import convert_to_messages
-from langgraph.channels import BaseChannel, LastValue, UntrackedValue
+from langgraph.channels import AnyValue, BaseChannel, EphemeralValue, LastValue, Topic, UntrackedValue
 from langgraph.graph import StateGraph
 from langgraph.graph.message import add_messages
 from langgraph.types import Overwrite
@@ -116,6 +117,10 @@ class TypedState:
                 cause = f"the state's key '{key}' is a managed value of LangGraph, which a workflow does not fill"
                 raise UsageError(cause, "Remove it. Each loop has a limit of its own, such as `max_rounds`.")
             self._channels = graph.channels
+        for key, it in self._channels.items():
+            if isinstance(it, EphemeralValue | AnyValue) or (isinstance(it, Topic) and not it.accumulate):
+                cause = f"LangGraph empties the key '{key}' after each node, and a workflow adds nodes of its own"
+                warnings.warn(f"{cause}, so steps may miss its value. Use a plain key or a reducer.", stacklevel=1)
         self.tracked = {key for key in hints if not isinstance(self._channels[key], UntrackedValue)}
         """The keys that LangGraph would store."""
 
