@@ -69,17 +69,11 @@ def add_wiring(graph: Graph, wiring: Wiring, schema: TypedState, start: str = ST
             graph.add_node(entrances[name], lambda state: None, defer=True).add_edge(entrances[name], ids[name])
 
 
-def graph_of(wiring: Wiring, schema: TypedState) -> Compiled:
-    if schema not in wiring.graphs:
+def graph_of(wiring: Wiring, schema: TypedState, traced: bool = True) -> Compiled:
+    if (key := (schema, traced)) not in wiring.graphs:
         add_wiring(graph := StateGraph(schema_class("PatternState", state_keys(schema))), wiring, schema)
-        wiring.graphs[schema] = graph.compile(name=wiring.owner.name)
-    compiled: Compiled = wiring.graphs[schema]
-    return compiled
-
-
-def _untraced_graph_of(wiring: Wiring, schema: TypedState) -> Compiled:
-    if (key := (schema, "untraced")) not in wiring.graphs:
-        wiring.graphs[key] = with_untraced_nodes(graph_of(wiring, schema))
+        made = graph.compile(name=wiring.owner.name)
+        wiring.graphs[key] = made if traced else with_untraced_nodes(made)
     compiled: Compiled = wiring.graphs[key]
     return compiled
 
@@ -100,7 +94,7 @@ async def run_graph(step: Step, wiring: Wiring) -> Result:
     is_inside = around is not None and step.parent is not None
     invocation = around.inside(step, wiring) if around and is_inside else Invocation(wiring.in_one_node or wiring)
     invocation.step, wiring, schema = step, invocation.wiring, execution.schema
-    graph = (graph_of if execution.compiled else _untraced_graph_of)(wiring, schema)
+    graph = graph_of(wiring, schema, traced=execution.compiled)
     at_once = (execution.max_concurrency if invocation.checkpointed else None) or wiring.concurrency
     config: RunnableConfig = {"max_concurrency": at_once, "configurable": {CHECKPOINTER: None}}
     options: dict[str, Any] = {}

@@ -1,9 +1,11 @@
 """One invocation of a pattern's graph: what its nodes do with their state, and the live things that they need."""
 
+import contextlib
 import inspect
+from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
@@ -49,15 +51,20 @@ class Invocation:
         """The invocation of a pattern that runs in one of this graph's nodes."""
         return Invocation(wiring.in_one_node or wiring)
 
-    async def invoke(self, graph: Any, state: dict[str, Any], config: RunnableConfig, **options: Any) -> State:
+    @contextlib.contextmanager
+    def as_current(self) -> Iterator[None]:
         token = current.set(self)
         try:
-            last: State = (await graph.ainvoke(state, config, version="v2", **options)).value
-            return last
-        except GraphPaused:
-            raise self.failure or self.pause or AssertionError() from None
+            yield
         finally:
             current.reset(token)
+
+    async def invoke(self, graph: Any, state: dict[str, Any], config: RunnableConfig, **options: Any) -> State:
+        try:
+            with self.as_current():
+                return cast(State, (await graph.ainvoke(state, config, version="v2", **options)).value)
+        except GraphPaused:
+            raise self.failure or self.pause or AssertionError() from None
 
     async def run(self, node: Node, state: State, config: RunnableConfig) -> Any:
         if self._superstep.number != (number := config["metadata"]["langgraph_step"]):

@@ -1,5 +1,6 @@
 """What every agent, function and pattern can do."""
 
+import contextlib
 import inspect
 from collections.abc import AsyncGenerator, Callable, Collection, Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Never, Unpack
@@ -131,12 +132,9 @@ class Workflow(Generic[Output]):
 
     async def astream(self, task: Any, **start: Unpack[Start]) -> AsyncGenerator[Event, None]:
         """The async form of `stream`."""
-        events = (await self.astart(task, **start)).astream()
-        try:
+        async with contextlib.aclosing((await self.astart(task, **start)).astream()) as events:
             async for event in events:
                 yield event
-        finally:
-            await events.aclose()
 
     def load(self, run_id: str, *, checkpointer: Checkpointer, **live: Unpack[Live]) -> Run[Output]:
         """A stored run, in any process. Takes `deps`, `config` and `store` as `start` does."""

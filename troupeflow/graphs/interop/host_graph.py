@@ -1,5 +1,6 @@
 """The graph that `compile()` gives."""
 
+import contextlib
 import copy
 import re
 import warnings
@@ -22,7 +23,6 @@ from troupeflow.graphs.interop import joins, released_threads, second_updates
 from troupeflow.graphs.interop.checkpointed import Caller
 from troupeflow.graphs.interop.outer_graph import outer_graph
 from troupeflow.graphs.interop.outermost import Definition, Outermost
-from troupeflow.graphs.invocation import current
 from troupeflow.graphs.wiring import PAUSE, Wiring
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.saver import StoreSaver
@@ -31,6 +31,7 @@ from troupeflow.state.config_keys import CHECKPOINTER, READ
 from troupeflow.state.graph_state import PROGRESS, WorkflowResult
 from troupeflow.state.typed_state import TypedState
 
+_NO_MORE: Any = object()
 _OURS: dict[str, Callable[[Any], Any]] = {
     "run_id": lambda value: re.fullmatch("[0-9a-f]{12}|[0-9a-f]{20}", str(value)),
     "workspace": lambda value: isinstance(value, dict) and all(isinstance(it, dict) for it in value.values()),
@@ -74,42 +75,28 @@ class HostedGraph(EditableGraph):
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         second_updates.check(self, input, config)
         invocation, as_node = self._invocation(input, config, is_sync=True), _is_run_as_node(config, options)
-        input = self._input(input, invocation.from_host)
-        options = self._breakpoints(options) | self._output_keys(as_node)
-        chunks = super(HostedGraph, self._for_one_call()).stream(input, config, **options)
-        try:
+        input, options = self._input(input, invocation.from_host), self._options(options, as_node)
+        chunks: Any = super(HostedGraph, self._for_one_call()).stream(input, config, **options)
+        with contextlib.closing(chunks):
             while True:
-                token = current.set(invocation)  # Only while the graph works: the caller runs between the chunks.
-                try:
-                    chunk = next(chunks)
-                except StopIteration:
-                    break
-                finally:
-                    current.reset(token)
+                with invocation.as_current():  # Only while the graph works: the caller runs between the chunks.
+                    if (chunk := next(chunks, _NO_MORE)) is _NO_MORE:
+                        break
                 yield self._written(chunk, config) if as_node else chunk
-        finally:
-            chunks.close()  # type: ignore[attr-defined]
         if invocation.may_be_stuck and (thread := self._stored_thread(config)):
             refuse_dead_end(self.get_state(thread))
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         await second_updates.acheck(self, input, config)
         invocation, as_node = self._invocation(input, config, is_sync=False), _is_run_as_node(config, options)
-        input = self._input(input, invocation.from_host)
-        options = self._breakpoints(options) | self._output_keys(as_node)
-        chunks = super(HostedGraph, self._for_one_call()).astream(input, config, **options)
-        try:
+        input, options = self._input(input, invocation.from_host), self._options(options, as_node)
+        chunks: Any = super(HostedGraph, self._for_one_call()).astream(input, config, **options)
+        async with contextlib.aclosing(chunks):
             while True:
-                token = current.set(invocation)
-                try:
-                    chunk = await anext(chunks)
-                except StopAsyncIteration:
-                    break
-                finally:
-                    current.reset(token)
+                with invocation.as_current():
+                    if (chunk := await anext(chunks, _NO_MORE)) is _NO_MORE:
+                        break
                 yield self._written(chunk, config) if as_node else chunk
-        finally:
-            await chunks.aclose()  # type: ignore[attr-defined]
         if invocation.may_be_stuck and (thread := self._stored_thread(config)):
             refuse_dead_end(await self.aget_state(thread))
 
@@ -141,9 +128,8 @@ class HostedGraph(EditableGraph):
 
     def _stored_thread(self, config: RunnableConfig | None) -> RunnableConfig | None:
         place = merge_configs(self.config, ensure_config(config)).get("configurable", {})
-        if self.checkpointer is False or not isinstance(
-            place.get(CHECKPOINTER, self.checkpointer), BaseCheckpointSaver
-        ):
+        saver = place.get(CHECKPOINTER, self.checkpointer)
+        if self.checkpointer is False or not isinstance(saver, BaseCheckpointSaver):
             return None
         return {"configurable": {key: it for key, it in place.items() if key != "checkpoint_id"}}
 
@@ -162,8 +148,8 @@ class HostedGraph(EditableGraph):
         caller = Caller(is_sync, None if is_unknown else resumes, at_once if is_asked_for else None)
         return Outermost(self._definition, caller, from_host)
 
-    def _breakpoints(self, options: dict[str, Any]) -> dict[str, Any]:
-        return released_threads.breakpoints(self._definition.flow, self._definition.wiring, options)
+    def _options(self, given: dict[str, Any], as_node: bool) -> dict[str, Any]:
+        return released_threads.breakpoints(self._definition.flow, self._wiring, given) | self._output_keys(as_node)
 
     def _output_keys(self, as_node: bool) -> dict[str, Any]:
         keys = [*WorkflowResult.__annotations__, PROGRESS, *self._definition.schema.hints]

@@ -22,7 +22,7 @@ from troupeflow.state.questions import Answer, AnyAnswer
 from troupeflow.state.typed_state import holds_secret
 from troupeflow.state.values import plain, restore
 
-_THE_CALLER = str(uuid.UUID(int=0))  # The task that LangGraph writes a `Command` as.
+THE_CALLER = str(uuid.UUID(int=0))  # The task that LangGraph writes a `Command` as.
 
 
 def interrupt_for(journal: ThreadJournal, task: Task, refusals: dict[str, str]) -> GraphInterrupt:
@@ -89,8 +89,8 @@ async def clear_old_answer(saver: BaseCheckpointSaver[Any], config: RunnableConf
         "checkpoint_id": own["checkpoint_map"].get(""),
     }
     found = await saver.aget_tuple({"configurable": place})
-    if found and any(write[:2] == (_THE_CALLER, RESUME) for write in found.pending_writes or ()):
-        await saver.aput_writes(found.config, [(RESUME, None)], _THE_CALLER)
+    if found and any(write[:2] == (THE_CALLER, RESUME) for write in found.pending_writes or ()):
+        await saver.aput_writes(found.config, [(RESUME, None)], THE_CALLER)
 
 
 def shown(question: Record, refusal: str | None) -> dict[str, Any]:

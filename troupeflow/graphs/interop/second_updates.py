@@ -4,7 +4,6 @@ LangGraph keeps such an update as a pending write until the waiting node ends. A
 two answers may each bring a value for one key. A key with no reducer cannot take both.
 """
 
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,10 +13,10 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
+from troupeflow.graphs.interop.interrupts import THE_CALLER
 from troupeflow.state.errors import UsageError
 
 _Graph = Pregel[Any, Any, Any, Any]
-_THE_CALLERS = str(uuid.UUID(int=0))
 
 
 def check(graph: _Graph, given: Any, config: RunnableConfig | None) -> None:
@@ -39,7 +38,7 @@ def _thread_updated(given: Any, config: RunnableConfig | None) -> RunnableConfig
 
 def _refuse(graph: _Graph, given: Any, saved: CheckpointTuple | None) -> None:
     for task, key, _ in (saved and saved.pending_writes) or ():
-        if task == _THE_CALLERS and key in given.update and isinstance(graph.channels.get(key), LastValue):
+        if task == THE_CALLER and key in given.update and isinstance(graph.channels.get(key), LastValue):
             raise UsageError(
                 f"a Command has already updated '{key}' in this node, and LangGraph cannot take a second value",
                 "Leave the key out of the Command. To change it again, first call update_state, with the config of "
