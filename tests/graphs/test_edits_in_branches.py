@@ -2,14 +2,28 @@
 
 import asyncio
 import contextlib
+import operator
+from typing import Annotated
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
-from langgraph.types import Command, StateUpdate
+from langgraph.types import Command, Overwrite, StateUpdate
 
 from tests.support import twins
-from troupeflow import Agent, Approve, Competitive, Edit, Function, Map, Pipeline, Sequential, UsageError, WorkflowState
+from troupeflow import (
+    Agent,
+    Approve,
+    Competitive,
+    Context,
+    Edit,
+    Function,
+    Map,
+    Pipeline,
+    Sequential,
+    UsageError,
+    WorkflowState,
+)
 from troupeflow.journal.thread_journal import ThreadJournal
 from troupeflow.testing import FunctionModel
 
@@ -219,3 +233,30 @@ def test_an_edit_inside_a_finished_subgraph_is_not_lost_in_silence():
 
 def test_a_breakpoint_needs_no_checkpointer():
     assert "output" not in (both([]).compile(interrupt_before="*").invoke({"task": "t"}) or {})
+
+
+class Scored(WorkflowState):
+    score: int
+    notes: Annotated[list[str], operator.add]
+
+
+@pytest.mark.parametrize("writer", "bc")
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_edit_that_is_put_back_comes_before_what_its_superstep_writes(is_async, writer):
+    tries = []
+
+    def write(_, context: Context):
+        context.update(score=2, notes=["written"])
+
+    def flaky(_, context: Context):
+        tries.append((context.state["score"], context.state["notes"]))
+        assert len(tries) > 1
+
+    flow = Pipeline(state=Scored, retries=1).add("a", write).add("d", flaky, needs=["b", "c"])
+    for name in "bc":
+        flow.add(name, write if name == writer else str, needs="a")
+    graph = flow.compile(InMemorySaver())
+    graph.invoke({"task": "t"}, THREAD, interrupt_before=["b"])
+    graph.update_state(THREAD, {"score": 9, "notes": Overwrite(["mine"])})
+    state = asyncio.run(graph.ainvoke(None, THREAD)) if is_async else graph.invoke(None, THREAD)
+    assert [*tries, (state["score"], state["notes"])] == [(2, ["mine", "written"])] * 3

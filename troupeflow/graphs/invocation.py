@@ -85,7 +85,8 @@ class Invocation:
             raise
 
     async def act(self, node: Node, state: State, superstep: Superstep, afresh: bool = False) -> NodeOutput:
-        state, restored = key_edits.put_back(self.step, node, state, superstep)
+        put_back = superstep.shared.setdefault(key_edits.PutBack, key_edits.PutBack())
+        state, missing = put_back.into(self.step, node, state)
         step = node_state.step_at(self.step, self.wiring, node.name, state, superstep)
         progress, carry = step.progress, step.carry
         progress.runs, progress.afresh = node.runs, afresh and not node.runs_plan
@@ -93,7 +94,10 @@ class Invocation:
         _raise_pause(step)
         route = await _route(node, step, node_state.visits(state, node)) if node.choose else {}
         output = node_state.output_of(step, self.wiring, node, state, carry, route)
-        output.written[:0] = restored
+        put_back.note(node, state, output.written)
+        if missing:
+            await superstep.others_stopped()
+            output.written[:0] = put_back.updates(step.execution.schema, missing)
         return output
 
 

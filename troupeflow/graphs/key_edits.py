@@ -9,26 +9,21 @@ import warnings
 from collections import Counter
 from typing import Any
 
+from langgraph.types import Overwrite
+
 from troupeflow.engine import updates
 from troupeflow.engine.step import Step
-from troupeflow.engine.superstep import Superstep
 from troupeflow.graphs import node_state
-from troupeflow.graphs.node_state import State
+from troupeflow.graphs.node_state import ITEM, State
 from troupeflow.graphs.wiring import Node
 from troupeflow.runs import tasks
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.patches import difference
-from troupeflow.state.typed_state import Update, Values
+from troupeflow.state.typed_state import TypedState, Update, Values
 from troupeflow.state.values import encode, same_json
 from troupeflow.state.workspace import written_by
 
 _EDITED, _EDITED_AROUND, _LAST_EDITED = "keys edited before ", "keys edited around it", "keys as last edited"
-
-
-class _Restored:
-    """Nodes side by side all see the edit, and only one may write it."""
-
-    is_written = False
 
 
 def place_of(node: Node, state: State) -> str:
@@ -129,15 +124,36 @@ def has_any(pattern: Step) -> bool:
     return any(about.startswith(_EDITED) for about in pattern.trace.decisions)
 
 
-def put_back(pattern: Step, node: Node, state: State, superstep: Superstep) -> tuple[State, list[Update]]:
-    """The state with the edits that were made before this node, and the updates that bring the channels there."""
-    if not (pattern.execution.compiled and (edited := pattern.decided(_EDITED + place_of(node, state)))):
-        return state, []
-    schema, restored = pattern.execution.schema, superstep.shared.setdefault(_Restored, _Restored())
-    values = {key: schema.typed(key, data) for key, data in edited.items() if key in schema.hints}
-    is_first, restored.is_written = not restored.is_written, True
-    missing = schema.updates_between(schema.values_in(state), schema.changed(state, values)) if is_first else {}
-    return {**state, **values}, list(missing.items())
+class PutBack:
+    """The edits that were made before a superstep. All its nodes see them, and only the first may write them."""
+
+    def __init__(self) -> None:
+        self._edited: Values = {}
+        self._written: dict[tuple[Any, ...], list[Update]] = {}
+        self._replaced: set[str] = set()
+
+    def into(self, pattern: Step, node: Node, state: State) -> tuple[State, dict[str, Any]]:
+        """The state with the edits, and the updates that bring the channels there."""
+        if not (pattern.execution.compiled and (edited := pattern.decided(_EDITED + place_of(node, state)))):
+            return state, {}
+        schema, is_first = pattern.execution.schema, not self._edited
+        self._edited = values = {key: schema.typed(key, data) for key, data in edited.items() if key in schema.hints}
+        missing = schema.updates_between(schema.values_in(state), schema.changed(state, values)) if is_first else {}
+        return {**state, **values}, missing
+
+    def note(self, node: Node, state: State, written: list[Update]) -> None:
+        self._written[node.id, *state.get(ITEM, ())[:1]] = written
+        for key in self._replaced.intersection(key for key, _ in written):  # A limit on concurrency held it back.
+            warnings.warn(f"An edit of '{key}' is put back, so what '{node.name}' writes there is lost.", stacklevel=1)
+
+    def updates(self, schema: TypedState, missing: dict[str, Any]) -> list[Update]:
+        """In one superstep, LangGraph refuses a second value of a key, and drops what is beside an `Overwrite`."""
+        written = [update for _, updates in sorted(self._written.items()) for update in updates]
+        set_anew = {key for key, it in written if isinstance(it, Overwrite) or not schema.has_reducer(key)}
+        missing = {key: it for key, it in missing.items() if key not in set_anew}
+        self._replaced = {key for key, it in missing.items() if isinstance(it, Overwrite)}
+        last = schema.fold(self._edited, [update for update in written if update[0] in self._replaced])
+        return list((missing | {key: Overwrite(last[key]) for key in self._replaced}).items())
 
 
 def warn_of_lost(pattern: Step, has_nodes: bool) -> None:
