@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from langchain.agents import create_agent
 from langchain_core.prompts import ChatPromptTemplate
+from pydantic import BaseModel
 
 from tests.support.steps import fails, noted, prompt_of, says, steps_with
 from troupeflow import (
@@ -176,6 +177,15 @@ def test_a_vote_warns_if_answers_that_its_key_cannot_read_lead():
 @pytest.mark.parametrize("yes", ["'yes'", "‘yes’", "**“yes”**"])
 def test_a_vote_looks_past_any_quotation_marks(yes):
     assert vote_of(["no", yes, "yes"]) == yes
+
+
+class Picked(BaseModel):
+    numbers: set[int]
+
+
+def test_equal_sets_agree_in_a_vote_whatever_their_order():
+    members = [Function(lambda _, it=it: Picked(numbers=it), name=f"m{it[0]}") for it in ([1], [0, 8], [8, 0])]
+    assert Competitive(members, merge="vote").run("x").output == Picked(numbers={0, 8})
 
 
 def test_a_vote_in_which_no_two_agree_is_warned_of():

@@ -21,7 +21,7 @@ from troupeflow.nodes.builtin import Adviser, Builtin, consult
 from troupeflow.nodes.prompts import fill, input_sections, sections_of
 from troupeflow.state.errors import OutputError, UsageError
 from troupeflow.state.typed.annotations import input_annotation
-from troupeflow.state.values import argument_for, as_text, decode, encode, gist_of, plain, restore
+from troupeflow.state.values import argument_for, as_text, decode, encode, gist_of, in_one_order, plain, restore
 
 PROMPTS = {
     "best": """\
@@ -123,7 +123,7 @@ def merge_step(merge: Merge, lead: Adviser, models: Mapping[str, Any], prompts: 
 
 
 def _ballot(value: Any) -> str:
-    data = _in_one_form(plain(storable(_as_said(gist_of(value)))))
+    data = _in_one_form(in_one_order(storable(_as_said(gist_of(value)))))
     return data if isinstance(data, str) else str(_in_one_form(json.dumps(data, ensure_ascii=False, sort_keys=True)))
 
 
