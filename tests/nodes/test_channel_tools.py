@@ -1,17 +1,21 @@
 """Code that reads and writes LangGraph's channels directly, as deepagents' file tools do."""
 
+import asyncio
 import operator
+import threading
 from collections.abc import Sequence
 from typing import Annotated
 
 import pytest
+from langchain_core.runnables import RunnableConfig
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
+from langgraph.func import task
 from langgraph.graph.ui import AnyUIMessage, delete_ui_message, push_ui_message, ui_message_reducer
-from langgraph.types import Command, Overwrite, interrupt
+from langgraph.types import Command, Overwrite, RetryPolicy, interrupt
 
-from troupeflow import Agent, Answer, Competitive, Context, Function, RunFailed, Sequential, WorkflowState
+from troupeflow import Agent, Answer, Competitive, Context, Function, Loop, RunFailed, Sequential, WorkflowState
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 
@@ -60,6 +64,80 @@ def test_an_update_may_depend_on_an_earlier_one_of_the_same_step():
         delete_ui_message("old")
 
     assert [card["id"] for card in Sequential([Function(show)], state=Desk).run("go").state["ui"]] == ["new"]
+
+
+@task
+def write_in_a_task(line: str, config: RunnableConfig) -> str:
+    config["configurable"]["__pregel_send"]([("lines", [line])])
+    return read()
+
+
+@task
+async def write_in_two_tasks(line: str) -> str:
+    write(line)
+    return await write_in_a_task(line * 2)
+
+
+async def delegate(line: str) -> str:
+    return await write_in_two_tasks(line)
+
+
+@pytest.mark.parametrize("in_a_tool", [False, True])
+def test_what_a_task_writes_is_kept_once(in_a_tool):
+    step = Agent("a", model=calling(tool_call("delegate", line="b")), tools=[delegate]) if in_a_tool else delegate
+    run = Sequential([lambda _: write("a") or "b", step, Function(ask)], state=Desk).run("go")
+    assert run.workspace["a" if in_a_tool else "delegate"].value == "a b bb"
+    assert run.resume({run.pending[0].id: Answer("yes")}).state["lines"] == ["a", "b", "bb"]
+
+
+def test_what_a_failed_try_of_a_task_wrote_is_left_out():
+    tries = []
+
+    @task(retry_policy=RetryPolicy(initial_interval=0, jitter=False))
+    def flaky():
+        tries.append(write(str(len(tries))))
+        if len(tries) == 1:
+            raise ConnectionError
+
+    assert Function(lambda _: flaky().result(), state=Desk).run("go").state["lines"] == ["1"]
+
+
+def test_a_task_that_writes_after_its_step_has_ended_warns():
+    ended = threading.Event()
+
+    @task
+    def late():
+        ended.wait()
+        write("late")
+
+    async def start(_):
+        late()
+        await asyncio.sleep(0)
+
+    with pytest.warns(UserWarning, match="key 'lines' is not kept"):
+        Function(start, check=lambda _: ended.set() or True, state=Desk).run("go")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda fn: Function(str, check=fn),
+        lambda fn: Function(str, check=lambda _: task(fn)("").result()),
+        lambda fn: Function(str, input=fn),
+        lambda fn: Sequential([str], check=fn, name="inner"),
+        lambda fn: Loop(str, until=fn, max_rounds=1),
+    ],
+)
+def test_a_write_by_a_function_that_is_no_step_warns_and_no_step_sees_it(make):
+    def note(_):
+        write("a")
+        return True
+
+    flow = Sequential([make(note), Function(read)], state=Desk)
+    with pytest.warns(UserWarning, match="key 'lines' is not kept"):
+        run = flow.run("go")
+    assert (run.output, run.state["lines"]) == ("", [])
+    assert flow.compile().invoke({"task": "go"})["lines"] == ["a"]
 
 
 def test_reading_a_key_that_the_state_lacks_fails_the_step():

@@ -3,10 +3,17 @@
 The channels of the node around a step are not its state: what is written there is in no entry, and a resume loses it.
 """
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import dataclasses
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.serde.types import RESUME
+from langgraph.config import get_config
 
 from troupeflow.engine import updates
 from troupeflow.engine.context import StateView
@@ -22,9 +29,9 @@ class _UnknownKey(Unworkable, KeyError):
 class Channels:
     """Those of one call of the user's code. The object itself is the function that reads them."""
 
-    def __init__(self, step: Step, node: Mapping[str, Any]) -> None:
-        self._step, self._read, self._send = step, node[keys.READ], node[keys.SEND]
-        self._typed, self._has_written = step.execution.schema.tracked, False
+    def __init__(self, step: Step, node: Mapping[str, Any], keeps: bool = True) -> None:
+        self._step, self._read, self._send, self._start = step, node[keys.READ], node[keys.SEND], node.get(keys.CALL)
+        self._typed, self._has_written, self._keeps = step.execution.schema.tracked, False, keeps
         self.args = self._read.args  # `ToolNode` and compiled workflows find the node's channels here.
 
     def __call__(self, select: str | list[str], fresh: bool = False) -> Any:
@@ -43,16 +50,71 @@ class Channels:
     def send(self, writes: Sequence[tuple[str, Any]]) -> None:
         """Answers are left out, since the journal keeps them."""
         for key, value in writes:
-            if key in self._typed:
-                self._has_written = True
+            if key in self._typed and self._takes(key):
                 updates.add_update(self._step, key, value, must_fit=False)
         self._send([write for write in writes if write[0] != RESUME and write[0] not in self._typed])
 
-    def check_writes(self) -> None:
-        """As in LangGraph, only the reducer judges them. It does so once, since a call may write for each token."""
+    def _takes(self, key: str) -> bool:
+        if not self._keeps:
+            warnings.warn(
+                f"In '{self._step.path or self._step.member.name}', a write to the state's key '{key}' is not kept. "
+                "Write in a step's own function, in a tool, or in a @task that one of them waits for.",
+                stacklevel=1,
+            )
+        self._has_written |= self._keeps
+        return self._keeps
+
+    def start_task(self, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """LangGraph gives a `@task` the graph's own channels. Only a compiled graph keeps those."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self._in_task():
+                return task(*args, **kwargs)
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            with self._in_task():
+                return await task(*args, **kwargs)
+
+        assert self._start is not None
+        if self._step.execution.compiled or not self._typed:
+            return self._start(task, *arguments, **options)
+        is_async = any(map(inspect.iscoroutinefunction, (task, type(task).__call__)))
+        return self._start(functools.wraps(task)(acall if is_async else call), *arguments, **options)
+
+    @contextlib.contextmanager
+    def _in_task(self) -> Iterator[None]:
+        """Its writes count if it succeeds. Its config is changed in place, since it may be an argument too."""
+        progress, node = self._step.progress, get_config()["configurable"]
+        own, before = dataclasses.replace(progress, updates=[*progress.updates]), dict(node)
+        inner, known = Channels(self._step.with_progress(own), node), len(own.updates)
+        node |= {keys.SEND: inner.send, keys.READ: inner, keys.CALL: inner.start_task}
+        try:
+            yield
+        finally:
+            node |= before
+            inner._keeps = False
+        progress.updates.extend(update for update in own.updates[known:] if self._takes(update[0]))
+
+    def close(self) -> None:
+        """As in LangGraph, only the reducer judges the writes. It does so once, since a call may write each token."""
+        self._keeps = False
         try:
             if self._has_written:
                 updates.state_so_far(self._step)
         except Exception as error:
             cause = f"a reducer of the state refuses what it wrote: {type(error).__name__}: {error}"
             raise Unworkable(cause, fatal=True) from error
+
+
+@contextlib.contextmanager
+def warning_of_lost_writes(step: Step) -> Iterator[None]:
+    """Around a node of a `Run`. Code such as a `check` or an `until` has no entry that could hold its writes."""
+    config = var_child_runnable_config.get()
+    if config and step.execution.schema.tracked and not step.execution.compiled:
+        lost = Channels(step, node := config["configurable"], keeps=False)
+        config = {**config, "configurable": node | {keys.SEND: lost.send, keys.CALL: lost.start_task}}
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)

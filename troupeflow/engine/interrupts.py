@@ -60,7 +60,7 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
         cause = "it caught the exception with which interrupt() pauses the run, so nobody was asked"
         raise Unworkable(cause, "Call interrupt() outside the `try`, or raise GraphInterrupt again.", fatal=True)
     if call.channels:
-        call.channels.check_writes()
+        call.channels.close()
 
 
 class _Call:
@@ -99,7 +99,7 @@ class _Call:
             keys.SCRATCHPAD: scratchpad,
             keys.SEND: self.channels.send,
             keys.READ: self.channels,
-            keys.CALL: functools.partial(self._start_task, node.get(keys.CALL)),
+            keys.CALL: functools.partial(self._start_task, self.channels.start_task),
             keys.CHECKPOINTER: self._saver,
             keys.RESUMING: bool(self._saved),
             keys.RESUME_MAP: self._answers_inside or None,

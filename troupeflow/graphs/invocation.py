@@ -10,7 +10,7 @@ from typing import Any, cast
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
-from troupeflow.engine import memo, reads, tracing
+from troupeflow.engine import channels, memo, reads, tracing
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
@@ -75,7 +75,8 @@ class Invocation:
 
     async def run_node(self, node: Node, state: State, config: RunnableConfig, superstep: Superstep) -> Any:
         try:
-            return (await self.act(node, state, superstep)).for_langgraph()
+            with channels.warning_of_lost_writes(self.step):
+                return (await self.act(node, state, superstep)).for_langgraph()
         except Paused as pause:
             self.pause = pause
             raise GraphPaused from None
