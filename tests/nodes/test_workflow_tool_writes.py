@@ -8,10 +8,11 @@ from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import add_messages
 from langgraph.types import Command, interrupt
+from pydantic import AfterValidator, BaseModel, PlainSerializer
 
 from troupeflow import Agent, Answer, Context, Function, RunFailed, Sequential, Tool, WorkflowState
 from troupeflow.engine.step import Step
-from troupeflow.testing import FunctionModel
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -172,3 +173,48 @@ def test_an_edit_of_a_thread_counts_after_what_a_workflow_wrote_before_it():
     graph.update_state(THREAD, {"city": "Rome"})
     state = graph.invoke(Command(resume="yes"), THREAD, context=made)
     assert (state["output"], state["city"], made) == ("Rome", "Rome", ["book"] * 2)
+
+
+@pytest.mark.parametrize("is_workflow", [False, True])
+def test_a_round_does_not_go_over_what_all_earlier_rounds_wrote(is_workflow):
+    work = []
+
+    class Note(BaseModel):
+        text: Annotated[str, AfterValidator(lambda it: work.append(it) or it), PlainSerializer(work.append)]
+
+    class Notes(WorkflowState):
+        notes: Annotated[list[Note], operator.add]
+
+    def jot(task: str, context: Context):
+        context.update(notes=[{"text": task}])
+        return len(context.state["notes"])
+
+    def work_of(rounds):
+        work.clear()
+        model = ScriptedModel([*[tool_call("jot", task="x") for _ in range(rounds)], "Done."])
+        tool = team("jot", jot) if is_workflow else jot
+        Agent("a", model=model, tools=[tool], state=Notes, max_tool_rounds=rounds + 1).run("go")
+        assert model.requests[-1][-1].text == str(rounds)
+        return len(work)
+
+    assert work_of(30) < 4 * work_of(10)
+
+
+def test_a_reducer_that_changes_its_value_in_place_counts_each_write_once():
+    class Total(BaseModel):
+        sum: int = 0
+
+    def add_up(old, new):
+        old.sum += new.sum
+        return old
+
+    class Sums(WorkflowState):
+        total: Annotated[Total, add_up]
+
+    def one(task: str, context: Context):
+        context.update(total=Total(sum=1))
+        return str(context.state["total"].sum)
+
+    model = ScriptedModel([*[tool_call(name, task="x") for name in ("one", "ones", "ones", "one")], "Done."])
+    run = Agent("a", model=model, tools=[one, team("ones", one)], state=Sums).run("go")
+    assert [it.text for it in run.messages("a") if it.type == "tool"] == ["1", "2", "3", "4"]

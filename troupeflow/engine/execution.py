@@ -72,6 +72,8 @@ class ExecutionContext:
     """In a compiled graph: by their text, the ids of the replies that LangGraph may have streamed already."""
     masking: Masking = field(default_factory=Masking)
     class_fingerprints: dict[str, str] = field(default_factory=dict)
+    read_items: dict[str, dict[int, Any]] = field(default_factory=dict)
+    """For a key of the state that holds a list: its items when it was last read, encoded."""
 
     def earlier_sources(self) -> dict[str, Any]:
         """By id, what the thread's earlier turns found."""

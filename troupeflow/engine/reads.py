@@ -7,13 +7,23 @@ For `class`, see `received`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from troupeflow.engine import received
 from troupeflow.engine.step import Step
 from troupeflow.engine.updates import state_of
 from troupeflow.state import paths
-from troupeflow.state.values import encode, fingerprint, fingerprint_in_any_order, has_inner_set, with_sets_sorted
+from troupeflow.state.values import (
+    encode,
+    fingerprint,
+    fingerprint_in_any_order,
+    fingerprinted_text,
+    has_inner_set,
+    with_sets_sorted,
+)
+from troupeflow.state.values.comparing import digest
 
 OUTER, _NOTHING = "#outer/", "nothing"
 
@@ -32,7 +42,7 @@ def observe(step: Step, read: str) -> str:
         return received.observe(step, read)
     if kind == "state":
         state = state_of(step)
-        return _fingerprint(state[name]) if name in state else _NOTHING
+        return _fingerprint(step, name, state[name]) if name in state else _NOTHING
     if kind == "outer":
         return fingerprint(step.parent.given.data) if step.parent else _NOTHING
     if kind == "own":
@@ -108,14 +118,42 @@ def _found(step: Step, read: str) -> Any:
     kind, _, name = (read if read.startswith("#") else f"#value/{read}").removeprefix("#").partition("/")
     if kind != "state":
         return step.journal.ledger.entries.get(name, {}).get(kind)
+    value: Any = state_of(step).get(name)
     try:
-        return encode(state_of(step).get(name))
+        return [it.data for it in _items(step, name, value)] if _grows(step, name, value) else encode(value)
     except ValueError:
         return None
 
 
-def _fingerprint(value: Any) -> str:
+def _fingerprint(step: Step, key: str, value: Any) -> str:
     try:
+        if _grows(step, key, value) and all(texts := [it.text for it in _items(step, key, value)]):
+            return digest(f"[{','.join(texts)}]")
         return fingerprint_in_any_order(value)
     except ValueError:  # Only a compiled graph's caller can put such a value there.
         return "unknown"
+
+
+class _Encoded(NamedTuple):
+    value: Any
+    data: Any
+    text: str
+    """What its fingerprint is made from. It is empty if the order of a set would count."""
+
+
+def _encoded(value: Any) -> _Encoded:
+    data = encode(value)
+    return _Encoded(value, data, "" if has_inner_set(data) else fingerprinted_text(data, typed=True))
+
+
+def _grows(step: Step, key: str, value: Any) -> bool:
+    """Whether it is a list of objects, such as messages, that stay the same from one read to the next."""
+    is_of_objects = type(value) is list and value and isinstance(value[0], BaseModel)
+    return bool(is_of_objects) and step.execution.schema.is_pure(key)
+
+
+def _items(step: Step, key: str, items: list[Any]) -> list[_Encoded]:
+    known = step.execution.read_items.get(key, {})
+    encoded = [known.get(id(item)) or _encoded(item) for item in items]
+    step.execution.read_items[key] = {id(it.value): it for it in encoded}
+    return encoded

@@ -28,6 +28,17 @@ OF_THE_PROMPT = "prompt: "
 
 
 @dataclass(slots=True, repr=False)
+class Counted:
+    """What the calls of an agent's earlier replies wrote. A round then costs only what it adds."""
+
+    writes: list[Any] = field(default_factory=list)
+    own: int = 0
+    """How many of them are among the agent's own `updates`."""
+    folded: tuple[int, Mapping[str, Any]] | None = None
+    """How many of them the state last had, and that state."""
+
+
+@dataclass(slots=True, repr=False)
 class Progress:
     """What one attempt of a leaf has gathered; or what one node of a pattern has read from the state, and added."""
 
@@ -55,6 +66,7 @@ class Progress:
     updates: list[list[Any]] = field(default_factory=list)
     places: dict[str, int] = field(default_factory=dict)
     """For each workflow that wrote as an agent's tool, how many of the agent's `updates` came before it."""
+    counted: Counted = field(default_factory=Counted)
     seen: dict[str, str] = field(default_factory=dict)
     """What was read, each with its fingerprint: see `reads`."""
     notes: dict[str, Any] = field(default_factory=dict)

@@ -5,6 +5,7 @@ whether those were just made, replayed, inherited by a fork or edited.
 """
 
 import contextlib
+import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -28,8 +29,9 @@ IN_CALL_ORDER = f"{OF_THE_PROMPT}writes in call order"
 
 class Write(NamedTuple):
     path: str
+    number: int
+    """Its place among the writes of that path."""
     stored: list[Any]
-    update: Update
 
 
 def writers_in(path: str, entry: Record) -> list[str]:
@@ -37,16 +39,15 @@ def writers_in(path: str, entry: Record) -> list[str]:
 
 
 def updates_of(execution: ExecutionContext, writers: Iterable[str]) -> list[Update]:
-    return [write.update for write in in_order(execution, _entries(execution, writers))]
+    return typed(execution, in_order(execution, _entries(execution, writers)))
 
 
 def in_order(execution: ExecutionContext, entries: Iterable[tuple[str, Record]]) -> list[Write]:
     """What the entries wrote. An agent's `places` put the writes of the workflows that it called among its own."""
     writes: list[Write] = []
     for path, entry in entries:
-        stored = written_by(entry)
-        known = [number for number, each in enumerate(stored) if each[0] in execution.schema.hints]
-        own = [(n, Write(path, stored[n], it)) for n, it in zip(known, typed(execution, stored, path), strict=True)]
+        known = [(place, it) for place, it in enumerate(written_by(entry)) if it[0] in execution.schema.hints]
+        own = [(place, Write(path, number, it)) for number, (place, it) in enumerate(known)]
         inside = []
         while "places" in entry and writes and paths.is_within(writes[-1].path, path):
             name = writes[-1].path.removeprefix(paths.join(path, "")).partition("/")[0]
@@ -55,23 +56,23 @@ def in_order(execution: ExecutionContext, entries: Iterable[tuple[str, Record]])
     return writes
 
 
-def typed(execution: ExecutionContext, stored: Iterable[list[Any]], path: str = "") -> list[Update]:
+def typed(execution: ExecutionContext, writes: Iterable[Write]) -> list[Update]:
     schema, updates = execution.schema, list[Update]()
-    for key, data, *replaces in (each for each in stored if each[0] in execution.schema.hints):
+    for path, place, (key, data, *replaces) in writes:
         value = schema.typed(key, data)
         if schema.takes_messages(key):  # The reducer would make up new ids at each replay.
             earlier = execution.journal.ledger.creation.get("initial", {}).get(key)
             for number, message in enumerate(value):
-                message.id = message.id or fingerprint([earlier, path, len(updates), number])
+                message.id = message.id or fingerprint([earlier, path, place, number])
         updates.append((key, Overwrite(value) if replaces and schema.has_reducer(key) else value))
     return updates
 
 
 def with_those_inside(execution: ExecutionContext, path: str, entry: Record) -> list[list[Any]]:
     """The entry's `updates` with those of its `writers`, as stored. Messages keep the ids that they were given."""
-    entries = [*_entries(execution, entry["writers"]), (path, entry | {"writes": None})]
+    writes = in_order(execution, [*_entries(execution, entry["writers"]), (path, entry | {"writes": None})])
     stored = []
-    for _, (key, data, *replaces), (_, value) in in_order(execution, entries):
+    for (_, _, (key, data, *replaces)), (_, value) in zip(writes, typed(execution, writes), strict=True):
         if execution.schema.takes_messages(key):
             data = storable(value.value if replaces else value)
         stored.append([key, data, *replaces])
@@ -80,11 +81,24 @@ def with_those_inside(execution: ExecutionContext, path: str, entry: Record) -> 
 
 def writes_so_far(step: Step) -> list[Write]:
     """The step's own, and those of the workflows that it has called as tools."""
-    progress = step.progress
-    inside = _entries(step.execution, (path for name in progress.places for path in progress.writers[name]))
+    return [*step.progress.counted.writes, *_uncounted(step)]
+
+
+def count(step: Step, writers: Iterable[str] = ()) -> None:
+    """An agent's updates so far now stand, and after them those of a workflow that it called."""
+    counted, own = step.progress.counted, _uncounted(step)
+    counted.writes += [*own, *in_order(step.execution, _entries(step.execution, writers))]
+    counted.own += len(own)
+
+
+def _uncounted(step: Step) -> list[Write]:
     # Messages get their ids from the path, and the recorded reads of an earlier release hold ids made without it.
     path = "" if step.decided(IN_CALL_ORDER) is False else step.path
-    return in_order(step.execution, [*inside, (path, {"updates": progress.updates, "places": progress.places})])
+    known, start = (
+        [it for it in step.progress.updates if it[0] in step.execution.schema.hints],
+        step.progress.counted.own,
+    )
+    return [Write(path, number, it) for number, it in enumerate(known[start:], start)]
 
 
 def own_writers(step: Step) -> list[str]:
@@ -106,7 +120,14 @@ def state_of(step: Step) -> Values:
 
 def state_so_far(step: Step) -> Values:
     """With the step's own updates."""
-    return step.execution.schema.fold(state_of(step), (write.update for write in writes_so_far(step)))
+    execution, counted = step.execution, step.progress.counted
+    if not (end := len(counted.writes)):
+        return execution.schema.fold(state_of(step), typed(execution, _uncounted(step)))
+    start, values = counted.folded or (0, state_of(step))
+    values = execution.schema.fold(values, typed(execution, counted.writes[start:end]))
+    counted.folded = end, values
+    own = {key: it if execution.schema.is_pure(key) else copy.deepcopy(it) for key, it in values.items()}
+    return execution.schema.fold(own, typed(execution, _uncounted(step)))
 
 
 def _state_before(step: Step) -> Values:
@@ -116,7 +137,7 @@ def _state_before(step: Step) -> Values:
     fold, earlier = execution.schema.fold, parent.progress.earlier_writers
     values = parent.progress.state
     if values is None:
-        values = fold(_state_before(parent), (write.update for write in writes_so_far(parent)))
+        values = state_so_far(parent)
     elif len(upstream := list(filter(step.is_upstream, earlier))) < len(earlier):
         # A compiled DAG's channels also hold what other branches wrote, which a `Run` might not have got to yet.
         start = _state_before(parent)
@@ -247,10 +268,10 @@ def final_state(execution: ExecutionContext, until: str | None = None, before: s
         writers = [path for path, entry in _entries(execution, writers) if entry.get("order", 0) <= last]
     state, writes = initial_state(execution), in_order(execution, _entries(execution, writers))
     with contextlib.suppress(Exception):
-        return execution.schema.fold(state, (write.update for write in writes))
+        return execution.schema.fold(state, typed(execution, writes))
     for write in writes:
         try:
-            state = execution.schema.fold(state, [write.update])
+            state = execution.schema.fold(state, typed(execution, [write]))
         except Exception:  # A tool may remove what its agent added, which does not count until the agent has finished.
             around = (ledger.trace(path).origin for path in paths.ancestors(write.path) if path not in writers)
             if not any((member := member_at(execution.root, it)) and member.kind == "agent" for it in around):

@@ -105,7 +105,7 @@ def _written(pattern: Step, state: State) -> list[Update]:
     made = {it["step"]: it for it in pattern.journal.ledger.records if it["type"] == "step_completed"}
     writers = state[PROGRESS].get("writers", {})
     entries = [(path, made.get(path, {})) for path in sorted(writers, key=writers.__getitem__)]
-    return [write.update for write in updates.in_order(pattern.execution, entries)]
+    return updates.typed(pattern.execution, updates.in_order(pattern.execution, entries))
 
 
 def without_undone(pattern: Step, state: State) -> tuple[dict[str, Any], dict[str, Any]]:

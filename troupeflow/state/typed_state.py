@@ -135,6 +135,11 @@ class TypedState:
     def has_reducer(self, key: str) -> bool:
         return not isinstance(self._channels[key], LastValue)
 
+    def is_pure(self, key: str) -> bool:
+        """Whether the key is known to have no reducer that changes a value in place."""
+        is_known = getattr(self._channels[key], "operator", None) in (operator.add, add_messages)
+        return is_known or not self.has_reducer(key)
+
     def values_in(self, state: Mapping[str, Any]) -> dict[str, Any]:
         return {key: state[key] for key in self.hints if key in state}
 
@@ -173,7 +178,7 @@ class TypedState:
 
     def reduces_alike(self, key: str, data: Any) -> bool:
         """Whether the key's reducer, given the same update twice, gives the same value."""
-        if getattr(self._channels[key], "operator", None) in (None, operator.add, add_messages):
+        if getattr(self._channels[key], "operator", None) is None or self.is_pure(key):
             return True
         try:
             return _alike(*(self.fold({}, [(key, self.typed(key, data))])[key] for _ in range(2)))
@@ -199,7 +204,7 @@ class TypedState:
                 channel = self._channels[key]
                 if key in values or channel.is_available():  # A reducer may change the old value in place.
                     old = values[key] if key in values else channel.get()
-                    channels[key] = channel.from_checkpoint(copy.deepcopy(old) if self.has_reducer(key) else old)
+                    channels[key] = channel.from_checkpoint(old if self.is_pure(key) else copy.deepcopy(old))
                 else:
                     channels[key] = channel.copy()
             is_first = isinstance(update, Overwrite) and not channels[key].is_available()

@@ -25,7 +25,9 @@ def count(step: Step, calls: Sequence[tuple[str, Record]]) -> None:
         if name in progress.writers and step.decided(updates.IN_CALL_ORDER):
             progress.writers[name] = progress.writers.pop(name)  # They were in the order in which they finished.
             progress.places[name] = len(progress.updates)
+            updates.count(step, progress.writers[name])
         progress.updates += returned.get("updates", ())
+    updates.count(step)
 
 
 def to_record(step: Step, name: str, written: list[list[Any]], seen: Iterable[str]) -> Record:

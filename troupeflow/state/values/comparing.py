@@ -15,7 +15,11 @@ def fingerprint(data: Any, *, typed: bool = False) -> str:
 
     `typed` also tells a date from its text, a tuple from a list, and one hidden default from another.
     """
-    return hashlib.sha256(fingerprinted_text(data, typed=typed).encode()).hexdigest()[:20]
+    return digest(fingerprinted_text(data, typed=typed))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 def fingerprinted_text(data: Any, *, typed: bool = False) -> str:
