@@ -12,6 +12,7 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt, ParentCommand
 
+from troupeflow.engine.mcp_sessions import refusing_blocked_session
 from troupeflow.engine.user_config import inherited_by_user_code
 from troupeflow.state.errors import RunFailed, StepError, TroupeflowError
 from troupeflow.state.secrets import redact
@@ -41,7 +42,7 @@ async def call(
     """
     kwargs = keywords or {}
     try:
-        with inherited_by_user_code():
+        with inherited_by_user_code(), refusing_blocked_session(fn):
             if inspect.iscoroutinefunction(fn):
                 return await fn(*args, **kwargs)
             result = await in_thread(lambda: fn(*args, **kwargs), on_abandon)

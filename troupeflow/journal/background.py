@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Coroutine, Generator
 from concurrent.futures import Future
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from troupeflow.state.errors import UsageError
@@ -14,6 +15,8 @@ T = TypeVar("T")
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # By process id: a forked child has no thread of its parent's.
 _starting = threading.Lock()
+blocked_loop: ContextVar[asyncio.AbstractEventLoop] = ContextVar("troupeflow_blocked_loop")
+"""The event loop of whoever called the blocking method, if they have one."""
 # An unbounded wait cannot be interrupted on Windows, nor by `_thread.interrupt_main`.
 _WAKE_SECONDS = 0.1
 
@@ -47,7 +50,7 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 def blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """The coroutine's result. Ctrl-C cancels it and waits for it to tidy up; a second one stops waiting."""
     loop = _loop()
-    if running_loop() is loop:
+    if (callers := running_loop()) is loop:
         coroutine.close()
         raise UsageError(
             "a blocking method was called from an async step or tool, where it would wait for itself",
@@ -57,6 +60,8 @@ def blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     tasks: list[asyncio.Task[T]] = []
 
     def start() -> None:
+        if callers:
+            blocked_loop.set(callers)
         tasks.append(loop.create_task(coroutine))
         tasks[0].add_done_callback(lambda _: ended.set())
 
