@@ -450,3 +450,28 @@ def test_an_image_from_a_function_or_the_task_reaches_the_next_member(member):
     for request in model.requests:
         text, image = request[-1].content
         assert image == IMAGE and "aGk=" not in text["text"]
+
+
+def senders(runtime: ToolRuntime) -> list:
+    """Who wrote."""
+    return [[it.id, it.name] for it in runtime.state["messages"] if it.type == "human"]
+
+
+def test_a_tool_reads_the_ids_and_names_of_the_users_messages():
+    said = [HumanMessage("Hi", id="m1", name="ann"), ("ai", "Hello"), HumanMessage("go", name="Bo Li")]
+    model = FunctionModel(lambda sent: sent[-1].text if sent[-1].type == "tool" else tool_call("senders"))
+    expected = create_agent(model, [senders]).invoke({"messages": said})["messages"][-1].text
+    flow = Sequential([str.upper, Agent("a", model=model, tools=[senders])])
+    assert flow.run(said).output == flow.compile().invoke({"messages": said})["output"] == expected
+    assert not any(message.name for message in model.requests[-1])
+
+
+def test_reuse_makes_a_call_again_only_if_it_could_read_a_name_that_changed(tmp_path):
+    model = FunctionModel(lambda sent: sent[-1].text if sent[-1].type == "tool" else tool_call("senders"))
+    flow = Sequential([Sequential([Agent("a", model=model, tools=[senders])], name="inner")])
+
+    def run(name):
+        return flow.run([HumanMessage("go", name=name)], checkpointer=tmp_path / "runs.db", reuse=True).output
+
+    assert (run("ann") == run("ann"), len(model.requests)) == (True, 2)
+    assert "bob" in run("bob")

@@ -3,7 +3,7 @@
 A read is named by a path, for that entry's value, or by `#kind/name`: another field of an entry, whether there is one
 (`has`), which there are (`paths`), a key of the typed `state`, or the input of the pattern around the step (`outer`).
 A pattern's branch also reads the values of its `own` steps. One that finds nothing is a read too.
-For `class`, see `received`.
+A tool may read the ids and names of the user's messages (`senders`). For `class`, see `received`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,6 +15,7 @@ from troupeflow.engine import received
 from troupeflow.engine.step import Step
 from troupeflow.engine.updates import state_of
 from troupeflow.state import paths
+from troupeflow.state.messages import senders_in
 from troupeflow.state.values import (
     encode,
     fingerprint,
@@ -25,7 +26,7 @@ from troupeflow.state.values import (
 )
 from troupeflow.state.values.comparing import digest
 
-OUTER, _NOTHING = "#outer/", "nothing"
+OUTER, SENDERS, _NOTHING = "#outer/", "#senders/", "nothing"
 
 
 def note(step: Step, read: str) -> None:
@@ -45,6 +46,8 @@ def observe(step: Step, read: str) -> str:
         return _fingerprint(step, name, state[name]) if name in state else _NOTHING
     if kind == "outer":
         return fingerprint(step.parent.given.data) if step.parent else _NOTHING
+    if kind == "senders":
+        return fingerprint(senders_in(step.journal.ledger.creation))
     if kind == "own":
         inner = name.removeprefix(paths.join(step.path, ""))
         return fingerprint(step.result(inner).data) if step.finished(inner) else _NOTHING
@@ -81,6 +84,7 @@ def is_unchanged(step: Step, seen: Mapping[str, str]) -> bool:
 def described(read: str) -> str:
     kind, _, name = read.partition("/") if read.startswith("#") else ("", "", read)
     kinds = {"#state": f"the state's key '{name}'", "#paths": "the list of entries", "#outer": "its pattern's input"}
+    kinds["#senders"] = "the id or the name of a user's message"
     return kinds.get(kind, f"the entry '{name}' that it read")
 
 
@@ -88,7 +92,7 @@ def is_outside(read: str, path: str) -> bool:
     """Whether a read by a step inside the pattern at `path` looks beyond that pattern."""
     kind, _, name = read.partition("/") if read.startswith("#") else ("", "", read)
     return kind not in ("#outer", "#class") and (
-        kind == "#state" or (bool(path) and (kind == "#paths" or not paths.is_within(name, path)))
+        kind in ("#state", "#senders") or (bool(path) and (kind == "#paths" or not paths.is_within(name, path)))
     )
 
 

@@ -115,7 +115,10 @@ def with_attachments(step: Step, text: str) -> HumanMessage:
     attachments = list(step.journal.ledger.creation["attachments"]) if "attachments" in step.shown else []
     for part, data in (("task", step.run_task), ("input", step.given.data)):
         attachments += [it for it in split_media(plain(data))[1] if it not in attachments] if part in step.shown else []
-    return HumanMessage(content_with(text, attachments))
+    request = HumanMessage(content_with(text, attachments))
+    if "task" in step.shown and not step.only and (senders := step.journal.ledger.creation.get("senders")):
+        request.id = senders[-1][0] or request.id
+    return request
 
 
 def earlier_conversation(step: Step, tools: Collection[str] = ()) -> list[BaseMessage]:
@@ -133,7 +136,10 @@ def earlier_conversation(step: Step, tools: Collection[str] = ()) -> list[BaseMe
                 'To keep them from it, leave "conversation" out of `sees`.',
                 stacklevel=1,
             )
-    return [*(message for turn in turns for message in turn.messages(tools)), *map(load_message, given)]
+    loaded, senders = list(map(load_message, given)), step.journal.ledger.creation.get("senders", ())
+    for message, (own_id, _) in zip((it for it in loaded if it.type == "human"), senders, strict=False):
+        message.id = own_id or message.id
+    return [*(message for turn in turns for message in turn.messages(tools)), *loaded]
 
 
 def opening_messages(

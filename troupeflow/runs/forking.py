@@ -21,6 +21,7 @@ from troupeflow.runs.changes import Definitions, records_of
 from troupeflow.runs.sharing import Origin, Shared
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
+from troupeflow.state.messages import senders_in
 from troupeflow.state.questions import Edit
 from troupeflow.state.text import shorten
 
@@ -42,7 +43,8 @@ async def inheritance(
     ledger = parent.journal.ledger
     _refuse_unknown(ledger, edits, rerun)
     edited = {path: await _edited_entry(parent, now, path, value) for path, value in edits.items()}
-    fork = _Fork(ledger, assumed, now, edited, rerun, creation.get("initial") != ledger.creation.get("initial"))
+    old, new = ([it.get("initial"), senders_in(it)] for it in (ledger.creation, creation))
+    fork = _Fork(ledger, assumed, now, edited, rerun, old != new)
     for path in edits:
         _warn_of_stale_updates(ledger, path, [it for it in (*fork.reasons, *edits) if not paths.is_within(it, path)])
         if paths.join(path, TRANSFER) in ledger.entries:

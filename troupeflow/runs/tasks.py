@@ -68,6 +68,7 @@ def creation_record(task: Any) -> Record:
         later = list(takewhile(lambda each: each is not asked, reversed(messages)))[::-1]
         earlier = [*messages[: -len(later) - 1], *(each for each in later if isinstance(each, SystemMessage))]
         record["conversation"] = [said for each in earlier if (said := _said(each))]
+        record["senders"] = [[it.id, it.name] for it in messages if isinstance(it, HumanMessage)]
         if since := [[it.type, it.name, str(it.text)] for it in later if it.type in ("ai", "tool") and it.text]:
             record["since"] = since  # A host graph's other nodes have worked on the task already.
     if isinstance(task, str) and not task.strip() and not record["attachments"]:

@@ -3,7 +3,15 @@
 from functools import cache
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    LC_AUTO_PREFIX,
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+)
 
 from troupeflow.state.values import decode, encode
 
@@ -41,3 +49,9 @@ def _name_of(kind: type) -> str:
 def load_message(data: dict[str, Any]) -> BaseMessage:
     fields = decode(data)
     return _CLASSES[fields.pop("type")](**fields)
+
+
+def senders_in(creation: dict[str, Any]) -> list[list[Any]]:
+    """The ids and names that a run's caller gave the user's messages. An id that LangChain made up tells nothing."""
+    senders = ([None if str(id).startswith(LC_AUTO_PREFIX) else id, name] for id, name in creation.get("senders", ()))
+    return [[place, *sender] for place, sender in enumerate(senders) if any(sender)]

@@ -40,7 +40,8 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
         creation |= _conversation_of_host(messages, said)
         said = []
     elif said and messages:
-        creation["conversation"] = tasks.creation_record([*messages, *said])["conversation"]
+        whole = tasks.creation_record([*messages, *said])
+        creation |= {part: whole[part] for part in ("conversation", "senders")}
     if state[PROGRESS]["was_stopped"] and [it["type"] for it in creation["conversation"][-1:]] == ["human"]:
         creation["conversation"].append(dump_message(AIMessage(_STOPPED)))
     creation["remembered"] = remembered = state[PROGRESS]["remembered"]
@@ -72,7 +73,7 @@ def _conversation_of_host(messages: list[BaseMessage], task: list[BaseMessage]) 
             )
         messages = [*messages, *task]
     whole = tasks.creation_record(messages)
-    return {part: whole[part] for part in ("conversation", "attachments", "since") if part in whole}
+    return {part: whole[part] for part in ("conversation", "attachments", "since", "senders") if part in whole}
 
 
 async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:

@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolC
 from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRuntime
 
+from troupeflow.engine import reads
 from troupeflow.engine.context import StateView
 from troupeflow.engine.step import Step
 from troupeflow.state.errors import Unworkable, UsageError
@@ -40,7 +41,9 @@ class Injector:
         self._node = ToolNode([tool], handle_tool_errors=False, messages_key=_CALL, awrap_tool_call=_without_running)
 
     async def arguments(self, step: Step, call: ToolCall, messages: Sequence[BaseMessage]) -> dict[str, Any]:
-        state = {**StateView(step), "messages": _as_in_a_state(messages)}
+        reads.note(step, reads.SENDERS)
+        senders = dict(step.journal.ledger.creation.get("senders", ()))
+        state = {**StateView(step), "messages": _as_in_a_state(messages, senders)}
         try:
             made = await self._node.ainvoke(state | {_CALL: [AIMessage("", tool_calls=[call])]})
         except KeyError as error:
@@ -53,11 +56,13 @@ class Injector:
         return arguments
 
 
-def _as_in_a_state(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Copies, as `create_agent` has them: without the instructions, and each result with its tool's name."""
+def _as_in_a_state(messages: Sequence[BaseMessage], senders: Mapping[str | None, str | None]) -> list[BaseMessage]:
+    """Copies, as `create_agent` has them: without the instructions, and with the name of each tool and sender."""
     names = {call["id"]: call["name"] for it in messages if isinstance(it, AIMessage) for call in it.tool_calls}
     return [
-        it.model_copy(update={"name": names.get(it.tool_call_id)} if isinstance(it, ToolMessage) else None)
+        it.model_copy(
+            update={"name": names.get(it.tool_call_id) if isinstance(it, ToolMessage) else senders.get(it.id)}
+        )
         for it in messages
         if not isinstance(it, SystemMessage)
     ]
