@@ -5,6 +5,7 @@ import time
 import traceback
 from email.utils import formatdate
 
+import httpx
 import pytest
 from langchain_core import exceptions
 from langchain_core.language_models import FakeListChatModel
@@ -15,6 +16,7 @@ from tests.support.provider_rules import OUT_OF_QUOTA, THROTTLED
 from troupeflow.models.call import call_model
 from troupeflow.models.providers import PROVIDER_KEY
 from troupeflow.state.errors import ModelError
+from troupeflow.testing import FunctionModel
 
 ASK = [HumanMessage("Say something.")]
 
@@ -268,3 +270,36 @@ async def test_any_models_exception_is_classified(raised, passing, fatal):
 async def test_a_model_without_tool_calling_says_so():
     error = await failure(FakeListChatModel(responses=["x"]), tools=[{"type": "function", "function": {"name": "a"}}])
     assert error.fatal and "cannot call tools" in str(error)
+
+
+def from_aws(code, words, status=None):
+    error = Exception(f"An error occurred ({code}) when calling the Converse operation: {words}")
+    error.response = {"Error": {"Code": code}} | ({"ResponseMetadata": {"HTTPStatusCode": status}} if status else {})
+    return error
+
+
+def from_httpx(status, words):
+    response = httpx.Response(status, json={"error": {"message": words}})
+    return httpx.HTTPStatusError("Client error", request=None, response=response)
+
+
+@pytest.mark.parametrize(
+    ("error", "verdict", "words"),
+    [
+        (from_aws("ThrottlingException", "Too many tokens, please wait.", 429), "passing", "rate-limited"),
+        (from_aws("ServiceUnavailableException", "Try later.", 503), "passing", "HTTP 503"),
+        (from_aws("throttlingException", "Too many tokens."), "passing", "Too many tokens"),
+        (from_aws("UnrecognizedClientException", "The security token is invalid.", 403), "fatal", "denied"),
+        (from_aws("ValidationException", "The provided model identifier is invalid.", 400), "fatal", "not found"),
+        (Exception("[429] Too Many Requests"), "passing", "rate-limited"),
+        (ValueError("request_id: 1 \n status_code: 401 \n code: InvalidApiKey"), "fatal", "refused the key"),
+        (from_httpx(400, "The prompt is too long."), "neither", "too long for model"),
+    ],
+)
+async def test_the_errors_of_packages_with_no_status_code_or_body_are_sorted(error, verdict, words):
+    def fail(messages):
+        raise error
+
+    found = await failure(FunctionModel(fail))
+    assert ("passing" if found.passing else "fatal" if found.fatal else "neither") == verdict
+    assert words in found.cause

@@ -8,7 +8,7 @@ import genai_prices
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import HumanMessage
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 
 import troupeflow as tf
 from tests.support.model_server import ModelServer, Slowly, stream_of, whole
@@ -16,6 +16,7 @@ from troupeflow.models import endpoints
 from troupeflow.models.call import call_model
 from troupeflow.models.names import resolve_model
 from troupeflow.models.tool_names import alias
+from troupeflow.testing import ScriptedModel, tool_call
 
 streamed_or_not = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 OVER_QUOTA = (
@@ -263,3 +264,20 @@ def test_a_users_own_object_gets_no_default_time_out(make, answer, named):
     with ModelServer() as server:
         server.fail(Slowly(whole(answer), [0.6]))
         assert tf.Agent("a", model=make(server), retries=0).run("t").output == "42."
+
+
+def test_a_class_that_binds_only_tool_objects_can_call_tools():
+    class AsCohere(ScriptedModel):
+        def bind_tools(self, tools, **options):
+            if not all(isinstance(it, BaseTool) for it in tools):
+                raise ValueError("Unsupported dict type.")
+            return super().bind_tools(tools, **options)
+
+    model = AsCohere([tool_call(alias("搜索")), "Done."])
+    assert tf.Agent("a", model=model, tools=[搜索]).run("go").messages("a")[-2].text == "It is 42."
+
+
+def test_a_result_has_its_tools_name_which_mistrals_package_sends():
+    model = ScriptedModel([tool_call(alias("搜索")), "Done.", "Again."])
+    tf.Agent("a", model=model, tools=[搜索]).run("go").follow_up("more")
+    assert [it.name for sent in model.requests for it in sent if it.type == "tool"] == [alias("搜索")] * 2

@@ -37,6 +37,7 @@ def test_a_call_is_no_answer(when):
         'call:refund{order:<|"|>A1\nA2<|"|>}',
         "One moment <call:default_api:refund{order:A1}/>",
         "A1</parameter>\n</invoke>",
+        '[Called refund with parameters: {"order": "A1"}]',
     ):
         assert answer(said, **when) == AGAIN, said
 

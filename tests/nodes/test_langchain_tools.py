@@ -32,8 +32,8 @@ from pydantic import BaseModel, Field
 from pydantic import v1 as pydantic_1
 
 from tests.support.model_server import ModelServer, Say
-from troupeflow import Agent, Context, Function, RunFailed, Sequential, UsageError, WorkflowState
-from troupeflow.testing import FunctionModel, tool_call
+from troupeflow import Agent, Context, Function, RunFailed, Sequential, Tool, UsageError, WorkflowState
+from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 IMAGE = {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
 
@@ -463,7 +463,7 @@ def test_a_tool_reads_the_ids_and_names_of_the_users_messages():
     expected = create_agent(model, [senders]).invoke({"messages": said})["messages"][-1].text
     flow = Sequential([str.upper, Agent("a", model=model, tools=[senders])])
     assert flow.run(said).output == flow.compile().invoke({"messages": said})["output"] == expected
-    assert not any(message.name for message in model.requests[-1])
+    assert not any(message.name for message in model.requests[-1] if message.type == "human")
 
 
 def test_reuse_makes_a_call_again_only_if_it_could_read_a_name_that_changed(tmp_path):
@@ -475,3 +475,33 @@ def test_reuse_makes_a_call_again_only_if_it_could_read_a_name_that_changed(tmp_
 
     assert (run("ann") == run("ann"), len(model.requests)) == (True, 2)
     assert "bob" in run("bob")
+
+
+def test_a_tool_finds_the_agents_other_tools_in_its_runtime_unless_they_have_rules():
+    def double(n: int) -> int:
+        """Twice."""
+        return 2 * n
+
+    @tool
+    def square(n: int) -> int:
+        """Times itself."""
+        return n * n
+
+    def each(runtime: ToolRuntime) -> dict:
+        """Calls them all."""
+        return {it.name: it.invoke({"n": 3}) for it in runtime.tools if it.name != "each"}
+
+    model = FunctionModel(lambda sent: sent[-1].text if sent[-1].type == "tool" else tool_call("each"))
+    expected = create_agent(model, [double, square, each]).invoke({"messages": ["go"]})["messages"][-1].text
+    assert (
+        Agent("a", model=model, tools=[double, square, each, Tool(senders, approve=True)]).run("go").output == expected
+    )
+
+
+def test_a_results_additional_kwargs_reach_the_models_package():
+    def click(call_id: Annotated[str, InjectedToolCallId]) -> ToolMessage:
+        return ToolMessage("shot", tool_call_id=call_id, additional_kwargs={"type": "computer_call_output"})
+
+    model = ScriptedModel([tool_call("click"), "Done."])
+    Agent("a", model=model, tools=[click]).run("go")
+    assert model.requests[-1][-1].additional_kwargs == {"type": "computer_call_output"}

@@ -26,7 +26,7 @@ _NORMAL = re.compile(
 )
 # The first that matches any of a reply's reasons counts.
 _WORDS: dict[Ending, str] = {
-    "declined": r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|guardrail|spii",
+    "declined": r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|guardrail|spii|toxic",
     "out of window": r"context_(window_|length_)?exceeded|context_length",
     "cut off": r"length|max_(output_)?tokens|token_limit",
     "paused": r"^pause_turn$",

@@ -71,12 +71,19 @@ _DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:[\d
 _AMOUNT = re.compile(r"(\d+\.?\d*) ?(ms|milli|[hms])")
 _SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "milli": 0.001}
 _NO_SUCH_MODEL = re.compile(
-    r"model_not_found|model not exist|supported API model names|(in|not a )valid model|No models loaded", re.I
+    r"model_not_found|model not exist|supported API model names|(in|not a )valid model|No models loaded"
+    r"|model identifier is invalid",
+    re.I,
 )
 _NO_TOOLS = re.compile(r"not support tools|support tool use|calling is not enabled|auto-tool-choice|requires --jinja")
 # Google's pointer to its documentation would push the cause out of the quote.
 _POINTER = re.compile(r"For more information on this error, head to: \S+( To monitor [^:]*: \S+)?")
+_LATE = re.compile(
+    "rate_limit|overloaded|server_error|(throttling|serviceUnavailable|internalServer|modelStreamError)Exception"
+)
 _OTHER_LOOP = re.compile("Event loop is closed|bound to a different event loop")
+# NVIDIA's package and Tongyi's raise plain exceptions.
+_STATUS_IN_WORDS = re.compile(r"(?:\[(?=\d+] )|request_id: \S*\s+status_code: )(\d{3})\b")
 _STATUS_OF_KIND = {
     langchain.ModelAuthenticationError: 401,
     langchain.ModelPermissionDeniedError: 403,
@@ -221,7 +228,7 @@ def _without_status(error: Exception, who: str, where_to_look: str) -> ModelErro
     if re.search("Connect|TransportError", kinds):
         return ModelError(f"cannot reach {who}: {said}", where_to_look, passing=True)
     # An SDK's error with no status, or with one of these codes, came after the server had answered 200.
-    late = re.search("APIError|EmptyReply", kinds) or re.search("rate_limit|overloaded|server_error", said)
+    late = re.search("APIError|EmptyReply", kinds) or _LATE.search(said)
     passing = bool(late) or getattr(error, "is_retryable", False)
     remedy = "Try again later." if passing else "Check the model's settings."
     cause = f"{who} failed: {type(error).__name__}: {_quote(error)}"
@@ -238,22 +245,24 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
 
 
 def _body(error: BaseException) -> Any:
-    """Google's SDK calls it `details`, and OpenRouter's leaves it as text."""
+    """Google's SDK calls it `details`, OpenRouter's leaves it as text, and httpx in the response."""
     body: Any = getattr(error, "body", None) or next(
         (vars(it)["details"] for it in _chain(error) if "details" in vars(it)), None
     )
-    with contextlib.suppress(TypeError, ValueError):
-        return json.loads(body)
+    with contextlib.suppress(Exception):  # It may be no JSON, or a stream that was not read.
+        return json.loads(body or vars(error)["response"].text)
     return body
 
 
 def _status(error: Exception) -> int | None:
-    body = _body(error)
+    body, response = _body(error), getattr(error, "response", None)
     candidates = (
         getattr(error, "status_code", None),
-        getattr(getattr(error, "response", None), "status_code", None),
+        getattr(response, "status_code", None),
+        response.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(response, dict) else None,  # AWS
         body.get("code") if isinstance(body, dict) else getattr(error, "code", None),
         getattr(error.__cause__, "code", None),
+        int(told[1]) if (told := _STATUS_IN_WORDS.match(str(error))) else None,
         *(status for kind, status in _STATUS_OF_KIND.items() if isinstance(error, kind)),
     )
     return next((status for status in candidates if isinstance(status, int) and 300 <= status < 600), None)

@@ -72,7 +72,7 @@ async def invoke(model: BaseChatModel, call: ModelCall, handlers: Sequence[Any] 
         ours = {tool["function"]["name"] for tool in tools}
         tools = [*tools, *(it for it in options.pop("tools", ()) if it.get("function", it).get("name") not in ours)]
     try:
-        bound = model.bind_tools([_with_extras(tool) for tool in tools]) if tools else model
+        bound = _with_tools(model, tools) if tools else model
     except NotImplementedError:
         raise ModelError(f"{type(model).__name__} cannot call tools", "Use a model that can.", fatal=True) from None
     if on_token or config or handlers or _may_stream(model, options):
@@ -89,9 +89,16 @@ def _may_stream(model: BaseChatModel, options: dict[str, Any]) -> bool:
     return bool(handlers or model.callbacks or vars(model).get("streaming") or options.get("stream"))
 
 
-def _with_extras(tool: dict[str, Any]) -> Any:
-    """Providers' packages read options such as `cache_control` only from a tool object."""
-    if not (tool.get("extras") and (function := tool.get("function"))):
+def _with_tools(model: BaseChatModel, tools: list[dict[str, Any]]) -> Any:
+    """Packages read options such as `cache_control` only from a tool object, and Cohere's takes nothing else."""
+    try:
+        return model.bind_tools([_as_object(tool) if tool.get("extras") else tool for tool in tools])
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return model.bind_tools(list(map(_as_object, tools)))
+
+
+def _as_object(tool: dict[str, Any]) -> Any:
+    if not (function := tool.get("function")):
         return tool
-    about = {"name": function["name"], "description": function["description"], "extras": tool["extras"]}
+    about = {"name": function["name"], "description": function["description"], "extras": tool.get("extras")}
     return StructuredTool(args_schema=function["parameters"], **about)

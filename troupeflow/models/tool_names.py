@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import compress, count
 from typing import Any
 from uuid import uuid4
@@ -19,6 +20,7 @@ AS_WRITTEN = "content_as_written"
 CALL_FIELDS = "call_fields"
 
 
+@lru_cache(maxsize=1024)
 def alias(name: str) -> str:
     """The same in every process, so a resumed conversation and a cached prompt still match."""
     if _ACCEPTED.fullmatch(name):
@@ -45,8 +47,8 @@ def tools_called_in(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
 
 def message_to_send(message: BaseMessage) -> BaseMessage:
     changes: dict[str, Any] = {}
-    if message.name is not None:
-        changes["name"] = None
+    if message.name is not None and (name := alias(message.name) if message.type == "tool" else None) != message.name:
+        changes["name"] = name
     if "name" in (others := message.additional_kwargs) or AS_WRITTEN in others:
         changes["content"] = others.get(AS_WRITTEN, message.content)
         changes["additional_kwargs"] = {key: it for key, it in others.items() if key not in ("name", AS_WRITTEN)}

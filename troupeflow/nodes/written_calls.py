@@ -20,7 +20,7 @@ _MARKUP = re.compile(
     r"<(\w+:)?(tool_calls?|tool_use|function_calls?)( \w+=[^<>]*)?>\s*([{<\[]|[\w.-]+\s*[<({]|\Z)"
     r"|<[｜|]+\s*(DSML|tool[▁_]call|python_tag)|\[TOOL_CALLS?]|to=functions\.|\bfunctions\.[\w-]+:\d+\s*{"
     r"|<\|open\|>tool|</arg_key>\s*<arg_value>|</parameter>\s*</(function|invoke)>|\[Calling tool:"
-    r"|<function=|<invoke name="
+    r"|<function=|<invoke name=|\[Called [\w-]+ with parameters:"
 )
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action", "recipient_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input", "tool_input")

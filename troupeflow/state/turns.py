@@ -77,8 +77,10 @@ class Turn:
             asked[-1] = {"type": "human", "content": content}
         said = [*asked, *(message for exchange in own for message in exchange), {"type": "ai", "content": self.answer}]
         messages = [load_message(message) for message in said]
+        names = {call["id"]: call["name"] for exchange in own for call in exchange[0]["tool_calls"]}
         for message in messages:
             message.response_metadata[_MARK] = True
+            message.name = names.get(getattr(message, "tool_call_id", None))
         if self.reply:
             messages[-1].response_metadata[_WHOLE] = self.reply
         return messages

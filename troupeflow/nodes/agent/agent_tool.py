@@ -1,10 +1,12 @@
 """A tool as an agent holds it, whatever it is made of."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolCall
+from langchain_core.tools import BaseTool, StructuredTool
 
 from troupeflow.engine.member import Member
 from troupeflow.engine.step import Step
@@ -56,6 +58,16 @@ class AgentTool:
     @property
     def offered(self) -> dict[str, Any]:
         return self.spec | {"extras": self.extras} if self.extras else self.spec
+
+    @property
+    def for_other_tools(self) -> BaseTool | None:
+        """As `ToolRuntime.tools` has it. Not one with rules or a workflow, since a direct call would pass those by."""
+        if isinstance(made := self.made_from, BaseTool):
+            return made
+        if not callable(made):
+            return None
+        how: dict[str, Any] = {"coroutine" if inspect.iscoroutinefunction(made) else "func": made}
+        return StructuredTool(name=self.name, description=self.description, args_schema=self.arguments_model, **how)
 
     @property
     def name(self) -> str:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, cast, get_args, get_origin
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolNode, ToolRuntime
 
 from troupeflow.engine import reads
 from troupeflow.engine.context import StateView
 from troupeflow.engine.step import Step
+from troupeflow.nodes.agent.agent_tool import AgentTool
 from troupeflow.state.errors import Unworkable, UsageError
 
 _CALL = "@call"
@@ -53,19 +54,15 @@ class Injector:
             cause = f"the tool '{call['name']}' is given a store, and this run has none"
             raise Unworkable(cause, "Pass store= to run() or compile().", fatal=True) from error
         arguments: dict[str, Any] = made[_CALL][0].artifact
+        for runtime in (it for it in arguments.values() if isinstance(it, ToolRuntime)):
+            tools = cast(Mapping[str, AgentTool], step.member.rules.tools)
+            runtime.tools = [it for tool in tools.values() if (it := tool.for_other_tools)]
         return arguments
 
 
 def _as_in_a_state(messages: Sequence[BaseMessage], senders: Mapping[str | None, str | None]) -> list[BaseMessage]:
-    """Copies, as `create_agent` has them: without the instructions, and with the name of each tool and sender."""
-    names = {call["id"]: call["name"] for it in messages if isinstance(it, AIMessage) for call in it.tool_calls}
-    return [
-        it.model_copy(
-            update={"name": names.get(it.tool_call_id) if isinstance(it, ToolMessage) else senders.get(it.id)}
-        )
-        for it in messages
-        if not isinstance(it, SystemMessage)
-    ]
+    """Copies, as `create_agent` has them: without the instructions, and with the names of those who wrote."""
+    return [it.model_copy(update={"name": senders.get(it.id, it.name)}) for it in messages if it.type != "system"]
 
 
 class _Echo:

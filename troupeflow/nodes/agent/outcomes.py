@@ -148,9 +148,9 @@ def _of_message(step: Step, message: ToolMessage) -> Record:
                 return outcome
     if isinstance(content, list) and text.strip():
         outcome["content"] = stored(content)
-    if found is not None:
-        with contextlib.suppress(Exception):  # No model sees an artifact, so one that cannot be stored is left out.
-            outcome["artifact"] = encode(found)
+    for name, part in (("artifact", found), ("additional_kwargs", message.additional_kwargs or None)):
+        with contextlib.suppress(Exception):  # What cannot be stored could not be sent to a model either.
+            outcome |= {} if part is None else {name: encode(part)}
     return outcome
 
 

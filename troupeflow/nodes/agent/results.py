@@ -35,7 +35,9 @@ def _message(result: Record, text: str, repeats: Repeats) -> ToolMessage:
         content = note + content if isinstance(content, str) else [{"type": "text", "text": note}, *content]
     return ToolMessage(
         content,
+        name=result["tool"],
         tool_call_id=result["call_id"],
         status="error" if result["error"] else "success",
+        additional_kwargs=decode(result.get("additional_kwargs", {})),
         artifact=repeats or decode(result.get("artifact")),
     )
