@@ -42,7 +42,8 @@ def adjustment_after(error: Exception, call: ModelCall, *, fatal: bool) -> str |
         return None if fatal else adjustment
     # The next model or try may see the image, and one that a user attached must be seen.
     may_be_seen = call.binding.has_fallback or is_busy(error)
-    return _NO_IMAGES if _has_tool_images(call.messages) and not may_be_seen else None
+    has_images = any(it.type == "tool" and any(map(_is_image, it.content)) for it in call.messages)
+    return _NO_IMAGES if has_images and not may_be_seen else None
 
 
 def lasting(call: ModelCall) -> set[str]:
@@ -65,50 +66,29 @@ def settings_for(adjustments: set[str], temperature: float | None, max_tokens: i
 
 
 def messages_for(adjustments: set[str], messages: list[BaseMessage]) -> list[BaseMessage]:
-    for name, change in (
-        (_NO_LINKS, _with_links_as_text),
-        (_NO_IMAGES, _without_images),
-        (_PLAIN_REPLIES, _as_text),
-        (_SIGNED_ONLY, _signed_only),
-    ):
-        if name in adjustments:
-            messages = [it if isinstance(it.content, str) else change(it) for it in messages]
+    messages = [it if isinstance(it.content, str) else _adjusted(it, adjustments) for it in messages]
     return _bridged(messages) if BRIDGE in adjustments else messages
 
 
-def _with_links_as_text(message: BaseMessage) -> BaseMessage:
-    """For a tool's result alone, such as MCP's link to a resource. A file that a user attached is meant to be read."""
-
-    def told(part: Any) -> Any:
-        is_link = isinstance(part, dict) and part.get("type") == "file" and "url" in part
-        return {"type": "text", "text": f"(A link to a file, which was not read: {part['url']})"} if is_link else part
-
-    return message.model_copy(update={"content": [*map(told, message.content)]}) if message.type == "tool" else message
-
-
-def _has_tool_images(messages: list[BaseMessage]) -> bool:
-    return any(message.type == "tool" and any(map(_is_image, message.content)) for message in messages)
+def _adjusted(message: BaseMessage, adjustments: set[str]) -> BaseMessage:
+    """Only a tool's links and images are left out. A file that a user attached is meant to be read."""
+    if _PLAIN_REPLIES in adjustments and message.type == "ai":
+        return message.model_copy(update={"content": str(message.text)})
+    parts: list[Any] = []
+    for part in message.content:
+        match part:
+            case {"type": "file", "url": url} if _NO_LINKS in adjustments and message.type == "tool":
+                part = {"type": "text", "text": f"(A link to a file, which was not read: {url})"}
+            case _ if _NO_IMAGES in adjustments and message.type == "tool" and _is_image(part):
+                part = {"type": "text", "text": "(An image, which you cannot see. Say so if it matters.)"}
+            case {"type": "thinking", **rest} if _SIGNED_ONLY in adjustments and not rest.get("signature"):
+                continue
+        parts.append(part)
+    return message if parts == message.content else message.model_copy(update={"content": parts})
 
 
 def _is_image(part: Any) -> bool:
     return isinstance(part, dict) and part.get("type") in ("image", "image_url")
-
-
-def _without_images(message: BaseMessage) -> BaseMessage:
-    note = {"type": "text", "text": "(An image, which you cannot see. Say so if it matters.)"}
-    content = [note if _is_image(part) else part for part in message.content]
-    return message.model_copy(update={"content": content}) if message.type == "tool" else message
-
-
-def _as_text(message: BaseMessage) -> BaseMessage:
-    return message.model_copy(update={"content": str(message.text)}) if message.type == "ai" else message
-
-
-def _signed_only(message: BaseMessage) -> BaseMessage:
-    def is_unsigned(part: Any) -> bool:
-        return isinstance(part, dict) and part.get("type") == "thinking" and not part.get("signature")
-
-    return message.model_copy(update={"content": [part for part in message.content if not is_unsigned(part)]})
 
 
 def _bridged(messages: list[BaseMessage]) -> list[BaseMessage]:
