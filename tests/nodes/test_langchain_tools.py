@@ -505,3 +505,10 @@ def test_a_results_additional_kwargs_reach_the_models_package():
     model = ScriptedModel([tool_call("click"), "Done."])
     Agent("a", model=model, tools=[click]).run("go")
     assert model.requests[-1][-1].additional_kwargs == {"type": "computer_call_output"}
+
+
+def test_a_batch_warns_of_a_kept_run_whose_message_had_another_name(tmp_path):
+    flow, how = Function(str), {"checkpointer": tmp_path / "runs.db", "ids": ["r"]}
+    flow.batch([[HumanMessage("go", name="ann")]], **how)
+    with pytest.warns(UserWarning, match="the id or the name of a message changed"):
+        flow.batch([[HumanMessage("go", name="bob")]], **how)

@@ -21,6 +21,7 @@ from troupeflow.runs.setup import Flow, Live
 from troupeflow.runs.stored_run import journal_of
 from troupeflow.runs.tasks import budget_record, checked_id, checked_initial, creation_record, task_key
 from troupeflow.state.errors import RunBusy, UsageError
+from troupeflow.state.messages import senders_in
 from troupeflow.state.text import dumps
 from troupeflow.state.usage import Budget
 from troupeflow.state.values import has_inner_set, in_one_order, restore
@@ -204,6 +205,8 @@ class _Runs:
             old, new = ledger.creation.get(part), now.get(part)
             if old != new and not (has_inner_set(old) and restore(old) == restore(new)):
                 return {self.flow.name: why}
+        if "senders" in ledger.creation and senders_in(ledger.creation) != senders_in(now):
+            return {self.flow.name: "the id or the name of a message changed"}
         return changes.doubts(ledger, self.flow, setup.live)
 
 
