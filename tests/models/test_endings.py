@@ -246,6 +246,8 @@ def test_an_ending_that_hides_a_fault_is_an_error_that_quotes_it():
         "function_call, but": choice("function_call"),
         "malformed_function_call": choice("stop", native_finish_reason="MALFORMED_FUNCTION_CALL"),
         "repetition": choice("stop", native_finish_reason="repetition"),
+        "network_error": choice("stop", provider_specific_fields={"native_finish_reason": "network_error"}),
+        "insufficient_system_resource": choice("stop", native_finish_reason="insufficient_system_resource"),
         "safety": choice("stop", native_finish_reason="SAFETY"),
         "I cannot": choice("stop", [{"type": "text", "text": "Well"}, {"type": "refusal", "refusal": "I cannot"}]),
     }

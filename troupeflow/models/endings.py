@@ -16,7 +16,7 @@ Ending = Literal["declined", "out of window", "cut off", "paused", "broken", "ca
 
 # In a reply's metadata: that it came as a stream, and its calls with their arguments as the model wrote them.
 STREAMED, RAW_CALLS = "troupeflow_streamed", "troupeflow_raw_calls"
-# OpenRouter says "stop" for much that the provider behind it does not.
+# OpenRouter and LiteLLM say "stop" for much that the provider behind them does not.
 NATIVE_REASON = "native_finish_reason"
 # LangChain's own word comes first. A stream that repeats its reason has it added up, as "stopstop".
 _KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason", NATIVE_REASON)
@@ -30,7 +30,7 @@ _WORDS: dict[Ending, str] = {
     "out of window": r"context_(window_|length_)?exceeded|context_length",
     "cut off": r"length|max_(output_)?tokens|token_limit",
     "paused": r"^pause_turn$",
-    "broken": r"malformed|unexpected|error|abort|missing|repetition|^other$",
+    "broken": r"malformed|unexpected|error|abort|missing|repetition|insufficient|too_many|^other$",
 }
 CUT_OFF = ("cut off", "out of window")
 UNUSABLE = "That reply cannot be used: "

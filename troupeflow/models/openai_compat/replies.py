@@ -42,6 +42,10 @@ def _raise_if_failed(body: Body) -> None:
         raise EmptyReply(body)
 
 
+def _native_reason(choice: Body) -> Any:
+    return choice.get(NATIVE_REASON) or (choice.get("provider_specific_fields") or {}).get(NATIVE_REASON)  # LiteLLM
+
+
 def asks_for_one_reply(request: Body) -> bool:
     """All choices are then parts of it: some gateways send its text and each call as a choice."""
     return bool((request.get("n") or 1) == 1)
@@ -77,7 +81,7 @@ class StreamedReply:
 
     def _add_choice(self, choice: Body) -> str:
         """Gives its text."""
-        delta = choice.get("delta") or {}
+        delta, choice = choice.get("delta") or {}, choice | {NATIVE_REASON: _native_reason(choice)}
         for name in choice.keys() & {"finish_reason", NATIVE_REASON, "error"}:
             # A gateway may add a "stop" of its own after the real ending.
             if choice[name] and not (self._choice.get(name) and choice[name] in ("stop", "tool_calls")):
@@ -243,8 +247,8 @@ def split(completion: Body, extras: Extras) -> Body:
     extras.keep(message, calls + invalid)
     if invalid or not all(call["args"] for call in raw):
         extras.metadata[RAW_CALLS] = raw
-    if choice.get(NATIVE_REASON):
-        extras.metadata[NATIVE_REASON] = choice[NATIVE_REASON]
+    if reason := _native_reason(choice):
+        extras.metadata[NATIVE_REASON] = reason
     message = message | {"role": "assistant", "content": text_of(message.get("content")), "tool_calls": calls}
     choices = [choice | {"message": message}]
     return completion | {"choices": choices, "usage": _usage(usage)}
