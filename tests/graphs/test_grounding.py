@@ -146,6 +146,26 @@ def test_a_steps_topics_are_read_as_planners_word_them(task, pairs):
     assert ("|".join(map(" ".join, query.narrower)), query.text) == (pairs, queries_for(task)[0].text)
 
 
+@pytest.mark.parametrize(
+    "task",
+    [
+        "What is the speed of Acme, and what is its price?",
+        "Which is better for a shop, Acme or Bolt? I care about speed and price.",
+        "We use Acme. What is the price?",
+    ],
+)
+def test_each_topic_is_searched_for_in_the_manual_that_the_task_names(tmp_path, task):
+    def pages(words):
+        return [f"## {words} {n}\n\n" + " ".join(f"{words} test{n}x{at}." for at in range(40)) for n in range(30)]
+
+    other = "## Other\n\nIts price is $19. " + " ".join(f"More word{at}." for at in range(40))
+    for name, parts in {"acme": [*pages("Speed"), other], "bolt": pages("Price")}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "manual.md").write_text("\n\n".join(parts))
+    run = research(tmp_path, model=ScriptedModel(["Done."]), plan=[{"id": "a", "task": task}]).run(task)
+    assert "$19" in prompt(run, "a")
+
+
 def test_a_search_that_code_cannot_make_first_is_warned_of(docs):
     with pytest.warns(UserWarning, match="'other' is inside Tool"):
         research(docs, model=FunctionModel(copying), tools=[Tool(search_folder(docs, name="other"), timeout=5)])

@@ -34,13 +34,17 @@ async def first_search(step: Step, searches: Sequence[Search], queries: Sequence
     """Each query with a `tool_returned` record for each search. They are recorded as the step's tool calls."""
     distinct = {query.text: query for query in queries}
     calls = [(search, query) for query in list(distinct.values())[:_MOST_QUERIES] for search in searches]
-    room = _ROOM // max(len(calls), 1)
-    tasks = [asyncio.create_task(_call(step, search, query, room)) for search, query in calls]
+    share = _ROOM // max(sum(_topics(query) for _, query in calls), 1)
+    tasks = [asyncio.create_task(_call(step, search, query, share * _topics(query))) for search, query in calls]
     try:
         results = await asyncio.gather(*tasks)
     finally:
         await cancel_all([task for task in tasks if not task.done()])
     return [(query.text, result) for (_, query), result in zip(calls, results, strict=True)]
+
+
+def _topics(query: Query) -> int:
+    return len(query.aspects or query.narrower) or 1
 
 
 async def _call(step: Step, search: Search, asked: Query, room: int) -> Record:
@@ -55,7 +59,14 @@ async def _call(step: Step, search: Search, asked: Query, room: int) -> Record:
 async def _in_folder(folder: FolderSearch, query: Query) -> list[Source]:
     """A thing's aspects take turns, so that the one with most written about it does not take every place."""
     topics = (query.aspects or _IN_GENERAL) if query.about else [query.text]
-    wanted = [*((query.about, topic) for topic in topics), *query.narrower]
-    # The model may never search again, so it gets more than one search of its own would give.
-    hits = [await folder.asearch(topic, about=thing, limit=2 * folder.limit) for thing, topic in wanted]
+    wanted = [*query.narrower, *((query.about, topic) for topic in topics)]
+    hits = [await _on_a_topic(folder, thing, topic) for thing, topic in wanted]
     return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*hits)))))
+
+
+async def _on_a_topic(folder: FolderSearch, thing: str, topic: str) -> list[Source]:
+    # The model may never search again, so it gets more than one search of its own would give.
+    limit = 2 * folder.limit
+    # In a thing's own subfolder its name says nothing, and would put commands that repeat it before the topic.
+    own = await folder.asearch(topic, path=thing, limit=limit) if thing else []
+    return list(dict.fromkeys([*own, *await folder.asearch(topic, about=thing, limit=limit)]))

@@ -19,7 +19,8 @@ _ORDER = re.compile(
 _BETWEEN_TOPICS = re.compile(rf"{AND.pattern}|[:;()：；（）。]|\b(?:including|such as)\b|包括", re.I)
 # How planners word a step, around its topics.
 _PADDING = re.compile(
-    r"^(?:research|investigate|analy[sz]e|summari[sz]e|review|extract|从?文档中\w\w|调研|并(?:整理|总结)\w*)|['’]s\b"
+    r"^(?:research|investigate|analy[sz]e|summari[sz]e|review|extract|consider|(?:I|we) (?:care about|need|want)"
+    r"|从?文档中\w\w|调研|并(?:整理|总结)\w*)|['’]s\b"
     r"|\b(?:information|details|documentation) (?:on|about|for)\b"
     r"|(?:等|方面的?|相关的?)(?:资料|信息|内容)$|等$|^在(?!线)",
     re.I,
@@ -42,26 +43,35 @@ def queries_for(task: str, things: Sequence[str] = (), documents: Collection[Pur
     `documents` are paths in the searched folders.
     """
     parts = as_documented(_ORDER.sub("", task.strip()[:_LONGEST_TASK]) or task, documents)
+    # A task may name a product without comparing it, and in another sentence than its topics.
+    folders = sorted({path.parts[0] for path in documents if len(path.parts) > 1})
+    compared = [plain_name(part.text) for part in parts if part.compared]
+    of_the_task = _named(task[:_LONGEST_TASK], things or compared or folders)
     return [
         Query(
             " ".join([part.text, *part.aspects])[:_LONGEST_QUERY],
             plain_name(part.text) if part.compared else "",
             tuple(part.aspects),
-            () if part.compared else _pairs(part.text, things),
+            () if part.compared else _pairs(part.text, _named(part.text, of_the_task) or of_the_task),
         )
         for part in parts
     ]
 
 
+def _named(text: str, things: Sequence[str]) -> list[str]:
+    return [thing for thing in things if name_pattern(thing).search(text)]
+
+
 def _pairs(query: str, things: Sequence[str]) -> tuple[tuple[str, str], ...]:
     """In one search for "Acme's price, safety and speed", the topic with most written about it takes every place."""
-    names = {thing: name_pattern(thing) for thing in sorted(things, key=len, reverse=True)}
-    if not (named := [thing for thing in things if names[thing].search(query)]):
+    if not things:
         return ()
-    rest = re.sub("(?i)" + "|".join(name.pattern for name in names.values()), " ", query)
+    names = (name_pattern(thing).pattern for thing in sorted(things, key=len, reverse=True))
+    rest = re.sub("(?i)" + "|".join(names), " ", query)
     topics = [words for piece in _BETWEEN_TOPICS.split(rest) if (words := content_of(_PADDING.sub(" ", piece.strip())))]
-    pairs = tuple((thing, topic) for topic in topics[:_MOST_TOPICS] for thing in named)
-    return pairs if len(pairs) > 1 else ()
+    pairs = tuple((thing, topic) for topic in topics[:_MOST_TOPICS] for thing in things)
+    # Alone, it adds nothing to a query that has the name.
+    return () if len(pairs) == 1 and _named(query, things) else pairs
 
 
 def things_compared(task: str, documents: Collection[PurePath] = ()) -> list[str]:
