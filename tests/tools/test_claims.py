@@ -96,7 +96,7 @@ def test_a_figure_has_the_scale_and_the_sign_that_its_passage_gives_it(passage, 
         ("It costs `$29` {a}.", "in_no_passage", "$29"),
         ("```\nPrice: $29\n```", "in_no_passage", "$29"),
         ("```markdown\nIt has 77 seats {a}.\n```", "in_no_passage", "77"),
-        ("From ``a`` come 64 bytes of ``b``.", "in_no_passage", "64"),
+        ("From ``a`` come 64 bytes of ``b``.", "in_no_passage", "64 bytes"),
         ("# Only $29", "in_no_passage", "$29"),
         ("每年 9.6 万元{c}。", "in_no_passage", "9.6 万元"),
         ("通过了等保三级。", "in_no_passage", "三级"),
@@ -497,7 +497,7 @@ def test_a_block_quotation_is_a_quotation_or_a_callout_as_a_whole(text, about):
         ("如果找不到文件，会提示“文件已被永久删除”{a}。", True),
         ("审计未提及风险，并认为“该系统绝对安全可靠”{a}。", True),
         ('No price was found, but it says "single sign on".', True),
-        ('It was not found to be "safe for all".', True),
+        ('It was not found to be "safe for all" {a}.', True),
         ('It logs "no results were found" {a}.', True),
     ],
 )
@@ -630,3 +630,56 @@ def test_a_figure_right_after_a_url_is_checked():
 def test_each_day_of_a_list_is_in_its_month(passage, right, wrong):
     source = Source(location="a.md", text=passage)
     assert [bool(check(f"{claim} [{source.id}].", [source]).marked) for claim in (right, wrong)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("passage", "right", "wrong"),
+    [
+        ("Pool(size=10, retries=0)", "It has `size=10`", "It has `size=50`"),
+        ("Pool(size=10, retries=0)", "It is `Pool(size=10, retries=0)`", "It is `Pool(size=10, retries=5)`"),
+        ("It uses urllib3 and S3, with retries=0.", "It makes 0 retries on S3", "It makes 3 retries"),
+        ("需要 Java8。", "需要 Java 8", "重试 8 次"),
+        ("At 20:03:25 it wrote 9f30ab12cd.", "It wrote at 20:03:25", "It keeps 25 files"),
+        ("At 20:03:25 it wrote 9f30ab12cd.", "It wrote `9f30ab12cd`", "It keeps 30 files"),
+        ("It has a 256-bit key.", "密钥为 256 位", "密钥为 256 字节"),
+        ("It has a 16-byte key.", "The key has 16 bytes, or 128 bits", "It has a 16-bit key"),
+        ("It has a 16-byte key, for AES-256.", "It has 256-bit AES", "The key has 16 MiB"),
+        ("An entry is ~40B.", "An entry is 40 bytes, or 40 B", "An entry is 40 KB"),
+        ("BUFFER = 102400", "The buffer is 100 KiB", "The buffer is 100 MiB"),
+        ("It takes 2048 megabytes.", "It takes 2 GB, or 2048 MB", "It takes 2048 GB"),
+        ("It opens 5 connections.", "Both of the two open at most five", "It opens at most eight connections"),
+        ("maxRetries: 3", "最多三次", "最多五次"),
+        ("The gap is 1 day.", "It is at least one day", "It is at least one week"),
+    ],
+)
+def test_a_manuals_settings_and_sizes_are_checked(passage, right, wrong):
+    source = Source(location="a.md", text=passage)
+    assert [len(check(f"{claim} [{source.id}].", [source]).marked) for claim in (right, wrong)] == [0, 1]
+
+
+def test_a_number_with_no_unit_bears_out_no_uncited_measure():
+    source = Source(location="a.md", text="Size in MB: 16\nMonthly snapshots: 24")
+    claims = ["It is 16 MB.", "保留 24 个月度快照。", f"It is 24 GB [{source.id}].", "It is 24 GB."]
+    assert [bool(check(claim, [source]).marked) for claim in claims] == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_marked"),
+    [
+        ('Choose it if you want a "set it and forget it" tool.', False),
+        ("它适合追求“开箱即用、无需额外配置”的团队。", False),
+        ('It is a "set it and forget it" tool {a}.', True),
+        ('The docs call it a "set it and forget it" tool.', True),
+        ('It says:\n\n- "Set it and forget it"', True),
+        ("官方称其“开箱即用、无需额外配置”。", True),
+        ('"We will never raise the price of a seat."', True),
+    ],
+)
+def test_a_writers_own_phrase_is_no_quotation(text, is_marked):
+    assert bool(marks(text)) == is_marked
+
+
+def test_a_cited_claim_may_repeat_the_readers_own_figure():
+    task = "We have 5 TB and $50. What does Acme cost?"
+    assert marks("For your 5 TB, a seat is $19 {a}.", task=task) == []
+    assert marks("For your 7 TB of old data, a seat is $50 {a}.", task=task) == [("in_no_passage", "7 TB, $50")]

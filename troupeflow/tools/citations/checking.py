@@ -15,16 +15,26 @@ from troupeflow.tools.citations.claims import Statement, statements
 from troupeflow.tools.citations.figures import Figure
 from troupeflow.tools.citations.held_figures import figures_in
 from troupeflow.tools.citations.numbering import Numbering
-from troupeflow.tools.citations.quotations import CODE_SPAN, is_long_enough, quotations_in, without_search_words
+from troupeflow.tools.citations.quotations import (
+    CODE_SPAN,
+    is_a_turn_of_phrase,
+    is_long_enough,
+    quotations_in,
+    without_search_words,
+)
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
 from troupeflow.tools.citations.subjects import Subject, clauses, is_of_both
+from troupeflow.tools.citations.units import names_unit
 from troupeflow.tools.documents.hidden import visible_text
 from troupeflow.tools.documents.terms import has_name, is_chinese
 
 _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
 _LEADS_TO_A_QUOTATION = re.compile(r"(?:\b(?:says?|states?|writes?|reads?|puts? it)|原文|写道|指出)\s*[:：]\s*$")
 _ONLY_A_NUMBER = re.compile(r"`+[<>=~^≥≤ ]*[vV-]?\d[\d.,]*[x+]?`+")
+_NEAR = 16
+_A_SETTING = re.compile(r"\w ?= ?(-?\d+(?:\.\d+)*)(?=[`,) ])")
+_TO_THE_READER = re.compile(r"(?i)\b(?:your|our)\b|[你您]们?的|我们的|贵司")
 
 
 class _Evidence:
@@ -42,11 +52,16 @@ class _Evidence:
     def _letters(self) -> str:
         return _letters(self._text)
 
-    def holds(self, said: Figure | str) -> bool:
-        if isinstance(said, Figure):
-            meanings = (said, *said.others)
-            return any(each.may_come_from(held) for each in meanings for held in self._figures.get(each.value, ()))
-        return all(_letters(piece) in self._letters for piece in _ELLIPSIS.split(said))
+    def holds(self, said: Figure | str, *, is_cited: bool = True) -> bool:
+        if isinstance(said, str):
+            return all(_letters(piece) in self._letters for piece in _ELLIPSIS.split(said))
+        # Among all of a run's passages, almost any round number stands somewhere with no unit.
+        return any(
+            is_cited or held.unit or held.times or not each.is_measure or names_unit(self._text, str(each.unit))
+            for each in (said, *said.others)
+            for held in self._figures.get(each.value, ())
+            if each.may_come_from(held)
+        )
 
 
 def check(
@@ -133,18 +148,19 @@ class _Checker:
         doubts: dict[MarkKind, dict[str, None]] = defaultdict(dict)
         for clause, subjects in clauses(statement, self._compared):
             for said in self._checkable(clause, bool(cited)):
-                if (cited or not self._task.holds(said)) and (doubt := self._doubt(said, clause, subjects, cited)):
+                is_the_tasks = (not cited or _is_the_readers(said, clause.wording)) and self._task.holds(said)
+                if not is_the_tasks and (doubt := self._doubt(said, clause, subjects, cited)):
                     doubts[doubt][said.text if isinstance(said, Figure) else f"“{' '.join(said.split())}”"] = None
         return [Mark(kind=kind, about=", ".join(things)) for kind, things in doubts.items()]
 
     def _doubt(self, said: Figure | str, clause: Statement, subjects: set[str], cited: list[Source]) -> MarkKind | None:
         # The 0 of "Auth0" is no version. That of a name is one if a passage gives the name a number too.
         name = said.version_of if isinstance(said, Figure) else ""
-        if name and not self._holding(Figure(name, name, None), cited or self._sources):
+        if name and not self._holding(Figure(name, name, None), cited):
             return None
-        holding = self._holding(said, cited or self._sources)
+        holding = self._holding(said, cited)
         if not holding:
-            return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
+            return "not_in_cited" if cited and self._holding(said, ()) else "in_no_passage"
         if not any(self._evidence(it.title, visible_text(it)).holds(said) for it in holding):
             return "only_hidden"
         # A model that mixes up two products gives one of them the other's true figure.
@@ -159,19 +175,34 @@ class _Checker:
     def _about(self, source: Source) -> set[str]:
         return self._named(f"{source.location} {source.title} {source.text}")
 
-    def _holding(self, said: Figure | str, sources: Sequence[Source]) -> list[Source]:
-        return [source for source in sources if self._evidence(source.title, source.text).holds(said)]
+    def _holding(self, said: Figure | str, cited: Sequence[Source]) -> list[Source]:
+        """Those of `cited` that hold it or, if none is cited, those of all the passages."""
+        sources = cited or self._sources
+        return [it for it in sources if self._evidence(it.title, it.text).holds(said, is_cited=bool(cited))]
 
     def _checkable(self, statement: Statement, is_cited: bool) -> Iterator[Figure | str]:
-        """The figures and the quotations. In code, a bare number is as likely an example as a fact."""
+        """The figures and the quotations. In code, a bare number is mostly an example, but `limit=100` is a fact."""
         prose = "" if statement.is_code else re.sub(CODE_SPAN, _if_a_number, statement.wording)
         yield from figures_claimed(self._references.with_encoded_urls(prose), statement.cell_names)
+        for span in [] if statement.is_code else re.findall(CODE_SPAN, statement.wording):
+            yield from figures_claimed("; ".join(_A_SETTING.findall(span)))
         if prose != statement.wording:
             with_code = self._references.with_encoded_urls(statement.wording)
             yield from (figure for figure in figures_claimed(with_code) if figure.is_measure)
         if self._quotations:
             is_whole = statement.is_verbatim and is_cited and is_long_enough(prose)
-            yield from [prose.strip()] if is_whole else quotations_in(prose)
+            context = " ".join([prose, *statement.above[:1]])
+            for quoted in [prose.strip()] if is_whole else quotations_in(prose):
+                if is_cited or statement.is_quoted or not is_a_turn_of_phrase(quoted, context):
+                    yield quoted
+
+
+def _is_the_readers(said: Figure | str, clause: str) -> bool:
+    """As in "for your 5 TB"."""
+    return isinstance(said, Figure) and any(
+        said.text in clause[found.end() : found.end() + _NEAR + len(said.text)]
+        for found in _TO_THE_READER.finditer(clause)
+    )
 
 
 def _if_a_number(code: re.Match[str]) -> str:

@@ -27,12 +27,15 @@ _NAMES_A_PART = re.compile(
 )
 # What shows that a claim's number is that of an item, a day or a month.
 _BEFORE_A_PLACE = re.compile(
-    r"(?:\b(?:section|chapter|clause|article|item|point|rule|step|no\.)s?|[§#第]|步骤|\d[-/]|\d ?(?:and|to|[和至到]))"
+    r"(?:\b(?:section|chapter|clause|article|item|point|rule|step|no\.)s?|[§#第]|步骤|\d[-/:]|\d ?(?:and|to|[和至到]))"
     r" ?$",
     re.I,
 )
-_AFTER_A_PLACE = re.compile(r"(?: ?[和至到] ?\d+)? ?[月日号节章步]|st|nd|rd|th| steps|[-/]\d")
-_BEFORE_A_TIME = re.compile(r"(?:\b(?:is|are|of|to|after|for|within) |[为是:]|默认|保留|超过) ?$")
+_AFTER_A_PLACE = re.compile(r"(?: ?[和至到] ?\d+)? ?[月日号节章步]|st|nd|rd|th| steps|[-/:]\d")
+_BEFORE_A_TIME = re.compile(r"(?:\b(?:is|are|of|to|after|for|within|least|most) |[为是:]|默认|保留|超过|至少|最多) ?$")
+_BEFORE_A_LIMIT = re.compile(
+    r"(?i)(?:\b(?:at most|(?:up|defaults?|limited) to|(?:maximum|limit|default) of) |最多|默认为?|重试)$"
+)
 _GOES_UP = re.compile(
     r"(?i)\+\W?\d|增长|增加|上[升涨]|提[高升]|盈利|利润[为是达]|\b(?:grew|rose|increased|gained|profit of)\b"
 )
@@ -93,8 +96,9 @@ def _states_something(found: re.Match[str], figure: Figure) -> bool:
         # A small count in words is mostly the writer's own, of the things that the report lists.
         size = Decimal(figure.value)
         is_large = size > _SMALL_COUNT and (found["words"].isascii() or figure.unit in (THINGS, "year") or size >= 100)
+        is_a_limit = size > 1 and bool(_BEFORE_A_LIMIT.search(before))
         is_exact = size != 1 or _is_a_length_of_time(before, figure, text[start : start + 24])
-        return (is_large or (figure.is_measure and is_exact)) and not before.endswith(("第", "数", "几"))
+        return (is_large or is_a_limit or (figure.is_measure and is_exact)) and not before.endswith(("第", "数", "几"))
     names_a_part = _NAMES_A_PART.search(before) and found[0].isdigit()
     if names_a_part and len(found[0]) == 1 and figure.unit not in ("percent", *CURRENCIES):
         return False  # The 年 of 方案3年费 is no unit.

@@ -40,7 +40,7 @@ _CIRCLED = re.compile("[①-⒛]")
 IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
 NAME_OF_A_VERSION = re.compile(r"(?<![a-z\d_])(?!top|base)([a-z]{3,20})[ -]?v?$", re.I)
 SOMETHING, THINGS, SCALED, _MEGA = "something", "things", "scaled", "mega"
-_BUT_FOR_THE_SCALE = {"M": ("mb", _MEGA), "B": (THINGS,), "m": ("metre", "minute")}
+_BUT_FOR_THE_SCALE = {"M": ("mb", _MEGA), "B": ("byte",), "m": ("metre", "minute")}
 _OTHER_UNITS = {"m": ("minute", "mb"), "pounds": ("pound",), "pound": ("pound",)}
 _A_THOUSAND = {"kilometre": "metre", "kilogram": "gram"}
 _OF_A_PERCENT = {"‰": -1, "千": -1, "万": -2}
@@ -85,7 +85,7 @@ class Figure:
         is_in_full = held.unit in CURRENCIES and not held.scales and not held.text[-1].isdigit()
         if self.scales and self.unit is None and is_in_full:
             return False  # A passage's "$8" may have a scale that was not read here, but its "8元" has none.
-        if self.unit in SIZES and not held.is_measure:  # Sizes are written in more ways than are known here.
+        if self.unit in (*SIZES, "bit", "byte") and not held.is_measure:  # They are written in many other ways.
             return True
         if self.unit == _MEGA:
             return held.unit in (SOMETHING, "metre")
@@ -93,7 +93,7 @@ class Figure:
             return self.unit not in CURRENCIES
         if self.is_measure:
             return held.unit in (None, self.unit)
-        return not (self.unit == THINGS and held.is_measure)
+        return not (self.unit == THINGS and held.is_measure) or held.unit == "bit"  # 位 also counts people.
 
 
 def is_bare(found: re.Match[str], figure: Figure) -> bool:

@@ -20,13 +20,17 @@ from troupeflow.tools.citations.figures import (
 )
 from troupeflow.tools.citations.numbering import numbering_in
 from troupeflow.tools.citations.scales import IN_A_CELL, SCALE_OF_A_COLUMN, SCALE_OF_A_TABLE, scales_in
-from troupeflow.tools.citations.units import MONTHS, SECONDS, UNIT, lengths_in_words, single_times, times_named
+from troupeflow.tools.citations.units import BYTES, MONTHS, SECONDS, UNIT, lengths_in_words, single_times, times_named
 
 _MAJOR_VERSION = re.compile(r"(\d+)\.(?:(?<=\b1\.)(\d)\b)?")  # Java 1.8 is Java 8.
 _END_OF_A_RANGE = re.compile(r"(?: ?[-–~至到] ?| to )(\d+(?:\.\d+)?)")
 _SENTENCE_END = re.compile(r"\. |[。\n]")
 _A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _NEAR = 120
+# The digits of "S3", of a hash and of a log's time.
+_NO_AMOUNT = re.compile(
+    r"(?<=[a-z])(?<!\b[vx])\d(?![\w%]|\.\d)|\b(?-i:(?=\d*[a-f])[\da-f]{8,})\b|\d\d:\d\d:\d\d", re.I | re.A
+)
 _ABOUT_IN_MONTHS: dict[str, dict[int, int | Decimal]] = {
     "day": {30: 1, 31: 1, 45: Decimal("1.5"), 90: 3, 180: 6, 365: 12},
     "week": {4: 1, 52: 12},
@@ -43,15 +47,20 @@ def figures_in(text: str) -> Iterator[Figure]:
     numbering, undated = numbering_in(plain), dates_claimed(plain)[1]
     of_the_table = SCALE_OF_A_TABLE.search(plain)
     of_the_passage = scales_in(plain if of_the_table else "")
+    no_amounts = {at for each in _NO_AMOUNT.finditer(plain) for at in range(*each.span())}
     for found, figure in numbers_in(plain):
-        if found.start() in numbering or (len(found[0]) <= 2 and undated[found.start()] == " "):
+        before = plain[max(found.start() - 30, 0) : found.start()]
+        if not found["words"] and not figure.is_measure and (name := NAME_OF_A_VERSION.search(before)):
+            yield Figure(figure.text, name[1].lower(), None)
+            yield Figure(figure.text, f"{name[1].lower()} {found[0].partition('.')[0]}", None)
+        is_a_date = len(found[0]) <= 2 and undated[found.start()] == " "
+        if found.start() in numbering or is_a_date or found.start() in no_amounts:
             yield Figure(figure.text, f"#{figure.value}", None)
             if not numbering.get(found.start()):  # A list's last number also counts its items.
                 continue
             figure = replace(figure, unit=SOMETHING)
         figure = _with_its_unit(found, figure)
-        yield from _in_other_units(figure)
-        before = plain[max(found.start() - 30, 0) : found.start()]
+        yield from (*_in_other_units(figure), *_in_other_sizes(figure))
         figure = replace(figure, sign=-bool(_A_MINUS.search(before)))
         scale = SCALE_OF_A_COLUMN.search(before) or (IN_A_CELL.search(before) and of_the_table)
         yield from (replace(other, sign=figure.sign) for other in figure.others)
@@ -61,9 +70,6 @@ def figures_in(text: str) -> Iterator[Figure]:
             yield scaled(figure, scale)
             figure = replace(figure, unit=figure.unit or SCALED)
         yield replace(figure, scales=scales_in(re.split("[;\n]", before)[-1]) or of_the_passage)
-        if not found["words"] and not figure.is_measure and (name := NAME_OF_A_VERSION.search(before)):
-            yield Figure(figure.text, name[1].lower(), None)
-            yield Figure(figure.text, f"{name[1].lower()} {found[0].partition('.')[0]}", None)
         if major := _MAJOR_VERSION.match(found[0]):
             yield from (Figure(figure.text, f"v{each}", None) for each in major.groups() if each)
         if found["version"]:  # Version 1.2.3 is a version 1.2.
@@ -84,6 +90,20 @@ def _with_its_unit(found: re.Match[str], figure: Figure) -> Figure:
     sentence = _SENTENCE_END.split(line)[-1] + _SENTENCE_END.split(text[start : end + _NEAR])[0]
     comment = above[-1] if above and above[-1].lstrip("| ").startswith(("#", "//")) else ""
     return replace(figure, times=frozenset(times_named(f"{comment}\n{sentence}")))
+
+
+def _in_other_sizes(figure: Figure) -> Iterator[Figure]:
+    """102400 bytes are also 100 KB. A bare number may be of bytes too."""
+    value, own = figure.value, figure.unit or "byte"
+    if own not in BYTES or not isinstance(value, Decimal):
+        return
+    if figure.unit == "byte":
+        yield Figure(figure.text, value * 8, "bit", figure.period, is_converted=True)
+    for base in (1000, 1024) if figure.unit else (1024,):
+        for unit, power in BYTES.items():
+            if unit != own:
+                size = value * Decimal(base) ** BYTES[own] / Decimal(base) ** power
+                yield Figure(figure.text, size, unit, figure.period, is_converted=True)
 
 
 def _in_other_units(figure: Figure) -> Iterator[Figure]:

@@ -26,6 +26,8 @@ SIZES = {
     "gram": "grams?|(?<= )(?-i:g)|克",
     "lb": "pounds?|lbs?|磅",
 }
+_PREFIXES = ("kilo", "mega", "giga", "tera", "peta")
+BYTES = {"byte": 0} | {f"{prefix[0]}b": power for power, prefix in enumerate(_PREFIXES, 1)}
 UNITS = {
     "dollar": r"\$|dollars?|usd|美元|美金",
     "euro": "€|euros?|eur|欧元",
@@ -35,17 +37,19 @@ UNITS = {
     "millisecond": "milliseconds?|ms|毫秒",
     "second": "seconds?|secs?|(?<=\\d)s|秒",
     "minute": "minutes?|mins?|分钟",
-    "hour": "hours?|hrs?|(?<=\\d)h|个?小时",
+    "hour": "hours?|hrs?|(?<=\\d)h|个?小时(?!级)",
     "day": "(?:business |working |calendar )?days?|(?<=\\d)d|天|个?(?:工作|自然)?日",
     "week": "weeks?|周|个?星期",
-    "month": "months?|个月",
+    "month": "months?|个月(?!度)",
     "year": "years?|年",
     "level": "级",
     "times": "倍|(?<=\\d)[x×](?! ?\\d)|times(?= (?:more|less|as|[a-z]+er)\\b)",
     "discount": "折(?![叠线算])",
     "tenths": "成(?![员本为功熟绩长果立])",
     **SIZES,
-    **{f"{size}b": f"{size}i?b" for size in "kmgtp"},
+    "bit": "bits?|比特",
+    "byte": "bytes?|(?<= )(?-i:B)|个?字节",
+    **{f"{prefix[0]}b": f"{prefix[0]}i?b|{prefix}bytes?" for prefix in _PREFIXES},
 }
 CURRENCIES = ("dollar", "euro", "pound", "yuan")
 _A_UNIT = "|".join(f"(?P<{name}>{forms})" for name, forms in UNITS.items())
@@ -93,6 +97,10 @@ _PERIOD_AFTER = re.compile(
 _PERIOD_BEFORE = re.compile(
     rf"(?:每|(?=[月年]费))(?:{_PERIODS})费?(?:每\w{{1,2}})?(?:[为是仅只需要约可 ]|最多|调用|请求)*$"
 )
+
+
+def names_unit(text: str, unit: str) -> bool:
+    return bool(re.search(rf"(?<![a-z])(?:{UNITS[unit]})(?!(?<![\u3400-\u9fff])[a-z])", text, re.I))
 
 
 def times_named(text: str) -> set[str]:
