@@ -599,7 +599,10 @@ def test_a_link_after_the_full_stop_is_a_credit_unless_it_is_a_subject(text, num
 
 
 @pytest.mark.parametrize("cell", ["[Acme](@a)", f"Acme pricing [{PAGES[0].id}]", "@a"])
-@pytest.mark.parametrize(("column", "binds"), [("**Source**", True), ("来源", True), ("出处", True), ("Notes", False)])
+@pytest.mark.parametrize(
+    ("column", "binds"),
+    [("**Source**", True), ("来源", True), ("出处", True), ("Notes", True), ("说明", True), ("Trial", False)],
+)
 def test_a_column_of_sources_counts_for_its_row(cell, column, binds):
     assert bool(on_pages(f"| Plan | Price | {column} |\n|-|-|-|\n| Team | $5 | {cell} |").marked) == binds
 
@@ -641,6 +644,8 @@ def test_each_day_of_a_list_is_in_its_month(passage, right, wrong):
         ("需要 Java8。", "需要 Java 8", "重试 8 次"),
         ("At 20:03:25 it wrote 9f30ab12cd.", "It wrote at 20:03:25", "It keeps 25 files"),
         ("At 20:03:25 it wrote 9f30ab12cd.", "It wrote `9f30ab12cd`", "It keeps 30 files"),
+        ("--interval SECONDS (Default: 1800)", "It is `--interval 1800`", "It is `--interval 3600`"),
+        ("The buffer is 64k.", "The buffer is 64 KB", "The buffer is 64 MB"),
         ("It has a 256-bit key.", "密钥为 256 位", "密钥为 256 字节"),
         ("It has a 16-byte key.", "The key has 16 bytes, or 128 bits", "It has a 16-bit key"),
         ("It has a 16-byte key, for AES-256.", "It has 256-bit AES", "The key has 16 MiB"),
@@ -661,6 +666,7 @@ def test_a_number_with_no_unit_bears_out_no_uncited_measure():
     source = Source(location="a.md", text="Size in MB: 16\nMonthly snapshots: 24")
     claims = ["It is 16 MB.", "保留 24 个月度快照。", f"It is 24 GB [{source.id}].", "It is 24 GB."]
     assert [bool(check(claim, [source]).marked) for claim in claims] == [False, False, False, True]
+    assert not check(f"In short, 24 GB.\n\nIt is 24 GB [{source.id}].", [source]).marked
 
 
 @pytest.mark.parametrize(

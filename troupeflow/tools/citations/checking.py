@@ -33,7 +33,7 @@ _ELLIPSIS = re.compile(r"\.{3}|…+|\[[^\]]*\]")
 _LEADS_TO_A_QUOTATION = re.compile(r"(?:\b(?:says?|states?|writes?|reads?|puts? it)|原文|写道|指出)\s*[:：]\s*$")
 _ONLY_A_NUMBER = re.compile(r"`+[<>=~^≥≤ ]*[vV-]?\d[\d.,]*[x+]?`+")
 _NEAR = 16
-_A_SETTING = re.compile(r"\w ?= ?(-?\d+(?:\.\d+)*)(?=[`,) ])")
+_A_SETTING = re.compile(r"(?:\w ?= ?|`--[\w-]+ )(-?\d+(?:\.\d+)*)(?=[`,) ])")
 _TO_THE_READER = re.compile(r"(?i)\b(?:your|our)\b|[你您]们?的|我们的|贵司")
 
 
@@ -81,10 +81,11 @@ def check(
     """
     is_checked = bool(sources or searches)
     references = References(sources, redirects or {}, numbers_cite=is_checked)
-    checker = _Checker(references, sources, task, compared or _documents_named(task, sources), quotations=is_prose)
-    body: list[str | Claim] = []
-    for piece in filter(None, statements(references.slotted(text))):
-        body.append(piece if isinstance(piece, str) else checker.claim(piece, is_checked))
+    pieces = list(filter(None, statements(references.slotted(text))))
+    with_citations = "\n".join(it.wording for it in pieces if isinstance(it, Statement) and it.has_a_citation)
+    things = compared or _documents_named(task, sources)
+    checker = _Checker(references, sources, task, things, with_citations, quotations=is_prose)
+    body = [piece if isinstance(piece, str) else checker.claim(piece, is_checked) for piece in pieces]
     return Report(
         body=body,
         passages=references.passages,
@@ -108,14 +109,21 @@ def _why_uncited(searches: Searches, sources: Sequence[Source]) -> Notice:
 
 class _Checker:
     def __init__(
-        self, references: References, sources: Sequence[Source], task: str, compared: Sequence[str], *, quotations: bool
+        self,
+        references: References,
+        sources: Sequence[Source],
+        task: str,
+        compared: Sequence[str],
+        with_citations: str,
+        *,
+        quotations: bool,
     ) -> None:
         self._references, self._sources, self._task = references, sources, _Evidence(task)
         self._compared, self._quotations = compared, quotations
         self._evidence = cache(lambda title, text: _Evidence(f"{title}\n|{text}"))
         self._named = cache(lambda text: {name for name in compared if has_name(text, name)})
         self._subject, self._introduced = Subject(compared), list[int]()
-        self._numbering = Numbering()
+        self._numbering, self._with_citations = Numbering(), _Evidence(with_citations)
 
     def claim(self, statement: Statement, is_checked: bool) -> Claim:
         parts = self._references.parts(statement.text)
@@ -160,7 +168,7 @@ class _Checker:
             return None
         holding = self._holding(said, cited)
         if not holding:
-            return "not_in_cited" if cited and self._holding(said, ()) else "in_no_passage"
+            return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
         if not any(self._evidence(it.title, visible_text(it)).holds(said) for it in holding):
             return "only_hidden"
         # A model that mixes up two products gives one of them the other's true figure.
@@ -177,8 +185,9 @@ class _Checker:
 
     def _holding(self, said: Figure | str, cited: Sequence[Source]) -> list[Source]:
         """Those of `cited` that hold it or, if none is cited, those of all the passages."""
-        sources = cited or self._sources
-        return [it for it in sources if self._evidence(it.title, it.text).holds(said, is_cited=bool(cited))]
+        # A summary repeats what is cited elsewhere in the report.
+        is_cited = bool(cited) or self._with_citations.holds(said, is_cited=False)
+        return [it for it in cited or self._sources if self._evidence(it.title, it.text).holds(said, is_cited=is_cited)]
 
     def _checkable(self, statement: Statement, is_cited: bool) -> Iterator[Figure | str]:
         """The figures and the quotations. In code, a bare number is mostly an example, but `limit=100` is a fact."""

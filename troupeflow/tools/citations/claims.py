@@ -65,6 +65,10 @@ class Statement:
         return re.sub(SLOT, " ", self.text)
 
     @property
+    def has_a_citation(self) -> bool:
+        return bool(_slots(self.text, self.cited_apart))
+
+    @property
     def without_credit(self) -> str:
         return without_credits(self.text)
 

@@ -34,6 +34,8 @@ _NAMES_A_PAGE = re.compile(r"(?:[ ][a-z]+|\.[a-z]{2,}|(?i:source|pricing|docs|do
 _A_SENTENCE_AS_A_LABEL = re.compile(r"\[[^\]]*(?:\d| (?:is|are|has|have|costs?) )")
 _AN_EDITION = re.compile(r"(?:Pro|Plus|Free|Team|Business|Enterprise|Cloud|Premium|Lite)\b")
 _ONLY_CITATIONS = re.compile(rf"(?:[\W_]*(?:sources?|来源))?(?:[^\w⸢]|{SLOT})*", re.I)
+# Models often cite a whole row once, at the end of its remarks.
+_HEADS_REMARKS = re.compile(r"(?i)notes?|remarks?|comments?|description|details|说明|备注|描述|含义")
 _HEADS_SOURCES = re.compile(
     rf"(?:{_SOURCE}|citations?|(?:信息|引用|参考)来源|参考(?:资料|文献)?|引用)(?:\(s\)| links?| urls?|链接)?", re.I
 )
@@ -70,4 +72,4 @@ def without_credits(sentence: str) -> str:
 
 def gives_sources(cell: str, column: str) -> bool:
     """Whether a cell's citations are for its whole row."""
-    return bool(_ONLY_CITATIONS.fullmatch(cell) or _HEADS_SOURCES.fullmatch(column))
+    return bool(_ONLY_CITATIONS.fullmatch(cell) or _HEADS_SOURCES.fullmatch(column) or _HEADS_REMARKS.fullmatch(column))
