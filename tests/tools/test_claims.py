@@ -497,7 +497,7 @@ def test_a_block_quotation_is_a_quotation_or_a_callout_as_a_whole(text, about):
         ("如果找不到文件，会提示“文件已被永久删除”{a}。", True),
         ("审计未提及风险，并认为“该系统绝对安全可靠”{a}。", True),
         ('No price was found, but it says "single sign on".', True),
-        ('It was not found to be "safe for all" {a}.', True),
+        ('It was not found to be "safe for all".', True),
         ('It logs "no results were found" {a}.', True),
     ],
 )
@@ -667,22 +667,6 @@ def test_a_number_with_no_unit_bears_out_no_uncited_measure():
     claims = ["It is 16 MB.", "保留 24 个月度快照。", f"It is 24 GB [{source.id}].", "It is 24 GB."]
     assert [bool(check(claim, [source]).marked) for claim in claims] == [False, False, False, True]
     assert not check(f"In short, 24 GB.\n\nIt is 24 GB [{source.id}].", [source]).marked
-
-
-@pytest.mark.parametrize(
-    ("text", "is_marked"),
-    [
-        ('Choose it if you want a "set it and forget it" tool.', False),
-        ("它适合追求“开箱即用、无需额外配置”的团队。", False),
-        ('It is a "set it and forget it" tool {a}.', True),
-        ('The docs call it a "set it and forget it" tool.', True),
-        ('It says:\n\n- "Set it and forget it"', True),
-        ("官方称其“开箱即用、无需额外配置”。", True),
-        ('"We will never raise the price of a seat."', True),
-    ],
-)
-def test_a_writers_own_phrase_is_no_quotation(text, is_marked):
-    assert bool(marks(text)) == is_marked
 
 
 def test_a_cited_claim_may_repeat_the_readers_own_figure():

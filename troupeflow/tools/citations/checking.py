@@ -15,13 +15,7 @@ from troupeflow.tools.citations.claims import Statement, statements
 from troupeflow.tools.citations.figures import Figure
 from troupeflow.tools.citations.held_figures import figures_in
 from troupeflow.tools.citations.numbering import Numbering
-from troupeflow.tools.citations.quotations import (
-    CODE_SPAN,
-    is_a_turn_of_phrase,
-    is_long_enough,
-    quotations_in,
-    without_search_words,
-)
+from troupeflow.tools.citations.quotations import CODE_SPAN, is_long_enough, quotations_in, without_search_words
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
 from troupeflow.tools.citations.subjects import Subject, clauses, is_of_both
@@ -200,10 +194,7 @@ class _Checker:
             yield from (figure for figure in figures_claimed(with_code) if figure.is_measure)
         if self._quotations:
             is_whole = statement.is_verbatim and is_cited and is_long_enough(prose)
-            context = " ".join([prose, *statement.above[:1]])
-            for quoted in [prose.strip()] if is_whole else quotations_in(prose):
-                if is_cited or statement.is_quoted or not is_a_turn_of_phrase(quoted, context):
-                    yield quoted
+            yield from [prose.strip()] if is_whole else quotations_in(prose)
 
 
 def _is_the_readers(said: Figure | str, clause: str) -> bool:

@@ -40,12 +40,6 @@ _SEARCH_WORDS = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_SAYING = re.compile(
-    r"\b(?:sa(?:ys?|id)|stat(?:es?|ed)|notes|warns|writes|wrote|claims|promises|calls|called|describe[sd]|quot\w+"
-    r"|according|docs?|documentation|manual)\b|[称说]|写道|指出|表示|强调|提到|原文|文档|官方",
-    re.I,
-)
-_LONGER_THAN_A_PHRASE = re.compile(r"(?:\S\s+\S*){6}|(?:[\u3400-\u9fff][^\u3400-\u9fff]*){15}")
 _A_CONDITION = re.compile(r"\W*(?:if\b|when\b|如果|若|当(?!前))", re.I)
 
 
@@ -53,11 +47,6 @@ def quotations_in(prose: str) -> list[str]:
     """Those in quotation marks. A link's title is in quotation marks too."""
     quoted = re.findall(QUOTATION, re.sub(r"\]\(http[^)]*\)", "", prose))
     return [each[1:-1] for each in quoted if is_long_enough(each[1:-1])]
-
-
-def is_a_turn_of_phrase(quoted: str, context: str) -> bool:
-    """Writers put their own short phrases in quotation marks too, as in 'a "set it and forget it" tool'."""
-    return not _LONGER_THAN_A_PHRASE.search(quoted) and not _SAYING.search(context)
 
 
 def is_long_enough(words: str) -> bool:
