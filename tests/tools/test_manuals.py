@@ -162,6 +162,17 @@ def test_a_table_of_terms_has_no_header(folder):
     assert read(folder, "a.rst", text) == [("", "- Small: 2 MB\n- Quick: 1 s")]
 
 
+@pytest.mark.parametrize(
+    ("first", "rows"),
+    [
+        ("id, Its name, string", "id; Its name; string\nsize; Its bytes; uint"),
+        ("**Key**, **Use**, **Kind**", "Key: size; Use: Its bytes; Kind: uint"),
+    ],
+)
+def test_a_first_row_of_words_is_a_header_only_if_it_is_marked(folder, first, rows):
+    assert read(folder, "a.rst", f".. csv-table::\n\n   {first}\n   size, Its bytes, uint") == [("", rows)]
+
+
 def test_scraps_are_merged_under_their_common_heading(folder):
     text = "# Needs\n\n## Java\n\n8 or newer\n\n## Memory\n\n2 GB"
     assert read(folder, "a.md", text) == [("Needs", "Java:\n8 or newer\nMemory:\n2 GB")]

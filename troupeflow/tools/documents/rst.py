@@ -11,6 +11,7 @@ from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Parser
 
 from troupeflow.tools.documents.blocks import Block, Cell, Heading, table_blocks, under_headings, unmerged
+from troupeflow.tools.documents.html_tables import page_table
 from troupeflow.tools.documents.sentences import unwrap
 
 _DIRECTIVE = re.compile(r"\.\. +(?P<name>[\w:.+-]+?) ?::(?P<argument>.*)(?:\n +:[\w-]+:.*)*(?P<body>(?s:.*))")
@@ -57,10 +58,7 @@ def _parts(parent: nodes.Element, level: int) -> Iterator[Block | Heading]:
                 yield Block(node.astext(), "code")
             case nodes.table():
                 yield from (Block(_plain(title)) for title in node.findall(nodes.title))
-                rows = list(unmerged([*map(_cell, row.children)] for row in node.findall(nodes.row)))
-                has_a_header = bool(node.next_node(nodes.thead))
-                rows = rows if has_a_header or any(len(row) != 2 for row in rows) else [["", ""], *rows]
-                yield from table_blocks(rows, starts_with_header=True, is_sure=has_a_header)
+                yield from _table(node)
             case nodes.definition_list_item() if _AN_OPTION.match(term := _plain(node.children[0])):
                 yield from _under(term, [*_parts(node, level)][1:])
             case nodes.list_item():
@@ -82,8 +80,19 @@ def _parts(parent: nodes.Element, level: int) -> Iterator[Block | Heading]:
                 yield from _parts(node, level)
 
 
+def _table(table: nodes.table) -> Iterable[Block]:
+    """As on a page, a header is seldom left unmarked."""
+    cells = [[*map(_cell, row.children)] for row in table.findall(nodes.row)]
+    rows = list(unmerged(cells))
+    if table.next_node(nodes.thead):
+        return table_blocks(rows, starts_with_header=True, is_sure=True)
+    are_terms = all(len(row) == 2 for row in rows)
+    return table_blocks([["", ""], *rows], starts_with_header=True) if are_terms else page_table(cells)
+
+
 def _cell(entry: Any) -> Cell:
-    return Cell(_plain(entry), entry.get("morecols", 0) + 1, entry.get("morerows", 0) + 1)
+    is_bold = any(it.astext() == entry.astext() for it in entry.findall(nodes.strong))
+    return Cell(_plain(entry), entry.get("morecols", 0) + 1, entry.get("morerows", 0) + 1, is_bold)
 
 
 def _under(option: str, parts: Iterable[Block | Heading]) -> Iterator[Block | Heading]:
