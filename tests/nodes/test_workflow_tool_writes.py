@@ -1,10 +1,12 @@
 """What a workflow writes to the typed state as an agent's tool, through resumes, forks and edits."""
 
 import operator
-from typing import Annotated
+import threading
+from typing import Annotated, Any
 
 import pytest
 from langchain_core.messages import AIMessage, AnyMessage, RemoveMessage
+from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import add_messages
 from langgraph.types import Command, interrupt
@@ -218,3 +220,19 @@ def test_a_reducer_that_changes_its_value_in_place_counts_each_write_once():
     model = ScriptedModel([*[tool_call(name, task="x") for name in ("one", "ones", "ones", "one")], "Done."])
     run = Agent("a", model=model, tools=[one, team("ones", one)], state=Sums).run("go")
     assert [it.text for it in run.messages("a") if it.type == "tool"] == ["1", "2", "3", "4"]
+
+
+class Held(Desk):
+    lock: Annotated[Any, UntrackedValue]
+    others: Annotated[dict, operator.or_]
+
+
+@pytest.mark.parametrize("make", [threading.Lock, threading.Event, object])
+def test_an_object_in_the_state_is_still_itself_after_a_tool_has_written(make):
+    def look(context: Context):
+        return context.state["lock"] is given
+
+    given, model = make(), ScriptedModel([tool_call("put"), tool_call("look"), "Done."])
+    graph = Sequential([Agent("a", model=model, tools=[put, look])], state=Held).compile()
+    graph.invoke({"task": "go", "lock": given, "others": {"lock": given}})
+    assert model.requests[-1][-1].text == "true"

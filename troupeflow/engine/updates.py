@@ -94,10 +94,8 @@ def count(step: Step, writers: Iterable[str] = ()) -> None:
 def _uncounted(step: Step) -> list[Write]:
     # Messages get their ids from the path, and the recorded reads of an earlier release hold ids made without it.
     path = "" if step.decided(IN_CALL_ORDER) is False else step.path
-    known, start = (
-        [it for it in step.progress.updates if it[0] in step.execution.schema.hints],
-        step.progress.counted.own,
-    )
+    known = [it for it in step.progress.updates if it[0] in step.execution.schema.hints]
+    start = step.progress.counted.own
     return [Write(path, number, it) for number, it in enumerate(known[start:], start)]
 
 
@@ -126,8 +124,10 @@ def state_so_far(step: Step) -> Values:
     start, values = counted.folded or (0, state_of(step))
     values = execution.schema.fold(values, typed(execution, counted.writes[start:end]))
     counted.folded = end, values
-    own = {key: it if execution.schema.is_pure(key) else copy.deepcopy(it) for key, it in values.items()}
-    return execution.schema.fold(own, typed(execution, _uncounted(step)))
+    # A reducer may change these in place. Other keys may hold an object, such as a connection, that must stay itself.
+    written = {write.stored[0] for write in counted.writes[:end]}
+    own = {key: copy.deepcopy(values[key]) for key in written if not execution.schema.is_pure(key)}
+    return execution.schema.fold(values | own, typed(execution, _uncounted(step)))
 
 
 def _state_before(step: Step) -> Values:
