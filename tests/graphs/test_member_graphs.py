@@ -11,12 +11,12 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_store
-from langgraph.errors import GraphDrained, GraphRecursionError
+from langgraph.errors import GraphDrained, GraphInterrupt, GraphRecursionError
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import RunControl, get_runtime
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Interrupt, interrupt
 from pydantic import BaseModel
 
 from tests.support.steps import prompt_of, says
@@ -389,10 +389,61 @@ def test_a_drain_lets_a_graph_finish_and_is_no_failure(in_a_function, store):
     assert host.invoke(None, thread)["output"] == [in_a_function or "Hi."] * 2
 
 
+def test_a_member_graphs_nodes_can_ask_for_a_drain_and_see_it():
+    nodes = [
+        ("stop", lambda state: get_runtime().control.request_drain("deploy")),
+        (
+            "reply",
+            lambda state: {"messages": [("ai", f"{get_runtime().drain_requested} {get_runtime().drain_reason}")]},
+        ),
+    ]
+    graph = StateGraph(MessagesState).add_sequence(nodes).add_edge(START, "stop").compile()
+    host, thread = Sequential([graph, str.upper]).compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+    with pytest.raises(GraphDrained, match="deploy"):
+        host.invoke({"task": "go"}, thread)
+    assert host.invoke(None, thread)["output"] == "TRUE DEPLOY"
+
+
+def with_no_checkpoints(kind, wait):
+    def node(_=None):
+        wait()
+        return {"messages": [("ai", "Hi.")]}
+
+    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile(False)
+    members = {"member": graph, "called": lambda _: graph.invoke(ASKED), "task": lambda _: task(node)().result()}
+    return Sequential([members.get(kind, node)])
+
+
+@pytest.mark.filterwarnings("ignore:the task 'node'")
 @pytest.mark.parametrize("kind", ["member", "called", "task"])
-def test_a_question_that_no_answer_can_reach_is_refused_instead_of_asked_for_ever(kind):
-    asks = StateGraph(MessagesState).add_node("ask", lambda state: interrupt("Go on?")).add_edge(START, "ask")
-    graph, as_task = asks.compile(False), task(lambda: interrupt("Go on?"))
-    member = {"member": graph, "called": lambda _: graph.invoke(ASKED), "task": lambda _: as_task().result()}[kind]
-    with pytest.raises(RunFailed, match="no answer can reach"):
-        Sequential([member]).run("go")
+def test_an_answer_that_cannot_reach_its_question_is_warned_of(kind):
+    run = with_no_checkpoints(kind, lambda: interrupt("Go on?")).run("go")
+    with pytest.warns(UserWarning, match="no answer can reach"):
+        assert run.resume({run.pending[0].id: Answer("yes")}).status == "paused"
+
+
+def test_an_answer_that_cannot_reach_its_question_is_warned_of_when_compiled():
+    graph = with_no_checkpoints("member", lambda: interrupt("Go on?")).compile(InMemorySaver())
+    graph.invoke({"task": "go"}, thread := {"configurable": {"thread_id": "1"}})
+    with pytest.warns(UserWarning, match="no answer can reach"):
+        graph.invoke(Command(resume="yes"), thread)
+
+
+@pytest.mark.filterwarnings("error", "ignore:the task 'node'")
+@pytest.mark.parametrize("kind", ["member", "called", "task", "function"])
+def test_a_step_may_pause_until_something_outside_is_ready(kind):
+    """It needs no answer. A `RemoteGraph` stops in this way too."""
+    stops = [GraphInterrupt([Interrupt("Sign the form.")])]
+
+    def wait():
+        if stops:
+            raise stops.pop()
+
+    run = with_no_checkpoints(kind, wait).run("go")
+    assert run.resume({run.pending[0].id: Answer("signed")}).status == "done"
+
+
+def test_a_message_that_is_in_the_conversation_twice_reaches_a_graph_twice():
+    graph = create_agent(FunctionModel(lambda sent: " ".join(it.text for it in sent)))
+    again = HumanMessage("Next.", id="m1")
+    assert Sequential([graph]).run([again, ("ai", "One."), again]).output == "Next. One. Next."

@@ -145,10 +145,8 @@ class _Call:
             raise Unworkable(cause, "Call interrupt() there, or compile it without breakpoints.", fatal=True)
         if self.has_asked():
             slots, inner = [f"{self._slot} {len(self._answers)}"], {}
-        elif not self._saver.namespaces and (is_graph or not self._step.execution.compiled):
-            cause = "no answer can reach an interrupt() in a @task, or in a graph with checkpointer=False"
-            raise Unworkable(cause, "Call it in the function itself, or compile the graph without that.", fatal=True)
         else:
+            self._warn_of_lost_answer(is_graph)
             inner = {it.id: f"{self._slot} {self._saved.get('stops', 0)} {it.id}" for it in interrupts}
             slots = list(inner.values())
         asked = {slot: (storable(it.value), it.response_schema) for slot, it in zip(slots, interrupts, strict=False)}
@@ -165,6 +163,16 @@ class _Call:
         ]
         approval.answers_to(self._step, questions)
 
+    def _warn_of_lost_answer(self, is_graph: bool) -> None:
+        """Not at its first stop, since it may only wait for something outside, and need no answer."""
+        is_lost = not self._saver.namespaces and (is_graph or not self._step.execution.compiled)
+        if is_lost and self._has_a_question(f"{self._slot} 0 "):
+            warnings.warn(
+                f"step '{self._step.path}' asks again, since no answer can reach an interrupt() in a @task, a remote "
+                "graph or a graph with checkpointer=False. Call interrupt() in the step's own function.",
+                stacklevel=1,
+            )
+
     def save(self, asked: dict[str, str]) -> None:
         if checkpoints := self._saver.dump():
             place = {"call": self._slot, "namespace": self._namespace, "stops": self._saved.get("stops", 0) + 1}
@@ -175,9 +183,11 @@ class _Call:
             self.save({})
 
     def has_an_answered_graph(self) -> bool:
+        return bool(self._saved) and self._has_a_question(self._slot)
+
+    def _has_a_question(self, slot: str) -> bool:
         questions = self._step.journal.ledger.questions.values()
-        slots = (it.get("slot", "") for it in questions if it["step"] == self._step.path)
-        return bool(self._saved) and any(slot.startswith(self._slot) for slot in slots)
+        return any(it["step"] == self._step.path and it.get("slot", "").startswith(slot) for it in questions)
 
     def after_failure(self, error: StepError, is_graph: bool) -> None:
         """What follows an answer is often the very effect that was asked about, and must not quietly happen twice."""

@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT, var_child_runnable_config
 from langgraph.pregel import Pregel
-from langgraph.runtime import Runtime
+from langgraph.runtime import RunControl, Runtime
 
 from troupeflow.state.config_keys import RUNTIME
 
@@ -59,8 +59,27 @@ def _callers_limit(config: RunnableConfig) -> int | None:
     return config.get("configurable", {}).get(_CALLERS_LIMIT) if limit == NO_RECURSION_LIMIT else limit
 
 
+class _ForNodes(RunControl):
+    """A graph's nodes can ask for a drain and see one. Its loop cannot, since to stop would fail its step halfway."""
+
+    def __init__(self, control: RunControl) -> None:
+        self._control = control
+
+    def request_drain(self, reason: str = "shutdown") -> None:
+        self._control.request_drain(reason)
+
+    @property
+    def drain_requested(self) -> bool:
+        asker = frame.f_back.f_globals.get("__package__") if (frame := inspect.currentframe()) and frame.f_back else ""
+        return asker != "langgraph.pregel" and self._control.drain_requested
+
+    @property
+    def drain_reason(self) -> str | None:
+        return self._control.drain_reason
+
+
 class _ForOwnGraphs(Runtime[Any]):
-    """Gives a graph that asks for the store its own. Hides a drain from it, which would fail its step halfway.
+    """Gives a graph that asks for the store its own, and lets it run to its end at a drain.
 
     LangGraph takes a subgraph's store from the runtime around it, even if that has none, and does not say which graph
     asks. The runtime cannot be left out, since `get_stream_writer()` and `get_runtime()` read it too.
@@ -73,4 +92,4 @@ class _ForOwnGraphs(Runtime[Any]):
         asker = frame.f_back.f_locals.get("self") if (frame := inspect.currentframe()) and frame.f_back else None
         if not isinstance(asker, Pregel):
             return value
-        return asker.store if name == "store" else None
+        return asker.store if name == "store" else value and _ForNodes(value)

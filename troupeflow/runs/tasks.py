@@ -7,7 +7,14 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import (
+    LC_AUTO_PREFIX,
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    convert_to_messages,
+)
 from langchain_core.prompt_values import PromptValue
 
 from troupeflow.journal.packing import Record
@@ -68,7 +75,7 @@ def creation_record(task: Any) -> Record:
         later = list(takewhile(lambda each: each is not asked, reversed(messages)))[::-1]
         earlier = [*messages[: -len(later) - 1], *(each for each in later if isinstance(each, SystemMessage))]
         record["conversation"] = [said for each in earlier if (said := _said(each))]
-        record["senders"] = [[it.id, it.name] for it in messages if isinstance(it, HumanMessage)]
+        record["senders"] = _senders([it for it in messages if isinstance(it, HumanMessage)])
         if since := [[it.type, it.name, str(it.text)] for it in later if it.type in ("ai", "tool") and it.text]:
             record["since"] = since  # A host graph's other nodes have worked on the task already.
     if isinstance(task, str) and not task.strip() and not record["attachments"]:
@@ -77,6 +84,12 @@ def creation_record(task: Any) -> Record:
         return record | {"task": within_limits(encode(task))}
     except ValueError as error:
         raise UsageError(f"the task cannot be stored: {error}", "Give JSON data or a Pydantic model.") from None
+
+
+def _senders(messages: list[HumanMessage]) -> list[list[str | None]]:
+    """Of those with one id, only the last keeps it. A graph's reducer would make them one message."""
+    last = {it.id: place for place, it in enumerate(messages)}
+    return [[it.id if last[it.id] == n else f"{LC_AUTO_PREFIX}{n}-{it.id}", it.name] for n, it in enumerate(messages)]
 
 
 def as_turn(task: Any) -> list[BaseMessage]:
