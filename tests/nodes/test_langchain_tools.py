@@ -512,3 +512,12 @@ def test_a_batch_warns_of_a_kept_run_whose_message_had_another_name(tmp_path):
     flow.batch([[HumanMessage("go", name="ann")]], **how)
     with pytest.warns(UserWarning, match="the id or the name of a message changed"):
         flow.batch([[HumanMessage("go", name="bob")]], **how)
+
+
+def test_a_key_in_the_additional_kwargs_of_an_error_is_masked():
+    def fetch(call_id: Annotated[str, InjectedToolCallId]) -> ToolMessage:
+        sent = {"headers": ["Authorization: Bearer sk-abcdefghijklmnopqrstuvwx123456"]}
+        return ToolMessage("Refused.", tool_call_id=call_id, status="error", additional_kwargs=sent)
+
+    run = Agent("a", model=ScriptedModel([tool_call("fetch"), "Done."]), tools=[fetch]).run("go")
+    assert "abcdefgh" not in str(run.messages("a")[-2].additional_kwargs["headers"])

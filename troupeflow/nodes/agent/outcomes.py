@@ -130,13 +130,13 @@ def _of_value(step: Step, value: Any, to_data: Callable[[Any], Any]) -> Record:
 
 
 def _of_message(step: Step, message: ToolMessage) -> Record:
-    content, found = msg_content_output(message.content), message.artifact
+    content, found, others = msg_content_output(message.content), message.artifact, message.additional_kwargs
     if not content and isinstance(found, dict) and (structured := found.get("structured_content")):
         # MCP lets a server send data with no text. Its Python servers put a list, also an empty one, under "result".
         content = as_text(structured) if structured != {"result": []} else content
     text = content if isinstance(content, str) else text_in(content)
     if message.status == "error":
-        text, content = redact(text), _redacted(content)
+        text, content, others = redact(text), _redacted(content), _redacted(others)
         outcome = _text(text or "(failed)") | {"error": StepError(text).fault().model_dump()}
     else:  # Some providers refuse an empty message.
         outcome = _text(text if text.strip() else _NO_RESULTS, empty=says_nothing(text))
@@ -148,7 +148,7 @@ def _of_message(step: Step, message: ToolMessage) -> Record:
                 return outcome
     if isinstance(content, list) and text.strip():
         outcome["content"] = stored(content)
-    for name, part in (("artifact", found), ("additional_kwargs", message.additional_kwargs or None)):
+    for name, part in (("artifact", found), ("additional_kwargs", others or None)):
         with contextlib.suppress(Exception):  # What cannot be stored could not be sent to a model either.
             outcome |= {} if part is None else {name: encode(part)}
     return outcome
