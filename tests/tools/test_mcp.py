@@ -11,7 +11,7 @@ from mcp.shared.memory import create_connected_server_and_client_session
 
 from tests.support import mcp_server
 from tests.support.model_server import ModelServer, Say
-from troupeflow import Agent, RunFailed
+from troupeflow import Agent, Context, RunFailed, Sequential
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 SERVER = Path(__file__).parents[1] / "support" / "mcp_server.py"
@@ -47,26 +47,28 @@ async def test_one_session_serves_parallel_calls_and_its_errors_reach_the_model(
     assert "云雀" in both
 
 
-@pytest.mark.parametrize("is_wrapped", [False, True])
-async def test_a_blocking_run_refuses_to_wait_for_a_session_on_the_loop_that_it_blocks(is_wrapped):
-    async def count(item: str) -> str:
-        return (await session.call_tool("count", {"item": item})).content[0].text
+@pytest.mark.parametrize("way", ["tool", "deps", "graph"])
+async def test_a_blocking_run_refuses_to_wait_for_a_session_on_the_loop_that_it_blocks(way):
+    async def count(item: str, context: Context) -> str:
+        return (await context.deps.call_tool("count", {"item": item})).content[0].text
 
     model = FunctionModel(lambda sent: sent[-1].text if sent[-1].type == "tool" else tool_call("count", item="kelp"))
     async with create_connected_server_and_client_session(mcp_server.server) as session:
-        run = Agent("clerk", tools=[count] if is_wrapped else await load_mcp_tools(session), model=model).start("go")
+        tools = [count] if way == "deps" else await load_mcp_tools(session)
+        clerk = create_agent(model, tools) if way == "graph" else Agent("clerk", tools=tools, model=model)
+        run = Sequential([clerk]).start("go", deps=session)
         with pytest.raises(RunFailed, match=r"an MCP session is open .* `await flow\.arun"):
             run.resume()
         assert (await run.aresume()).output == "12"
 
 
-async def test_a_blocking_run_that_does_not_use_an_open_session_works():
-    def count(item: str) -> int:
-        return 3
+async def test_a_blocking_run_that_does_not_call_an_open_session_works():
+    async def has_tools() -> bool:
+        return bool(session.get_server_capabilities().tools)
 
-    async with create_connected_server_and_client_session(mcp_server.server):
-        model = ScriptedModel([tool_call("count", item="kelp"), "Done."])
-        assert Agent("clerk", tools=[count], model=model).run("go").messages("clerk")[-2].text == "3"
+    async with create_connected_server_and_client_session(mcp_server.server) as session:
+        model = ScriptedModel([tool_call("has_tools"), "Done."])
+        assert Agent("clerk", tools=[has_tools], model=model).run("go").messages("clerk")[-2].text == "true"
 
 
 async def test_the_items_of_a_list_stay_apart():

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import inspect
-import logging
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -11,33 +10,43 @@ from typing import Any
 from troupeflow.journal.background import blocked_loop
 from troupeflow.state.errors import Unworkable
 
-_CLIENTS = ("mcp.client.", "fastmcp.client.")
-_REMEDY = "Use `await flow.arun(…)`, or the async twin of the method that you called."
-_SECONDS_BEFORE_WARNING = 5
+_CLIENTS, _ADAPTERS = ("mcp.client.", "fastmcp.client."), ("langchain_mcp_adapters.", "langchain.mcp")
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 @contextlib.contextmanager
 def refusing_blocked_session(fn: Any) -> Iterator[None]:
-    """Around a call of the user's code. It may also reach a session in ways that do not show, as a graph does."""
+    """Around a call of the user's code, which fails once it waits for such a session."""
     loop = blocked_loop.get(None)
     if loop is None or "mcp" not in sys.modules or not (blocked := {id(it) for it in _clients_on(loop)}):
         yield
         return
-    cause = "an MCP session is open on the event loop that this blocking call holds up"
-    if any(id(it) in blocked for it in _named_by(fn)):
-        raise Unworkable(f"{cause}, so a call to it would wait forever", _REMEDY, fatal=True)
-    told = f"A step is still waiting, and {cause}. If the step uses that session, it will wait forever. {_REMEDY}"
-    timer = asyncio.get_running_loop().call_later(
-        _SECONDS_BEFORE_WARNING, logging.getLogger("troupeflow").warning, told
+    cause = "an MCP session is open on the event loop that this blocking call holds up, so a call to it cannot end"
+    refusal = Unworkable(
+        cause, "Use `await flow.arun(…)`, or the async twin of the method that you called.", fatal=True
     )
+    # The session may still send a request that has reached it, so an adapter's tool does not even start.
+    if not blocked.isdisjoint(map(id, _held_by_adapter(fn))):
+        raise refusal
+    watcher = asyncio.create_task(_cancel_if_waiting(task := asyncio.current_task(), blocked))
     try:
         yield
+    except asyncio.CancelledError:
+        if watcher.done() and task and not task.uncancel():
+            raise refusal from None
+        raise
     finally:
-        timer.cancel()
+        watcher.cancel()
+
+
+async def _cancel_if_waiting(task: Any, blocked: set[int]) -> None:
+    while blocked.isdisjoint(map(id, _clients_on(asyncio.get_running_loop()))):
+        await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+    task.cancel()
 
 
 def _clients_on(loop: asyncio.AbstractEventLoop) -> Iterator[object]:
-    """No client says which loop it is on, but an open one has a method waiting there."""
+    """Those with a method that waits there. No client says which loop it is on, but an open one always has one."""
     for task in asyncio.all_tasks(loop):
         waiting: Any = task.get_coro()
         while frame := getattr(waiting, "cr_frame", None):
@@ -46,10 +55,9 @@ def _clients_on(loop: asyncio.AbstractEventLoop) -> Iterator[object]:
                 yield owner
 
 
-def _named_by(fn: Any) -> Iterator[object]:
-    """What a function, or the coroutine of the LangChain tool whose method it is, takes from around it."""
-    fn = inspect.unwrap(getattr(getattr(fn, "__self__", None), "coroutine", None) or fn)
-    with contextlib.suppress(TypeError, ValueError):
-        around = inspect.getclosurevars(fn)
-        for it in (*around.nonlocals.values(), *around.globals.values()):
+def _held_by_adapter(fn: Any) -> Iterator[object]:
+    """If `fn` is a method of a tool that LangChain has made from a server's."""
+    made: Any = getattr(getattr(fn, "__self__", None), "coroutine", None)
+    if inspect.isfunction(made) and made.__module__.startswith(_ADAPTERS):
+        for it in inspect.getclosurevars(made).nonlocals.values():
             yield from it.clients.values() if type(it).__name__ == "ClientGroup" else [it]

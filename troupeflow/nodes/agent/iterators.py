@@ -39,7 +39,7 @@ def reading_iterators(fn: Callable[..., Any]) -> Callable[..., Any]:
     async def awaited_call(**keywords: Any) -> Any:
         return _each(_read, await fn(**keywords))
 
-    return functools.wraps(fn)(awaited_call if inspect.iscoroutinefunction(fn) else call)
+    return awaited_call if inspect.iscoroutinefunction(fn) else call
 
 
 def unread(value: Any) -> Any:
