@@ -260,3 +260,34 @@ def test_an_edit_that_is_put_back_comes_before_what_its_superstep_writes(is_asyn
     graph.update_state(THREAD, {"score": 9, "notes": Overwrite(["mine"])})
     state = asyncio.run(graph.ainvoke(None, THREAD)) if is_async else graph.invoke(None, THREAD)
     assert [*tries, (state["score"], state["notes"])] == [(2, ["mine", "written"])] * 3
+
+
+def scored(_, context: Context):
+    context.update(score=2, notes=["written"])
+
+
+def test_a_write_that_a_limit_holds_back_past_an_edit_is_not_lost_in_silence():
+    tries = []
+    flow = Pipeline(state=Scored, retries=1).add("a", scored).add("b", str, needs="a").add("c", scored, needs="a")
+    graph = flow.add("d", lambda _: tries.append(1) or 1 / (len(tries) - 1), needs=["b", "c"]).compile(InMemorySaver())
+    graph.invoke({"task": "t"}, THREAD, interrupt_before=["b"])
+    graph.update_state(THREAD, {"notes": Overwrite(["mine"])})
+    with pytest.warns(UserWarning, match="what 'c' writes there is lost"):
+        graph.invoke(None, THREAD | {"max_concurrency": 1})
+
+
+@pytest.mark.parametrize("first_stop", [[], ["b"]])
+def test_an_edit_is_put_back_also_if_the_next_try_stops_at_the_same_place(first_stop):
+    tries = []
+
+    def flaky(_, context: Context):
+        tries.append(context.state["score"])
+        assert len(tries) > 1
+
+    flow = Pipeline(state=Scored, retries=1).add("a", scored).add("b", str, needs="a").add("c", flaky, needs="b")
+    graph = flow.compile(InMemorySaver())
+    graph.invoke({"task": "t"}, THREAD, interrupt_before=["c"])
+    graph.update_state(THREAD, {"score": 9})
+    for stop in (*first_stop, "c"):
+        graph.invoke(None, THREAD, interrupt_before=[stop])
+    assert (graph.invoke(None, THREAD)["score"], tries) == (9, [9, 9])

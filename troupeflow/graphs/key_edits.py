@@ -7,6 +7,7 @@ was made before, and is put back when that node's turn comes again.
 import contextlib
 import warnings
 from collections import Counter
+from collections.abc import Container
 from typing import Any
 
 from langgraph.types import Overwrite
@@ -80,8 +81,10 @@ def record(pattern: Step, state: State, place: str | None) -> bool:
     _warn_of_overwritten(pattern, state)
     if pattern.journal.ledger.pending():
         pattern.execution.edited_with_answer |= edited.keys()
-    if edited or pattern.decided(f"{_EDITED}{place}"):
-        pattern.decide(f"{_EDITED}{place}", edited)
+    earlier = pattern.decided(f"{_EDITED}{place}") or {}
+    due = {key: data for key, data in earlier.items() if key in last and last[key][1] is None}
+    if edited or earlier:
+        pattern.decide(f"{_EDITED}{place}", due | edited)
     return bool(news)
 
 
@@ -154,6 +157,12 @@ class PutBack:
         self._replaced = {key for key, it in missing.items() if isinstance(it, Overwrite)}
         last = schema.fold(self._edited, [update for update in written if update[0] in self._replaced])
         return list((missing | {key: Overwrite(last[key]) for key in self._replaced}).items())
+
+
+def note_reset(pattern: Step, keys: Container[str]) -> None:
+    """These keys lose their edits until those are put back, which must not pass for a person's edit."""
+    if reset := {key: [None, None] for key in (pattern.decided(_LAST_EDITED) or {}) if key in keys}:
+        pattern.decide(_LAST_EDITED, pattern.decided(_LAST_EDITED) | reset)
 
 
 def warn_of_lost(pattern: Step, has_nodes: bool) -> None:

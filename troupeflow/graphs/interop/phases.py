@@ -91,6 +91,7 @@ async def enter(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     schema, first = step.execution.schema, updates.initial_state(step.execution)
     written = {key for record in step.journal.ledger.records for key, *_ in written_by(record)}
     reset = schema.restoring(written & schema.values_in(state).keys(), first, state)
+    key_edits.note_reset(step, reset)
     progress |= {"replaying": True, "unset": sorted({*stored.get("unset", ()), *(written - first.keys())})}
     return NodeOutput({"task": None, "workspace": Overwrite({}), PROGRESS: Overwrite(progress), **reset})
 
