@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 
+from tests.support.search_server import SearchServer
 from tests.support.serving import ROOT
 from troupeflow import research, search_folder
 from troupeflow.nodes.extractive.goal_parts import Part
@@ -692,7 +693,7 @@ def test_questions_on_other_subjects_find_nothing(shared_data):
 
 
 @pytest.fixture(scope="module")
-def large_manual(tmp_path_factory):
+def large_folder(tmp_path_factory):
     """Large enough that a word which it never uses says much."""
     parts = "".join(
         f"## Part {n}\n\nThe tape number {n} is on shelf {n * 7}. 第{n}盘磁带在架上。\n\n" for n in range(600)
@@ -703,7 +704,7 @@ def large_manual(tmp_path_factory):
         "acme/alerts.md": "# 钉钉告警\n\n失败后发送钉钉消息。\n\n# Docker 镜像\n\n官方提供 Docker 镜像。",
         "bolt/index.md": "# Bolt\n\nBolt copies disks.",
     }
-    return research(written(tmp_path_factory.mktemp("manual"), files))
+    return search_folder(written(tmp_path_factory.mktemp("manual"), files))
 
 
 @pytest.mark.parametrize(
@@ -715,8 +716,8 @@ def large_manual(tmp_path_factory):
         ("Acme 有没有 Docker 镜像？", "", "Docker 镜像"),
     ],
 )
-def test_a_word_that_the_manual_never_uses_does_not_hide_its_answer(large_manual, question, caveat, quoted):
-    *_, said, quotes = large_manual.run(question).output.split("\n\n")
+def test_a_word_that_the_manual_never_uses_does_not_hide_its_answer(large_folder, question, caveat, quoted):
+    *_, said, quotes = research(large_folder).run(question).output.split("\n\n")
     assert quoted in quotes.partition("\n")[0]
     assert said == caveat or (said.startswith("> ") and not caveat)
 
@@ -724,8 +725,15 @@ def test_a_word_that_the_manual_never_uses_does_not_hide_its_answer(large_manual
 @pytest.mark.parametrize(
     "question", ["Can Acme bake sourdough?", "Do insurers repay ransomware?", "Does Acme insure ransomware victims?"]
 )
-def test_one_known_word_does_not_make_another_subject_the_manuals_own(large_manual, question):
-    assert "Nothing found" in large_manual.run(question).output
+def test_one_known_word_does_not_make_another_subject_the_manuals_own(large_folder, question):
+    assert "Nothing found" in research(large_folder).run(question).output
+
+
+def test_no_word_is_called_missing_if_the_web_has_it(large_folder):
+    hits = [("https://acme.test/", "Acme", "Acme can repel ransomware.")]
+    with SearchServer("tavily", lambda query: [] if "?" in query else hits) as server:
+        output = research(large_folder, web=server.tool()).run("Does Acme repel ransomware?").output
+    assert "can repel" in output and "No document has" not in output
 
 
 def answer(folder, files, question):

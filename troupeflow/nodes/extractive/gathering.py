@@ -59,6 +59,8 @@ async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -
         _log.warning("One source was not searched for %r: %s", part.text, outage.cause)
     if not widely and not found:
         raise NothingFound(f"no passage matches {part.text!r}", "Search for fewer words, or synonyms")
+    if covered.unknown and found != sources:  # The web has an answer, and the folder only its nearest passages.
+        covered, found = part, found[len(sources) :]
     return covered, list(dict.fromkeys(found))
 
 
