@@ -190,6 +190,12 @@ def test_what_is_said_of_a_class_stands_under_its_name(tmp_path):
     assert hit.title == "API › acme.Jam" and "quick" not in hit.text
 
 
+def test_the_members_of_a_class_do_not_crowd_out_what_is_said_of_it(tmp_path):
+    members = "".join(f"<dt>size_{n}<dd>The size of side {n}." for n in range(8))
+    page = f"<h1>API</h1><dl><dt>class acme.Tape(size)<dd><p>It holds your backups.</p><dl>{members}</dl></dl>"
+    assert not any("size_" in quote for quote in answer(tmp_path, {"a.html": page}, "What is Tape?"))
+
+
 def test_a_site_that_sphinx_built_is_cited_by_its_pages(tmp_path):
     page, source = "<h1>Tapes</h1><p>Acme rewinds tapes.</p>", "Tapes\n=====\n\nAcme rewinds tapes."
     files = {"index.html": page, "_sources/index.rst.txt": source, "genindex.html": "<p>Tapes, rewinding</p>"}

@@ -7,6 +7,7 @@ from troupeflow.tools.documents.blocks import Block
 
 _AN_OPTION = re.compile(r"--?[A-Za-z][\w.-]*|[A-Za-z][\w.]*_\w+|[a-z][a-z\d]*(?= ?\(|$)")
 _A_SIGNATURE = re.compile(r"(?:(?:class|exception|property|\w*method|static|async|coroutine) )+([\w.]+)(?=[(:\[¶]|$)")
+_A_CLASS = re.compile(r"(?:\w+\.)*[A-Z][A-Za-z\d]*")
 _DEEPEST = 4
 
 
@@ -34,4 +35,6 @@ class OptionLists:
         if found and self._options[-1:] == [""]:
             self._options[-1] = found[found.lastindex or 0]
         options = [*filter(None, self._options)]
+        # With its name over them all, the short members of a class would outrank what is said of the class itself.
+        options[:-1] = [it for it in options[:-1] if not _A_CLASS.fullmatch(it)]
         return replace(block, headings=(*options, *block.headings)) if options else block
