@@ -68,6 +68,10 @@ def still_finds(step: Step, read: str, recorded: str) -> bool:
     if observe(step, read) == recorded:
         return True
     data = _found(step, read) if read.startswith("#state/") else None
+    if data and step.execution.compiled:  # A checkpoint turns a tuple into a list.
+        key = read.removeprefix("#state/")
+        if _fingerprint(step, key, step.execution.schema.typed(key, data)) == recorded:
+            return True
     as_earlier_releases = (data, with_sets_sorted(data, data)) if has_inner_set(data) else ()
     return any(fingerprint(it, typed=True) == recorded for it in as_earlier_releases)
 
