@@ -4,6 +4,7 @@ To add one, write a function here that says why no public name will do and check
 """
 
 import ast
+import inspect
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +23,7 @@ from langgraph.config import get_store
 from langgraph.errors import GraphInterrupt
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.runtime import get_runtime
+from langgraph.runtime import RunControl, get_runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt, interrupt
 
@@ -154,6 +155,22 @@ def the_runtime_from_which_a_subgraph_takes_its_store():
     assert found == [None, store]
 
 
+@pins("langgraph.pregel")
+def the_package_whose_loop_stops_at_a_drain():
+    """No public way lets a graph inside a node run to its end, while its own nodes see the drain."""
+    askers = set()
+
+    class Control(RunControl):
+        @property
+        def drain_requested(self):
+            askers.add(inspect.currentframe().f_back.f_globals["__package__"])
+            return False
+
+    graph = StateGraph(MessagesState).add_node("a", lambda _: None).add_edge(START, "a").compile()
+    graph.invoke({"messages": []}, control=Control())
+    assert askers == {"langgraph.pregel"}
+
+
 @pins("__pregel_call")
 def what_starts_a_task():
     """One node can hold several calls of the user's code, and none may get the result of another's `@task`."""
@@ -170,7 +187,10 @@ def what_starts_a_task():
 
 @pins("__pregel_read")
 def the_channels_of_the_graph_around():
-    """A workflow that is a node must know which of the host's keys have a reducer, to give a change or the whole."""
+    """A workflow that is a node must know which of the host's keys have a reducer, to give a change or the whole.
+
+    A new turn also finds its joins there, to clear them.
+    """
     found = []
     graph = StateGraph(MessagesState).add_node("node", lambda _, config: found.append(config["configurable"]))
     graph.add_edge(START, "node").compile().invoke({"messages": []})
