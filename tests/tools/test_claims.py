@@ -297,6 +297,8 @@ def test_a_figure_is_read_in_any_form(passage, right, wrong):
         ("每年 498 元，每月 45 元。日志按月清理。", "价格为一年 498 元，日志保留一个月", "质保期为一年"),
         ("Logs are kept for 2 years, from 2020年.", "They are kept for 24 months", "They are kept for 2 months"),
         ("The $99 licence includes a year of updates.", "Updates are free for one year", "The trial is one month"),
+        ("The trial lasts 21 days.", "It has 21 trial days, or 21 when seats are new", "It has 21 agent seats"),
+        ("It costs $8, for 21 seats.", "It is 8 whole dollars, for 21 agent seats", "It has 8 paid plans"),
         ("Updates are free for a year.", "They are free for 12 months", "They are free for 6 months"),
         (
             "It keeps a week of logs, and syncs every hour.",

@@ -32,7 +32,10 @@ _FIGURE = re.compile(
 )
 # A word after a number may be what it counts. These only lead on to the rest of a range, a list or a price.
 _COUNTED = re.compile(r" ?(?!(?:to|and|or|per|a|an|for|in)\b|[至到和或每])[^\W\d_]", re.I)
-_A_COUNT = re.compile(rf" {_PLURAL}| ?[多余]?[人名位个家款次条台套种]")
+_ANY_UNIT = "|".join(UNITS.values())
+# As in "21 agent seats", but not "14 trial days" or "30 when files are large".
+_OF_A_KIND = rf"(?!(?:when|while|with|unless|since|that|but|the|was|means|plus) )[a-z]{{3,}} (?!(?i:{_ANY_UNIT})\b)"
+_A_COUNT = re.compile(rf" (?:{_OF_A_KIND})?{_PLURAL}| ?[多余]?[人名位个家款次条台套种]")
 _A_YEAR = re.compile(rf"{YEAR} ?年")
 _FIRST_OF_TWO_YEARS = re.compile(rf"(?<!\d)({YEAR})[-–/~]$")
 _MARKUP = re.compile(r"[*`\\]|(?<=m)<sup>|</sup>")
