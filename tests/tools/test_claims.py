@@ -9,6 +9,10 @@ from troupeflow.state.sources import Source
 from troupeflow.tools.citations import cite
 from troupeflow.tools.citations.checking import check
 from troupeflow.tools.citations.markdown import as_markdown
+from troupeflow.tools.documents.passages import passages
+from troupeflow.tools.documents.prose import quotable
+from troupeflow.tools.documents.readers import read_blocks
+from troupeflow.tools.escaping import escaped
 
 ACME = Source(
     location="acme.md",
@@ -643,6 +647,8 @@ def test_each_day_of_a_list_is_in_its_month(passage, right, wrong):
         ("Pool(size=10, retries=0)", "It has `size=10`", "It has `size=50`"),
         ("Pool(size=10, retries=0)", "It is `Pool(size=10, retries=0)`", "It is `Pool(size=10, retries=5)`"),
         ("It uses urllib3 and S3, with retries=0.", "It makes 0 retries on S3", "It makes 3 retries"),
+        ("It needs python3 and urllib3.", "It needs python3, with urllib3", "It needs python2"),
+        ("The snapshot is 40dc1520.", "Its id is 40dc1520", "Its id is 41dc1533"),
         ("需要 Java8。", "需要 Java 8", "重试 8 次"),
         ("At 20:03:25 it wrote 9f30ab12cd.", "It wrote at 20:03:25", "It keeps 25 files"),
         ("At 20:03:25 it wrote 9f30ab12cd.", "It wrote `9f30ab12cd`", "It keeps 30 files"),
@@ -675,3 +681,14 @@ def test_a_cited_claim_may_repeat_the_readers_own_figure():
     task = "We have 5 TB and $50. What does Acme cost?"
     assert marks("For your 5 TB, a seat is $19 {a}.", task=task) == []
     assert marks("For your 7 TB of old data, a seat is $50 {a}.", task=task) == [("in_no_passage", "7 TB, $50")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["manuals/backup", "manuals/schedulers", "xquad/en", "xquad/zh"])
+def test_a_passages_own_sentence_is_never_marked(shared_data, folder):
+    root = shared_data / folder
+    files = [path for path in sorted(root.rglob("*")) if path.suffix in (".md", ".rst", ".txt")]
+    sources = [source for path in files for source in passages(path.name, read_blocks(path))]
+    said = [(text, source) for source in sources for text, _ in quotable(source.text) if re.search(r"\d", text)]
+    assert len(said) > 100
+    assert not [text for text, source in said if check(f"{escaped(text)} [{source.id}]", [source]).marked]

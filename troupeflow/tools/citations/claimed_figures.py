@@ -13,6 +13,7 @@ from troupeflow.tools.citations.figures import (
     Figure,
     is_bare,
     numbers_in,
+    places_of_no_amount,
     scaled,
     without_markup,
 )
@@ -55,7 +56,9 @@ def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]
     days = days_listed(text) if dates else {}
     is_a_gain = bool(_GOES_UP.search(plain)) and not _GOES_DOWN.search(plain)
     yield from (Figure(written, value, None) for written, value in dates)
-    stated = [each for each in numbers_in(_A_PLACE_IN_ORDER.sub(" ", plain)) if _states_something(*each)]
+    rest = _A_PLACE_IN_ORDER.sub(" ", plain)
+    stated = [each for each in numbers_in(rest) if _states_something(*each)]
+    no_amounts = places_of_no_amount(rest)
     scale = next(filter(None, (SCALE_OF_A_COLUMN.search(f"{without_markup(each[-60:])}: ") for each in headings)), None)
     is_alone = sum(is_bare(*each) for each in stated) == 1
     has_own_unit = any(ITS_OWN_UNIT.search(without_markup(each[-60:])) for each in headings)
@@ -68,6 +71,8 @@ def figures_claimed(text: str, headings: Sequence[str] = ()) -> Iterator[Figure]
             figure = replace(figure, scales=scales, others=(*figure.others, scaled(figure, scale)))
         if figure.value in days and (not figure.is_measure or figure.text.endswith("日")):
             figure = replace(figure, others=(*figure.others, Figure(figure.text, days[figure.value], None)))
+        if found.start() in no_amounts:
+            figure = replace(figure, others=(*figure.others, Figure(figure.text, f"#{figure.value}", None)))
         others = tuple(replace(other, sign=int(is_a_gain)) for other in (*figure.others, *_also_held_as(found, figure)))
         yield replace(figure, sign=int(is_a_gain), others=others)
 

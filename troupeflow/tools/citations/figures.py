@@ -40,6 +40,9 @@ _A_YEAR = re.compile(rf"{YEAR} ?年")
 _FIRST_OF_TWO_YEARS = re.compile(rf"(?<!\d)({YEAR})[-–/~]$")
 _MARKUP = re.compile(r"[*`\\]|(?<=m)<sup>|</sup>")
 _CIRCLED = re.compile("[①-⒛]")
+_NO_AMOUNT = re.compile(
+    r"(?<=[a-z])(?<!\b[vx])\d(?![\w%]|\.\d)|\b(?-i:(?=\d*[a-f])[\da-f]{8,})\b|\d\d:\d\d:\d\d", re.I | re.A
+)
 IN_A_NAME = re.compile(r"[a-z_]$(?<!\bv)(?<!\bx)", re.I)
 NAME_OF_A_VERSION = re.compile(r"(?<![a-z\d_])(?!top|base)([a-z]{3,20})[ -]?v?$", re.I)
 SOMETHING, THINGS, SCALED, _MEGA = "something", "things", "scaled", "mega"
@@ -110,6 +113,11 @@ def scaled(figure: Figure, scale: re.Match[str]) -> Figure:
 def without_markup(text: str) -> str:
     plain = _MARKUP.sub("", unicodedata.normalize("NFKC", _CIRCLED.sub(" ", text)))
     return with_halves_in_digits(in_plain_numerals(plain))
+
+
+def places_of_no_amount(text: str) -> set[int]:
+    """The digits of "S3", of a hash and of a log's time. They bear out only the same in a claim."""
+    return {at for each in _NO_AMOUNT.finditer(text) for at in range(*each.span())}
 
 
 def numbers_in(text: str) -> Iterator[tuple[re.Match[str], Figure]]:

@@ -15,6 +15,7 @@ from troupeflow.tools.citations.figures import (
     in_a_range,
     is_bare,
     numbers_in,
+    places_of_no_amount,
     scaled,
     without_markup,
 )
@@ -27,10 +28,6 @@ _END_OF_A_RANGE = re.compile(r"(?: ?[-–~至到] ?| to )(\d+(?:\.\d+)?)")
 _SENTENCE_END = re.compile(r"\. |[。\n]")
 _A_MINUS = re.compile(r"(?:(?:[:=] ?|[为是比] ?|\b(?:was|is|of|by) )-|−)$")
 _NEAR = 120
-# The digits of "S3", of a hash and of a log's time.
-_NO_AMOUNT = re.compile(
-    r"(?<=[a-z])(?<!\b[vx])\d(?![\w%]|\.\d)|\b(?-i:(?=\d*[a-f])[\da-f]{8,})\b|\d\d:\d\d:\d\d", re.I | re.A
-)
 _ABOUT_IN_MONTHS: dict[str, dict[int, int | Decimal]] = {
     "day": {30: 1, 31: 1, 45: Decimal("1.5"), 90: 3, 180: 6, 365: 12},
     "week": {4: 1, 52: 12},
@@ -47,7 +44,7 @@ def figures_in(text: str) -> Iterator[Figure]:
     numbering, undated = numbering_in(plain), dates_claimed(plain)[1]
     of_the_table = SCALE_OF_A_TABLE.search(plain)
     of_the_passage = scales_in(plain if of_the_table else "")
-    no_amounts = {at for each in _NO_AMOUNT.finditer(plain) for at in range(*each.span())}
+    no_amounts = places_of_no_amount(plain)
     for found, figure in numbers_in(plain):
         before = plain[max(found.start() - 30, 0) : found.start()]
         if not found["words"] and not figure.is_measure and (name := NAME_OF_A_VERSION.search(before)):
