@@ -10,7 +10,7 @@ from benchmarks.measuring import report
 from benchmarks.model_service import TOKENS, model_service
 from troupeflow import Agent
 
-ROUNDS = 11
+ROUNDS = 101
 
 
 async def measure(url):
@@ -29,8 +29,9 @@ async def measure(url):
         return (time.process_time() - started) / TOKENS
 
     pairs = [(await cpu(ours), await cpu(alone)) for _ in range(ROUNDS + 1)][1:]
-    with_us, bare = map(median, zip(*pairs, strict=True))
-    report("CPU for a streamed token, over ChatOpenAI's", with_us / bare, 1.2, f"{with_us * 1e6:.0f} µs")
+    # The host's speed drifts, so each round is compared with the one beside it.
+    ratio, with_us = median(one / other for one, other in pairs), median(one for one, _ in pairs)
+    report("CPU for a streamed token, over ChatOpenAI's", ratio, 1.2, f"{with_us * 1e6:.0f} µs")
 
 
 if __name__ == "__main__":

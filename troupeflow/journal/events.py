@@ -18,7 +18,9 @@ def is_event(record: Record) -> bool:
 
 def to_event(record: Record, run_id: str) -> Event:
     fields: dict[str, Any]
-    if record["type"] == "question_asked":
+    if record["type"] == "token":  # There are thousands, and each is plain data.
+        fields = record
+    elif record["type"] == "question_asked":
         fields = {name: record[name] for name in ("type", "seq", "time")} | {"question": to_question(record)}
     else:
         fields = {name: decode(value) for name, value in record.items() if name in _FIELDS}

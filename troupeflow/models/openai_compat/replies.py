@@ -81,11 +81,12 @@ class StreamedReply:
 
     def _add_choice(self, choice: Body) -> str:
         """Gives its text."""
-        delta, choice = choice.get("delta") or {}, choice | {NATIVE_REASON: _native_reason(choice)}
-        for name in choice.keys() & {"finish_reason", NATIVE_REASON, "error"}:
+        delta = choice.get("delta") or {}
+        for name in ("finish_reason", NATIVE_REASON, "error"):
+            told = _native_reason(choice) if name == NATIVE_REASON else choice.get(name)
             # A gateway may add a "stop" of its own after the real ending.
-            if choice[name] and not (self._choice.get(name) and choice[name] in ("stop", "tool_calls")):
-                self._choice[name] = choice[name]
+            if told and not (self._choice.get(name) and told in ("stop", "tool_calls")):
+                self._choice[name] = told
         if isinstance(text := delta.get("content") or "", str):
             self._text.append(text)
         else:
