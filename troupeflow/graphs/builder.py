@@ -71,9 +71,11 @@ def add_wiring(graph: Graph, wiring: Wiring, schema: TypedState, start: str = ST
 
 def graph_of(wiring: Wiring, schema: TypedState, traced: bool = True) -> Compiled:
     if (key := (schema, traced)) not in wiring.graphs:
-        add_wiring(graph := StateGraph(schema_class("PatternState", state_keys(schema))), wiring, schema)
-        made = graph.compile(name=wiring.owner.name)
-        wiring.graphs[key] = made if traced else with_untraced_nodes(made)
+        if traced:
+            add_wiring(graph := StateGraph(schema_class("PatternState", state_keys(schema))), wiring, schema)
+            wiring.graphs[key] = graph.compile(name=wiring.owner.name)
+        else:
+            wiring.graphs[key] = with_untraced_nodes(graph_of(wiring, schema))
     compiled: Compiled = wiring.graphs[key]
     return compiled
 

@@ -122,12 +122,17 @@ def _answer(part: Part, sources: Sequence[Source], room: int) -> Answer:
 
 
 def _answer_blocks(answer: Answer, words: dict[str, str]) -> list[str]:
-    caveat = words["absent"].format(_listed(answer.absent, words)) if answer.absent else ""
-    caveat = caveat if answer.close else words["distant"]
-    caveat = words["unknown"].format(_listed(answer.unknown, words)) if answer.unknown else caveat
     leads = {name: words["from"].format(escaped(top)) for name, top in answer.elsewhere.items()}
     quotes = "\n".join(f"- {leads.get(quote.source, '')}{_cited([quote])}" for quote in answer.quotes)
-    return [caveat, quotes] if quotes else [words["nothing"]]
+    return [_caveat(answer, words), quotes] if quotes else [words["nothing"]]
+
+
+def _caveat(answer: Answer, words: dict[str, str]) -> str:
+    if answer.unknown:
+        return words["unknown"].format(_listed(answer.unknown, words))
+    if not answer.close:
+        return words["distant"]
+    return words["absent"].format(_listed(answer.absent, words)) if answer.absent else ""
 
 
 def _table(found: Findings, words: dict[str, str]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from troupeflow.tools.citations.numerals import (
     with_halves_in_digits,
 )
 from troupeflow.tools.citations.scales import A_SCALE, POWERS, power_of
-from troupeflow.tools.citations.units import CURRENCIES, SIZES, TIMES, UNIT, UNITS, period_of
+from troupeflow.tools.citations.units import A_UNIT, CURRENCIES, SIZES, TIMES, UNIT, UNITS, period_of
 
 _SIGN = r"[$€£¥]|(?<![a-z])(?:usd|eur|gbp|rmb|cny)|[百千万]分之"
 _PLURAL = r"(?:people|(?!mega)[a-z]{2,}[^\Wsui]s)\b"
@@ -32,9 +32,8 @@ _FIGURE = re.compile(
 )
 # A word after a number may be what it counts. These only lead on to the rest of a range, a list or a price.
 _COUNTED = re.compile(r" ?(?!(?:to|and|or|per|a|an|for|in)\b|[至到和或每])[^\W\d_]", re.I)
-_ANY_UNIT = "|".join(UNITS.values())
 # As in "21 agent seats", but not "14 trial days" or "30 when files are large".
-_OF_A_KIND = rf"(?!(?:when|while|with|unless|since|that|but|the|was|means|plus) )[a-z]{{3,}} (?!(?i:{_ANY_UNIT})\b)"
+_OF_A_KIND = rf"(?!(?:when|while|with|unless|since|that|but|the|was|means|plus) )[a-z]{{3,}} (?!(?i:{A_UNIT})\b)"
 _A_COUNT = re.compile(rf" (?:{_OF_A_KIND})?{_PLURAL}| ?[多余]?[人名位个家款次条台套种]")
 _A_YEAR = re.compile(rf"{YEAR} ?年")
 _FIRST_OF_TWO_YEARS = re.compile(rf"(?<!\d)({YEAR})[-–/~]$")

@@ -52,8 +52,8 @@ UNITS = {
     **{f"{prefix[0]}b": f"{prefix[0]}i?b|{prefix}bytes?" for prefix in _PREFIXES},
 }
 CURRENCIES = ("dollar", "euro", "pound", "yuan")
-_A_UNIT = "|".join(f"(?P<{name}>{forms})" for name, forms in UNITS.items())
-UNIT = re.compile(rf"\+?[ -]?(?:{_A_UNIT})(?!(?<![\u3400-\u9fff])[a-z])", re.I)
+A_UNIT = "|".join(f"(?P<{name}>{forms})" for name, forms in UNITS.items())
+UNIT = re.compile(rf"\+?[ -]?(?:{A_UNIT})(?!(?<![\u3400-\u9fff])[a-z])", re.I)
 _MILLISECONDS = {"millisecond": 1, "second": 1000, "minute": 60_000, "hour": 3_600_000, "day": 86_400_000}
 SECONDS = {unit: Decimal(length) / 1000 for unit, length in _MILLISECONDS.items()} | {"week": Decimal(7 * 86_400)}
 MONTHS = {"month": Decimal(1), "year": Decimal(12)}
@@ -72,7 +72,7 @@ _ADVERBS = {
     "month": r"\bmonthly|[每按当包首/]月|月度",
     "year": r"\b(?:yearly|annual)|[包首]年|年度",
 }
-_ONE_TIME = re.compile(rf"(?:\b(?:an?|per|each|every|single|last|next) |[每按当/])(?:{_A_UNIT})", re.I)
+_ONE_TIME = re.compile(rf"(?:\b(?:an?|per|each|every|single|last|next) |[每按当/])(?:{A_UNIT})", re.I)
 _A_LENGTH = re.compile(
     r"(?<!\d )\b(?:(?:for|lasts?|within|after|up to|every) (?:an? |(?<=every ))|an? (?=\w+(?: of\b|['’]s)))"
     r"(minute|hour|day|week|month|year)\b(?!-)",
