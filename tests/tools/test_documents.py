@@ -144,6 +144,49 @@ def test_the_links_of_a_menu_are_no_part_of_a_page(folder, part, kept):
     assert hits(root, "tapes") == [("Acme", None, f"{kept}Acme writes tapes.")]
 
 
+@pytest.mark.parametrize("main", ["<main>{}</main>", '<div class="body" role="main">{}</div>'])
+@pytest.mark.parametrize(
+    "around",
+    [
+        "{}<footer><p>Built with Zeta.</p></footer>",
+        '{}<div role="contentinfo">© The Acme authors.</div>',
+        '{}<div id="docs-copyright">© The Acme authors.</div>',
+        '{}<div role="navigation"><h3>Next topic</h3><p>Disks are next.</p></div>',
+        '<div role="dialog"><h4>Search</h4><p>Enter your terms.</p><table><tr><td>s<td>Search</table></div>{}',
+        '<div class="with-nav">{}</div>',
+    ],
+)
+def test_the_site_around_a_pages_main_part_is_left_out(folder, around, main):
+    content = "<h1>Acme</h1><p>Acme writes tapes.</p><footer>Tapes cost extra.</footer>"
+    root = folder({"a.html": around.format(main.format(content))})
+    assert hits(root, "Acme tapes search disks Zeta") == [("Acme", None, "Acme writes tapes.\nTapes cost extra.")]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<header><h1>Acme</h1><p>It writes tapes.</p></header><main><p>It is quick.</p></main>",
+        "<h1>Acme</h1><main><p>It writes tapes.</p></main><aside>It is quick.</aside>",
+        "<h1>Acme</h1><p>It writes tapes.</p><footer>It is quick.</footer>",
+    ],
+)
+def test_other_text_outside_a_main_part_is_kept(folder, page):
+    assert hits(folder({"a.html": page}), "tapes") == [("Acme", None, "It writes tapes.\nIt is quick.")]
+
+
+def test_a_signature_is_code_and_has_no_buttons(folder):
+    buttons = '<a href="s.html"><span class="viewcode-link">[source]</span></a><a class="headerlink" href="#w">¶</a>'
+    page = f'<h1>API</h1><dl><dt class="sig">write_tape(size=4){buttons}</dt><dd><p>Writes a tape.</p></dd></dl>'
+    expected = ("API › write_tape", None, "```\nwrite_tape(size=4)\n```\nWrites a tape.")
+    assert hits(folder({"a.html": page}), "tape") == [expected]
+
+
+@pytest.mark.parametrize("name", ["a.html", "a.md", "a.txt"])
+def test_a_line_that_ends_in_e_g_goes_on(folder, name):
+    text = "Name the extras that you need in your requirements (e.g.\nacme-tapes)."
+    assert hits(folder({name: text}), "extras")[0][2] == text.replace("\n", " ")
+
+
 def test_wrapped_chinese_is_joined_and_lists_are_not(folder):
     root = folder({"a.txt": "云雀是一款以在线文档为中心的团队沟通工具，支持私有\n化部署。\n价格：45 元\n人数：20"})
     assert (

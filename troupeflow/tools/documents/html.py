@@ -15,6 +15,7 @@ _BLOCK = re.compile(
     r"h[1-6r]|p|div|li|[uod]l|pre|br|d[dt]|summary|blockquote|section|article|header|footer|nav|aside|main|form"
     r"|(?:fig)?caption|option|address"
 )
+_MAIN = re.compile(r"""<main[ >]|<\w+ [^<>]*\brole=["']?main\b""")
 _BEFORE_THE_SITE = re.compile(r" [-–—|·] ")
 _MOST_IN_A_CELL, _A_NAME = 200, 30
 _UNSEEN = ("script", "style", "title", "template")
@@ -24,8 +25,15 @@ _BOXES_ALONE = re.compile(r"\[[ x]\](?: \[[ x]\])+")  # Their words are in anoth
 _HIDDEN_TEXT = re.compile(f"{_HIDE}([^{_SHOW}]*){_SHOW}")
 
 
-def html_parts(html: str, table: Callable[[list[list[Cell]]], list[Block]] = page_table) -> list[Block | Heading]:
-    reader = _Reader(table)
+def saved_page_parts(html: str) -> list[Block | Heading]:
+    """If the page marks its main part, the site's menus, dialogs and footer around that are left out."""
+    return html_parts(html, has_a_main_part=bool(_MAIN.search(html)))
+
+
+def html_parts(
+    html: str, table: Callable[[list[list[Cell]]], list[Block]] = page_table, *, has_a_main_part: bool = False
+) -> list[Block | Heading]:
+    reader = _Reader(table, has_a_main_part)
     reader.feed(html)
     reader.close()
     reader.handle_endtag("table")
@@ -49,9 +57,9 @@ def _as_it_stands(text: str, hidden: str = r" (hidden: \1) ") -> str:
 class _Reader(HTMLParser):
     """A page need not close its cells, items and paragraphs, so the start of one ends the last too."""
 
-    def __init__(self, table: Callable[[list[list[Cell]]], list[Block]]) -> None:
+    def __init__(self, table: Callable[[list[list[Cell]]], list[Block]], has_a_main_part: bool) -> None:
         super().__init__()
-        self._table = table
+        self._table, self._has_a_main_part = table, has_a_main_part
         self.parts: list[Block | Heading] = []
         self.title = self._text = self._linked = self._image = ""
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
@@ -67,12 +75,17 @@ class _Reader(HTMLParser):
     def is_in_a_table(self) -> bool:
         return bool(self._rows or self._around)
 
+    @property
+    def _is_furniture(self) -> bool:
+        looks = self._styling.looks
+        return "furniture" in looks or (self._has_a_main_part and "site" in looks and "main" not in looks)
+
     def handle_data(self, data: str) -> None:
         if self._open.get("unseen") == "style":
             self._styling.read_sheet(data)
         elif self._open.get("unseen") == "title":
             self.title = self.title or data  # Later ones are those of drawings.
-        elif "unseen" not in self._open and "bar" not in self._styling.looks:
+        elif "unseen" not in self._open and not self._is_furniture:
             data = self._marked((raised(self._text, data) if self._open.pop("raised", "") else "") + data)
             self._text += data
             self._linked += data if "link" in self._open or "menu link" in self._styling.looks else ""
@@ -108,7 +121,7 @@ class _Reader(HTMLParser):
         self._lists.start(tag)
         if tag == "input" and about.get("type") == "checkbox" and self._inside != "pre":
             self._text += self._marked(" [x] " if "checked" in about else " [ ] ")
-        if tag == "img" and self._spans and "bar" not in self._styling.looks:
+        if tag == "img" and self._spans and not self._is_furniture:
             self._image += about.get("alt", "")  # A tick is often an image.
 
     def handle_endtag(self, tag: str) -> None:
@@ -177,7 +190,8 @@ class _Reader(HTMLParser):
             anchor = linked if len(linked) == 1 and not linked.isalnum() else "¶"
             self.parts.append(Heading(text.removesuffix(anchor).removeprefix(anchor), int(self._inside[1])))
         elif not (only_links and (self._inside or "menu" in self._styling.looks)):  # As in a table of contents.
-            block = Block(text, "item" if self._inside else "prose", label, depth=self._depth)
+            is_code = "signature" in self._styling.looks and "(" in text
+            block = Block(text, "code" if is_code else "item" if self._inside else "prose", label, depth=self._depth)
             self.parts.append(self._lists.under_its_option(block))
             if "menu" in self._styling.looks and text.endswith((".", ":", "。", "：")):
                 self._styling.end_menu()  # Prose shows that it was never closed, or wraps the page.

@@ -12,7 +12,7 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from troupeflow.tools.documents.blocks import Block, sheet_tables, text_blocks, under_headings
-from troupeflow.tools.documents.html import html_parts
+from troupeflow.tools.documents.html import saved_page_parts
 from troupeflow.tools.documents.markdown import markdown_blocks
 from troupeflow.tools.documents.pdf.reader import pdf_blocks
 from troupeflow.tools.documents.sheets import sheet_blocks
@@ -59,7 +59,7 @@ def _old_office_blocks(data: bytes) -> list[Block]:
 READERS: dict[str, Callable[[bytes], Iterable[Block]]] = {
     **dict.fromkeys([".md", ".markdown"], lambda data: markdown_blocks(decoded(data))),
     **dict.fromkeys([".txt", ".text"], lambda data: text_blocks(decoded(data))),
-    **dict.fromkeys([".html", ".htm"], lambda data: under_headings(html_parts(decoded(data)))),
+    **dict.fromkeys([".html", ".htm"], lambda data: under_headings(saved_page_parts(decoded(data)))),
     **dict.fromkeys([".csv", ".tsv"], _csv_blocks),
     **dict.fromkeys([".doc", ".ppt", ".xls"], _old_office_blocks),
     ".mdx": lambda data: markdown_blocks(decoded(data), mdx=True),

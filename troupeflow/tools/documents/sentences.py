@@ -11,7 +11,7 @@ _END = re.compile(
     r"|(?<=[a-z]{5})(?<!approx)\.(?= [a-z])"
 )
 _ABBREVIATION = re.compile(r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Jr|Sr|No|Inc|Ltd|Co|Gen|Rev|Mt|Fig|vs|ca|al)|^\d+)\.$")
-_ENDS_A_LINE = re.compile(r"""[.!?:。！？：]["'”’」』）)]*$""")
+_ENDS_A_LINE = re.compile(r"""(?<!\be\.g|\bi\.e)[.!?:。！？：]["'”’」』）)]*$""")
 _STARTS_AN_ITEM = re.compile(r"[-*•·]\s|\d+[.)、]\D")
 _LABEL = re.compile(r"[^:：,，]{1,24}(?:: |：)")
 _UNSPACED_SEAM = re.compile(f"[{UNSPACED}，、；]{{2}}")

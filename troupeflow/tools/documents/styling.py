@@ -1,4 +1,4 @@
-"""Follows which HTML elements are open, to tell whether text is struck out, hidden, bold or in a menu."""
+"""Follows which HTML elements are open, to tell whether text is struck out, hidden, bold or a site's furniture."""
 
 import re
 
@@ -16,6 +16,8 @@ _CLOSES = {
 }
 _CONTENTS = {".toc", ".table-of-contents", ".toctree-wrapper"}
 _BARS = ("Navigation header", "Navigation footer")  # DocBook's tables, with the titles of the pages before and after.
+_BUTTONS = {"a.headerlink", "span.viewcode-link"}  # Sphinx's "¶" and "[source]".
+_OF_THE_SITE = re.compile(r"\b(?:nav|navigation|search|dialog|contentinfo)\b|footer|copyright")
 _DEEPEST = 200  # Tags that are never closed would make each search of them slower.
 _STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
 _HIDES = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
@@ -32,7 +34,7 @@ class Styling:
 
     @property
     def looks(self) -> frozenset[str]:
-        """Any of "struck", "hidden", "bold", "menu", "menu link" and "bar"."""
+        """Any of "struck", "hidden", "bold", "menu", "menu link", "furniture", "main", "site" and "signature"."""
         return self._open[-1][1] if self._open else frozenset()
 
     def read_sheet(self, css: str) -> None:
@@ -74,4 +76,15 @@ class Styling:
             looks.add("menu")
         if tag == "a" and "href" in about and "menu" in self.looks and about.get("role") != "tab":
             looks.add("menu link")
-        return looks | {"bar"} if tag == "table" and about.get("summary") in _BARS else looks
+        return looks | _part_of_the_page(tag, about, classes)
+
+
+def _part_of_the_page(tag: str, about: dict[str, str], classes: set[str]) -> set[str]:
+    names = " ".join([tag, *(about.get(name, "") for name in ("role", "class", "id"))])
+    parts = {
+        "furniture": classes & _BUTTONS or (tag == "table" and about.get("summary") in _BARS),
+        "main": "main" in (tag, about.get("role")),
+        "site": tag not in ("html", "body") and _OF_THE_SITE.search(names),
+        "signature": "dt.sig" in classes,
+    }
+    return {part for part, is_it in parts.items() if is_it}
