@@ -39,6 +39,15 @@ def places(sources):
     return [source.location for source in sources]
 
 
+@pytest.mark.parametrize(
+    ("query", "first"),
+    [("tapes", "guide.md"), ("When were tapes added?", "CHANGELOG.md"), ("tapes in 2.1", "CHANGELOG.md")],
+)
+def test_a_change_log_comes_after_the_guide_unless_a_change_is_asked_for(folder, query, first):
+    files = {"CHANGELOG.md": "# Changes\n\nAcme writes tapes.", "guide.md": "# Guide\n\nAcme reads all its tapes."}
+    assert places(search_folder(folder({**ANIMALS, **files})).search(query))[0] == first
+
+
 def call(tool, **arguments):
     return tool.invoke({"type": "tool_call", "id": "1", "name": tool.name, "args": arguments})
 

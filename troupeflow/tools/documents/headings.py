@@ -19,13 +19,16 @@ _LIST_OF_FEATURES = re.compile(
 _INTRODUCTION = re.compile(
     r"(?i)(?:\w+ |产品|项目|公司)?(?:overview|introduction|about|简介|介绍|概[述览况])|what is .*"
 )
+_A_CHANGE_LOG = re.compile(
+    r"(?i)change ?(?:log|s\.)|\bhistory[./]|what.?s.?new|release.?notes|(?:version|release).?history|更新日志|更新记录"
+)
 _ON_THE_PROJECT = re.compile(
-    r"(?i)change ?(?:log|s\.)|\bhistory[./]|what.?s.?new|release.?(?:notes|process)|contribut|conduct|road ?map"
+    rf"{_A_CHANGE_LOG.pattern}|release.?process|contribut|conduct|road ?map"
     r"|(?:creat|mak|cutt?)(?:e|ing)? a (?:new )?release\b|release checklist"
-    r"|(?:version|release).?history|(?:migrat|upgrad)\w*[ _-](?:to|from)[ _-](?:v|[a-z]{3,})?\d"
+    r"|(?:migrat|upgrad)\w*[ _-](?:to|from)[ _-](?:v|[a-z]{3,})?\d"
     r"|\b\d+ (?:migration|upgrade) guide"
     r"|\btodo\b|\bblog(?! [a-z])|sponsor|privacy.policy|terms.of|disclaimer"
-    r"|更新日志|更新记录|版本.*\d\.\d|线路规划|路线图|工作计划|贡献|捐赠|免责声明"
+    r"|版本.*\d\.\d|线路规划|路线图|工作计划|贡献|捐赠|免责声明"
     r"|\becosystem|third.party|\bmotivation|生态|第三方(?:插件|库)|背景$"
     r"|\balternatives\b|\b(?:related|similar|other) (?:projects|tools|software)|acknowledg|\bcredits\b|\bthanks\b"
     r"|\b(?:planned|upcoming|future|proposed|requested|deprecated|removed|dropped|missing|unsupported)[ -]features"
@@ -88,6 +91,10 @@ def is_a_feature(item: str, source: Source) -> bool:
 def is_on_the_project(source: Source) -> bool:
     """Whether it tells of a product's past, plans, makers or neighbours, and not of the product as it is."""
     return bool(_ON_THE_PROJECT.search(f"{source.location.partition('/')[2]} {source.title}"))
+
+
+def is_a_change_log(location: str, title: str) -> bool:
+    return bool(_A_CHANGE_LOG.search(f"{location} {title}"))
 
 
 def is_for_reference(source: Source) -> bool:

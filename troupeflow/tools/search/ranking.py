@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.headings import is_a_change_log
 from troupeflow.tools.documents.terms import has_name, is_chinese, keywords, name_pattern, terms, without_filler
 from troupeflow.tools.search.duplicates import Duplicates
 from troupeflow.tools.search.index import sources
@@ -19,11 +20,17 @@ _MOSTLY = 0.7
 _OWN_WEIGHT = 2.0
 _RARE, _LATIN_WEIGHT = 0.45, 4
 _NEXT_OF_THE_SAME_NAME = 0.8
+# A change log has every topic in a few words, and much of it no longer holds.
+_OF_A_CHANGE = 0.8
+_ASKS_FOR_CHANGES = re.compile(
+    r"(?i)\d\.\d|\bv\d|\b(?:new|latest|since|when (?:was|were|did)|which version|history)\b"
+    r"|\b(?:change[sdl]|release|fixe|added|removed|deprecat|upgrad)|更新|升级|新[增版功特]|修复|废弃|弃用|移除|哪个版本|历史"
+)
 _MATCHING = "SELECT rowid FROM terms WHERE terms MATCH ?"
 _WITHIN = "SELECT id FROM passages WHERE instr(lower(location) || '/', lower(?) || '/') = 1"
 # Ties go by place, not by when a file was indexed, so that a kept index and a new one agree.
 _SCORES = f"""
-    SELECT id, -bm25(terms, 0, 2, 1) AS score FROM terms JOIN passages ON passages.id = terms.rowid
+    SELECT id, -bm25(terms, 0, 2, 1) AS score, location, title FROM terms JOIN passages ON passages.id = terms.rowid
     WHERE terms MATCH ? AND (? = '' OR +id IN ({_MATCHING})) AND (? = '' OR +id IN ({_WITHIN}))
     ORDER BY score DESC, location, id LIMIT ?
 """
@@ -49,10 +56,12 @@ def best_passages(
     # A Chinese word is counted as its pairs and as its characters, which would drown a name in Latin letters.
     ranked += _rare_latin_words(db, query) * _LATIN_WEIGHT if is_chinese(query) else []
     expression = f"-name: ({_joined(' AND ' if about else ' OR ', needed)} AND {_joined(' OR ', ranked)})"
+    of_a_change = 1 if _ASKS_FOR_CHANGES.search(query) else _OF_A_CHANGE
 
     def scored(among: str = "") -> dict[int, float]:
         values = (expression, among, among or '""', path, path, limit * 4 + _SPARE_HITS)
-        return dict(db.execute(_SCORES, values))
+        rows = db.execute(_SCORES, values)
+        return {at: score * (of_a_change if is_a_change_log(*place) else 1) for at, score, *place in rows}
 
     scores = scored()
     names = _names(db, about or query)
