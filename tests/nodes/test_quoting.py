@@ -71,6 +71,31 @@ def test_named_topics_are_the_only_ones_and_a_rivals_page_fills_no_cell(manuals)
     assert rows["price"][1] == "nothing found"
 
 
+@pytest.mark.parametrize(
+    ("question", "absent"),
+    [
+        ("Does Acme support rate limiting?", "rate limiting"),
+        ("Does Acme support HTTP/2?", "HTTP/2"),
+        ("Does Acme run on Python 3.1?", "Python 3.1"),
+        ("Acme是否支持任务依赖？", "任务依赖"),
+        ("Acme支持任务依赖吗？", "任务依赖"),
+        ("Does Acme support Python 3.12?", None),
+        ("Does Acme have a size limit?", None),
+        ("Does Acme support plugins?", None),
+        ("Does Acme support HTTP or Python?", None),
+        ("Acme支持依赖注入吗？", None),
+    ],
+)
+def test_a_feature_whose_words_are_only_scattered_is_said_to_be_missing(tmp_path, question, absent):
+    pages = [
+        "Acme supports a poll rate of 2 seconds. It answers with HTTP 200, and can limit the size of a reply.",
+        "Acme runs on Python 3.12, and supports a plug-in.",
+        "Acme 支持依赖注入。每天执行的任务都有日志。",
+    ]
+    report = research(written(tmp_path, {f"{at}.md": text for at, text in enumerate(pages)})).run(question).output
+    assert re.findall("(?:not mention |没有提到)“(.*)”", report) == [absent] * bool(absent)
+
+
 def test_a_table_with_an_empty_cell_says_that_the_product_may_have_the_feature(manuals):
     reports = [research(manuals).run(f"Compare Acme and Zeta on {it}").output for it in ("logging", "tapes")]
     assert ["does not mean that the product lacks it" in each for each in reports] == [False, True]

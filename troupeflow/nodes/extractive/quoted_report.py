@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from troupeflow.nodes.extractive.goal_parts import Part
-from troupeflow.nodes.extractive.quoting import Quote, absent_names, best_quotes, is_close
+from troupeflow.nodes.extractive.quoting import Quote, absent_feature, absent_names, best_quotes, is_close
 from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.text import shorten
@@ -107,7 +107,7 @@ def _answer(part: Part, sources: Sequence[Source], room: int) -> Answer:
     question = part.text
     quotes = best_quotes(question, sources, room)
     close = any(is_close(question, source, {}, widely=True) for source in sources)
-    absent = absent_names(question, sources) if close else []
+    absent = (absent_names(question, sources) or absent_feature(question, sources)) if close else []
     tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}
     others = {name: top for name, top in tops.items() if not has_name(question, top)}
     elsewhere = others if absent or len(others) < len(tops) else {}

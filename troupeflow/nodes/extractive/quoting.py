@@ -21,6 +21,7 @@ from troupeflow.tools.documents.prose import (
 )
 from troupeflow.tools.documents.questions import (
     asks_whether,
+    feature_in,
     is_a_question,
     kinds_given,
     names_in,
@@ -28,8 +29,9 @@ from troupeflow.tools.documents.questions import (
     without_its_verb,
     words_without,
 )
-from troupeflow.tools.documents.synonyms import SYNONYMS, synonyms
+from troupeflow.tools.documents.synonyms import SYNONYMS, other_names, synonyms
 from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, units, width, without_filler
+from troupeflow.tools.documents.topic import Topic
 
 # A sentence far behind the best is more likely noise than a second answer.
 _SHARE_OF_THE_BEST = 0.45
@@ -110,6 +112,14 @@ def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
     present = set(terms(text))
     absent = (name for name in names_in(question) if present.isdisjoint([*keywords(name), *synonyms(name)]))
     return [name for name in absent if not name_pattern(" ".join(name)).search(text)]  # As "nodejs" in "Node.js".
+
+
+def absent_feature(question: str, sources: Sequence[Source]) -> list[str]:
+    """A passage on a "poll rate" and one on a "size limit" do not tell whether Acme supports rate limiting."""
+    feature = feature_in(question)
+    names = [Topic(name) for name in (feature, *other_names(feature))] if feature else []
+    is_there = any(name.is_mentioned_in(f"{heading(it)} {it.text}") for name in names for it in sources)
+    return [feature] if feature and not is_there else []
 
 
 def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, str, Source]]:

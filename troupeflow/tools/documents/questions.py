@@ -28,6 +28,12 @@ _A_REPLY = re.compile(
     r"(?:Answer|A|答)[:：]|(?:Yes|No)[,.!]|(?:是的|不是|不?[能会]|不?可以|不?支持|不?需要|没?有)[，。！]"
 )
 _WHETHER_IT_HAS = re.compile(r"(?<=\w )(?<!the )(?:support|offer|provide)(?= (?!for\b)\w|\?|$)|支持(?=哪|什么|\w+吗)")
+_A_FEATURE = re.compile(
+    r"^(?:Do(?:es)?|Can) (?:\S+ ){1,3}?(?:support|offer|provide|have|include|run on|work with) "
+    r"(?:an? |any |support for )?((?:[^\s,?]+ ?){1,3})\??$"
+    r"|(?:(?<=是否)|(?=.*吗))(?:支持|提供) ?([^，、？?吗]{2,20})吗?[？?]?$",
+    re.IGNORECASE,
+)
 
 
 def kinds_given(question: str, sentence: str) -> int:
@@ -50,6 +56,13 @@ def replies_to(title: str, sentence: str) -> bool:
 
 def asks_whether(question: str) -> bool:
     return bool(_WHETHER.search(question))
+
+
+def feature_in(question: str) -> str:
+    """What "Does Acme support …?" asks for, if that is one thing."""
+    found = _A_FEATURE.search(question)
+    feature = (found[1] or found[2]).strip() if found else ""
+    return feature if keywords(feature) and not re.search(r"\b(?:and|or)\b|[和与或]", feature) else ""
 
 
 def without_its_verb(question: str) -> str:

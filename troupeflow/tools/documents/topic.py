@@ -26,7 +26,7 @@ class Topic:
         self._in_two_words = _a_little_apart(name[:2], name[2:]) if _TWO_CHINESE_WORDS.fullmatch(name) else None
         # Stems would find "Windows" in "window size", "HTTP/2" in "HTTP 103", and "PyPy" in "PyPI".
         versions = re.findall(r"([A-Za-z]+)(?:[/-]?| (?=\d\b))(\d[\d.]*)", name)
-        self.as_spelt = [re.compile(rf"(?i){word}[ /-]?{re.escape(number)}") for word, number in versions]
+        self.as_spelt = [re.compile(rf"(?i){word}[ /-]?v?{re.escape(number)}(?!\d)") for word, number in versions]
         self.as_spelt += [re.compile(r"Windows|\bon windows")] * ("Windows" in name)
         self.as_spelt += [re.compile(rf"(?i)(?<![a-z]){it}s?(?![a-z])") for it in _SPELT_ONE_WAY.findall(name)]
         self.in_a_list = re.compile(rf"(?i)(?:, |、)(?:and )?{re.escape(name)}(?:[,、]| and )")
@@ -36,6 +36,10 @@ class Topic:
         if self._in_two_words:
             return bool(self._in_two_words.search(text))
         return self.may_scatter and has_name(text, self.name)
+
+    def is_mentioned_in(self, text: str) -> bool:
+        has_its_words = self.is_named_in(text) if self.may_scatter else self.terms <= {*terms(text)}
+        return (has_its_words or self.is_worded_in(text)) and all(each.search(text) for each in self.as_spelt)
 
     def is_named_in(self, text: str) -> bool:
         """Whether it has all the words, close together."""
