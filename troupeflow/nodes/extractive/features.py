@@ -28,7 +28,7 @@ from troupeflow.tools.documents.terms import is_chinese, width
 _ROOM, _LINE, _LONGEST = 2400, 50, 400  # In width. Each line takes some room, however short it is.
 _FEW = 3
 _ANNOUNCES = r"""(?ix)
-    (?:(?:main|key|core|major|notable|basic|top|some|other|its|the|highlights\ of|NAME(?:['’]s)?)\ )*
+    (?:(?:here\ are|main|key|core|major|notable|basic|top|some|other|its|the|(?:some|highlights)\ of|NAME(?:['’]s)?)\ )*
         (?:features(?:\ include|\ are|\ of\ NAME)?|feature\ (?:list|overview)|highlights|design\ principles)
     | what\ can\ NAME\ do\?
     | (?:it|NAME)\ (?:has|offers|provides|.*\ with)\ (?:many|the\ following|these)\ (?:features|principles)\b.{0,45}

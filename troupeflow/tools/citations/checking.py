@@ -15,6 +15,7 @@ from troupeflow.tools.citations.claims import Statement, statements
 from troupeflow.tools.citations.figures import Figure
 from troupeflow.tools.citations.held_figures import figures_in
 from troupeflow.tools.citations.numbering import Numbering
+from troupeflow.tools.citations.plans import is_another_plans
 from troupeflow.tools.citations.quotations import CODE_SPAN, is_long_enough, quotations_in, without_search_words
 from troupeflow.tools.citations.references import References, without_references
 from troupeflow.tools.citations.report import Citation, Claim, Mark, MarkKind, Notice, Part, Report, Searches
@@ -165,6 +166,10 @@ class _Checker:
             return "not_in_cited" if cited and self._holding(said, self._sources) else "in_no_passage"
         if not any(self._evidence(it.title, visible_text(it)).holds(said) for it in holding):
             return "only_hidden"
+        places = {source.location for source in holding}
+        of_its_documents = (source for source in self._sources if source.location in places)
+        if isinstance(said, Figure) and said.is_measure and is_another_plans(said, clause, of_its_documents):
+            return "about_another"
         # A model that mixes up two products gives one of them the other's true figure.
         owners = set().union(*map(self._about, holding))
         if len(owners) == 1 and len(subjects) != 1 and is_of_both(clause.wording, self._compared):
