@@ -59,6 +59,37 @@ def test_a_comparison_opens_with_what_each_is_and_has_the_shared_topics(manuals)
     assert dict(rest) == {topic: [f"Acme {does} at home.", f"Zeta {does} at work."] for topic, does in TOPICS.items()}
 
 
+@pytest.mark.parametrize(
+    "task",
+    [
+        "Should we use Acme or Zeta?",
+        "Acme or Zeta?",
+        "Is Acme better than Zeta?",
+        "Help me choose between Acme and Zeta",
+        "Pros and cons of Acme versus Zeta",
+        "Evaluate Acme and Zeta and recommend one.",
+        "Acme还是Zeta？",
+        "Acme和Zeta该如何选择？",
+        "Acme和Zeta的选型分析",
+    ],
+)
+def test_a_request_to_choose_between_two_manuals_is_a_comparison(manuals, task):
+    assert list(table(manuals, task).values()) == list(table(manuals, "Compare Acme and Zeta").values())
+
+
+def test_what_else_such_a_request_says_is_answered_below_the_table(manuals):
+    above, below = research(manuals).run("Is Acme better than Zeta at logging?").output.split("## Is Acme better")
+    assert "| **Overview** |" in above
+    assert "Zeta logs each run" in below
+
+
+@pytest.mark.parametrize(
+    "task", ["Should I use tapes or disks?", "Can Acme import from Zeta?", "Does Acme or Zeta log each run?"]
+)
+def test_other_questions_that_name_two_things_get_no_table(manuals, task):
+    assert table(manuals, task) == {}
+
+
 def test_every_heading_that_two_fact_sheets_share_is_a_topic_even_one_of_what_they_cannot_do():
     rows = table(ROOT / "examples" / "docs", "Compare Larkspur and Tidewire")
     assert len(rows) > 6
@@ -440,6 +471,7 @@ def test_an_item_of_several_sentences_is_not_both_a_cell_and_a_highlight(manuals
     [
         ("## Features\n\n- Tapes\n- quick restores", ["Tapes", "quick restores"]),
         ("## Highlights of features\n\n1. Tapes.\n2. ~~Quotas~~", ["Tapes."]),
+        ("Here are some of Acme’s major features:\n\n- Tapes\n- Quotas", ["Tapes", "Quotas"]),
         ("It has many features, such as these:\n\n- Tapes\n- Quotas", ["Tapes", "Quotas"]),
         ("## Features\n\n- Tapes\n\nAcme does not need:\n\n- Root\n- Java\n- A server", ["Tapes"]),
         ("## Features\n\n- Tapes\n\n**Not supported**\n\n- Quotas", ["Tapes"]),

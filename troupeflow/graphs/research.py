@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any, Literal, cast, overload
 
 from langchain_core.runnables import Runnable
@@ -19,14 +20,16 @@ from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.names import ModelSpec
 from troupeflow.nodes.agent.tool import Tool
 from troupeflow.nodes.builtin import Builtin
+from troupeflow.nodes.extractive.choices import asked_parts
 from troupeflow.nodes.extractive.gathering import Search, gather
-from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
+from troupeflow.nodes.extractive.goal_parts import Part
+from troupeflow.nodes.extractive.product_names import top_paths
 from troupeflow.nodes.extractive.quoted_report import Findings, findings, quoted_report
 from troupeflow.nodes.extractive.rule_planner import (
     MAX_PARTS,
     completed_plan,
+    plan_by_rules,
     refuse_lost_searches,
-    rule_planner,
     searched_for,
 )
 from troupeflow.state.errors import UsageError
@@ -86,7 +89,8 @@ def research(
     options.setdefault("max_replans", MAX_PARTS)
     roles: dict[str, Any] = {"search": "search", "analysis": "pick_quotes", "report": "lay_out"}
     agents = [_searcher(tools), Function(pick_quotes), Function(lay_out)]
-    by_rules = PlanExec(planner=partial(rule_planner, **roles), agents=agents, **options)
+    planner = Function(partial(plan_by_rules, tools=tools, **roles), name="rule_planner")
+    by_rules = PlanExec(planner=planner, agents=agents, **options)
     for planning in ("@plan", "@replan"):
         cast(Builtin, by_rules.members[planning]).finish_edit = partial(completed_plan, **roles)
     return by_rules
@@ -136,15 +140,16 @@ def pick_quotes(context: Context) -> Findings:
     searches = sorted(
         (path for path in workspace if path.rpartition("/")[0] == plan), key=lambda path: (len(path), path)
     )
+    results = [_SOURCES.validate_python(workspace[path].value) for path in searches]
 
     def asked(at: int, path: str) -> Part:
         if f"{path}/asked" in workspace:
             return Part.model_validate(workspace[f"{path}/asked"].value)
         # A fork that edits a search drops its note.
-        parts = goal_parts(as_text(workspace.task))
+        parts = asked_parts(as_text(workspace.task), top_paths(sources=chain(*results)))
         return parts[min(at, len(parts) - 1)]
 
-    found = [(asked(at, path), _SOURCES.validate_python(workspace[path].value)) for at, path in enumerate(searches)]
+    found = [(asked(at, path), results[at]) for at, path in enumerate(searches)]
     return findings(found, is_chinese(context.task or ""))
 
 

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Sequence
 from functools import lru_cache
 
-from troupeflow.nodes.extractive.goal_parts import Part, goal_parts, plain_name
+from troupeflow.nodes.extractive.choices import asked_parts
+from troupeflow.nodes.extractive.goal_parts import Part, plain_name
 from troupeflow.nodes.extractive.manual import Manual, sections
 from troupeflow.nodes.extractive.product_names import as_documented, top_paths
 from troupeflow.nodes.extractive.quoting import absent_names, is_close, reworded
@@ -29,8 +30,9 @@ _comparing = threading.Lock()
 
 async def gather(part: Part, goal: str, widely: bool, tools: Sequence[Search]) -> tuple[Part, list[Source]]:
     """The part, with the topics that it shares with its rivals, and its sources. A first, empty search fails."""
-    asked = goal_parts(goal)
-    meant = dict(zip((each.text for each in asked), as_documented(goal, top_paths(tools)), strict=True))
+    paths = top_paths(tools)
+    asked = asked_parts(goal, paths)
+    meant = dict(zip((each.text for each in asked), as_documented(goal, paths), strict=True))
     if part in asked:
         part = meant[part.text]
     elif part.compared and part.text in meant:  # A person has edited its topics.

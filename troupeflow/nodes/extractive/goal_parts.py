@@ -83,6 +83,7 @@ _COMPARISONS = [
         r"what(?: is|'s| are) the (?P<aspects>pric\w+|costs?|features|strengths|weaknesses|drawbacks|pros and cons) of "
         r"(?P<things>.+ and .+)",
         # A vs B: price
+        r"(?!.* and (?:cons|weaknesses) of )"
         rf"(?P<things>.+?(?<![a-z])(?:vs|versus)(?![a-z]).+?)(?: comparison|的?{_COMPARES})?{_ENGLISH_ASPECTS}",
         # 从价格方面比较A和B
         rf"从(?P<aspects>.+?)(?:[两三四几]个?)?(?:方面|角度|维度)，?来?{_COMPARES}(?:一下)?(?P<things>.+)",
@@ -120,7 +121,7 @@ _AFTER_A_NAME = _pattern(
 )
 _OWNED = _pattern(r"(?P<thing>.+?)['’]s(?: (?P<aspect>.+))?")
 _TRAILING_FOCUS = _pattern(rf"[，,](?={_CHINESE_FOCUS})")
-_NO_ASPECT = _pattern(r"(?:is )?(?:better|best)|more|me|us|etc|更好用?|竞品|产品")
+_NO_ASPECT = _pattern(r"(?:is )?(?:better|best)|more|me|us|etc|更好用?|竞品|产品|(?:技术)?选型")
 _PRONOUN = re.compile(r"\b(?:it|its|they|them|he|she|those|that)\b|[它他她]")
 _NAME = re.compile(r"[A-Z][\w.+-]*(?: [A-Z\d][\w.+-]*){0,2}|[\u4e00-\u9fff]{2,5}")
 _KIND = _pattern(

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from pathlib import PurePath
 
-from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
+from troupeflow.nodes.extractive.choices import AFTER_A_FILES_NAME, asked_parts
+from troupeflow.nodes.extractive.goal_parts import Part
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.terms import name_pattern
 from troupeflow.tools.search.folder import FolderSearch
 
 _MOST_PATHS = 2000
 _KIND = r"(?:tools?|frameworks?|librar(?:y|ies)|databases?|products?|servers|工具|框架|数据库|平台|产品|软件|系统)"
-_AFTER_A_FILES_NAME = r"(?:[ _-]?(?:v?\d[\d.]*|docs?|manual|guide|main|master|\w{0,2}手册)){0,2}(?:\.[a-z]+)*"
 _NO_TOPIC = re.compile(rf"(?<![a-z]){_KIND}(?<![a-rt-z])$|^(?:as|using|please|briefly|side$)\b|选型|哪")
 # "Acme Pro" and "Acme cloud" may be other products than Acme.
 _AN_EDITION = re.compile(r"[A-Z\d+#]|(?:pro|plus|lite|free|cloud|enterprise|community|server|desktop|mobile)\b|.*版|.$")
@@ -27,8 +27,8 @@ def top_paths(searches: Iterable[object] = (), sources: Iterable[Source] = ()) -
 
 
 def as_documented(goal: str, paths: Collection[PurePath]) -> list[Part]:
-    """One for each of `goal_parts`. Words that stand after the last name become a topic of every thing."""
-    parts = goal_parts(goal)
+    """One for each of `asked_parts`. Words that stand after the last name become a topic of every thing."""
+    parts = asked_parts(goal, paths)
     things = [part.text for part in parts if part.compared]
     for level in range(2 if things else 0):
         names, topics = _split(goal, things, {path.parts[level] for path in paths if len(path.parts) > level})
@@ -45,7 +45,7 @@ def _split(goal: str, things: list[str], files: set[str]) -> tuple[list[str], li
     """A name for each thing, and the topics. There are none unless the first thing has a file or folder of its own."""
 
     def is_known(name: str) -> bool:
-        pattern = re.compile(rf"(?i)(?:{name_pattern(name).pattern}){_AFTER_A_FILES_NAME}")
+        pattern = re.compile(rf"(?i)(?:{name_pattern(name).pattern}){AFTER_A_FILES_NAME}")
         return bool(name) and any(map(pattern.fullmatch, files))
 
     if not (first := next(filter(is_known, (things[0], re.sub(rf"^.*?{_KIND} ?", "", things[0]))), "")):

@@ -1,10 +1,13 @@
 """A planner that needs no model: a search for each part of the goal, an analysis, and a report."""
 
 import re
+from collections.abc import Iterable
 from types import SimpleNamespace
 from typing import Any
 
-from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
+from troupeflow.nodes.extractive.choices import asked_parts
+from troupeflow.nodes.extractive.goal_parts import Part
+from troupeflow.nodes.extractive.product_names import top_paths
 from troupeflow.state.errors import PlanError, UsageError
 from troupeflow.state.plan import Plan, PlanStep, Setback
 from troupeflow.state.text import shorten
@@ -49,13 +52,20 @@ def rule_planner(
     Given a `Setback`, it widens a search that failed, gives one up that failed again, and repeats any other step.
     The keywords name the agents for each kind of step; set them with `functools.partial`.
     """
+    return plan_by_rules(goal, (), search=search, analysis=analysis, report=report)
+
+
+def plan_by_rules(
+    goal: Any, tools: Iterable[object], *, search: str | None, analysis: str | None, report: str | None
+) -> Plan | dict[str, Any]:
+    """The folders among the `tools` tell which words of the goal are products."""
     if isinstance(goal, Setback):
         return _repair(goal)
     text = as_text(goal)
     if len(text) > MAX_QUERY_CHARACTERS:
         remedy = "Shorten it, or let a model plan"
         raise UsageError(f"the task is over {MAX_QUERY_CHARACTERS} characters, too long for rules", remedy, fatal=True)
-    parts = goal_parts(text)
+    parts = asked_parts(text, top_paths(tools))
     if len(parts) > MAX_PARTS:
         remedy = "Split it into several tasks, or let a model plan"
         raise UsageError(f"the task has {len(parts)} parts, and rules plan up to {MAX_PARTS}", remedy, fatal=True)
