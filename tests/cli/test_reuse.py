@@ -35,7 +35,8 @@ def test_reuse_sees_an_edit_of_a_helper_and_none_of_a_comment(troupeflow, monkey
             sys.modules.pop(module, None)
         return troupeflow("run", "app.py:flow", " hi ", "--reuse")
 
-    assert "Ran " not in run("!").stderr
+    first = run("!").stderr
+    assert "Ran " not in first and "no earlier run" in first
     assert "Ran 0 steps and kept 2." in run("!", "a comment").stderr
     edited = run("?")
     assert edited.stdout == "HI?\n" and "Ran finish: its code changed.\nRan 1 step and kept 1." in edited.stderr

@@ -141,6 +141,8 @@ def test_ctrl_c_leaves_a_run_to_resume(troupeflow, tmp_path):
         (["run", "x", "--model", "deepseek:any"], "DEEPSEEK_API_KEY"),
         (["run", "x", "--docs", DOCS, "--mode", "plan"], "needs a model"),
         (["run", "x", "--docs", DOCS, "--out", "nowhere/report.md"], "nowhere"),
+        (["run", "x", "--docs", DOCS, "--out", "报告.docx"], ".md"),
+        (["run", "app.py：flow", "--docs", DOCS], "no task"),
         (["run", "none.py:flow", "x"], "no such file"),
         (["run", "app.py:other", "x"], "flow, asking, agents"),
         (["run", "x", "--dcos", "."], "--docs"),
@@ -232,3 +234,25 @@ def test_show_lists_a_failure_that_a_fork_has_taken_over(troupeflow):
     flow = Competitive([Function(str, name="good"), Function(lambda _: 1 / 0, name="bad")], merge="vote")
     Sequential([flow]).run("go", checkpointer="runs.db").fork(run_id="fork").resume()
     assert "division by zero" in troupeflow("show", "fork", "--checkpointer", "runs.db").stdout
+
+
+def test_a_full_width_colon_names_a_workflow_too(troupeflow, app):
+    Path("needed.txt").write_text("found")
+    assert troupeflow("run", "app.py：flow", "x").stdout == "found\n"
+    troupeflow("run", "app.py：这是什么", "--docs", DOCS, "--id", "asked")
+
+
+def test_show_keeps_the_failure_of_a_step_that_was_started_again(troupeflow, app):
+    troupeflow("run", "app.py:flow", "x", "--id", "r", code=1)
+    Path("needed.txt").write_text("found")
+    troupeflow("resume", "r")
+    failed, done = (line for line in troupeflow("show", "r").stdout.splitlines() if " read " in line)
+    assert failed.startswith("✗") and "FileNotFoundError" in failed and done.startswith("✓") and "found" in done
+
+
+def test_drawing_a_run_warns_if_its_steps_have_been_edited_since(troupeflow, app, model):
+    troupeflow("run", "app.py:agents", "x", "--id", "r", *model.option)
+    assert "warning" not in troupeflow("draw", "r", "-f", "mermaid").stderr
+    Path("app.py").write_text(APP.replace('Agent("b")', 'Agent("b", "Be brief.")'))
+    del sys.modules["app"]
+    assert "'b': its instructions changed" in troupeflow("draw", "r", "-f", "mermaid").stderr

@@ -77,3 +77,17 @@ def test_a_scorer_that_takes_the_output_second_is_refused():
         evaluate(Function(str.upper), CASES, score=lambda expected, output: expected in output)
     cases = [{"task": "a", "output": "A"}]
     assert evaluate(Function(str.upper), cases, score=lambda got, output: got == output)["upper"].scores == [1]
+
+
+@pytest.mark.parametrize("cases", [{"oak": "OAK"}, {"task": "oak", "expected": "OAK"}])
+def test_a_dicts_keys_are_not_taken_for_the_cases(cases):
+    with pytest.raises(UsageError, match="one dict"):
+        evaluate(Function(str.upper), cases, score=len)
+
+
+@pytest.mark.parametrize(
+    ("flow", "why"), [(Function(float.hex), "TypeError"), (Function(str.upper, approve="after"), "paused")]
+)
+def test_a_score_of_nothing_because_no_run_finished_is_warned_of(flow, why):
+    with pytest.warns(UserWarning, match=f"No run of '{flow.name}' finished.*{why}"):
+        assert evaluate(flow, CASES, score=len)[flow.name].mean == 0

@@ -247,6 +247,24 @@ def test_the_socket_closes_when_a_failed_run_is_taken_out_of_the_queue(serve, ga
                 socket.recv(10)
 
 
+def test_an_approval_with_another_value_is_refused_and_the_old_value_is_not_used(serve):
+    with serve(Function(lambda euros: f"paid {euros}", approve="before")) as client:
+        [question] = client.wait(run_id := client.begin(120), "paused")["pending"]
+
+        def approve(value):
+            answers = {question["id"]: {"action": "approve", "value": value}}
+            return client.post(f"/runs/{run_id}/resume", json={"answers": answers})
+
+        assert (refused := approve(1)).status_code == 422 and '"edit"' in refused.json()["detail"]
+        approve(120).raise_for_status()
+        assert client.wait(run_id)["output"] == "paid 120"
+
+
+def test_a_filter_on_the_list_of_runs_is_refused_and_not_ignored(serve):
+    with serve(noted("a", [])) as client:
+        assert [client.get(f"/runs?{query}").status_code for query in ("status=failed", "_=1")] == [422, 200]
+
+
 def test_runs_are_listed_a_page_at_a_time(serve):
     with serve(noted("a", [])) as client:
         made, listed, query = [client.begin(start=False, id=f"组/{n}") for n in range(5)], [], {"limit": 2}

@@ -225,6 +225,16 @@ def assert_cards_apart(svg, count):
         assert x1 + w1 <= x2 or x2 + w2 <= x1 or y1 + h1 <= y2 or y2 + h2 <= y1
 
 
+@pytest.mark.parametrize("with_loop", [False, True])
+def test_members_stand_in_their_order_and_a_loop_begins_on_the_left(with_loop):
+    loop = Loop(Sequential([function("first"), function("last")], name="body"), until=bool, max_rounds=2)
+    vote = Competitive([function(name) for name in "abc"], merge="vote", name="vote")
+    steps = ElementTree.fromstring(Sequential([vote, *[loop] * with_loop]).draw()).iterfind(".//*[@data-step]")
+    frames = {step.get("data-step").rpartition("/")[2]: step.find("{*}rect") for step in steps}
+    assert sorted("cba", key=lambda name: float(frames[name].get("y"))) == ["a", "b", "c"]
+    assert not with_loop or float(frames["first"].get("x")) < float(frames["last"].get("x"))
+
+
 def desk():
     front = Agent("front", model=ScriptedModel([tool_call("transfer_to_billing"), "Paid."]))
     billing = Agent("billing", model=ScriptedModel([tool_call("transfer_to_front")]))

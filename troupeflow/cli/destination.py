@@ -17,6 +17,8 @@ def checked_out(out: str | None) -> Path | None:
     if out is None or out == "-":
         return None
     path = Path(os.path.expanduser(out)).absolute()
+    if path.suffix.lower() in (".pdf", ".doc", ".docx", ".xls", ".xlsx", ".ppt", ".pptx"):
+        raise UsageError(f"--out writes text, which is no {path.suffix} file", "Use a text format, such as .md.")
     with _writing(out, UsageError, "Name a file in a folder that exists and can be written to."):
         if path.is_dir() or out.endswith(("/", os.sep)):
             raise IsADirectoryError(errno.EISDIR, "it is a folder")

@@ -37,6 +37,8 @@ def draw(
     from troupeflow.cli.importing import is_reference
     from troupeflow.cli.kept_runs import KeptRun, store_to_read
     from troupeflow.cli.rebuilding import rebuilt, recipe_of
+    from troupeflow.runs.changes import stale_steps, warn_of
+    from troupeflow.runs.stored_run import journal_of
     from troupeflow.state.errors import UsageError
     from troupeflow.views import drawing
 
@@ -53,6 +55,8 @@ def draw(
         run = KeptRun.read(store_to_read(checkpointer), target)
         with rebuilt(run.head, recipe_of(run.head, flow=flow, docs=docs)) as workflow:
             picture = drawing.draw(workflow.outline(), run.drawn_events, format, run.status)
+            if stale := stale_steps(journal_of(run).ledger, workflow):
+                warn_of("the picture shows the workflow as it is now", stale, "The results are from before that.")
     if path or sys.stdout.isatty():
         deliver(picture, path)
     else:  # All three formats are UTF-8, whatever the terminal is.

@@ -17,7 +17,10 @@ from troupeflow.state.errors import TroupeflowError, UsageError
 from troupeflow.state.text import shorten
 
 _FORMS = "Write FILE.py:NAME or package.module:NAME."
-_REFERENCE = re.compile(r"(?P<file>[^\n]+\.py)(?::(?P<name>\w*))?|(?P<module>\w+(?:\.\w+)*):(?P<member>\w+)", re.I)
+# A Chinese keyboard types a full-width colon. Before Chinese words, it belongs to a task.
+_REFERENCE = re.compile(
+    r"(?P<file>[^\n]+\.py)(?:(?::|：(?=[a-z0-9_]+$))(?P<name>\w*))?|(?P<module>\w+(?:\.\w+)*):(?P<member>\w+)", re.I
+)
 
 
 def is_reference(text: str) -> bool:
@@ -51,7 +54,7 @@ class ImportsByFolder:
     """Python has one module of each name, so v2/app.py would be given the prompts.py that v1/app.py has imported."""
 
     def __init__(self, references: Sequence[str | None]) -> None:
-        files = set(map(_file_in, references))
+        files = set(map(file_in, references))
         folders = {Path.cwd(), *(file.parent for file in files if file)}
         modules = [{*folder.glob("*.py"), *(it.parent for it in folder.glob("*/*.py"))} - files for folder in folders]
         names = [module.stem for module in chain(*modules) if module.stem != "__init__"]
@@ -63,7 +66,7 @@ class ImportsByFolder:
 
     def turn_to(self, reference: str | None) -> None:
         """Sets aside what the last folder's workflows imported of the user's code, and brings back this one's."""
-        folder = file.parent if (file := _file_in(reference)) else Path.cwd()
+        folder = file.parent if (file := file_in(reference)) else Path.cwd()
         if self._names_clash and folder != self._folder:
             own = [name for name in sys.modules.keys() - self._shared if _is_the_users(name.partition(".")[0])]
             self._aside[self._folder] = list(sys.path), {name: sys.modules.pop(name) for name in own}
@@ -72,7 +75,7 @@ class ImportsByFolder:
             self._folder = folder
 
 
-def _file_in(reference: str | None) -> Path | None:
+def file_in(reference: str | None) -> Path | None:
     found = _REFERENCE.fullmatch(reference or "")
     return Path(found["file"]).expanduser().resolve() if found and found["file"] else None
 

@@ -44,7 +44,7 @@ ApprovePlanOption = Annotated[bool, Option("--approve-plan", help="Ask before ea
 EmbeddingsOption = Annotated[
     str | None, Option("--embeddings", metavar="NAME", help="Search --docs by meaning too, as openai:MODEL.")
 ]
-VerifyOption = Annotated[bool, Option("--verify", help="Have the model judge each claim, and mend those that fail.")]
+VerifyOption = Annotated[bool, Option("--verify", help="Have the model judge each claim, and fix those that fail.")]
 CheckpointerOption = Annotated[
     str,
     Option(

@@ -74,7 +74,8 @@ def run(
     how: dict[str, Any] = {"run_id": run_id, "budget": budget, "reuse": reuse, "recipe": stored}
     started = blocking(Run.create(flow, task, checkpointer=store, **how))
     if not quiet:
-        say(f"Run {started.id}" + (f", reusing {started.parent}" if started.parent else ""))
+        reused = f", reusing {started.parent}" if started.parent else ", with no earlier run on this task to reuse"
+        say(f"Run {started.id}{reused if reuse else ''}")
     next_command = NextCommand(checkpointer, {"--out": path, "--json": as_events})
     asks = sys.stdin.isatty() and sys.stderr.isatty()
     Sitting(store, next_command, path, as_events, quiet, asks).drive(started)

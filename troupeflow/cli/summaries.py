@@ -79,11 +79,12 @@ def step_data(run: KeptRun, path: str) -> dict[str, Any]:
 def _steps(run: KeptRun) -> str:
     history, workspace, rows = History(run.drawn_events), run.workspace, []
     for path, step in history.current_steps().items():
-        last, seconds = step.last, history.seconds(step.last)
-        status = "paused" if last.status == "running" and run.status != "running" else last.status
-        gist = as_text(workspace[path].value) if path in workspace else last.error.cause if last.error else ""
-        spent = dotted("" if seconds is None else duration(seconds), token_words(last.usage))
-        rows += [[f"{MARKS[status]} {path}", status_words(status), spent, shorten(gist, 100)]] if path else []
+        for attempt in (each for each in step.attempts if path and (each is step.last or each.status == "failed")):
+            seconds, entry = history.seconds(attempt), workspace.get(path) if attempt is step.last else None
+            status = "paused" if attempt.status == "running" and run.status != "running" else attempt.status
+            gist = as_text(entry.value) if entry else attempt.error.cause if attempt.error else ""
+            spent = dotted("" if seconds is None else duration(seconds), token_words(attempt.usage))
+            rows.append([f"{MARKS[status]} {path}", status_words(status), spent, shorten(gist, 100)])
     return columns(rows, _width()) if rows else ""
 
 

@@ -12,6 +12,7 @@ from watchfiles import watch
 
 from troupeflow.cli import watched_run
 from troupeflow.cli.failures import Exit
+from troupeflow.cli.importing import file_in
 from troupeflow.cli.terminal import say
 from troupeflow.cli.used_files import UsedFiles, version
 from troupeflow.state.errors import UsageError
@@ -24,8 +25,8 @@ _MOST_RUNS_IN_A_ROW = 3
 def run_on_each_save(context: Context, task: str, flow: str | None, docs: str | None, out: str | None) -> None:
     """Each run has a process of its own, so that it imports the code as it is now."""
     words = ["run", *_options(context), "--reuse", "--", *filter(None, [flow]), task]
-    file = Path((flow or "").rpartition(":")[0] or flow or ".").expanduser()
-    code = [Path.cwd(), file.resolve().parent if file.is_file() else Path.cwd()] if flow else []
+    file = file_in(flow)
+    code = [Path.cwd(), file.parent if file and file.is_file() else Path.cwd()] if flow else []
     folder, result = (Path(name).expanduser().resolve() if name else None for name in (docs, out))
     folders, known = {*code, *filter(None, [folder])} or {Path.cwd()}, _versions(folder, result)
     used, exit_code, in_a_row = UsedFiles(), 0, 0

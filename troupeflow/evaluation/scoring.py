@@ -94,6 +94,9 @@ async def _scores_of(name: str, flow: Workflow, cases: list[Case], score: Scorer
     if outages := list(filter(None, map(outage_passed_over, runs))):
         what = f"{len(outages)} of the {len(runs)} runs of '{name}' went on after an outage ({outages[0]})"
         warnings.warn(f"{what}. Their scores may be too low.", stacklevel=1)
+    if not any(run.status == "done" for run in runs):
+        why = runs[0].error or f"it is {runs[0].status}"
+        warnings.warn(f"No run of '{name}' finished, so it scores 0. The first: {why}", stacklevel=1)
     places = asyncio.Semaphore(how["max_parallel"])
 
     async def scored(run: Run, case: Case) -> float:
@@ -177,6 +180,8 @@ def _named(flows: Flows) -> dict[str, Workflow]:
 
 def _checked(cases: Iterable[Any]) -> list[Case]:
     refuse_a_table(cases, "cases")
+    if isinstance(cases, Mapping):
+        raise UsageError("the cases are one dict", 'Give a list, as in [{"task": …, "expected": …}].')
     checked = [dict(case) if isinstance(case, Mapping) else {"task": case} for case in cases]
     if lacking := next((number for number, case in enumerate(checked, 1) if "task" not in case), None):
         raise UsageError(f'case {lacking} has no "task"', 'Write each as {"task": …}, with what the scorer needs.')

@@ -8,7 +8,7 @@ from pydantic import BaseModel, RootModel, ValidationError
 
 from troupeflow.state.errors import UsageError, faults_of
 from troupeflow.state.plan import Plan
-from troupeflow.state.questions import AnyAnswer, Edit, read_answer
+from troupeflow.state.questions import AnyAnswer, Approve, Edit, read_answer
 from troupeflow.state.text import dumps
 from troupeflow.state.typed.annotations import conform
 from troupeflow.state.values import as_data
@@ -20,6 +20,8 @@ def typed_answers(run: ViewedRun, given: Mapping[str, Any]) -> dict[str, AnyAnsw
     for question in run.pending:
         if isinstance(answer := answers.get(question.id), Edit):
             answers[question.id] = Edit(_typed(run.exact_value(question), answer.value, question.step or ""))
+        elif isinstance(answer, Approve) and given[question.id].get("value") not in (None, as_data(question.value)):
+            raise UsageError(f"the approval of {question.id} has another value", 'To change it, use "action": "edit".')
     return answers
 
 

@@ -111,13 +111,15 @@ def _blank(width: int, height: int) -> str:
 
 
 def _source(items: tuple[Item, ...], wires: tuple[Wire, ...], direction: str) -> str:
+    # From left to right, Graphviz puts a cluster's first member lowest, unless some link has a label.
+    is_upside_down = direction == "LR" and not any(wire.label_width for wire in wires)
+
     def inside(parent: str | None) -> str:
         return "\n".join(
             f"subgraph cluster_{item.id} {{ margin=12; label={_blank(item.width, HEADER_HEIGHT)}\n{inside(item.id)} }}"
             if item.is_group
             else f"{item.id} [width={item.width / 72:.3f}, height={item.height / 72:.3f}]"
-            # Laid out left to right, a cluster's first member would be its lowest.
-            for item in (items[::-1] if parent and direction == "LR" else items)
+            for item in (items[::-1] if parent and is_upside_down else items)
             if item.parent == parent
         )
 
