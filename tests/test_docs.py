@@ -11,15 +11,17 @@ import socket
 import subprocess
 import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
 import pytest
+import uvicorn
 from typer.testing import CliRunner
 
 import troupeflow
 from tests.support.model_server import ModelServer, Say
-from tests.support.serving import command
+from tests.support.serving import command, eventually
 from troupeflow import extend, serving, testing
 from troupeflow.cli.app import app
 
@@ -69,6 +71,22 @@ def free_port():
     raise OSError("no port is free")
 
 
+@contextlib.contextmanager
+def served_in_a_thread(arguments, monkeypatch):
+    """A process would spend seconds on its imports."""
+    servers, make = [], uvicorn.Server
+    monkeypatch.setattr(uvicorn, "Server", lambda config: servers.append(make(config)) or servers[-1])
+    monkeypatch.setattr("troupeflow.serving.listening.calm_the_collector", lambda: None)
+    with ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(app, arguments, standalone_mode=False)
+        assert eventually(lambda: servers or ended.done()) is servers, ended.result()
+        try:
+            yield
+        finally:
+            servers[0].should_exit = True
+    assert not ended.result()
+
+
 def run_line(line, folder, processes, monkeypatch):
     words = shlex.split(line, comments=True)
     match words:
@@ -82,6 +100,8 @@ def run_line(line, folder, processes, monkeypatch):
             sys.modules.pop(Path(words[-1]).stem)  # The next command would be a new process.
         case ["python3", "-m", "venv", *_, "--docs", _]:  # .ci/run also does the install.
             run_line(line.rpartition(".venv/bin/")[2], folder, processes, monkeypatch)
+        case ["troupeflow", "serve", *options] if "--temporal" not in options:
+            processes.enter_context(served_in_a_thread(words[1:], monkeypatch))
         case ["troupeflow", "serve" | "worker", *_]:
             processes.enter_context(command(folder, *words[1:]))
         case ["troupeflow", *arguments]:

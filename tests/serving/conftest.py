@@ -1,7 +1,18 @@
+import asyncio
 import contextlib
 from types import SimpleNamespace
 
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch, request):
+    """Uvicorn alone sleeps twice for 0.1 s each time that it stops. Slow tests keep the real waits."""
+    if not request.node.get_closest_marker("slow"):
+        hurried = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)}
+        monkeypatch.setattr("uvicorn.server.asyncio", SimpleNamespace(**hurried))
+        monkeypatch.setattr("troupeflow.serving.feed._SECONDS_BETWEEN_LOOKS", 0.05)
+        monkeypatch.setattr("troupeflow.serving.executors.local._SECONDS_BETWEEN_TRIES", 0.05)
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from troupeflow.serving.run_cache import RunCache
 from troupeflow.state.events import Event
 from troupeflow.state.text import dumps
 
+_SECONDS_BETWEEN_LOOKS = 1
 _EVENTS_A_READ = 32
 _TOKENS_KEPT = 2000
 """Tokens are not stored. A client that falls further behind loses the oldest, and has the text when the step ends."""
@@ -75,7 +76,7 @@ class _Feed:
                 return
             else:  # It was resumed and waits for its turn. Leaving the queue is no event.
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(1):
+                    async with asyncio.timeout(_SECONDS_BETWEEN_LOOKS):
                         await self._news.wait()
 
     async def _send_tokens(self) -> None:
