@@ -39,6 +39,13 @@ def places(sources):
     return [source.location for source in sources]
 
 
+def test_a_chinese_query_finds_the_page_that_it_names_though_other_pages_use_the_name(folder):
+    texts = ["调用 Toast 提示"] * 12 + ["默认显示标记"] * 8 + ["拖动排序"] * 40
+    files = {f"{at}.md": f"# 组件{at}\n\n{text}，第 {at} 种。" for at, text in enumerate(texts)}
+    files["toast.md"] = "# Toast\n\n默认在 3 秒后自动关闭。"
+    assert places(search_folder(folder(files)).search("Toast 默认显示多久"))[0] == "toast.md"
+
+
 @pytest.mark.parametrize(
     ("query", "first"),
     [("tapes", "guide.md"), ("When were tapes added?", "CHANGELOG.md"), ("tapes in 2.1", "CHANGELOG.md")],

@@ -18,7 +18,7 @@ _SPARE_HITS = 200
 # A word is a document's name if this share of the passages that have it are that document's.
 _MOSTLY = 0.7
 _OWN_WEIGHT = 2.0
-_RARE, _LATIN_WEIGHT = 0.45, 4
+_RARE, _A_FEW_PAGES, _LATIN_WEIGHT = 0.45, 0.05, 4
 _NEXT_OF_THE_SAME_NAME = 0.8
 # A change log has every topic in a few words, and much of it no longer holds.
 _OF_A_CHANGE = 0.8
@@ -100,9 +100,10 @@ def passages_naming(db: Connection, name: str) -> list[Source]:
 
 
 def _rare_latin_words(db: Connection, query: str) -> list[str]:
-    """A common one is mostly the product's name, and says less than the Chinese does."""
+    """A common one is mostly the product's name, and says less than the Chinese does. But it may name one page."""
     latin = [term for term in keywords(query)[:_MAX_TERMS] if term.isascii() and not term.isdigit()]
-    return [term for term, rarity in rarities(db, latin).items() if rarity > _RARE]
+    pages = {term for term in latin if 0 < _count(db, f'name: "{term}"') < _total(db) * _A_FEW_PAGES}
+    return [term for term, rarity in rarities(db, latin).items() if rarity > _RARE or term in pages]
 
 
 def _names(db: Connection, query: str) -> list[_Name]:
