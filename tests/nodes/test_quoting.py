@@ -12,6 +12,7 @@ from tests.support.serving import ROOT
 from troupeflow import research, search_folder
 from troupeflow.nodes.extractive.goal_parts import Part
 from troupeflow.nodes.extractive.quoted_report import findings
+from troupeflow.state.sources import Source
 
 TOPICS = {
     "Encryption": "encrypts each archive",
@@ -125,6 +126,13 @@ def test_a_feature_whose_words_are_only_scattered_is_said_to_be_missing(tmp_path
     ]
     report = research(written(tmp_path, {f"{at}.md": text for at, text in enumerate(pages)})).run(question).output
     assert re.findall("(?:not mention |没有提到)“(.*)”", report) == [absent] * bool(absent)
+
+
+def test_a_name_that_only_unquoted_passages_have_is_said_to_be_missing():
+    ssh = Source(location="a.md", text="SSH encrypts each session.")
+    nfs = Source(location="b.md", text="The default port of NFS is 2049.")
+    [answer] = findings([(Part(text="What is the default port of SSH?"), [nfs, ssh])], chinese=False).answers
+    assert ([quote.source for quote in answer.quotes], answer.absent) == ([nfs.id], ["SSH"])
 
 
 def test_a_table_with_an_empty_cell_says_that_the_product_may_have_the_feature(manuals):

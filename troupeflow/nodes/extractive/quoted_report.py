@@ -62,7 +62,7 @@ _WORDS = {
     ),
     "distant": ("No passage matches most of these words. The nearest:", "没有段落能匹配问题的大部分用词，最接近的是："),
     "unknown": ("No document has {}. The nearest passages:", "文档中没有{}，最接近的段落是："),
-    "absent": ("The passages found do not mention {}.", "找到的段落没有提到{}。"),
+    "absent": ("The quoted passages do not mention {}.", "引用的段落没有提到{}。"),
     "from": ("*From {}:* ", "*来自 {}：* "),
     "comma": (", ", "、"),
 }
@@ -107,7 +107,8 @@ def _answer(part: Part, sources: Sequence[Source], room: int) -> Answer:
     question = part.text
     quotes = best_quotes(question, sources, room)
     close = any(is_close(question, source, {}, widely=True) for source in sources)
-    absent = (absent_names(question, sources) or absent_feature(question, sources)) if close else []
+    quoted = [source for source in sources if any(quote.source == source.id for quote in quotes)]
+    absent = (absent_names(question, quoted) or absent_feature(question, quoted)) if close else []
     tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}
     others = {name: top for name, top in tops.items() if not has_name(question, top)}
     elsewhere = others if absent or len(others) < len(tops) else {}
