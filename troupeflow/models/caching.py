@@ -25,8 +25,8 @@ class CacheView(BaseCache):
     """With `fresh` it finds nothing, so a new reply replaces the stored one. `complete` gets a reply to be stored."""
 
     inner: BaseCache
-    fresh: bool = False
-    complete: Callable[[BaseMessage], None] | None = None
+    fresh: bool
+    complete: Callable[[BaseMessage], None] | None
 
     def lookup(self, prompt: str, llm_string: str) -> Any:
         return self.inner.lookup(prompt, llm_string)

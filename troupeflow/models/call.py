@@ -11,7 +11,7 @@ from pydantic import BaseModel, SecretStr
 
 from troupeflow.models import endings, window
 from troupeflow.models.adjustments import adjustment_after, lasting, messages_for, settings_for, warn_of_unseen_images
-from troupeflow.models.caching import CacheView, cache_of, is_from_cache
+from troupeflow.models.caching import is_from_cache
 from troupeflow.models.connections import CONNECT_SECONDS, client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
 from troupeflow.models.endpoints import Endpoint, endpoint_of
@@ -20,6 +20,7 @@ from troupeflow.models.fallbacks import Binding
 from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.learned import Learned, learned_of
+from troupeflow.models.litellm import HIDDEN_ENDING, invoke_litellm, warn_of_hidden_ending
 from troupeflow.models.prices import cost_at
 from troupeflow.models.providers import COMPATIBLE, OLLAMA
 from troupeflow.models.settings import overridden, with_settings
@@ -140,6 +141,10 @@ async def call_model(
         else:
             break
     warn_of_unseen_images(call)
+    # JSON that broke off shows by itself.
+    is_trusted = schema or endings.has_calls(message) or model.require_finish_signal is False
+    if ending == "normal" and not is_trusted and (remedy := message.response_metadata.get(HIDDEN_ENDING)):
+        warn_of_hidden_ending(endpoint.model, remedy)
     if ending == "paused":
         message.response_metadata["finish_state"] = "suspended"
     if ending == "normal" and endpoint.url and STREAMED in message.response_metadata:
@@ -202,12 +207,12 @@ async def _ask(model: Any, call: ModelCall) -> AIMessage:
         call = replace(call, binding=replace(binding, options=options))
     if call.adjustments:
         call = replace(call, messages=messages_for(call.adjustments, call.messages))
-    if binding.fresh and (cache := cache_of(model)) is not None:
-        model = with_settings(model, cache=CacheView(cache, fresh=True))
     if sdk == "openai":
         from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
         return await invoke_compatible(model, call)
+    if sdk == "litellm":
+        return await invoke_litellm(model, call)
     return await (invoke_google if sdk == "google" else invoke)(model, call)
 
 

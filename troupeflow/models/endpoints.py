@@ -47,6 +47,8 @@ def _sdk_of(model: BaseChatModel) -> str:
     fields = vars(model).keys()
     if fields >= {"anthropic_proxy", "async_client"}:
         return "anthropic"
+    if fields >= {"custom_llm_provider", "client"}:
+        return "litellm"
     return "google" if "google_api_key" in fields else ""
 
 

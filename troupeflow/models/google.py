@@ -22,7 +22,7 @@ async def invoke_google(model: Any, call: ModelCall) -> AIMessage:
     if type(model).__module__.startswith("langchain_"):  # A user's subclass may keep state on the object itself.
         # Google's own `timeout` is for a whole reply, so it would cut a long stream.
         model = with_settings(model, client=Watched(model.client, note, call.endpoint.patience))
-    reply = await invoke(model, call, [_UnreadBodies()], max_retries=1)  # Google counts the first try too.
+    reply = await invoke(model, call, handlers=[_UnreadBodies()], max_retries=1)  # Google counts the first try too.
     reply.response_metadata |= told
     return reply
 

@@ -11,9 +11,11 @@ from langchain_core.runnables.config import ensure_config, merge_configs, var_ch
 from langchain_core.tools import StructuredTool
 from pydantic import BaseModel
 
+from troupeflow.models.caching import CacheView, cache_of
 from troupeflow.models.endings import RAW_CALLS, STREAMED
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.fallbacks import Binding
+from troupeflow.models.settings import with_settings
 from troupeflow.models.thinking import is_commentary
 from troupeflow.state.errors import ModelError
 
@@ -66,7 +68,16 @@ class _Tokens(_RawCalls):
     tap_output_iter = tap_output_aiter
 
 
-async def invoke(model: BaseChatModel, call: ModelCall, handlers: Sequence[Any] = (), **options: Any) -> AIMessage:
+async def invoke(
+    model: BaseChatModel,
+    call: ModelCall,
+    complete: Callable[[BaseMessage], None] | None = None,
+    handlers: Sequence[Any] = (),
+    **options: Any,
+) -> AIMessage:
+    """`complete` adds to the reply what the model's class has dropped, before LangChain's cache stores it."""
+    if (complete or call.binding.fresh) and (cache := cache_of(model)) is not None:
+        model = with_settings(model, cache=CacheView(cache, call.binding.fresh, complete))
     tools, on_token, options, config = call.tools, call.on_token, call.binding.options | options, call.binding.config
     if tools:
         ours = {tool["function"]["name"] for tool in tools}
@@ -79,7 +90,10 @@ async def invoke(model: BaseChatModel, call: ModelCall, handlers: Sequence[Any] 
         # Not `astream`, which passes the cache by.
         listener = _Tokens(on_token) if on_token else _RawCalls()
         config = merge_configs(ensure_config(), config, {"callbacks": [listener, *handlers]})
-    return await bound.ainvoke(call.messages, config, **options)
+    reply: AIMessage = await bound.ainvoke(call.messages, config, **options)
+    if complete:
+        complete(reply)
+    return reply
 
 
 def _may_stream(model: BaseChatModel, options: dict[str, Any]) -> bool:

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-# The names that lead from a client to a reply: Google's, and those of OpenAI's Responses API.
-_WAY = {"aio", "models", "generate_content", "generate_content_stream"}
+# The names that lead from a client to a reply: Google's, LiteLLM's, and those of OpenAI's Responses API.
+_WAY = {"aio", "models", "generate_content", "generate_content_stream", "acompletion"}
 _WAY |= {"responses", "with_raw_response", "create", "parse"}
 
 
@@ -20,6 +20,7 @@ class Watched:
     note: Callable[[Any], None]
     patience: float | None = None
     """The seconds that each of those may take."""
+    on_headers: Callable[[Any], None] | None = None
 
     def __getattr__(self, name: str) -> Any:
         part = getattr(self.inner, name)
@@ -35,6 +36,8 @@ class Watched:
 
     def _noted(self, given: Any) -> Any:
         if isinstance(given, AsyncIterable) or hasattr(given, "http_response"):  # It is yet to be read.
+            if self.on_headers:
+                self.on_headers(getattr(getattr(given, "response", given), "headers", {}))
             return replace(self, inner=given)
         self.note(given)
         return given

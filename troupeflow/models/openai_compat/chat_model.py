@@ -14,10 +14,10 @@ from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai import Timeout
 
-from troupeflow.models.caching import CacheView, cache_of
 from troupeflow.models.connections import CONNECT_SECONDS, client_for_call
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.invoking import ModelCall, invoke
+from troupeflow.models.litellm import hidden_by_proxy
 from troupeflow.models.openai_compat.completions import Completions, is_cut_unreported
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.settings import with_settings
@@ -49,12 +49,11 @@ async def invoke_compatible(model: BaseChatOpenAI, call: ModelCall) -> AIMessage
         if told.get("status") == "completed" and (is_full or any(map(_has_incomplete_item, events))):
             told.setdefault("incomplete_details", {"reason": "max_output_tokens"})
 
-    settings = _settings(model) | {"root_async_client": Watched(client, events.append), "async_client": completions}
-    if (replies := cache_of(model)) is not None:
-        # LangChain stores a reply before we get it.
-        settings["cache"] = CacheView(replies, complete=complete)
-    complete(reply := await invoke(with_settings(model, **settings), call))
-    return reply
+    def note_proxy(headers: Any) -> None:
+        completions.extras.metadata |= hidden_by_proxy(headers, responses_api=True)
+
+    clients = {"root_async_client": Watched(client, events.append, on_headers=note_proxy), "async_client": completions}
+    return await invoke(with_settings(model, **_settings(model), **clients), call, complete)
 
 
 def _has_incomplete_item(event: Any) -> bool:

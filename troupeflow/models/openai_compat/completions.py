@@ -16,6 +16,7 @@ from troupeflow.models.adjustments import BRIDGE
 from troupeflow.models.endings import NATIVE_REASON, STREAMED
 from troupeflow.models.failures import complaint_in, explain, is_overflow, lower_cap
 from troupeflow.models.invoking import ModelCall
+from troupeflow.models.litellm import hidden_by_proxy
 from troupeflow.models.openai_compat.dialect import Dialect
 from troupeflow.models.openai_compat.extras import Body, Extras, with_extras
 from troupeflow.models.openai_compat.replies import StreamedReply, as_chunk, asks_for_one_reply, completion_in, split
@@ -56,6 +57,7 @@ class Completions:
         request["messages"] = with_plain_results(request["messages"], bridge=BRIDGE in self.call.adjustments)
         response, streamed = await self._send(request, stream=stream)
         headers = (response.response if streamed else response).headers
+        self.extras.metadata = hidden_by_proxy(headers) if streamed else {}
         reply: Any
         if stream:
             reply = aclosing(self._chunks(response, request))

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from troupeflow.models.endings import NATIVE_REASON, RAW_CALLS, fault_in
 from troupeflow.models.failures import EmptyReply, NotAChatReply
+from troupeflow.models.litellm import native_reason
 from troupeflow.models.openai_compat.extras import REASONING_FIELDS, Body, Extras, parts_of, text_of
 from troupeflow.models.prices import CHARGE_FIELDS
 
@@ -40,10 +41,6 @@ def _raise_if_failed(body: Body) -> None:
     has_code = body.get("message") and body.get("code") and str(body["code"]) not in ("0", "200")
     if body.get("error") or "error" in (body.get("object"), body.get("type")) or (has_code and not body.get("choices")):
         raise EmptyReply(body)
-
-
-def _native_reason(choice: Body) -> Any:
-    return choice.get(NATIVE_REASON) or (choice.get("provider_specific_fields") or {}).get(NATIVE_REASON)  # LiteLLM
 
 
 def asks_for_one_reply(request: Body) -> bool:
@@ -83,7 +80,7 @@ class StreamedReply:
         """Gives its text."""
         delta = choice.get("delta") or {}
         for name in ("finish_reason", NATIVE_REASON, "error"):
-            told = _native_reason(choice) if name == NATIVE_REASON else choice.get(name)
+            told = native_reason(choice) if name == NATIVE_REASON else choice.get(name)
             # A gateway may add a "stop" of its own after the real ending.
             if told and not (self._choice.get(name) and told in ("stop", "tool_calls")):
                 self._choice[name] = told
@@ -230,7 +227,7 @@ def as_chunk(completion: Body, *, with_text: bool) -> Body:
 def split(completion: Body, extras: Extras) -> Body:
     """The completion as OpenAI would have sent it. The rest goes into `extras`."""
     choice, usage = completion["choices"][0], completion.get("usage") or {}
-    extras.metadata = {name: usage[name] for name in CHARGE_FIELDS if name in usage}
+    extras.metadata |= {name: usage[name] for name in CHARGE_FIELDS if name in usage}
     _raise_if_failed(choice if choice.get("error") else completion)
     message, calls, invalid, raw = choice["message"], [], [], []
     older = message.pop("function_call", None)
@@ -248,7 +245,7 @@ def split(completion: Body, extras: Extras) -> Body:
     extras.keep(message, calls + invalid)
     if invalid or not all(call["args"] for call in raw):
         extras.metadata[RAW_CALLS] = raw
-    if reason := _native_reason(choice):
+    if reason := native_reason(choice):
         extras.metadata[NATIVE_REASON] = reason
     message = message | {"role": "assistant", "content": text_of(message.get("content")), "tool_calls": calls}
     choices = [choice | {"message": message}]

@@ -1,0 +1,105 @@
+"""LiteLLM calls a reply that broke off "stop". The replies here have the forms that its release 1.108 gives."""
+
+import warnings
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+from uuid import uuid4
+
+import pytest
+from langchain_core.caches import InMemoryCache
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+
+from tests.support.model_server import ModelServer, stream_of, whole
+from troupeflow import Agent, RunFailed
+
+BROKEN = "insufficient_system_resource"
+
+
+class LikeChatLiteLLM(BaseChatModel):
+    model: str
+    client: Any
+    custom_llm_provider: str | None = None
+    _llm_type = "litellm-chat"
+
+    def _generate(self, *_, **__):
+        raise NotImplementedError
+
+    async def _agenerate(self, *_, **__):
+        [choice] = (await self.client.acompletion())["choices"]
+        told = {"finish_reason": choice["finish_reason"]}
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(choice["text"]), generation_info=told)])
+
+    async def _astream(self, *_, **__):
+        yield ChatGenerationChunk(message=AIMessageChunk("It is 4", response_metadata={"finish_reason": "stop"}))
+
+
+def chat_litellm(*replies, provider="deepseek", **settings):
+    left = list(replies)
+
+    async def acompletion():
+        text, reason = left.pop(0)
+        native = {"native_finish_reason": reason}
+        return {"choices": [{"text": text, "finish_reason": "stop", "provider_specific_fields": native}]}
+
+    return LikeChatLiteLLM(model=f"{provider}/{uuid4()}", client=SimpleNamespace(acompletion=acompletion), **settings)
+
+
+def by_proxy(answer, model="deepseek/deepseek-chat"):
+    return replace(answer, headers=answer.headers | {"x-litellm-call-id": "1", "x-litellm-model-name": model})
+
+
+def warnings_of(*calls):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for call in calls:
+            call()
+    return [str(it.message) for it in caught if "LiteLLM" in str(it.message)]
+
+
+def streaming(model, **options):
+    return lambda: list(Agent("a", model=model, retries=0, **options).stream("t"))
+
+
+def test_a_whole_reply_of_chat_litellm_that_broke_off_is_no_answer_nor_is_it_from_the_cache():
+    agent = Agent("a", model=chat_litellm(("It is 4", BROKEN), ("42.", "end_turn"), cache=InMemoryCache()), retries=0)
+    with pytest.raises(RunFailed, match=BROKEN):
+        agent.run("t")
+    assert agent.run("t").output == agent.run("t").output == "42."
+
+
+def test_a_stream_of_chat_litellm_warns_once_and_the_remedies_work():
+    [warning] = warnings_of(*[streaming(chat_litellm())] * 2)
+    assert "disable_streaming=True" in warning
+    assert not warnings_of(streaming(chat_litellm(require_finish_signal=False)))
+    assert BROKEN in streaming(chat_litellm(("It is 4", BROKEN), disable_streaming=True))()[-1].error.cause
+
+
+def test_chat_litellm_in_front_of_the_proxy_warns_of_a_whole_reply_too():
+    agent = Agent("a", model=chat_litellm(("42.", None), provider="litellm_proxy"))
+    assert "ChatOpenAI" in warnings_of(lambda: agent.run("t"))[0]
+
+
+def test_only_a_streamed_text_from_the_proxy_warns():
+    def said(text):
+        return stream_of({"choices": [{"delta": {"content": text}, "finish_reason": "stop"}]})
+
+    with ModelServer() as server:
+        model = server.model(model=str(uuid4()))
+        reply = whole({"choices": [{"message": {"content": "42."}, "finish_reason": "stop"}]})
+        server.fail(said("42."), by_proxy(reply), by_proxy(said("[1, 2]")), *[by_proxy(said("It is 4"))] * 2)
+        run_whole = Agent("a", model=model).run
+        assert not warnings_of(streaming(model), lambda: run_whole("t"), streaming(model, output=list[int]))
+        assert len(warnings_of(streaming(model), streaming(model))) == 1
+    assert len(server.requests) == 5
+
+
+@pytest.mark.parametrize(("behind", "count"), [("deepseek/deepseek-chat", 1), ("openai/gpt-5", 0)])
+def test_a_response_that_the_proxy_has_translated_warns(behind, count):
+    text = {"type": "output_text", "text": "It is 4", "annotations": []}
+    item = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [text]}
+    with ModelServer() as server:
+        server.fail(by_proxy(whole({"id": "r", "status": "completed", "output": [item]}), behind))
+        agent = Agent("a", model=server.model(model=str(uuid4()), use_responses_api=True))
+        assert len(warnings_of(lambda: agent.run("t"))) == count
