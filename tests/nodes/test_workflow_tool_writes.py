@@ -2,6 +2,7 @@
 
 import operator
 import threading
+from datetime import date
 from typing import Annotated, Any
 
 import pytest
@@ -14,6 +15,8 @@ from pydantic import AfterValidator, BaseModel, PlainSerializer
 
 from troupeflow import Agent, Answer, Context, Function, RunFailed, Sequential, Tool, WorkflowState
 from troupeflow.engine.step import Step
+from troupeflow.runs.stored_run import journal_of
+from troupeflow.state.values import fingerprint
 from troupeflow.testing import FunctionModel, ScriptedModel, tool_call
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -246,3 +249,21 @@ def test_a_call_that_read_a_tuple_is_not_repeated_though_a_checkpoint_makes_it_a
     graph, made = Sequential([agent], state=Trip).compile(InMemorySaver()), Made()
     graph.invoke({"task": "go", "city": ("Oslo", "NO")}, THREAD, context=made)
     assert (graph.invoke(Command(resume="yes"), THREAD, context=made)["output"], made) == ("Done.", ["book"])
+
+
+def test_what_a_call_follows_is_recorded_as_the_fingerprint_of_the_earlier_writes():
+    """Stored runs hold this value, and repeat the call if it is another."""
+
+    class Bag(WorkflowState):
+        things: Annotated[list[Any], operator.add]
+
+    def put(place: int, context: Context):
+        held = len(context.state["things"])
+        context.update(things=[["云", (1, 2), {"on": date(2025, 1, 31)}, None][place]])
+        return held
+
+    model = ScriptedModel([*(tool_call("put", place=place) for place in range(4)), "Done."])
+    run = Agent("a", model=model, tools=[put], state=Bag).run("go")
+    calls = [it for it in journal_of(run).ledger.records if it["type"] == "tool_returned"]
+    writes = [write for call in calls for write in call["updates"]]
+    assert [it["follows"]["things"] for it in calls] == [fingerprint(writes[:end], typed=True) for end in range(4)]

@@ -7,7 +7,7 @@ from troupeflow.engine import reads, updates
 from troupeflow.engine.step import Step, storable
 from troupeflow.journal.packing import Record
 from troupeflow.state.errors import Unworkable
-from troupeflow.state.values import fingerprint
+from troupeflow.state.values.comparing import digest, fingerprinted_text
 from troupeflow.state.workspace import written_by
 
 
@@ -84,4 +84,13 @@ def _by_workflow(step: Step, name: str) -> list[list[Any]]:
 
 def _writes_to(step: Step, keys: Sequence[str]) -> dict[str, str]:
     stored = [write.stored for write in updates.writes_so_far(step)] if keys else []
-    return {key: fingerprint([it for it in stored if it[0] == key], typed=True) for key in keys}
+    return {key: step.shared(_Fingerprints).of([it for it in stored if it[0] == key]) for key in keys}
+
+
+class _Fingerprints(dict[int, tuple[Any, str]]):
+    """Each write with its text, by its id, so that a long turn dumps it once."""
+
+    def of(self, writes: list[Any]) -> str:
+        """The same as `fingerprint(writes, typed=True)`."""
+        self.update({id(it): (it, fingerprinted_text(it, typed=True)) for it in writes if id(it) not in self})
+        return digest(f"[{','.join(self[id(it)][1] for it in writes)}]")
