@@ -374,6 +374,59 @@ def test_a_stream_without_a_reason_is_no_answer_from_a_server_that_has_given_one
     assert error.passing and "broke off" in error.cause and server.requests[-1].tool_results
 
 
+def texts(*pieces):
+    return stream_of(*({"choices": [{"delta": {"content": text}, "finish_reason": why}]} for text, why in pieces))
+
+
+def test_the_word_null_is_no_finish_reason():
+    with ModelServer("Whole.") as server:
+        agent = Agent("a", model=server.model(), retries=0)
+        server.fail(texts(("4", "null"), ("2.", "stop")), texts(("It is", "null"), (" 4", "null")))
+        assert ending(agent).value == "42."
+        assert "broke off" in ending(agent).error.cause
+        server.fail(texts(("It is 4", "length"), ("", "null")))
+        assert ending(agent).value == "Whole."
+
+
+def test_a_stream_that_repeats_all_its_text_in_each_piece_is_no_answer():
+    def streamed(*pieces):
+        server.fail(texts(*((piece, None) for piece in pieces), ("", "stop")))
+        return ending(Agent("a", model=server.model()))
+
+    with ModelServer() as server:
+        assert "repeats all the text" in streamed("It", "It is", "It is 42.").error.cause
+        for pieces in ("1", "12"), ("-", "--", "----"), ("hey", "hey", "hey"):
+            assert streamed(*pieces).value == "".join(pieces)
+
+
+def test_a_text_that_a_stream_ends_with_again_is_said_once():
+    pieces = [(piece, None) for piece in ("The", " sum", " is", " 42.")]
+    with ModelServer() as server:
+        server.fail(
+            texts(*pieces, ("The sum is 42.", "stop")), texts(("Say it twice. ", None), ("Say it twice. ", "stop"))
+        )
+        agent = Agent("a", model=server.model())
+        assert (ending(agent).value, ending(agent).value) == ("The sum is 42.", "Say it twice. Say it twice.")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<｜DSML｜invoke name="find">\n<｜DSML｜parameter name="query" string="true">it</｜DSML｜parameter>',
+        "<tool_call>\n<function=find>\n<parameter=query>\nit\n</parameter>",
+    ],
+)
+def test_a_tool_does_not_run_on_its_defaults_when_its_arguments_are_left_in_the_text(markup):
+    def find(query: str = "everything") -> str:
+        return f"Found {query}."
+
+    lost, echoed = Say(markup, calls=[("find", {})]), Say(markup, calls=[("find", {"query": "it"}), ("find", {})])
+    with ModelServer([lost, echoed, "42."]) as server:
+        Agent("a", model=server.model(), tools=[find]).run("t")
+    refused, *results = server.requests[-1].tool_results
+    assert refused.endswith("Call it again.") and results == ["Found it.", "Found everything."]
+
+
 def test_a_reply_that_ollama_gave_up_is_asked_for_again(monkeypatch):
     with ModelServer([Say("| a | ------", finish=None, usage=False), "Whole."], provider="ollama") as server:
         monkeypatch.setenv("OLLAMA_BASE_URL", server.url)

@@ -30,7 +30,11 @@ class LikeChatLiteLLM(BaseChatModel):
     async def _agenerate(self, *_, **__):
         [choice] = (await self.client.acompletion())["choices"]
         told = {"finish_reason": choice["finish_reason"]}
-        return ChatResult(generations=[ChatGeneration(message=AIMessage(choice["text"]), generation_info=told)])
+        message = choice["text"] if isinstance(choice["text"], AIMessage) else AIMessage(choice["text"])
+        return ChatResult(generations=[ChatGeneration(message=message, generation_info=told)])
+
+    def bind_tools(self, tools):
+        return self
 
     async def _astream(self, *_, **__):
         yield ChatGenerationChunk(message=AIMessageChunk("It is 4", response_metadata={"finish_reason": "stop"}))
@@ -67,6 +71,21 @@ def test_a_whole_reply_of_chat_litellm_that_broke_off_is_no_answer_nor_is_it_fro
     with pytest.raises(RunFailed, match=BROKEN):
         agent.run("t")
     assert agent.run("t").output == agent.run("t").output == "42."
+
+
+def test_a_tool_does_not_run_on_its_defaults_when_chat_litellm_has_dropped_its_arguments():
+    def find(query: str = "everything") -> str:
+        return f"Found {query}."
+
+    def calling(arguments):
+        raw = {"tool_calls": [{"id": "1", "function": {"name": "find", "arguments": arguments}}]}
+        return AIMessage("", tool_calls=[{"id": "1", "name": "find", "args": {}}], additional_kwargs=raw), None
+
+    model = chat_litellm(calling('[{"query": "it"}]'), calling("{}"), ("42.", None))
+    refused, found = (
+        it.text for it in Agent("a", model=model, tools=[find]).run("t").messages("a") if it.type == "tool"
+    )
+    assert "not a JSON object" in refused and found == "Found everything."
 
 
 def test_a_stream_of_chat_litellm_warns_once_and_the_remedies_work():

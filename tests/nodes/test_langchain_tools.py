@@ -13,7 +13,7 @@ from langchain.agents import AgentState, create_agent
 from langchain.tools import InjectedState, InjectedStore, ToolRuntime
 from langchain_core.callbacks import CallbackManagerForToolRun, Callbacks
 from langchain_core.documents import Document
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import (
     BaseTool,
@@ -28,7 +28,7 @@ from langchain_core.tools import Tool as SimpleTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 from pydantic import v1 as pydantic_1
 
 from tests.support.model_server import ModelServer, Say
@@ -291,6 +291,31 @@ def told(given, **arguments):
     Agent("a", model=model, tools=[given]).run("go")
     assert model.requests[-1][-1].status == "success", model.requests[-1][-1].content
     return model.requests[-1][-1].content
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"arguments": {"city": "Bergen"}}, {"input": "Bergen"}, {"name": "x", "parameters": {"city": "Bergen"}}],
+)
+@pytest.mark.parametrize("schema", [None, {"type": "object", "properties": {"city": {"type": "string"}}}])
+def test_a_langchain_tool_does_not_run_on_its_defaults_when_a_server_wraps_its_arguments(schema, arguments):
+    given = StructuredTool.from_function(indented, args_schema=schema)
+    model = Caller(AIMessage("", tool_calls=[{"name": "indented", "args": arguments, "id": "1"}]))
+    Agent("a", model=model, tools=[given]).run("go")
+    assert model.requests[-1][-1].text.endswith("there is no such argument). It takes: city.")
+
+
+def test_a_tool_that_takes_such_a_wrapper_gets_it():
+    class Unwrapping(BaseModel):
+        city: str = "Oslo"
+        unwrap = model_validator(mode="before")(lambda given: given.get("arguments", given))
+
+    def echo(input: str = "", city: str = "") -> str:
+        """Echoes."""
+        return input + city
+
+    assert told(tool(echo), input="Bergen") == "Bergen"
+    assert told(tool(echo, args_schema=Unwrapping), arguments={"city": "Bergen"})
 
 
 def test_callbacks_and_kwargs_do_not_disturb_a_function_that_means_something_else_by_them():

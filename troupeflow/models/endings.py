@@ -24,6 +24,8 @@ _NORMAL = re.compile(
     r"(stop(_sequence|_word|ped)?|tool_(calls?|use)|function_call|end(_?turn)?|eos(_token)?|completed?|finish(ed)?"
     r"|normal|success|null|none)*"
 )
+# DashScope puts this word in each chunk but the last.
+NO_REASON = "null"
 # The first that matches any of a reply's reasons counts.
 _WORDS: dict[Ending, str] = {
     "declined": r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|guardrail|spii|toxic",
@@ -32,6 +34,7 @@ _WORDS: dict[Ending, str] = {
     "paused": r"^pause_turn$",
     "broken": r"malformed|unexpected|error|abort|missing|repetition|insufficient|too_many|^other$",
 }
+_WRITTEN_ARGUMENTS = re.compile(r'(?:invoke name="|<function=)([\w-]+)"?>\s*(<[^<>]{0,12}parameter[ =][^<]*)')
 CUT_OFF = ("cut off", "out of window")
 UNUSABLE = "That reply cannot be used: "
 
@@ -59,7 +62,8 @@ def _reasons(reply: AIMessage) -> tuple[str, ...]:
     reasons = [str(told[key]).lower() for key in _KEYS if told.get(key)]
     if why := (told.get("incomplete_details") or {}).get("reason"):  # Gateways call such a response "completed" too.
         reasons.append(str(why))
-    return tuple(reasons[1:] or reasons if reasons[:1] == ["other"] else reasons)
+    reasons = reasons[1:] or reasons if reasons[:1] == ["other"] else reasons
+    return tuple(it for it in reasons if it.replace(NO_REASON, ""))
 
 
 def has_calls(reply: AIMessage) -> bool:
@@ -114,6 +118,9 @@ def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[st
     written = [] if calls else [{**call, "args": json.dumps(call["args"], default=str)} for call in reply.tool_calls]
     if written and (ending in CUT_OFF or any(backslash_fault(str(call["args"])) for call in written)):
         calls = [*written, *reply.invalid_tool_calls]
+    if left := _left_in_text(reply):
+        calls = calls or [*written, *reply.invalid_tool_calls]
+        calls = [call | {"args": left.get(call["name"], "")} if call["args"] in ("", "{}") else call for call in calls]
     if not calls:
         return reply
     faults = [fault_in(text) or backslash_fault(text) for text in (call["args"] or "" for call in calls)]
@@ -130,6 +137,13 @@ def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[st
         else:
             whole.append(tool_call(name=name, args=json.loads(text.strip() or "{}", strict=False) or {}, id=call["id"]))
     return reply.model_copy(update={"tool_calls": whole, "invalid_tool_calls": broken})
+
+
+def _left_in_text(reply: AIMessage) -> dict[str, str]:
+    """By tool, the markup of arguments that no call has. A server that fails to read it may send the call with none."""
+    found = _WRITTEN_ARGUMENTS.findall(reply.text) if reply.tool_calls else ()
+    given = {call["name"] for call in reply.tool_calls if call["args"]}
+    return {name: markup for name, markup in found if name not in given}
 
 
 def _lacks_arguments(call: dict[str, Any], tools: Sequence[dict[str, Any]]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from troupeflow.models.endings import NATIVE_REASON, STREAMED
+from troupeflow.models.endings import NATIVE_REASON, RAW_CALLS, STREAMED
 from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.settings import with_settings
 from troupeflow.models.watching import Watched
@@ -18,16 +18,21 @@ _WHOLE_REPLIES = "a model object with disable_streaming=True"
 
 
 async def invoke_litellm(model: Any, call: ModelCall) -> AIMessage:
-    """For `ChatLiteLLM`, which drops that reason."""
+    """For `ChatLiteLLM`, which drops that reason, and reads arguments that are no JSON object as none at all."""
     responses: list[Any] = []
 
     def complete(reply: BaseMessage) -> None:
+        told = reply.response_metadata
+        if STREAMED in told:
+            told[HIDDEN_ENDING] = _WHOLE_REPLIES
+        elif responses:
+            if reason := native_reason(dict(responses[-1]["choices"][0])):
+                told[NATIVE_REASON] = reason
+            if not all(call["args"] for call in vars(reply)["tool_calls"]):
+                calls = [(it["id"], it["function"]) for it in reply.additional_kwargs.get("tool_calls", ())]
+                told[RAW_CALLS] = [{"id": key, "name": it["name"], "args": it["arguments"]} for key, it in calls]
         if "litellm_proxy" in (model.custom_llm_provider, call.endpoint.model.partition("/")[0]):
-            reply.response_metadata[HIDDEN_ENDING] = "ChatOpenAI at the proxy's address with disable_streaming=True"
-        elif STREAMED in reply.response_metadata:
-            reply.response_metadata[HIDDEN_ENDING] = _WHOLE_REPLIES
-        elif responses and (reason := native_reason(dict(responses[-1]["choices"][0]))):
-            reply.response_metadata[NATIVE_REASON] = reason
+            told[HIDDEN_ENDING] = "ChatOpenAI at the proxy's address with disable_streaming=True"
 
     client = "router" if "router" in vars(model) else "client"
     settings: dict[str, Any] = {client: Watched(getattr(model, client), responses.append)}

@@ -5,14 +5,17 @@ import re
 from itertools import pairwise
 from typing import Any, cast
 
-from troupeflow.models.endings import NATIVE_REASON, RAW_CALLS, fault_in
+from troupeflow.models.endings import NATIVE_REASON, NO_REASON, RAW_CALLS, fault_in
 from troupeflow.models.failures import EmptyReply, NotAChatReply
 from troupeflow.models.litellm import native_reason
 from troupeflow.models.openai_compat.extras import REASONING_FIELDS, Body, Extras, parts_of, text_of
 from troupeflow.models.prices import CHARGE_FIELDS
+from troupeflow.state.errors import ModelError
 
 # These always come in pieces.
 _TEXTS = frozenset({"text", "summary", "thinking", "refusal", *REASONING_FIELDS})
+# A shorter piece may equal all the text before it by chance.
+_SHORTEST_ECHO = 12
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -82,9 +85,11 @@ class StreamedReply:
         for name in ("finish_reason", NATIVE_REASON, "error"):
             told = native_reason(choice) if name == NATIVE_REASON else choice.get(name)
             # A gateway may add a "stop" of its own after the real ending.
-            if told and not (self._choice.get(name) and told in ("stop", "tool_calls")):
+            if told and told != NO_REASON and not (self._choice.get(name) and told in ("stop", "tool_calls")):
                 self._choice[name] = told
         if isinstance(text := delta.get("content") or "", str):
+            if len(text) >= _SHORTEST_ECHO and text == "".join(self._text) and len(set(self._text)) > 3:
+                text = ""  # Some servers end with the whole text again.
             self._text.append(text)
         else:
             self._add_parts(parts_of(text))
@@ -95,6 +100,11 @@ class StreamedReply:
         return str(text)
 
     def completion(self) -> Body:
+        pieces = list(filter(None, self._text))
+        # Two pieces may be so by chance, and so may a row of dashes.
+        if _is_restated(pieces) and len(set(pieces)) > 2 and len(set(pieces[-1])) > 2:
+            remedy = "Have it send only the new text, or set disable_streaming=True on the model."
+            raise ModelError("the model's server repeats all the text so far in each piece of a stream", remedy)
         self._add_parts([])
         calls = [call | {"function": call["function"] | {"arguments": _arguments_of(call)}} for call in self._calls]
         calls = [call for call in calls if not _is_only_announced(call, calls, self._without_parameters)]
@@ -186,8 +196,11 @@ def _arguments_of(call: Body) -> str:
     """In place of a piece, some servers send all the arguments so far."""
     pieces: list[str] = [piece for piece in call["function"]["arguments"] if piece]
     whole = "".join(pieces)
-    is_restated = len(pieces) > 1 and all(new.startswith(old) for old, new in pairwise(pieces))
-    return pieces[-1] if is_restated and fault_in(whole) else whole
+    return pieces[-1] if _is_restated(pieces) and fault_in(whole) else whole
+
+
+def _is_restated(pieces: list[str]) -> bool:
+    return len(pieces) > 1 and all(new.startswith(old) for old, new in pairwise(pieces))
 
 
 def _said_once(arguments: str) -> str:

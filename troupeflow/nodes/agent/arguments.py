@@ -16,6 +16,7 @@ from troupeflow.state.errors import StepError, faults_of, schema_faults
 Schema = dict[str, Any]
 
 INVALID = (ValidationError, ValidationErrorV1)
+_WRAPPERS = ("arguments", "input", "parameters")
 _REFERENCE = re.compile(r'"\$ref": "#(?:"|/(?:\$defs|definitions)/([^"/]+))')
 
 
@@ -62,6 +63,17 @@ def validated(model: Any, parameters: Schema, arguments: Any) -> dict[str, Any]:
     if found:
         raise WrongArguments("; ".join(found), names)
     return dict(valid)
+
+
+def refuse_wrapped(model: Any, parameters: Schema, arguments: dict[str, Any]) -> None:
+    """Some servers put them all under one key. LangChain or an MCP server would drop it, and use the defaults."""
+    names, wrapper = parameters.get("properties", {}), next(filter(arguments.__contains__, _WRAPPERS), None)
+    if not (model and names and wrapper) or arguments.keys() & names or parameters.get("additionalProperties"):
+        return
+    with contextlib.suppress(AttributeError, *INVALID):  # A class may take it, by an alias or a validator.
+        if model.model_validate(arguments).model_fields_set:
+            return
+    raise WrongArguments(f"{wrapper}: there is no such argument", names)
 
 
 def decoded(value: Any, schema: Any, root: Schema) -> Any:

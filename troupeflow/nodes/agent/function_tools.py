@@ -21,7 +21,7 @@ from troupeflow.engine.context import Context, context_parameter
 from troupeflow.engine.step import Step
 from troupeflow.engine.tracing import traced_tool
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call, spec_of
-from troupeflow.nodes.agent.arguments import INVALID, WrongArguments, parameters_of, validated
+from troupeflow.nodes.agent.arguments import INVALID, WrongArguments, parameters_of, refuse_wrapped, validated
 from troupeflow.nodes.agent.injection import Injector, is_injected, is_marked, refuse_unfilled
 from troupeflow.nodes.agent.iterators import collecting_yields, reading_iterators
 from troupeflow.state.errors import StepError, UsageError, faults_of
@@ -82,6 +82,7 @@ def langchain_tool(given: BaseTool) -> AgentTool:
 
     async def run(step: Step, call: Call) -> Any:
         _refuse_lost_arguments(tool, call.arguments, has_runtime=injector is not None)
+        refuse_wrapped(tool.args_schema, parameters, call.arguments)
         request = call.request(call.arguments)
         if injector:
             request = call.request(await injector.arguments(step, request, call.messages))
