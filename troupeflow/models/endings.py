@@ -119,8 +119,8 @@ def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[st
     if written and (ending in CUT_OFF or any(backslash_fault(str(call["args"])) for call in written)):
         calls = [*written, *reply.invalid_tool_calls]
     if left := _left_in_text(reply):
-        calls = calls or [*written, *reply.invalid_tool_calls]
-        calls = [call | {"args": left.get(call["name"], "")} if call["args"] in ("", "{}") else call for call in calls]
+        sent: list[Any] = calls or [*written, *reply.invalid_tool_calls]
+        calls = [call | {"args": left.get(call["name"], call["args"])} for call in sent]
     if not calls:
         return reply
     faults = [fault_in(text) or backslash_fault(text) for text in (call["args"] or "" for call in calls)]
