@@ -1,6 +1,7 @@
 """LangGraph's `interrupt()` in a function, a tool or a member graph."""
 
 import base64
+import contextlib
 import operator
 from typing import Annotated, TypedDict
 
@@ -20,6 +21,7 @@ from troupeflow import (
     Agent,
     Answer,
     Approve,
+    Context,
     Function,
     Pipeline,
     Reject,
@@ -28,6 +30,7 @@ from troupeflow import (
     StoreError,
     Tool,
     UsageError,
+    WorkflowState,
 )
 from troupeflow.journal.step_saver import StepSaver
 from troupeflow.serving import create_app
@@ -243,9 +246,89 @@ def test_a_tools_task_never_gets_the_result_of_an_earlier_tools_task():
 
     graph = Agent("a", model=FunctionModel(reply), tools=[first, second]).compile(InMemorySaver())
     thread = {"configurable": {"thread_id": "t"}}
-    with pytest.warns(UserWarning, match="the task 'pay' in step 'a' may run again"):
-        graph.invoke({"task": "x"}, thread)
+    graph.invoke({"task": "x"}, thread)
     assert graph.invoke(Command(resume="yes"), thread)["output"] == "second"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("where", ["step", "nested", "tool"])
+def test_each_interrupt_in_a_task_gets_its_answer_and_no_finished_task_runs_again(converse, where):
+    done = []
+
+    @task
+    def pay(what):
+        done.append(what)
+        return what
+
+    @task
+    def confirm(what):
+        return pay(what).result() + interrupt(f"{what}?") + interrupt("Sure?")
+
+    def book():
+        """Book."""
+        return " ".join([confirm("room").result(), confirm("car").result(), interrupt("More?")])
+
+    def build():
+        agent = Agent("a", model=calling(tool_call("book")), tools=[book])
+        return Sequential([{"step": book, "nested": Sequential([book], name="inner"), "tool": agent}[where]])
+
+    asked, output = converse(build, list("12345"))
+    assert (asked, output, done) == (["room?", "Sure?", "car?", "Sure?", "More?"], "room12 car34 5", ["room", "car"])
+
+
+def test_tasks_that_run_side_by_side_each_get_their_own_answer(converse):
+    def both(_):
+        return [future.result() for future in [task(lambda what: interrupt(what))(what) for what in "ab"]]
+
+    assert converse(lambda: Sequential([both]), ["1", "2"]) == (["a", "b"], ["1", "2"])
+
+
+def test_a_graph_in_a_task_goes_on_from_the_node_that_asked(converse):
+    done, graph = [], StateGraph(TypedDict("Form", {"city": str}))
+    graph.add_sequence([("first", done.append), ("ask", lambda _: {"city": interrupt("City?")})])
+    fill = task(lambda: graph.compile().invoke({"city": ""})["city"])
+    graph.add_edge(START, "first")
+    assert (converse(lambda: Function(lambda _: fill().result()), ["Oslo"])[1], len(done)) == ("Oslo", 1)
+
+
+def test_a_task_that_updates_the_state_runs_again_with_a_warning(converse):
+    class Notes(WorkflowState):
+        notes: Annotated[list[str], operator.add]
+
+    def note(_, context: Context):
+        task(lambda: context.update(notes=["a"]))().result()
+        return [*context.state["notes"], interrupt("More?")]
+
+    with pytest.warns(UserWarning, match="may run again"):
+        assert converse(lambda: Sequential([note], state=Notes), ["b"])[1] == ["a", "b"]
+
+
+def test_a_tasks_result_is_the_same_after_the_answer():
+    def use(_):
+        pair, items = task(lambda: (1, 2))().result(), task(lambda: iter("ab"))().result()
+        return repr([pair, list(items), interrupt("More?")])
+
+    with pytest.warns(UserWarning, match="may run again"):
+        run = Function(use).run("go")
+    assert run.resume({"q1": Answer("c")}).output == "[(1, 2), ['a', 'b'], 'c']"
+
+
+def test_a_fork_does_not_keep_a_tasks_result_that_was_made_from_an_edited_entry():
+    def last(_, context: Context):
+        return task(lambda: context.workspace["first"].value)().result() + interrupt("More?")
+
+    run = Sequential([Function(str, name="first"), Function(lambda _: "same", name="next"), last]).run("old")
+    fork = run.fork({"first": "new"}).resume()
+    assert fork.resume({fork.pending[0].id: Answer("!")}).output == "new!"
+
+
+def test_a_step_that_swallows_its_tasks_interrupt_fails():
+    def swallow(_):
+        with contextlib.suppress(Exception):
+            task(lambda: interrupt("Right?"))().result()
+
+    with pytest.raises(RunFailed, match="nobody was asked"):
+        Sequential([swallow, str]).run("go")
 
 
 def test_a_check_cannot_ask():

@@ -414,22 +414,22 @@ def with_no_checkpoints(kind, wait):
     return Sequential([members.get(kind, node)])
 
 
-@pytest.mark.filterwarnings("ignore:the task 'node'")
-@pytest.mark.parametrize("kind", ["member", "called", "task"])
+@pytest.mark.parametrize("kind", ["member", "called"])
 def test_an_answer_that_cannot_reach_its_question_is_warned_of(kind):
     run = with_no_checkpoints(kind, lambda: interrupt("Go on?")).run("go")
     with pytest.warns(UserWarning, match="no answer can reach"):
         assert run.resume({run.pending[0].id: Answer("yes")}).status == "paused"
 
 
-def test_an_answer_that_cannot_reach_its_question_is_warned_of_when_compiled():
-    graph = with_no_checkpoints("member", lambda: interrupt("Go on?")).compile(InMemorySaver())
+@pytest.mark.parametrize("kind", ["member", "called"])
+def test_an_answer_that_cannot_reach_its_question_is_warned_of_when_compiled(kind):
+    graph = with_no_checkpoints(kind, lambda: interrupt("Go on?")).compile(InMemorySaver())
     graph.invoke({"task": "go"}, thread := {"configurable": {"thread_id": "1"}})
     with pytest.warns(UserWarning, match="no answer can reach"):
         graph.invoke(Command(resume="yes"), thread)
 
 
-@pytest.mark.filterwarnings("error", "ignore:the task 'node'")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", ["member", "called", "task", "function"])
 def test_a_step_may_pause_until_something_outside_is_ready(kind):
     """It needs no answer. A `RemoteGraph` stops in this way too."""

@@ -7,9 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from troupeflow.engine import user_code
+from langgraph.errors import GraphBubbleUp
+
+from troupeflow.engine import tasks, user_code
 from troupeflow.engine.step import Progress, Step
 from troupeflow.journal.journal import Journal
+from troupeflow.state.errors import StepError
 
 
 @dataclass(eq=False)
@@ -37,7 +40,12 @@ async def call_in_step(
 
     earlier, progress = take(step.journal, step.path, slot), step.progress
     if earlier is None or earlier.key != step.key:
-        return await user_code.call(fn, *args, keywords=keywords, on_abandon=leave)
+        try:
+            return await user_code.call(fn, *args, keywords=keywords, on_abandon=leave)
+        except StepError as error:
+            if isinstance(error.__cause__, GraphBubbleUp) and (started := tasks.current.get()):
+                await started.ended()  # They are paid for, or have questions too.
+            raise
     if not earlier.outcome.done():
         logging.getLogger("troupeflow").warning("Step '%s' waits for its earlier call, which still runs.", step.path)
     progress = earlier.progress

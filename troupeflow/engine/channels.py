@@ -5,19 +5,17 @@ The channels of the node around a step are not its state: what is written there 
 
 import contextlib
 import dataclasses
-import functools
-import inspect
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.checkpoint.serde.types import RESUME
 from langgraph.config import get_config
 
 from troupeflow.engine import updates
 from troupeflow.engine.context import StateView
 from troupeflow.engine.step import Step
+from troupeflow.engine.tasks import changed_config, run_within
 from troupeflow.state import config_keys as keys
 from troupeflow.state.errors import Unworkable
 
@@ -48,11 +46,10 @@ class Channels:
             raise _UnknownKey(cause, "Add it to the `state=` class.", fatal=True) from None
 
     def send(self, writes: Sequence[tuple[str, Any]]) -> None:
-        """Answers are left out, since the journal keeps them."""
         for key, value in writes:
             if key in self._typed and self._takes(key):
                 updates.add_update(self._step, key, value, must_fit=False)
-        self._send([write for write in writes if write[0] != RESUME and write[0] not in self._typed])
+        self._send([write for write in writes if write[0] not in self._typed])
 
     def _takes(self, key: str) -> bool:
         if not self._keeps:
@@ -66,32 +63,20 @@ class Channels:
 
     def start_task(self, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """LangGraph gives a `@task` the graph's own channels. Only a compiled graph keeps those."""
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with self._in_task():
-                return task(*args, **kwargs)
-
-        async def acall(*args: Any, **kwargs: Any) -> Any:
-            with self._in_task():
-                return await task(*args, **kwargs)
-
         assert self._start is not None
-        if self._step.execution.compiled or not self._typed:
-            return self._start(task, *arguments, **options)
-        is_async = any(map(inspect.iscoroutinefunction, (task, type(task).__call__)))
-        return self._start(functools.wraps(task)(acall if is_async else call), *arguments, **options)
+        is_kept = self._step.execution.compiled or not self._typed
+        return self._start(task if is_kept else run_within(task, self._in_task), *arguments, **options)
 
     @contextlib.contextmanager
-    def _in_task(self) -> Iterator[None]:
-        """Its writes count if it succeeds. Its config is changed in place, since it may be an argument too."""
-        progress, node = self._step.progress, get_config()["configurable"]
-        own, before = dataclasses.replace(progress, updates=[*progress.updates]), dict(node)
-        inner, known = Channels(self._step.with_progress(own), node), len(own.updates)
-        node |= {keys.SEND: inner.send, keys.READ: inner, keys.CALL: inner.start_task}
+    def _in_task(self) -> Iterator[list[Any]]:
+        """Its writes count if it succeeds."""
+        progress = self._step.progress
+        own = dataclasses.replace(progress, updates=[*progress.updates])
+        inner, known = Channels(self._step.with_progress(own), get_config()["configurable"]), len(own.updates)
         try:
-            yield
+            with changed_config({keys.SEND: inner.send, keys.READ: inner, keys.CALL: inner.start_task}):
+                yield []
         finally:
-            node |= before
             inner._keeps = False
         progress.updates.extend(update for update in own.updates[known:] if self._takes(update[0]))
 

@@ -15,6 +15,7 @@ from typing_extensions import TypeVar
 
 from troupeflow.engine import reads, received, updates
 from troupeflow.engine.step import TRANSFER, Step, storable
+from troupeflow.engine.tasks import note_write
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
 from troupeflow.state.graph_state import WorkflowState
@@ -87,6 +88,7 @@ class StepWorkspace(Workspace):
     def write(self, key: str, value: Any) -> None:
         """Make the entry `step/key`. It is kept if the step succeeds."""
         self._step.progress.notes[paths.checked_name(key)] = storable(value)
+        note_write()
 
     def hand_over(self, agent: str) -> None:
         self._step.progress.notes[TRANSFER] = agent
@@ -153,6 +155,7 @@ class Context(Generic[Deps]):
         """Put values into the state's keys, through their reducers. This takes effect if the step succeeds."""
         for key, value in values.items():
             updates.add_update(self._step, self._step.execution.schema.known(key, "context.update names"), value)
+            note_write()
 
     def __repr__(self) -> str:
         return f"Context(run_id={self.run_id!r}, step={self.step!r}, attempt={self.attempt})"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
 from langgraph.store.base import BaseStore
 
 from troupeflow.engine import passed
@@ -26,6 +27,13 @@ class Paused(BaseException):
 
     def __init__(self, reason: Reason) -> None:
         self.reason = reason
+
+
+class GraphPaused(GraphBubbleUp):
+    """Stops a task, or a graph after its superstep. Any other exception would cancel the nodes beside this one."""
+
+    def __repr__(self) -> str:
+        return "GraphInterrupt()"  # By this, tracers tell a pause from a failure.
 
 
 NOT_FAILURES = (Paused, Unwritable, Interrupted)

@@ -1,4 +1,4 @@
-"""LangGraph's `interrupt()` inside a function, a tool or a member graph, as a question of the run.
+"""LangGraph's `interrupt()` inside a function, a tool, a task or a member graph, as a question of the run.
 
 The call gets what LangGraph would give a node of its own: the answers so far, and a checkpointer for its subgraphs.
 Both come from the step's journal, so they work alike in a `Run` and under `compile()`.
@@ -6,28 +6,29 @@ Both come from the step's journal, so they work alike in a `Run` and under `comp
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from troupeflow.engine import approval
+from troupeflow.engine import approval, tasks
 from troupeflow.engine.billing import Bill, billed_to
 from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.channels import Channels
+from troupeflow.engine.execution import GraphPaused
 from troupeflow.engine.outages import comes_from_outage, stopped_an_agents_model
 from troupeflow.engine.step import Step, storable
 from troupeflow.engine.user_config import for_user_code
 from troupeflow.journal.step_saver import StepSaver
 from troupeflow.state import config_keys as keys
 from troupeflow.state.errors import StepError, Unworkable
-from troupeflow.state.values import fingerprint, restore
+from troupeflow.state.values import restore
 
 
 @contextlib.contextmanager
@@ -38,6 +39,7 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
     """
     call = _Call(step, slot, tool)
     token = var_child_runnable_config.set(call.config(for_user_code(var_child_runnable_config.get() or {})))
+    tasks_token = tasks.current.set(call.tasks)
     try:
         with billed_to(step) as bill:
             yield bill
@@ -46,8 +48,8 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
             call.save_if_possible()
         raise
     except StepError as error:
-        if isinstance(error.__cause__, GraphInterrupt):
-            call.ask(error.__cause__.args[0], is_graph)
+        if isinstance(stop := error.__cause__, GraphInterrupt | GraphPaused):
+            call.ask(({"": stop.args[0]} if stop.args else {}) | call.tasks.stopped)
         elif tool is None and not error.fatal and call.has_an_answered_graph():
             call.after_failure(error, is_graph)
         elif is_graph and stopped_an_agents_model(error):
@@ -55,10 +57,12 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
         raise
     finally:
         var_child_runnable_config.reset(token)
+        tasks.current.reset(tasks_token)
+        call.tasks.is_over = True
     call.warn_of_forgetting()
-    if call.has_asked():
+    if call.tasks.stopped or call.has_swallowed():
         cause = "it caught the exception with which interrupt() pauses the run, so nobody was asked"
-        raise Unworkable(cause, "Call interrupt() outside the `try`, or raise GraphInterrupt again.", fatal=True)
+        raise Unworkable(cause, "Call interrupt() outside the `try`, or raise GraphBubbleUp again.", fatal=True)
     if call.channels:
         call.channels.close()
 
@@ -69,12 +73,11 @@ class _Call:
         self._saved = step.trace.calls.get(self._slot, {})
         self._saver = StepSaver(self._saved.get("checkpoints"))
         self._namespace = self._saved.get("namespace")
-        self._calls_made = itertools.count()
-        self._tasks: list[str] = []
+        self._calls_made: dict[str, Iterator[int]] = {}
+        """Of `interrupt()`, by the place of the task. That of the call itself is empty."""
+        self.tasks = tasks.Tasks(step, self._slot, self._saved, self._as_node)
         self.channels: Channels | None = None
-        slots = (f"{self._slot} {number}" for number in itertools.count())
-        own = list(itertools.takewhile(bool, (approval.question_in(step, each) for each in slots)))
-        self._answers = self._values([name for name in own if name])
+        self._answers = {place: self._answers_at(place) for place in ["", *self._saved.get("askers", ())]}
         inner = {name: approval.question_in(step, each) for name, each in self._saved.get("asked", {}).items()}
         asked = {name: question for name, question in inner.items() if question}
         self._answers_inside = dict(zip(asked, self._values(list(asked.values())), strict=True))
@@ -86,44 +89,40 @@ class _Call:
 
         # Its tasks' ids are made from the namespace, which a `Run` makes anew each time that it is driven.
         self._namespace = self._namespace or node["checkpoint_ns"]
+        is_first_call = self._step.is_node and self._tool is None and self._step.trace.attempt == 1
+        self.tasks.has_own_node = is_first_call and bool(node.get(keys.CHECKPOINTER))
+        self.channels = channels = Channels(self._step, node)
+        node = node | {keys.SEND: channels.send, keys.READ: channels, keys.CALL: channels.start_task}
+        return {**around, "configurable": node | self._as_node(node, "")}
+
+    def _as_node(self, node: dict[str, Any], place: str) -> dict[str, Any]:
+        """What the call, or its task at `place`, has of its own in the config."""
+        self._calls_made[place], send = itertools.count(), node[keys.SEND]
+
+        def send_without_answers(writes: Sequence[tuple[str, Any]]) -> None:
+            """The journal keeps those."""
+            if others := [write for write in writes if write[0] != RESUME]:
+                if not self.tasks.has_own_node:
+                    tasks.note_write()
+                send(others)
+
         scratchpad = dataclasses.replace(
             node[keys.SCRATCHPAD],
-            resume=self._answers,
+            resume=self._answers.get(place, []),
             get_null_resume=lambda consume=False: None,
-            interrupt_counter=self._calls_made.__next__,
+            interrupt_counter=self._calls_made[place].__next__,
             subgraph_counter=itertools.count().__next__,
         )
-        self.channels = Channels(self._step, node)
-        own = {
-            "checkpoint_ns": self._namespace,
+        return {
+            "checkpoint_ns": f"{self._namespace}{place}",
             keys.SCRATCHPAD: scratchpad,
-            keys.SEND: self.channels.send,
-            keys.READ: self.channels,
-            keys.CALL: functools.partial(self._start_task, self.channels.start_task),
+            keys.SEND: send_without_answers,
+            keys.CALL: self.tasks.starter(node[keys.CALL], place),
             keys.CHECKPOINTER: self._saver,
             keys.RESUMING: bool(self._saved),
             keys.RESUME_MAP: self._answers_inside or None,
             keys.REPLAY_STATE: None,
         }
-        return {**around, "configurable": node | own}
-
-    def _start_task(self, start: Any, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """LangGraph knows a `@task` by its name and its position in the node.
-
-        A resume skips the node's recorded calls, which moves the positions. So each task needs a name of its own, or it
-        would be given another's result.
-        """
-        if self._has_own_node():
-            return start(task, *arguments, **options)
-        self._tasks.append(name := getattr(task, "__name__", "task"))
-        if self._step.execution.compiled:
-            task = functools.wraps(task)(functools.partial(task))
-            place = [self._step.path, self._step.trace.attempt, self._slot, len(self._tasks)]
-            task.__name__ = f"{name}#{fingerprint(place)[:8]}"
-        return start(task, *arguments, **options)
-
-    def _has_own_node(self) -> bool:
-        return self._step.execution.compiled and self._step.is_node and self._tool is None
 
     def warn_of_forgetting(self) -> None:
         """`checkpointer=True` shows in a namespace with no task's id, which a graph means to find again."""
@@ -134,27 +133,33 @@ class _Call:
                 stacklevel=1,
             )
 
-    def has_asked(self) -> bool:
-        """Whether the call itself, and not a subgraph, has reached an `interrupt()` with no answer. Ask only once."""
-        return next(self._calls_made) > len(self._answers)
+    def has_swallowed(self) -> bool:
+        return any(map(self._has_asked, list(self._calls_made)))
 
-    def ask(self, interrupts: Sequence[Interrupt[Any]], is_graph: bool) -> None:
-        """Raises the pause."""
-        if not interrupts:
+    def _has_asked(self, place: str) -> bool:
+        """Whether its own code, and not a subgraph, has reached an `interrupt()` with no answer. Ask only once."""
+        return next(self._calls_made[place]) > len(self._answers.get(place, ()))
+
+    def ask(self, stopped: dict[str, Sequence[Interrupt[Any]]]) -> None:
+        """Raises the pause. `stopped` holds the interrupts by place."""
+        if not all(stopped.values()):
             cause = "a graph inside it stopped at a breakpoint, which nobody can pass"
             raise Unworkable(cause, "Call interrupt() there, or compile it without breakpoints.", fatal=True)
-        if self.has_asked():
-            slots, inner = [f"{self._slot} {len(self._answers)}"], {}
-        else:
-            self._warn_of_lost_answer(is_graph)
-            inner = {it.id: f"{self._slot} {self._saved.get('stops', 0)} {it.id}" for it in interrupts}
-            slots = list(inner.values())
-        asked = {slot: (storable(it.value), it.response_schema) for slot, it in zip(slots, interrupts, strict=False)}
+        slots, inner = dict[str, Interrupt[Any]](), dict[str, str]()
+        for place in sorted(stopped):
+            if self._has_asked(place):
+                slots[f"{self._slot}{place} {len(self._answers.setdefault(place, []))}"] = stopped[place][0]
+            else:
+                self._warn_of_lost_answer()
+                inner |= {it.id: f"{self._slot} {self._saved.get('stops', 0)} {it.id}" for it in stopped[place]}
+                slots |= {inner[it.id]: it for it in stopped[place]}
+        asked = {slot: (storable(it.value), it.response_schema) for slot, it in slots.items()}
         self.save(inner)
-        if self._tasks:
+        for place in self.tasks.unkept[:1]:
             warnings.warn(
-                f"the task '{self._tasks[0]}' in step '{self._step.path}' may run again after its interrupt(). "
-                "Make it a step or a tool of its own.",
+                f"the task '{place.rpartition('|')[2].rpartition(':')[0]}' in step '{self._step.path}' may run again "
+                "after the interrupt(), since it writes to the state or its result cannot be stored. "
+                "Have it only return data.",
                 stacklevel=1,
             )
         questions = [
@@ -163,20 +168,20 @@ class _Call:
         ]
         approval.answers_to(self._step, questions)
 
-    def _warn_of_lost_answer(self, is_graph: bool) -> None:
+    def _warn_of_lost_answer(self) -> None:
         """Not at its first stop, since it may only wait for something outside, and need no answer."""
-        is_lost = not self._saver.namespaces and (is_graph or not self._step.execution.compiled)
-        if is_lost and self._has_a_question(f"{self._slot} 0 "):
+        if not self._saver.namespaces and self._has_a_question(f"{self._slot} 0 "):
             warnings.warn(
-                f"step '{self._step.path}' asks again, since no answer can reach an interrupt() in a @task, a remote "
-                "graph or a graph with checkpointer=False. Call interrupt() in the step's own function.",
+                f"step '{self._step.path}' asks again, since no answer can reach an interrupt() in a remote graph or "
+                "a graph with checkpointer=False. Call interrupt() in the step's own function.",
                 stacklevel=1,
             )
 
     def save(self, asked: dict[str, str]) -> None:
-        if checkpoints := self._saver.dump():
+        kept = self.tasks.to_save() | ({"askers": askers} if (askers := [*filter(None, self._answers)]) else {})
+        if (checkpoints := self._saver.dump()) or kept:
             place = {"call": self._slot, "namespace": self._namespace, "stops": self._saved.get("stops", 0) + 1}
-            self._step.record("graphs_stopped", **place, checkpoints=checkpoints, asked=asked)
+            self._step.record("graphs_stopped", **place, checkpoints=checkpoints, asked=asked, **kept)
 
     def save_if_possible(self) -> None:
         with contextlib.suppress(StepError):
@@ -200,9 +205,14 @@ class _Call:
         else:
             warnings.warn(
                 f"step '{self._step.path}' failed after its question was answered. A retry or a resume starts its "
-                "graph again, so what that did may happen twice.",
+                "graph or its tasks again, so what they did may happen twice.",
                 stacklevel=1,
             )
+
+    def _answers_at(self, place: str) -> list[Any]:
+        slots = (f"{self._slot}{place} {number}" for number in itertools.count())
+        asked = itertools.takewhile(bool, (approval.question_in(self._step, each) for each in slots))
+        return self._values([name for name in asked if name])
 
     def _values(self, questions: list[str]) -> list[Any]:
         answers = approval.answers_to(self._step, questions)

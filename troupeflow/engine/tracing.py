@@ -16,7 +16,7 @@ from langchain_core.runnables.config import set_config_context, var_child_runnab
 from langgraph.errors import GraphInterrupt
 
 from troupeflow.engine.budget import BudgetSpent
-from troupeflow.engine.execution import Paused
+from troupeflow.engine.execution import GraphPaused, Paused
 from troupeflow.engine.result import Result
 from troupeflow.engine.step import Step
 from troupeflow.state.text import dumps
@@ -95,5 +95,5 @@ async def _with_callbacks(callbacks: BaseCallbackManager, work: Work[T]) -> T:
 
 def _as_told(error: BaseException) -> BaseException:
     """Tracers know that LangGraph's interrupt is no failure."""
-    is_pause = isinstance(error, Paused | BudgetSpent) or isinstance(error.__cause__, GraphInterrupt)
+    is_pause = isinstance(error, Paused | BudgetSpent) or isinstance(error.__cause__, GraphInterrupt | GraphPaused)
     return GraphInterrupt() if is_pause else error

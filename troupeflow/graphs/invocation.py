@@ -8,10 +8,9 @@ from functools import partial
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphBubbleUp
 
 from troupeflow.engine import channels, memo, reads, tracing
-from troupeflow.engine.execution import Paused
+from troupeflow.engine.execution import GraphPaused, Paused
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.engine.variables import entries_named
@@ -25,13 +24,6 @@ from troupeflow.state.values import fingerprint
 
 current: ContextVar["Invocation"] = ContextVar("troupeflow_invocation")
 """Not in the config, which LangGraph hands out with each streamed checkpoint."""
-
-
-class GraphPaused(GraphBubbleUp):
-    """Stops a graph after its superstep. Any other exception would cancel the nodes beside this one."""
-
-    def __repr__(self) -> str:
-        return "GraphInterrupt()"  # By this, tracers tell a pause from a failure.
 
 
 class Invocation:
