@@ -279,9 +279,22 @@ def test_a_managed_value_in_the_state_is_refused_by_name():
 
 
 @pytest.mark.parametrize("channel", [EphemeralValue, Topic(int)])
-def test_a_key_that_lasts_for_one_node_is_warned_of(channel):
+def test_a_key_that_lasts_for_one_node_is_warned_of_only_where_it_differs(channel):
     class Fleeting(WorkflowState):
         hint: Annotated[int, channel]
 
-    with pytest.warns(UserWarning, match="empties the key 'hint'"):
-        Sequential([str], state=Fleeting).compile()
+    def look(_, context: Context):
+        return "hint" in context.state
+
+    write = Function(len, writes="hint")
+    chain = Sequential([write, look], state=Fleeting)
+    with warnings.catch_warnings(action="error"):
+        assert chain.run("go").output is chain.compile().invoke({"task": "go"})["output"] is True
+    with pytest.warns(UserWarning, match="empties the key 'hint'.*first step misses"):
+        chain.compile().invoke({"task": "go", "hint": 1})
+    with pytest.warns(UserWarning, match="the output lacks"):
+        Sequential([write], state=Fleeting).compile().invoke({"task": "go"})
+    with pytest.warns(UserWarning, match="your graph gets an old value"):
+        StateGraph(Fleeting).add_node("n", chain.compile()).add_edge(START, "n").compile().invoke({"task": "go"})
+    with pytest.warns(UserWarning, match="steps may miss"):
+        Sequential([chain, look]).compile()

@@ -19,6 +19,8 @@ def checked_state(flow: Member, also: type | None = None) -> TypedState:
             schema.known(key, f"'{member.name}' reads")
         if member.rules.writes is not None:
             schema.known(member.rules.writes, f"'{member.name}' writes")
+    if not ((flow.leaf or flow.kind == "sequential") and all(member.leaf for member in members[1:])):
+        schema.warn_of_fleeting(schema.hints, "steps may miss its value, or see an old one")
     if single := {key for key in schema.hints if not schema.has_reducer(key)}:
         for member in members:
             _refuse_two_writers(member, single)

@@ -117,12 +117,16 @@ class TypedState:
                 cause = f"the state's key '{key}' is a managed value of LangGraph, which a workflow does not fill"
                 raise UsageError(cause, "Remove it. Each loop has a limit of its own, such as `max_rounds`.")
             self._channels = graph.channels
-        for key, it in self._channels.items():
-            if isinstance(it, EphemeralValue | AnyValue) or (isinstance(it, Topic) and not it.accumulate):
-                cause = f"LangGraph empties the key '{key}' after each node, and a workflow adds nodes of its own"
-                warnings.warn(f"{cause}, so steps may miss its value. Use a plain key or a reducer.", stacklevel=1)
         self.tracked = {key for key in hints if not isinstance(self._channels[key], UntrackedValue)}
         """The keys that LangGraph would store."""
+
+    def warn_of_fleeting(self, keys: Container[str], so: str) -> None:
+        """Of those `keys` that LangGraph empties after each node."""
+        for key, it in self._channels.items():
+            is_fleeting = isinstance(it, EphemeralValue | AnyValue) or (isinstance(it, Topic) and not it.accumulate)
+            if is_fleeting and key in keys:
+                cause = f"LangGraph empties the key '{key}' after each node, and a workflow has nodes of its own"
+                warnings.warn(f"{cause}, so {so}. Use a plain key or a reducer.", stacklevel=1)
 
     def known(self, key: object, used_as: str) -> str:
         if isinstance(key, str) and key in WorkflowState.__annotations__:

@@ -46,6 +46,7 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
         creation["conversation"].append(dump_message(AIMessage(_STOPPED)))
     creation["remembered"] = remembered = state[PROGRESS]["remembered"]
     values = outermost.definition.schema.values_in(state)
+    outermost.definition.schema.warn_of_fleeting(values, "the first step misses the value that you gave")
     unset = [key for key in state[PROGRESS]["unset"] if values.get(key) is None]
     initial = tasks.initial_record({key: it for key, it in values.items() if key not in unset}, strict=False)
     # As dicts, or LangGraph would stream them as if the graph had said them.
@@ -178,10 +179,12 @@ def _answer(step: Step, result: Result, state: State, is_subgraph: bool) -> dict
     if unset := state[PROGRESS].get("unset"):  # A `None` that a step has written since is a value.
         kept["unset"] = sorted(set(unset) - {key for key, _ in updates.updates_of(step.execution, writers)})
     if not is_subgraph:
+        step.execution.schema.warn_of_fleeting(state, "the output lacks the last step's value")
         return {"output": output, "messages": [*_edited_request(step, state), reply], PROGRESS: kept}
     # As a node of another graph it gives back only what it wrote, or an appending reducer there would double it.
     made = updates.updates_of(step.execution, writers)
     written = [[key, encode(value.value if isinstance(value, Overwrite) else value)] for key, value in made]
+    step.execution.schema.warn_of_fleeting(dict(made).keys() - state.keys(), "your graph gets an old value")
     kept["as_node"] = [step.journal.ledger.creation.get("initial", {}), written]
     kept |= {} if result.data == output else {"typed_output": result.data}
     return {"output": output, "messages": [reply], PROGRESS: kept}
