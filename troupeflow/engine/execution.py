@@ -2,6 +2,7 @@
 
 import functools
 import uuid
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from troupeflow.engine.user_code import Interrupted
 from troupeflow.journal.journal import Journal, Unwritable
 from troupeflow.state.turns import Turn
 from troupeflow.state.typed_state import TypedState, typed_state
+from troupeflow.state.values.growing_list import GrowingList
 
 Reason = Literal["question", "budget", "step"]
 
@@ -80,8 +82,8 @@ class ExecutionContext:
     """In a compiled graph: by their text, the ids of the replies that LangGraph may have streamed already."""
     masking: Masking = field(default_factory=Masking)
     class_fingerprints: dict[str, str] = field(default_factory=dict)
-    read_items: dict[str, dict[int, Any]] = field(default_factory=dict)
-    """For a key of the state that holds a list: its items when it was last read, encoded."""
+    read_lists: dict[str, GrowingList] = field(default_factory=lambda: defaultdict(GrowingList))
+    """By key of the state."""
 
     def earlier_sources(self) -> dict[str, Any]:
         """By id, what the thread's earlier turns found."""

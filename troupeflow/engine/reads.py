@@ -7,7 +7,7 @@ A tool may read the ids and names of the user's messages (`senders`). For `class
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -16,15 +16,7 @@ from troupeflow.engine.step import Step
 from troupeflow.engine.updates import state_of
 from troupeflow.state import paths
 from troupeflow.state.messages import senders_in
-from troupeflow.state.values import (
-    encode,
-    fingerprint,
-    fingerprint_in_any_order,
-    fingerprinted_text,
-    has_inner_set,
-    with_sets_sorted,
-)
-from troupeflow.state.values.comparing import digest
+from troupeflow.state.values import encode, fingerprint, fingerprint_in_any_order, has_inner_set, with_sets_sorted
 
 OUTER, SENDERS, _NOTHING = "#outer/", "#senders/", "nothing"
 
@@ -128,40 +120,20 @@ def _found(step: Step, read: str) -> Any:
         return step.journal.ledger.entries.get(name, {}).get(kind)
     value: Any = state_of(step).get(name)
     try:
-        return [it.data for it in _items(step, name, value)] if _grows(step, name, value) else encode(value)
+        return step.execution.read_lists[name].encode(value) if _grows(step, name, value) else encode(value)
     except ValueError:
         return None
 
 
 def _fingerprint(step: Step, key: str, value: Any) -> str:
     try:
-        if _grows(step, key, value) and all(texts := [it.text for it in _items(step, key, value)]):
-            return digest(f"[{','.join(texts)}]")
-        return fingerprint_in_any_order(value)
+        known = _grows(step, key, value) and step.execution.read_lists[key].fingerprint(value)
+        return known or fingerprint_in_any_order(value)
     except ValueError:  # Only a compiled graph's caller can put such a value there.
         return "unknown"
-
-
-class _Encoded(NamedTuple):
-    value: Any
-    data: Any
-    text: str
-    """What its fingerprint is made from. It is empty if the order of a set would count."""
-
-
-def _encoded(value: Any) -> _Encoded:
-    data = encode(value)
-    return _Encoded(value, data, "" if has_inner_set(data) else fingerprinted_text(data, typed=True))
 
 
 def _grows(step: Step, key: str, value: Any) -> bool:
     """Whether it is a list of objects, such as messages, that stay the same from one read to the next."""
     is_of_objects = type(value) is list and value and isinstance(value[0], BaseModel)
     return bool(is_of_objects) and step.execution.schema.is_pure(key)
-
-
-def _items(step: Step, key: str, items: list[Any]) -> list[_Encoded]:
-    known = step.execution.read_items.get(key, {})
-    encoded = [known.get(id(item)) or _encoded(item) for item in items]
-    step.execution.read_items[key] = {id(it.value): it for it in encoded}
-    return encoded

@@ -15,10 +15,10 @@ def fingerprint(data: Any, *, typed: bool = False) -> str:
 
     `typed` also tells a date from its text, a tuple from a list, and one hidden default from another.
     """
-    return digest(fingerprinted_text(data, typed=typed))
+    return short_hash(fingerprinted_text(data, typed=typed))
 
 
-def digest(text: str) -> str:
+def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 

@@ -1,0 +1,39 @@
+"""A list of objects, such as messages, that is read again and again as it grows. Each item is encoded once."""
+
+from typing import Any, NamedTuple
+
+from troupeflow.state.values.comparing import fingerprinted_text, short_hash
+from troupeflow.state.values.encoding import encode
+from troupeflow.state.values.set_order import has_inner_set
+
+
+class _Encoded(NamedTuple):
+    value: Any
+    data: Any
+    text: str
+    """What its fingerprint is made from. It is empty if the order of a set would count."""
+
+
+class GrowingList:
+    """Items are known by identity, so nothing may change them in place."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, _Encoded] = {}
+
+    def encode(self, items: list[Any]) -> list[Any]:
+        return [it.data for it in self._encoded(items)]
+
+    def fingerprint(self, items: list[Any]) -> str | None:
+        """What `fingerprint_in_any_order` gives, or `None` if an item holds a set."""
+        texts = [it.text for it in self._encoded(items)]
+        return short_hash(f"[{','.join(texts)}]") if all(texts) else None
+
+    def _encoded(self, items: list[Any]) -> list[_Encoded]:
+        encoded = [self._known.get(id(item)) or _encode(item) for item in items]
+        self._known = {id(it.value): it for it in encoded}
+        return encoded
+
+
+def _encode(value: Any) -> _Encoded:
+    data = encode(value)
+    return _Encoded(value, data, "" if has_inner_set(data) else fingerprinted_text(data, typed=True))
