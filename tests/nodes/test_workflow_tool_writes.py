@@ -241,13 +241,14 @@ def test_an_object_in_the_state_is_still_itself_after_a_tool_has_written(make):
     assert model.requests[-1][-1].text == "true"
 
 
-def test_a_call_that_read_a_tuple_is_not_repeated_though_a_checkpoint_makes_it_a_list():
+@pytest.mark.parametrize("kind", [tuple[str, list], Any])
+def test_a_call_that_read_a_tuple_is_not_repeated_though_a_checkpoint_makes_it_a_list(kind):
     class Trip(WorkflowState):
-        city: tuple[str, str]
+        city: kind
 
     agent = Agent("a", model=ScriptedModel([tool_call("book"), tool_call("ask"), "Done."]), tools=[book, ask])
     graph, made = Sequential([agent], state=Trip).compile(InMemorySaver()), Made()
-    graph.invoke({"task": "go", "city": ("Oslo", "NO")}, THREAD, context=made)
+    graph.invoke({"task": "go", "city": ("Oslo", [(60, 11)])}, THREAD, context=made)
     assert (graph.invoke(Command(resume="yes"), THREAD, context=made)["output"], made) == ("Done.", ["book"])
 
 

@@ -16,7 +16,15 @@ from troupeflow.engine.step import Step
 from troupeflow.engine.updates import state_of
 from troupeflow.state import paths
 from troupeflow.state.messages import senders_in
-from troupeflow.state.values import encode, fingerprint, fingerprint_in_any_order, has_inner_set, with_sets_sorted
+from troupeflow.state.values import (
+    encode,
+    fingerprint,
+    fingerprint_in_any_order,
+    has_inner_set,
+    in_one_order,
+    with_sets_sorted,
+)
+from troupeflow.state.values.comparing import has_tuple
 
 OUTER, SENDERS, _NOTHING = "#outer/", "#senders/", "nothing"
 
@@ -57,12 +65,14 @@ def changed(step: Step, seen: Mapping[str, str]) -> Iterator[str]:
 
 
 def still_finds(step: Step, read: str, recorded: str) -> bool:
-    if observe(step, read) == recorded:
+    typed, _, as_json = recorded.partition(" ")
+    if observe(step, read).partition(" ")[0] == typed:
         return True
     data = _found(step, read) if read.startswith("#state/") else None
-    if data and step.execution.compiled:  # A checkpoint turns a tuple into a list.
+    if data is not None and step.execution.compiled:  # A checkpoint turns a tuple into a list.
         key = read.removeprefix("#state/")
-        if _fingerprint(step, key, step.execution.schema.typed(key, data)) == recorded:
+        retyped = _fingerprint(step, key, step.execution.schema.typed(key, data))  # Earlier releases have no `as_json`.
+        if retyped.partition(" ")[0] == typed or as_json == fingerprint(in_one_order(data)):
             return True
     as_earlier_releases = (data, with_sets_sorted(data, data)) if has_inner_set(data) else ()
     return any(fingerprint(it, typed=True) == recorded for it in as_earlier_releases)
@@ -126,9 +136,13 @@ def _found(step: Step, read: str) -> Any:
 
 
 def _fingerprint(step: Step, key: str, value: Any) -> str:
+    """In a compiled graph, a value that holds a tuple has a second one after a space: that of its plain JSON."""
     try:
-        known = _grows(step, key, value) and step.execution.read_lists[key].fingerprint(value)
-        return known or fingerprint_in_any_order(value)
+        growing = step.execution.read_lists[key] if _grows(step, key, value) else None
+        typed = (growing and growing.fingerprint(value)) or fingerprint_in_any_order(value)
+        if step.execution.compiled and (growing.has_tuple() if growing else has_tuple(encode(value))):
+            return f"{typed} {fingerprint(in_one_order(encode(value)))}"
+        return typed
     except ValueError:  # Only a compiled graph's caller can put such a value there.
         return "unknown"
 

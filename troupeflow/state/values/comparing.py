@@ -30,6 +30,10 @@ def fingerprinted_text(data: Any, *, typed: bool = False) -> str:
     return _MODULE_TAG.sub("", text)
 
 
+def has_tuple(data: Any) -> bool:
+    return '"tuple"' in dumps(data)
+
+
 def same_json(first: Any, second: Any) -> bool:
     """Whether two stored values are alike, though one may be of format 1."""
     return bool(comparable(first) == comparable(second))

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from troupeflow.state.values.comparing import fingerprinted_text, short_hash
+from troupeflow.state.values.comparing import fingerprinted_text, has_tuple, short_hash
 from troupeflow.state.values.encoding import encode
 from troupeflow.state.values.set_order import has_inner_set
 
@@ -12,6 +12,7 @@ class _Encoded(NamedTuple):
     data: Any
     text: str
     """What its fingerprint is made from. It is empty if the order of a set would count."""
+    has_tuple: bool
 
 
 class GrowingList:
@@ -28,6 +29,10 @@ class GrowingList:
         texts = [it.text for it in self._encoded(items)]
         return short_hash(f"[{','.join(texts)}]") if all(texts) else None
 
+    def has_tuple(self) -> bool:
+        """As it was last read."""
+        return any(it.has_tuple for it in self._known.values())
+
     def _encoded(self, items: list[Any]) -> list[_Encoded]:
         encoded = [self._known.get(id(item)) or _encode(item) for item in items]
         self._known = {id(it.value): it for it in encoded}
@@ -36,4 +41,4 @@ class GrowingList:
 
 def _encode(value: Any) -> _Encoded:
     data = encode(value)
-    return _Encoded(value, data, "" if has_inner_set(data) else fingerprinted_text(data, typed=True))
+    return _Encoded(value, data, "" if has_inner_set(data) else fingerprinted_text(data, typed=True), has_tuple(data))
