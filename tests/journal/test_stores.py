@@ -1,5 +1,6 @@
 import asyncio
 import hashlib
+import itertools
 import os
 import random
 import sqlite3
@@ -154,6 +155,30 @@ def test_a_driver_that_lost_its_connection_goes_on_unless_another_has_had_the_ru
         other.wait_for(other.release, "r", cut)
     assert run.resume().output == flow.load("r", checkpointer=same_place).output == "b(a(go))"
     assert calls.count("cut") == (1 if meanwhile == "nothing" else 2)
+
+
+@pytest.mark.parametrize("has_arrived", [False, True])
+def test_a_run_goes_on_whichever_write_its_connection_breaks_in(postgres_url, has_arrived, monkeypatch):
+    import psycopg
+
+    def execute(cursor, query, *args, **kwargs):
+        if "INSERT" not in query or next(writes) != broken:
+            return real(cursor, query, *args, **kwargs)
+        if has_arrived:
+            real(cursor, query, *args, **kwargs)
+        cursor.connection.close()
+        raise psycopg.OperationalError("the connection was cut")
+
+    real = psycopg.Cursor.execute
+    for broken in itertools.count():
+        flow, writes = Sequential([noted("a", calls := []), noted("b", calls)]), itertools.count()
+        run = flow.start("go", checkpointer=postgres_url)
+        with monkeypatch.context() as patch:
+            patch.setattr(psycopg.Cursor, "execute", execute)
+            run.resume()
+        assert (flow.load(run.id, checkpointer=postgres_url).output, calls) == ("b(a(go))", ["a", "b"])
+        if next(writes) <= broken:
+            break
 
 
 def test_a_role_that_may_not_create_tables_uses_those_that_exist(postgres_url):

@@ -133,6 +133,7 @@ class Journal:
         store, run_id, driver = self.store, self.head.run_id, object()
 
         def take() -> None:
+            store.release(run_id, driver)  # After a lost connection, this is the second try.
             store.take(run_id, driver, force)
             store.existing_head(run_id)
 

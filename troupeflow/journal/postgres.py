@@ -1,7 +1,7 @@
 """A PostgreSQL database that several machines share.
 
 A lease is an advisory lock, held by the connection that also writes the journal. A driver that loses its connection
-gets the lease back only if the journal still ends with its own last batch.
+gets the lease back only if the journal still ends as it left it.
 
 A frozen driver keeps its locks. To take one run from it, the run's count of takeovers is raised: the lock's key depends
 on that count, and each write holds only if the count is still the writer's.
@@ -53,7 +53,7 @@ _TAKE_OVER = """
     INSERT INTO troupeflow_takeovers VALUES (%s, 1)
     ON CONFLICT (run_id) DO UPDATE SET takeovers = troupeflow_takeovers.takeovers + 1
 """
-# As the saver's own two statements, but for the condition.
+# As the saver's own two statements, but for the condition. A batch that is there already counts as written.
 _PUT = f"""
     INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, checkpoint, metadata)
     SELECT %s, %s, %s, %s, %s WHERE ({_TAKEOVERS}) = %s
@@ -62,7 +62,9 @@ _PUT = f"""
 """
 _PUT_BATCH = f"""
     INSERT INTO checkpoint_writes (thread_id, checkpoint_ns, checkpoint_id, task_id, idx, channel, type, blob)
-    SELECT %s, %s, %s, %s, 0, 'records', %s, %s WHERE ({_TAKEOVERS}) = %s ON CONFLICT DO NOTHING
+    SELECT %s, %s, %s, %s, 0, 'records', %s, %s WHERE ({_TAKEOVERS}) = %s
+    ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
+    DO UPDATE SET type = EXCLUDED.type WHERE checkpoint_writes.blob = EXCLUDED.blob
 """
 _connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
@@ -79,8 +81,8 @@ class PostgresStore(IndexedStore):
         """The runs that this connection has locked, each with its count of takeovers."""
         self._lost_seats: dict[str, int] = {}
         """Those that went with an earlier connection."""
-        self._last_batches: dict[str, tuple[int, int]] = {}
-        """The number and hash of the batch that each run's present driver wrote last."""
+        self._last_batches: dict[str, tuple[int, list[int]]] = {}
+        """The number and hash of the batch that each run's present driver saw last, then that of one under way."""
         try:
             saver = PostgresSaver(self.attempt(self._connect), serde=TypedSerializer())
         except StoreError as error:
@@ -172,7 +174,17 @@ class PostgresStore(IndexedStore):
         place = [page["configurable"][name] for name in ("thread_id", "checkpoint_ns", "checkpoint_id")]
         self._write(run_id, _PUT_BATCH, [*place, row, *self.given.serde.dumps_typed(batch)])
 
+    def read(self, run_id: str, start: int) -> list[str]:
+        """A driver that has written nothing yet learns here how the journal ends."""
+        if not start or run_id not in self._seats or run_id in self._last_batches:
+            return super().read(run_id, start)
+        if (batches := super().read(run_id, start - 1)) and run_id in self._seats:
+            self._last_batches[run_id] = start + len(batches) - 2, [hash(batches[-1])]
+        return batches[1:]
+
     def write(self, run_id: str, number: int, batch: str | bytes) -> None:
+        if run_id in self._last_batches:  # The connection may break after the server has stored it.
+            self._last_batches[run_id][1].append(hash(batch))
         try:
             super().write(run_id, number, batch)
         except BaseException:
@@ -180,7 +192,7 @@ class PostgresStore(IndexedStore):
             self._last_batches.pop(run_id, None)
             raise
         if run_id in self.drivers:
-            self._last_batches[run_id] = number, hash(batch)
+            self._last_batches[run_id] = number, [hash(batch)]
 
     def _write(self, run_id: str, statement: str, values: list[Any]) -> None:
         try:
@@ -215,7 +227,7 @@ class PostgresStore(IndexedStore):
         if self._try_lock(_run_key(run_id, seat), _GRACE_SECONDS):
             self._seats[run_id], is_ours = seat, False
             try:
-                is_ours = list(map(hash, self.read(run_id, last[0]))) == [last[1]]
+                is_ours = list(map(hash, self.read(run_id, last[0]))) in (last[1][:1], last[1])
             finally:
                 if not is_ours:
                     self._unlock(run_id)
