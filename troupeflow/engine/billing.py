@@ -14,6 +14,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from troupeflow.engine.budget import BudgetSpent, Limits
+from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step
 from troupeflow.journal.background import running_loop
 from troupeflow.models.caching import is_from_cache
@@ -118,15 +119,12 @@ register_configure_hook(_bill, inheritable=False)
 @contextlib.contextmanager
 def billed_to(step: Step) -> Iterator[Bill]:
     """Raises `BudgetSpent` even if the code inside caught it, since its result is not what it would have been."""
-    token = _bill.set(bill := Bill(step))
     try:
-        yield bill
+        with scoped(_bill, bill := Bill(step)), contextlib.closing(bill):
+            yield bill
     except TroupeflowError:
         if not bill.refusal:
             raise
-    finally:
-        bill.close()
-        _bill.reset(token)
     if bill.refusal:
         raise bill.refusal
 

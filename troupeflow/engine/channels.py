@@ -14,6 +14,7 @@ from langgraph.config import get_config
 
 from troupeflow.engine import updates
 from troupeflow.engine.context import StateView
+from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step
 from troupeflow.engine.tasks import changed_config, run_within
 from troupeflow.state import config_keys as keys
@@ -91,15 +92,10 @@ class Channels:
             raise Unworkable(cause, fatal=True) from error
 
 
-@contextlib.contextmanager
-def warning_of_lost_writes(step: Step) -> Iterator[None]:
+def warning_of_lost_writes(step: Step) -> contextlib.AbstractContextManager[None]:
     """Around a node of a `Run`. Code such as a `check` or an `until` has no entry that could hold its writes."""
     config = var_child_runnable_config.get()
     if config and step.execution.schema.tracked and not step.execution.compiled:
         lost = Channels(step, node := config["configurable"], keeps=False)
         config = {**config, "configurable": node | {keys.SEND: lost.send, keys.CALL: lost.start_task}}
-    token = var_child_runnable_config.set(config)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
+    return scoped(var_child_runnable_config, config)

@@ -23,6 +23,7 @@ from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.channels import Channels
 from troupeflow.engine.execution import GraphPaused
 from troupeflow.engine.outages import comes_from_outage, stopped_an_agents_model
+from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step, storable
 from troupeflow.engine.user_config import for_user_code
 from troupeflow.journal.step_saver import StepSaver
@@ -38,10 +39,9 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
     With `is_graph`, the call also goes on from its last checkpoint after the budget's limit, and after some outages.
     """
     call = _Call(step, slot, tool)
-    token = var_child_runnable_config.set(call.config(for_user_code(var_child_runnable_config.get() or {})))
-    tasks_token = tasks.current.set(call.tasks)
+    config = call.config(for_user_code(var_child_runnable_config.get() or {}))
     try:
-        with billed_to(step) as bill:
+        with scoped(var_child_runnable_config, config), scoped(tasks.current, call.tasks), billed_to(step) as bill:
             yield bill
     except BudgetSpent:
         if is_graph:
@@ -56,8 +56,6 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
             call.save_if_possible()
         raise
     finally:
-        var_child_runnable_config.reset(token)
-        tasks.current.reset(tasks_token)
         call.tasks.is_over = True
     call.warn_of_forgetting()
     if call.tasks.stopped or call.has_swallowed():

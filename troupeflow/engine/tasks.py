@@ -16,6 +16,7 @@ from langgraph.types import Interrupt
 
 from troupeflow.engine import reads
 from troupeflow.engine.execution import GraphPaused
+from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step, storable
 from troupeflow.journal.serializers import TypedSerializer
 from troupeflow.state.typed_state import holds_secret
@@ -80,9 +81,9 @@ class Tasks:
     @contextlib.contextmanager
     def _running(self, place: str) -> Iterator[list[Any]]:
         result = [restore(self._results[place])] if place in self._results else []
-        token = _writes.set(writes := list[bool]())
+        writes, own = list[bool](), self._as_node(get_config()["configurable"], place)
         try:
-            with changed_config(self._as_node(get_config()["configurable"], place)):
+            with changed_config(own), scoped(_writes, writes):
                 yield result
         except GraphInterrupt as stop:  # LangGraph would show it beside the step's own question.
             self.stopped[place] = stop.args[0]
@@ -90,8 +91,6 @@ class Tasks:
                 cause = f"a task calls interrupt() after step '{self._step.path}' has ended, so nobody is asked"
                 warnings.warn(f"{cause}. Have the step wait for its result.", stacklevel=1)
             raise GraphPaused from None
-        finally:
-            _writes.reset(token)
         self._keep(place, result[0], bool(writes) or any(it.startswith(f"{place}|") for it in self._writers))
 
     def _keep(self, place: str, value: Any, has_written: bool) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import inspect
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -12,6 +11,7 @@ from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT, var_child_r
 from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl, Runtime
 
+from troupeflow.engine.scoped import scoped
 from troupeflow.state.config_keys import RUNTIME
 
 # Every loop of a pattern has a cap of its own.
@@ -44,14 +44,9 @@ def for_user_code(config: RunnableConfig) -> RunnableConfig:
     return own
 
 
-@contextlib.contextmanager
-def inherited_by_user_code() -> Iterator[None]:
+def inherited_by_user_code() -> contextlib.AbstractContextManager[None]:
     around = var_child_runnable_config.get()
-    token = var_child_runnable_config.set(around and for_user_code(around))
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
+    return scoped(var_child_runnable_config, around and for_user_code(around))
 
 
 def _callers_limit(config: RunnableConfig) -> int | None:

@@ -1,8 +1,6 @@
 """One invocation of a pattern's graph: what its nodes do with their state, and the live things that they need."""
 
-import contextlib
 import inspect
-from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, cast
@@ -11,6 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 from troupeflow.engine import channels, memo, reads, tracing
 from troupeflow.engine.execution import GraphPaused, Paused
+from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.engine.variables import entries_named
@@ -43,17 +42,9 @@ class Invocation:
         """The invocation of a pattern that runs in one of this graph's nodes."""
         return Invocation(wiring.in_one_node or wiring)
 
-    @contextlib.contextmanager
-    def as_current(self) -> Iterator[None]:
-        token = current.set(self)
-        try:
-            yield
-        finally:
-            current.reset(token)
-
     async def invoke(self, graph: Any, state: dict[str, Any], config: RunnableConfig, **options: Any) -> State:
         try:
-            with self.as_current():
+            with scoped(current, self):
                 return cast(State, (await graph.ainvoke(state, config, version="v2", **options)).value)
         except GraphPaused:
             raise self.failure or self.pause or AssertionError() from None

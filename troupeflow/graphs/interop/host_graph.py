@@ -16,6 +16,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command, Overwrite
 
 from troupeflow.engine.member import Member
+from troupeflow.engine.scoped import scoped
 from troupeflow.engine.user_config import NO_RECURSION_LIMIT
 from troupeflow.graphs import builder
 from troupeflow.graphs.editable import EditableGraph, refuse_dead_end
@@ -23,6 +24,7 @@ from troupeflow.graphs.interop import joins, released_threads, second_updates
 from troupeflow.graphs.interop.checkpointed import Caller
 from troupeflow.graphs.interop.outer_graph import outer_graph
 from troupeflow.graphs.interop.outermost import Definition, Outermost
+from troupeflow.graphs.invocation import current
 from troupeflow.graphs.wiring import PAUSE, Wiring
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.saver import StoreSaver
@@ -79,7 +81,7 @@ class HostedGraph(EditableGraph):
         chunks: Any = super(HostedGraph, self._for_one_call()).stream(input, config, **options)
         with contextlib.closing(chunks):
             while True:
-                with invocation.as_current():  # Only while the graph works: the caller runs between the chunks.
+                with scoped(current, invocation):  # Only while the graph works: the caller runs between the chunks.
                     if (chunk := next(chunks, _NO_MORE)) is _NO_MORE:
                         break
                 yield self._written(chunk, config) if as_node else chunk
@@ -93,7 +95,7 @@ class HostedGraph(EditableGraph):
         chunks: Any = super(HostedGraph, self._for_one_call()).astream(input, config, **options)
         async with contextlib.aclosing(chunks):
             while True:
-                with invocation.as_current():
+                with scoped(current, invocation):
                     if (chunk := await anext(chunks, _NO_MORE)) is _NO_MORE:
                         break
                 yield self._written(chunk, config) if as_node else chunk
