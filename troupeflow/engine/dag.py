@@ -3,6 +3,8 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from functools import cache, lru_cache, partial
+from graphlib import TopologicalSorter
 from typing import Any
 
 import networkx as nx
@@ -57,13 +59,11 @@ async def run_dag(
     After a failure, steps in flight always finish, since they are paid for. With `keep_going`, so does all that does
     not need the failed step; then a pause comes before a failure, so that a replan never sees half a round.
     """
-    waiting = {name: len(needs[name]) for name in needs}
-    dependants: dict[str, list[str]] = {name: [] for name in needs}
-    for name in waiting:
-        for needed in needs[name]:
-            dependants[needed].append(name)
-    ready = deque(name for name, count in waiting.items() if count == 0)
-    upstream = Upstream(needs)
+    order = TopologicalSorter(dict.fromkeys(needs, ()))  # Named first, so that they start in the order of `needs`.
+    for name in needs:
+        order.add(name, *needs[name])
+    order.prepare()
+    ready, upstream = deque(order.get_ready()), upstream_in(needs)
     running: dict[asyncio.Task[Result], str] = {}
     ended: asyncio.Queue[asyncio.Task[Result]] = asyncio.Queue()
     failures: dict[str, TroupeflowError] = {}
@@ -76,7 +76,7 @@ async def run_dag(
             while ready and not stopping and len(running) < width:
                 name = ready.popleft()
                 given = gathered(step, needs[name]) if needs[name] else step.given
-                task = asyncio.create_task(run_one(name, given, upstream.of(name)))
+                task = asyncio.create_task(run_one(name, given, partial(upstream, name)))
                 task.add_done_callback(ended.put_nowait)
                 running[task] = name
             task = await ended.get()
@@ -92,10 +92,8 @@ async def run_dag(
                 stopping = stopping or error.fatal or not keep_going
             else:
                 _stream(step, name, result)
-                for dependant in dependants[name]:
-                    waiting[dependant] -= 1
-                    if not waiting[dependant]:
-                        ready.append(dependant)
+                order.done(name)
+                ready += order.get_ready()
     finally:
         await cancel_all(list(running))
     if paused and not any(error.fatal or not keep_going for error in failures.values()):
@@ -121,21 +119,8 @@ async def cancel_all(tasks: Sequence[asyncio.Task[Any]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-class Upstream:
-    """Worked out on demand, since most steps never look at the workspace."""
-
-    def __init__(self, needs: Needs) -> None:
-        self._needs = needs
-        self._graph: nx.DiGraph[str] | None = None
-
-    def of(self, name: str) -> Sees:
-        ancestors: set[str] | None = None
-
-        def sees(sibling: str) -> bool:
-            nonlocal ancestors
-            if ancestors is None:
-                self._graph = self._graph or as_graph(self._needs)
-                ancestors = set(nx.ancestors(self._graph, name))
-            return sibling in ancestors
-
-        return sees
+def upstream_in(needs: Needs) -> Callable[[str, str], bool]:
+    """Whether a step comes after another. Worked out on demand, since most steps never look at the workspace."""
+    graph = cache(lambda: as_graph(needs))
+    ancestors = lru_cache(256)(lambda name: nx.ancestors(graph(), name))
+    return lambda name, other: other in ancestors(name)

@@ -3,7 +3,7 @@ from functools import partial
 from typing import Any, Self, Unpack
 
 from troupeflow.engine.children import run_child
-from troupeflow.engine.dag import Sees, Upstream, final_steps, gathered, run_dag, structural_fault
+from troupeflow.engine.dag import Sees, final_steps, gathered, run_dag, structural_fault, upstream_in
 from troupeflow.engine.step import Result, Step
 from troupeflow.engine.superstep import Places
 from troupeflow.graphs.members import MemberLike, to_member
@@ -40,18 +40,18 @@ class Pipeline(Workflow):
         return self
 
     def wire(self, graph: Wiring) -> None:
-        upstream = Upstream(self._needs)
+        upstream = upstream_in(self._needs)
         for name, needs in self._needs.items():
-            graph.node(name, partial(self._one_step, name, upstream), runs=name, skippable=True)
+            graph.node(name, partial(self._one_step, name, partial(upstream, name)), runs=name, skippable=True)
             for needed in needs or [START]:
                 graph.edge(needed, name)
         graph.without_barrier(self._all_steps)
         graph.output(lambda step: gathered(step, self._outputs()))
 
-    async def _one_step(self, name: str, upstream: Upstream, step: Step) -> None:
+    async def _one_step(self, name: str, sees: Sees, step: Step) -> None:
         async with step.shared(Places).up_to(self.max_parallel):
             given = gathered(step, self._needs[name]) if self._needs[name] else step.given
-            await self._run(step, self._outputs(), name, given, upstream.of(name))
+            await self._run(step, self._outputs(), name, given, sees)
 
     async def _all_steps(self, step: Step) -> None:
         run_one = partial(self._run, step, self._outputs())
@@ -64,8 +64,8 @@ class Pipeline(Workflow):
 
     def side_by_side(self, first: str, second: str) -> bool:
         """Whether the results of these two members can both count, with neither coming first."""
-        upstream = Upstream(self._needs)
-        return not (upstream.of(first)(second) or upstream.of(second)(first))
+        upstream = upstream_in(self._needs)
+        return not (upstream(first, second) or upstream(second, first))
 
     def _outputs(self) -> list[str]:
         return [self.output] if self.output else final_steps(self._needs)
