@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from troupeflow.engine import passed
 from troupeflow.engine.fingerprints import Masking, NoFingerprint, Survey, digest
 from troupeflow.engine.fingerprints.refusal import UNKNOWN
 from troupeflow.engine.member import EVERYTHING, Member
@@ -43,11 +42,6 @@ def definition_of(
     masking = masking or Masking()
     used = {name: fingerprint_of(value, masking, surveys) for name, value in aspects.items() if not _is_blank(value)}
     return used | {"kind": member.kind, LIMITS: f"{rules.timeout} {rules.retries}"}
-
-
-def without_passed(recorded: Definition) -> Definition:
-    """A step records the run's `config` too, which counts only if its code may read that."""
-    return {name: it for name, it in recorded.items() if name not in passed.ASPECTS}
 
 
 def fingerprint_of(value: Any, masking: Masking | None = None, surveys: list[Survey] | None = None) -> str:

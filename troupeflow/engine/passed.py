@@ -8,7 +8,8 @@ from uuid import UUID
 
 from langchain_core.language_models import BaseLanguageModel
 
-from troupeflow.engine.fingerprints import Masking, NoFingerprint, Survey, digest
+from troupeflow.engine.definitions import Definition, fingerprint_of
+from troupeflow.engine.fingerprints import Masking, Survey
 from troupeflow.engine.fingerprints.masking import secrecy
 from troupeflow.engine.fingerprints.refusal import UNKNOWN
 from troupeflow.state.secrets import MASK, is_secret_name, without_keys
@@ -38,8 +39,13 @@ def fingerprints(config: Mapping[str, Any] | None, deps: Any, masking: Masking) 
     parts = {CONFIG: (config or {}).get("configurable"), METADATA: (config or {}).get("metadata")}
     found = {name: _of_settings(name, part, masking) for name, part in parts.items() if part}
     if hasattr(type(deps), "fingerprint_parts"):
-        found[DEPS] = _fingerprint(deps, masking)
+        found[DEPS] = fingerprint_of(deps, masking)
     return found
+
+
+def without_passed(recorded: Definition) -> Definition:
+    """A step records the run's `config` too, which counts only if its code may read that."""
+    return {name: it for name, it in recorded.items() if name not in ASPECTS}
 
 
 def may_read(aspect: str, survey: Survey) -> bool:
@@ -67,14 +73,7 @@ def _of_settings(aspect: str, settings: Mapping[str, Any], masking: Masking) -> 
     for name, value in settings.items():
         if not _is_comparable(value, str(name), masking):
             return f"{UNKNOWN}its {aspect} holds a secret or an object under '{name}', which cannot be compared"
-    return _fingerprint(sorted(settings.items(), key=lambda pair: str(pair[0])), masking)
-
-
-def _fingerprint(value: Any, masking: Masking) -> str:
-    try:
-        return digest(value, masking)[:12]
-    except NoFingerprint as refusal:
-        return UNKNOWN + refusal.reason
+    return fingerprint_of(sorted(settings.items(), key=lambda pair: str(pair[0])), masking)
 
 
 def _is_comparable(value: Any, name: str, masking: Masking) -> bool:

@@ -55,12 +55,12 @@ class Definitions:
         if not recorded:
             return None
         read = [aspect for aspect in self._other_passed(recorded) if self.may_read(origin, aspect)]
-        if why := why_not_kept(definitions.without_passed(recorded), now, failed):
+        if why := why_not_kept(passed.without_passed(recorded), now, failed):
             return self._or_shared(tuple(origin), why)
         return why_not_kept({it: recorded.get(it, "") for it in read}, {it: self._passed[it] for it in read})
 
     def why_stale(self, origin: Iterable[str], recorded: Definition) -> str | None:
-        aspect = (now := self.at(origin)) and changed_aspect(definitions.without_passed(recorded), now)
+        aspect = (now := self.at(origin)) and changed_aspect(passed.without_passed(recorded), now)
         return self._or_shared(tuple(origin), f"its {aspect} changed") if aspect else None
 
     def changed_class(self, records: Iterable[Record], doubt: bool = True) -> str | None:
