@@ -63,13 +63,6 @@ def task_info() -> ExecutionInfo:
     return info
 
 
-def _own_checkpoint() -> RunnableConfig:
-    """The one that the running node started from."""
-    info = task_info()
-    place = {"thread_id": info.thread_id, "checkpoint_ns": info.checkpoint_ns.rpartition("|")[0]}
-    return {"configurable": place | {"checkpoint_id": info.checkpoint_id}}
-
-
 def _place_in(state: State) -> str:
     """The running node, and its item if it has one."""
     return " ".join([get_config()["metadata"]["langgraph_node"], *state.get(ITEM, ())[1:]])
@@ -210,7 +203,9 @@ class Checkpointed(Invocation):
             self._has_looked_back, last = True, self.journal.newest.get(inside)
             if task.is_new:
                 takeover.reserve_questions(self.journal, task, also_answered=bool(self.caller.resumes))
-            if task.is_new and last and takeover.has_stopped(self.journal, last) and await self._is_edit_of(last):
+            has_stopped = task.is_new and last and takeover.has_stopped(self.journal, last)
+            # Only if `update_state` alone led from there to here. Going back in the history runs a node again.
+            if last and has_stopped and last in await self._sources_back("update"):
                 self._edited_stop = {info.checkpoint_id: last}
                 repeated = takeover.left_behind(self.journal, last) + self._drop_outdated_approvals()
                 _warn_of_repeats(repeated, state.get("workspace", {}))
@@ -233,26 +228,20 @@ class Checkpointed(Invocation):
         has_new_task = task is not None and tasks.creation_record(task)["task"] != self.journal.ledger.creation["task"]
         has_edits = edited or self._has_new_keys or has_new_task
         questions = edited_approvals.touched(self.step, edited, but=self._answered) if has_edits else []
-        if questions and await self._follows_update_state():
+        # To go back to a checkpoint, LangGraph makes a fork of it.
+        if questions and "update" in (await self._sources_back("fork")).values():
             edited_approvals.outdate(self.step, questions, goes_on=node is not None)
 
-    async def _follows_update_state(self) -> bool:
-        """To go back to a checkpoint, LangGraph makes a fork of it."""
-        config: RunnableConfig | None = _own_checkpoint()
-        while self.caller.saver and config and (saved := await self.caller.saver.aget_tuple(config)):
-            if (source := saved.metadata.get("source")) != "fork":
-                return source == "update"
-            config = saved.parent_config
-        return False
-
-    async def _is_edit_of(self, checkpoint: str) -> bool:
-        """Whether only `update_state` led from there to here. Going back in the history runs a node again."""
-        saver = self.caller.saver
-        config: RunnableConfig | None = _own_checkpoint()
-        while saver and config and config["configurable"]["checkpoint_id"] != checkpoint:
-            saved = await saver.aget_tuple(config)
-            config = saved.parent_config if saved and saved.metadata.get("source") == "update" else None
-        return config is not None
+    async def _sources_back(self, through: str) -> dict[str, str | None]:
+        """By id: of the running node's checkpoint and those before it, up to the first with another source."""
+        info, sources = task_info(), dict[str, str | None]()
+        place = {"thread_id": info.thread_id, "checkpoint_ns": info.checkpoint_ns.rpartition("|")[0]}
+        config: RunnableConfig | None = {"configurable": place | {"checkpoint_id": info.checkpoint_id}}
+        while self.caller.saver and config:
+            saved = await self.caller.saver.aget_tuple(config)
+            source = sources[config["configurable"]["checkpoint_id"]] = saved.metadata.get("source") if saved else None
+            config = saved.parent_config if saved and source == through else None
+        return sources
 
     async def stop(self, why: Paused | Exception, superstep: Superstep) -> None:
         await superstep.others_stopped()  # They are paid for, and an exception would cancel them.
