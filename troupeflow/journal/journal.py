@@ -130,19 +130,9 @@ class Journal:
         if self.store is None:
             yield
             return
-        store, run_id, driver = self.store, self.head.run_id, object()
-
-        def take() -> None:
-            store.release(run_id, driver)  # After a lost connection, this is the second try.
-            store.take(run_id, driver, force)
-            store.existing_head(run_id)
-
-        try:
-            await store.call(take)
+        async with self.store.leased(self.head.run_id, force):
+            await self.store.call(self.store.existing_head, self.head.run_id)
             yield
-        finally:
-            with contextlib.suppress(StoreError):  # It must not hide the outcome; the lease ends with the process.
-                await store.call(store.release, run_id, driver)
 
     def append(self, kind: str, step: str = "", /, **fields: Any) -> None:
         """Records appended with no `await` between them are stored together or not at all."""

@@ -10,7 +10,7 @@ import copy
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, TypeVar
@@ -253,6 +253,17 @@ class Store:
             yield
         finally:
             self.release(run_id, driver)
+
+    @contextlib.asynccontextmanager
+    async def leased(self, name: str, force: bool = False) -> AsyncIterator[None]:
+        """`holding`, for async code. `name` is a run's id, or a text that none can be."""
+        driver = object()
+        try:
+            await self.call(self.take, name, driver, force)
+            yield
+        finally:
+            with contextlib.suppress(StoreError):  # It must not hide the outcome; the lease ends with the process.
+                await self.call(self.release, name, driver)
 
     def take(self, run_id: str, driver: object, force: bool = False) -> None:
         """Make `driver` the run's only one. `force` unseats a driver in another process, where the store can."""

@@ -1,6 +1,5 @@
 """Runs as the turns of a conversation. Each names the turn before it, and holds no copy of what was said."""
 
-import asyncio
 import contextlib
 import logging
 import warnings
@@ -97,12 +96,11 @@ async def _opened_or_logged(store: Store, link: list[object] | None) -> Journal 
 @contextlib.asynccontextmanager
 async def next_turn(store: Store, thread: str) -> AsyncIterator[Journal | None]:
     """Holds the thread while a turn is added. Gives its last finished turn: one that failed or died is left out."""
-    lease, holder = f"\x1fthread {thread}", object()  # No run's id can look like this.
-    try:
-        await store.call(store.take, lease, holder)
-    except RunBusy:
-        raise RunBusy(f"another turn of the thread '{thread}' is starting", "Wait for it to end.") from None
-    try:
+    async with contextlib.AsyncExitStack() as held:
+        try:
+            await held.enter_async_context(store.leased(f"\x1fthread {thread}"))
+        except RunBusy:
+            raise RunBusy(f"another turn of the thread '{thread}' is starting", "Wait for it to end.") from None
         heads = await store.call(lambda: store.heads(1, thread=thread))
         last = await Journal.open(store, heads[0].run_id) if heads else None
         if last and last.ledger.status != "done":
@@ -115,8 +113,6 @@ async def next_turn(store: Store, thread: str) -> AsyncIterator[Journal | None]:
                 )
             last = await _opened_or_logged(store, last.ledger.creation.get("previous"))
         yield last
-    finally:
-        await asyncio.shield(store.call(store.release, lease, holder))
 
 
 async def refuse_if_open(turn: Journal) -> None:
