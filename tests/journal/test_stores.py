@@ -158,11 +158,11 @@ def test_a_driver_that_lost_its_connection_goes_on_unless_another_has_had_the_ru
 
 
 @pytest.mark.parametrize("has_arrived", [False, True])
-def test_a_run_goes_on_whichever_write_its_connection_breaks_in(postgres_url, has_arrived, monkeypatch):
+def test_a_run_goes_on_whichever_statement_its_connection_breaks_in(postgres_url, has_arrived, monkeypatch):
     import psycopg
 
     def execute(cursor, query, *args, **kwargs):
-        if "INSERT" not in query or next(writes) != broken:
+        if next(statements) != broken:
             return real(cursor, query, *args, **kwargs)
         if has_arrived:
             real(cursor, query, *args, **kwargs)
@@ -171,13 +171,13 @@ def test_a_run_goes_on_whichever_write_its_connection_breaks_in(postgres_url, ha
 
     real = psycopg.Cursor.execute
     for broken in itertools.count():
-        flow, writes = Sequential([noted("a", calls := []), noted("b", calls)]), itertools.count()
+        flow, statements = Sequential([noted("a", calls := []), noted("b", calls)]), itertools.count()
         run = flow.start("go", checkpointer=postgres_url)
         with monkeypatch.context() as patch:
             patch.setattr(psycopg.Cursor, "execute", execute)
             run.resume()
         assert (flow.load(run.id, checkpointer=postgres_url).output, calls) == ("b(a(go))", ["a", "b"])
-        if next(writes) <= broken:
+        if next(statements) <= broken:
             break
 
 

@@ -175,9 +175,11 @@ class PostgresStore(IndexedStore):
         self._write(run_id, _PUT_BATCH, [*place, row, *self.given.serde.dumps_typed(batch)])
 
     def read(self, run_id: str, start: int) -> list[str]:
-        """A driver that has written nothing yet learns here how the journal ends."""
-        if not start or run_id not in self._seats or run_id in self._last_batches:
+        """A new driver learns here how the journal ends. So until then, it may take a lost lease again unchecked."""
+        if not start or run_id not in self.drivers or run_id in self._last_batches:
             return super().read(run_id, start)
+        if self._connection and (seat := self._lost_seats.pop(run_id, None)) is not None:
+            self._seats |= {run_id: seat} if self._try_lock(_run_key(run_id, seat), _GRACE_SECONDS) else {}
         if (batches := super().read(run_id, start - 1)) and run_id in self._seats:
             self._last_batches[run_id] = start + len(batches) - 2, [hash(batches[-1])]
         return batches[1:]
