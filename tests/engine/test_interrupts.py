@@ -1,7 +1,9 @@
 """LangGraph's `interrupt()` in a function, a tool or a member graph."""
 
+import asyncio
 import base64
 import contextlib
+import dataclasses
 import operator
 from typing import Annotated, TypedDict
 
@@ -11,7 +13,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.func import task
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
@@ -329,6 +331,29 @@ def test_a_step_that_swallows_its_tasks_interrupt_fails():
 
     with pytest.raises(RunFailed, match="nobody was asked"):
         Sequential([swallow, str]).run("go")
+
+
+@dataclasses.dataclass
+class Said:
+    lines: list[str]
+
+
+def test_what_a_graph_changes_in_place_is_not_changed_twice_after_a_question(converse):
+    @entrypoint()
+    async def chat(lines):
+        said = await task(lambda: Said([]))()
+        await asyncio.sleep(0.01)  # LangGraph hands both to the checkpointer in the background.
+        for question in "12":
+            lines.append(answer := interrupt(question))
+            said.lines.append(answer)
+        return lines + said.lines
+
+    assert converse(lambda: Sequential([str.split, chat]), ["a", "b"])[1] == ["go", "a", "b", "a", "b"]
+
+
+def test_a_graph_whose_state_is_a_dict_keeps_no_trace_of_its_question(converse):
+    graph = StateGraph(dict).add_node("ask", lambda state: state | {"city": interrupt("City?")}).add_edge(START, "ask")
+    assert converse(lambda: Sequential([lambda _: {"n": 1}, graph.compile()]), ["Oslo"])[1] == {"n": 1, "city": "Oslo"}
 
 
 def test_a_check_cannot_ask():

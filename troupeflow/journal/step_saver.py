@@ -1,9 +1,13 @@
 """A checkpointer for the graphs that run inside one call of a step."""
 
 import base64
+import contextlib
+import copy
+from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
@@ -14,6 +18,7 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     copy_checkpoint,
 )
+from pydantic import BaseModel
 
 from troupeflow.journal.serializers import TypedSerializer
 from troupeflow.state.errors import Unworkable
@@ -23,7 +28,7 @@ _SERIALIZER = TypedSerializer()
 
 
 class StepSaver(BaseCheckpointSaver[int]):
-    """Holds each graph's last checkpoint as objects. Only a call that stops pays for turning them into text."""
+    """Holds each graph's last checkpoint as copied objects. Only a call that stops pays for turning them into text."""
 
     def __init__(self, dumped: str | None = None) -> None:
         super().__init__(serde=_SERIALIZER)
@@ -56,7 +61,7 @@ class StepSaver(BaseCheckpointSaver[int]):
         checkpoint, metadata, parent = known[name]
         writes = [(task, key, it) for task, key, it in self._writes.get(namespace, {}).get(name, {}).values()]
         before = _at(config, parent) if parent else None
-        return CheckpointTuple(_at(config, name), copy_checkpoint(checkpoint), metadata, before, writes)
+        return CheckpointTuple(_at(config, name), _snapshot(checkpoint), metadata, before, _snapshot(writes))
 
     def list(self, config: RunnableConfig | None, **_: Any) -> Iterator[CheckpointTuple]:
         found = self.get_tuple(config) if config else None
@@ -71,11 +76,16 @@ class StepSaver(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         namespace, parent = config["configurable"].get("checkpoint_ns", ""), config["configurable"].get("checkpoint_id")
         known = self._checkpoints.setdefault(namespace, {})
+        checkpoint, old = copy_checkpoint(checkpoint), known[parent][0]["channel_values"] if parent in known else {}
+        values = {
+            key: old[key] if key in old and key not in new_versions else _snapshot(value)
+            for key, value in checkpoint["channel_values"].items()
+        }
         if not metadata.get("counters_since_delta_snapshot"):  # Such a channel is read from the older ones' writes.
             for name in [*known]:
                 del known[name]
                 self._writes.get(namespace, {}).pop(name, None)
-        known[checkpoint["id"]] = [copy_checkpoint(checkpoint), dict(metadata), parent]
+        known[checkpoint["id"]] = [checkpoint | {"channel_values": values}, dict(metadata), parent]
         return _at(config, checkpoint["id"])
 
     def put_writes(
@@ -84,7 +94,7 @@ class StepSaver(BaseCheckpointSaver[int]):
         place = config["configurable"]
         kept = self._writes.setdefault(place.get("checkpoint_ns", ""), {}).setdefault(place["checkpoint_id"], {})
         for number, (key, value) in enumerate(writes):
-            kept[f"{task_id} {WRITES_IDX_MAP.get(key, number)}"] = [task_id, key, value]
+            kept[f"{task_id} {WRITES_IDX_MAP.get(key, number)}"] = [task_id, key, _snapshot(value)]
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self.get_tuple(config)
@@ -106,6 +116,25 @@ class StepSaver(BaseCheckpointSaver[int]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         self.put_writes(config, writes, task_id)
+
+
+def _snapshot(value: Any) -> Any:
+    """Nodes may change their data in place. `deepcopy` would also copy clients and arrays, or fail on them."""
+    with contextlib.suppress(RecursionError):
+        return _copied(value)
+    return value
+
+
+def _copied(value: Any) -> Any:
+    if (kind := type(value)) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    if kind in (list, tuple):
+        return kind(map(_copied, value))
+    is_data = isinstance(value, BaseModel) or (hasattr(kind, "__dataclass_fields__") and hasattr(value, "__dict__"))
+    if is_data and not isinstance(value, BaseMessage):  # To copy those at each turn doubles a long agent's time.
+        vars(own := copy.copy(value)).update(_copied(vars(value)))
+        return own
+    return copy.copy(value) if isinstance(value, dict | list | set | deque) else value
 
 
 def _at(config: RunnableConfig, checkpoint_id: str) -> RunnableConfig:
