@@ -104,6 +104,15 @@ def the_checkpointer_in_a_nodes_config():
     assert found[0]["__pregel_checkpointer"] is saver
 
 
+@pins("__pregel_durability")
+def the_durability_that_subgraphs_inherit():
+    """Under "sync", one with no checkpointer fails. To pass it `durability=` instead gives a warning."""
+    found, thread = [], {"configurable": {"thread_id": "t"}}
+    graph = StateGraph(MessagesState).add_node("a", lambda _, config: found.append(config["configurable"]))
+    graph.add_edge(START, "a").compile(InMemorySaver()).invoke({"messages": []}, thread, durability="sync")
+    assert found[0]["__pregel_durability"] == "sync"
+
+
 @pins("__pregel_resume_map")
 def the_answers_by_interrupt_id():
     """`interrupt()` asks one question at a time, and one node can have several open: those of a plan's steps."""

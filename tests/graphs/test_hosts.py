@@ -18,7 +18,7 @@ from langgraph.managed import RemainingSteps
 from langgraph.types import Command, Overwrite
 
 from troupeflow import Agent, Approve, Context, Function, Map, Sequential, UsageError, WorkflowState
-from troupeflow.testing import FunctionModel
+from troupeflow.testing import FunctionModel, tool_call
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -298,3 +298,13 @@ def test_a_key_that_lasts_for_one_node_is_warned_of_only_where_it_differs(channe
         StateGraph(Fleeting).add_node("n", chain.compile()).add_edge(START, "n").compile().invoke({"task": "go"})
     with pytest.warns(UserWarning, match="steps may miss"):
         Sequential([chain, look]).compile()
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_a_pattern_with_no_checkpoints_of_its_own_runs_under_any_durability(durability):
+    def reply(messages):
+        return messages[-1].text if messages[-1].type == "tool" else tool_call("shout", task="go")
+
+    agent = Agent("a", model=FunctionModel(reply), tools=[Sequential([str.upper], name="shout")])
+    graph = Sequential([agent, lambda said: Sequential([str.split]).run(said).output]).compile(InMemorySaver())
+    assert graph.invoke({"task": "t"}, {"configurable": {"thread_id": "1"}}, durability=durability)["output"] == ["GO"]

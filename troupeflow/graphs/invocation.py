@@ -18,6 +18,7 @@ from troupeflow.graphs.node_state import NodeOutput, State
 from troupeflow.graphs.wiring import Node, Wiring
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
+from troupeflow.state.config_keys import CHECKPOINTER, DURABILITY
 from troupeflow.state.errors import UsageError
 from troupeflow.state.values import fingerprint
 
@@ -43,6 +44,8 @@ class Invocation:
         return Invocation(wiring.in_one_node or wiring)
 
     async def invoke(self, graph: Any, state: dict[str, Any], config: RunnableConfig, **options: Any) -> State:
+        if not config["configurable"][CHECKPOINTER]:  # With the caller's "sync", LangGraph would wait for a checkpoint.
+            config = {**config, "configurable": config["configurable"] | {DURABILITY: "async"}}
         try:
             with scoped(current, self):
                 return cast(State, (await graph.ainvoke(state, config, version="v2", **options)).value)

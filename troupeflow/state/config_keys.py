@@ -2,6 +2,7 @@
 
 CALL = "__pregel_call"
 CHECKPOINTER = "__pregel_checkpointer"
+DURABILITY = "__pregel_durability"
 READ = "__pregel_read"
 REPLAY_STATE = "__pregel_replay_state"
 RESUMING = "__pregel_resuming"
