@@ -90,6 +90,27 @@ def test_what_a_task_writes_is_kept_once(in_a_tool):
     assert run.resume({run.pending[0].id: Answer("yes")}).state["lines"] == ["a", "b", "bb"]
 
 
+def test_what_a_tools_task_wrote_is_kept_in_a_thread_that_pauses_later():
+    model = ScriptedModel([tool_call("delegate", line="b"), tool_call("ask"), "Done."])
+    graph = Agent("a", model=model, tools=[delegate, ask], state=Desk).compile(InMemorySaver())
+    asyncio.run(graph.ainvoke({"task": "go"}, thread := {"configurable": {"thread_id": "1"}}))
+    assert asyncio.run(graph.ainvoke(Command(resume="yes"), thread))["lines"] == ["b", "bb"]
+
+
+def test_a_tasks_update_is_kept_when_a_thread_goes_on_after_a_failure():
+    faults = [ConnectionError()]
+
+    def note(_, context: Context):
+        task(lambda: context.update(lines=["a"]))().result()
+        if faults:
+            raise faults.pop()
+
+    graph, thread = Sequential([note], state=Desk).compile(InMemorySaver()), {"configurable": {"thread_id": "1"}}
+    with pytest.raises(RunFailed):
+        graph.invoke({"task": "go"}, thread)
+    assert graph.invoke(None, thread)["lines"] == ["a"]
+
+
 def test_what_a_failed_try_of_a_task_wrote_is_left_out():
     tries = []
 

@@ -43,8 +43,8 @@ async def call_in_step(
         try:
             return await user_code.call(fn, *args, keywords=keywords, on_abandon=leave)
         except StepError as error:
-            if isinstance(error.__cause__, GraphBubbleUp) and (started := tasks.current.get()):
-                await started.ended()  # They are paid for, or have questions too.
+            if isinstance(error.__cause__, GraphBubbleUp):
+                await tasks.all_ended()  # They are paid for, or have questions too.
             raise
     if not earlier.outcome.done():
         logging.getLogger("troupeflow").warning("Step '%s' waits for its earlier call, which still runs.", step.path)

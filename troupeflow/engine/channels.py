@@ -63,10 +63,9 @@ class Channels:
         return self._keeps
 
     def start_task(self, task: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """LangGraph gives a `@task` the graph's own channels. Only a compiled graph keeps those."""
+        """LangGraph gives a `@task` the graph's own channels. What it writes there is in no entry."""
         assert self._start is not None
-        is_kept = self._step.execution.compiled or not self._typed
-        return self._start(task if is_kept else run_within(task, self._in_task), *arguments, **options)
+        return self._start(run_within(task, self._in_task) if self._typed else task, *arguments, **options)
 
     @contextlib.contextmanager
     def _in_task(self) -> Iterator[list[Any]]:

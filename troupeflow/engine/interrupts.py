@@ -41,8 +41,8 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
     call = _Call(step, slot, tool)
     config = call.config(for_user_code(var_child_runnable_config.get() or {}))
     try:
-        with scoped(var_child_runnable_config, config), scoped(tasks.current, call.tasks), billed_to(step) as bill:
-            yield bill
+        with scoped(var_child_runnable_config, config), scoped(tasks.current, (call.tasks, "")), billed_to(step) as it:
+            yield it
     except BudgetSpent:
         if is_graph:
             call.save_if_possible()
@@ -56,7 +56,7 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
             call.save_if_possible()
         raise
     finally:
-        call.tasks.is_over = True
+        call.tasks.close()
     call.warn_of_forgetting()
     if call.tasks.stopped or call.has_swallowed():
         cause = "it caught the exception with which interrupt() pauses the run, so nobody was asked"
@@ -90,7 +90,8 @@ class _Call:
         is_first_call = self._step.is_node and self._tool is None and self._step.trace.attempt == 1
         self.tasks.has_own_node = is_first_call and bool(node.get(keys.CHECKPOINTER))
         self.channels = channels = Channels(self._step, node)
-        node = node | {keys.SEND: channels.send, keys.READ: channels, keys.CALL: channels.start_task}
+        start = node[keys.CALL] if self.tasks.has_own_node else channels.start_task
+        node = node | {keys.SEND: channels.send, keys.READ: channels, keys.CALL: start}
         return {**around, "configurable": node | self._as_node(node, "")}
 
     def _as_node(self, node: dict[str, Any], place: str) -> dict[str, Any]:

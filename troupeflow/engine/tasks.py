@@ -25,33 +25,41 @@ from troupeflow.state.values import fingerprint, restore
 Start = Callable[..., Any]
 Configurable = dict[str, Any]
 
-current: ContextVar["Tasks | None"] = ContextVar("troupeflow_tasks", default=None)
-_writes: ContextVar[list[bool] | None] = ContextVar("troupeflow_writes_of_task", default=None)
+current: ContextVar[tuple["Tasks", str]] = ContextVar("troupeflow_tasks")
+"""The running call's tasks, and the place of the one that runs here. That of the call itself is empty."""
 
 
 def note_write() -> None:
     """The running code changes its step. If that is a task, only running it again brings the change back."""
-    if (writes := _writes.get()) is not None:
-        writes[:] = [True]
+    tasks, place = current.get((None, ""))
+    while tasks and place:
+        tasks.writers.add(place)
+        place = place.rpartition("|")[0]
+
+
+async def all_ended() -> None:
+    tasks, _ = current.get((None, ""))
+    while tasks and (running := [future for future in tasks.futures if not future.done()]):
+        await asyncio.gather(*map(asyncio.wrap_future, running), return_exceptions=True)
 
 
 class Tasks:
     """As in LangGraph, a task is known by its *place*: its name and position, after those of the tasks around it."""
 
     def __init__(self, step: Step, slot: str, saved: dict[str, Any], as_node: Callable[..., Configurable]) -> None:
-        self._step, self._slot, self._as_node, self._stops = step, slot, as_node, saved.get("stops", 0)
+        self._step, self._slot, self._as_node = step, slot, as_node
         self._results: dict[str, Any] = {}
         if "results" in saved and reads.is_unchanged(step, saved["seen"]):
             self._results |= saved["results"]
             step.progress.seen |= saved["seen"]
             step.progress.source_ids |= dict.fromkeys(saved["source_ids"])
-        self._writers: list[str] = list(saved.get("writers", ()))
+        self.writers: set[str] = set(step.decided(f"{slot} writers") or ())
         self.unkept: list[str] = []
         self.stopped: dict[str, Sequence[Interrupt[Any]]] = {}
         self.has_own_node = False
         """The call is all that a checkpointed node does, so LangGraph keeps its tasks' results."""
-        self.is_over = False
-        self._futures: list[Any] = []
+        self._is_over = False
+        self.futures: list[Any] = []
 
     def starter(self, start: Start, around: str) -> Start:
         return functools.partial(self._start, start, around, itertools.count(1))
@@ -59,44 +67,43 @@ class Tasks:
     def to_save(self) -> dict[str, Any]:
         progress = self._step.progress
         made_from = {"seen": dict(progress.seen), "source_ids": list(progress.source_ids)}
-        kept = {"results": dict(self._results), "writers": list(self._writers)}
-        return kept | made_from if any(kept.values()) else {}
+        return {"results": dict(self._results), **made_from} if self._results else {}
 
-    async def ended(self) -> None:
-        while running := [future for future in self._futures if not future.done()]:
-            await asyncio.gather(*map(asyncio.wrap_future, running), return_exceptions=True)
+    def close(self) -> None:
+        self._is_over = True
+        if self.writers and self._step.execution.compiled:
+            self._step.decide(f"{self._slot} writers", sorted(self.writers))
 
     def _start(self, start: Start, around: str, positions: Iterator[int], task: Any, *given: Any, **how: Any) -> Any:
         name, position = getattr(task, "__name__", "task"), next(positions)
         place = f"{around}|{name}:{position}"
         own = run_within(task, functools.partial(self._running, place))
         # LangGraph counts positions in the whole node, and a resume skips the node's recorded calls. So each task needs
-        # a name of its own, or it would be given another's result.
-        if self._step.execution.compiled and (place in self._writers or not self.has_own_node):
+        # a name of its own, or it would be given another's result. One that writes gets a new name, to run again.
+        if self._step.execution.compiled and (place in self.writers or not self.has_own_node):
             which = [self._step.path, self._step.trace.attempt, self._slot + around, position]
-            own.__name__ = f"{name}#{fingerprint(which + [self._stops] * (place in self._writers))[:8]}"
-        self._futures.append(future := start(own, *given, **how))
+            own.__name__ = f"{name}#{fingerprint(which + [self._step.execution.id] * (place in self.writers))[:8]}"
+        self.futures.append(future := start(own, *given, **how))
         return future
 
     @contextlib.contextmanager
     def _running(self, place: str) -> Iterator[list[Any]]:
         result = [restore(self._results[place])] if place in self._results else []
-        writes, own = list[bool](), self._as_node(get_config()["configurable"], place)
         try:
-            with changed_config(own), scoped(_writes, writes):
+            with changed_config(self._as_node(get_config()["configurable"], place)), scoped(current, (self, place)):
                 yield result
         except GraphInterrupt as stop:  # LangGraph would show it beside the step's own question.
             self.stopped[place] = stop.args[0]
-            if self.is_over:
+            if self._is_over:
                 cause = f"a task calls interrupt() after step '{self._step.path}' has ended, so nobody is asked"
                 warnings.warn(f"{cause}. Have the step wait for its result.", stacklevel=1)
             raise GraphPaused from None
-        self._keep(place, result[0], bool(writes) or any(it.startswith(f"{place}|") for it in self._writers))
+        self._keep(place, result[0])
 
-    def _keep(self, place: str, value: Any, has_written: bool) -> None:
+    def _keep(self, place: str, value: Any) -> None:
+        has_written = place in self.writers
         if place in self._results or (self.has_own_node and not has_written):
             return
-        self._writers += [place] if has_written and place not in self._writers else []
         with contextlib.suppress(Exception):
             TypedSerializer().dumps_typed(value)  # It refuses an iterator, which `storable` would use up.
             if not (has_written or holds_secret(value)) and restore(data := storable(value)) == value:
