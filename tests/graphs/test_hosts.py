@@ -3,6 +3,7 @@
 import copy
 import operator
 import random
+import uuid
 import warnings
 from dataclasses import make_dataclass
 from typing import Annotated, TypedDict
@@ -15,7 +16,7 @@ from langgraph.channels import EphemeralValue, Topic
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.managed import RemainingSteps
-from langgraph.types import Command, Overwrite
+from langgraph.types import Command, Overwrite, interrupt
 
 from troupeflow import Agent, Approve, Context, Function, Map, Sequential, UsageError, WorkflowState
 from troupeflow.testing import FunctionModel, tool_call
@@ -308,3 +309,32 @@ def test_a_pattern_with_no_checkpoints_of_its_own_runs_under_any_durability(dura
     agent = Agent("a", model=FunctionModel(reply), tools=[Sequential([str.upper], name="shout")])
     graph = Sequential([agent, lambda said: Sequential([str.split]).run(said).output]).compile(InMemorySaver())
     assert graph.invoke({"task": "t"}, {"configurable": {"thread_id": "1"}}, durability=durability)["output"] == ["GO"]
+
+
+@pytest.mark.parametrize("name", ["1", 1, uuid.UUID(int=1)])
+def test_a_thread_goes_on_after_an_edit_whatever_the_type_of_its_id(name):
+    calls, thread = [], {"configurable": {"thread_id": name}}
+
+    def book():
+        """Book."""
+        return calls.append("book") or "Booked."
+
+    def ask():
+        """Ask."""
+        return interrupt("Go on?")
+
+    model = FunctionModel(lambda sent: [tool_call("book"), tool_call("ask"), "Done."][len(sent) // 2])
+    agent = Agent("a", model=model, tools=[book, ask])
+    graph = Sequential([Sequential([agent], name="inner")]).compile(InMemorySaver())
+    graph.invoke({"task": "go"}, thread)
+    graph.update_state(thread, {})
+    with pytest.warns(UserWarning, match="may repeat what it did"):
+        graph.invoke(None, thread)
+    assert graph.invoke(Command(resume="yes"), thread)["output"] == "Done."
+
+
+def test_a_workflow_with_no_checkpoints_warns_that_its_hosts_answer_cannot_reach_it():
+    host = hosted(WithTask, Function(str, approve="before").compile(False), checkpointer=InMemorySaver())
+    host.invoke({"task": "go"}, THREAD)
+    with pytest.warns(UserWarning, match="no answer can reach"):
+        host.invoke(Command(resume=Approve()), THREAD)

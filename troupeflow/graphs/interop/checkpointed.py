@@ -44,6 +44,8 @@ class Caller:
     resumes: bool | None
     """Whether it came with an answer. That is not known inside another graph."""
     max_concurrency: int | None
+    loses_answers: bool
+    """Its host goes on, but it was compiled with `checkpointer=False`, and so starts anew."""
     saver: BaseCheckpointSaver[Any] | None = None
     opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -235,7 +237,7 @@ class Checkpointed(Invocation):
     async def _sources_back(self, through: str) -> dict[str, str | None]:
         """By id: of the running node's checkpoint and those before it, up to the first with another source."""
         info, sources = task_info(), dict[str, str | None]()
-        place = {"thread_id": info.thread_id, "checkpoint_ns": info.checkpoint_ns.rpartition("|")[0]}
+        place = {"thread_id": str(info.thread_id), "checkpoint_ns": info.checkpoint_ns.rpartition("|")[0]}
         config: RunnableConfig | None = {"configurable": place | {"checkpoint_id": info.checkpoint_id}}
         while self.caller.saver and config:
             saved = await self.caller.saver.aget_tuple(config)

@@ -29,7 +29,7 @@ from troupeflow.graphs.wiring import PAUSE, Wiring
 from troupeflow.journal.opening import open_store
 from troupeflow.journal.saver import StoreSaver
 from troupeflow.journal.versions import with_short_versions
-from troupeflow.state.config_keys import CHECKPOINTER, READ
+from troupeflow.state.config_keys import CHECKPOINTER, READ, RESUMING
 from troupeflow.state.graph_state import PROGRESS, WorkflowResult
 from troupeflow.state.typed_state import TypedState
 
@@ -147,7 +147,8 @@ class HostedGraph(EditableGraph):
         is_unknown = not resumes and _is_inside_a_node(config := ensure_config(config))
         at_once = (config or {}).get("max_concurrency") or (self.config or {}).get("max_concurrency")
         is_asked_for = at_once != self._definition.wiring.concurrency
-        caller = Caller(is_sync, None if is_unknown else resumes, at_once if is_asked_for else None)
+        loses_answers = self.checkpointer is False and bool((config or {}).get("configurable", {}).get(RESUMING))
+        caller = Caller(is_sync, None if is_unknown else resumes, at_once if is_asked_for else None, loses_answers)
         return Outermost(self._definition, caller, from_host)
 
     def _options(self, given: dict[str, Any], as_node: bool) -> dict[str, Any]:

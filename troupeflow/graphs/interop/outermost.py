@@ -2,6 +2,7 @@
 
 import contextlib
 import uuid
+import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -89,7 +90,8 @@ class Outermost(Checkpointed):
     async def run_phase(self, phase: Phase, state: State, config: RunnableConfig, begins: bool) -> Any:
         if begins:
             info, self._is_connected, self._has_begun = task_info(), False, True
-            run_id = fingerprint([info.thread_id, info.checkpoint_ns]) if info.thread_id else uuid.uuid4().hex[:12]
+            thread = info.thread_id if isinstance(info.thread_id, int) else str(info.thread_id)  # It may be a UUID.
+            run_id = fingerprint([thread, info.checkpoint_ns]) if info.thread_id is not None else uuid.uuid4().hex[:12]
             stored = state.get(PROGRESS, {})
             kept = {"remembered": stored.get("remembered", {}), "unset": stored.get("unset", [])}
             kept["was_stopped"] = bool(stored.get("begun")) and stored.get("goto") not in (END, FINISH)
@@ -143,6 +145,9 @@ class Outermost(Checkpointed):
         await super().stop(why, superstep)
         execution = self.step.execution
         if isinstance(why, Paused):
+            if self.caller.loses_answers:
+                cause = f"'{execution.root.name}' asks again, since no answer can reach it with checkpointer=False"
+                warnings.warn(f"{cause}. Compile it with no argument.", stacklevel=1)
             if self.journal.ledger.status != "failed":  # A node beside it may just have.
                 await outcomes.end_execution(execution, "run_paused", reason="question", text="Waiting for an answer.")
         elif self._is_open and not isinstance(why, (*NOT_FAILURES, ObjectsLost, RunFailed, UsageError)):
