@@ -120,7 +120,7 @@ class StepSaver(BaseCheckpointSaver[int]):
 
 def _snapshot(value: Any) -> Any:
     """Nodes may change their data in place. `deepcopy` would also copy clients and arrays, or fail on them."""
-    with contextlib.suppress(RecursionError):
+    with contextlib.suppress(Exception):  # It may hold itself, or refuse a copy.
         return _copied(value)
     return value
 
