@@ -1,5 +1,8 @@
 """What people write who know another framework."""
 
+import operator
+from typing import Annotated
+
 import pytest
 from langchain_core.embeddings import FakeEmbeddings
 from langchain_core.vectorstores import InMemoryVectorStore
@@ -8,10 +11,12 @@ from langgraph.types import Command
 from troupeflow import (
     Agent,
     Competitive,
+    Context,
     Function,
     Handoff,
     Loop,
     Map,
+    PlanExec,
     Router,
     RunFailed,
     Sequential,
@@ -78,3 +83,64 @@ def test_a_map_says_that_chat_messages_are_read_as_a_conversation():
 def test_a_loop_warns_that_a_complaint_ends_it(complaint):
     with pytest.warns(UserWarning, match="which ends the loop"):
         Loop(lambda n: n + 1, until=lambda n: n > 3 or complaint, max_rounds=9).run(0)
+
+
+class Log(WorkflowState):
+    log: Annotated[list[str], operator.add]
+
+
+def double(number: int):
+    return number * 2
+
+
+def appends(context: Context):
+    context.state["log"].append("a")
+
+
+def appends_and_updates(context: Context):
+    (log := context.state["log"]).append("a")
+    context.update(log=log)
+
+
+def appends_and_returns(context: Context):
+    (log := context.state["log"]).append("a")
+    return log
+
+
+def converts(number: int | str):
+    return int(number)
+
+
+def reads_its_task(context: Context):
+    return context.task
+
+
+def two_steps(expert):
+    steps = [{"id": task, "task": task, "agent": "expert"} for task in ("kelp", "dulse")]
+    return PlanExec(plan={"steps": steps}, agents=[Function(expert, name="expert")])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda: Function(double).run("21"), "asks for an int, and is given a text"),
+        (lambda: Sequential([appends], state=Log).run("x"), r"adds to a copy .* context.update\(log=…\)"),
+        (lambda: Sequential([lambda _: {"log": ["a"]}], state=Log).run("x"), "returns a dict with the state's key"),
+        (lambda: Agent("你是翻译，把输入译成英文。"), "The name comes first"),
+        (lambda: Agent("Translate the text into English."), "The name comes first"),
+        (lambda: two_steps(str.upper).run("Compare"), "'kelp' and 'dulse' give the function 'expert' the same input"),
+    ],
+)
+def test_a_mistake_that_would_end_as_done_is_warned_of(mistake, advice):
+    with pytest.warns(UserWarning, match=advice):
+        mistake()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_right_ways_get_no_warning():
+    assert (Function(double).run(21).output, Function(converts).run("21").output) == (42, 21)
+    assert Sequential([appends_and_updates], state=Log).run("x").state == {"log": ["a"]}
+    assert Sequential([appends_and_returns], state=Log).run("x").output == ["a"]
+    assert Sequential([lambda _: {"log": ["a"], "more": 1}], state=Log).run("x").state == {"log": []}
+    assert two_steps(reads_its_task).run("Compare").output == {"kelp": "kelp", "dulse": "dulse"}
+    assert Agent("Senior Market Research Analyst").name == "Senior Market Research Analyst"

@@ -6,7 +6,7 @@ import inspect
 import re
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import is_dataclass
 from typing import Any, Generic, get_args, get_origin
 
@@ -99,6 +99,7 @@ class StateView(Mapping[str, Any]):
 
     def __init__(self, step: Step) -> None:
         self._step = step
+        self._copies: list[tuple[str, Sized, int]] = []
 
     def __getitem__(self, key: str) -> Any:
         if key in WorkflowState.__annotations__:  # `get` would give its default, with no word.
@@ -109,8 +110,13 @@ class StateView(Mapping[str, Any]):
         value = updates.state_so_far(self._step)[key]
         if isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value):
             with contextlib.suppress(TypeError):  # It may hold a lock or a connection.
-                return copy.deepcopy(value)
+                value = copy.deepcopy(value)
+                self._copies += [(key, value, len(value))] if isinstance(value, list | dict | set | deque) else []
         return value
+
+    def grown(self) -> dict[str, Sized]:
+        """The copies that were given out and then added to."""
+        return {key: value for key, value, size in self._copies if len(value) > size}
 
     def __iter__(self) -> Iterator[str]:
         for key in self._step.execution.schema.hints:
@@ -159,6 +165,21 @@ class Context(Generic[Deps]):
 
     def __repr__(self) -> str:
         return f"Context(run_id={self.run_id!r}, step={self.step!r}, attempt={self.attempt})"
+
+
+def warn_of_lost_updates(step: Step, context: Context | None, returned: Any) -> None:
+    """Of two habits from plain Python and from LangGraph, by which a function does not change the state here."""
+    if step.member.rules.writes or step.progress.updates or not (hints := step.execution.schema.hints):
+        return
+    grown = context.state.grown() if context and isinstance(context.state, StateView) else {}
+    if key := next((key for key, value in grown.items() if value is not returned), None):
+        cause = f"adds to a copy of the state's key '{key}'"
+    elif type(returned) is dict and returned and returned.keys() <= hints.keys():
+        cause = f"returns a dict with the state's key '{(key := next(iter(returned)))}'"
+    else:
+        return
+    remedy = f"To change it, call context.update({key}=…), or set writes=."
+    warnings.warn(f"step '{step.path}' {cause}, which leaves the state as it is. {remedy}", stacklevel=1)
 
 
 def context_parameter(fn: Callable[..., Any]) -> str | None:

@@ -1,5 +1,7 @@
 import copy
 import inspect
+import re
+import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
@@ -32,6 +34,7 @@ from troupeflow.state.text import shorten
 
 T = TypeVar("T")
 Instructions = str | Callable[[Context], str | Awaitable[str]]
+_A_SENTENCE = re.compile(r"^(?:You are|你是|请)|[。，！]| \w+[.!]$|(?: \S+){5}")
 
 
 class AgentOptions(UnnamedOptions, total=False):
@@ -100,6 +103,9 @@ class Agent(Workflow[Output]):
         about = instructions if isinstance(instructions, str) else inspect.getdoc(instructions) or ""
         options.setdefault("description", shorten(about, 200))
         super().__init__(name=name, **options)
+        if not instructions and _A_SENTENCE.search(name):
+            cause = f"The agent has no instructions, and its name is {shorten(name, 40)!r}, which its model is not told"
+            warnings.warn(f'{cause}. The name comes first: Agent("writer", "Write …").', stacklevel=2)
         self.instructions, self.model, self.output = instructions, model, output_class(output)
         self.max_tool_rounds = whole_number("max_tool_rounds", max_tool_rounds, 0)
         self.temperature = _checked_temperature(temperature)

@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable
 from langgraph.types import Command
 
 from troupeflow.engine.abandoned import call_in_step
-from troupeflow.engine.context import Context, context_parameter
+from troupeflow.engine.context import Context, context_parameter, warn_of_lost_updates
 from troupeflow.engine.interrupts import asking
 from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Step
@@ -57,6 +57,7 @@ class Function(Workflow):
         if isinstance(returned, Command):
             remedy = "Change the state with context.update(…), and choose the next step with a Router."
             raise StepError("it returned a LangGraph Command, which a step cannot obey", remedy, fatal=True)
+        warn_of_lost_updates(step, keywords.get(self._context or ""), returned)
         return picture_as_block(returned)
 
     def accept(self, value: Any) -> Any:

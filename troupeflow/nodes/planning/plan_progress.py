@@ -51,6 +51,7 @@ async def make_plan(step: Step) -> None:
     planning.made_by = made_by
     if not step.decided(planning.moment("plan_created")):
         plan_warnings.warn_of_missing_needs(step, planning.plan)
+        plan_warnings.warn_of_unread_tasks(step, planning.plan)
     announce(step, "plan_created")
 
 

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 import networkx as nx
 
+from troupeflow.engine.context import context_parameter
 from troupeflow.engine.dag import as_graph, final_steps
-from troupeflow.engine.member import member_at
+from troupeflow.engine.member import Member, member_at
 from troupeflow.engine.step import Step
 from troupeflow.engine.undo import calls_not_undone
 from troupeflow.nodes.planning.plan_reading import needs_of
@@ -31,6 +32,23 @@ def warn_of_missing_needs(step: Step, plan: Plan) -> None:
         found = None if each.needs else _AN_EARLIER_STEP.search(each.task)
         if found and found[0] not in goal and (found[1] in needs_of(plan) if found[1] else comes_first):
             _warn(f"The plan's step '{each.id}' says {found[0]!r}, but needs no step, so it gets no step's result.")
+
+
+def warn_of_unread_tasks(step: Step, plan: Plan) -> None:
+    """A function's input is the result of the steps that it needs, or else the goal."""
+    first: dict[tuple[str, ...], PlanStep] = {}
+    for each in plan.steps:
+        twin = first.setdefault((str(each.agent), *each.needs), each)
+        if twin.task != each.task and _cannot_read_a_task(step.member.members.get(str(each.agent))):
+            _warn(
+                f"The plan's steps '{twin.id}' and '{each.id}' give the function '{each.agent}' the same input. "
+                "To read its step's task, it needs a parameter of the type Context, and `context.task`."
+            )
+
+
+def _cannot_read_a_task(member: Member | None) -> bool:
+    settings = member.settings() if member and member.kind == "function" and not member.rules.input else None
+    return isinstance(settings, Mapping) and callable(code := settings.get("code")) and not context_parameter(code)
 
 
 def warn_of_rejections(failures: Mapping[str, TroupeflowError]) -> None:

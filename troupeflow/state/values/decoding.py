@@ -17,6 +17,7 @@ from troupeflow.state.typed.rebuilding import CannotRebuild, rebuild, with_secre
 from troupeflow.state.typed.shapes import SEQUENCES
 from troupeflow.state.values.tags import EXACT, MODEL, MODULE, PAIRS, plain
 
+_NO_TEXTS = {Decimal: "a Decimal", int: "an int", float: "a float", bool: "a bool"}
 known_models: "weakref.WeakValueDictionary[tuple[str, str], type[BaseModel]]" = weakref.WeakValueDictionary()
 
 
@@ -65,8 +66,10 @@ def _decode(data: Any, allowed: Choices | None, warn: bool) -> Any:
 
 def _warn_of_a_text(allowed: Choices) -> None:
     """Three times the text "19.90" is no error. It is not converted, since the step may do that itself."""
-    if Decimal in allowed and not annotations.allows(allowed, str):
-        warnings.warn("a step asks for a Decimal, and is given a text. Pass it a Decimal.", stacklevel=2)
+    wanted = next((name for kind, name in _NO_TEXTS.items() if kind in allowed), None)
+    if wanted and not annotations.allows(allowed, str):
+        remedy = "Pass it one, or annotate with `str` and convert the text in the step."
+        warnings.warn(f"a step asks for {wanted}, and is given a text. {remedy}", stacklevel=2)
 
 
 def _decode_other(shown: Any, exact: dict[str, Any], allowed: Choices | None, warn: bool) -> Any:
