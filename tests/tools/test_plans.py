@@ -79,6 +79,44 @@ def test_a_figure_that_the_passage_gives_to_no_plan_may_be_said_of_any():
     assert marks("On Enterprise a phone number is $2 {}.", passage) == []
 
 
+@pytest.mark.parametrize(
+    "passages",
+    [
+        [
+            "Pro\t$12 a month\n- Files of 5 GB\n- 90 GB of storage\n- Guests at $3",
+            "Business\t$24 a month\nEverything in Pro, plus:\n- 900 GB of storage",
+        ],
+        [
+            "Feature: Price; Pro: $12; Business: $24\nFeature: Storage; Pro: 90 GB; Business: 900 GB\n"
+            "Feature: Files; Pro: 5 GB; Business: the same\nFeature: Guests; Pro: $3; Business: the same"
+        ],
+    ],
+)
+def test_a_plan_may_have_anothers_figure_unless_it_has_its_own_for_that_matter(passages):
+    assert marks("Business takes files of 5 GB, and Business charges $3 for a guest {}.", *passages) == []
+    assert marks("Business has 90 GB {}.", *passages) == [("about_another", "90 GB")]
+    assert marks("Business costs $12 {}.", *passages) == [("about_another", "$12")]
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "Free trial: 14 days {}.",
+        "Free for 14 days, then $12 {}.",
+        "| | Acme |\n|---|---|\n| Free plan | Yes; otherwise from $12 {} |",
+        "Pro removes the 7 days limit {}.",
+        "Business doubles the $12 price {}.",
+        "Teams that outgrow Pro pay $24 {}.",
+        "Business is another $12 {}.",
+        "Business use starts at $12 {}.",
+        "Business features start at $12 {}.",
+    ],
+)
+def test_a_plans_name_may_stand_beside_a_figure_that_is_not_said_of_it(claim):
+    cards = ["Free\t$0\n- 7 days of history", "Pro\t$12\n- A trial of 14 days", "Business\t$24"]
+    assert marks(claim, *cards) == []
+
+
 def test_a_passages_own_sentences_are_never_marked():
     chance = random.Random(11)
     words = "Team Enterprise Pro $8 $15 $30 costs for the plan than , and ; ( 企业版 团队版 30元 60元 ，"
