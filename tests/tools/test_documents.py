@@ -174,6 +174,26 @@ def test_other_text_outside_a_main_part_is_kept(folder, page):
     assert hits(folder({"a.html": page}), "tapes") == [("Acme", None, "It writes tapes.\nIt is quick.")]
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<main><p>It is quick.</p></main><footer><p>Prices of tapes exclude VAT.</p></footer>",
+        "<main><p>It is quick.</p></main><footer><p>* With tapes of 12 TB.</p></footer>",
+        "<main><p>It is quick.</p></main><footer><p>The driver for tapes is under the MIT License.</p></footer>",
+        "<main><p>它很快。</p></main><footer><p>tapes 的价格不含税。</p></footer>",
+        '<main><p>It is quick.</p></main><div role="dialog"><h2>Pro tapes</h2><p>$8 a month</p></div>',
+        '<div class="has-footer"><p>It writes tapes.</p><main><p>It is quick.</p></main></div>',
+        '<div class="wy-nav-content"><div><div role="main"><p>It is quick.</p></div></div><p>On tapes.</p></div>',
+        '<script>show("<main>")</script><div class="with-nav"><p>It writes tapes.</p></div>',
+        "<main><p>It is quick.</p></main><nav><a href='b.html'>Next</a><p>It writes tapes.</p>",
+        f'<main><p>It is quick.</p></main><section id="search"><p>{"It finds all your tapes. " * 8}</p></section>',
+        '<h1><a class="headerlink" href="#t">All tapes</a></h1><p>It is quick.</p>',
+    ],
+)
+def test_what_only_looks_like_a_sites_furniture_is_kept(folder, page):
+    assert hits(folder({"a.html": page}), "tapes")
+
+
 def test_a_signature_is_code_and_has_no_buttons(folder):
     buttons = '<a href="s.html"><span class="viewcode-link">[source]</span></a><a class="headerlink" href="#w">¶</a>'
     page = f'<h1>API</h1><dl><dt class="sig">write_tape(size=4){buttons}</dt><dd><p>Writes a tape.</p></dd></dl>'

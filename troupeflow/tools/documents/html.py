@@ -15,7 +15,12 @@ _BLOCK = re.compile(
     r"h[1-6r]|p|div|li|[uod]l|pre|br|d[dt]|summary|blockquote|section|article|header|footer|nav|aside|main|form"
     r"|(?:fig)?caption|option|address"
 )
-_MAIN = re.compile(r"""<main[ >]|<\w+ [^<>]*\brole=["']?main\b""")
+# A footer or a dialog may have the small print: a footnote, an amount, the terms of a price, or a whole paragraph.
+_SMALL_PRINT = re.compile(
+    r"(?i)^[*†]|[$€£¥]|\d ?(?:%|[kmgt]b\b|(?:hour|day|month)s?\b|元|天|小时)|\b(?:prices|tax|vat\b|billed)"
+    r"|\bunder .{1,40} licen[cs]e|[含增][值税]|价格[均为以不]|^.{160}|[\u3400-\u9fff，]{40}"
+)
+_ON_A_BUTTON = re.compile(r"\W*|\[\w+\]")
 _BEFORE_THE_SITE = re.compile(r" [-–—|·] ")
 _MOST_IN_A_CELL, _A_NAME = 200, 30
 _UNSEEN = ("script", "style", "title", "template")
@@ -27,18 +32,21 @@ _HIDDEN_TEXT = re.compile(f"{_HIDE}([^{_SHOW}]*){_SHOW}")
 
 def saved_page_parts(html: str) -> list[Block | Heading]:
     """If the page marks its main part, the site's menus, dialogs and footer around that are left out."""
-    return html_parts(html, has_a_main_part=bool(_MAIN.search(html)))
+    return html_parts(html, is_saved=True)
 
 
 def html_parts(
-    html: str, table: Callable[[list[list[Cell]]], list[Block]] = page_table, *, has_a_main_part: bool = False
+    html: str, table: Callable[[list[list[Cell]]], list[Block]] = page_table, *, is_saved: bool = False
 ) -> list[Block | Heading]:
-    reader = _Reader(table, has_a_main_part)
+    reader = _Reader(table)
     reader.feed(html)
     reader.close()
     reader.handle_endtag("table")
     while reader.is_in_a_table:
         reader.handle_endtag("table")
+    for span in reversed(reader.of_the_site if is_saved and reader.has_a_main_part else []):
+        if not any(_SMALL_PRINT.search(part.text) for part in reader.parts[span]):
+            del reader.parts[span]
     return _under_its_title(reader.parts, reader.title)
 
 
@@ -57,10 +65,12 @@ def _as_it_stands(text: str, hidden: str = r" (hidden: \1) ") -> str:
 class _Reader(HTMLParser):
     """A page need not close its cells, items and paragraphs, so the start of one ends the last too."""
 
-    def __init__(self, table: Callable[[list[list[Cell]]], list[Block]], has_a_main_part: bool) -> None:
+    def __init__(self, table: Callable[[list[list[Cell]]], list[Block]]) -> None:
         super().__init__()
-        self._table, self._has_a_main_part = table, has_a_main_part
+        self._table = table
         self.parts: list[Block | Heading] = []
+        self.has_a_main_part, self.of_the_site = False, list[slice]()
+        self._site_start: int | None = None
         self.title = self._text = self._linked = self._image = ""
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
         self._depth = 0
@@ -75,17 +85,25 @@ class _Reader(HTMLParser):
     def is_in_a_table(self) -> bool:
         return bool(self._rows or self._around)
 
-    @property
-    def _is_furniture(self) -> bool:
+    def _follow_the_site(self) -> None:
+        """Notes the parts of each menu, dialog or footer as it ends. One that holds the main part is none."""
         looks = self._styling.looks
-        return "furniture" in looks or (self._has_a_main_part and "site" in looks and "main" not in looks)
+        if "main" in looks:
+            self.has_a_main_part, self._site_start = True, None
+        elif "site" in looks and self._site_start is None and not self.is_in_a_table:
+            self._site_start = len(self.parts)
+        elif "site" not in looks and self._site_start is not None:
+            self.of_the_site.append(slice(self._site_start, len(self.parts)))
+            self._site_start = None
 
     def handle_data(self, data: str) -> None:
         if self._open.get("unseen") == "style":
             self._styling.read_sheet(data)
         elif self._open.get("unseen") == "title":
             self.title = self.title or data  # Later ones are those of drawings.
-        elif "unseen" not in self._open and not self._is_furniture:
+        elif "button" in self._styling.looks and _ON_A_BUTTON.fullmatch(data):
+            return
+        elif "unseen" not in self._open and "bar" not in self._styling.looks:
             data = self._marked((raised(self._text, data) if self._open.pop("raised", "") else "") + data)
             self._text += data
             self._linked += data if "link" in self._open or "menu link" in self._styling.looks else ""
@@ -119,9 +137,10 @@ class _Reader(HTMLParser):
             self._open[{"sup": "raised", "a": "link"}.get(tag, "unseen")] = tag
         self._styling.start(tag, about)
         self._lists.start(tag)
+        self._follow_the_site()
         if tag == "input" and about.get("type") == "checkbox" and self._inside != "pre":
             self._text += self._marked(" [x] " if "checked" in about else " [ ] ")
-        if tag == "img" and self._spans and not self._is_furniture:
+        if tag == "img" and self._spans and "bar" not in self._styling.looks:
             self._image += about.get("alt", "")  # A tick is often an image.
 
     def handle_endtag(self, tag: str) -> None:
@@ -136,6 +155,7 @@ class _Reader(HTMLParser):
             self._end_table()
         self._styling.end(tag)
         self._lists.end(tag)
+        self._follow_the_site()
 
     def _start_table(self) -> None:
         if self._spans and self._rows:

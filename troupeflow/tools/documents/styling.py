@@ -34,7 +34,7 @@ class Styling:
 
     @property
     def looks(self) -> frozenset[str]:
-        """Any of "struck", "hidden", "bold", "menu", "menu link", "furniture", "main", "site" and "signature"."""
+        """Any of "struck", "hidden", "bold", "menu", "menu link", "bar", "button", "main", "site" and "signature"."""
         return self._open[-1][1] if self._open else frozenset()
 
     def read_sheet(self, css: str) -> None:
@@ -54,6 +54,8 @@ class Styling:
                 del self._open[at:]
         if not _VOID.fullmatch(tag):
             self._open = [*self._open[-_DEEPEST:], (tag, self.looks | self._looks_of(tag, about))]
+        if {"main", "site"} <= self.looks:  # As in class="with-nav": it wraps the page.
+            self._open = [(name, looks - {"site"}) for name, looks in self._open]
 
     def end(self, tag: str) -> None:
         if places := [at for at, (name, _) in enumerate(self._open) if name == tag]:
@@ -82,7 +84,8 @@ class Styling:
 def _part_of_the_page(tag: str, about: dict[str, str], classes: set[str]) -> set[str]:
     names = " ".join([tag, *(about.get(name, "") for name in ("role", "class", "id"))])
     parts = {
-        "furniture": classes & _BUTTONS or (tag == "table" and about.get("summary") in _BARS),
+        "bar": tag == "table" and about.get("summary") in _BARS,
+        "button": classes & _BUTTONS,
         "main": "main" in (tag, about.get("role")),
         "site": tag not in ("html", "body") and _OF_THE_SITE.search(names),
         "signature": "dt.sig" in classes,
