@@ -85,10 +85,35 @@ def test_what_else_such_a_request_says_is_answered_below_the_table(manuals):
 
 
 @pytest.mark.parametrize(
-    "task", ["Should I use tapes or disks?", "Can Acme import from Zeta?", "Does Acme or Zeta log each run?"]
+    "task",
+    [
+        "Should I use tapes or disks?",
+        "Can Acme import from Zeta?",
+        "Does Acme or Zeta log each run?",
+        "Can Acme and Zeta log runs longer than a day?",
+        "How do Acme and Zeta choose a disk?",
+        "What is the best way to move from Acme to Zeta?",
+        "Acme和Zeta的选举机制是什么？",
+    ],
 )
 def test_other_questions_that_name_two_things_get_no_table(manuals, task):
     assert table(manuals, task) == {}
+
+
+@pytest.mark.parametrize("top", ["", "acme/"])
+@pytest.mark.parametrize(
+    "task",
+    [
+        "What is the logging config?",
+        "Logging Config",
+        "How do I choose a config for logging?",
+        "What are the best settings for logging and config?",
+        "Should I use logging or config?",
+    ],
+)
+def test_the_pages_of_one_manual_are_no_products_to_choose_between(tmp_path, top, task):
+    pages = {f"{top}{name}.md": f"# {name}\n\nThe logging config is a file." for name in ("logging", "config")}
+    assert "| **" not in research(written(tmp_path, pages)).run(task).output
 
 
 def test_every_heading_that_two_fact_sheets_share_is_a_topic_even_one_of_what_they_cannot_do():
@@ -116,6 +141,10 @@ def test_named_topics_are_the_only_ones_and_a_rivals_page_fills_no_cell(manuals)
         ("Does Acme support plugins?", None),
         ("Does Acme support HTTP or Python?", None),
         ("Acme支持依赖注入吗？", None),
+        ("Does Acme support plugins too?", None),
+        ("Does Acme support Python 3.12 natively?", None),
+        ("Acme是否支持依赖注入功能呢？", None),
+        ("Acme支持依赖的注入吗？", None),
     ],
 )
 def test_a_feature_whose_words_are_only_scattered_is_said_to_be_missing(tmp_path, question, absent):

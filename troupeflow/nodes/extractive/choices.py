@@ -8,14 +8,21 @@ from troupeflow.nodes.extractive.goal_parts import Part, goal_parts
 from troupeflow.tools.documents.terms import content_of, name_pattern
 
 AFTER_A_FILES_NAME = r"(?:[ _-]?(?:v?\d[\d.]*|docs?|manual|guide|main|master|\w{0,2}手册)){0,2}(?:\.[a-z]+)*"
+# In these patterns, \0 stands for a name.
+_SIDE_BY_SIDE = re.compile(
+    r"(?i)\0(?:\W*(?:\b(?:and|or|vs|versus)\b|[和与跟或比、]|相比|相对于?)| or with|\W*好?\W*还是[用选]?"
+    r"|[^\0]{0,30}\b(?:than|over|against|different from|compared? (?:to|with)))\W*\0"
+)
 _OF_CHOOSING = re.compile(
-    r"(?i)\b(?:choos\w+|choice|pick|decid\w+|better|best|worse|(?:dis)?advantages?|strengths|weaknesses|recommend\w*"
-    r"|pros|cons|compar\w+|different|stack up|should (?:we|I) (?:use|buy|adopt|go with)(?=.*\bor\b|,)|than)\b"
-    r"|选[择型]?(?!项)|好(?:用|(?=在|\b))|更?适?合适?(?!并)|优[缺劣]点?|优势|推荐|相?比(?![例如率])|还是"
+    r"(?i)\b(?:(?<!\0 )(?:choos\w+|pick|decid\w+|recommend\w*|compar\w+)|choice|better|best(?! way| practi)|worse|pros"
+    r"|cons|(?:dis)?advantages?|strengths|weaknesses|different(?= from)|compared?(?= to| with)|stack up|than(?= \0)"
+    r"|should (?:we|I) (?:use|buy|adopt|go with)(?=.*\bor\b|,))\b"
+    r"|选型|选择?(?=[哪呢\W]|$)|好(?:用|(?=在|\b))|更?适?合适?(?!并)|优[缺劣]点?|优势|推荐|相?比(?![例如率])|还是"
 )
 _BESIDE_THE_NAMES = re.compile(
     r"(?i)\b(?:one|help|us|between|over|against|vs|versus|overall|make|give)\b|[用该应在有和与跟更]|技术|给出|建议"
 )
+_JOINS = re.compile(r"[\s_.-]+")
 
 
 def asked_parts(goal: str, paths: Collection[PurePath]) -> list[Part]:
@@ -27,14 +34,24 @@ def asked_parts(goal: str, paths: Collection[PurePath]) -> list[Part]:
 
 
 def _as_a_comparison(part: Part, paths: Collection[PurePath]) -> list[Part]:
-    for level in range(2):
-        files = {path.parts[level] for path in paths if len(path.parts) > level}
-        names = {re.sub(rf"(?i)(?<=..){AFTER_A_FILES_NAME}$", "", file) for file in files}
-        patterns = (name_pattern(name).pattern for name in sorted(names, key=len, reverse=True) if len(name) > 1)
-        named = re.compile("|".join([*patterns, "(?!)"]), re.IGNORECASE)
-        things = {found.casefold(): found for found in named.findall(part.text)}
-        rest = named.sub(" ", part.text)
-        asks_more = bool(content_of(_BESIDE_THE_NAMES.sub(" ", _OF_CHOOSING.sub(" ", rest))))
-        if len(things) > 1 and (_OF_CHOOSING.search(rest) or not asks_more):
-            return [*(Part(text=thing, compared=True) for thing in things.values()), *[part] * asks_more]
+    # If it names a top folder, the names inside that are pages of its manual.
+    names = _names_in(part.text, paths, 0) or _names_in(part.text, paths, 1)
+    patterns = (name_pattern(name).pattern for name in sorted(names, key=len, reverse=True))
+    named = re.compile("|".join([*patterns, "(?!)"]), re.IGNORECASE)
+    things = {found.casefold(): found for found in named.findall(part.text)}
+    rest = named.sub("\0", part.text)
+    asks_more = bool(content_of(_BESIDE_THE_NAMES.sub(" ", _OF_CHOOSING.sub(" ", rest).replace("\0", " "))))
+    if len(things) > 1 and _SIDE_BY_SIDE.search(rest) and (_OF_CHOOSING.search(rest) or not asks_more):
+        return [*(Part(text=thing, compared=True) for thing in things.values()), *[part] * asks_more]
     return [part]
+
+
+def _names_in(text: str, paths: Collection[PurePath], level: int) -> set[str]:
+    """Those of the files and folders at that level. A word in small letters, as "logging", needs a folder."""
+    names, letters = set(), _JOINS.sub("", text).casefold()
+    for file, is_a_folder in {(it.parts[level], len(it.parts) > level + 1) for it in paths if len(it.parts) > level}:
+        name = re.sub(rf"(?i)(?<=..){AFTER_A_FILES_NAME}$", "", file)
+        # A pattern for each of thousands of files would take seconds.
+        if len(name) > 1 and _JOINS.sub("", name).casefold() in letters:
+            names |= {name for it in name_pattern(name).findall(text) if is_a_folder or not re.fullmatch("[a-z]+", it)}
+    return names

@@ -117,7 +117,8 @@ def absent_names(question: str, sources: Sequence[Source]) -> list[str]:
 def absent_feature(question: str, sources: Sequence[Source]) -> list[str]:
     """A passage on a "poll rate" and one on a "size limit" do not tell whether Acme supports rate limiting."""
     feature = feature_in(question)
-    names = [Topic(name) for name in (feature, *other_names(feature))] if feature else []
+    in_short = re.sub("(?<=..)[的后](?=..)", "", feature)  # 失败后重试 is 失败重试.
+    names = [Topic(name) for name in (feature, in_short, *other_names(feature))] if feature else []
     is_there = any(name.is_mentioned_in(f"{heading(it)} {it.text}") for name in names for it in sources)
     return [feature] if feature and not is_there else []
 

@@ -34,6 +34,10 @@ _A_FEATURE = re.compile(
     r"|(?:(?<=是否)|(?=.*吗))(?:支持|提供) ?([^，、？?吗]{2,20})吗?[？?]?$",
     re.IGNORECASE,
 )
+_AFTER_A_FEATURE = re.compile(
+    r"(?: (?:too|yet|now|as well|at all|by default|natively|directly|automatically|support|features?|storage|servers?"
+    r"|backends?|files?)|[呢么啊]|功能)+$"
+)
 
 
 def kinds_given(question: str, sentence: str) -> int:
@@ -61,7 +65,7 @@ def asks_whether(question: str) -> bool:
 def feature_in(question: str) -> str:
     """What "Does Acme support …?" asks for, if that is one thing."""
     found = _A_FEATURE.search(question)
-    feature = (found[1] or found[2]).strip() if found else ""
+    feature = _AFTER_A_FEATURE.sub("", (found[1] or found[2]).strip()) if found else ""
     return feature if keywords(feature) and not re.search(r"\b(?:and|or)\b|[和与或]", feature) else ""
 
 
