@@ -48,11 +48,23 @@ def test_a_chinese_query_finds_the_page_that_it_names_though_other_pages_use_the
 
 @pytest.mark.parametrize(
     ("query", "first"),
-    [("tapes", "guide.md"), ("When were tapes added?", "CHANGELOG.md"), ("tapes in 2.1", "CHANGELOG.md")],
+    [
+        ("tapes", "guide.md"),
+        ("When were tapes added?", "CHANGELOG.md"),
+        ("tapes in 2.1", "CHANGELOG.md"),
+        ("Were tapes dropped?", "CHANGELOG.md"),
+        ("bug fix for tapes", "CHANGELOG.md"),
+    ],
 )
 def test_a_change_log_comes_after_the_guide_unless_a_change_is_asked_for(folder, query, first):
     files = {"CHANGELOG.md": "# Changes\n\nAcme writes tapes.", "guide.md": "# Guide\n\nAcme reads all its tapes."}
     assert places(search_folder(folder({**ANIMALS, **files})).search(query))[0] == first
+
+
+@pytest.mark.parametrize("title", ["Change log level", "Change logging", "Exchange logs"])
+def test_a_page_on_logging_is_no_change_log(folder, title):
+    files = {"a.md": f"# {title}\n\nAcme writes tapes.", "guide.md": "# The long guide\n\nAcme reads all its tapes."}
+    assert places(search_folder(folder({**ANIMALS, **files})).search("tapes"))[0] == "a.md"
 
 
 def call(tool, **arguments):

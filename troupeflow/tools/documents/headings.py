@@ -20,7 +20,8 @@ _INTRODUCTION = re.compile(
     r"(?i)(?:\w+ |产品|项目|公司)?(?:overview|introduction|about|简介|介绍|概[述览况])|what is .*"
 )
 _A_CHANGE_LOG = re.compile(
-    r"(?i)change ?(?:log|s\.)|\bhistory[./]|what.?s.?new|release.?notes|(?:version|release).?history|更新日志|更新记录"
+    r"(?i)(?<!ex)change ?(?:log(?!g|in| level)|s\.)|\bhistory[./]|what.?s.?new|release.?notes"
+    r"|(?:version|release).?history|更新日志|更新记录"
 )
 _ON_THE_PROJECT = re.compile(
     rf"{_A_CHANGE_LOG.pattern}|release.?process|contribut|conduct|road ?map"

@@ -24,7 +24,8 @@ _NEXT_OF_THE_SAME_NAME = 0.8
 _OF_A_CHANGE = 0.8
 _ASKS_FOR_CHANGES = re.compile(
     r"(?i)\d\.\d|\bv\d|\b(?:new|latest|since|when (?:was|were|did)|which version|history)\b"
-    r"|\b(?:change[sdl]|release|fixe|added|removed|deprecat|upgrad)|更新|升级|新[增版功特]|修复|废弃|弃用|移除|哪个版本|历史"
+    r"|\b(?:change[sdl]|release|fixe|added|removed|deprecat|upgrad|dropped|renamed|bug ?fix)"
+    r"|更新|升级|新[增版功特]|修复|废弃|弃用|移除|哪个版本|历史"
 )
 _MATCHING = "SELECT rowid FROM terms WHERE terms MATCH ?"
 _WITHIN = "SELECT id FROM passages WHERE instr(lower(location) || '/', lower(?) || '/') = 1"
