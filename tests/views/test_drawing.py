@@ -235,6 +235,13 @@ def test_members_stand_in_their_order_and_a_loop_begins_on_the_left(with_loop):
     assert not with_loop or float(frames["first"].get("x")) < float(frames["last"].get("x"))
 
 
+def test_a_vote_in_a_loop_has_its_merge_after_its_members():
+    vote = Competitive([function(name) for name in "abc"], merge="vote", name="vote")
+    steps = ElementTree.fromstring(Loop(vote, until=bool, max_rounds=2).draw()).iterfind(".//*[@data-step]")
+    left = {step.get("data-step").rpartition("/")[2]: float(step.find("{*}rect").get("x")) for step in steps}
+    assert left["a"] == left["b"] == left["c"] < left["@merge"]
+
+
 def desk():
     front = Agent("front", model=ScriptedModel([tool_call("transfer_to_billing"), "Paid."]))
     billing = Agent("billing", model=ScriptedModel([tool_call("transfer_to_front")]))

@@ -39,6 +39,8 @@ class Wire(NamedTuple):
     source: str
     target: str
     label_width: int
+    goes_back: bool
+    """Left to itself, Graphviz breaks a cycle anywhere, and may put a loop's last step first."""
 
 
 class Box(NamedTuple):
@@ -126,7 +128,8 @@ def _source(items: tuple[Item, ...], wires: tuple[Wire, ...], direction: str) ->
     # A step that follows only one other stays right behind it, as it does in time.
     arrivals = Counter(wire.target for wire in wires)
     links = "\n".join(
-        f"{wire.source} -> {wire.target} [id={index}, weight={3 if arrivals[wire.target] == 1 else 1}"
+        (f"{wire.target} -> {wire.source} [dir=back, " if wire.goes_back else f"{wire.source} -> {wire.target} [")
+        + f"id={index}, weight={3 if arrivals[wire.target] == 1 else 1}"
         + (f", label={_blank(wire.label_width, LABEL_HEIGHT)}]" if wire.label_width else "]")
         for index, wire in enumerate(wires)
     )
@@ -171,6 +174,6 @@ def _read(graph: Any, items: dict[str, Item]) -> Layout:
     curves = {}
     for edge in graph.edges(keys=False):
         tip, *points = (point(*pair.split(",")[-2:]) for pair in edge.attr["pos"].split())
-        label = edge.attr.get("lp")
+        points, label = points[::-1] if edge.attr.get("dir") == "back" else points, edge.attr.get("lp")
         curves[int(edge.attr["id"])] = Curve(points, tip, point(*label.split(",")) if label else None)
     return Layout(right - left + 2 * MARGIN, top - bottom + 2 * MARGIN, boxes, curves)

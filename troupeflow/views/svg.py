@@ -38,7 +38,7 @@ def to_svg(scene: Scene, interactive: bool = False) -> str:
     """An interactive picture has steps that take the keyboard's focus, and is styled by its page."""
     scene = _thinned(scene)
     cards = list(scene.cards.values())
-    wires = (Wire(link.source, link.target, _label_width(link)) for link in scene.links)
+    wires = (Wire(link.source, link.target, _label_width(link), link.label == "again") for link in scene.links)
     layout = lay_out(_items(scene), tuple(wires))
     shapes = [_group(card, layout.boxes[card.id], interactive) for card in cards if card.shape == "group"]
     shapes += [_link(link, layout.curves[index], scene) for index, link in enumerate(scene.links)]
