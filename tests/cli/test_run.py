@@ -142,6 +142,7 @@ def test_ctrl_c_leaves_a_run_to_resume(troupeflow, tmp_path):
         (["run", "x", "--docs", DOCS, "--mode", "plan"], "needs a model"),
         (["run", "x", "--docs", DOCS, "--out", "nowhere/report.md"], "nowhere"),
         (["run", "x", "--docs", DOCS, "--out", "报告.docx"], ".md"),
+        (["draw", "app.py:flow", "--out", "flow.pdf"], ".svg"),
         (["run", "app.py：flow", "--docs", DOCS], "no task"),
         (["run", "none.py:flow", "x"], "no such file"),
         (["run", "app.py:other", "x"], "flow, asking, agents"),

@@ -79,10 +79,15 @@ def test_a_scorer_that_takes_the_output_second_is_refused():
     assert evaluate(Function(str.upper), cases, score=lambda got, output: got == output)["upper"].scores == [1]
 
 
-@pytest.mark.parametrize("cases", [{"oak": "OAK"}, {"task": "oak", "expected": "OAK"}])
-def test_a_dicts_keys_are_not_taken_for_the_cases(cases):
+def test_the_keys_of_one_case_are_not_taken_for_the_cases():
     with pytest.raises(UsageError, match="one dict"):
-        evaluate(Function(str.upper), cases, score=len)
+        evaluate(Function(str.upper), {"task": "oak", "expected": "OAK"}, score=len)
+
+
+def test_another_dicts_keys_are_the_tasks_with_a_warning_that_its_values_are_not_used():
+    right = {"oak": "OAK"}
+    with pytest.warns(UserWarning, match="values are not used"):
+        assert evaluate(Function(str.upper), right, score=lambda got, case: got == right[case["task"]])["upper"].mean
 
 
 @pytest.mark.parametrize(

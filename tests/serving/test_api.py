@@ -260,6 +260,14 @@ def test_an_approval_with_another_value_is_refused_and_the_old_value_is_not_used
         assert client.wait(run_id)["output"] == "paid 120"
 
 
+@pytest.mark.parametrize("is_echoed", [True, False])
+def test_an_approval_may_have_the_value_as_it_was_shown_or_an_empty_one(serve, is_echoed):
+    with serve(Function(lambda _: {"mean": float("nan")}, approve="after")) as client:
+        [question] = client.wait(run_id := client.begin(), "paused")["pending"]
+        answer = {"action": "approve", "value": question["value"] if is_echoed else ""}
+        client.post(f"/runs/{run_id}/resume", json={"answers": {question["id"]: answer}}).raise_for_status()
+
+
 def test_a_filter_on_the_list_of_runs_is_refused_and_not_ignored(serve):
     with serve(noted("a", [])) as client:
         assert [client.get(f"/runs?{query}").status_code for query in ("status=failed", "_=1")] == [422, 200]

@@ -181,7 +181,10 @@ def _named(flows: Flows) -> dict[str, Workflow]:
 def _checked(cases: Iterable[Any]) -> list[Case]:
     refuse_a_table(cases, "cases")
     if isinstance(cases, Mapping):
-        raise UsageError("the cases are one dict", 'Give a list, as in [{"task": …, "expected": …}].')
+        remedy = 'Give a list, as in [{"task": …, "expected": …}].'
+        if "task" in cases:
+            raise UsageError("the cases are one dict", remedy)
+        warnings.warn(f"The cases are a dict's keys, and its values are not used. {remedy}", stacklevel=3)
     checked = [dict(case) if isinstance(case, Mapping) else {"task": case} for case in cases]
     if lacking := next((number for number, case in enumerate(checked, 1) if "task" not in case), None):
         raise UsageError(f'case {lacking} has no "task"', 'Write each as {"task": …}, with what the scorer needs.')

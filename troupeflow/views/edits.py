@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic import BaseModel, RootModel, ValidationError
+from pydantic_core import from_json, to_json
 
 from troupeflow.state.errors import UsageError, faults_of
 from troupeflow.state.plan import Plan
@@ -20,9 +21,14 @@ def typed_answers(run: ViewedRun, given: Mapping[str, Any]) -> dict[str, AnyAnsw
     for question in run.pending:
         if isinstance(answer := answers.get(question.id), Edit):
             answers[question.id] = Edit(_typed(run.exact_value(question), answer.value, question.step or ""))
-        elif isinstance(answer, Approve) and given[question.id].get("value") not in (None, as_data(question.value)):
+        elif isinstance(answer, Approve) and not _is_as_shown(given[question.id].get("value"), question.value):
             raise UsageError(f"the approval of {question.id} has another value", 'To change it, use "action": "edit".')
     return answers
+
+
+def _is_as_shown(sent: Any, value: Any) -> bool:
+    """A form may always send a value, and JSON shows a NaN as null."""
+    return sent in (None, "") or sent == from_json(to_json(as_data(value), inf_nan_mode="null"))
 
 
 def typed_edits(run: ViewedRun, edits: Mapping[str, Any]) -> dict[str, Any]:
