@@ -11,11 +11,12 @@ import ormsgpack
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, RetryPolicy, interrupt
 from pydantic import BaseModel
 
 from tests.support.serving import eventually, serving
@@ -283,6 +284,76 @@ def test_tasks_that_run_side_by_side_each_get_their_own_answer(converse):
         return [future.result() for future in [task(lambda what: interrupt(what))(what) for what in "ab"]]
 
     assert converse(lambda: Sequential([both]), ["1", "2"]) == (["a", "b"], ["1", "2"])
+
+
+def test_tasks_that_start_in_another_order_keep_their_own_results_and_answers(converse):
+    orders, done = iter(["ab", "ba", "ba"]), []
+    pay, confirm = task(lambda what: done.append(what) or what.upper()), task(lambda what: interrupt(what))
+
+    def book():
+        """Book."""
+        started = {what: [pay(what), confirm(what)] for what in next(orders)}
+        return " ".join(it.result() for what in "ab" for it in started[what])
+
+    asked, output = converse(lambda: Agent("a", model=calling(tool_call("book")), tools=[book]), ["1", "2"])
+    answers = dict(zip(asked, "12", strict=True))
+    assert (output, sorted(done)) == (f"A {answers['a']} B {answers['b']}", ["a", "b"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_task_that_is_given_messages_with_new_ids_does_not_run_again():
+    done = []
+    reply = task(lambda messages: done.append(messages))
+    run = Function(lambda _: reply([HumanMessage("hi", id=str(len(done)))]).result() or interrupt("More?")).run("go")
+    assert (run.resume({"q1": Answer("no")}).output, len(done)) == ("no", 1)
+
+
+def test_a_task_with_other_arguments_after_the_answer_runs_again_with_a_warning():
+    drafts = iter(["old", "new"])
+    run = Function(lambda _: task(lambda it: it.upper())(next(drafts)).result() + interrupt("More?")).run("go")
+    with pytest.warns(UserWarning, match="has other arguments"):
+        assert run.resume({"q1": Answer("!")}).output == "NEW!"
+
+
+def test_a_task_that_changes_its_argument_runs_again_with_a_warning():
+    def collect(_):
+        task(lambda found: found.append("a"))(found := []).result()
+        return [*found, interrupt("More?")]
+
+    with pytest.warns(UserWarning, match="may run again"):
+        run = Function(collect).run("go")
+    assert run.resume({"q1": Answer("b")}).output == ["a", "b"]
+
+
+@pytest.mark.parametrize("result", ["sk-0123456789abcdef", {"access_token": "0123456789abcdef"}])
+def test_a_key_that_a_task_gives_is_not_stored(result, tmp_path):
+    with pytest.warns(UserWarning, match="may be secret"):
+        Function(lambda _: task(lambda: result)().result() and interrupt("More?")).run(
+            "go", checkpointer=tmp_path / "db"
+        )
+    assert not any(b"0123456789abcdef" in file.read_bytes() for file in tmp_path.glob("db*") if file.is_file())
+
+
+@pytest.mark.parametrize("inner", ["task", "graph"])
+def test_a_tasks_retry_runs_what_is_inside_it_again(converse, inner):
+    replies = iter(["", "good"])
+    fetch = (task if inner == "task" else entrypoint())(lambda _: next(replies))
+
+    @task(retry_policy=RetryPolicy(initial_interval=0, jitter=False, retry_on=IndexError))
+    def first_letter():
+        return (fetch(1).result() if inner == "task" else fetch.invoke(1))[0]
+
+    assert converse(lambda: Sequential([lambda _: first_letter().result()]), [])[1] == "g"
+
+
+def test_a_graph_in_a_compiled_steps_task_goes_on_from_the_node_that_failed():
+    done, shares, graph = [], iter([0, 1]), StateGraph(TypedDict("Sum", {"n": float}))
+    graph.add_sequence([("pay", done.append), ("share", lambda _: {"n": 1 / next(shares)})]).add_edge(START, "pay")
+    work = task(lambda: graph.compile().invoke({"n": 0})["n"])
+    compiled = Sequential([lambda _: work().result()]).compile(InMemorySaver())
+    with pytest.raises(RunFailed):
+        compiled.invoke({"task": "go"}, THREAD)
+    assert (compiled.invoke(None, THREAD)["output"], len(done)) == (1, 1)
 
 
 def test_a_graph_in_a_task_goes_on_from_the_node_that_asked(converse):

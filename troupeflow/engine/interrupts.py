@@ -87,8 +87,12 @@ class _Call:
 
         # Its tasks' ids are made from the namespace, which a `Run` makes anew each time that it is driven.
         self._namespace = self._namespace or node["checkpoint_ns"]
-        is_first_call = self._step.is_node and self._tool is None and self._step.trace.attempt == 1
-        self.tasks.has_own_node = is_first_call and bool(node.get(keys.CHECKPOINTER))
+        if self._step.is_node and self._tool is None and node.get(keys.CHECKPOINTER):
+            # A retry shares the node with earlier attempts. One that an earlier release paused goes on as it began.
+            retry = f"tasks of attempt {self._step.trace.attempt}"
+            if self._step.trace.attempt > 1 and not (self._answers[""] or self._saved):
+                self._step.decide(retry, True)
+            self.tasks.has_own_node = not self._step.decided(retry)
         self.channels = channels = Channels(self._step, node)
         start = node[keys.CALL] if self.tasks.has_own_node else channels.start_task
         node = node | {keys.SEND: channels.send, keys.READ: channels, keys.CALL: start}
@@ -110,18 +114,18 @@ class _Call:
             resume=self._answers.get(place, []),
             get_null_resume=lambda consume=False: None,
             interrupt_counter=self._calls_made[place].__next__,
-            subgraph_counter=itertools.count().__next__,
+            subgraph_counter=node[keys.SCRATCHPAD].subgraph_counter if place else itertools.count().__next__,
         )
-        return {
-            "checkpoint_ns": f"{self._namespace}{place}",
+        own = {
             keys.SCRATCHPAD: scratchpad,
             keys.SEND: send_without_answers,
             keys.CALL: self.tasks.starter(node[keys.CALL], place),
-            keys.CHECKPOINTER: self._saver,
-            keys.RESUMING: bool(self._saved),
             keys.RESUME_MAP: self._answers_inside or None,
-            keys.REPLAY_STATE: None,
         }
+        if self.tasks.is_kept_by_langgraph(place):  # So are its graphs, which then outlast a failure too.
+            return own
+        saving = {keys.CHECKPOINTER: self._saver, keys.RESUMING: bool(self._saved), keys.REPLAY_STATE: None}
+        return own | saving | {"checkpoint_ns": f"{self._namespace}{place}"}
 
     def warn_of_forgetting(self) -> None:
         """`checkpointer=True` shows in a namespace with no task's id, which a graph means to find again."""
@@ -145,31 +149,27 @@ class _Call:
             cause = "a graph inside it stopped at a breakpoint, which nobody can pass"
             raise Unworkable(cause, "Call interrupt() there, or compile it without breakpoints.", fatal=True)
         slots, inner = dict[str, Interrupt[Any]](), dict[str, str]()
-        for place in sorted(stopped):
+        for place in filter(stopped.__contains__, ["", *self.tasks.started]):
+            answers = self._answers.setdefault(place, [])
             if self._has_asked(place):
-                slots[f"{self._slot}{place} {len(self._answers.setdefault(place, []))}"] = stopped[place][0]
+                slots[f"{self._slot}{place} {len(answers)}"] = stopped[place][0]
             else:
-                self._warn_of_lost_answer()
+                self._warn_of_lost_answer(place)
                 inner |= {it.id: f"{self._slot} {self._saved.get('stops', 0)} {it.id}" for it in stopped[place]}
                 slots |= {inner[it.id]: it for it in stopped[place]}
         asked = {slot: (storable(it.value), it.response_schema) for slot, it in slots.items()}
         self.save(inner)
-        for place in self.tasks.unkept[:1]:
-            warnings.warn(
-                f"the task '{place.rpartition('|')[2].rpartition(':')[0]}' in step '{self._step.path}' may run again "
-                "after the interrupt(), since it writes to the state or its result cannot be stored. "
-                "Have it only return data.",
-                stacklevel=1,
-            )
+        self.tasks.warn_of_unkept()
         questions = [
             approval.put_question(self._step, slot, "input", data, tool=self._tool, json_schema=schema)
             for slot, (data, schema) in asked.items()
         ]
         approval.answers_to(self._step, questions)
 
-    def _warn_of_lost_answer(self) -> None:
+    def _warn_of_lost_answer(self, place: str) -> None:
         """Not at its first stop, since it may only wait for something outside, and need no answer."""
-        if not self._saver.namespaces and self._has_a_question(f"{self._slot} 0 "):
+        has_checkpoints = self._saver.namespaces or self.tasks.is_kept_by_langgraph(place)
+        if not has_checkpoints and self._has_a_question(f"{self._slot} 0 "):
             warnings.warn(
                 f"step '{self._step.path}' asks again, since no answer can reach an interrupt() in a remote graph or "
                 "a graph with checkpointer=False. Call interrupt() in the step's own function.",
