@@ -422,6 +422,21 @@ def test_what_a_graph_changes_in_place_is_not_changed_twice_after_a_question(con
     assert converse(lambda: Sequential([str.split, chat]), ["a", "b"])[1] == ["go", "a", "b", "a", "b"]
 
 
+def test_what_a_graphs_node_changed_in_place_and_did_not_return_outlasts_a_question(converse):
+    def note(state):
+        state["lines"].append("noted")
+
+    def ask(state):
+        state["lines"].append(len(state["lines"]))
+        return {"city": interrupt("City?")}
+
+    graph = (
+        StateGraph(TypedDict("Form", {"lines": list, "city": str})).add_sequence([note, ask]).add_edge(START, "note")
+    )
+    output = converse(lambda: Sequential([lambda _: {"lines": []}, graph.compile()]), ["Oslo"])[1]
+    assert output == {"lines": ["noted", 1], "city": "Oslo"}
+
+
 def test_a_graph_whose_state_is_a_dict_keeps_no_trace_of_its_question(converse):
     graph = StateGraph(dict).add_node("ask", lambda state: state | {"city": interrupt("City?")}).add_edge(START, "ask")
     assert converse(lambda: Sequential([lambda _: {"n": 1}, graph.compile()]), ["Oslo"])[1] == {"n": 1, "city": "Oslo"}

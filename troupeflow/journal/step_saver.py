@@ -78,7 +78,7 @@ class StepSaver(BaseCheckpointSaver[int]):
         known = self._checkpoints.setdefault(namespace, {})
         checkpoint, old = copy_checkpoint(checkpoint), known[parent][0]["channel_values"] if parent in known else {}
         values = {
-            key: old[key] if key in old and key not in new_versions else _snapshot(value)
+            key: old[key] if key in old and key not in new_versions and _is_same(old[key], value) else _snapshot(value)
             for key, value in checkpoint["channel_values"].items()
         }
         if not metadata.get("counters_since_delta_snapshot"):  # Such a channel is read from the older ones' writes.
@@ -116,6 +116,13 @@ class StepSaver(BaseCheckpointSaver[int]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         self.put_writes(config, writes, task_id)
+
+
+def _is_same(old: Any, value: Any) -> bool:
+    """A node may have changed it in place, which gives it no new version."""
+    with contextlib.suppress(Exception):
+        return old is value or bool(old == value)
+    return False
 
 
 def _snapshot(value: Any) -> Any:
