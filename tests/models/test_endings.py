@@ -407,6 +407,8 @@ def test_a_text_that_a_stream_ends_with_again_is_said_once():
         )
         agent = Agent("a", model=server.model())
         assert (ending(agent).value, ending(agent).value) == ("The sum is 42.", "Say it twice. Say it twice.")
+        server.fail(texts(*pieces, ("The sum is 42.", None), (" Twice.", "stop")))
+        assert ending(agent).value == "The sum is 42.The sum is 42. Twice."
 
 
 @pytest.mark.parametrize(

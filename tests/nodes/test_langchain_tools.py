@@ -305,6 +305,10 @@ def test_a_langchain_tool_does_not_run_on_its_defaults_when_a_server_wraps_its_a
     assert model.requests[-1][-1].text.endswith("there is no such argument). It takes: city.")
 
 
+def test_a_tool_runs_on_its_defaults_when_the_wrapper_is_empty():
+    assert told(tool(indented), arguments={}) == told(tool(indented))
+
+
 def test_a_tool_that_takes_such_a_wrapper_gets_it():
     class Unwrapping(BaseModel):
         city: str = "Oslo"
@@ -315,6 +319,8 @@ def test_a_tool_that_takes_such_a_wrapper_gets_it():
         return input + city
 
     assert told(tool(echo), input="Bergen") == "Bergen"
+    open_ended = {"type": "object", "properties": {"city": {"type": "string"}}, "additionalProperties": {}}
+    assert told(StructuredTool.from_function(echo, args_schema=open_ended), input="Bergen") == "Bergen"
     assert told(tool(echo, args_schema=Unwrapping), arguments={"city": "Bergen"})
 
 

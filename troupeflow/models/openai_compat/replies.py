@@ -62,6 +62,8 @@ class StreamedReply:
         }
         self._head: Body = {}
         self._text: list[str] = []
+        self._echo = ""
+        """A piece that is held back, and counts only if more text follows."""
         self._message: Body = {}
         self._choice: Body = {"index": 0, "finish_reason": None}
         self._calls: list[Body] = []
@@ -89,7 +91,9 @@ class StreamedReply:
                 self._choice[name] = told
         if isinstance(text := delta.get("content") or "", str):
             if len(text) >= _SHORTEST_ECHO and text == "".join(self._text) and len(set(self._text)) > 3:
-                text = ""  # Some servers end with the whole text again.
+                self._echo, text = text, ""  # Some servers end with the whole text again.
+            elif text:
+                self._echo, text = "", self._echo + text
             self._text.append(text)
         else:
             self._add_parts(parts_of(text))

@@ -67,8 +67,9 @@ def validated(model: Any, parameters: Schema, arguments: Any) -> dict[str, Any]:
 
 def refuse_wrapped(model: Any, parameters: Schema, arguments: dict[str, Any]) -> None:
     """Some servers put them all under one key. LangChain or an MCP server would drop it, and use the defaults."""
-    names, wrapper = parameters.get("properties", {}), next(filter(arguments.__contains__, _WRAPPERS), None)
-    if not (model and names and wrapper) or arguments.keys() & names or parameters.get("additionalProperties"):
+    names, wrapper = parameters.get("properties", {}), next(filter(arguments.get, _WRAPPERS), None)
+    takes_any = parameters.get("additionalProperties", False) is not False
+    if not (model and names and wrapper) or arguments.keys() & names or takes_any:
         return
     with contextlib.suppress(AttributeError, *INVALID):  # A class may take it, by an alias or a validator.
         if model.model_validate(arguments).model_fields_set:
