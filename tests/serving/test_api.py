@@ -268,11 +268,6 @@ def test_an_approval_may_have_the_value_as_it_was_shown_or_an_empty_one(serve, i
         client.post(f"/runs/{run_id}/resume", json={"answers": {question["id"]: answer}}).raise_for_status()
 
 
-def test_a_filter_on_the_list_of_runs_is_refused_and_not_ignored(serve):
-    with serve(noted("a", [])) as client:
-        assert [client.get(f"/runs?{query}").status_code for query in ("status=failed", "_=1")] == [422, 200]
-
-
 def test_runs_are_listed_a_page_at_a_time(serve):
     with serve(noted("a", [])) as client:
         made, listed, query = [client.begin(start=False, id=f"组/{n}") for n in range(5)], [], {"limit": 2}

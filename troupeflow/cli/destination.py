@@ -17,7 +17,7 @@ def checked_out(out: str | None) -> Path | None:
     if out is None or out == "-":
         return None
     path = Path(os.path.expanduser(out)).absolute()
-    if path.suffix.lower() in (".pdf", ".doc", ".docx", ".xls", ".xlsx", ".ppt", ".pptx"):
+    if path.suffix.lower() in (".pdf", ".docx", ".xlsx", ".pptx"):
         raise UsageError(f"--out writes text, which is no {path.suffix} file", "Use .md, or .svg for a picture.")
     with _writing(out, UsageError, "Name a file in a folder that exists and can be written to."):
         if path.is_dir() or out.endswith(("/", os.sep)):

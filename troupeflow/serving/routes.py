@@ -12,13 +12,11 @@ from troupeflow.serving.feed import send_events
 from troupeflow.serving.requests import Answers, FollowUp, Fork, NewRun, Resumption, TheRun, TheService, body_of
 from troupeflow.serving.run_cache import QUEUED
 from troupeflow.serving.service import Service
-from troupeflow.state.errors import RunBusy, UsageError
+from troupeflow.state.errors import RunBusy
 from troupeflow.views.edits import typed_answers, typed_edits
 
 router = APIRouter()
 _RUN = "/runs/{run_id:path}"
-# Ignored, these would give a list that looks filtered. Others may only be there to get past a cache.
-_FILTERS = {"status", "thread", "workflow", "parent", "task", "id", "offset", "page"}
 
 
 @router.post("/runs")
@@ -30,13 +28,10 @@ async def begin(request: Request, service: TheService) -> Response:
 
 @router.get("/runs")
 async def list_runs(
-    request: Request,
     service: TheService,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     before: Annotated[str | None, Query(pattern="^[0-9a-f-]{36}$")] = None,
 ) -> Response:
-    if unknown := _FILTERS & request.query_params.keys():
-        raise UsageError(f"the list of runs takes no '{min(unknown)}'", "Page with limit and before, and filter it.")
     heads = await service.cache.heads(limit + 1, before)
     runs = [
         head_data(head) | {"status": await service.cache.status_of(head), "queued": head.reason in QUEUED}
