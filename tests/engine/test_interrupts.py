@@ -315,11 +315,31 @@ def test_a_task_with_other_arguments_after_the_answer_runs_again_with_a_warning(
         assert run.resume({"q1": Answer("!")}).output == "NEW!"
 
 
-def test_a_task_that_changes_its_argument_runs_again_with_a_warning():
-    def collect(_):
-        task(lambda found: found.append("a"))(found := []).result()
-        return [*found, interrupt("More?")]
+def collects_by_argument(_):
+    task(lambda found: found.append("a"))(found := []).result()
+    return [*found, interrupt("More?")]
 
+
+def collects_by_closure(_):
+    found = []
+    task(lambda: found.append("a"))().result()
+    return [*found, interrupt("More?")]
+
+
+async def collects_by_nonlocal(_):
+    found = ""
+
+    @task
+    async def find():
+        nonlocal found
+        found = "a"
+
+    await find()
+    return [found, interrupt("More?")]
+
+
+@pytest.mark.parametrize("collect", [collects_by_argument, collects_by_closure, collects_by_nonlocal])
+def test_a_task_that_changes_its_callers_data_runs_again_with_a_warning(collect):
     with pytest.warns(UserWarning, match="may run again"):
         run = Function(collect).run("go")
     assert run.resume({"q1": Answer("b")}).output == ["a", "b"]

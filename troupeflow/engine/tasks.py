@@ -6,10 +6,12 @@ import functools
 import inspect
 import itertools
 import json
+import traceback
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from types import CellType
 from typing import Any
 
 from langgraph.config import get_config
@@ -90,7 +92,7 @@ class Tasks:
 
     def warn_of_unkept(self) -> None:
         if self._unkept:
-            why = "it writes to the state or its arguments, or its result cannot be stored or may be secret"
+            why = "it changes the state or its caller's data, or its result cannot be stored or may be secret"
             self._warn(self._unkept[0], f"may run again after the interrupt(), since {why}. Have it only return data.")
 
     def close(self) -> None:
@@ -111,7 +113,13 @@ class Tasks:
         texts = [*map(_text_of, arguments)]
         alike = f"{around}|{name}:{fingerprint([*map(self._step.execution.masking.text, texts)])}"
         self.started[place := f"{alike}-{next(self._counts[alike])}"] = position
-        own = run_within(task, functools.partial(self._running, place, lambda: texts != [*map(_text_of, arguments)]))
+        variables = _callers_variables(task)
+        before = [*texts, *map(_text_of, variables())]
+
+        def has_changed_them() -> bool:
+            return before != [*map(_text_of, [*arguments, *variables()])]
+
+        own = run_within(task, functools.partial(self._running, place, has_changed_them))
         # LangGraph counts positions in the whole node, and a resume skips the node's recorded calls. So each task needs
         # a name of its own, or it would be given another's result. One that writes or has moved gets a new name.
         if self._step.execution.compiled and not self.is_kept_by_langgraph(place):
@@ -122,7 +130,7 @@ class Tasks:
         return future
 
     @contextlib.contextmanager
-    def _running(self, place: str, has_changed_arguments: Callable[[], bool]) -> Iterator[list[Any]]:
+    def _running(self, place: str, has_changed_its_inputs: Callable[[], bool]) -> Iterator[list[Any]]:
         result = [restore(self._results[place])] if place in self._results else []
         try:
             with changed_config(self._as_node(get_config()["configurable"], place)), scoped(current, (self, place)):
@@ -133,7 +141,7 @@ class Tasks:
                 self._warn(place, "calls interrupt() after the step has ended, so nobody is asked. Wait for the task.")
             raise GraphPaused from None
         if place not in self._results and not self.is_kept_by_langgraph(place):
-            self._keep(place, result[0], has_written=place in self.writers or has_changed_arguments())
+            self._keep(place, result[0], has_written=place in self.writers or has_changed_its_inputs())
 
     def _keep(self, place: str, value: Any, has_written: bool) -> None:
         with contextlib.suppress(Exception):
@@ -142,6 +150,20 @@ class Tasks:
                 self._results[place] = data
                 return
         self._unkept.append(place)
+
+
+def _callers_variables(task: Any) -> Callable[[], list[Any]]:
+    """Reads those that it closes over, if the running code defined it. That code makes them anew after an answer."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    if inspect.isfunction(task) and any(task.__code__ in frame.f_code.co_consts for frame in frames):
+        return lambda: [*_values_in(task.__closure__ or ())]
+    return list
+
+
+def _values_in(cells: Sequence[CellType]) -> Iterator[Any]:
+    for cell in cells:
+        with contextlib.suppress(ValueError):  # It has no value yet.
+            yield cell.cell_contents
 
 
 def _text_of(argument: Any) -> str:
