@@ -115,6 +115,10 @@ def reads_its_task(context: Context):
     return context.task
 
 
+def approved_with(value):
+    return Function(str, approve="before").run(120).resume({"q1": {"action": "approve", "value": value}})
+
+
 def two_steps(expert):
     steps = [{"id": task, "task": task, "agent": "expert"} for task in ("kelp", "dulse")]
     return PlanExec(plan={"steps": steps}, agents=[Function(expert, name="expert")])
@@ -128,6 +132,7 @@ def two_steps(expert):
         (lambda: Sequential([lambda _: {"log": ["a"]}], state=Log).run("x"), "returns a dict with the state's key"),
         (lambda: Agent("你是翻译，把输入译成英文。"), "The name comes first"),
         (lambda: Agent("Translate the text into English."), "The name comes first"),
+        (lambda: approved_with(1), "the value in the approval of question q1 is not used"),
         (lambda: two_steps(str.upper).run("Compare"), "'kelp' and 'dulse' give the function 'expert' the same input"),
     ],
 )
@@ -143,4 +148,5 @@ def test_the_right_ways_get_no_warning():
     assert Sequential([appends_and_returns], state=Log).run("x").output == ["a"]
     assert Sequential([lambda _: {"log": ["a"], "more": 1}], state=Log).run("x").state == {"log": []}
     assert two_steps(reads_its_task).run("Compare").output == {"kelp": "kelp", "dulse": "dulse"}
+    assert approved_with(120).output == "120"
     assert Agent("Senior Market Research Analyst").name == "Senior Market Research Analyst"

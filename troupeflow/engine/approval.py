@@ -1,5 +1,6 @@
 """Questions to a person, and the checking of their answers."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -104,6 +105,10 @@ async def checked_answer(
         return _checked_input(question, answer, what)
     if isinstance(answer, Answer):
         raise UsageError(f"{what} asks for approval", "Give Approve(), Edit(value) or Reject(reason).")
+    match given:
+        case {"action": "approve", "value": str() | int() | float() | list() | dict() as value}:
+            if value not in ("", plain(question["value"])):
+                warnings.warn(f"the value in the approval of {what} is not used. Give Edit(value).", stacklevel=1)
     if isinstance(answer, Edit) and question["kind"] in ("before", "after"):
         answer = edit_like(answer, question["value"])
     if not isinstance(answer, Edit) or question["kind"] == "before":
