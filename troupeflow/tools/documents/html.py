@@ -90,7 +90,7 @@ class _Reader(HTMLParser):
         looks = self._styling.looks
         if "main" in looks:
             self.has_a_main_part, self._site_start = True, None
-        elif "site" in looks and self._site_start is None and not self.is_in_a_table:
+        elif "site" in looks and self._site_start is None and not (self.is_in_a_table or self._text.strip()):
             self._site_start = len(self.parts)
         elif "site" not in looks and self._site_start is not None:
             self.of_the_site.append(slice(self._site_start, len(self.parts)))

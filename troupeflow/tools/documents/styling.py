@@ -52,6 +52,8 @@ class Styling:
                 break
             if self._open[at][0] in closed:
                 del self._open[at:]
+            elif at and "main" in self._open[at][1] - self._open[at - 1][1]:
+                break  # What is inside the main part does not end it.
         if not _VOID.fullmatch(tag):
             self._open = [*self._open[-_DEEPEST:], (tag, self.looks | self._looks_of(tag, about))]
         if {"main", "site"} <= self.looks:  # As in class="with-nav": it wraps the page.
