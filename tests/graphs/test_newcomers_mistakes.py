@@ -1,6 +1,7 @@
 """What people write who know another framework."""
 
 import operator
+import weakref
 from typing import Annotated
 
 import pytest
@@ -150,3 +151,50 @@ def test_the_right_ways_get_no_warning():
     assert two_steps(reads_its_task).run("Compare").output == {"kelp": "kelp", "dulse": "dulse"}
     assert approved_with(120).output == "120"
     assert Agent("Senior Market Research Analyst").name == "Senior Market Research Analyst"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dict_that_reports_the_state_or_is_written_by_a_pattern_gets_no_warning():
+    class Rows(Log):
+        rows: list[dict]
+
+    def reports(context: Context):
+        return dict(context.state)
+
+    def extends(context: Context):
+        (log := context.state["log"]).append("a")
+        return {"longer": log}
+
+    assert Sequential([reports], state=Log).run("x").output == {"log": []}
+    assert Sequential([extends], state=Log).run("x").output == {"longer": ["a"]}
+    rows = Map(lambda it: {"log": it}, writes="rows")
+    assert Sequential([rows], state=Rows).run(["a"]).state["rows"] == [{"log": "a"}]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["Head of Research and Product Development", "Acme Inc.", "请假助手"])
+def test_a_title_is_not_taken_for_instructions(name):
+    assert Agent(name).name == name
+
+
+def test_the_warning_of_instructions_as_a_name_does_not_quote_them():
+    with pytest.warns(UserWarning, match="The name comes first") as warned:
+        Agent("Log in with hunter2.")
+    assert "hunter2" not in str(warned[0].message)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_approval_may_repeat_the_value_that_it_was_shown():
+    run = Function(lambda _: {1: 2}, approve="after").run("x")
+    assert run.resume({"q1": {"action": "approve", "value": run.pending[0].value}}).output == {1: 2}
+
+
+def test_a_step_does_not_hold_each_copy_of_the_state_that_it_has_read():
+    class Tags(WorkflowState):
+        tags: set[str]
+
+    def reads_often(context: Context):
+        copies = [weakref.ref(context.state["tags"]) for _ in range(9)]
+        return sum(it() is not None for it in copies)
+
+    assert Sequential([reads_often], state=Tags).run("x", initial={"tags": {"a"}}).output <= 1

@@ -12,7 +12,7 @@ from troupeflow.engine.updates import check_fit, final_state
 from troupeflow.journal.packing import Record
 from troupeflow.state.errors import Rejected, TroupeflowError, UsageError, schema_faults
 from troupeflow.state.questions import Answer, AnyAnswer, Edit, Reject, read_answer
-from troupeflow.state.values import fingerprint, plain, restore, typed_like
+from troupeflow.state.values import decode, fingerprint, plain, restore, typed_like
 
 WAITING = "Waiting for an answer: see `pending`."
 REJECTED = "it was rejected"
@@ -107,7 +107,7 @@ async def checked_answer(
         raise UsageError(f"{what} asks for approval", "Give Approve(), Edit(value) or Reject(reason).")
     match given:
         case {"action": "approve", "value": str() | int() | float() | list() | dict() as value}:
-            if value not in ("", plain(question["value"])):
+            if value not in ("", plain(question["value"]), decode(question["value"])):
                 warnings.warn(f"the value in the approval of {what} is not used. Give Edit(value).", stacklevel=1)
     if isinstance(answer, Edit) and question["kind"] in ("before", "after"):
         answer = edit_like(answer, question["value"])

@@ -99,7 +99,7 @@ class StateView(Mapping[str, Any]):
 
     def __init__(self, step: Step) -> None:
         self._step = step
-        self._copies: list[tuple[str, Sized, int]] = []
+        self._copies: dict[str, tuple[Sized, int]] = {}
 
     def __getitem__(self, key: str) -> Any:
         if key in WorkflowState.__annotations__:  # `get` would give its default, with no word.
@@ -111,12 +111,13 @@ class StateView(Mapping[str, Any]):
         if isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value):
             with contextlib.suppress(TypeError):  # It may hold a lock or a connection.
                 value = copy.deepcopy(value)
-                self._copies += [(key, value, len(value))] if isinstance(value, list | dict | set | deque) else []
+                if isinstance(value, list | dict | set | deque) and key not in self.grown():
+                    self._copies[key] = value, len(value)  # One for a key, since a loop may read it very often.
         return value
 
     def grown(self) -> dict[str, Sized]:
         """The copies that were given out and then added to."""
-        return {key: value for key, value, size in self._copies if len(value) > size}
+        return {key: value for key, (value, size) in self._copies.copy().items() if len(value) > size}
 
     def __iter__(self) -> Iterator[str]:
         for key in self._step.execution.schema.hints:
@@ -169,17 +170,29 @@ class Context(Generic[Deps]):
 
 def warn_of_lost_updates(step: Step, context: Context | None, returned: Any) -> None:
     """Of two habits from plain Python and from LangGraph, by which a function does not change the state here."""
-    if step.member.rules.writes or step.progress.updates or not (hints := step.execution.schema.hints):
+    if step.progress.updates or not (hints := step.execution.schema.hints) or _is_written(step):
         return
     grown = context.state.grown() if context and isinstance(context.state, StateView) else {}
-    if key := next((key for key, value in grown.items() if value is not returned), None):
+    used = {*map(id, [returned, *(returned.values() if type(returned) is dict else ())])}
+    if key := next((key for key, value in grown.items() if id(value) not in used), None):
         cause = f"adds to a copy of the state's key '{key}'"
-    elif type(returned) is dict and returned and returned.keys() <= hints.keys():
+    elif type(returned) is dict and returned.keys() <= hints.keys() and _differs_from_the_state(step, returned):
         cause = f"returns a dict with the state's key '{(key := next(iter(returned)))}'"
     else:
         return
     remedy = f"To change it, call context.update({key}=…), or set writes=."
     warnings.warn(f"step '{step.path}' {cause}, which leaves the state as it is. {remedy}", stacklevel=1)
+
+
+def _is_written(step: Step | None) -> bool:
+    """Its result goes into the state, perhaps as part of that of a pattern around it."""
+    return step is not None and (bool(step.member.rules.writes) or _is_written(step.parent))
+
+
+def _differs_from_the_state(step: Step, values: dict[str, Any]) -> bool:
+    with contextlib.suppress(Exception):  # Arrays cannot be compared so.
+        return not values.items() <= updates.state_so_far(step).items()
+    return False
 
 
 def context_parameter(fn: Callable[..., Any]) -> str | None:

@@ -34,7 +34,7 @@ from troupeflow.state.text import shorten
 
 T = TypeVar("T")
 Instructions = str | Callable[[Context], str | Awaitable[str]]
-_A_SENTENCE = re.compile(r"^(?:You are|你是|请)|[。，！]| \w+[.!]$|(?: \S+){5}")
+_A_SENTENCE = re.compile(r"^(?:You are|你是|请[你把将用帮])|[。，！]| [a-z].*[.!]$|(?: [a-z]\S*){5}")
 
 
 class AgentOptions(UnnamedOptions, total=False):
@@ -104,7 +104,7 @@ class Agent(Workflow[Output]):
         options.setdefault("description", shorten(about, 200))
         super().__init__(name=name, **options)
         if not instructions and _A_SENTENCE.search(name):
-            cause = f"The agent has no instructions, and its name is {shorten(name, 40)!r}, which its model is not told"
+            cause = "The agent has no instructions, and its name reads like some, but its model is not told the name"
             warnings.warn(f'{cause}. The name comes first: Agent("writer", "Write …").', stacklevel=2)
         self.instructions, self.model, self.output = instructions, model, output_class(output)
         self.max_tool_rounds = whole_number("max_tool_rounds", max_tool_rounds, 0)
