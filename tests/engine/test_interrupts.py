@@ -11,7 +11,6 @@ import ormsgpack
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
@@ -249,13 +248,13 @@ def test_a_tools_task_never_gets_the_result_of_an_earlier_tools_task():
 
     graph = Agent("a", model=FunctionModel(reply), tools=[first, second]).compile(InMemorySaver())
     thread = {"configurable": {"thread_id": "t"}}
-    graph.invoke({"task": "x"}, thread)
+    with pytest.warns(UserWarning, match="the task 'pay' in step 'a' may run again"):
+        graph.invoke({"task": "x"}, thread)
     assert graph.invoke(Command(resume="yes"), thread)["output"] == "second"
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("where", ["step", "nested", "tool"])
-def test_each_interrupt_in_a_task_gets_its_answer_and_no_finished_task_runs_again(converse, where):
+def test_each_interrupt_in_a_task_gets_its_answer_and_no_task_runs_again_unannounced(converse, where, recwarn):
     done = []
 
     @task
@@ -276,43 +275,16 @@ def test_each_interrupt_in_a_task_gets_its_answer_and_no_finished_task_runs_agai
         return Sequential([{"step": book, "nested": Sequential([book], name="inner"), "tool": agent}[where]])
 
     asked, output = converse(build, list("12345"))
-    assert (asked, output, done) == (["room?", "Sure?", "car?", "Sure?", "More?"], "room12 car34 5", ["room", "car"])
+    assert (asked, output) == (["room?", "Sure?", "car?", "Sure?", "More?"], "room12 car34 5")
+    assert done == ["room", "car"] or "the task 'pay'" in str(recwarn.pop(UserWarning).message)
 
 
+@pytest.mark.filterwarnings("error")
 def test_tasks_that_run_side_by_side_each_get_their_own_answer(converse):
     def both(_):
         return [future.result() for future in [task(lambda what: interrupt(what))(what) for what in "ab"]]
 
     assert converse(lambda: Sequential([both]), ["1", "2"]) == (["a", "b"], ["1", "2"])
-
-
-def test_tasks_that_start_in_another_order_keep_their_own_results_and_answers(converse):
-    orders, done = iter(["ab", "ba", "ba"]), []
-    pay, confirm = task(lambda what: done.append(what) or what.upper()), task(lambda what: interrupt(what))
-
-    def book():
-        """Book."""
-        started = {what: [pay(what), confirm(what)] for what in next(orders)}
-        return " ".join(it.result() for what in "ab" for it in started[what])
-
-    asked, output = converse(lambda: Agent("a", model=calling(tool_call("book")), tools=[book]), ["1", "2"])
-    answers = dict(zip(asked, "12", strict=True))
-    assert (output, sorted(done)) == (f"A {answers['a']} B {answers['b']}", ["a", "b"])
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_task_that_is_given_messages_with_new_ids_does_not_run_again():
-    done = []
-    reply = task(lambda messages: done.append(messages))
-    run = Function(lambda _: reply([HumanMessage("hi", id=str(len(done)))]).result() or interrupt("More?")).run("go")
-    assert (run.resume({"q1": Answer("no")}).output, len(done)) == ("no", 1)
-
-
-def test_a_task_with_other_arguments_after_the_answer_runs_again_with_a_warning():
-    drafts = iter(["old", "new"])
-    run = Function(lambda _: task(lambda it: it.upper())(next(drafts)).result() + interrupt("More?")).run("go")
-    with pytest.warns(UserWarning, match="has other arguments"):
-        assert run.resume({"q1": Answer("!")}).output == "NEW!"
 
 
 def collects_by_argument(_):
@@ -345,10 +317,9 @@ def test_a_task_that_changes_its_callers_data_runs_again_with_a_warning(collect)
     assert run.resume({"q1": Answer("b")}).output == ["a", "b"]
 
 
-@pytest.mark.parametrize("result", ["sk-0123456789abcdef", {"access_token": "0123456789abcdef"}])
-def test_a_key_that_a_task_gives_is_not_stored(result, tmp_path):
-    with pytest.warns(UserWarning, match="may be secret"):
-        Function(lambda _: task(lambda: result)().result() and interrupt("More?")).run(
+def test_a_tasks_result_is_not_stored(tmp_path):
+    with pytest.warns(UserWarning, match="may run again"):
+        Function(lambda _: task(lambda: "0123456789abcdef")().result() and interrupt("More?")).run(
             "go", checkpointer=tmp_path / "db"
         )
     assert not any(b"0123456789abcdef" in file.read_bytes() for file in tmp_path.glob("db*") if file.is_file())

@@ -68,14 +68,14 @@ class Channels:
         return self._start(run_within(task, self._in_task) if self._typed else task, *arguments, **options)
 
     @contextlib.contextmanager
-    def _in_task(self) -> Iterator[list[Any]]:
+    def _in_task(self) -> Iterator[None]:
         """Its writes count if it succeeds."""
         progress = self._step.progress
         own = dataclasses.replace(progress, updates=[*progress.updates])
         inner, known = Channels(self._step.with_progress(own), get_config()["configurable"]), len(own.updates)
         try:
             with changed_config({keys.SEND: inner.send, keys.READ: inner, keys.CALL: inner.start_task}):
-                yield []
+                yield
         finally:
             inner._keeps = False
         progress.updates.extend(update for update in own.updates[known:] if self._takes(update[0]))

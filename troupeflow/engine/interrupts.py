@@ -73,7 +73,7 @@ class _Call:
         self._namespace = self._saved.get("namespace")
         self._calls_made: dict[str, Iterator[int]] = {}
         """Of `interrupt()`, by the place of the task. That of the call itself is empty."""
-        self.tasks = tasks.Tasks(step, self._slot, self._saved, self._as_node)
+        self.tasks = tasks.Tasks(step, self._slot, self._as_node)
         self.channels: Channels | None = None
         self._answers = {place: self._answers_at(place) for place in ["", *self._saved.get("askers", ())]}
         inner = {name: approval.question_in(step, each) for name, each in self._saved.get("asked", {}).items()}
@@ -159,7 +159,7 @@ class _Call:
                 slots |= {inner[it.id]: it for it in stopped[place]}
         asked = {slot: (storable(it.value), it.response_schema) for slot, it in slots.items()}
         self.save(inner)
-        self.tasks.warn_of_unkept()
+        self.tasks.warn_of_repeats()
         questions = [
             approval.put_question(self._step, slot, "input", data, tool=self._tool, json_schema=schema)
             for slot, (data, schema) in asked.items()
@@ -177,7 +177,7 @@ class _Call:
             )
 
     def save(self, asked: dict[str, str]) -> None:
-        kept = self.tasks.to_save() | ({"askers": askers} if (askers := [*filter(None, self._answers)]) else {})
+        kept = {"askers": askers} if (askers := [*filter(None, self._answers)]) else {}
         if (checkpoints := self._saver.dump()) or kept:
             place = {"call": self._slot, "namespace": self._namespace, "stops": self._saved.get("stops", 0) + 1}
             self._step.record("graphs_stopped", **place, checkpoints=checkpoints, asked=asked, **kept)

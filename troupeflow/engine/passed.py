@@ -71,17 +71,17 @@ def _may_read_config(borrowed: Any) -> bool:
 
 def _of_settings(aspect: str, settings: Mapping[str, Any], masking: Masking) -> str:
     for name, value in settings.items():
-        if not is_comparable(value, str(name), masking):
+        if not _is_comparable(value, str(name), masking):
             return f"{UNKNOWN}its {aspect} holds a secret or an object under '{name}', which cannot be compared"
     return fingerprint_of(sorted(settings.items(), key=lambda pair: str(pair[0])), masking)
 
 
-def is_comparable(value: Any, name: str, masking: Masking) -> bool:
+def _is_comparable(value: Any, name: str, masking: Masking) -> bool:
     """A secret may be all that tells two users apart, and so may a client."""
     if isinstance(value, Mapping):
-        return all(is_comparable(it, str(key), masking) for key, it in value.items())
+        return all(_is_comparable(it, str(key), masking) for key, it in value.items())
     if isinstance(value, list | tuple | set | frozenset):
-        return all(is_comparable(it, name, masking) for it in value)
+        return all(_is_comparable(it, name, masking) for it in value)
     if type(value) is str:
         is_known = any(secret in value for secret in masking.secrets)
         return not (is_known or is_secret_name(name) or secrecy(name, value) or MASK in without_keys(value))
