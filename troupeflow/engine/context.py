@@ -168,33 +168,6 @@ class Context(Generic[Deps]):
         return f"Context(run_id={self.run_id!r}, step={self.step!r}, attempt={self.attempt})"
 
 
-def warn_of_lost_updates(step: Step, context: Context | None, returned: Any) -> None:
-    """Of two habits from plain Python and from LangGraph, by which a function does not change the state here."""
-    if step.progress.updates or not (hints := step.execution.schema.hints) or _is_written(step):
-        return
-    grown = context.state.grown() if context and isinstance(context.state, StateView) else {}
-    used = {*map(id, [returned, *(returned.values() if type(returned) is dict else ())])}
-    if key := next((key for key, value in grown.items() if id(value) not in used), None):
-        cause = f"adds to a copy of the state's key '{key}'"
-    elif type(returned) is dict and returned.keys() <= hints.keys() and _differs_from_the_state(step, returned):
-        cause = f"returns a dict with the state's key '{(key := next(iter(returned)))}'"
-    else:
-        return
-    remedy = f"To change it, call context.update({key}=…), or set writes=."
-    warnings.warn(f"step '{step.path}' {cause}, which leaves the state as it is. {remedy}", stacklevel=1)
-
-
-def _is_written(step: Step | None) -> bool:
-    """Its result goes into the state, perhaps as part of that of a pattern around it."""
-    return step is not None and (bool(step.member.rules.writes) or _is_written(step.parent))
-
-
-def _differs_from_the_state(step: Step, values: dict[str, Any]) -> bool:
-    with contextlib.suppress(Exception):  # Arrays cannot be compared so.
-        return not values.items() <= updates.state_so_far(step).items()
-    return False
-
-
 def context_parameter(fn: Callable[..., Any]) -> str | None:
     try:
         parameters = inspect.signature(fn).parameters

@@ -9,8 +9,9 @@ from langchain_core.runnables import Runnable
 from langgraph.types import Command
 
 from troupeflow.engine.abandoned import call_in_step
-from troupeflow.engine.context import Context, context_parameter, warn_of_lost_updates
+from troupeflow.engine.context import Context, context_parameter
 from troupeflow.engine.interrupts import asking
+from troupeflow.engine.lost_updates import warn_of_lost_updates
 from troupeflow.engine.member import Settings
 from troupeflow.engine.step import Step
 from troupeflow.graphs.options import Options
