@@ -22,7 +22,10 @@ class LikeChatLiteLLM(BaseChatModel):
     model: str
     client: Any
     custom_llm_provider: str | None = None
-    _llm_type = "litellm-chat"
+
+    @property
+    def _llm_type(self):
+        return "litellm-chat"
 
     def _generate(self, *_, **__):
         raise NotImplementedError
