@@ -7,7 +7,7 @@ from troupeflow.engine import reads, updates
 from troupeflow.engine.step import Step, storable
 from troupeflow.journal.packing import Record
 from troupeflow.state.errors import Unworkable
-from troupeflow.state.values.comparing import fingerprinted_text, short_hash
+from troupeflow.state.values.comparing import fingerprint_of_list, fingerprinted_text
 from troupeflow.state.workspace import written_by
 
 
@@ -93,4 +93,4 @@ class _Fingerprints(dict[int, tuple[Any, str]]):
     def of(self, writes: list[Any]) -> str:
         """The same as `fingerprint(writes, typed=True)`."""
         self.update({id(it): (it, fingerprinted_text(it, typed=True)) for it in writes if id(it) not in self})
-        return short_hash(f"[{','.join(self[id(it)][1] for it in writes)}]")
+        return fingerprint_of_list(self[id(it)][1] for it in writes)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from troupeflow.state.text import dumps
@@ -15,10 +16,15 @@ def fingerprint(data: Any, *, typed: bool = False) -> str:
 
     `typed` also tells a date from its text, a tuple from a list, and one hidden default from another.
     """
-    return short_hash(fingerprinted_text(data, typed=typed))
+    return _short_hash(fingerprinted_text(data, typed=typed))
 
 
-def short_hash(text: str) -> str:
+def fingerprint_of_list(texts: Iterable[str]) -> str:
+    """The same as `fingerprint` of a list, from each item's `fingerprinted_text`."""
+    return _short_hash(f"[{','.join(texts)}]")
+
+
+def _short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from troupeflow.state.values.comparing import fingerprinted_text, has_tuple, short_hash
+from troupeflow.state.values.comparing import fingerprint_of_list, fingerprinted_text, has_tuple
 from troupeflow.state.values.encoding import encode
 from troupeflow.state.values.set_order import has_inner_set
 
@@ -27,7 +27,7 @@ class GrowingList:
     def fingerprint(self, items: list[Any]) -> str | None:
         """What `fingerprint_in_any_order` gives, or `None` if an item holds a set."""
         texts = [it.text for it in self._encoded(items)]
-        return short_hash(f"[{','.join(texts)}]") if all(texts) else None
+        return fingerprint_of_list(texts) if all(texts) else None
 
     def has_tuple(self) -> bool:
         """As it was last read."""

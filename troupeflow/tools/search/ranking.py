@@ -103,7 +103,8 @@ def passages_naming(db: Connection, name: str) -> list[Source]:
 def _rare_latin_words(db: Connection, query: str) -> list[str]:
     """A common one is mostly the product's name, and says less than the Chinese does. But it may name one page."""
     latin = [term for term in keywords(query)[:_MAX_TERMS] if term.isascii() and not term.isdigit()]
-    pages = {term for term in latin if 0 < _count(db, f'name: "{term}"') < _total(db) * _A_FEW_PAGES}
+    few = _total(db) * _A_FEW_PAGES
+    pages = {term for term in latin if 0 < _count(db, f'name: "{term}"') < few}
     return [term for term, rarity in rarities(db, latin).items() if rarity > _RARE or term in pages]
 
 
