@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 import sqlite3
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -131,10 +132,16 @@ def test_several_processes_share_a_fresh_store(checkpointer):
 @pytest.mark.parametrize("meanwhile", ["nothing", "written", "held", "taken over"])
 def test_a_driver_that_lost_its_connection_goes_on_unless_another_has_had_the_run(postgres_url, meanwhile):
     calls, same_place = [], f"{postgres_url}?application_name=other"
-    other = open_store(same_place)
+    other, start_is_stored = open_store(same_place), threading.Event()
+
+    def watcher(event):
+        if (event.type, event.step) == ("step_started", "cut"):
+            start_is_stored.set()
 
     def cut(value):
         if "cut" not in calls:
+            # A write that came after the cut would take the lease back before the other could have the run.
+            assert start_is_stored.wait(60)
             ours = "datname = current_database() AND application_name = 'troupeflow'"
             sql(postgres_url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {ours}")
             if meanwhile == "written":
@@ -148,6 +155,7 @@ def test_a_driver_that_lost_its_connection_goes_on_unless_another_has_had_the_ru
 
     flow = Sequential([noted("a", calls), cut, noted("b", calls)])
     run = flow.start("go", checkpointer=postgres_url, run_id="r")
+    run.watch(watcher)
     if meanwhile != "nothing":
         with pytest.raises(StoreError, match="connection"):
             run.resume()
