@@ -78,10 +78,14 @@ def test_so_many_run_at_once(output_of, most):
 
 @every_way
 def test_a_failure_stops_it_or_is_skipped(output_of):
-    calls = []
+    def invert(n):
+        started.append(n)
+        return 1 / n
+
+    started = []
     with pytest.raises(RunFailed, match="ZeroDivisionError"):
-        output_of(Map(noted("a", calls, lambda n: 1 / n), max_parallel=1), [1, 0, 2, 3])
-    assert len(calls) == 2
+        output_of(Map(invert, max_parallel=1), [1, 0, 2, 3])
+    assert started[-1] == 0  # Under `invoke`, items come from LangGraph's threads, perhaps out of order.
     assert output_of(Map(later_for_less, on_failure="skip"), [1, 0, 2]) == [10, 5]
 
 
