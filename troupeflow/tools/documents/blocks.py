@@ -107,6 +107,7 @@ class Cell:
     columns: int = 1
     rows: int = 1
     is_bold: bool = False
+    code: str = ""  # With its lines, if the cell holds nothing else.
 
 
 def unmerged(rows: Iterable[list[Cell]]) -> Iterator[list[str]]:

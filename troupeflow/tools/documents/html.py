@@ -9,18 +9,19 @@ from troupeflow.tools.documents.hidden import HIDDEN
 from troupeflow.tools.documents.html_tables import page_table
 from troupeflow.tools.documents.option_lists import OptionLists
 from troupeflow.tools.documents.sentences import unwrap
+from troupeflow.tools.documents.site_parts import SiteParts
 from troupeflow.tools.documents.styling import Styling
 
 _BLOCK = re.compile(
     r"h[1-6r]|p|div|li|[uod]l|pre|br|d[dt]|summary|blockquote|section|article|header|footer|nav|aside|main|form"
     r"|(?:fig)?caption|option|address"
 )
-# A footer or a dialog may have the small print: a footnote, an amount, the terms of a price, or a whole paragraph.
-_SMALL_PRINT = re.compile(
-    r"(?i)^[*†]|[$€£¥]|\d ?(?:%|[kmgt]b\b|(?:hour|day|month)s?\b|元|天|小时)|\b(?:prices|tax|vat\b|billed)"
-    r"|\bunder .{1,40} licen[cs]e|[含增][值税]|价格[均为以不]|^.{160}|[\u3400-\u9fff，]{40}"
-)
-_ON_A_BUTTON = re.compile(r"\W*|\[\w+\]")
+# For each look, the text that says nothing there.
+_FILLER = {
+    "button": re.compile(r"\W*|\[\w+\]"),
+    "line number": re.compile(r" *\d+\s*"),
+    "spoken": re.compile(r"(?i)\W*opens? (?:in )?(?:a )?new (?:window|tab)\W*"),
+}
 _BEFORE_THE_SITE = re.compile(r" [-–—|·] ")
 _MOST_IN_A_CELL, _A_NAME = 200, 30
 _UNSEEN = ("script", "style", "title", "template")
@@ -44,10 +45,7 @@ def html_parts(
     reader.handle_endtag("table")
     while reader.is_in_a_table:
         reader.handle_endtag("table")
-    for span in reversed(reader.of_the_site if is_saved and reader.has_a_main_part else []):
-        if not any(_SMALL_PRINT.search(part.text) for part in reader.parts[span]):
-            del reader.parts[span]
-    return _under_its_title(reader.parts, reader.title)
+    return _under_its_title(reader.site.left_out_of(reader.parts) if is_saved else reader.parts, reader.title)
 
 
 def _under_its_title(parts: list[Block | Heading], title: str) -> list[Block | Heading]:
@@ -69,14 +67,13 @@ class _Reader(HTMLParser):
         super().__init__()
         self._table = table
         self.parts: list[Block | Heading] = []
-        self.has_a_main_part, self.of_the_site = False, list[slice]()
-        self._site_start: int | None = None
+        self.site = SiteParts()
         self.title = self._text = self._linked = self._image = ""
         self._inside = ""  # A heading, a `pre` or an `li` that has had no text yet.
         self._depth = 0
         self._open: dict[str, str] = {}  # The tag that began what is unseen, raised or a link in the page.
         self._styling, self._lists = Styling(), OptionLists()
-        self._bold: set[bool] = set()  # Of each piece of text in the open cell.
+        self._cell_looks: set[frozenset[str]] = set()  # Of each piece of text in the open cell.
         self._rows: list[list[Cell]] | None = []  # In Markdown, an empty line may part a table from its rows.
         self._around: list[tuple[list[list[Cell]], list[int], str, int]] = []  # The tables that this one is in.
         self._spans: list[int] | None = None  # Of the open cell.
@@ -86,28 +83,20 @@ class _Reader(HTMLParser):
         return bool(self._rows or self._around)
 
     def _follow_the_site(self) -> None:
-        """Notes the parts of each menu, dialog or footer as it ends. One that holds the main part is none."""
-        looks = self._styling.looks
-        if "main" in looks:
-            self.has_a_main_part, self._site_start = True, None
-        elif "site" in looks and self._site_start is None and not (self.is_in_a_table or self._text.strip()):
-            self._site_start = len(self.parts)
-        elif "site" not in looks and self._site_start is not None:
-            self.of_the_site.append(slice(self._site_start, len(self.parts)))
-            self._site_start = None
+        self.site.follow(self._styling.looks, len(self.parts), not (self.is_in_a_table or self._text.strip()))
 
     def handle_data(self, data: str) -> None:
         if self._open.get("unseen") == "style":
             self._styling.read_sheet(data)
         elif self._open.get("unseen") == "title":
             self.title = self.title or data  # Later ones are those of drawings.
-        elif "button" in self._styling.looks and _ON_A_BUTTON.fullmatch(data):
+        elif any(_FILLER[look].fullmatch(data) for look in self._styling.looks & _FILLER.keys()):
             return
         elif "unseen" not in self._open and "bar" not in self._styling.looks:
             data = self._marked((raised(self._text, data) if self._open.pop("raised", "") else "") + data)
             self._text += data
             self._linked += data if "link" in self._open or "menu link" in self._styling.looks else ""
-            self._bold |= {"bold" in self._styling.looks} if data.strip() else set()
+            self._cell_looks |= {self._styling.looks} if data.strip() else set()
 
     def _marked(self, text: str) -> str:
         if not text.strip():
@@ -188,14 +177,16 @@ class _Reader(HTMLParser):
         if self._spans and self._rows:
             text = unwrap(_as_it_stands(self._text), flowing=True) or self._image
             text = "" if _BOXES_ALONE.fullmatch(text) else text
-            self._rows[-1].append(Cell(text, self._spans[0], self._spans[1], is_bold=self._bold == {True}))
+            looks = frozenset.intersection(*self._cell_looks or [frozenset()])
+            code = _as_it_stands(self._text) if "code" in looks else ""
+            self._rows[-1].append(Cell(text, self._spans[0], self._spans[1], "bold" in looks, code))
             self._text = self._linked = self._image = ""
-        self._spans, self._bold = None, set()
+        self._spans, self._cell_looks = None, set()
         self._end_block("p")
 
     def _end_block(self, tag: str) -> None:
         if self._spans or (tag in ("br", "div") and self._inside not in ("", "li")):
-            self._text += "\n" if self._inside == "pre" else " "
+            self._text += "\n" if tag == "pre" or "code" in self._styling.looks else " "
             return
         raw, linked, self._text, self._linked = self._text, self._linked, "", ""
         # As for a slide, the label of a whole block is in its title, where no cut can part it from the text.

@@ -23,6 +23,8 @@ _A_NAME = 40  # The widest that a column has.
 
 def page_table(rows: list[list[Cell]]) -> list[Block]:
     """Where the header is in doubt, cells get no names, which is better than wrong ones."""
+    if code := _numbered_code(rows):
+        return [Block(code, "code")]
     texts = [row for row in unmerged(rows) if any(row)]
     if not texts or _has_a_header(rows) or form_lines(texts):
         return headed_table(rows)
@@ -35,6 +37,12 @@ def page_table(rows: list[list[Cell]]) -> list[Block]:
         if any(row)
     )
     return [Block(line, "row", unit) for line in lines]
+
+
+def _numbered_code(rows: list[list[Cell]]) -> str:
+    """Highlighters lay code out as one row, with the numbers of its lines in the first cell."""
+    *before, last = rows[0] if len(rows) == 1 and rows[0] else [Cell("")]
+    return last.code if all(not it.text or "".join(it.code.split()).isdecimal() for it in before) else ""
 
 
 def _with_needed_spans(row: list[Cell]) -> list[Cell]:

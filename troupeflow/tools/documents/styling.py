@@ -17,10 +17,12 @@ _CLOSES = {
 _CONTENTS = {".toc", ".table-of-contents", ".toctree-wrapper"}
 _BARS = ("Navigation header", "Navigation footer")  # DocBook's tables, with the titles of the pages before and after.
 _BUTTONS = {"a.headerlink", "span.viewcode-link"}  # Sphinx's "¶" and "[source]".
-_OF_THE_SITE = re.compile(r"\b(?:nav|navigation|search|dialog|contentinfo)\b|footer|copyright")
+_LINE_NUMBERS = {"span.linenos", "span.lineno", "span.ln", "span.line-number"}
+_OF_THE_SITE = re.compile(r"\b(?:nav|navigation|search|dialog|contentinfo|popup)\b|footer|copyright")
 _DEEPEST = 200  # Tags that are never closed would make each search of them slower.
 _STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
 _HIDES = re.compile(r"(?i)(?<![\w-])(?:display\s*:\s*none|visibility\s*:\s*hidden)")
+_UNSELECTABLE = re.compile(r"(?i)user-select\s*:\s*none")
 _EMBOLDENS = re.compile(r"(?i)(?<![\w-])font-weight\s*:\s*(?:bold|[6-9]00)")
 # React streams the parts of a page as hidden elements, with ids such as "S:0", and then shows them.
 _ONE_CLICK_AWAY = re.compile(r"(?i)(?<![a-z])tab(?!le)|accordion|collaps|until-found|\bS:[\da-f]+\b")
@@ -34,7 +36,7 @@ class Styling:
 
     @property
     def looks(self) -> frozenset[str]:
-        """Any of "struck", "hidden", "bold", "menu", "menu link", "bar", "button", "main", "site" and "signature"."""
+        """Any of "struck", "hidden", "bold", "menu", "menu link", "line number" and those of `_part_of_the_page`."""
         return self._open[-1][1] if self._open else frozenset()
 
     def read_sheet(self, css: str) -> None:
@@ -80,6 +82,8 @@ class Styling:
             looks.add("menu")
         if tag == "a" and "href" in about and "menu" in self.looks and about.get("role") != "tab":
             looks.add("menu link")
+        if classes & _LINE_NUMBERS or (tag == "span" and "code" in self.looks and _UNSELECTABLE.search(style)):
+            looks.add("line number")
         return looks | _part_of_the_page(tag, about, classes)
 
 
@@ -88,8 +92,10 @@ def _part_of_the_page(tag: str, about: dict[str, str], classes: set[str]) -> set
     parts = {
         "bar": tag == "table" and about.get("summary") in _BARS,
         "button": classes & _BUTTONS,
+        "code": tag == "pre",
         "main": "main" in (tag, about.get("role")),
         "site": tag not in ("html", "body") and _OF_THE_SITE.search(names),
         "signature": "dt.sig" in classes,
+        "spoken": ".sr-only" in classes,
     }
     return {part for part, is_it in parts.items() if is_it}
