@@ -22,11 +22,17 @@ _OF_CHOOSING = re.compile(
 _BESIDE_THE_NAMES = re.compile(
     r"(?i)\b(?:one|help|us|between|over|against|vs|versus|overall|make|give)\b|[用该应在有和与跟更]|技术|给出|建议"
 )
+# All that "What is Acme?" and the like have beside the name.
+_OF_PRESENTING = re.compile(
+    r"(?i)\b(?:what(?:['’]s| is| are| does| can)?|(?:main |key |core )?features|(?:used )?for|do|does|offer|have|and|of"
+    r"|give me|an?|the(?= \w* ?features)|overview|introduction(?: to)?)\b|['’]s\b"
+    r"|是?[做干]?(?:什么|啥)[是的]?|能|的?(?:简介|介绍|概述)|(?:都?有|哪些|的|主要|核心)|功能|特[点性]|[和与]"
+)
 _JOINS = re.compile(r"[\s_.-]+")
 
 
 def asked_parts(goal: str, paths: Collection[PurePath]) -> list[Part]:
-    """`goal_parts`, with a comparison for a request to choose among things that each have a file or a folder."""
+    """`goal_parts`, with a comparison for a request to choose among, or present, things with a file or folder each."""
     parts = goal_parts(goal)
     if any(part.compared for part in parts):
         return parts
@@ -35,13 +41,16 @@ def asked_parts(goal: str, paths: Collection[PurePath]) -> list[Part]:
 
 def _as_a_comparison(part: Part, paths: Collection[PurePath]) -> list[Part]:
     # If it names a top folder, the names inside that are pages of its manual.
-    names = _names_in(part.text, paths, 0) or _names_in(part.text, paths, 1)
+    names = (top := _names_in(part.text, paths, 0)) or _names_in(part.text, paths, 1)
     patterns = (name_pattern(name).pattern for name in sorted(names, key=len, reverse=True))
     named = re.compile("|".join([*patterns, "(?!)"]), re.IGNORECASE)
     things = {found.casefold(): found for found in named.findall(part.text)}
     rest = named.sub("\0", part.text)
+    are_rivals = len(things) > 1 and _SIDE_BY_SIDE.search(rest)
+    if top and (are_rivals or len(things) == 1) and not re.search(r"\w", _OF_PRESENTING.sub("", rest)):
+        return [Part(text=thing, compared=True) for thing in things.values()]
     asks_more = bool(content_of(_BESIDE_THE_NAMES.sub(" ", _OF_CHOOSING.sub(" ", rest).replace("\0", " "))))
-    if len(things) > 1 and _SIDE_BY_SIDE.search(rest) and (_OF_CHOOSING.search(rest) or not asks_more):
+    if are_rivals and (_OF_CHOOSING.search(rest) or not asks_more):
         return [*(Part(text=thing, compared=True) for thing in things.values()), *[part] * asks_more]
     return [part]
 
@@ -50,8 +59,9 @@ def _names_in(text: str, paths: Collection[PurePath], level: int) -> set[str]:
     """Those of the files and folders at that level. A word in small letters, as "logging", needs a folder."""
     names, letters = set(), _JOINS.sub("", text).casefold()
     for file, is_a_folder in {(it.parts[level], len(it.parts) > level + 1) for it in paths if len(it.parts) > level}:
-        name = re.sub(rf"(?i)(?<=..){AFTER_A_FILES_NAME}$", "", file)
+        # The ending may belong to the name, as in MkDocs.
+        spellings = (re.sub(rf"(?i)(?<=..){before}{AFTER_A_FILES_NAME}$", "", file) for before in ("", r"(?![a-z])"))
         # A pattern for each of thousands of files would take seconds.
-        if len(name) > 1 and _JOINS.sub("", name).casefold() in letters:
+        for name in (it for it in spellings if len(it) > 1 and _JOINS.sub("", it).casefold() in letters):
             names |= {name for it in name_pattern(name).findall(text) if is_a_folder or not re.fullmatch("[a-z]+", it)}
     return names

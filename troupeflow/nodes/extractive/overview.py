@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from troupeflow.nodes.extractive.manual import Manual
+from troupeflow.tools.documents.definitions import AN_ASIDE
 from troupeflow.tools.documents.headings import headings, is_home_page, is_introduction, presents_the_product
 from troupeflow.tools.documents.prose import instructs, is_phrase, quotable
 from troupeflow.tools.documents.statement import Statement
 from troupeflow.tools.documents.terms import is_chinese, width
 
-_AN_ASIDE = r"(?: ?[(（'“].*?[)）'”]|, [^,]+,)?"
-_DEFINES = _AN_ASIDE + r" ?(?:(?:is|are|was|is \w+ to be):? (?:an?|the|one)\b(?!.{,12} trademark)|是|定位)"
+_DEFINES = AN_ASIDE + r" ?(?:(?:is|are|was|is \w+ to be):? (?:an?|the|one)\b(?!.{,12} trademark)|是|定位)"
 _LEADS_TO_A_LIST = re.compile(r"(?:[,，][^,，]{1,12})?[:：]$")
 # Badges and rows of links have few words in lower case, and no long run of Chinese.
 _A_TAGLINE = re.compile(r"(?![A-Z][a-z]+ing for )(?=(?:.*? [a-z]{2,}){3}|.*[\u3400-\u9fff]{8})[^:：·•|]{,300}")

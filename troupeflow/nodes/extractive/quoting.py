@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from troupeflow.state.sources import Source
+from troupeflow.tools.documents.definitions import term_asked_for
 from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR, is_row
 from troupeflow.tools.documents.prose import (
@@ -81,6 +82,8 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
 
 def is_close(question: str, source: Source, rarity: Mapping[str, float], widely: bool, loosely: bool = False) -> bool:
     """Whether `source` holds enough of the question's words. Rare ones count most."""
+    if (asked_for := term_asked_for(question)) and asked_for.definition_in(source):
+        return True
     held = set(terms(f"{heading(source)} {source.text}"))
     held |= {term for group in SYNONYMS if widely and group & held for term in group}
     asked = re.sub(r"\b[a-z]\b", "", without_filler(question))
@@ -138,7 +141,7 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
     # A passage with no word of Linux cannot tell whether Acme runs on it. A rival's name is not needed.
     tops = " ".join(source.location.partition("/")[0] for source in sources)
     needed = {name for name in names_in(question)[1:] if asks_whether(question) and not has_name(tops, name)}
-    scored = []
+    term, scored = term_asked_for(question), []
     for rank, (source, found) in enumerate(zip(sources, by_source, strict=True)):
         # A sentence leans on its headings, and on the one before it, for what "it" and "he" mean.
         above = set(terms(heading(source)))
@@ -146,6 +149,7 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
         own, aside = set(keywords(title := headings(source.title)[-1])), 0.5 if is_on_the_project(source) else 1
         aside *= 0.4 if needed and needed.intersection(absent_names(question, [source])) else 1
         before, lists = set[str](), list(list_sentences(source.text))
+        definition = term.definition_in(source) if term else ""
         for sentence, lead, held in found:
             before = set(terms(lead)) or before
             # An answer need not repeat the words of its question.
@@ -155,6 +159,7 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
             # A section on just what is asked counts more. A row less, as every row has its columns' names.
             score *= (1.5 if len(own) > 1 and own <= wanted else 1) * (0.7 if is_row(sentence) else 1) * aside
             score *= 0.3 if _ITS_TYPE.sub("", sentence) == title else 1  # It only names an option.
+            score *= 4 if definition and sentence in definition else 1
             whole = with_its_code(sentence if lead else in_its_list(sentence, lists), source.text)
             score *= 0.6 if only_points(whole, lead or source.title) else 1
             scored.append((score / (1 + 0.1 * rank), whole, lead, source))

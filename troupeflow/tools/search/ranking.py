@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import is_a_change_log
+from troupeflow.tools.documents.definitions import term_asked_for
+from troupeflow.tools.documents.headings import headings, is_a_change_log, is_home_page, is_in_front
 from troupeflow.tools.documents.terms import has_name, is_chinese, keywords, name_pattern, terms, without_filler
 from troupeflow.tools.search.duplicates import Duplicates
 from troupeflow.tools.search.index import sources
 
 _MAX_TERMS = 200
 _SPARE_HITS = 200
+_DEFINITIONS = 2
 # A word is a document's name if this share of the passages that have it are that document's.
 _MOSTLY = 0.7
 _OWN_WEIGHT = 2.0
@@ -29,6 +31,7 @@ _ASKS_FOR_CHANGES = re.compile(
 )
 _MATCHING = "SELECT rowid FROM terms WHERE terms MATCH ?"
 _WITHIN = "SELECT id FROM passages WHERE instr(lower(location) || '/', lower(?) || '/') = 1"
+_TEXTS = f"SELECT id, text FROM passages WHERE id IN ({_MATCHING}) AND (? = '' OR +id IN ({_WITHIN}))"
 # Ties go by place, not by when a file was indexed, so that a kept index and a new one agree.
 _SCORES = f"""
     SELECT id, -bm25(terms, 0, 2, 1) AS score, location, title FROM terms JOIN passages ON passages.id = terms.rowid
@@ -82,7 +85,8 @@ def best_passages(
             nearness = {at: nearness[at] for at in _ids(db, _WITHIN, path) if at in nearness}
         scores = _fused(db, scores, nearness, needed)
     topic_words = math.ceil(sum(1 if term.isascii() else 0.4 for term in topic))
-    return _distinct(db, _named_first(scores, owners, topic_words), owners, limit, about)
+    defining = [at for at in _defining(db, query, path) if at in scores or not about]
+    return _distinct(db, dict.fromkeys([*defining, *_named_first(scores, owners, topic_words)]), owners, limit, about)
 
 
 def rarities(db: Connection, wanted: Iterable[str]) -> dict[str, float]:
@@ -158,6 +162,20 @@ def _named_first(scores: Mapping[int, float], owners: Mapping[int, str], topic_w
         final[at] = lead + _OWN_WEIGHT * scores[at] * _NEXT_OF_THE_SAME_NAME ** (several * taken[owners[at]])
         taken[owners[at]] += 1
     return sorted(final, key=lambda at: -final[at])
+
+
+def _defining(db: Connection, query: str, path: str) -> list[int]:
+    """The passages that answer "What is …?". One that presents the thing comes before one that remarks on it."""
+    if not (term := term_asked_for(query)):
+        return []
+    rows, places = db.execute(_TEXTS, [_joined(" AND ", term.words), path, path]), {}
+    for at in [at for at, text in rows if term.defined.search(text)]:
+        [source] = sources(db, "id = ?", at)
+        if sentence := term.definition_in(source):
+            is_headed = {*keywords(headings(source.title)[-1])} <= {*term.words}
+            signs = is_home_page(source), is_headed, is_in_front(source), source.text.startswith(sentence)
+            places[at] = is_chinese(sentence) != is_chinese(query), -sum(signs), source.location, at
+    return sorted(places, key=places.__getitem__)[:_DEFINITIONS]
 
 
 def _distinct(db: Connection, order: Iterable[int], owners: Mapping[int, str], limit: int, about: str) -> list[Source]:

@@ -1,0 +1,73 @@
+"""A question of what a thing is finds the sentence that says so, and not those that name it most often."""
+
+import pytest
+
+from troupeflow import research, search_folder
+
+ACME, VAULT = "Acme is a backup tool for small teams.", "A vault is the place where copies are kept."
+ZETA_VAULT, SHARD = "Vault: A Vault holds the keys of one user.", "分片是指把一个任务拆成多个部分。"
+COMMANDS = (
+    "Run acme vault list to list each Acme vault. Run acme vault check to check an Acme vault. 分片，分片，分片。"
+)
+FILES = {
+    "acme/README.md": f"# Welcome\n\n{ACME} It runs on Linux, and its users keep their photos and their letters in it.",
+    "acme/terms.md": f"# Terms\n\nThese words come up again and again in all the other pages. {VAULT}\n\n{SHARD}",
+    "acme/CHANGELOG.md": "# Acme\n\nAcme is a little faster. The vault is a little smaller.",
+    "zetadocs/design.md": f"# Design\n\nThis page has the words that the source code uses most often.\n\n{ZETA_VAULT}",
+    **{
+        f"acme/{n}.md": f"# Acme vault 分片 {n}\n\n{COMMANDS} {' '.join(f'w{n}x{at}' for at in range(9))}"
+        for n in range(8)
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("within", "question", "answer"),
+    [
+        ("acme", "What is Acme?", ACME),
+        ("acme", "what's acme used for", ACME),
+        ("acme", "What is a vault?", VAULT),
+        ("acme", "What are vaults?", VAULT),
+        ("", "What is a vault in Acme?", VAULT),
+        ("", "What is a vault in ZetaDocs?", ZETA_VAULT),
+        ("", "什么是分片？", SHARD),
+        ("", "Acme 中的分片是什么意思", SHARD),
+    ],
+)
+def test_the_definition_is_the_first_hit_and_the_first_quotation(folder, within, question, answer):
+    root = folder(FILES) / within
+    assert answer in search_folder(root).search(question)[0].text
+    assert answer in next(line for line in research(root).run(question).output.splitlines() if line.startswith("- "))
+
+
+def test_a_definition_outside_the_searched_path_is_no_hit(folder):
+    found = search_folder(folder(FILES)).search("What is a vault?", path="zetadocs")
+    assert [it.location for it in found] == ["zetadocs/design.md"]
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "What is Acme?",
+        "tell me about acme",
+        "Acme",
+        "Give me an overview of Acme",
+        "What does Acme do?",
+        "What are Acme's main features?",
+        "Acme 是什么？",
+        "Acme 有哪些功能",
+        "Acme 简介",
+    ],
+)
+def test_a_product_with_a_folder_is_presented(folder, task):
+    assert f"** | {ACME}" in research(folder(FILES)).run(task).output
+
+
+@pytest.mark.parametrize("task", ["What is the Acme key?", "Who made Acme?", "What is in Acme?", "Acme 有什么问题"])
+def test_another_question_on_it_is_not_taken_for_that(folder, task):
+    assert "| ---" not in research(folder(FILES)).run(task).output
+
+
+@pytest.mark.parametrize("name", ["Zeta", "ZetaDocs"])
+def test_the_ending_of_a_folders_name_may_belong_to_the_product(folder, name):
+    assert research(folder(FILES)).run(f"Should we use Acme or {name}?").output.startswith(f"# Acme vs {name}\n")
