@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import operator
 import random
 from datetime import date
@@ -6,7 +7,7 @@ from typing import Annotated
 from uuid import uuid4
 
 import pytest
-from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config, get_store
 from langgraph.graph import START, StateGraph
@@ -527,3 +528,20 @@ def test_the_workflows_own_keys_are_not_taken_for_empty():
         Sequential([count], state=Research).run("go")
     with pytest.raises(UsageError, match="'messages', which the workflow keeps for itself"):
         Sequential([Function(str, writes="messages")], state=Research).run("go")
+
+
+def test_a_step_changes_no_part_of_the_state_through_what_it_has_read():
+    class Chat(WorkflowState):
+        chat: list[AIMessage]
+        rows: list[list[float]]
+
+    def spoil(context: Context):
+        message = context.state["chat"][0]
+        message.id, message.content[0]["text"], message.additional_kwargs["more"] = "other", "other", 1
+        context.state["rows"][0][0] = 2.0
+        return [context.state["chat"], context.state["rows"]]
+
+    initial = {"chat": [AIMessage([{"type": "text", "text": "Hi"}], id="1")], "rows": [[1.0]]}
+    graph = Sequential([spoil], state=Chat).compile()
+    assert graph.invoke({"task": "go", **copy.deepcopy(initial)}).items() >= initial.items()
+    assert Sequential([spoil], state=Chat).run("go", initial=initial).output == [*initial.values()]

@@ -21,6 +21,7 @@ from troupeflow.state import paths
 from troupeflow.state.graph_state import WorkflowState
 from troupeflow.state.typed_state import OWN_KEY_REMEDY
 from troupeflow.state.values import decode
+from troupeflow.state.values.copying import deep_copy
 from troupeflow.state.workspace import Entry, Workspace
 
 Deps = TypeVar("Deps", default=Any, covariant=True)
@@ -110,7 +111,7 @@ class StateView(Mapping[str, Any]):
         value = updates.state_so_far(self._step)[key]
         if isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value):
             with contextlib.suppress(TypeError):  # It may hold a lock or a connection.
-                value = copy.deepcopy(value)
+                value = deep_copy(value)
                 if isinstance(value, list | dict | set | deque) and key not in self.grown():
                     self._copies[key] = value, len(value)  # One for a key, since a loop may read it very often.
         return value

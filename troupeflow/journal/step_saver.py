@@ -23,6 +23,7 @@ from pydantic import BaseModel
 from troupeflow.journal.serializers import TypedSerializer
 from troupeflow.state.errors import Unworkable
 from troupeflow.state.typed_state import holds_secret
+from troupeflow.state.values.copying import copied
 
 _SERIALIZER = TypedSerializer()
 
@@ -128,18 +129,15 @@ def _is_same(old: Any, value: Any) -> bool:
 def _snapshot(value: Any) -> Any:
     """Nodes may change their data in place. `deepcopy` would also copy clients and arrays, or fail on them."""
     with contextlib.suppress(Exception):  # It may hold itself, or refuse a copy.
-        return _copied(value)
+        return copied(value, _snapshot_of_object)
     return value
 
 
-def _copied(value: Any) -> Any:
-    if (kind := type(value)) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    if kind in (list, tuple):
-        return kind(map(_copied, value))
+def _snapshot_of_object(value: Any) -> Any:
+    kind = type(value)
     is_data = isinstance(value, BaseModel) or (hasattr(kind, "__dataclass_fields__") and hasattr(value, "__dict__"))
     if is_data and not isinstance(value, BaseMessage):  # To copy those at each turn doubles a long agent's time.
-        vars(own := copy.copy(value)).update(_copied(vars(value)))
+        vars(own := copy.copy(value)).update(copied(vars(value), _snapshot_of_object))
         return own
     return copy.copy(value) if isinstance(value, dict | list | set | deque) else value
 
