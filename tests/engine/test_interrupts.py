@@ -3,9 +3,15 @@
 import asyncio
 import base64
 import contextlib
+import copy
 import dataclasses
+import lzma
 import operator
+import sqlite3
+import threading
+from pathlib import Path
 from typing import Annotated, TypedDict
+from uuid import uuid4
 
 import ormsgpack
 import pytest
@@ -13,6 +19,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, RetryPolicy, interrupt
@@ -436,3 +443,87 @@ def test_a_graph_whose_state_is_a_dict_keeps_no_trace_of_its_question(converse):
 def test_a_check_cannot_ask():
     with pytest.raises(RunFailed, match=r'interrupt\(\) cannot be called here.*approve="after"'):
         Function(str.upper, check=lambda value: interrupt("Right?")).run("x")
+
+
+def test_a_task_streams_under_its_own_name_in_a_graph_with_no_checkpointer():
+    @task
+    def pay():
+        return "paid"
+
+    graph = Sequential([lambda _: pay().result()]).compile()
+    assert {"pay": "paid"} in list(graph.stream({"task": "go"}, stream_mode="updates"))
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_tasks_update_outlasts_a_kill_just_after_its_result_is_stored(is_async):
+    class Notes(WorkflowState):
+        notes: Annotated[list[str], operator.add]
+
+    class Killed(InMemorySaver):
+        """Keeps a copy of what it holds at that moment."""
+
+        def put_writes(self, config, writes, *place):
+            super().put_writes(config, writes, *place)
+            if any(value == "noted" for _, value in writes):
+                for name in ("storage", "writes", "blobs"):
+                    getattr(left, name).update(copy.deepcopy(getattr(self, name)))
+                stored.set()
+
+    def note(_, context: Context):
+        task(lambda: context.update(notes=["a"]) or "noted")().result()
+        assert stored.wait(60)
+
+    async def anote(_, context: Context):
+        @task
+        async def write():
+            return context.update(notes=["a"]) or "noted"
+
+        await write()
+        assert await asyncio.to_thread(stored.wait, 60)
+
+    def invoke(saver, given):
+        graph = Sequential([anote if is_async else note], state=Notes).compile(saver)
+        if is_async:
+            return asyncio.run(graph.ainvoke(given, THREAD, durability="sync"))
+        return graph.invoke(given, THREAD, durability="sync")
+
+    left, stored = InMemorySaver(), threading.Event()
+    invoke(Killed(), {"task": "go"})
+    assert invoke(left, None)["notes"] == ["a"]
+
+
+def test_tasks_that_start_in_another_order_after_an_answer_are_warned_of(converse):
+    orders = iter(["ab", "ba", "ba"])
+
+    def both(_):
+        return [future.result() for future in [task(lambda what: interrupt(what))(what) for what in next(orders)]]
+
+    with pytest.warns(UserWarning, match="another order"):
+        converse(lambda: Sequential([both]), ["1", "2"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_tasks_whose_arguments_are_new_each_time_get_no_warning(converse):
+    def both(_):
+        return [future.result() for future in [task(lambda _, what: interrupt(what))(uuid4(), it) for it in "ab"]]
+
+    assert converse(lambda: Sequential([both]), ["1", "2"])[1] == ["1", "2"]
+
+
+def host_of_a_task(saver):
+    def book(_):
+        return task(lambda: interrupt("City?") + interrupt("Day?"))().result()
+
+    host = StateGraph(TypedDict("Host", {"task": str, "output": str}))
+    return host.add_node("flow", Sequential([book]).compile()).add_edge(START, "flow").compile(saver)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_task_that_an_earlier_release_left_waiting_in_a_host_takes_its_answers():
+    """The sample is a dump of the saver after 5bac4d9 invoked this graph with {"task": "go"}."""
+    with contextlib.closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
+        database.executescript(lzma.decompress(Path(__file__).with_name("waiting-task.sql.xz").read_bytes()).decode())
+        graph = host_of_a_task(SqliteSaver(database))
+        for answer in ("Oslo", " today"):
+            state = graph.invoke(Command(resume={it.id: answer for it in graph.get_state(THREAD).interrupts}), THREAD)
+    assert state["output"] == "Oslo today"

@@ -73,9 +73,9 @@ class _Call:
         self._namespace = self._saved.get("namespace")
         self._calls_made: dict[str, Iterator[int]] = {}
         """Of `interrupt()`, by the place of the task. That of the call itself is empty."""
-        self.tasks = tasks.Tasks(step, self._slot, self._as_node)
+        self.tasks = tasks.Tasks(step, self._slot, self._as_node, self._saved.get("askers", {}))
         self.channels: Channels | None = None
-        self._answers = {place: self._answers_at(place) for place in ["", *self._saved.get("askers", ())]}
+        self._answers = {place: self._answers_at(place) for place in ["", *self.tasks.askers]}
         inner = {name: approval.question_in(step, each) for name, each in self._saved.get("asked", {}).items()}
         asked = {name: question for name, question in inner.items() if question}
         self._answers_inside = dict(zip(asked, self._values(list(asked.values())), strict=True))
@@ -87,7 +87,9 @@ class _Call:
 
         # Its tasks' ids are made from the namespace, which a `Run` makes anew each time that it is driven.
         self._namespace = self._namespace or node["checkpoint_ns"]
-        if self._step.is_node and self._tool is None and node.get(keys.CHECKPOINTER):
+        self.tasks.are_stored = self._step.execution.compiled and bool(node.get(keys.CHECKPOINTER))
+        self.tasks.ask_by_themselves = self.tasks.are_stored and self._answers_an_old_task(node)
+        if self.tasks.are_stored and self._step.is_node and self._tool is None:
             # A retry shares the node with earlier attempts. One that an earlier release paused goes on as it began.
             retry = f"tasks of attempt {self._step.trace.attempt}"
             if self._step.trace.attempt > 1 and not (self._answers[""] or self._saved):
@@ -97,6 +99,11 @@ class _Call:
         start = node[keys.CALL] if self.tasks.has_own_node else channels.start_task
         node = node | {keys.SEND: channels.send, keys.READ: channels, keys.CALL: start}
         return {**around, "configurable": node | self._as_node(node, "")}
+
+    def _answers_an_old_task(self, node: dict[str, Any]) -> bool:
+        """An earlier release saved nothing of a task that asked, and filed its question under LangGraph's id."""
+        answered = node.get(keys.RESUME_MAP) or ()
+        return not self._saved and any(self._has_a_question(f"{self._slot} 0 {name}") for name in answered)
 
     def _as_node(self, node: dict[str, Any], place: str) -> dict[str, Any]:
         """What the call, or its task at `place`, has of its own in the config."""
@@ -168,7 +175,8 @@ class _Call:
 
     def _warn_of_lost_answer(self, place: str) -> None:
         """Not at its first stop, since it may only wait for something outside, and need no answer."""
-        has_checkpoints = self._saver.namespaces or self.tasks.is_kept_by_langgraph(place)
+        is_a_task = self.tasks.ask_by_themselves and self.tasks.started
+        has_checkpoints = self._saver.namespaces or is_a_task or self.tasks.is_kept_by_langgraph(place)
         if not has_checkpoints and self._has_a_question(f"{self._slot} 0 "):
             warnings.warn(
                 f"step '{self._step.path}' asks again, since no answer can reach an interrupt() in a remote graph or "
@@ -177,7 +185,7 @@ class _Call:
             )
 
     def save(self, asked: dict[str, str]) -> None:
-        kept = {"askers": askers} if (askers := [*filter(None, self._answers)]) else {}
+        kept = {"askers": dict(self.tasks.askers)} if self.tasks.askers else {}
         if (checkpoints := self._saver.dump()) or kept:
             place = {"call": self._slot, "namespace": self._namespace, "stops": self._saved.get("stops", 0) + 1}
             self._step.record("graphs_stopped", **place, checkpoints=checkpoints, asked=asked, **kept)
