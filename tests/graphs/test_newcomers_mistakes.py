@@ -6,8 +6,10 @@ from typing import Annotated
 
 import pytest
 from langchain_core.embeddings import FakeEmbeddings
+from langchain_core.prompts import PromptTemplate
 from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.types import Command
+from pydantic import validate_call
 
 from troupeflow import (
     Agent,
@@ -108,6 +110,17 @@ def appends_and_returns(context: Context):
     return log
 
 
+def appends_and_reads_again(context: Context):
+    context.state["log"].append("a")
+    return len(context.state["log"])
+
+
+def appends_by_a_name(context: Context):
+    log = context.state["log"]
+    log.append("a")
+    return "saved"
+
+
 def converts(number: int | str):
     return int(number)
 
@@ -130,6 +143,9 @@ def two_steps(expert):
     [
         (lambda: Function(double).run("21"), "asks for an int, and is given a text"),
         (lambda: Sequential([appends], state=Log).run("x"), r"adds to a copy .* context.update\(log=…\)"),
+        (lambda: Sequential([appends_and_reads_again], state=Log).run("x"), "adds to a copy"),
+        (lambda: Sequential([appends_by_a_name], state=Log).run("x"), "adds to a copy"),
+        (lambda: Sequential([lambda _: {"log": ["a"]}, str], state=Log).run("x"), "returns a dict"),
         (lambda: Sequential([lambda _: {"log": ["a"]}], state=Log).run("x"), "returns a dict with the state's key"),
         (lambda: Agent("你是翻译，把输入译成英文。"), "The name comes first"),
         (lambda: Agent("Translate the text into English."), "The name comes first"),
@@ -198,3 +214,29 @@ def test_a_step_does_not_hold_each_copy_of_the_state_that_it_has_read():
         return sum(it() is not None for it in copies)
 
     assert Sequential([reads_often], state=Tags).run("x", initial={"tags": {"a"}}).output <= 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_function_may_add_to_a_copy_of_the_state_for_its_own_use():
+    def joins(line, context: Context):
+        log = context.state["log"]
+        log.append(line)
+        return " ".join(log)
+
+    assert Sequential([joins], state=Log).run("b", initial={"log": ["a"]}).output == "a b"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dict_with_the_states_keys_may_be_meant_for_the_next_step():
+    def prepare(line):
+        return {"log": [line]}
+
+    prompt = PromptTemplate.from_template("{log}") | (lambda it: it.text)
+    assert Sequential([prepare, prompt], state=Log).run("a").output == "['a']"
+    saves = Function(lambda given: given["log"], writes="log")
+    assert Sequential([prepare, saves], state=Log).run("a").state == {"log": ["a"]}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_function_whose_arguments_pydantic_converts_may_be_given_a_text():
+    assert Function(validate_call(double)).run("21").output == 42

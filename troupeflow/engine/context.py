@@ -101,6 +101,8 @@ class StateView(Mapping[str, Any]):
     def __init__(self, step: Step) -> None:
         self._step = step
         self._copies: dict[str, tuple[Sized, int]] = {}
+        self.read_again: set[str] = set()
+        """The keys that were read again after their copy had grown, as if that had changed the state."""
 
     def __getitem__(self, key: str) -> Any:
         if key in WorkflowState.__annotations__:  # `get` would give its default, with no word.
@@ -112,7 +114,9 @@ class StateView(Mapping[str, Any]):
         if isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value):
             with contextlib.suppress(TypeError):  # It may hold a lock or a connection.
                 value = deep_copy(value)
-                if isinstance(value, list | dict | set | deque) and key not in self.grown():
+                if key in self.grown():
+                    self.read_again.add(key)
+                elif isinstance(value, list | dict | set | deque):
                     self._copies[key] = value, len(value)  # One for a key, since a loop may read it very often.
         return value
 

@@ -20,7 +20,7 @@ from troupeflow.state import paths
 from troupeflow.state.content import picture_as_block
 from troupeflow.state.errors import StepError, UsageError
 from troupeflow.state.typed.annotations import conform, input_annotation
-from troupeflow.state.values import as_data, encode, received
+from troupeflow.state.values import as_data, decode, encode, received
 
 _HOW_TO_GET_CONFIG = "To read LangChain's config, call get_config() from langgraph.config in the function."
 
@@ -50,7 +50,8 @@ class Function(Workflow):
 
     async def perform(self, step: Step) -> Any:
         keywords: dict[str, Any] = {self._context: Context(step)} if self._context else {}
-        value = None if self._input is None else received(step.given.data, self._input_annotation)
+        read = decode if hasattr(self.fn, "raw_function") else received  # Pydantic's `validate_call` converts it.
+        value = None if self._input is None else read(step.given.data, self._input_annotation)
         keywords |= {self._input: value} if self._input else {}
         arguments = [value] if self._input == "" else []
         with asking(step):
@@ -58,7 +59,7 @@ class Function(Workflow):
         if isinstance(returned, Command):
             remedy = "Change the state with context.update(…), and choose the next step with a Router."
             raise StepError("it returned a LangGraph Command, which a step cannot obey", remedy, fatal=True)
-        warn_of_lost_updates(step, keywords.get(self._context or ""), returned)
+        warn_of_lost_updates(step, self.fn, keywords.get(self._context or ""), returned)
         return picture_as_block(returned)
 
     def accept(self, value: Any) -> Any:
