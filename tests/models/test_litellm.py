@@ -1,5 +1,7 @@
 """LiteLLM calls a reply that broke off "stop". The replies here have the forms that its release 1.108 gives."""
 
+import json
+import sys
 import warnings
 from dataclasses import replace
 from types import SimpleNamespace
@@ -18,10 +20,18 @@ from troupeflow import Agent, RunFailed
 BROKEN = "insufficient_system_resource"
 
 
+@pytest.fixture(autouse=True)
+def litellm(monkeypatch):
+    module = SimpleNamespace(callbacks=[], CustomLogger=object)
+    monkeypatch.setitem(sys.modules, "litellm", module)
+    return module
+
+
 class LikeChatLiteLLM(BaseChatModel):
     model: str
     client: Any
     custom_llm_provider: str | None = None
+    use_responses_api: bool | None = None
 
     @property
     def _llm_type(self):
@@ -32,8 +42,9 @@ class LikeChatLiteLLM(BaseChatModel):
 
     async def _agenerate(self, *_, **__):
         [choice] = (await self.client.acompletion())["choices"]
-        told = {"finish_reason": choice["finish_reason"]}
-        message = choice["text"] if isinstance(choice["text"], AIMessage) else AIMessage(choice["text"])
+        told, text = {"finish_reason": choice["finish_reason"]}, choice["message"]["content"]
+        message = text if isinstance(text, AIMessage) else AIMessage(text)
+        message.additional_kwargs["provider_specific_fields"] = choice["message"].get("provider_specific_fields")
         return ChatResult(generations=[ChatGeneration(message=message, generation_info=told)])
 
     def bind_tools(self, tools):
@@ -43,15 +54,31 @@ class LikeChatLiteLLM(BaseChatModel):
         yield ChatGenerationChunk(message=AIMessageChunk("It is 4", response_metadata={"finish_reason": "stop"}))
 
 
-def chat_litellm(*replies, provider="deepseek", **settings):
+class Counting(LikeChatLiteLLM):
+    calls: int = 0
+
+    async def _agenerate(self, *_, **__):
+        self.calls += 1
+        result = await super()._agenerate()
+        result.generations[0].message.additional_kwargs.clear()
+        return result
+
+
+def chat_litellm(*replies, provider="deepseek", kind=LikeChatLiteLLM, behind_proxy=False, **settings):
     left = list(replies)
 
     async def acompletion():
         text, reason = left.pop(0)
-        native = {"native_finish_reason": reason}
-        return {"choices": [{"text": text, "finish_reason": "stop", "provider_specific_fields": native}]}
+        native = {"provider_specific_fields": {"native_finish_reason": reason}}
+        choice = {"message": {"content": text}, "finish_reason": "stop"}
+        details = {"original_response": json.dumps({"choices": [native]}) if behind_proxy else "not JSON"}
+        request = {"litellm_logging_obj": SimpleNamespace(model_call_details=details)}
+        response = {"choices": [choice if behind_proxy else choice | native]}
+        for callback in sys.modules["litellm"].callbacks:
+            await callback.async_post_call_success_deployment_hook(request, response, "acompletion")
+        return response
 
-    return LikeChatLiteLLM(model=f"{provider}/{uuid4()}", client=SimpleNamespace(acompletion=acompletion), **settings)
+    return kind(model=f"{provider}/{uuid4()}", client=SimpleNamespace(acompletion=acompletion), **settings)
 
 
 def by_proxy(answer, model="deepseek/deepseek-chat"):
@@ -98,9 +125,36 @@ def test_a_stream_of_chat_litellm_warns_once_and_the_remedies_work():
     assert BROKEN in streaming(chat_litellm(("It is 4", BROKEN), disable_streaming=True))()[-1].error.cause
 
 
-def test_chat_litellm_in_front_of_the_proxy_warns_of_a_whole_reply_too():
-    agent = Agent("a", model=chat_litellm(("42.", None), provider="litellm_proxy"))
-    assert "ChatOpenAI" in warnings_of(lambda: agent.run("t"))[0]
+@pytest.mark.parametrize("cache", [False, InMemoryCache()])
+def test_a_subclass_of_chat_litellm_keeps_what_it_sets_on_itself_and_a_reply_that_broke_off_still_fails(cache):
+    model = chat_litellm(("42.", "end_turn"), ("It is 4", BROKEN), kind=Counting, cache=cache)
+    agent = Agent("a", model=model, retries=0)
+    assert not warnings_of(lambda: agent.run("t"))
+    with pytest.raises(RunFailed, match=BROKEN):
+        agent.run("another")
+    assert model.calls == 2
+
+
+async def test_litellm_gets_one_callback_which_leaves_the_users_own_calls_alone(litellm):
+    model = chat_litellm(*[("42.", "end_turn")] * 3)
+    for _ in range(2):
+        await Agent("a", model=model).arun("t")
+    assert len(litellm.callbacks) == 1
+    assert not (await model.ainvoke("t")).additional_kwargs["provider_specific_fields"]
+
+
+@pytest.mark.parametrize("provider", ["openai", "litellm_proxy"])
+def test_a_whole_reply_that_broke_off_behind_chat_litellm_and_the_proxy_is_no_answer(provider):
+    model = chat_litellm(("42.", None), ("It is 4", BROKEN), provider=provider, behind_proxy=True)
+    agent = Agent("a", model=model, retries=0)
+    assert not warnings_of(lambda: agent.run("t"))
+    with pytest.raises(RunFailed, match=BROKEN):
+        agent.run("t")
+
+
+def test_chat_litellm_warns_of_a_response_from_the_proxy():
+    agent = Agent("a", model=chat_litellm(("42.", None), provider="litellm_proxy", use_responses_api=True))
+    assert "use_responses_api=False" in warnings_of(lambda: agent.run("t"))[0]
 
 
 def test_only_a_streamed_text_from_the_proxy_warns():
@@ -124,4 +178,18 @@ def test_a_response_that_the_proxy_has_translated_warns(behind, count):
     with ModelServer() as server:
         server.fail(by_proxy(whole({"id": "r", "status": "completed", "output": [item]}), behind))
         agent = Agent("a", model=server.model(model=str(uuid4()), use_responses_api=True))
+        assert len(warnings_of(lambda: agent.run("t"))) == count
+
+
+@pytest.mark.parametrize(
+    ("behind", "count"),
+    [("hosted_vllm/qwen", 1), ("gpt-5", 1), ("claude-sonnet-4-5", 0), ("bedrock/us.anthropic.claude-x", 0), ("", 0)],
+)
+def test_a_message_that_the_proxy_has_translated_for_chat_anthropic_warns(behind, count):
+    kind = pytest.importorskip("langchain_anthropic").ChatAnthropic
+    message = {"type": "message", "id": "m", "role": "assistant", "model": "m", "stop_reason": "end_turn"}
+    message |= {"content": [{"type": "text", "text": "It is 4"}], "usage": {"input_tokens": 3, "output_tokens": 3}}
+    with ModelServer() as server:
+        server.fail(by_proxy(whole(message), behind) if behind else whole(message))
+        agent = Agent("a", model=kind(model=str(uuid4()), base_url=server.url, api_key="k", max_tokens=9))
         assert len(warnings_of(lambda: agent.run("t"))) == count

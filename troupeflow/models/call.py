@@ -20,7 +20,7 @@ from troupeflow.models.fallbacks import Binding
 from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.learned import Learned, learned_of
-from troupeflow.models.litellm import HIDDEN_ENDING, invoke_litellm, warn_of_hidden_ending
+from troupeflow.models.litellm import HIDDEN_ENDING, hidden_by_proxy, invoke_litellm, warn_of_hidden_ending
 from troupeflow.models.prices import cost_at
 from troupeflow.models.providers import COMPATIBLE, OLLAMA
 from troupeflow.models.settings import overridden, with_settings
@@ -195,13 +195,18 @@ def _unfinished(message: AIMessage, model: BaseChatModel, endpoint: Endpoint, le
 
 async def _ask(model: Any, call: ModelCall) -> AIMessage:
     sdk, binding = call.endpoint.sdk, call.binding
+    told: dict[str, Any] = {}
     if sdk == "anthropic":  # First, since a copy would build a client whose connections close with it.
         from anthropic import Timeout
+
+        async def note_proxy(request: Any, send: Any) -> Any:
+            told.update(hidden_by_proxy((response := await send(request)).headers, "messages"))
+            return response
 
         patience = call.endpoint.patience
         limit = {"timeout": Timeout(patience, connect=CONNECT_SECONDS)} if patience else {}
         client = await client_for_call(model._async_client, customized=bool(model.anthropic_proxy), **limit)
-        model = with_settings(model, async_client=client)
+        model = with_settings(model, async_client=client.with_middleware(note_proxy))
     if settings := settings_for(call.adjustments, binding.temperature, call.max_tokens):
         model, options = overridden(model, binding.options, settings)
         call = replace(call, binding=replace(binding, options=options))
@@ -213,7 +218,9 @@ async def _ask(model: Any, call: ModelCall) -> AIMessage:
         return await invoke_compatible(model, call)
     if sdk == "litellm":
         return await invoke_litellm(model, call)
-    return await (invoke_google if sdk == "google" else invoke)(model, call)
+    reply = await (invoke_google if sdk == "google" else invoke)(model, call)
+    reply.response_metadata |= told
+    return reply
 
 
 def _declared_window(model: BaseChatModel) -> int | None:

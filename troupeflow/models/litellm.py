@@ -1,57 +1,91 @@
 """LiteLLM calls every ending that it does not know "stop". Only beside a whole reply does it keep the real reason."""
 
+import contextlib
+import json
+import re
+import sys
 import warnings
 from collections.abc import Mapping
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 
 from troupeflow.models.endings import NATIVE_REASON, RAW_CALLS, STREAMED
 from troupeflow.models.invoking import ModelCall, invoke
-from troupeflow.models.settings import with_settings
-from troupeflow.models.watching import Watched
 
 # In a reply's metadata: that its reason cannot be trusted. The value is the kind of model whose reason could be.
 HIDDEN_ENDING = "troupeflow_hidden_ending"
 _WHOLE_REPLIES = "a model object with disable_streaming=True"
+# By API: the models whose replies the proxy does not translate, and what to use for the others.
+_APIS = {
+    "responses": (r"(openai|azure)/|[^/]*$", f"{_WHOLE_REPLIES} and use_responses_api=False"),
+    "messages": (
+        r"(anthropic|deepseek|minimax)/|((bedrock|vertex_ai|azure_ai).*|[^/]*)claude|$",
+        "ChatOpenAI at the proxy's address with disable_streaming=True",
+    ),
+}
+_FIELDS = "provider_specific_fields"
+_reasons: ContextVar[list[Any]] = ContextVar("reasons")  # Set only during one of our calls.
 
 
 async def invoke_litellm(model: Any, call: ModelCall) -> AIMessage:
     """For `ChatLiteLLM`, which drops that reason, and reads arguments that are no JSON object as none at all."""
-    responses: list[Any] = []
+    if (litellm := sys.modules.get("litellm")) and (keeper := _keeper(litellm.CustomLogger)) not in litellm.callbacks:
+        litellm.callbacks.append(keeper)
+    settings = vars(model)
+    options: Any = {"stream": False} if settings.get("streaming") and model.disable_streaming is True else {}
+    outer = _reasons.set(reasons := [None])
+    try:
+        reply = await invoke(model, call, **options)
+    finally:
+        _reasons.reset(outer)
+    told = reply.response_metadata
+    if "litellm_proxy" in (model.custom_llm_provider, call.endpoint.model.partition("/")[0]):
+        told |= {HIDDEN_ENDING: _APIS["responses"][1]} if settings.get("use_responses_api") else {}
+    if STREAMED in told:
+        told.setdefault(HIDDEN_ENDING, _WHOLE_REPLIES)
+        return reply
+    if reason := native_reason(reply.additional_kwargs) or reasons[-1]:  # A subclass may have built a new message.
+        told[NATIVE_REASON] = reason
+    if not all(it["args"] for it in reply.tool_calls):
+        calls = [(it["id"], it["function"]) for it in reply.additional_kwargs.get("tool_calls", ())]
+        told[RAW_CALLS] = [{"id": key, "name": it["name"], "args": it["arguments"]} for key, it in calls]
+    return reply
 
-    def complete(reply: BaseMessage) -> None:
-        told = reply.response_metadata
-        if STREAMED in told:
-            told[HIDDEN_ENDING] = _WHOLE_REPLIES
-        elif responses:
-            if reason := native_reason(dict(responses[-1]["choices"][0])):
-                told[NATIVE_REASON] = reason
-            if not all(call["args"] for call in vars(reply)["tool_calls"]):
-                calls = [(it["id"], it["function"]) for it in reply.additional_kwargs.get("tool_calls", ())]
-                told[RAW_CALLS] = [{"id": key, "name": it["name"], "args": it["arguments"]} for key, it in calls]
-        if "litellm_proxy" in (model.custom_llm_provider, call.endpoint.model.partition("/")[0]):
-            told[HIDDEN_ENDING] = "ChatOpenAI at the proxy's address with disable_streaming=True"
 
-    client = "router" if "router" in vars(model) else "client"
-    settings: dict[str, Any] = {client: Watched(getattr(model, client), responses.append)}
-    settings |= {"streaming": False} if model.disable_streaming is True else {}
-    return await invoke(with_settings(model, **settings), call, complete=complete)
+@cache
+def _keeper(logger: Any) -> Any:
+    """A callback, since a wrapped client would need a copy of the model, and a subclass may keep state on itself."""
+
+    class ReasonKeeper(logger):  # type: ignore[misc]
+        async def async_post_call_success_deployment_hook(self, request: Any, response: Any, kind: Any) -> None:
+            if (reasons := _reasons.get(None)) is None or kind != "acompletion" or not response["choices"]:
+                return
+            choice = dict(response["choices"][0])
+            reason, message = native_reason(choice), choice["message"]
+            with contextlib.suppress(LookupError, TypeError, ValueError):  # LiteLLM drops what its own proxy has kept.
+                body = request["litellm_logging_obj"].model_call_details["original_response"]
+                reason = reason or native_reason(json.loads(body)["choices"][0])
+            reasons.append(reason)
+            if reason:  # From here it reaches LangChain's message, and the caches of both.
+                message[_FIELDS] = (message.get(_FIELDS) or {}) | {NATIVE_REASON: reason}
+
+    return ReasonKeeper()
 
 
 def native_reason(choice: Mapping[str, Any]) -> Any:
     """OpenRouter's, or LiteLLM's."""
-    return choice.get(NATIVE_REASON) or (choice.get("provider_specific_fields") or {}).get(NATIVE_REASON)
+    return choice.get(NATIVE_REASON) or (choice.get(_FIELDS) or {}).get(NATIVE_REASON)
 
 
-def hidden_by_proxy(headers: Mapping[str, str], *, responses_api: bool = False) -> dict[str, Any]:
-    """The metadata for a stream, or for any reply of the Responses API, which the proxy translates for most models."""
-    if not responses_api:
+def hidden_by_proxy(headers: Mapping[str, str], api: str = "") -> dict[str, Any]:
+    """The metadata for a stream of chat completions, or for any reply of another `api`."""
+    if not api:
         return {HIDDEN_ENDING: _WHOLE_REPLIES} if "x-litellm-call-id" in headers else {}
-    provider, is_named, _ = headers.get("x-litellm-model-name", "").partition("/")
-    is_translated = is_named and provider not in ("openai", "azure")
-    return {HIDDEN_ENDING: f"{_WHOLE_REPLIES} and use_responses_api=False"} if is_translated else {}
+    passed_on, remedy = _APIS[api]
+    return {} if re.match(passed_on, headers.get("x-litellm-model-name", "")) else {HIDDEN_ENDING: remedy}
 
 
 @cache

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-# The names that lead from a client to a reply: Google's, LiteLLM's, and those of OpenAI's Responses API.
-_WAY = {"aio", "models", "generate_content", "generate_content_stream", "acompletion"}
+# The names that lead from a client to a reply: Google's, and those of OpenAI's Responses API.
+_WAY = {"aio", "models", "generate_content", "generate_content_stream"}
 _WAY |= {"responses", "with_raw_response", "create", "parse"}
 
 

@@ -50,7 +50,7 @@ async def invoke_compatible(model: BaseChatOpenAI, call: ModelCall) -> AIMessage
             told.setdefault("incomplete_details", {"reason": "max_output_tokens"})
 
     def note_proxy(headers: Any) -> None:
-        completions.extras.metadata |= hidden_by_proxy(headers, responses_api=True)
+        completions.extras.metadata |= hidden_by_proxy(headers, "responses")
 
     clients = {"root_async_client": Watched(client, events.append, on_headers=note_proxy), "async_client": completions}
     return await invoke(with_settings(model, **_settings(model), **clients), call, complete)
