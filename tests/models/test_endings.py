@@ -429,6 +429,15 @@ def test_a_tool_does_not_run_on_its_defaults_when_its_arguments_are_left_in_the_
     assert refused.endswith("Call it again.") and results == ["Found it.", "Found everything."]
 
 
+def test_a_tool_with_no_parameters_runs_whatever_markup_is_left_in_the_text():
+    def now() -> str:
+        return "Noon."
+
+    with ModelServer([Say("<function=now>\n<parameter=dummy>\n</parameter>", calls=[("now", {})]), "42."]) as server:
+        Agent("a", model=server.model(), tools=[now]).run("t")
+    assert server.requests[-1].tool_results == ["Noon."]
+
+
 def test_a_reply_that_ollama_gave_up_is_asked_for_again(monkeypatch):
     with ModelServer([Say("| a | ------", finish=None, usage=False), "Whole."], provider="ollama") as server:
         monkeypatch.setenv("OLLAMA_BASE_URL", server.url)

@@ -64,14 +64,14 @@ class Counting(LikeChatLiteLLM):
         return result
 
 
-def chat_litellm(*replies, provider="deepseek", kind=LikeChatLiteLLM, behind_proxy=False, **settings):
+def chat_litellm(*replies, provider="deepseek", kind=LikeChatLiteLLM, behind_proxy=False, body="not JSON", **settings):
     left = list(replies)
 
     async def acompletion():
         text, reason = left.pop(0)
         native = {"provider_specific_fields": {"native_finish_reason": reason}}
         choice = {"message": {"content": text}, "finish_reason": "stop"}
-        details = {"original_response": json.dumps({"choices": [native]}) if behind_proxy else "not JSON"}
+        details = {"original_response": json.dumps({"choices": [native]}) if behind_proxy else body}
         request = {"litellm_logging_obj": SimpleNamespace(model_call_details=details)}
         response = {"choices": [choice if behind_proxy else choice | native]}
         for callback in sys.modules["litellm"].callbacks:
@@ -150,6 +150,13 @@ def test_a_whole_reply_that_broke_off_behind_chat_litellm_and_the_proxy_is_no_an
     assert not warnings_of(lambda: agent.run("t"))
     with pytest.raises(RunFailed, match=BROKEN):
         agent.run("t")
+
+
+@pytest.mark.filterwarnings("ignore:A prompt was clipped")
+def test_a_reply_of_claude_that_ran_out_of_window_behind_chat_litellm_is_no_answer():
+    body = json.dumps({"stop_reason": "model_context_window_exceeded"})
+    with pytest.raises(RunFailed, match="cut off"):
+        Agent("a", model=chat_litellm(*[("It is 4", None)] * 9, body=body), retries=0).run("t")
 
 
 def test_chat_litellm_warns_of_a_response_from_the_proxy():

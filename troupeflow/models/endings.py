@@ -118,7 +118,7 @@ def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[st
     written = [] if calls else [{**call, "args": json.dumps(call["args"], default=str)} for call in reply.tool_calls]
     if written and (ending in CUT_OFF or any(backslash_fault(str(call["args"])) for call in written)):
         calls = [*written, *reply.invalid_tool_calls]
-    if left := _left_in_text(reply):
+    if left := _left_in_text(reply, tools):
         sent: list[Any] = calls or [*written, *reply.invalid_tool_calls]
         calls = [call | {"args": left.get(call["name"], call["args"])} for call in sent]
     if not calls:
@@ -139,10 +139,10 @@ def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[st
     return reply.model_copy(update={"tool_calls": whole, "invalid_tool_calls": broken})
 
 
-def _left_in_text(reply: AIMessage) -> dict[str, str]:
+def _left_in_text(reply: AIMessage, tools: Sequence[dict[str, Any]]) -> dict[str, str]:
     """By tool, the markup of arguments that no call has. A server that fails to read it may send the call with none."""
     found = _WRITTEN_ARGUMENTS.findall(reply.text) if reply.tool_calls else ()
-    given = {call["name"] for call in reply.tool_calls if call["args"]}
+    given = {call["name"] for call in reply.tool_calls if not _lacks_arguments(dict(call), tools)}
     return {name: markup for name, markup in found if name not in given}
 
 

@@ -65,9 +65,11 @@ def _keeper(logger: Any) -> Any:
                 return
             choice = dict(response["choices"][0])
             reason, message = native_reason(choice), choice["message"]
-            with contextlib.suppress(LookupError, TypeError, ValueError):  # LiteLLM drops what its own proxy has kept.
-                body = request["litellm_logging_obj"].model_call_details["original_response"]
-                reason = reason or native_reason(json.loads(body)["choices"][0])
+            # LiteLLM drops this reason of Claude's, and any that its own proxy has kept.
+            with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+                body = json.loads(request["litellm_logging_obj"].model_call_details["original_response"])
+                is_full = body.get("stop_reason") == "model_context_window_exceeded"
+                reason = reason or (body["stop_reason"] if is_full else native_reason(body["choices"][0]))
             reasons.append(reason)
             if reason:  # From here it reaches LangChain's message, and the caches of both.
                 message[_FIELDS] = (message.get(_FIELDS) or {}) | {NATIVE_REASON: reason}
