@@ -2,6 +2,7 @@
 
 import dataclasses
 import operator
+import warnings
 from dataclasses import make_dataclass
 from datetime import date
 from enum import Enum
@@ -28,7 +29,7 @@ from langchain_core.tools import Tool as SimpleTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 from pydantic import v1 as pydantic_1
 
 from tests.support.model_server import ModelServer, Say
@@ -322,6 +323,67 @@ def test_a_tool_that_takes_such_a_wrapper_gets_it():
     open_ended = {"type": "object", "properties": {"city": {"type": "string"}}, "additionalProperties": {}}
     assert told(StructuredTool.from_function(echo, args_schema=open_ended), input="Bergen") == "Bergen"
     assert told(tool(echo, args_schema=Unwrapping), arguments={"city": "Bergen"})
+
+
+class OldAndOpen(pydantic_1.BaseModel, extra="allow"):
+    city: str = "Oslo"
+
+
+class Open(BaseModel, extra="allow"):
+    city: str = "Oslo"
+
+
+class Aliased(BaseModel):
+    city: str = Field("Oslo", validation_alias=AliasChoices("city", "input", "cty"))
+
+
+@pytest.mark.filterwarnings("error:.*ignored")
+@pytest.mark.parametrize("key", ["input", "cty"])
+@pytest.mark.parametrize(
+    "schema", [OldAndOpen, Open, Aliased, {"type": "object", "properties": {"city": {}}, "patternProperties": {"": {}}}]
+)
+def test_an_argument_that_a_schema_takes_under_no_name_of_its_own_is_neither_refused_nor_warned_of(schema, key):
+    given = StructuredTool(name="echo", description="d", args_schema=schema, func=lambda **it: str(it))
+    assert "Bergen" in told(given, **{key: "Bergen"})
+
+
+def test_a_tool_that_handles_wrong_arguments_itself_does_so_for_wrapped_ones_too():
+    given = StructuredTool.from_function(described, handle_validation_error="Give a city.")
+    model = Caller(tool_call(given.name, input="Bergen"))
+    Agent("a", model=model, tools=[given]).run("go")
+    assert model.requests[-1][-1].text == "Give a city."
+
+
+def test_a_misspelt_argument_that_leaves_a_default_in_use_warns():
+    @tool
+    def weather(runtime: ToolRuntime, call: Annotated[str, InjectedToolCallId], city: str = "Oslo") -> str:
+        """Looks it up."""
+        return city
+
+    with pytest.warns(UserWarning, match="'weather'.* cty.* city"):
+        assert told(weather, cty="Bergen") == "Oslo"
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert told(weather, city="Bergen", why="To know.") == "Bergen"
+        assert told(weather) == told(weather, cty=None) == "Oslo"
+
+
+def test_a_subclass_warns_of_a_dropped_argument_unless_it_reads_the_call_itself():
+    class Weather(BaseTool):
+        name: str = "weather"
+        description: str = "Looks it up."
+        args_schema: Any = Aliased
+
+        def _run(self, city="Oslo"):
+            return city
+
+    class Forwarding(Weather):
+        async def ainvoke(self, call, config=None):
+            return str(call["args"])
+
+    with pytest.warns(UserWarning, match="unknown argument town"):
+        told(Weather(), town="Bergen")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        assert "Bergen" in told(Forwarding(), town="Bergen")
 
 
 def test_callbacks_and_kwargs_do_not_disturb_a_function_that_means_something_else_by_them():

@@ -4,6 +4,7 @@ import contextlib
 import graphlib
 import json
 import re
+import warnings
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -17,6 +18,7 @@ Schema = dict[str, Any]
 
 INVALID = (ValidationError, ValidationErrorV1)
 _WRAPPERS = ("arguments", "input", "parameters")
+_OPENINGS = {"patternProperties", "anyOf", "oneOf", "allOf"}  # These may allow more than `properties` names.
 _REFERENCE = re.compile(r'"\$ref": "#(?:"|/(?:\$defs|definitions)/([^"/]+))')
 
 
@@ -65,16 +67,33 @@ def validated(model: Any, parameters: Schema, arguments: Any) -> dict[str, Any]:
     return dict(valid)
 
 
-def refuse_wrapped(model: Any, parameters: Schema, arguments: dict[str, Any]) -> None:
-    """Some servers put them all under one key. LangChain or an MCP server would drop it, and use the defaults."""
-    names, wrapper = parameters.get("properties", {}), next(filter(arguments.get, _WRAPPERS), None)
-    takes_any = parameters.get("additionalProperties", False) is not False
-    if not (model and names and wrapper) or arguments.keys() & names or takes_any:
+def check_dropped(tool: BaseTool, parameters: Schema, arguments: dict[str, Any], whole: dict[str, Any]) -> None:
+    """LangChain or an MCP server drops an unknown argument, and uses a default. `whole` has the injected ones too."""
+    names = parameters.get("properties", {})
+    unknown = [key for key, it in arguments.items() if key not in names and it not in (None, "", [], {})]
+    unset = [name for name in names if name not in arguments]
+    if not (tool.args_schema and unknown and unset) or not _ignores(tool.args_schema, parameters, whole, unknown):
         return
-    with contextlib.suppress(AttributeError, *INVALID):  # A class may take it, by an alias or a validator.
-        if model.model_validate(arguments).model_fields_set:
-            return
-    raise WrongArguments(f"{wrapper}: there is no such argument", names)
+    # Some servers put them all under one key.
+    if len(unset) == len(names) and (wrapper := next((key for key in unknown if key in _WRAPPERS), None)):
+        raise WrongArguments(f"{wrapper}: there is no such argument", names)
+    # An overridden method, or the server behind a JSON schema, may read them after all.
+    homes = [getattr(type(tool), name).__module__ for name in ("invoke", "ainvoke", "run", "arun")]
+    if all(it.startswith("langchain_core.") for it in homes) and not isinstance(tool.args_schema, dict):
+        warnings.warn(
+            f"The model gave the tool '{tool.name}' the unknown argument {', '.join(unknown)}, which is ignored, and "
+            f"left out {', '.join(unset)}. To refuse such calls, give the tool an args_schema with extra='forbid'.",
+            stacklevel=1,
+        )
+
+
+def _ignores(model: Any, parameters: Schema, arguments: dict[str, Any], keys: list[str]) -> bool:
+    if isinstance(model, dict):
+        return parameters.get("additionalProperties", False) is False and _OPENINGS.isdisjoint(parameters)
+    read = model.model_validate if issubclass(model, BaseModel) else model.parse_obj
+    with contextlib.suppress(Exception):  # A class may take them by an alias or a validator, or refuse the call itself.
+        return bool(read(dict(arguments)) == read({key: it for key, it in arguments.items() if key not in keys}))
+    return False
 
 
 def decoded(value: Any, schema: Any, root: Schema) -> Any:

@@ -21,7 +21,7 @@ from troupeflow.engine.context import Context, context_parameter
 from troupeflow.engine.step import Step
 from troupeflow.engine.tracing import traced_tool
 from troupeflow.nodes.agent.agent_tool import AgentTool, Call, spec_of
-from troupeflow.nodes.agent.arguments import INVALID, WrongArguments, parameters_of, refuse_wrapped, validated
+from troupeflow.nodes.agent.arguments import INVALID, WrongArguments, check_dropped, parameters_of, validated
 from troupeflow.nodes.agent.injection import Injector, is_injected, is_marked, refuse_unfilled
 from troupeflow.nodes.agent.iterators import collecting_yields, reading_iterators
 from troupeflow.state.errors import StepError, UsageError, faults_of
@@ -78,14 +78,16 @@ def langchain_tool(given: BaseTool) -> AgentTool:
         raise
     except (NameError, TypeError, ValueError, RuntimeError, KeyError) as error:
         raise _not_describable(tool.name, error) from error
+    hints = get_all_basemodel_annotations(tool.get_input_schema())
+    ids = [key for key, hint in hints.items() if is_marked(hint, InjectedToolCallId)]
     invoke = tool.ainvoke if _is_async(tool) else tool.invoke
 
     async def run(step: Step, call: Call) -> Any:
         _refuse_lost_arguments(tool, call.arguments, has_runtime=injector is not None)
-        refuse_wrapped(tool.args_schema, parameters, call.arguments)
         request = call.request(call.arguments)
         if injector:
             request = call.request(await injector.arguments(step, request, call.messages))
+        check_dropped(tool, parameters, call.arguments, request["args"] | dict.fromkeys(ids, call.id))
         try:
             return await call_in_step(step, invoke, [request], slot=call.slot)
         except StepError as error:
