@@ -48,7 +48,7 @@ async def client_for_call(original: SdkClient, *, customized: bool = False, **op
     """
     # A model's fields do not tell, since a user or a subclass may have built the SDK's client.
     own = getattr(original, "_client", original)
-    if customized or not (type(own).__name__.endswith("AsyncHttpxClientWrapper") or own in _direct):
+    if customized or not (_is_default(own) or own in _direct):
         _warn_if_used_on_another_loop(own)
         return _copy(original, default_headers={"Connection": "close"}, **options)
     loop, by_loop = asyncio.get_running_loop(), _copies.setdefault(original, {})
@@ -61,6 +61,13 @@ async def client_for_call(original: SdkClient, *, customized: bool = False, **op
         by_loop[loop] = _copy(original, http_client=http, **options), closer
         await anext(closer)
     return by_loop[loop][0]
+
+
+def _is_default(http: object) -> bool:
+    """Anthropic's older SDKs are built on `httpx`, and refuse a client of ours in place of theirs."""
+    import httpx2
+
+    return isinstance(http, httpx2.AsyncClient) and type(http).__name__.endswith("AsyncHttpxClientWrapper")
 
 
 def _warn_if_used_on_another_loop(http: object) -> None:
