@@ -20,6 +20,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.errors import GraphInterrupt
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, RetryPolicy, interrupt
@@ -391,6 +392,39 @@ def test_a_fork_does_not_keep_a_tasks_result_that_was_made_from_an_edited_entry(
     run = Sequential([Function(str, name="first"), Function(lambda _: "same", name="next"), last]).run("old")
     fork = run.fork({"first": "new"}).resume()
     assert fork.resume({fork.pending[0].id: Answer("!")}).output == "new!"
+
+
+@contextlib.contextmanager
+def only_interrupts_pass():
+    try:
+        yield
+    except GraphInterrupt:
+        raise
+    except Exception as error:
+        raise ValueError("It failed.") from error
+
+
+@pytest.mark.parametrize("is_in_a_task", [False, True])
+def test_code_that_waits_for_a_task_that_asks_gets_a_graph_interrupt(converse, is_in_a_task):
+    def wait(_):
+        with only_interrupts_pass():
+            return task(lambda: interrupt("Right?"))().result()
+
+    step = (lambda it: task(wait)(it).result()) if is_in_a_task else wait
+    assert converse(lambda: Sequential([step]), ["yes"]) == (["Right?"], "yes")
+
+
+def test_code_that_awaits_a_task_that_asks_gets_a_graph_interrupt():
+    @task
+    async def ask():
+        return interrupt("Right?")
+
+    async def wait(_):
+        with only_interrupts_pass():
+            return await ask()
+
+    run = Sequential([wait]).run("go")
+    assert run.resume({run.pending[0].id: Answer("yes")}).output == "yes"
 
 
 def test_a_step_that_swallows_its_tasks_interrupt_fails():

@@ -49,7 +49,7 @@ def asking(step: Step, slot: str = "", *, tool: str | None = None, is_graph: boo
         raise
     except StepError as error:
         if isinstance(stop := error.__cause__, GraphInterrupt | GraphPaused):
-            call.ask(({"": stop.args[0]} if stop.args else {}) | call.tasks.stopped)
+            call.ask(({} if isinstance(stop, GraphPaused) else {"": stop.args[0]}) | call.tasks.stopped)
         elif tool is None and not error.fatal and call.has_an_answered_graph():
             call.after_failure(error, is_graph)
         elif is_graph and stopped_an_agents_model(error):

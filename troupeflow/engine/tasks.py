@@ -22,6 +22,7 @@ from troupeflow.engine.definitions import fingerprint_of
 from troupeflow.engine.execution import GraphPaused
 from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step
+from troupeflow.engine.task_futures import TaskInterrupt, for_its_caller
 from troupeflow.journal.background import running_loop
 from troupeflow.journal.journal import Unwritable
 from troupeflow.state.values import fingerprint
@@ -113,7 +114,7 @@ class Tasks:
         if self.are_stored and not self.is_kept_by_langgraph(place):
             which = [self._step.path, self._step.trace.attempt, self._slot + around, position]
             own.__name__ = f"{name}#{fingerprint(which + [self._step.execution.id] * (place in self.writers))[:8]}"
-        self.futures.append(future := start(own, given, **how))
+        self.futures.append(future := for_its_caller(start(own, given, **how)))
         return future
 
     @contextlib.contextmanager
@@ -122,6 +123,8 @@ class Tasks:
         try:
             with changed_config(self._as_node(get_config()["configurable"], place)), scoped(current, (self, place)):
                 yield storing
+        except TaskInterrupt:
+            raise GraphPaused from None
         except GraphInterrupt as stop:  # LangGraph would show it beside the step's own question.
             self.stopped[place] = stop.args[0]
             self.askers.setdefault(place, fingerprint_of(given))
