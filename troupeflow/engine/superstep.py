@@ -2,9 +2,13 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import Any
+
+# Nothing tells how many nodes a superstep has, and on a busy host a node's thread may start this many seconds late.
+_LATEST_START = 0.5
 
 
 class Superstep:
@@ -18,6 +22,7 @@ class Superstep:
         self.writers: list[str] = []
         self.ended = 0
         self._working = 0
+        self._all_started_by = 0.0
         self._arrived: list[tuple[int, asyncio.Future[None]]] = []
 
     @cached_property
@@ -31,6 +36,8 @@ class Superstep:
         self._idle.clear()
         try:
             if rank is not None:
+                if patience and not self._all_started_by:
+                    self._all_started_by = time.monotonic() + _LATEST_START
                 self._arrived.append((rank, turn := asyncio.get_running_loop().create_future()))
                 if len(self._arrived) == 1:
                     self._let_in(0, patience)
@@ -39,10 +46,12 @@ class Superstep:
         finally:
             self._stop_working()
 
-    async def others_stopped(self) -> None:
+    async def others_stopped(self, *, late_ones_too: bool = False) -> None:
         """Wait until every other node has ended, or waits like this one."""
         self._stop_working()
         try:
+            if late_ones_too and (seconds := self._all_started_by - time.monotonic()) > 0:
+                await asyncio.sleep(seconds)
             await self._idle.wait()
         finally:
             self._working += 1

@@ -84,7 +84,8 @@ class Competitive(Workflow):
         try:
             await running[key]
         except Paused:
-            await step.progress.superstep.others_stopped()  # They may win without it.
+            # They may win without it.
+            await step.progress.superstep.others_stopped(late_ones_too=len(running) < len(self._rivals))
         except asyncio.CancelledError:
             if (node := asyncio.current_task()) and node.cancelling():
                 raise

@@ -83,7 +83,7 @@ class Invocation:
         output = node_state.output_of(step, self.wiring, node, state, carry, route)
         put_back.note(node, state, output.written)
         if missing:
-            await superstep.others_stopped()
+            await superstep.others_stopped(late_ones_too=True)
             output.written[:0] = put_back.updates(step.execution.schema, missing)
         return output
 
