@@ -26,9 +26,12 @@ NUMBERED = {
     "Rouge's table": f"<pre><code><table><tr><td><pre>1\n2\n3\n</pre></td><td><pre>{CODE}</pre></table></code></pre>",
     "Pygments' lines": "<pre>" + in_each_line('<span class="linenos"> {}</span>') + "</pre>",
     "Hugo's lines": "<pre><code>" + in_each_line(UNSELECTABLE) + "</code></pre>",
-    "VitePress's column": f'<div><pre><code>{CODE}</code></pre><div aria-hidden="true">'
+    "VitePress's column": f'<div><pre><code>{CODE}</code></pre><div class="line-numbers-wrapper">'
     + "".join(f'<span class="line-number">{at}</span><br>' for at in (1, 2, 3))
     + "</div></div>",
+    "rehype-prism-plus's lines": '<pre><code><span class="code-line line-number">keep:\n</span>'
+    '<span class="code-line line-number">  days: <span class="token number">7</span>\n</span>'
+    '<span class="code-line line-number">30</span></code></pre>',
 }
 
 
@@ -54,6 +57,8 @@ def test_code_with_line_numbers_is_code_without_them(folder, form):
         ("<table><tr><td><pre>1</pre><td>Run <pre>acme</pre></table>", "1; Run acme"),
         (f"<p>It holds {UNSELECTABLE.format(12)} tapes.</p>", "It holds 12 tapes."),
         ('<p class="line-number">Call 555 0100.</p>', "Call 555 0100."),
+        ('<p>Take bus <span class="line-number">42</span>.</p>', "Take bus 42."),
+        ('<p>See line <span class="lineno">12</span>.</p>', "See line 12."),
         ("<p>Choose <b>Open in new window</b>.</p>", "Choose Open in new window."),
         ('<p>Disks: <span class="sr-only">not included</span></p>', "Disks: not included"),
         ('<p>See <a href="//b">Zeta<span class="sr-only">(opens new window)</span></a>.</p>', "See Zeta."),
@@ -66,9 +71,9 @@ def test_other_numbers_and_notes_are_kept(folder, part, kept):
 @pytest.mark.parametrize(
     "page",
     [
-        '<a href="#main">Skip to main content</a><header><a href="/">Acme</a><p>Appearance</p></header><main>{}</main>',
+        '<div><a href="#main">Skip to main content</a></div><nav><p>Appearance</p></nav><main>{}</main>',
         "<main><nav><ul><li><input type=checkbox checked><label>Acme tapes</label></ul></nav>{}</main>",
-        '<div id="help-popup"><h2>Keys</h2><p>Press S to search Acme</p></div><h1>Acme book</h1><main>{}</main>',
+        '<div id="help-popup"><h2>Keys</h2><p>Press S to search Acme</p></div><main>{}</main>',
     ],
 )
 def test_the_labels_of_a_sites_bars_are_left_out(folder, page):
@@ -82,6 +87,9 @@ def test_the_labels_of_a_sites_bars_are_left_out(folder, page):
         ("<div>Acme is no longer maintained</div><main>{}</main>", "Acme is no longer maintained"),
         ("<div>Acme 已停止维护</div><main>{}</main>", "Acme 已停止维护"),
         ("<div>Acme has ended.</div><main>{}</main>", "Acme has ended."),
+        ("<div>Acme is discontinued</div><main>{}</main>", "Acme is discontinued"),
+        ("<header><p>Acme 企业版</p></header><main>{}</main>", "Acme 企业版"),
+        ("<table><tr><th>Acme<td>Withdrawn</table><main>{}</main>", "Acme: Withdrawn"),
         ("<main><div>Acme Pro only</div>{}</main>", "Acme Pro only"),
     ],
 )

@@ -9,8 +9,9 @@ _SMALL_PRINT = re.compile(
     r"(?i)^[*†]|[$€£¥]|\d ?(?:%|[kmgt]b\b|(?:hour|day|month)s?\b|元|天|小时)|\b(?:prices|tax|vat\b|billed)"
     r"|\bunder .{1,40} licen[cs]e|[含增][值税]|价格[均为以不]|^.{160}|[\u3400-\u9fff，]{40}"
 )
-# As "Skip to main content" or "跳转至". More words, a number or a full stop may be a notice.
+# As "Table of contents" or "目录". More words, a number or a full stop may be a notice.
 _A_LABEL = re.compile(r"(?!.*[\u3400-\u9fff]{5})(?:\[[ x]\] ?)*(?:[^\s\d.。!！]+(?: |$)){0,4}")
+_SKIP_LINK = re.compile(r"(?i)skip to (?:main )?content|跳转至")
 
 
 class SiteParts:
@@ -18,13 +19,13 @@ class SiteParts:
         self._main_start: int | None = None
         self._spans: list[slice] = []
         self._span_start: int | None = None
-        self._in_bars: list[bool] = []  # For each part: whether it is in a menu, or outside the main part.
-        self._is_in_a_bar = True
+        self._in_menus: list[bool] = []  # For each part. Outside a menu, a few words may be a status or a plan's name.
+        self._is_in_a_menu = False
 
     def follow(self, looks: frozenset[str], count: int, is_between_parts: bool) -> None:
         """After each tag, with the `count` of parts so far. What holds the main part is no menu, dialog or footer."""
-        self._in_bars += [self._is_in_a_bar] * (count - len(self._in_bars))
-        self._is_in_a_bar = "main" not in looks or "menu" in looks
+        self._in_menus += [self._is_in_a_menu] * (count - len(self._in_menus))
+        self._is_in_a_menu = "menu" in looks
         if "main" in looks:
             self._main_start = count if self._main_start is None else self._main_start
             self._span_start = None
@@ -43,6 +44,6 @@ class SiteParts:
         headings = ((at, it) for at, it in enumerate(parts) if isinstance(it, Heading) and at >= self._main_start)
         title_at, title = next(headings, (0, None))
         if title and title.level == 1:  # Otherwise the page's title and tagline may stand above the main part.
-            above = enumerate(zip(parts[:title_at], self._in_bars, strict=False))
-            out |= {at for at, (part, is_in_a_bar) in above if is_in_a_bar and _A_LABEL.fullmatch(part.text)}
+            above = enumerate(zip(parts[:title_at], self._in_menus, strict=False))
+            out |= {at for at, (part, in_menu) in above if (_A_LABEL if in_menu else _SKIP_LINK).fullmatch(part.text)}
         return [part for at, part in enumerate(parts) if at not in out]

@@ -17,7 +17,7 @@ _CLOSES = {
 _CONTENTS = {".toc", ".table-of-contents", ".toctree-wrapper"}
 _BARS = ("Navigation header", "Navigation footer")  # DocBook's tables, with the titles of the pages before and after.
 _BUTTONS = {"a.headerlink", "span.viewcode-link"}  # Sphinx's "¶" and "[source]".
-_LINE_NUMBERS = {"span.linenos", "span.lineno", "span.ln", "span.line-number"}
+_LINE_NUMBERS = {"span.linenos", "span.lineno", "span.ln"}  # Not "line-number", which may hold a whole line.
 _OF_THE_SITE = re.compile(r"\b(?:nav|navigation|search|dialog|contentinfo|popup)\b|footer|copyright")
 _DEEPEST = 200  # Tags that are never closed would make each search of them slower.
 _STRIKES = re.compile(r"(?i)text-decoration(?:-line)?\s*:[^;]*line-through")
@@ -82,7 +82,8 @@ class Styling:
             looks.add("menu")
         if tag == "a" and "href" in about and "menu" in self.looks and about.get("role") != "tab":
             looks.add("menu link")
-        if classes & _LINE_NUMBERS or (tag == "span" and "code" in self.looks and _UNSELECTABLE.search(style)):
+        is_a_number = classes & _LINE_NUMBERS or (tag == "span" and _UNSELECTABLE.search(style))
+        if (is_a_number and "code" in self.looks) or "div.line-numbers-wrapper" in classes:
             looks.add("line number")
         return looks | _part_of_the_page(tag, about, classes)
 
