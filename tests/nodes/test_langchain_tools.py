@@ -7,6 +7,7 @@ from dataclasses import make_dataclass
 from datetime import date
 from enum import Enum
 from typing import Annotated, Any, Literal
+from uuid import UUID, uuid4
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ from langchain_core.tools import Tool as SimpleTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
-from pydantic import AliasChoices, BaseModel, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field, model_validator
 from pydantic import v1 as pydantic_1
 
 from tests.support.model_server import ModelServer, Say
@@ -345,6 +346,40 @@ class Aliased(BaseModel):
 def test_an_argument_that_a_schema_takes_under_no_name_of_its_own_is_neither_refused_nor_warned_of(schema, key):
     given = StructuredTool(name="echo", description="d", args_schema=schema, func=lambda **it: str(it))
     assert "Bergen" in told(given, **{key: "Bergen"})
+
+
+class Stamped(BaseModel):
+    city: str = "Oslo"
+    key: UUID = Field(default_factory=uuid4)
+
+
+class Tidied(Stamped):
+    tidy = model_validator(mode="before")(lambda given: {key.lower(): it for key, it in given.items()})
+
+
+@pytest.mark.parametrize("schema", [Stamped, Tidied])
+def test_a_wrapper_is_refused_though_a_default_is_new_each_time(schema):
+    given = StructuredTool(name="echo", description="d", args_schema=schema, func=lambda **it: str(it))
+    model = Caller(tool_call("echo", arguments={"city": "Bergen"}))
+    Agent("a", model=model, tools=[given]).run("go")
+    assert "no such argument" in model.requests[-1][-1].text
+
+
+def test_an_alias_may_give_the_very_default():
+    given = StructuredTool(name="echo", description="d", args_schema=Aliased, func=lambda city: city)
+    assert told(given, input="Oslo") == "Oslo"
+
+
+def test_a_tools_validator_runs_once_beside_an_unknown_argument():
+    class Booking(BaseModel):
+        city: Annotated[str, AfterValidator(lambda it: checked.append(it) or it)]
+        days: int = 1
+
+    checked = []
+    given = StructuredTool(name="book", description="d", args_schema=Booking, func=lambda **it: "booked")
+    with pytest.warns(UserWarning, match="unknown argument why"):
+        told(given, city="Bergen", why="To rest.")
+    assert checked == ["Bergen"]
 
 
 def test_a_tool_that_handles_wrong_arguments_itself_does_so_for_wrapped_ones_too():

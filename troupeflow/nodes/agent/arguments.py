@@ -1,6 +1,7 @@
 """A tool's arguments: how they are described to a model, and how what it sends is read."""
 
 import contextlib
+import copy
 import graphlib
 import json
 import re
@@ -67,12 +68,12 @@ def validated(model: Any, parameters: Schema, arguments: Any) -> dict[str, Any]:
     return dict(valid)
 
 
-def check_dropped(tool: BaseTool, parameters: Schema, arguments: dict[str, Any], whole: dict[str, Any]) -> None:
-    """LangChain or an MCP server drops an unknown argument, and uses a default. `whole` has the injected ones too."""
+def check_dropped(tool: BaseTool, parameters: Schema, arguments: dict[str, Any]) -> None:
+    """LangChain or an MCP server drops an unknown argument, and uses a default."""
     names = parameters.get("properties", {})
     unknown = [key for key, it in arguments.items() if key not in names and it not in (None, "", [], {})]
     unset = [name for name in names if name not in arguments]
-    if not (tool.args_schema and unknown and unset) or not _ignores(tool.args_schema, parameters, whole, unknown):
+    if not (tool.args_schema and unknown and unset) or not _ignores(tool.args_schema, parameters, arguments, unknown):
         return
     # Some servers put them all under one key.
     if len(unset) == len(names) and (wrapper := next((key for key in unknown if key in _WRAPPERS), None)):
@@ -88,12 +89,28 @@ def check_dropped(tool: BaseTool, parameters: Schema, arguments: dict[str, Any],
 
 
 def _ignores(model: Any, parameters: Schema, arguments: dict[str, Any], keys: list[str]) -> bool:
+    """Read from the class, since a trial would run the user's validators and default factories once more."""
     if isinstance(model, dict):
         return parameters.get("additionalProperties", False) is False and _OPENINGS.isdisjoint(parameters)
-    read = model.model_validate if issubclass(model, BaseModel) else model.parse_obj
-    with contextlib.suppress(Exception):  # A class may take them by an alias or a validator, or refuse the call itself.
-        return bool(read(dict(arguments)) == read({key: it for key, it in arguments.items() if key not in keys}))
-    return False
+    if not issubclass(model, BaseModel):
+        is_plain = model.__config__.extra == "ignore" and not model.__pre_root_validators__
+        names = {name: it.alias for name, it in model.__fields__.items()}
+    elif _reads_whole_calls(model):  # It may unwrap them. With no known argument, a trial shows that.
+        is_unknown = arguments.keys().isdisjoint(parameters["properties"])
+        with contextlib.suppress(Exception):
+            return is_unknown and not model.model_validate(copy.deepcopy(arguments)).model_fields_set
+        return False
+    else:
+        is_plain = model.model_config.get("extra") in (None, "ignore")
+        names = {name: it.validation_alias for name, it in model.model_fields.items()}
+    is_complete = arguments.keys() >= {*parameters.get("required", ())}  # Or else the tool refuses the call itself.
+    return is_plain and is_complete and not any(repr(key) in repr(names) for key in keys)
+
+
+def _reads_whole_calls(model: type[BaseModel]) -> bool:
+    known = model.__pydantic_decorators__
+    modes = {it.info.mode for group in (known.model_validators, known.root_validators) for it in group.values()}
+    return model.__pydantic_custom_init__ or bool(modes - {"after"})
 
 
 def decoded(value: Any, schema: Any, root: Schema) -> Any:

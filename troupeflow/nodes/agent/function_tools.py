@@ -78,16 +78,14 @@ def langchain_tool(given: BaseTool) -> AgentTool:
         raise
     except (NameError, TypeError, ValueError, RuntimeError, KeyError) as error:
         raise _not_describable(tool.name, error) from error
-    hints = get_all_basemodel_annotations(tool.get_input_schema())
-    ids = [key for key, hint in hints.items() if is_marked(hint, InjectedToolCallId)]
     invoke = tool.ainvoke if _is_async(tool) else tool.invoke
 
     async def run(step: Step, call: Call) -> Any:
         _refuse_lost_arguments(tool, call.arguments, has_runtime=injector is not None)
+        check_dropped(tool, parameters, call.arguments)
         request = call.request(call.arguments)
         if injector:
             request = call.request(await injector.arguments(step, request, call.messages))
-        check_dropped(tool, parameters, call.arguments, request["args"] | dict.fromkeys(ids, call.id))
         try:
             return await call_in_step(step, invoke, [request], slot=call.slot)
         except StepError as error:
