@@ -545,3 +545,17 @@ def test_a_step_changes_no_part_of_the_state_through_what_it_has_read():
     graph = Sequential([spoil], state=Chat).compile()
     assert graph.invoke({"task": "go", **copy.deepcopy(initial)}).items() >= initial.items()
     assert Sequential([spoil], state=Chat).run("go", initial=initial).output == [*initial.values()]
+
+
+def test_an_object_that_a_value_holds_twice_is_one_object_in_what_a_step_reads():
+    class Board(WorkflowState):
+        board: dict
+
+    def tick(context: Context):
+        board = context.state["board"]
+        board["current"]["done"] = True
+        return board["all"]
+
+    card = {"done": False}
+    state = Sequential([tick], state=Board).compile().invoke({"task": "go", "board": {"all": [card], "current": card}})
+    assert (state["output"], card) == ([{"done": True}], {"done": False})

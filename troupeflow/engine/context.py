@@ -21,7 +21,6 @@ from troupeflow.state import paths
 from troupeflow.state.graph_state import WorkflowState
 from troupeflow.state.typed_state import OWN_KEY_REMEDY
 from troupeflow.state.values import decode
-from troupeflow.state.values.copying import deep_copy
 from troupeflow.state.workspace import Entry, Workspace
 
 Deps = TypeVar("Deps", default=Any, covariant=True)
@@ -113,7 +112,7 @@ class StateView(Mapping[str, Any]):
         value = updates.state_so_far(self._step)[key]
         if isinstance(value, list | dict | set | tuple | deque | BaseModel) or is_dataclass(value):
             with contextlib.suppress(TypeError):  # It may hold a lock or a connection.
-                value = deep_copy(value)
+                value = copy.deepcopy(value)
                 if key in self.grown():
                     self.read_again.add(key)
                 elif isinstance(value, list | dict | set | deque):
