@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import lzma
 import operator
+import re
 import sqlite3
 import threading
 from pathlib import Path
@@ -542,6 +543,21 @@ def test_tasks_whose_arguments_are_new_each_time_get_no_warning(converse):
         return [future.result() for future in [task(lambda _, what: interrupt(what))(uuid4(), it) for it in "ab"]]
 
     assert converse(lambda: Sequential([both]), ["1", "2"])[1] == ["1", "2"]
+
+
+def test_nothing_that_is_stored_depends_on_a_password_among_a_tasks_arguments():
+    @task
+    def log_in(user, password):
+        return interrupt(user)
+
+    def step(context: Context):
+        return log_in("ann", context.deps).result()
+
+    def stored_with(password):
+        Function(step).run("go", deps=password, checkpointer=(saver := InMemorySaver()))
+        return re.findall(r'"askers":(\{.*?})', repr((saver.storage, saver.writes, saver.blobs)))
+
+    assert stored_with("hunter2") == stored_with("letmein7") != []
 
 
 def host_of_a_task(saver):

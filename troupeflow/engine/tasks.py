@@ -102,12 +102,13 @@ class Tasks:
     def _start(self, start: Start, around: str, positions: Iterator[int], task: Any, given: Any, **how: Any) -> Any:
         name, position = getattr(task, "__name__", "task"), next(positions)
         self.started.append(place := f"{around}|{name}:{position}")
+        named = _by_name(task, *given)
         if self.askers:
-            self._arguments[place] = fingerprint_of(given)
+            self._arguments[place] = fingerprint_of(named)
         if self._step.decided(f"{self._slot}{place} writes"):
             self.writers.add(place)
         self._may_block_loop |= running_loop() is self._loop and not _is_async(task)
-        running = contextlib.nullcontext if self.ask_by_themselves else functools.partial(self._running, place, given)
+        running = contextlib.nullcontext if self.ask_by_themselves else functools.partial(self._running, place, named)
         own = run_within(task, running)
         # LangGraph counts positions in the whole node, and a resume skips the node's recorded calls. So each task needs
         # a name of its own, or it would be given another's result. One that writes gets a new name, to run again.
@@ -160,6 +161,13 @@ def run_within(task: Any, around: Callable[[], contextlib.AbstractContextManager
         return result
 
     return functools.wraps(task)(acall if _is_async(task) else call)
+
+
+def _by_name(task: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A fingerprint leaves out a password only if it has the name of one."""
+    with contextlib.suppress(TypeError, ValueError):
+        return inspect.signature(task).bind(*args, **kwargs).arguments
+    return None
 
 
 def _is_async(task: Any) -> bool:
