@@ -32,7 +32,7 @@ Configurable = dict[str, Any]
 Storing = list[Future[None]]
 """What a task that has finished must wait for."""
 
-_LONGEST_WAIT = 5  # Seconds. Another step may block the event loop until this task's thread is free.
+_LONGEST_WAIT = 2  # Seconds. Another step, or the checkpointer, may be waiting for this task's thread.
 
 current: ContextVar[tuple["Tasks", str]] = ContextVar("troupeflow_tasks")
 """The running call's tasks, and the place of the one that runs here. That of the call itself is empty."""
@@ -71,7 +71,7 @@ class Tasks:
         """The call is all that such a node does, so LangGraph finds those results again."""
         self.ask_by_themselves = False
         """An earlier release left one waiting, and LangGraph itself now brings it the answer."""
-        self._is_over = self._may_block_loop = False
+        self._is_over = self._may_deadlock = False
         self.futures: list[Any] = []
 
     def starter(self, start: Start, around: str) -> Start:
@@ -107,7 +107,7 @@ class Tasks:
             self._arguments[place] = fingerprint_of(named)
         if self._step.decided(f"{self._slot}{place} writes"):
             self.writers.add(place)
-        self._may_block_loop |= running_loop() is self._loop and not _is_async(task)
+        self._may_deadlock |= running_loop() is self._loop and not _is_async(task)
         running = contextlib.nullcontext if self.ask_by_themselves else functools.partial(self._running, place, named)
         own = run_within(task, running)
         # LangGraph counts positions in the whole node, and a resume skips the node's recorded calls. So each task needs
@@ -134,7 +134,11 @@ class Tasks:
             raise GraphPaused from None
         if self.are_stored and place in self.writers and not self._is_over:
             stored = self._context.copy().run(asyncio.run_coroutine_threadsafe, self._store_writer(place), self._loop)
-            storing += [] if self._may_block_loop else [stored]
+            stored.add_done_callback(self._note_if_given_up)
+            storing += [] if self._may_deadlock else [stored]
+
+    def _note_if_given_up(self, stored: Future[None]) -> None:
+        self._may_deadlock |= stored.cancelled()
 
     async def _store_writer(self, place: str) -> None:
         """Before LangGraph stores its result, or a resume after a kill would skip the task, and lose what it wrote."""
@@ -151,7 +155,8 @@ def run_within(task: Any, around: Callable[[], contextlib.AbstractContextManager
     def call(*args: Any, **kwargs: Any) -> Any:
         with around() as storing:
             result = task(*args, **kwargs)
-        wait(storing or (), _LONGEST_WAIT)
+        for late in wait(storing or (), _LONGEST_WAIT).not_done:
+            late.cancel()
         return result
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
