@@ -219,6 +219,19 @@ def test_chat_anthropic_serves_successive_loops_with_its_sdks_retries_off():
     assert len(server.requests) == 3 and replies[0].usage.cost > 0
 
 
+async def test_chat_anthropic_works_with_a_client_that_has_no_api_key():
+    from anthropic import AsyncAnthropicVertex
+    from langchain_anthropic import ChatAnthropic
+
+    said = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": "4"}]}
+    said |= {"stop_reason": "end_turn", "usage": {"input_tokens": 5, "output_tokens": 3}}
+    with ModelServer() as server:
+        server.fail(Refuse(200, body=json.dumps(said), headers={"Content-Type": "application/json"}))
+        client = AsyncAnthropicVertex(base_url=server.url, access_token="k", region="r", project_id="p")
+        reply = await call_model(ChatAnthropic(model="claude-sonnet-4-5", async_client=client), ASK)
+    assert reply.message.text == "4"
+
+
 async def test_azure_keeps_its_path_and_key():
     with ModelServer() as server:
         model = AzureChatOpenAI(

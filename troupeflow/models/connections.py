@@ -84,7 +84,7 @@ def _warn_if_used_on_another_loop(http: object) -> None:
 
 
 def _copy(original: SdkClient, **options: Any) -> SdkClient:
-    remember_secret(original.api_key or "")
+    remember_secret(getattr(original, "api_key", None) or "")  # The client for Vertex AI has none.
     client = original.copy(max_retries=0, **options)
     if hasattr(original, "project"):
         # Where these are None, `copy` fills them in from OpenAI's variables.
