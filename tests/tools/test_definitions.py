@@ -71,3 +71,36 @@ def test_another_question_on_it_is_not_taken_for_that(folder, task):
 @pytest.mark.parametrize("name", ["Zeta", "ZetaDocs"])
 def test_the_ending_of_a_folders_name_may_belong_to_the_product(folder, name):
     assert research(folder(FILES)).run(f"Should we use Acme or {name}?").output.startswith(f"# Acme vs {name}\n")
+
+
+HANDBOOK = {
+    "Pricing.md": "# Pricing\n\nThe price is $8 a month.\n\nPrice is a worry for many buyers.",
+    "notice.md": "# Leaving\n\nThe notice period is a matter of law.\n\nThe notice period is 30 days.",
+    "refunds/policy.md": "# Money back\n\nYou can ask for a refund within 14 days.",
+    "2023/report.md": "# Report\n\nRevenue was $5 million.\n\nRevenue is a concern of the board.",
+    "年假.md": "# 年假\n\n员工每年有 10 天年假。\n\n年假是公司福利的一部分。",
+}
+
+
+@pytest.mark.parametrize(
+    ("task", "answer"),
+    [
+        ("What is the price?", "$8"),
+        ("What is the notice period?", "30 days"),
+        ("What is revenue in 2023?", "$5 million"),
+        ("年假是什么？", "10 天"),
+        ("Pricing", "$8"),
+        ("What are refunds?", "14 days"),
+    ],
+)
+def test_neither_a_remark_nor_a_table_displaces_the_answer_on_a_topic(folder, task, answer):
+    report = research(folder(HANDBOOK)).run(task).output
+    assert answer in report
+    assert "| ---" not in report
+
+
+@pytest.mark.slow
+def test_a_large_manual_is_presented_from_its_front_page(folder):
+    pages = "".join(f"## Part w{n}\n\nThe w{n} is kept with the others.\n\n" for n in range(2100))
+    report = research(folder({**FILES, "acme/A.md": pages})).run("What is Acme?").output
+    assert f"** | {ACME}" in report

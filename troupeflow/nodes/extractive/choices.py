@@ -47,12 +47,19 @@ def _as_a_comparison(part: Part, paths: Collection[PurePath]) -> list[Part]:
     things = {found.casefold(): found for found in named.findall(part.text)}
     rest = named.sub("\0", part.text)
     are_rivals = len(things) > 1 and _SIDE_BY_SIDE.search(rest)
-    if top and (are_rivals or len(things) == 1) and not re.search(r"\w", _OF_PRESENTING.sub("", rest)):
+    are_products = top and all(_has_a_manual(name, paths) for name in top)
+    if are_products and (are_rivals or len(things) == 1) and not re.search(r"\w", _OF_PRESENTING.sub("", rest)):
         return [Part(text=thing, compared=True) for thing in things.values()]
     asks_more = bool(content_of(_BESIDE_THE_NAMES.sub(" ", _OF_CHOOSING.sub(" ", rest).replace("\0", " "))))
     if are_rivals and (_OF_CHOOSING.search(rest) or not asks_more):
         return [*(Part(text=thing, compared=True) for thing in things.values()), *[part] * asks_more]
     return [part]
+
+
+def _has_a_manual(name: str, paths: Collection[PurePath]) -> bool:
+    """A folder with a front page. `pricing.md` and `refunds/policy.md` are on topics, which a table would not suit."""
+    pages = (it for it in paths if len(it.parts) > 1 and name_pattern(name).match(it.parts[0]))
+    return any(re.match(rf"(?i)readme|_?index\.|docs?$|{name_pattern(name).pattern}", it.parts[1]) for it in pages)
 
 
 def _names_in(text: str, paths: Collection[PurePath], level: int) -> set[str]:

@@ -24,6 +24,7 @@ from troupeflow.tools.search.source_tool import off_loop
 from troupeflow.tools.search.web import WebSearch
 
 Search = FolderSearch | RetrieverSearch | WebSearch
+_MOST_READ = 2000  # Passages, to say what one thing is. All of a large manual would take a minute.
 _log = logging.getLogger("troupeflow")
 _comparing = threading.Lock()
 
@@ -70,6 +71,9 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
     """Topics are chosen from the whole manuals, and only the passages that will be quoted are kept."""
     names = sorted([part.text, *(name if folder.naming(name) else plain_name(name) for name in rivals)])
     manuals = {name: tuple(folder.naming(name)) for name in names}
+    if not rivals and not part.aspects and len(whole := manuals[part.text]) > _MOST_READ:
+        first = sorted(whole, key=lambda it: (not presents_the_product(it), it.location.count("/")))
+        manuals[part.text] = tuple(first[:_MOST_READ])
     with _comparing:
         rows = _rows(tuple(manuals.items()), tuple(part.aspects), chinese)
     quoted = {quote.source for row in rows for quote in row.cells[list(manuals).index(part.text)]}

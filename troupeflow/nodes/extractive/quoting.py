@@ -63,11 +63,15 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
     """Up to `most` sentences, the best first, and after it as many as `room` allows. `sources` are ranked."""
     question = without_its_verb(question)
     scored = sorted(_scored(question, sources), key=lambda each: -each[0])
+    least, term = scored[0][0] * _SHARE_OF_THE_BEST if scored else 0, term_asked_for(question)
+    # What looks like a definition may be only a remark, so it displaces no other answer.
+    said = [(term.definition_in(source), source) for source in sources] if term else []
+    defining = [it for text, source in said for it in scored if it[3] is source and it[1] in text][:2]
     # If the question names documents, what is said of another product is no answer.
     subject = set(keywords(question)).intersection(terms(" ".join(it.location.rpartition(".")[0] for it in sources)))
     quotes: dict[str, Quote] = {}
-    for score, sentence, lead, source in scored:
-        if len(quotes) == most or score < scored[0][0] * _SHARE_OF_THE_BEST:
+    for _, sentence, lead, source in [*defining, *(it for it in scored if it[0] >= least)]:
+        if len(quotes) == most:
             break
         is_of_another = subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}"))
         is_aside = is_of_another or only_points(sentence, lead or source.title) or sentence.endswith((":", "："))
@@ -141,7 +145,7 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
     # A passage with no word of Linux cannot tell whether Acme runs on it. A rival's name is not needed.
     tops = " ".join(source.location.partition("/")[0] for source in sources)
     needed = {name for name in names_in(question)[1:] if asks_whether(question) and not has_name(tops, name)}
-    term, scored = term_asked_for(question), []
+    scored = []
     for rank, (source, found) in enumerate(zip(sources, by_source, strict=True)):
         # A sentence leans on its headings, and on the one before it, for what "it" and "he" mean.
         above = set(terms(heading(source)))
@@ -149,7 +153,6 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
         own, aside = set(keywords(title := headings(source.title)[-1])), 0.5 if is_on_the_project(source) else 1
         aside *= 0.4 if needed and needed.intersection(absent_names(question, [source])) else 1
         before, lists = set[str](), list(list_sentences(source.text))
-        definition = term.definition_in(source) if term else ""
         for sentence, lead, held in found:
             before = set(terms(lead)) or before
             # An answer need not repeat the words of its question.
@@ -159,7 +162,6 @@ def _scored(question: str, sources: Sequence[Source]) -> list[tuple[float, str, 
             # A section on just what is asked counts more. A row less, as every row has its columns' names.
             score *= (1.5 if len(own) > 1 and own <= wanted else 1) * (0.7 if is_row(sentence) else 1) * aside
             score *= 0.3 if _ITS_TYPE.sub("", sentence) == title else 1  # It only names an option.
-            score *= 4 if definition and sentence in definition else 1
             whole = with_its_code(sentence if lead else in_its_list(sentence, lists), source.text)
             score *= 0.6 if only_points(whole, lead or source.title) else 1
             scored.append((score / (1 + 0.1 * rank), whole, lead, source))

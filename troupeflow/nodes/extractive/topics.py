@@ -46,8 +46,8 @@ def topics(things: list[str], columns: list[Statements], are_sheets: bool) -> di
                 prominence = min(sides) + sum(sides) / len(sides) + (parent in ("", _A_LABEL)) - 3 * (topic in proper)
                 ranked[name[0].upper() + name[1:]] = prominence, parent.strip("…:")
     # Each is then looked up in every sentence, and a large manual has thousands of headings.
-    least = min(sorted(prominence for prominence, _ in ranked.values())[-_MOST_TRIED:], default=0)
-    return {topic: ranked[topic] for topic in ranked if ranked[topic][0] >= least}
+    tried = set(sorted(ranked, key=lambda topic: -ranked[topic][0])[:_MOST_TRIED])
+    return {topic: ranked[topic] for topic in ranked if topic in tried}
 
 
 def _parts_of_headings(outlines: list[dict[str, str]]) -> dict[str, str]:

@@ -14,8 +14,8 @@ _A_WORD = r"[\w.+#/-]+"
 _QUESTIONS = [
     re.compile(text, re.IGNORECASE)
     for text in (
-        rf"what(?: is|['’]s| are) (?:an? |the )?(?P<term>{_A_WORD}(?: {_A_WORD}){{0,2}}?)"
-        rf"(?: (?:used )?for)?(?: in (?P<place>{_A_WORD}))?",
+        rf"what(?: is|['’]s| are) (?:an? |(?P<the>the ))?(?P<term>{_A_WORD}(?: {_A_WORD}){{0,2}}?)"
+        rf"(?: (?:used )?for)?(?: in (?P<place>(?!\d){_A_WORD}))?",
         r"(?:(?P<place>.{1,20})[中里]的? ?)?什么[是叫] ?(?P<term>[^的，]{2,20})",
         r"(?:(?P<place>.{1,20})[中里]的 ?)?(?P<term>[^的，]{2,20}?) ?是(?:什么(?:意思)?|啥|[做干]什么的)",
     )
@@ -51,4 +51,7 @@ def term_asked_for(question: str) -> Term | None:
     if not (asked and (words := keywords(f"{asked['term']} {asked['place'] or ''}"))):
         return None
     singular = name_pattern(re.sub("(?<=...)s$", "", asked["term"])).pattern.removesuffix("(?![a-z])")
+    # "What is the price?" asks for a figure, and "Price is a worry" is no answer.
+    if asked.groupdict().get("the") and asked["term"].islower():
+        singular = rf"(?:(?<=\bthe )|(?<=\ba )|(?<=\ban )){singular}"
     return Term(words, re.compile(rf"{singular}s?[\"”]?{AN_ASIDE}{_AFTER_THE_TERM}", re.IGNORECASE))
