@@ -101,6 +101,6 @@ def test_neither_a_remark_nor_a_table_displaces_the_answer_on_a_topic(folder, ta
 
 @pytest.mark.slow
 def test_a_large_manual_is_presented_from_its_front_page(folder):
-    pages = "".join(f"## Part w{n}\n\nThe w{n} is kept with the others.\n\n" for n in range(2100))
+    pages = "".join(f"## Part w{n}\n\nThe w{n} is kept with the others.\n\n" for n in range(6100))
     report = research(folder({**FILES, "acme/A.md": pages})).run("What is Acme?").output
     assert f"** | {ACME}" in report

@@ -28,12 +28,18 @@ _OF_PRESENTING = re.compile(
     r"|give me|an?|the(?= \w* ?features)|overview|introduction(?: to)?)\b|['’]s\b"
     r"|是?[做干]?(?:什么|啥)[是的]?|能|的?(?:简介|介绍|概述)|(?:都?有|哪些|的|主要|核心)|功能|特[点性]|[和与]"
 )
+_THE_DOCUMENTS = re.compile(r"(?i)(?:summari[sz]e )?(?:the|these|this) (?:doc(?:ument\w*|s)|manuals?)\W*|这些?文档")
 _JOINS = re.compile(r"[\s_.-]+")
 
 
 def asked_parts(goal: str, paths: Collection[PurePath]) -> list[Part]:
     """`goal_parts`, with a comparison for a request to choose among, or present, things with a file or folder each."""
     parts = goal_parts(goal)
+    if len(parts) == 1 and _THE_DOCUMENTS.fullmatch(parts[0].text):
+        tops = sorted({it.parts[0] for it in paths})
+        front = [PurePath(it).stem for it in tops if re.match(r"(?i)(?:readme|index)\.", it)][:1]
+        names = front or [it for it in tops if _has_a_manual(it, paths)]
+        return [Part(text=name, compared=True) for name in names] or parts
     if any(part.compared for part in parts):
         return parts
     return list({each.text: each for part in parts for each in _as_a_comparison(part, paths)}.values())

@@ -14,7 +14,7 @@ from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_si
 from troupeflow.state.errors import NothingFound, TroupeflowError
 from troupeflow.state.secrets import redact
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.headings import presents_the_product
+from troupeflow.tools.documents.headings import is_on_the_project, presents_the_product
 from troupeflow.tools.documents.synonyms import synonyms
 from troupeflow.tools.documents.terms import is_chinese, terms, without_filler
 from troupeflow.tools.errors import SearchError, SearchUnavailable
@@ -24,7 +24,7 @@ from troupeflow.tools.search.source_tool import off_loop
 from troupeflow.tools.search.web import WebSearch
 
 Search = FolderSearch | RetrieverSearch | WebSearch
-_MOST_READ = 2000  # Passages, to say what one thing is. All of a large manual would take a minute.
+_MOST_READ = 6000  # Passages, to say what one thing is. All of a large manual would take a minute.
 _log = logging.getLogger("troupeflow")
 _comparing = threading.Lock()
 
@@ -72,7 +72,7 @@ def _compared(part: Part, rivals: list[str], chinese: bool, folder: FolderSearch
     names = sorted([part.text, *(name if folder.naming(name) else plain_name(name) for name in rivals)])
     manuals = {name: tuple(folder.naming(name)) for name in names}
     if not rivals and not part.aspects and len(whole := manuals[part.text]) > _MOST_READ:
-        first = sorted(whole, key=lambda it: (not presents_the_product(it), it.location.count("/")))
+        first = sorted(whole, key=lambda it: (is_on_the_project(it), not presents_the_product(it)))
         manuals[part.text] = tuple(first[:_MOST_READ])
     with _comparing:
         rows = _rows(tuple(manuals.items()), tuple(part.aspects), chinese)

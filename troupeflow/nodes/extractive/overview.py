@@ -27,7 +27,8 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     home = [each for each in [*_taglines(manual), *column] if is_home_page(each.source) or has_one_file]
     home.sort(key=lambda each: _distance(each.source.location))
     # A product may go by another name than its folder's.
-    titles = (re.match(r"(\w+)(?: [-–—]|[:：,])", each.source.title) for each in home[:1])
+    after = "" if manual.thing.lower() in ("readme", "index") else "(?: [-–—]|[:：,])"
+    titles = (re.match(rf"(\w+){after}", each.source.title) for each in home[:1])
     name = "(?:{})".format("|".join([name, *(title[1] for title in titles if title)]))
     defines = re.compile(rf"(?i)\W*(?:{name}|\w+ \((?:\w+:? )?{name}\)){_DEFINES}")
     said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]

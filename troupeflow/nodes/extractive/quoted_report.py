@@ -11,6 +11,7 @@ from troupeflow.nodes.extractive.quoting import Quote, absent_feature, absent_na
 from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.text import shorten
+from troupeflow.tools.documents.definitions import term_asked_for
 from troupeflow.tools.documents.headings import is_on_the_project
 from troupeflow.tools.documents.terms import has_name
 from troupeflow.tools.escaping import escaped
@@ -107,6 +108,9 @@ def _answer(part: Part, sources: Sequence[Source], room: int) -> Answer:
     question = part.text
     quotes = best_quotes(question, sources, room)
     close = any(is_close(question, source, {}, widely=True) for source in sources)
+    # "Free" and "started" alone tell nothing. But "How do I use hooks?" needs no guide to getting started.
+    if (term := term_asked_for(question)) and term.heading and not re.search(r"\buse |用", question):
+        close = any(map(term.definition_in, sources))
     quoted = [source for source in sources if any(quote.source == source.id for quote in quotes)]
     absent = (absent_names(question, quoted) or absent_feature(question, quoted)) if close else []
     tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}

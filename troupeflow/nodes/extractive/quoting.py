@@ -62,15 +62,19 @@ def in_context(sentence: str, source: Source) -> str:
 def best_quotes(question: str, sources: Sequence[Source], room: int, most: int = 6) -> list[Quote]:
     """Up to `most` sentences, the best first, and after it as many as `room` allows. `sources` are ranked."""
     question = without_its_verb(question)
-    scored = sorted(_scored(question, sources), key=lambda each: -each[0])
-    least, term = scored[0][0] * _SHARE_OF_THE_BEST if scored else 0, term_asked_for(question)
-    # What looks like a definition may be only a remark, so it displaces no other answer.
-    said = [(term.definition_in(source), source) for source in sources] if term else []
-    defining = [it for text, source in said for it in scored if it[3] is source and it[1] in text][:2]
+    scored, term = _scored(question, sources), term_asked_for(question)
+    said = {source: text for source in sources if term and (text := term.definition_in(source))}
+    least = max((it[0] for it in scored), default=0) * _SHARE_OF_THE_BEST
+    best = sorted((it for it in scored if it[0] >= least), key=lambda each: -each[0])
+    if term and term.heading:  # Its section is read in order, and other passages only share a word with it.
+        found = (it for it in scored if it[3] in said and (term.heads(it[3].title) or term.defined.search(it[1])))
+        best = sorted(found, key=lambda it: (only_points(it[1], it[2]), not term.defined.search(it[1]))) or best
+    else:  # What looks like a definition may be only a remark, so it displaces no other answer.
+        best = [it for it in scored if it[1] in said.get(it[3], "")][:2] + best
     # If the question names documents, what is said of another product is no answer.
     subject = set(keywords(question)).intersection(terms(" ".join(it.location.rpartition(".")[0] for it in sources)))
     quotes: dict[str, Quote] = {}
-    for _, sentence, lead, source in [*defining, *(it for it in scored if it[0] >= least)]:
+    for _, sentence, lead, source in best:
         if len(quotes) == most:
             break
         is_of_another = subject and subject.isdisjoint(terms(f"{heading(source)} {source.text}"))

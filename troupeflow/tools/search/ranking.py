@@ -31,7 +31,7 @@ _ASKS_FOR_CHANGES = re.compile(
 )
 _MATCHING = "SELECT rowid FROM terms WHERE terms MATCH ?"
 _WITHIN = "SELECT id FROM passages WHERE instr(lower(location) || '/', lower(?) || '/') = 1"
-_TEXTS = f"SELECT id, text FROM passages WHERE id IN ({_MATCHING}) AND (? = '' OR +id IN ({_WITHIN}))"
+_TEXTS = f"SELECT id, title, text FROM passages WHERE id IN ({_MATCHING}) AND (? = '' OR +id IN ({_WITHIN}))"
 # Ties go by place, not by when a file was indexed, so that a kept index and a new one agree.
 _SCORES = f"""
     SELECT id, -bm25(terms, 0, 2, 1) AS score, location, title FROM terms JOIN passages ON passages.id = terms.rowid
@@ -169,12 +169,14 @@ def _defining(db: Connection, query: str, path: str) -> list[int]:
     if not (term := term_asked_for(query)):
         return []
     rows, places = db.execute(_TEXTS, [_joined(" AND ", term.words), path, path]), {}
-    for at in [at for at, text in rows if term.defined.search(text)]:
+    for at in [at for at, title, text in rows if term.defined.search(text) or term.heads(title)]:
         [source] = sources(db, "id = ?", at)
         if sentence := term.definition_in(source):
             is_headed = {*keywords(headings(source.title)[-1])} <= {*term.words}
             signs = is_home_page(source), is_headed, is_in_front(source), source.text.startswith(sentence)
-            places[at] = is_chinese(sentence) != is_chinese(query), -sum(signs), source.location, at
+            # A newcomer's section is near the front page, and is read from its start.
+            distance = source.location.count("/") - is_home_page(source) if term.heading else -sum(signs)
+            places[at] = is_chinese(sentence) != is_chinese(query), distance, source.location, at
     return sorted(places, key=places.__getitem__)[:_DEFINITIONS]
 
 
