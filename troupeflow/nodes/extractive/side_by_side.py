@@ -100,7 +100,8 @@ def _on(topic: str, column: Statements, *, wholly: bool = False) -> list[tuple[f
     asked = [_SUPPORT.sub(r"\1\2", name) if _SUPPORT.fullmatch(name) else name for name in topic.split(" / ")]
     for names in (asked, [each for name in asked for each in other_names(name)]):
         wanted = [Topic(name) for name in names if keywords(name)]
-        near = column.with_any(word for it in wanted for word in (*it.terms, *it.synonyms))
+        own = (word for it in wanted for word in (column.rarest(it.terms) if wholly else it.terms))
+        near = column.with_any(chain(own, *(it.synonyms for it in wanted)))
         scored = [(each.score(it), each) for it in wanted for each in near if each.is_on(it, wholly)]
         if scored := [it for it in scored if it[0] > _A_SIDE_REMARK or len(column) <= _SHORT]:
             return sorted(scored, key=lambda each: -each[0])

@@ -66,7 +66,7 @@ def _parts_of_headings(outlines: list[dict[str, str]]) -> dict[str, str]:
 
 def _prominence(words: frozenset[str], column: Statements) -> tuple[float, float]:
     """A topic is spoken of at length under its heading. Also the share of sentences, after ten, that have its words."""
-    near = column.with_any(sorted(words)[:1])
+    near = column.with_any(column.rarest(words))
     mentions = [each for each in near if words <= each.held]
     under = sum(words <= each.above for each in mentions)
     has_a_section = any(words == it.section for it in near)

@@ -131,6 +131,10 @@ class Statements(list[Statement]):
             for term in {*each.held, *each.above, *each.section, *["price"] * each.states_its_price}:
                 self._places[term].append(at)
 
+    def rarest(self, words: Iterable[str]) -> list[str]:
+        """One of them. To find the statements that have them all, it is enough to look that up."""
+        return sorted(words, key=lambda word: len(self._places.get(word, ())))[:1]
+
     def with_any(self, words: Iterable[str]) -> list[Statement]:
         """In their text or their headings."""
         return [self[at] for at in sorted({at for word in words for at in self._places.get(word, ())})]
