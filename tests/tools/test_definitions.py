@@ -104,3 +104,30 @@ def test_a_large_manual_is_presented_from_its_front_page(folder):
     pages = "".join(f"## Part w{n}\n\nThe w{n} is kept with the others.\n\n" for n in range(6100))
     report = research(folder({**FILES, "acme/A.md": pages})).run("What is Acme?").output
     assert f"** | {ACME}" in report
+
+
+GUIDE = {
+    "acme/a.md": "# Tapes\n\nAcme makes a copy of each tape. It works at night. Acme 的定时任务在夜间工作。",
+    "acme/b.md": "# Upgrading Acme\n\nTo upgrade Acme, run the installer again.",
+    "acme/c.md": "# Parts\n\nAcme has the parser of Zeta, which was released under the MIT license.",
+}
+
+
+@pytest.mark.parametrize(
+    ("question", "word"),
+    [
+        ("Who makes Acme?", "makes"),
+        ("how does acme work", "work"),
+        ("Acme 是怎么工作的？", "工作"),
+        ("How do I upgrade Acme?", None),
+        ("Does Acme work at night?", None),
+    ],
+)
+def test_quotations_that_share_only_a_general_word_with_the_question_get_a_note(folder, question, word):
+    *_, above, quotes = research(folder(GUIDE)).run(question).output.split("\n\n")
+    assert quotes.startswith("- ") and (f"“{word}”" in above if word else above.startswith(">"))
+
+
+def test_the_licence_of_a_part_is_not_given_as_the_products(folder):
+    *_, above, last = research(folder(GUIDE)).run("Is Acme free?").output.split("\n\n")
+    assert last.startswith("Nothing found") or above.endswith("The nearest:")

@@ -7,12 +7,19 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from troupeflow.nodes.extractive.goal_parts import Part
-from troupeflow.nodes.extractive.quoting import Quote, absent_feature, absent_names, best_quotes, is_close
+from troupeflow.nodes.extractive.quoting import (
+    Quote,
+    absent_feature,
+    absent_names,
+    best_quotes,
+    is_close,
+)
 from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.text import shorten
 from troupeflow.tools.documents.definitions import term_asked_for
-from troupeflow.tools.documents.headings import is_on_the_project
+from troupeflow.tools.documents.headings import headings, is_on_the_project
+from troupeflow.tools.documents.questions import general_words
 from troupeflow.tools.documents.terms import has_name
 from troupeflow.tools.escaping import escaped
 
@@ -28,6 +35,8 @@ class Answer(BaseModel, frozen=True):
     elsewhere: dict[str, str] = {}
     """By a source's id: where it is, if it is unclear whose manual it is in, or it tells of the past or plans."""
     unknown: list[str] = []
+    general: list[str] = []
+    """The question's words of many senses, if the quotations were chosen by little else."""
 
 
 class Findings(BaseModel, frozen=True):
@@ -63,6 +72,10 @@ _WORDS = {
     ),
     "distant": ("No passage matches most of these words. The nearest:", "没有段落能匹配问题的大部分用词，最接近的是："),
     "unknown": ("No document has {}. The nearest passages:", "文档中没有{}，最接近的段落是："),
+    "general": (
+        "These sentences may not answer the question, since documents use {} in many senses:",
+        "{}在文档里可能有多种意思，以下句子未必能回答这个问题：",
+    ),
     "absent": ("The quoted passages do not mention {}.", "引用的段落没有提到{}。"),
     "from": ("*From {}:* ", "*来自 {}：* "),
     "comma": (", ", "、"),
@@ -121,8 +134,17 @@ def _answer(part: Part, sources: Sequence[Source], room: int) -> Answer:
     paths = {it: re.sub(r"/[^/]*\d[^/]*", "", it.location) for it in sources if is_on_the_project(it)}
     asides = {it.id: f"{path} › {it.title}".rstrip(" ›") for it, path in paths.items()}
     elsewhere |= asides
+    first = next((source for source in quoted if source.id == quotes[0].source), None)
+    is_stated = first and term and term.definition_in(first)
+    general = general_words(question, headings(first.title)[-1]) if first and not is_stated else []
     return Answer(
-        question=question, quotes=quotes, close=close, absent=absent, elsewhere=elsewhere, unknown=part.unknown
+        question=question,
+        quotes=quotes,
+        close=close,
+        absent=absent,
+        elsewhere=elsewhere,
+        unknown=part.unknown,
+        general=general,
     )
 
 
@@ -137,7 +159,9 @@ def _caveat(answer: Answer, words: dict[str, str]) -> str:
         return words["unknown"].format(_listed(answer.unknown, words))
     if not answer.close:
         return words["distant"]
-    return words["absent"].format(_listed(answer.absent, words)) if answer.absent else ""
+    if answer.absent:
+        return words["absent"].format(_listed(answer.absent, words))
+    return words["general"].format(_listed(answer.general, words)) if answer.general else ""
 
 
 def _table(found: Findings, words: dict[str, str]) -> Iterator[str]:

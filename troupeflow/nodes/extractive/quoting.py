@@ -31,7 +31,15 @@ from troupeflow.tools.documents.questions import (
     words_without,
 )
 from troupeflow.tools.documents.synonyms import SYNONYMS, other_names, synonyms
-from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, units, width, without_filler
+from troupeflow.tools.documents.terms import (
+    has_name,
+    keywords,
+    name_pattern,
+    terms,
+    units,
+    width,
+    without_filler,
+)
 from troupeflow.tools.documents.topic import Topic
 
 # A sentence far behind the best is more likely noise than a second answer.

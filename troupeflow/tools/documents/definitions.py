@@ -25,7 +25,8 @@ _AFTER_THE_TERM = (
     r"(?: (?:is|are) (?:\w+ly )?(?:an?|the|one)\b(?!.{,12} trademark)| (?:refers? to|stands? for|represents?|means)\b"
     r"| ?[：:]? ?(?:是(?![否在])|是?指(?![定向]))|: an? .{10})"
 )
-_OPEN = r"licensed under|\b(?:MIT|BSD|GPL|Apache)\b.{,12} licen|X is .{,50}open.source|开源协议|开放源|是.{,20}开源"
+# Of the product itself, since a manual also gives the licences of its parts.
+_OPEN = r"(?:X|this (?:project|software|package)) is .{,50}(?:licen[cs]e|open.source)|开源协议|开放源|是.{,20}开源"
 # A newcomer's questions, with X for the product. Each has the heading of its answer, and the words of a sentence on it.
 _FIRST_QUESTIONS = {
     r"(?:how (?:do I|can I|to) )?(?:get(?:ting)? started with|use) X|X ?(?:怎么|如何)(?:入门|上手|使?用)|如何使用 ?X": (

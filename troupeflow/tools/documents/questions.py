@@ -3,7 +3,8 @@
 import re
 from collections.abc import Set
 
-from troupeflow.tools.documents.terms import is_chinese, keywords, without_filler
+from troupeflow.tools.documents.synonyms import synonyms
+from troupeflow.tools.documents.terms import content_of, is_chinese, keywords, without_filler
 
 # What a question asks for, and what a sentence that gives it looks like.
 _KINDS = {
@@ -38,6 +39,23 @@ _AFTER_A_FEATURE = re.compile(
     r"(?: (?:too|yet|now|as well|at all|by default|natively|directly|automatically|support|features?|storage|servers?"
     r"|backends?|files?)|[呢么啊]|功能)+$"
 )
+# Any manual has these words in many places, mostly in another sense than a question about the whole product means.
+_GENERAL = re.compile(
+    r"(?i)\b(?:ma[dk]es?|created?|wrote|written|develop(?:s|ed)|maintains?|works?|uses?|get|help|show|examples?|new"
+    r"|costs?|alternatives?|latest|versions?|language|platforms?|system|requirements|supports?|upgrade|configure|secure"
+    r"|report|bugs?|documentation)\b"
+    r"|开发|作者|工作|原理|[要使在]?用|公司|给我|一个|例子|示例|替代品?|最?新|功能|版本|语言|写|支持|操作系统|升级|配置|安全"
+)
+_WHO_OR_WHY = re.compile(r"(?i)^(?:who|why)\b|谁|为什么")
+
+
+def general_words(question: str, heading: str) -> list[str]:
+    """Those of "Who makes Acme?", which has no others but a name. None if they are what `heading` says."""
+    asked = content_of(question)
+    wanted, rest = {*keywords(asked), *synonyms(asked)}, _GENERAL.sub(" ", asked)
+    is_headed = set() < {*keywords(heading)} - {*keywords(rest)} <= wanted
+    has_a_topic = len(rest.split()) > 1
+    return [] if has_a_topic or (is_headed and not _WHO_OR_WHY.search(question)) else _GENERAL.findall(asked)
 
 
 def kinds_given(question: str, sentence: str) -> int:
