@@ -129,5 +129,4 @@ def test_quotations_that_share_only_a_general_word_with_the_question_get_a_note(
 
 
 def test_the_licence_of_a_part_is_not_given_as_the_products(folder):
-    *_, above, last = research(folder(GUIDE)).run("Is Acme free?").output.split("\n\n")
-    assert last.startswith("Nothing found") or above.endswith("The nearest:")
+    assert "MIT" not in research(folder(GUIDE)).run("Is Acme free?").output

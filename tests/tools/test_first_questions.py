@@ -6,7 +6,7 @@ from troupeflow import research, search_folder
 
 ACME, ZETA = "Acme is a backup tool for small teams.", "Zeta is a library that copies disks."
 START, LICENCE = "Make a vault first, and add a folder to it.", "Acme is licensed under the MIT License."
-WEAKNESS, NOTE = "Files over 4 GB are skipped.", "No passage matches most of these words."
+WEAKNESS, NOTE = "Files over 4 GB are skipped.", "These sentences may not answer the question"
 NOISE = "Get a free slot and use it once started. The limit is open to the source."
 FILES = {
     "acme/README.md": f"# Acme\n\n{ACME}\n\n## Quick start\n\n{START}\n\n## Legal\n\n{LICENCE}",

@@ -121,31 +121,29 @@ def _answer(part: Part, sources: Sequence[Source], room: int) -> Answer:
     question = part.text
     quotes = best_quotes(question, sources, room)
     close = any(is_close(question, source, {}, widely=True) for source in sources)
-    # "Free" and "started" alone tell nothing. But "How do I use hooks?" needs no guide to getting started.
-    if (term := term_asked_for(question)) and term.heading and not re.search(r"\buse |用", question):
-        close = any(map(term.definition_in, sources))
     quoted = [source for source in sources if any(quote.source == source.id for quote in quotes)]
     absent = (absent_names(question, quoted) or absent_feature(question, quoted)) if close else []
-    tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}
-    others = {name: top for name, top in tops.items() if not has_name(question, top)}
-    elsewhere = others if absent or len(others) < len(tops) else {}
-    elsewhere = tops if len({*tops.values()} - {*others.values()}) > 1 else elsewhere
-    # A number in a path is in no passage, and would be marked.
-    paths = {it: re.sub(r"/[^/]*\d[^/]*", "", it.location) for it in sources if is_on_the_project(it)}
-    asides = {it.id: f"{path} › {it.title}".rstrip(" ›") for it, path in paths.items()}
-    elsewhere |= asides
-    first = next((source for source in quoted if source.id == quotes[0].source), None)
+    first, term = next((it for it in quoted if it.id == quotes[0].source), None), term_asked_for(question)
     is_stated = first and term and term.definition_in(first)
-    general = general_words(question, headings(first.title)[-1]) if first and not is_stated else []
     return Answer(
         question=question,
         quotes=quotes,
         close=close,
         absent=absent,
-        elsewhere=elsewhere,
+        elsewhere=_elsewhere(question, sources, bool(absent)),
         unknown=part.unknown,
-        general=general,
+        general=general_words(question, headings(first.title)[-1]) if first and not is_stated else [],
     )
+
+
+def _elsewhere(question: str, sources: Sequence[Source], lacks_a_name: bool) -> dict[str, str]:
+    tops = {it.id: it.location.partition("/")[0] for it in sources if "/" in it.location and "://" not in it.location}
+    others = {name: top for name, top in tops.items() if not has_name(question, top)}
+    elsewhere = others if lacks_a_name or len(others) < len(tops) else {}
+    elsewhere = tops if len({*tops.values()} - {*others.values()}) > 1 else elsewhere
+    # A number in a path is in no passage, and would be marked.
+    paths = {it: re.sub(r"/[^/]*\d[^/]*", "", it.location) for it in sources if is_on_the_project(it)}
+    return elsewhere | {it.id: f"{path} › {it.title}".rstrip(" ›") for it, path in paths.items()}
 
 
 def _answer_blocks(answer: Answer, words: dict[str, str]) -> list[str]:

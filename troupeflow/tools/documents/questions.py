@@ -43,18 +43,18 @@ _AFTER_A_FEATURE = re.compile(
 _GENERAL = re.compile(
     r"(?i)\b(?:ma[dk]es?|created?|wrote|written|develop(?:s|ed)|maintains?|works?|uses?|get|help|show|examples?|new"
     r"|costs?|alternatives?|latest|versions?|language|platforms?|system|requirements|supports?|upgrade|configure|secure"
-    r"|report|bugs?|documentation)\b"
+    r"|report|bugs?|documentation|started|free|open.source|limitations|drawbacks)\b"
     r"|开发|作者|工作|原理|[要使在]?用|公司|给我|一个|例子|示例|替代品?|最?新|功能|版本|语言|写|支持|操作系统|升级|配置|安全"
+    r"|入门|上手|免费|是?开源|有?缺点|局限性?"
 )
 _WHO_OR_WHY = re.compile(r"(?i)^(?:who|why)\b|谁|为什么")
 
 
 def general_words(question: str, heading: str) -> list[str]:
-    """Those of "Who makes Acme?", which has no others but a name. None if they are what `heading` says."""
+    """Those of "Who makes Acme?", which has only a name besides. A section with this `heading` may still answer it."""
     asked = content_of(question)
-    wanted, rest = {*keywords(asked), *synonyms(asked)}, _GENERAL.sub(" ", asked)
-    is_headed = set() < {*keywords(heading)} - {*keywords(rest)} <= wanted
-    has_a_topic = len(rest.split()) > 1
+    is_headed = set() < {*keywords(heading)} <= {*keywords(asked), *synonyms(asked)}
+    has_a_topic = len(_GENERAL.sub(" ", asked).split()) > 1
     return [] if has_a_topic or (is_headed and not _WHO_OR_WHY.search(question)) else _GENERAL.findall(asked)
 
 
