@@ -1,5 +1,7 @@
 """A question of what a thing is finds the sentence that says so, and not those that name it most often."""
 
+import random
+
 import pytest
 
 from troupeflow import research, search_folder
@@ -130,3 +132,12 @@ def test_quotations_that_share_only_a_general_word_with_the_question_get_a_note(
 
 def test_the_licence_of_a_part_is_not_given_as_the_products(folder):
     assert "MIT" not in research(folder(GUIDE)).run("Is Acme free?").output
+
+
+def test_any_text_can_stand_for_the_name_in_such_a_question(folder):
+    search, rng = search_folder(folder(GUIDE)), random.Random(0)
+    forms = ["What is {}?", "What is a {} in {}", "Is {} free?", "How do I use {}", "什么是{}", "{}怎么用", "{}是什么"]
+    pieces = [*"_-.+#/\\(\"'*X的是s1 ", "Acme", "the", "OR", "工作", "\ud800"]
+    for _ in range(400):
+        question = rng.choice(forms).replace("{}", "".join(rng.choices(pieces, k=rng.randint(0, 3))))
+        assert all(hit.location in GUIDE for hit in search.search(question))

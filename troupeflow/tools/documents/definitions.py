@@ -79,8 +79,8 @@ class Term(NamedTuple):
 def term_asked_for(question: str) -> Term | None:
     for wording, (heading, said) in _FIRST_QUESTIONS.items():
         found = re.fullmatch(wording.replace("X", r"([\w.+-]+?)"), question.strip(" ?？.。"), re.IGNORECASE)
-        if found and (name := content_of("".join(found.groups("")))):
-            return Term(keywords(name), re.compile(said.replace("X", re.escape(name)), re.IGNORECASE), heading)
+        if found and (words := keywords(name := content_of("".join(found.groups(""))))):
+            return Term(words, re.compile(said.replace("X", re.escape(name)), re.IGNORECASE), heading)
     asked = next(filter(None, (it.fullmatch(question.strip(" ?？.。")) for it in _QUESTIONS)), None)
     if not (asked and (words := keywords(f"{asked['term']} {asked['place'] or ''}"))):
         return None
