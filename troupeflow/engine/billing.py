@@ -14,12 +14,12 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from troupeflow.engine.budget import BudgetSpent, Limits
-from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step
 from troupeflow.journal.background import running_loop
 from troupeflow.models.caching import is_from_cache
 from troupeflow.models.prices import cost_of
 from troupeflow.state.errors import TroupeflowError
+from troupeflow.state.scoped import scoped
 from troupeflow.state.usage import Usage
 
 

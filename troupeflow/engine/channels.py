@@ -14,11 +14,11 @@ from langgraph.config import get_config
 
 from troupeflow.engine import updates
 from troupeflow.engine.context import StateView
-from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step
 from troupeflow.engine.tasks import changed_config, run_within
 from troupeflow.state import config_keys as keys
 from troupeflow.state.errors import Unworkable
+from troupeflow.state.scoped import scoped
 
 
 class _UnknownKey(Unworkable, KeyError):

@@ -23,12 +23,12 @@ from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.channels import Channels
 from troupeflow.engine.execution import GraphPaused
 from troupeflow.engine.outages import comes_from_outage, stopped_an_agents_model
-from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step, storable
 from troupeflow.engine.user_config import for_user_code
 from troupeflow.journal.step_saver import StepSaver
 from troupeflow.state import config_keys as keys
 from troupeflow.state.errors import StepError, Unworkable
+from troupeflow.state.scoped import scoped
 from troupeflow.state.values import restore
 
 

@@ -20,11 +20,11 @@ from langgraph.types import Interrupt
 
 from troupeflow.engine.definitions import fingerprint_of
 from troupeflow.engine.execution import GraphPaused
-from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step
 from troupeflow.engine.task_futures import TaskInterrupt, for_its_caller
 from troupeflow.journal.background import running_loop
 from troupeflow.journal.journal import Unwritable
+from troupeflow.state.scoped import scoped
 from troupeflow.state.values import fingerprint
 
 Start = Callable[..., Any]
@@ -102,13 +102,13 @@ class Tasks:
     def _start(self, start: Start, around: str, positions: Iterator[int], task: Any, given: Any, **how: Any) -> Any:
         name, position = getattr(task, "__name__", "task"), next(positions)
         self.started.append(place := f"{around}|{name}:{position}")
-        named = _by_name(task, *given)
+        mark = functools.partial(_fingerprint_of_arguments, task, *given)
         if self.askers:
-            self._arguments[place] = fingerprint_of(named)
+            self._arguments[place] = mark()
         if self._step.decided(f"{self._slot}{place} writes"):
             self.writers.add(place)
         self._may_deadlock |= running_loop() is self._loop and not _is_async(task)
-        running = contextlib.nullcontext if self.ask_by_themselves else functools.partial(self._running, place, named)
+        running = contextlib.nullcontext if self.ask_by_themselves else functools.partial(self._running, place, mark)
         own = run_within(task, running)
         # LangGraph counts positions in the whole node, and a resume skips the node's recorded calls. So each task needs
         # a name of its own, or it would be given another's result. One that writes gets a new name, to run again.
@@ -119,7 +119,7 @@ class Tasks:
         return future
 
     @contextlib.contextmanager
-    def _running(self, place: str, given: Any) -> Iterator[Storing]:
+    def _running(self, place: str, mark: Callable[[], str]) -> Iterator[Storing]:
         storing: Storing = []
         try:
             with changed_config(self._as_node(get_config()["configurable"], place)), scoped(current, (self, place)):
@@ -128,7 +128,7 @@ class Tasks:
             raise GraphPaused from None
         except GraphInterrupt as stop:  # LangGraph would show it beside the step's own question.
             self.stopped[place] = stop.args[0]
-            self.askers.setdefault(place, fingerprint_of(given))
+            self.askers.setdefault(place, mark())
             if self._is_over:
                 self._warn(place, "calls interrupt() after the step has ended, so nobody is asked. Wait for the task.")
             raise GraphPaused from None
@@ -168,11 +168,12 @@ def run_within(task: Any, around: Callable[[], contextlib.AbstractContextManager
     return functools.wraps(task)(acall if _is_async(task) else call)
 
 
-def _by_name(task: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """A fingerprint leaves out a password only if it has the name of one."""
+def _fingerprint_of_arguments(task: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+    """By name, since a fingerprint leaves out a password only if it has the name of one."""
+    named = None
     with contextlib.suppress(TypeError, ValueError):
-        return inspect.signature(task).bind(*args, **kwargs).arguments
-    return None
+        named = inspect.signature(task).bind(*args, **kwargs).arguments
+    return fingerprint_of(named)
 
 
 def _is_async(task: Any) -> bool:

@@ -11,8 +11,8 @@ from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT, var_child_r
 from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl, Runtime
 
-from troupeflow.engine.scoped import scoped
 from troupeflow.state.config_keys import RUNTIME
+from troupeflow.state.scoped import scoped
 
 # Every loop of a pattern has a cap of its own.
 NO_RECURSION_LIMIT = sys.maxsize

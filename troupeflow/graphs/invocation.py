@@ -9,7 +9,6 @@ from langchain_core.runnables import RunnableConfig
 
 from troupeflow.engine import channels, memo, reads, tracing
 from troupeflow.engine.execution import GraphPaused, Paused
-from troupeflow.engine.scoped import scoped
 from troupeflow.engine.step import Step
 from troupeflow.engine.superstep import Superstep
 from troupeflow.engine.variables import entries_named
@@ -20,6 +19,7 @@ from troupeflow.journal.packing import Record
 from troupeflow.state import paths
 from troupeflow.state.config_keys import CHECKPOINTER, DURABILITY
 from troupeflow.state.errors import UsageError
+from troupeflow.state.scoped import scoped
 from troupeflow.state.values import fingerprint
 
 current: ContextVar["Invocation"] = ContextVar("troupeflow_invocation")

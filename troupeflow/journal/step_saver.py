@@ -23,9 +23,9 @@ from pydantic import BaseModel
 from troupeflow.journal.serializers import TypedSerializer
 from troupeflow.state.errors import Unworkable
 from troupeflow.state.typed_state import holds_secret
-from troupeflow.state.values.copying import copied
 
 _SERIALIZER = TypedSerializer()
+_SCALARS = frozenset((str, int, float, bool, bytes, type(None)))
 
 
 class StepSaver(BaseCheckpointSaver[int]):
@@ -129,15 +129,21 @@ def _is_same(old: Any, value: Any) -> bool:
 def _snapshot(value: Any) -> Any:
     """Nodes may change their data in place. `deepcopy` would also copy clients and arrays, or fail on them."""
     with contextlib.suppress(Exception):  # It may hold itself, or refuse a copy.
-        return copied(value, _snapshot_of_object)
+        return _copied(value)
     return value
 
 
-def _snapshot_of_object(value: Any) -> Any:
-    kind = type(value)
+def _copied(value: Any) -> Any:
+    """Scalars get no call of their own, since a state may hold very many."""
+    if (kind := type(value)) is dict:
+        return {key: item if type(item) in _SCALARS else _copied(item) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return kind(value if _SCALARS.issuperset(map(type, value)) else map(_copied, value))
+    if kind in _SCALARS:
+        return value
     is_data = isinstance(value, BaseModel) or (hasattr(kind, "__dataclass_fields__") and hasattr(value, "__dict__"))
     if is_data and not isinstance(value, BaseMessage):  # To copy those at each turn doubles a long agent's time.
-        vars(own := copy.copy(value)).update(copied(vars(value), _snapshot_of_object))
+        vars(own := copy.copy(value)).update(_copied(vars(value)))
         return own
     return copy.copy(value) if isinstance(value, dict | list | set | deque) else value
 

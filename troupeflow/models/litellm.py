@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage
 
 from troupeflow.models.endings import NATIVE_REASON, RAW_CALLS, STREAMED
 from troupeflow.models.invoking import ModelCall, invoke
+from troupeflow.state.scoped import scoped
 
 # In a reply's metadata: that its reason cannot be trusted. The value is the kind of model whose reason could be.
 HIDDEN_ENDING = "troupeflow_hidden_ending"
@@ -36,11 +37,8 @@ async def invoke_litellm(model: Any, call: ModelCall) -> AIMessage:
         litellm.callbacks.append(keeper)
     settings = vars(model)
     options: Any = {"stream": False} if settings.get("streaming") and model.disable_streaming is True else {}
-    outer = _reasons.set(reasons := [None])
-    try:
+    with scoped(_reasons, reasons := [None]):
         reply = await invoke(model, call, **options)
-    finally:
-        _reasons.reset(outer)
     told = reply.response_metadata
     if "litellm_proxy" in (model.custom_llm_provider, call.endpoint.model.partition("/")[0]):
         told |= {HIDDEN_ENDING: _APIS["responses"][1]} if settings.get("use_responses_api") else {}

@@ -16,7 +16,6 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command, Overwrite
 
 from troupeflow.engine.member import Member
-from troupeflow.engine.scoped import scoped
 from troupeflow.engine.user_config import NO_RECURSION_LIMIT
 from troupeflow.graphs import builder
 from troupeflow.graphs.editable import EditableGraph, refuse_dead_end
@@ -31,6 +30,7 @@ from troupeflow.journal.saver import StoreSaver
 from troupeflow.journal.versions import with_short_versions
 from troupeflow.state.config_keys import CHECKPOINTER, READ, RESUMING
 from troupeflow.state.graph_state import PROGRESS, WorkflowResult
+from troupeflow.state.scoped import scoped
 from troupeflow.state.typed_state import TypedState
 
 _NO_MORE: Any = object()

@@ -64,8 +64,9 @@ def _as_a_comparison(part: Part, paths: Collection[PurePath]) -> list[Part]:
 
 def _has_a_manual(name: str, paths: Collection[PurePath]) -> bool:
     """A folder with a front page. `pricing.md` and `refunds/policy.md` are on topics, which a table would not suit."""
-    pages = (it for it in paths if len(it.parts) > 1 and name_pattern(name).match(it.parts[0]))
-    return any(re.match(rf"(?i)readme|_?index\.|docs?$|{name_pattern(name).pattern}", it.parts[1]) for it in pages)
+    named = name_pattern(name)
+    front = re.compile(rf"(?i)readme|_?index\.|docs?$|{named.pattern}")
+    return any(len(it.parts) > 1 and named.match(it.parts[0]) and front.match(it.parts[1]) for it in paths)
 
 
 def _names_in(text: str, paths: Collection[PurePath], level: int) -> set[str]:

@@ -7,17 +7,11 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from troupeflow.nodes.extractive.goal_parts import Part
-from troupeflow.nodes.extractive.quoting import (
-    Quote,
-    absent_feature,
-    absent_names,
-    best_quotes,
-    is_close,
-)
+from troupeflow.nodes.extractive.quoting import Quote, absent_feature, absent_names, best_quotes, is_close
 from troupeflow.nodes.extractive.side_by_side import HIGHLIGHTS, Row, side_by_side
 from troupeflow.state.sources import Source
 from troupeflow.state.text import shorten
-from troupeflow.tools.documents.definitions import term_asked_for
+from troupeflow.tools.documents.definitions import states_the_answer
 from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.questions import general_words
 from troupeflow.tools.documents.terms import has_name
@@ -123,8 +117,8 @@ def _answer(part: Part, sources: Sequence[Source], room: int) -> Answer:
     close = any(is_close(question, source, {}, widely=True) for source in sources)
     quoted = [source for source in sources if any(quote.source == source.id for quote in quotes)]
     absent = (absent_names(question, quoted) or absent_feature(question, quoted)) if close else []
-    first, term = next((it for it in quoted if it.id == quotes[0].source), None), term_asked_for(question)
-    is_stated = first and term and term.definition_in(first)
+    first = next((source for source in quoted if source.id == quotes[0].source), None)
+    is_stated = first and states_the_answer(first, question)
     return Answer(
         question=question,
         quotes=quotes,

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from troupeflow.state.sources import Source
-from troupeflow.tools.documents.definitions import term_asked_for
+from troupeflow.tools.documents.definitions import states_the_answer, term_asked_for
 from troupeflow.tools.documents.headings import headings, is_on_the_project
 from troupeflow.tools.documents.passages import HEADING_SEPARATOR, is_row
 from troupeflow.tools.documents.prose import (
@@ -31,15 +31,7 @@ from troupeflow.tools.documents.questions import (
     words_without,
 )
 from troupeflow.tools.documents.synonyms import SYNONYMS, other_names, synonyms
-from troupeflow.tools.documents.terms import (
-    has_name,
-    keywords,
-    name_pattern,
-    terms,
-    units,
-    width,
-    without_filler,
-)
+from troupeflow.tools.documents.terms import has_name, keywords, name_pattern, terms, units, width, without_filler
 from troupeflow.tools.documents.topic import Topic
 
 # A sentence far behind the best is more likely noise than a second answer.
@@ -98,7 +90,7 @@ def best_quotes(question: str, sources: Sequence[Source], room: int, most: int =
 
 def is_close(question: str, source: Source, rarity: Mapping[str, float], widely: bool, loosely: bool = False) -> bool:
     """Whether `source` holds enough of the question's words. Rare ones count most."""
-    if (asked_for := term_asked_for(question)) and asked_for.definition_in(source):
+    if states_the_answer(source, question):
         return True
     held = set(terms(f"{heading(source)} {source.text}"))
     held |= {term for group in SYNONYMS if widely and group & held for term in group}

@@ -76,6 +76,10 @@ class Term(NamedTuple):
         return any(_BEFORE_THE_TERM.fullmatch(sentence[: it.start()]) for it in self.defined.finditer(sentence))
 
 
+def states_the_answer(source: Source, question: str) -> bool:
+    return bool((term := term_asked_for(question)) and term.definition_in(source))
+
+
 def term_asked_for(question: str) -> Term | None:
     for wording, (heading, said) in _FIRST_QUESTIONS.items():
         found = re.fullmatch(wording.replace("X", r"([\w.+-]+?)"), question.strip(" ?？.。"), re.IGNORECASE)
