@@ -118,6 +118,7 @@ def test_a_spent_budget_offers_a_larger_one(troupeflow, app, model):
     assert troupeflow(*offered(paused)).stdout == "Hello.\n" and len(model.requests) == 2
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_a_run_to_resume(troupeflow, tmp_path):
     command = [sys.executable, "-m", "troupeflow", "run", GATED_FLOW, "x"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

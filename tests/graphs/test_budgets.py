@@ -36,6 +36,7 @@ def test_a_budget_holds_across_nesting_branches_and_restarts(budget, checkpointe
     assert run.usage.cost == pytest.approx(1.1)
 
 
+@pytest.mark.slow
 def test_seconds_count_only_while_the_run_is_driven():
     calls = []
     flow = Sequential([noted("a", calls), Function(lambda _: time.sleep(0.6)), noted("b", calls)])

@@ -69,6 +69,7 @@ def test_ids_are_checked_and_runs_are_listed_and_deleted(checkpointer):
     assert flow.load("a", checkpointer=checkpointer).output == "a"
 
 
+@pytest.mark.slow
 def test_a_live_driver_elsewhere_keeps_its_run_and_a_dead_one_gives_it_up_at_once(checkpointer):
     other = python(
         """

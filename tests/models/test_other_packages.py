@@ -247,6 +247,7 @@ def answer_of(package, words, pauses):
 
 
 @pytest.mark.parametrize("package", ["anthropic", "google_genai"])
+@pytest.mark.slow
 async def test_a_named_model_times_out_on_silence_but_not_on_a_long_stream(package, named):
     with ModelServer() as server:
         model = named(package, server)

@@ -58,6 +58,7 @@ def test_a_follow_up_after_a_restart_has_the_tool_results_and_can_cite_them(chec
     assert (second.usage.calls, second.thread, "[1]" in report, "oaks.md" in report) == (1, how["thread"], True, True)
 
 
+@pytest.mark.slow
 def test_an_earlier_turn_is_read_once_though_its_store_was_closed(tmp_path, monkeypatch):
     flow, read, turn_of = Agent("a", model=FunctionModel(lambda _: "Yes.")), [], conversations.turn_of
     monkeypatch.setattr(conversations, "turn_of", lambda journal: read.append(journal.head.task) or turn_of(journal))

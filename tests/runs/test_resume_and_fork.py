@@ -336,6 +336,7 @@ async def test_a_resume_after_a_cancel_waits_for_the_blocked_call_and_takes_its_
     assert (again.output, calls, again.workspace["blocked/late"].value) == ("first", ["t"], 1)
 
 
+@pytest.mark.slow
 def test_a_patterns_time_adds_up_over_its_steps_and_not_between_them():
     async def nap(value):
         await asyncio.sleep(0.15)

@@ -93,6 +93,7 @@ class State(WorkflowState):
     orders: Annotated[list[Order], operator.add]
 
 
+@pytest.mark.slow
 def test_a_resume_in_another_process_repeats_no_step_and_no_model_call(tmp_path):
     (tmp_path / "flow.py").write_text(PROGRAM)
 

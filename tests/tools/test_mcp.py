@@ -30,6 +30,7 @@ def test_mcp_tools_work_in_a_blocking_run():
     assert server.requests[0]["tools"][0]["function"]["parameters"]["required"] == ["item"]
 
 
+@pytest.mark.slow
 async def test_one_session_serves_parallel_calls_and_its_errors_reach_the_model():
     calls = [
         ("count", {"item": "kelp"}),
@@ -71,6 +72,7 @@ async def test_a_blocking_run_that_does_not_call_an_open_session_works():
         assert Agent("clerk", tools=[has_tools], model=model).run("go").messages("clerk")[-2].text == "true"
 
 
+@pytest.mark.slow
 async def test_the_items_of_a_list_stay_apart():
     async with CLIENT.session("stock") as session:
         with calling(("find", {"prefix": ""})) as server:
