@@ -1067,3 +1067,64 @@ def test_a_quotation_is_not_joined_to_what_only_stands_near_it(tmp_path, lines, 
 )
 def test_a_quotation_has_all_that_belongs_to_it(tmp_path, text, quote):
     assert answer(tmp_path, {"acme.md": f"# Use\n\n{text}"}, "Can I erase tapes?")[0].startswith(quote)
+
+
+@pytest.mark.parametrize(
+    ("lead", "quoted"),
+    [
+        (
+            "Acme can also make several retries of a failed upload:",
+            "Acme can also make several retries of a failed upload.",
+        ),
+        ("To allow several retries of a failed upload, run:", "nothing found"),
+        ("To allow several retries of a failed upload with Acme:", "nothing found"),
+        ("Retries of a failed upload are set in a file containing:", "nothing found"),
+    ],
+)
+def test_a_sentence_before_code_is_quoted_if_it_is_whole_without_it(tmp_path, lead, quoted):
+    assert cell(tmp_path, f"# Retries\n\n{lead}\n\n```\nacme -r 3\n```\n\nThis prints 3.", "retries") == quoted
+
+
+def test_the_opening_of_a_topics_page_comes_before_a_detail_deep_in_it(tmp_path):
+    page = "# Restoring\n\nA backup is restored by Acme to any folder that you name.\n\n## From a tape\n\n"
+    page += "### Restoring labels\n\nBy default, all labels are restored too."
+    assert cell(tmp_path, page, "restoring").startswith("A backup is restored")
+
+
+def test_verification_is_found_where_a_manual_says_verify(tmp_path):
+    page = "# Verifying\n\nAcme verifies each archive after it is written."
+    assert cell(tmp_path, page, "verification") == "Acme verifies each archive after it is written."
+
+
+def test_the_sections_of_one_guide_can_all_be_topics(tmp_path):
+    sections = [f"## {topic}\n\nNAME {does} at home." for topic, does in TOPICS.items()]
+    guide = "\n\n".join(["# Advanced usage", *sections])
+    files = {f"{name}/guide.md": guide.replace("NAME", name) for name in ("Acme", "Zeta")}
+    files |= {f"{name}/README.md": f"# {name}\n\n{name} is a backup program." for name in ("Acme", "Zeta")}
+    assert table(written(tmp_path, files), "Compare Acme and Zeta").keys() == {"Overview", *TOPICS}
+
+
+@pytest.mark.parametrize(
+    ("name", "page", "overview"),
+    [
+        ("Acme2", "# Acme\n\nAcme is a backup program for laptops.", "Acme is a backup program for laptops."),
+        ("acme-python", "# acme\n\nacme是一款笔记本备份工具。", "acme是一款笔记本备份工具。"),
+        ("Acme", "## 工具介绍\n\nAcme全称A Copy Maker，是一款备份工具。", "Acme全称A Copy Maker，是一款备份工具。"),
+    ],
+)
+def test_an_overview_is_found_under_another_name_or_heading(tmp_path, name, page, overview):
+    files = {f"{name}/README.md": page, "zeta/README.md": "Zeta is an archiver."}
+    assert table(written(tmp_path, files), f"Compare {name} and Zeta")["Overview"][0] == overview
+
+
+@pytest.mark.parametrize("lead", ["## 特性和亮点", "## 亮点功能", "## 功能概览", "该工具具有以下特点与优势："])
+def test_chinese_readmes_announce_features_in_many_words(tmp_path, lead):
+    page = f"# Acme\n\nAcme是一款备份工具。\n\n{lead}\n\n- 增量备份很快\n- 每个文件都加密"
+    folder = written(tmp_path, {"acme/README.md": page, "zeta/README.md": "Zeta是一款归档工具。"})
+    assert "- 每个文件都加密" in research(folder).run("对比Acme和Zeta").output
+
+
+def test_an_icon_before_a_text_is_left_out_and_a_tick_stays(tmp_path):
+    page = "# Tapes\n\n:material-tape-drive:{ .lg } Tapes rewind.\n\n:material-check: Tapes last."
+    [hit] = search_folder(written(tmp_path, {"a.md": page})).search("tapes")
+    assert hit.text == "Tapes rewind.\n:material-check: Tapes last."

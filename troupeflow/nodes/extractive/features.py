@@ -32,8 +32,9 @@ _ANNOUNCES = r"""(?ix)
         (?:features(?:\ include|\ are|\ of\ NAME)?|feature\ (?:list|overview)|highlights|design\ principles)
     | what\ can\ NAME\ do\?
     | (?:it|NAME)\ (?:has|offers|provides|.*\ with)\ (?:many|the\ following|these)\ (?:features|principles)\b.{0,45}
-    | (?:.*，)?(?:NAME\ ?)?的?(?:具?[有备]|提供|支持)?(?:[以如]下)?(?:主要|核心|产品|功能|项目|模块|框架|技术)?
-        (?:特[性点色]|亮点|功能)(?:列表|介绍|如下|包括|有)?"""
+    | (?:.*，)?(?:NAME\ ?|[本该](?:工具|框架|项目|库))?的?(?:具?[有备]|提供|支持)?(?:[以如]下)?
+        (?:主要|核心|产品|功能|项目|模块|框架|技术|亮点)?(?:特[性点色]|亮点|功能)(?:[和与及](?:特[性点]|亮点|优[势点]))?
+        (?:列表|介绍|概[览述]|如下|包括|有)?"""
 _DENIES = re.compile(
     r"(?i)\b(?:no[nt]?|plan\w*|future|soon|upcoming|road ?map|missing|lacks?|removed?|deprecated|unsupported|disabled"
     r"|limitations?|require\w*|compar\w+|vs)\b|n['’]t|[不未待]|[计规]划|开发中|移除|对比"
