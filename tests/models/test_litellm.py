@@ -4,6 +4,7 @@ import json
 import sys
 import warnings
 from dataclasses import replace
+from itertools import product
 from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
@@ -64,18 +65,25 @@ class Counting(LikeChatLiteLLM):
         return result
 
 
-def chat_litellm(*replies, provider="deepseek", kind=LikeChatLiteLLM, behind_proxy=False, body="not JSON", **settings):
-    left = list(replies)
+class Response(dict):
+    def __init__(self, choice, proxied_model):
+        super().__init__(choices=[choice])
+        headers = {"llm_provider-x-litellm-model-name": proxied_model} if proxied_model else {}
+        self.hidden_params = {"additional_headers": headers}
+
+
+def chat_litellm(*replies, provider="deepseek", kind=LikeChatLiteLLM, behind_proxy="", body="not JSON", **settings):
+    left, hooks = list(replies), ["aresponses"] * settings.get("use_responses_api", False) + ["acompletion"]
 
     async def acompletion():
         text, reason = left.pop(0)
         native = {"provider_specific_fields": {"native_finish_reason": reason}}
         choice = {"message": {"content": text}, "finish_reason": "stop"}
-        details = {"original_response": json.dumps({"choices": [native]}) if behind_proxy else body}
+        details = {"original_response": json.dumps({"choices": [native]}) if behind_proxy and reason else body}
         request = {"litellm_logging_obj": SimpleNamespace(model_call_details=details)}
-        response = {"choices": [choice if behind_proxy else choice | native]}
-        for callback in sys.modules["litellm"].callbacks:
-            await callback.async_post_call_success_deployment_hook(request, response, "acompletion")
+        response = Response(choice if behind_proxy else choice | native, behind_proxy)
+        for callback, hook in product(sys.modules["litellm"].callbacks, hooks):
+            await callback.async_post_call_success_deployment_hook(request, response, hook)
         return response
 
     return kind(model=f"{provider}/{uuid4()}", client=SimpleNamespace(acompletion=acompletion), **settings)
@@ -145,7 +153,7 @@ async def test_litellm_gets_one_callback_which_leaves_the_users_own_calls_alone(
 
 @pytest.mark.parametrize("provider", ["openai", "litellm_proxy"])
 def test_a_whole_reply_that_broke_off_behind_chat_litellm_and_the_proxy_is_no_answer(provider):
-    model = chat_litellm(("42.", None), ("It is 4", BROKEN), provider=provider, behind_proxy=True)
+    model = chat_litellm(("42.", None), ("It is 4", BROKEN), provider=provider, behind_proxy="deepseek/chat")
     agent = Agent("a", model=model, retries=0)
     assert not warnings_of(lambda: agent.run("t"))
     with pytest.raises(RunFailed, match=BROKEN):
@@ -159,9 +167,26 @@ def test_a_reply_of_claude_that_ran_out_of_window_behind_chat_litellm_is_no_answ
         Agent("a", model=chat_litellm(*[("It is 4", None)] * 9, body=body), retries=0).run("t")
 
 
-def test_chat_litellm_warns_of_a_response_from_the_proxy():
-    agent = Agent("a", model=chat_litellm(("42.", None), provider="litellm_proxy", use_responses_api=True))
-    assert "use_responses_api=False" in warnings_of(lambda: agent.run("t"))[0]
+def test_a_reply_that_broke_off_is_no_answer_when_chat_litellm_speaks_anthropics_api():
+    model = chat_litellm(("It is 4", None), behind_proxy="deepseek/chat", body=json.dumps({"stop_reason": BROKEN}))
+    with pytest.raises(RunFailed, match=BROKEN):
+        Agent("a", model=model, retries=0).run("t")
+
+
+@pytest.mark.parametrize(
+    ("provider", "settings", "passed_on", "remedy"),
+    [
+        ("openai", {"use_responses_api": True}, "openai/gpt-5", "use_responses_api=False"),
+        ("anthropic", {"body": json.dumps({"stop_reason": "end_turn"})}, "anthropic/claude-x", "ChatOpenAI"),
+    ],
+)
+def test_chat_litellm_warns_only_of_a_reply_that_the_proxy_has_translated(provider, settings, passed_on, remedy):
+    def asking(behind):
+        model = chat_litellm(("42.", None), provider=provider, behind_proxy=behind, **settings)
+        return lambda: Agent("a", model=model).run("t")
+
+    assert not warnings_of(asking(""), asking(passed_on))
+    assert remedy in warnings_of(asking("hosted_vllm/qwen"))[0]
 
 
 def test_only_a_streamed_text_from_the_proxy_warns():

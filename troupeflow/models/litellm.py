@@ -28,24 +28,22 @@ _APIS = {
     ),
 }
 _FIELDS = "provider_specific_fields"
-_reasons: ContextVar[list[Any]] = ContextVar("reasons")  # Set only during one of our calls.
+_metadata: ContextVar[dict[str, Any]] = ContextVar("metadata")  # Set only during one of our calls.
 
 
 async def invoke_litellm(model: Any, call: ModelCall) -> AIMessage:
     """For `ChatLiteLLM`, which drops that reason, and reads arguments that are no JSON object as none at all."""
     if (litellm := sys.modules.get("litellm")) and (keeper := _keeper(litellm.CustomLogger)) not in litellm.callbacks:
         litellm.callbacks.append(keeper)
-    settings = vars(model)
-    options: Any = {"stream": False} if settings.get("streaming") and model.disable_streaming is True else {}
-    with scoped(_reasons, reasons := [None]):
+    options: Any = {"stream": False} if vars(model).get("streaming") and model.disable_streaming is True else {}
+    with scoped(_metadata, kept := dict[str, Any]()):
         reply = await invoke(model, call, **options)
     told = reply.response_metadata
-    if "litellm_proxy" in (model.custom_llm_provider, call.endpoint.model.partition("/")[0]):
-        told |= {HIDDEN_ENDING: _APIS["responses"][1]} if settings.get("use_responses_api") else {}
+    told |= kept  # A subclass may have built a new message.
     if STREAMED in told:
         told.setdefault(HIDDEN_ENDING, _WHOLE_REPLIES)
         return reply
-    if reason := native_reason(reply.additional_kwargs) or reasons[-1]:  # A subclass may have built a new message.
+    if reason := native_reason(reply.additional_kwargs):
         told[NATIVE_REASON] = reason
     if not all(it["args"] for it in reply.tool_calls):
         calls = [(it["id"], it["function"]) for it in reply.additional_kwargs.get("tool_calls", ())]
@@ -59,16 +57,25 @@ def _keeper(logger: Any) -> Any:
 
     class ReasonKeeper(logger):  # type: ignore[misc]
         async def async_post_call_success_deployment_hook(self, request: Any, response: Any, kind: Any) -> None:
-            if (reasons := _reasons.get(None)) is None or kind != "acompletion" or not response["choices"]:
+            if (kept := _metadata.get(None)) is None:
+                return
+            headers = getattr(response, "hidden_params", {}).get("additional_headers") or {}
+            headers = {name.removeprefix("llm_provider-"): it for name, it in headers.items()}
+            if kind == "aresponses":
+                kept |= hidden_by_proxy(headers, "responses")
+            if kind != "acompletion" or not response["choices"]:
                 return
             choice = dict(response["choices"][0])
             reason, message = native_reason(choice), choice["message"]
-            # LiteLLM drops this reason of Claude's, and any that its own proxy has kept.
+            # LiteLLM drops the reasons of Anthropic's API that it does not know, and any that its own proxy has kept.
             with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
                 body = json.loads(request["litellm_logging_obj"].model_call_details["original_response"])
-                is_full = body.get("stop_reason") == "model_context_window_exceeded"
-                reason = reason or (body["stop_reason"] if is_full else native_reason(body["choices"][0]))
-            reasons.append(reason)
+                if "stop_reason" not in body:
+                    reason = reason or native_reason(body["choices"][0])
+                elif body["stop_reason"] != "tool_use":  # It may have turned that call into the JSON of an answer.
+                    reason = reason or body["stop_reason"]
+                    kept |= hidden_by_proxy(headers, "messages")
+            kept[NATIVE_REASON] = reason
             if reason:  # From here it reaches LangChain's message, and the caches of both.
                 message[_FIELDS] = (message.get(_FIELDS) or {}) | {NATIVE_REASON: reason}
 
