@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from troupeflow.engine import definitions, passed, received
 from troupeflow.engine.definitions import Definition, changed_aspect, definition_of, edited_instructions, why_not_kept
 from troupeflow.engine.fingerprints import Masking, Survey
+from troupeflow.engine.fingerprints.libraries import counts_used_tools
 from troupeflow.engine.member import Member, member_at
 from troupeflow.journal.ledger import Ledger
 from troupeflow.journal.packing import Record
 from troupeflow.runs.setup import Live, Setup
 from troupeflow.runs.sharing import Origin, Shared, shared_variables
 from troupeflow.state import paths
+from troupeflow.state.scoped import scoped
 from troupeflow.state.text import shorten
 
 _PROCESS_BEGAN = time.time()
@@ -26,6 +28,7 @@ class Definitions:
         """Of `config` and `deps`, only what `live` names is compared."""
         self.flow, self._ledger, self._creation = flow, ledger, creation or ledger.creation
         self._known: dict[Origin, Definition | None] = {}
+        self._with_used_tools: dict[Origin, Definition] = {}
         self._surveys: dict[Origin, list[Survey]] = {}
         self._classes: dict[str, set[str]] = {}
         self._class_surveys: dict[str, list[Survey]] = {}
@@ -50,7 +53,7 @@ class Definitions:
         return any(passed.may_read(aspect, survey) for survey in self._surveys[tuple(origin)])
 
     def why_not_kept(self, origin: Iterable[str], recorded: Definition | None, failed: bool) -> str | None:
-        if (now := self.at(origin)) is None:
+        if (now := self._to_compare(origin, recorded)) is None:
             return "it is no longer in the workflow"
         if not recorded:
             return None
@@ -60,7 +63,7 @@ class Definitions:
         return why_not_kept({it: recorded.get(it, "") for it in read}, {it: self._passed[it] for it in read})
 
     def why_stale(self, origin: Iterable[str], recorded: Definition) -> str | None:
-        aspect = (now := self.at(origin)) and changed_aspect(passed.without_passed(recorded), now)
+        aspect = (now := self._to_compare(origin, recorded)) and changed_aspect(passed.without_passed(recorded), now)
         return self._or_shared(tuple(origin), f"its {aspect} changed") if aspect else None
 
     def changed_class(self, records: Iterable[Record], doubt: bool = True) -> str | None:
@@ -89,6 +92,17 @@ class Definitions:
     @functools.cached_property
     def shared(self) -> list[Shared]:
         return list(shared_variables(self._all_surveys))
+
+    def _to_compare(self, origin: Iterable[str], recorded: Definition | None) -> Definition | None:
+        """The definition as an earlier release took it, if only that is the recorded one."""
+        now, old = self.at(place := tuple(origin)), passed.without_passed(recorded or {})
+        if not (now and old and changed_aspect(old, now) and (member := member_at(self.flow, place))):
+            return now
+        if place not in self._with_used_tools:
+            with scoped(counts_used_tools, True):
+                edited = edited_instructions(self._creation, place)
+                self._with_used_tools[place] = definition_of(member, edited, self._masking)
+        return now if changed_aspect(old, self._with_used_tools[place]) else self._with_used_tools[place]
 
     def _or_shared(self, origin: Origin, why: str) -> str:
         name = next((it.name for it in self.shared if origin in it.onlookers), None)

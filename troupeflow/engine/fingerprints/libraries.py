@@ -18,6 +18,7 @@ from typing import Any
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableBinding
+from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -43,6 +44,9 @@ _NOT_SETTINGS = re.compile(
 _ADDRESS_AND_QUERY = re.compile(r"([?&](?:\w*key|sig|signature|code)=)[^&]+|(?<=://)[^/@\s]+@", re.I)
 _LIST_ITERATORS: tuple[type, ...] = (type(iter([])), type(iter(())), type(iter(range(1))))
 _TYPING = ("typing", "typing_extensions")
+
+counts_used_tools = contextvars.ContextVar("troupeflow_counts_used_tools", default=False)
+"""For comparing with runs of earlier releases, in which a LangChain tool's first use changed its fingerprint."""
 
 
 def is_plumbing(value: Any) -> bool:
@@ -107,6 +111,8 @@ def model_attributes(model: BaseModel) -> dict[str, Any]:
         return found
     if isinstance(model, RunnableBinding):  # The rest of a config says how a call is watched.
         found |= {"config": model.config.get("configurable"), "config_factories": None}
+    if isinstance(model, BaseTool) and not counts_used_tools.get():  # It keeps its schema from its first use on.
+        found |= at_first_sight(model, lambda: {name: found.get(name) for name in BaseTool.__private_attributes__})
     left_out = _not_settings(type(model))
     return {
         name: _without_credentials(value) if isinstance(value, str) and value.startswith("http") else value
