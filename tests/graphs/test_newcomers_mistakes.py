@@ -11,6 +11,7 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.types import Command
 from pydantic import validate_call
 
+from tests.support.steps import says
 from troupeflow import (
     Agent,
     Competitive,
@@ -19,6 +20,7 @@ from troupeflow import (
     Handoff,
     Loop,
     Map,
+    Pipeline,
     PlanExec,
     Router,
     RunFailed,
@@ -240,3 +242,41 @@ def test_a_dict_with_the_states_keys_may_be_meant_for_the_next_step():
 @pytest.mark.filterwarnings("error")
 def test_a_function_whose_arguments_pydantic_converts_may_be_given_a_text():
     assert Function(validate_call(double)).run("21").output == 42
+
+
+def forgets(text):
+    text.strip()
+
+
+def misses(text) -> str:  # noqa: RET503
+    if not text:
+        return text
+
+
+def only_logs(text) -> None:
+    print(text)
+
+
+def only_guards(text):
+    assert text
+
+
+def finds_nothing(text):
+    return {}.get(text)
+
+
+@pytest.mark.parametrize("fn", [forgets, misses])
+def test_a_forgotten_return_warns_when_an_agent_is_sent_the_none(fn):
+    agent = Agent("a", model=says("ok"))
+    with pytest.warns(UserWarning, match=f"step '{fn.__name__}' returned nothing, so 'a' is sent the text 'null'"):
+        Sequential([fn, agent]).run("go")
+    with pytest.warns(UserWarning, match="returned nothing"):
+        Pipeline().add("f", Sequential([fn])).add("n", len).add("a", agent, needs=["f", "n"]).compile().invoke(
+            {"task": "go"}
+        )
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_none_that_is_meant_or_that_no_model_gets_does_not_warn():
+    agent = Agent("a", model=says("ok"))
+    Sequential([only_logs, agent, only_guards, agent, finds_nothing, agent, forgets, str, agent, forgets]).run("go")

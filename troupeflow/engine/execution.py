@@ -70,6 +70,8 @@ class ExecutionContext:
     """The steps that have given their result in this execution."""
     cut_short: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The leaves that were cancelled in the middle of their work, each with the entry that it would have had."""
+    gave_none: dict[str, Any] = field(default_factory=dict)
+    """By path, the functions that took an input, returned `None` and wrote nothing."""
     overwritten: set[str] = field(default_factory=set)
     """The keys of the typed state that a step has set past their reducers."""
     edited_keys: set[str] = field(default_factory=set)

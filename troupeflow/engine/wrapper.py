@@ -14,6 +14,7 @@ from troupeflow.engine import (
     approval,
     checks,
     definitions,
+    lost_results,
     memo,
     outages,
     reads,
@@ -220,6 +221,8 @@ async def recover(step: Step, raised: Exception) -> None:
 
 
 async def _work(step: Step) -> Any:
+    if getattr(step.member, "gives_replies", False):
+        lost_results.warn_if_forgotten(step)
     try:
         return await step.member.perform(step)
     except asyncio.CancelledError:

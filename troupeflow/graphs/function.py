@@ -60,6 +60,8 @@ class Function(Workflow):
             remedy = "Change the state with context.update(…), and choose the next step with a Router."
             raise StepError("it returned a LangGraph Command, which a step cannot obey", remedy, fatal=True)
         warn_of_lost_updates(step, self.fn, keywords.get(self._context or ""), returned)
+        if returned is None and self._input is not None and not (step.progress.updates or step.progress.notes):
+            step.execution.gave_none[step.path] = self.fn
         return picture_as_block(returned)
 
     def accept(self, value: Any) -> Any:
