@@ -1,12 +1,13 @@
 import json
 import operator
+from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelRetryMiddleware, wrap_model_call, wrap_tool_call
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -16,7 +17,7 @@ from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.runtime import RunControl, get_runtime
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, Interrupt, interrupt
+from langgraph.types import Command, Interrupt, Overwrite, interrupt
 from pydantic import BaseModel
 
 from tests.support.steps import prompt_of, says
@@ -447,3 +448,67 @@ def test_a_message_that_is_in_the_conversation_twice_reaches_a_graph_twice():
     graph = create_agent(FunctionModel(lambda sent: " ".join(it.text for it in sent)))
     again = HumanMessage("Next.", id="m1")
     assert Sequential([graph]).run([again, ("ai", "One."), again]).output == "Next. One. Next."
+
+
+class Topic(TypedDict):
+    topic: str
+
+
+class Judged(MessagesState):
+    verdict: Verdict
+
+
+@dataclass
+class Tone:
+    tone: str = "plain"
+
+
+@pytest.mark.parametrize(("deps", "tone"), [({"tone": "dry", "for_others": 1}, "dry"), ({}, "plain")])
+def test_a_dict_of_deps_becomes_a_graphs_context_class(deps, tone):
+    graph = StateGraph(Topic, context_schema=Tone).add_node("node", lambda _, runtime: {"topic": runtime.context.tone})
+    flow = Sequential([graph.add_edge(START, "node").compile()])
+    assert flow.run({"topic": ""}, deps=deps).output == {"topic": tone}
+
+
+def test_a_graph_that_only_puts_a_summary_before_the_request_has_not_replied_with_it():
+    def summarise(state):
+        return {"answer": "Short.", "messages": Overwrite([SystemMessage("Short."), *state["messages"]])}
+
+    assert Sequential([graph_of(summarise, Answered)]).run("go").output == {"answer": "Short.", "notes": []}
+
+
+@pytest.mark.parametrize(
+    ("update", "said"),
+    [
+        ({"messages": [tool_call("Verdict", ok=True)]}, "a call of 'Verdict' and no text"),
+        ({"messages": [ToolMessage("Noted.", tool_call_id="1")], "verdict": Verdict(ok=True)}, "not its key 'verdict'"),
+    ],
+)
+def test_a_graph_whose_answer_is_not_its_last_message_warns(update, said):
+    with pytest.warns(UserWarning, match=said):
+        Sequential([graph_of(lambda _: update, Judged)]).run("go")
+
+
+def test_an_input_that_is_not_a_graphs_state_is_told_with_the_keys():
+    flow = Sequential([graph_of(lambda state: {"topic": state.get("topic")}, Topic)])
+    with pytest.raises(RunFailed, match=r"returns its input as a dict \(keys: topic\)"):
+        flow.run("cats")
+    with pytest.warns(UserWarning, match="has none of the graph's keys"):
+        flow.run({"subject": "cats"})
+    with pytest.raises(RunFailed, match=r"KeyError: 'answer'\. Put a function before the graph"):
+        Sequential([graph_of(lambda state: state["answer"], Answered)]).run("go")
+
+
+@pytest.mark.slow
+def test_a_tools_first_use_is_no_edit_of_its_graph(monkeypatch):
+    @tool
+    def look() -> str:
+        """Look."""
+        return "here"
+
+    flow = Sequential([create_agent(says("ok"), [look])])
+    runs = [flow.run("go")]
+    with monkeypatch.context() as patch:  # As an earlier release stored any run but a process's first.
+        patch.setattr("troupeflow.engine.fingerprints.libraries.at_first_sight", lambda _, take: take())
+        runs.append(flow.run("go"))
+    assert all(run.stale == [] and run.fork().resume().reruns == {} for run in runs)

@@ -1,7 +1,10 @@
 """A LangChain runnable or a compiled LangGraph graph as a member."""
 
+import contextlib
+import inspect
 import re
 import warnings
+from dataclasses import is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +12,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.channels import BaseChannel
 from langgraph.config import get_config
+from langgraph.errors import InvalidUpdateError
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
+from pydantic import BaseModel
 
 from troupeflow.engine import user_config
 from troupeflow.engine.abandoned import call_in_step
@@ -80,6 +85,7 @@ class GraphMember(RunnableMember):
     async def perform(self, step: Step) -> Any:
         value = restore(step.given.data)
         if "messages" not in self._keys or self._is_state(value, step.given.joined):
+            self._warn_if_unread(step, value)
             is_state = isinstance(value, dict) or self._is_of_its_class(value)
             return _text_if_message(await self._call(step, value if is_state else step.given.value))
         sent = [*(earlier := earlier_conversation(step)), *self._request(step, value)]
@@ -99,9 +105,10 @@ class GraphMember(RunnableMember):
             _require_evidence(state, sent)
         if state.get("structured_response") is not None:
             return state["structured_response"]
-        if _has_reply(messages := state.get("messages", []), sent):
-            return _text_if_message(messages[-1])
         others = {key: value for key, value in state.items() if key != "messages"}
+        if _has_reply(messages := state.get("messages", []), sent):
+            _warn_if_no_answer(step, messages[-1], others)
+            return _text_if_message(messages[-1])
         if not any(self._is_written(key, value) for key, value in others.items()):
             remedy = 'Have a node return {"messages": [reply]}, or write another key of its state.'
             raise Unworkable("the graph added no message and wrote nothing else", remedy)
@@ -115,7 +122,40 @@ class GraphMember(RunnableMember):
                 f"state. {self._how_to_share}",
                 stacklevel=1,
             )
-        return await super()._call(step, value, **options)
+        try:
+            return await super()._call(step, value, **options | self._context(step.execution.deps))
+        except StepError as error:
+            if self._lacks_input(value, error.__cause__):
+                error.remedy = self._how_to_fill
+            raise
+
+    def _context(self, deps: Any) -> dict[str, Any]:
+        """LangGraph makes a dict into the graph's `context_schema` only if it is passed, and not if it is inherited."""
+        kind: Any = self.runnable.context_schema
+        if isinstance(deps, dict) and isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, BaseModel)):
+            known = inspect.signature(kind).parameters if is_dataclass(kind) else deps
+            with contextlib.suppress(TypeError, ValueError):  # They may be meant for other steps.
+                return {"context": kind(**{key: it for key, it in deps.items() if key in known})}
+        return {}
+
+    def _warn_if_unread(self, step: Step, value: Any) -> None:
+        given = vars(value) if isinstance(value, BaseModel) else value
+        has_keys = isinstance(self.runnable, CompiledStateGraph) and self._keys - {"__root__"}
+        if has_keys and isinstance(given, dict) and given and self._keys.isdisjoint(given):
+            cause = f"the input of step '{step.path}' has none of the graph's keys, so the graph gets nothing"
+            warnings.warn(f"{cause}. {self._how_to_fill}", stacklevel=1)
+
+    def _lacks_input(self, value: Any, raised: BaseException | None) -> bool:
+        if isinstance(value, dict):
+            return isinstance(raised, KeyError) and any(key in raised.args for key in self._keys - value.keys())
+        is_plain = isinstance(value, str | int | float | list) and isinstance(self.runnable, CompiledStateGraph)
+        return is_plain and isinstance(raised, InvalidUpdateError) and "__root__" not in self._keys
+
+    @property
+    def _how_to_fill(self) -> str:
+        return (
+            f"Put a function before the graph that returns its input as a dict (keys: {', '.join(sorted(self._keys))})."
+        )
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -229,9 +269,24 @@ def _require_evidence(state: dict[str, Any], sent: list[BaseMessage]) -> None:
 
 
 def _has_reply(messages: list[Any], sent: list[BaseMessage]) -> bool:
-    if not messages or len(messages) > len(sent):
-        return bool(messages)
-    return not (isinstance(messages[-1], HumanMessage) and messages[-1].content == sent[-1].content)
+    """The graph may have removed messages, or put a summary before the request."""
+
+    def requests_in(said: list[Any]) -> int:
+        return sum(isinstance(it, HumanMessage) and it.content == sent[-1].content for it in said)
+
+    return bool(messages) and (not requests_in(messages[-1:]) or requests_in(messages) > requests_in(sent))
+
+
+def _warn_if_no_answer(step: Step, last: Any, others: dict[str, Any]) -> None:
+    """Two common ways to get a structured answer leave it outside the last message's text."""
+    if isinstance(last, AIMessage) and last.tool_calls and not last.text.strip():
+        cause = f"a call of '{last.tool_calls[0]['name']}' and no text, so its value is empty"
+    elif isinstance(last, ToolMessage) and (keys := [key for key, it in others.items() if isinstance(it, BaseModel)]):
+        cause = f"a tool's result, so its value is that text, and not its key '{keys[0]}'"
+    else:
+        return
+    remedy = "Call the graph in a function, and return the part of its state that you need."
+    warnings.warn(f"the graph in step '{step.path}' ends with {cause}. {remedy}", stacklevel=1)
 
 
 def _text_if_message(value: Any) -> Any:
