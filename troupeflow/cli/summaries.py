@@ -79,7 +79,10 @@ def step_data(run: KeptRun, path: str) -> dict[str, Any]:
 def _steps(run: KeptRun) -> str:
     history, workspace, rows = History(run.drawn_events), run.workspace, []
     for path, step in history.current_steps().items():
-        for attempt in (each for each in step.attempts if path and (each is step.last or each.status == "failed")):
+        for attempt in step.attempts if path else ():
+            is_paid_for = attempt.spans and token_words(attempt.usage)
+            if not (attempt is step.last or attempt.status == "failed" or is_paid_for):
+                continue
             seconds, entry = history.seconds(attempt), workspace.get(path) if attempt is step.last else None
             status = "paused" if attempt.status == "running" and run.status != "running" else attempt.status
             gist = as_text(entry.value) if entry else attempt.error.cause if attempt.error else ""

@@ -31,7 +31,8 @@ def to_networkx(
     outline: Outline, events: Sequence[Event] | None = None, status: Status | None = None
 ) -> "nx.DiGraph[str]":
     """The picture's steps, by path. Nested workflows are opened up, and steps that a replan replaced are left out."""
-    scene = stage(outline, None if events is None else History(events, status))
+    history = None if events is None else History(events, status)
+    scene = stage(outline, history)
     for left_out in [card.id for card in scene.cards.values() if card.shape == "junction" or card.replaced]:
         scene.bypass(left_out)
 
@@ -41,13 +42,15 @@ def to_networkx(
         if card.shape == "step":
             group = scene.cards[card.parent].path if card.parent else None
             names[card.id] = card.path or (f"{group}/{card.title}" if group else card.title)
-            tokens = card.usage.tokens if card.usage else None
+            # The tokens of a step that it replaced count here, since that one is left out.
+            has_run = card.usage and card.seconds is not None
+            usage = history.steps[card.path].usage if history and card.path and has_run else card.usage
             facts = {
                 "kind": card.kind,
                 "group": group,
                 "status": card.status,
                 "seconds": card.seconds,
-                "tokens": tokens,
+                "tokens": usage.tokens if usage else None,
             }
             # GraphML and GEXF cannot hold None.
             graph.add_nodes_from([(names[card.id], {key: fact for key, fact in facts.items() if fact is not None})])

@@ -50,6 +50,7 @@ class Attempt:
     task: str = ""
     spans: list[list[float]] = field(default_factory=list)
     usage: Usage | None = None
+    """Its share of what the path used. It takes over the shares of earlier attempts, unless a replan replaced them."""
     error: Fault | None = None
     retries: list[tuple[float, Fault | None]] = field(default_factory=list)
     tool_events: list[Event] = field(default_factory=list)
@@ -78,6 +79,11 @@ class Step:
     @property
     def last(self) -> Attempt:
         return self.attempts[-1]
+
+    @property
+    def usage(self) -> Usage:
+        """That of all its attempts in this run."""
+        return sum((each.usage for each in self.attempts if each.usage and each.spans), Usage())
 
 
 @dataclass
@@ -108,6 +114,7 @@ class History:
         self._time = 0.0
         self._seq = 0
         self._begun_anew: dict[str, int] = {}
+        self._replaced: dict[str, int] = {}
         self._started: list[Attempt] = []
         """Since the last halt. A stepped run halts after each step, so a halt must not go through them all."""
         for event in events:
@@ -128,8 +135,7 @@ class History:
             return self._total
         ended = {path: step for path, step in self.steps.items() if step.last.usage}
         outermost = (step for path, step in ended.items() if not any(above in ended for above in ancestors(path)))
-        attempts = (attempt for step in outermost for attempt in step.attempts)
-        return sum((each.usage for each in attempts if each.usage and each.spans), Usage())
+        return sum((step.usage for step in outermost), Usage())
 
     @property
     def told(self) -> str:
@@ -199,7 +205,8 @@ class History:
             revisions.clear()
         revisions.append(Revision(self._seq, plan, event.replaced or []))
         for name in event.replaced or ():
-            self._begin_anew(join(event.step or "", name))
+            self._begin_anew(path := join(event.step or "", name))
+            self._replaced[path] = self._seq
 
     def _begin_anew(self, path: str) -> None:
         self._begun_anew[path] = self._seq
@@ -236,10 +243,10 @@ class History:
             case "step_completed":
                 edited = (event.details or {}).get("edited")
                 self._end(attempt, "edited" if edited else "inherited" if event.inherited else "done")
-                attempt.usage, attempt.error = event.usage, None
+                attempt.usage, attempt.error = self._share(step, event.usage), None
             case "step_failed":
                 self._end(attempt, "failed")
-                attempt.usage, attempt.error = event.usage, event.error
+                attempt.usage, attempt.error = self._share(step, event.usage), event.error
                 attempt.is_inherited_failure = bool(event.inherited)
             case "step_cancelled":
                 self._end(attempt, "cancelled")
@@ -248,6 +255,17 @@ class History:
                 attempt.error = event.error and event.error.model_copy(
                     update={"cause": _NOT_UNDONE + event.error.cause}
                 )
+
+    def _share(self, step: Step, usage: Usage | None) -> Usage | None:
+        """An event counts all that its path has used in the run, but a replaced attempt is shown on its own."""
+        for earlier in step.attempts[:-1]:
+            if not (usage and earlier.usage and earlier.spans and step.last.spans):
+                continue
+            if any(earlier.seq < self._replaced.get(path, 0) for path in (step.path, *ancestors(step.path))):
+                usage = _without(usage, earlier.usage)
+            else:
+                earlier.usage = None
+        return usage
 
     def _set_going(self, path: str, since: float) -> None:
         for attempt in (self.steps[each].last for each in (path, *ancestors(path)) if each in self.steps):
@@ -260,6 +278,10 @@ class History:
         attempt.status = status
         if attempt.spans and len(attempt.spans[-1]) == 1:
             attempt.spans[-1].append(self.clock)
+
+
+def _without(whole: Usage, part: Usage) -> Usage:
+    return Usage(**{name: None if amount is None else amount - (getattr(part, name) or 0) for name, amount in whole})
 
 
 def _have_all_returned(tool_events: list[Event]) -> bool:

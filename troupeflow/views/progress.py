@@ -101,13 +101,14 @@ class Progress:
             case "step_retried":
                 return [_line("↻", "yellow", path, f"try {event.attempt}, after: {cause}")]
             case "step_completed" if not event.inherited:
-                seconds = history.seconds(history.steps[path].last)
-                figures = dotted("" if seconds is None else duration(seconds), token_words(event.usage))
+                seconds = history.seconds(attempt := history.steps[path].last)
+                figures = dotted("" if seconds is None else duration(seconds), token_words(attempt.usage))
                 if path.rpartition("/")[2].startswith("@reflect"):
                     figures = dotted(figures, shorten(as_text(event.value), 160))
                 return [_line(MARKS["done"], "green", path, figures)]
             case "step_failed":
-                return [_line(MARKS["failed"], "red", path, f"failed: {cause}")]
+                spent = token_words(history.steps[path].last.usage) if path else ""
+                return [_line(MARKS["failed"], "red", path, dotted(f"failed: {cause}", spent))]
             case "step_cancelled":
                 return [_line(MARKS["cancelled"], "dim", path, "cancelled")]
             case "step_compensated":

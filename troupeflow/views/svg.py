@@ -28,8 +28,6 @@ _INDENT, _PADDING, _LINE = 36, 12, 15
 _WIDEST_TEXT = 190
 # Room for a step's time and tokens is kept from the start, so that cards do not move when they come.
 _FIGURES_WIDTH = 118
-# A step seldom has one of these statuses, so its card grows only then.
-_WORDY = ("waiting", "paused", "cancelled", "edited", "undone")
 _WIDEST_FAN, _CROWD_OF_LINKS = 6, 120
 _DOTS = {"start": 12, "end": 14, "junction": 6}
 
@@ -102,9 +100,7 @@ def _item(card: Card) -> Item:
     figures = 0 if not card.status else _FIGURES_WIDTH if is_plain else _WIDEST_TEXT - 20
     if card.kind == "function" and is_plain:
         figures //= 2  # It has no tokens.
-    if card.status in _WORDY:
-        widths.append(text_width(fitted(card.figures, _SMALL, _WIDEST_TEXT), _SMALL))
-    width = _INDENT + max(title, figures, *widths) + _PADDING
+    width = _INDENT + max(title, figures, text_width(card.figures, _SMALL), *widths) + _PADDING
     return Item(
         card.id, card.parent, False, math.ceil(width), 36 + _LINE * (len(_title_lines(card)) - 1 + len(_rows(card)))
     )

@@ -67,7 +67,7 @@ def timeline_svg(history: History, interactive: bool = False) -> str:
         y, last = _TOP + _ROW * row, step.last
         seconds = None if last.status == "running" else history.seconds(last)
         said = "" if last.status == "done" else status_words(last.status)
-        figures = dotted(said, "" if seconds is None else duration(seconds), token_words(last.usage) * bool(last.spans))
+        figures = dotted(said, "" if seconds is None else duration(seconds), token_words(step.usage))
         label = dotted(step.path, last.status)
         shapes += [
             f'<g class="tf-row"{step_attributes(step.path, label, interactive)}>',
