@@ -312,6 +312,11 @@ def test_each_refusal_has_its_status_and_its_cause(serve):
             ("POST", "/runs/none/cancel", "", 404, "none"),
             ("GET", "/runs/%00", "", 404, "id"),
             ("GET", "/runs?limit=0", "", 422, "limit"),
+            ("GET", "/runs?status=faild", "", 422, "'failed'"),
+            ("GET", "/runs?Stauts=failed", "", 422, "status, limit and before"),
+            ("GET", "/runs?thread=ann", "", 422, "'thread'"),
+            ("GET", "/runs?before=used", "", 422, "`next`"),
+            ("GET", "/runs/used/report?format=html", "", 422, "'markdown'"),
             ("GET", "/static/..%2Fapp.py", "", 404, ""),
         ]:
             answer = client.request(method, path, content=body)
@@ -321,6 +326,26 @@ def test_each_refusal_has_its_status_and_its_cause(serve):
                 client.events(run_id, query)
         assert len(client.get("/runs").json()["runs"]) == 1
         assert client.post("/runs", content='\ufeff{"task": "飞书"}').status_code == 201
+
+
+@pytest.mark.slow
+def test_runs_are_listed_by_the_status_that_they_now_have_a_page_at_a_time(serve, tmp_path):
+    flow = Function(int, name="a")
+    with serve(flow) as client:
+        for task, status in ("x", "failed"), ("1", "done"), ("y", "failed"), ("z", "failed"):
+            client.wait(client.begin(task, id=task), status)
+        store = open_store(tmp_path / "runs.db")  # Its process died before it could note the end.
+        store.wait_for(store.put_head, store.wait_for(store.head, "y").model_copy(update={"status": "running"}))
+
+        def listed(**query):
+            page = client.get("/runs", params=query).raise_for_status().json()
+            return [run["id"] for run in page["runs"]], page["next"]
+
+        first, after = listed(status="failed", limit=2)
+        assert (first, listed(status="failed", before=after)) == (["z", "y"], (["x"], None))
+        assert listed(status="running") == ([], None)
+        # A cache breaker, or a key for the app in which this one is mounted.
+        assert listed(status="done", _="17", api_key="k", access_token="k") == (["1"], None)
 
 
 def test_it_can_be_mounted_in_another_app(tmp_path):

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.serving import serving
 from tests.views.flows import function, repaired
-from troupeflow import Sequential
+from troupeflow import Run, Sequential
+from troupeflow.journal.background import blocking
 from troupeflow.serving import create_app
 
 FLOWS = {
@@ -40,3 +41,15 @@ def test_a_run_made_without_verify_is_only_shown_by_a_server_that_verifies(verif
     with served(verify=verify) as client:
         assert client.run(run_id)["status"] == "done"
         assert client.post(f"/runs/{run_id}/fork").status_code == status
+
+
+@pytest.mark.slow
+def test_a_run_is_served_however_the_command_line_spelt_its_workflow(tmp_path):
+    app = create_app(flow := Sequential([function("a")]), checkpointer=tmp_path / "runs.db")
+    app.state.recipe = {"directory": "/project", "flow": "team/app.py:flow"}
+    same = ["team/app.py", "./team/app.py:flow", "/project/team/app.py：flow", "team.app:flow"]
+    for number, reference in enumerate([*same, "app.py:flow", "team/app.py:other"]):
+        recipe = app.state.recipe | {"flow": reference}
+        blocking(Run.create(flow, reference, checkpointer=tmp_path / "runs.db", run_id=f"r{number}", recipe=recipe))
+    with serving(app) as client:
+        assert [run["task"] for run in client.get("/runs").json()["runs"]] == same[::-1]

@@ -1,6 +1,8 @@
 """The HTTP and WebSocket API. A run's id may hold a slash, so the route with no suffix comes last."""
 
-from typing import Annotated, Any
+import re
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, WebSocket
 from fastapi.responses import JSONResponse, Response
@@ -12,11 +14,14 @@ from troupeflow.serving.feed import send_events
 from troupeflow.serving.requests import Answers, FollowUp, Fork, NewRun, Resumption, TheRun, TheService, body_of
 from troupeflow.serving.run_cache import QUEUED
 from troupeflow.serving.service import Service
-from troupeflow.state.errors import RunBusy
+from troupeflow.state.errors import RunBusy, UsageError
+from troupeflow.state.events import Status
 from troupeflow.views.edits import typed_answers, typed_edits
 
 router = APIRouter()
 _RUN = "/runs/{run_id:path}"
+_LIST_QUERY = ("status", "limit", "before")
+_LIKELY_GUESSES = ("state", "workflow", "task", "thread", "parent", "queued", "offset", "page", "after", "next")
 
 
 @router.post("/runs")
@@ -28,15 +33,20 @@ async def begin(request: Request, service: TheService) -> Response:
 
 @router.get("/runs")
 async def list_runs(
+    request: Request,
     service: TheService,
+    status: Status | None = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
-    before: Annotated[str | None, Query(pattern="^[0-9a-f-]{36}$")] = None,
+    before: str | None = None,
 ) -> Response:
-    heads = await service.cache.heads(limit + 1, before)
-    runs = [
-        head_data(head) | {"status": await service.cache.status_of(head), "queued": head.reason in QUEUED}
-        for head in heads[:limit]
-    ]
+    # Other names are let be: they may be for a cache, or for the app in which this one is mounted.
+    for name in request.query_params.keys() - _LIST_QUERY:
+        if name.lower() in _LIKELY_GUESSES or get_close_matches(name.lower(), _LIST_QUERY, cutoff=0.75):
+            raise UsageError(f"runs cannot be listed by {name!r}", "The query takes status, limit and before.")
+    if before is not None and not re.fullmatch("[0-9a-f-]{36}", before):
+        raise UsageError(f"before={before!r} is not a place in the list", "Give the `next` of the previous page.")
+    heads = await service.cache.listed(limit + 1, before, status)
+    runs = [head_data(head) | {"queued": head.reason in QUEUED} for head in heads[:limit]]
     return JSONResponse({"runs": runs, "next": heads[limit - 1].cursor if len(heads) > limit else None})
 
 
@@ -89,7 +99,7 @@ async def events(
 
 
 @router.get(f"{_RUN}/report")
-async def report(run: TheRun) -> Response:
+async def report(run: TheRun, format: Literal["markdown", "md"] = "markdown") -> Response:
     if run.status != "done":
         raise RunBusy(f"run '{run.id}' is {run.status}, so it has no report", "Ask again when it is done.")
     headers = {"Content-Disposition": 'attachment; filename="report.md"', "X-Content-Type-Options": "nosniff"}

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import functools
+import os
+import re
 import time
 import weakref
 from collections import Counter
@@ -98,6 +100,15 @@ class RunCache:
                 break
             before = page[-1].cursor
         return found[:limit]
+
+    async def listed(self, limit: int, before: str | None, status: Status | None) -> list[Head]:
+        """Newest first, each with the status that it has now."""
+        stored = await self.heads(limit, before, **({"status": status} if status else {}))
+        if status:  # Whatever is stored as running may have come to any status.
+            stored = list({it.run_id: it for it in stored + await self.heads(None, before, status="running")}.values())
+        stored.sort(key=lambda head: head.cursor, reverse=True)
+        heads = [head.model_copy(update={"status": await self.status_of(head)}) for head in stored]
+        return [head for head in heads if status in (None, head.status)][:limit]
 
     async def status_of(self, head: Head) -> Status:
         """A head says "running" also when its driver has died. Then the run itself is asked."""
@@ -198,8 +209,7 @@ class RunCache:
 
     def _agrees(self, head: Head, *options: str) -> bool:
         ours, theirs = self._recipe, head.recipe
-        # An older run's note lacks the options that came later, which is the same as having them off.
-        return not ours or not theirs or all((ours.get(it) or None) == (theirs.get(it) or None) for it in options)
+        return not ours or not theirs or all(_option(ours, it) == _option(theirs, it) for it in options)
 
     async def _is_stored(self, run: Run) -> bool:
         """Another process may have deleted it, and its id may since name another run."""
@@ -245,3 +255,13 @@ def _unknown(run_id: str) -> RunNotFound:
 
 def queued_already(run: Run) -> RunBusy:
     return RunBusy(f"run '{run.id}' is waiting for its turn already", "Wait for it to pause or end, or cancel it.")
+
+
+def _option(recipe: dict[str, Any], name: str) -> Any:
+    """An older run's note lacks the options that came later, which is the same as having them off."""
+    value = recipe.get(name) or None
+    if name != "flow" or not (found := re.fullmatch(r"(.+)\.py(?:[:：](\w*))?", value or "")):
+        return value
+    # `app.py`, `./app.py:flow` and `app:flow` name one workflow.
+    file = os.path.normpath(found[1]).removeprefix(recipe.get("directory", "") + os.sep)
+    return f"{file.replace(os.sep, '.')}:{found[2] or 'flow'}"
