@@ -258,3 +258,25 @@ def test_drawing_a_run_warns_if_its_steps_have_been_edited_since(troupeflow, app
     Path("app.py").write_text(APP.replace('Agent("b")', 'Agent("b", "Be brief.")'))
     del sys.modules["app"]
     assert "'b': its instructions changed" in troupeflow("draw", "r", "-f", "mermaid").stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [(["a task", "app.py:flow"], "Write the workflow first"), (["app.py:flow", "“两个", "词”"], "not “…”")],
+)
+def test_a_task_in_the_wrong_place_or_in_chinese_quotes_is_told_so(troupeflow, app, words, remedy):
+    assert remedy in troupeflow("run", *words, code=2).stderr
+
+
+def test_a_mistyped_status_is_answered_with_the_choices(troupeflow):
+    assert "'--status': 'faild' is not one of 'ready'" in troupeflow("runs", "--status", "faild", code=2).stderr
+
+
+@pytest.mark.slow
+def test_a_result_of_the_users_own_class_is_shown_with_no_warning_that_it_was_not_imported(troupeflow, tmp_path):
+    source = "import pydantic, troupeflow\nclass Kind(pydantic.BaseModel):\n    name: str\n"
+    (tmp_path / "kinds.py").write_text(source + "flow = troupeflow.Function(lambda task: Kind(name=task), name='a')")
+    troupeflow("run", "kinds.py:flow", "bill", "--id", "r")
+    for command in "show", "resume":
+        result = subprocess.run([sys.executable, "-m", "troupeflow", command, "r"], capture_output=True, text=True)
+        assert '"name": "bill"' in result.stdout and "warning" not in result.stderr

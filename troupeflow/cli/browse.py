@@ -61,7 +61,7 @@ def show(
     """Show a run's steps, usage, open questions and result."""
     from troupeflow.cli import summaries
     from troupeflow.cli.destination import checked_out
-    from troupeflow.cli.kept_runs import KeptRun, store_to_read
+    from troupeflow.cli.kept_runs import KeptRun, expect_no_classes, store_to_read
     from troupeflow.cli.next_command import NextCommand
     from troupeflow.cli.results import deliver_result, say_marks
     from troupeflow.runs.run_data import run_data
@@ -69,6 +69,7 @@ def show(
 
     if (out is not None) + as_json + events > 1 or (step is not None and (out is not None or events)):
         raise UsageError("those options ask for different things", "Give one of STEP, --out, --json and --events.")
+    expect_no_classes()
     run = KeptRun.read(store_to_read(checkpointer), run_id)
     resume = NextCommand(checkpointer, {}).resume(run_id, run.options_to_go_on())
     if out is not None:

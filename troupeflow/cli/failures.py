@@ -51,7 +51,7 @@ def _reported() -> Iterator[None]:
         raise
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "troupeflow")
-        message = error.format_message()
+        message = error.format_message().replace("Value error, ", "")
         say(f"error: {message}{'' if message.endswith(('.', '?', ')')) else '.'} See '{command} --help'.")
         raise typer.Exit(Exit.BAD_INPUT) from None
     except BrokenPipeError:

@@ -1,6 +1,7 @@
 """Opens the runs in a checkpointer."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,11 @@ class KeptRun(StoredRun):
         usage = self.usage
         spent = {"tokens": usage.tokens, "calls": usage.calls, "cost": usage.cost, "seconds": self.seconds}
         return larger_budget(self.limits, spent) if self.pause[0] == "budget" else []
+
+
+def expect_no_classes() -> None:
+    """For a command that only prints a run. It imports none of the user's classes, and shows their values as JSON."""
+    warnings.filterwarnings("ignore", "the class .* has not been imported")
 
 
 def store_to_write(checkpointer: str) -> Store:

@@ -102,7 +102,7 @@ def resume(
     """
     from troupeflow.cli.destination import checked_out
     from troupeflow.cli.driving import Sitting
-    from troupeflow.cli.kept_runs import KeptRun, store_to_read
+    from troupeflow.cli.kept_runs import KeptRun, expect_no_classes, store_to_read
     from troupeflow.cli.next_command import NextCommand
     from troupeflow.cli.rebuilding import rebuilt, recipe_of
     from troupeflow.state.errors import RunBusy
@@ -116,6 +116,7 @@ def resume(
         raise RunBusy(f"run '{run_id}' is running in another process", "Wait for it to end, or stop that process.")
     if kept.status == "done":
         say(f"Run {run_id} is done already.")
+        expect_no_classes()
         sitting.conclude(kept)
         return
     limits = _given(tokens=max_tokens, calls=max_calls, cost=max_cost, seconds=max_seconds)
@@ -142,7 +143,12 @@ def _flow_and_task(words: list[str]) -> tuple[str | None, str]:
     from troupeflow.state.errors import UsageError
 
     if len(words) > 2 or (len(words) == 2 and not is_reference(words[0]) and ":" not in words[0]):
-        raise UsageError("the task is in several pieces", 'Put it in quotes: troupeflow run [app.py:flow] "TASK".')
+        if len(words) == 2 and is_reference(words[1]):
+            raise UsageError(
+                f"{words[1]} comes after the task", f'Write the workflow first: troupeflow run {words[1]} "TASK".'
+            )
+        quotes = "ASCII quotes, not “…”" if "“" in "".join(words) else "quotes"
+        raise UsageError("the task is in several pieces", f'Put it in {quotes}: troupeflow run [app.py:flow] "TASK".')
     if len(words) == 1 and is_reference(words[0]):
         raise UsageError(f"{words[0]} was given no task", f'Write: troupeflow run {words[0]} "TASK".')
     task = read_input(whole=True).strip() if words[-1] == "-" else words[-1]
