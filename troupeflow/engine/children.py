@@ -7,7 +7,6 @@ from typing import Any
 from troupeflow.engine import memo, reads, undo, user_code
 from troupeflow.engine.execution import Paused
 from troupeflow.engine.step import Result, Step, storable
-from troupeflow.engine.undo import cancel_open
 from troupeflow.engine.wrapper import execute
 from troupeflow.state import paths
 from troupeflow.state.errors import TroupeflowError
@@ -38,19 +37,9 @@ async def run_child(
     and a final step is told that of its parent. A step that is `alone` knows its input as the run's task.
     """
     name, progress = paths.numbered(name or key, turn), parent.progress
-    told: dict[str, Any] = {
-        "task": task,
-        "feedback": feedback or (parent.feedback if final else ""),
-        "lessons": lessons,
-    }
-    place: dict[str, Any] = {
-        "key": key,
-        "name": name,
-        "sees": sees,
-        "final": final,
-        "grounded": grounded,
-        "alone": alone,
-    }
+    feedback = feedback or (parent.feedback if final else "")
+    told: dict[str, Any] = {"task": task, "feedback": feedback, "lessons": lessons, "grounded": grounded}
+    place: dict[str, Any] = {"key": key, "name": name, "sees": sees, "final": final, "alone": alone}
     step = Step(parent.execution, parent.member.child(key), given or parent.given, parent, **place | told)
     if progress.afresh and name not in progress.visited:
         memo.forget(step)
@@ -69,7 +58,7 @@ async def run_child(
 async def call_off(parent: Step, name: str) -> None:
     """The parent's step `name` is no longer needed. Its effects are undone, and its updates do not count."""
     path = paths.join(parent.path, name)
-    cancel_open(parent.execution, [path, *parent.journal.ledger.below(path)])
+    undo.cancel_open(parent.execution, [path, *parent.journal.ledger.below(path)])
     await undo.undo_cut_short(parent.execution, path)
     await undo.compensate(parent.execution, [path, *parent.journal.ledger.below(path)])
     parent.progress.paused.pop(name, None)

@@ -57,7 +57,7 @@ def fingerprint_of(value: Any, masking: Masking | None = None, surveys: list[Sur
             known = _of_plain_data[key] = digest(value, masking)[:12]
         return known
     except NoFingerprint as refusal:
-        return UNKNOWN + refusal.reason
+        return UNKNOWN + str(refusal)
 
 
 def is_same(old: str | None, new: str | None) -> bool:

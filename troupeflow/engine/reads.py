@@ -37,8 +37,7 @@ def note(step: Step, read: str) -> None:
 
 def observe(step: Step, read: str) -> str:
     """The fingerprint of what the read finds from this step."""
-    kind, _, name = (read if read.startswith("#") else f"#value/{read}").removeprefix("#").partition("/")
-    entries = step.journal.ledger.entries
+    (kind, name), entries = _parts(read), step.journal.ledger.entries
     if kind == "class":
         return received.observe(step, read)
     if kind == "state":
@@ -88,17 +87,17 @@ def is_unchanged(step: Step, seen: Mapping[str, str]) -> bool:
 
 
 def described(read: str) -> str:
-    kind, _, name = read.partition("/") if read.startswith("#") else ("", "", read)
-    kinds = {"#state": f"the state's key '{name}'", "#paths": "the list of entries", "#outer": "its pattern's input"}
-    kinds["#senders"] = "the id or the name of a user's message"
+    kind, name = _parts(read)
+    kinds = {"state": f"the state's key '{name}'", "paths": "the list of entries", "outer": "its pattern's input"}
+    kinds["senders"] = "the id or the name of a user's message"
     return kinds.get(kind, f"the entry '{name}' that it read")
 
 
 def is_outside(read: str, path: str) -> bool:
     """Whether a read by a step inside the pattern at `path` looks beyond that pattern."""
-    kind, _, name = read.partition("/") if read.startswith("#") else ("", "", read)
-    return kind not in ("#outer", "#class") and (
-        kind in ("#state", "#senders") or (bool(path) and (kind == "#paths" or not paths.is_within(name, path)))
+    kind, name = _parts(read)
+    return kind not in ("outer", "class") and (
+        kind in ("state", "senders") or (bool(path) and (kind == "paths" or not paths.is_within(name, path)))
     )
 
 
@@ -123,9 +122,14 @@ def hand_on(step: Step, seen: Mapping[str, str]) -> None:
         }
 
 
+def _parts(read: str) -> tuple[str, str]:
+    kind, _, name = read[1:].partition("/") if read.startswith("#") else ("value", "", read)
+    return kind, name
+
+
 def _found(step: Step, read: str) -> Any:
     """What a read hands to the step's code, encoded."""
-    kind, _, name = (read if read.startswith("#") else f"#value/{read}").removeprefix("#").partition("/")
+    kind, name = _parts(read)
     if kind != "state":
         return step.journal.ledger.entries.get(name, {}).get(kind)
     value: Any = state_of(step).get(name)

@@ -12,7 +12,7 @@ from troupeflow.engine.execution import ExecutionContext
 from troupeflow.engine.result import Result
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
-from troupeflow.state.errors import Fault, TroupeflowError, UsageError
+from troupeflow.state.errors import Fault, TroupeflowError, UsageError, error_of
 from troupeflow.state.values import encode, restore
 
 T = TypeVar("T")
@@ -87,9 +87,7 @@ class Codec:
             case {"$collection": name}:
                 return _COLLECTIONS[name](self.load(data["items"]))
             case {"$error": fault}:
-                error = self._execution.objects.get(data["id"])
-                is_it = isinstance(error, TroupeflowError) and error.fault() == Fault(**fault)
-                return error if is_it else Fault(**fault).error()
+                return error_of(Fault(**fault), self._execution.objects.get(data["id"]))
             case {"$value": [value]}:
                 return restore(value)
             case {"$object": number}:

@@ -29,7 +29,6 @@ from troupeflow.engine.budget import BudgetSpent
 from troupeflow.engine.context import StepWorkspace
 from troupeflow.engine.execution import NOT_FAILURES
 from troupeflow.engine.step import TRANSFER, Progress, Result, Step
-from troupeflow.engine.undo import cancel_open, discard
 from troupeflow.journal.ledger import NOTHING
 from troupeflow.journal.packing import Record
 from troupeflow.state import paths
@@ -71,7 +70,7 @@ async def _attempts(step: Step, span: tracing.StepSpan) -> Result:
             except Exception as error:
                 await recover(step, error)
     except asyncio.CancelledError:
-        cancel_open(step.execution, [step.path, *step.journal.ledger.below(step.path)])
+        undo.cancel_open(step.execution, [step.path, *step.journal.ledger.below(step.path)])
         raise
 
 
@@ -114,7 +113,7 @@ async def start(step: Step) -> None:
             about["why"] = memo.why_again(step)
         step.record("step_started", key=step.key, origin=step.origin, reads=list(step.given.reads), **about)
     if step.trace.must_discard:
-        await discard(step.execution, step.journal.ledger.children(step.path), inside=step.path)
+        await undo.discard(step.execution, step.journal.ledger.children(step.path), inside=step.path)
     step.progress = Progress(step.given)
     step.execution.abandoned.discard(step.path)
 
@@ -177,7 +176,7 @@ async def recover(step: Step, raised: Exception) -> None:
     error = raised if isinstance(raised, TroupeflowError) else user_code.step_error(raised)
     own = error.step is None
     error.step = step.path if own else error.step
-    cancel_open(step.execution, step.journal.ledger.below(step.path))
+    undo.cancel_open(step.execution, step.journal.ledger.below(step.path))
     # Calls are kept through an outage, a time-out or a provider's refusal. Those that led to a bad result are not.
     # Nor are the steps inside that did, which would only give it again.
     is_unusable = isinstance(error, UsageError) and step.member.kind == "builtin"  # Such as a judge's `None`.
@@ -207,15 +206,8 @@ async def recover(step: Step, raised: Exception) -> None:
     if own and outages.comes_from_outage(error):
         aftermath["outage"] = True
     worked = {"worked": calls} if (calls := undo.calls_that_worked(step.trace.calls.values())) else {}
-    step.record(
-        "step_failed",
-        key=step.key,
-        origin=step.origin,
-        error=fault,
-        usage=usage,
-        seen=_seen(step),
-        **aftermath | worked,
-    )
+    about: Record = {"key": step.key, "origin": step.origin, "error": fault, "usage": usage, "seen": _seen(step)}
+    step.record("step_failed", **about | aftermath | worked)
     await step.journal.flush()
     raise error
 
@@ -273,7 +265,9 @@ def _admit(step: Step) -> None:
 async def _review(step: Step, draft: Record) -> Result:
     answer = approval.ask(step, "after", draft["value"])
     if isinstance(answer, Reject):
-        await discard(step.execution, [step.path], inside=step.parent.path if step.parent else "", failing=step.path)
+        await undo.discard(
+            step.execution, [step.path], inside=step.parent.path if step.parent else "", failing=step.path
+        )
         asked = {event.get("tool") for event in step.journal.ledger.events if event["type"] == "question_asked"}
         if tools := [name for name in undo.calls_not_undone(step.execution, step.path) if name not in asked]:
             warnings.warn(

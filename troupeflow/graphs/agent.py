@@ -16,7 +16,7 @@ from troupeflow.engine.member import MODEL_RETRIES, Settings
 from troupeflow.engine.memo import once
 from troupeflow.engine.step import Step
 from troupeflow.graphs.options import UnnamedOptions, whole_number
-from troupeflow.graphs.workflow import Output, Workflow
+from troupeflow.graphs.workflow import Workflow
 from troupeflow.models.fallbacks import check_model
 from troupeflow.models.names import AtTemperature, ModelSpec
 from troupeflow.models.objects import describe
@@ -28,6 +28,7 @@ from troupeflow.nodes.briefing import Briefing, briefed
 from troupeflow.nodes.outputs import as_output, output_class, typed_result
 from troupeflow.nodes.planning.plan_sections import plan_sections
 from troupeflow.nodes.prompts import input_sections, opening_messages
+from troupeflow.runs.stored_run import Output
 from troupeflow.state.errors import UsageError
 from troupeflow.state.outline import Outline
 from troupeflow.state.text import shorten

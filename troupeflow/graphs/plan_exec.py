@@ -119,12 +119,10 @@ class PlanExec(Workflow):
         has_model = self.model is not None or os.environ.get("TROUPEFLOW_MODEL")
         if not self.output:
             return None if results.joined and has_model else results
+        if results.joined:
+            return None
         try:
-            return (
-                None
-                if results.joined
-                else replace(results, data=typed_result(self.accept(restore(results.data))).data, path=None)
-            )
+            return replace(results, data=typed_result(self.accept(restore(results.data))).data, path=None)
         except OutputError:
             return None
 

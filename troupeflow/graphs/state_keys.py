@@ -4,16 +4,15 @@ from collections.abc import Iterable, Iterator
 
 from troupeflow.engine.member import Member, with_all_inside
 from troupeflow.engine.updates import two_writers
+from troupeflow.graphs.options import state_class
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
-from troupeflow.state.typed_state import TypedState, added_keys, typed_state
+from troupeflow.state.typed_state import TypedState, typed_state
 
 
 def checked_state(flow: Member, also: type | None = None) -> TypedState:
     members = list(with_all_inside(flow))
-    if also is not None:
-        added_keys(also)
-    schema = typed_state(*dict.fromkeys(filter(None, [*(member.rules.state for member in members), also])))
+    schema = typed_state(*dict.fromkeys(filter(None, [*(member.rules.state for member in members), state_class(also)])))
     for member in members:
         for key in member.rules.reads:
             schema.known(key, f"'{member.name}' reads")

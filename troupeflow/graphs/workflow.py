@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Never, Unpack
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
-from typing_extensions import TypeVar
 
 from troupeflow.engine.member import Member, Rules, Settings, with_all_inside
 from troupeflow.engine.step import Result, Step
@@ -23,6 +22,7 @@ from troupeflow.journal.opening import Checkpointer, refuse_blocked_saver
 from troupeflow.runs.batch import run_batch
 from troupeflow.runs.run import Run
 from troupeflow.runs.setup import Live, Setup, Start
+from troupeflow.runs.stored_run import Output
 from troupeflow.state import paths
 from troupeflow.state.errors import UsageError
 from troupeflow.state.events import Event
@@ -30,8 +30,6 @@ from troupeflow.state.keywords import refuse_unknown
 from troupeflow.state.outline import Outline
 from troupeflow.state.usage import Budget
 from troupeflow.state.workspace import Entry, Workspace
-
-Output = TypeVar("Output", default=Any, covariant=True)
 
 
 class Workflow(Generic[Output]):

@@ -183,9 +183,6 @@ class Runner:
         await outcomes.close_execution(execution, outcome)
         if isinstance(outcome, Paused):
             self._records_then = len(self.journal.ledger.records)
-            self._ready = (
-                execution.ready
-                if execution.permits == 0 and execution.ready_is_whole and "budget" not in execution.pauses
-                else None
-            )
+            is_whole = execution.permits == 0 and execution.ready_is_whole and "budget" not in execution.pauses
+            self._ready = execution.ready if is_whole else None
         return outcome if isinstance(outcome, TroupeflowError) else None

@@ -10,7 +10,7 @@ from troupeflow.journal.events import to_event, to_question
 from troupeflow.journal.journal import Journal, Listener
 from troupeflow.journal.ledger import NOTHING
 from troupeflow.state.diff import Change, Diff, has_same_value
-from troupeflow.state.errors import Fault, TroupeflowError, UsageError
+from troupeflow.state.errors import Fault, TroupeflowError, UsageError, error_of
 from troupeflow.state.events import Event, Status
 from troupeflow.state.messages import load_message
 from troupeflow.state.plan import Plan
@@ -91,8 +91,7 @@ class StoredRun(Generic[Output]):
         """Why the run failed, or `None` if it has not."""
         if self.status != "failed":
             return None
-        fault = Fault(**self._journal.ledger.ending["error"])
-        return self._raised if self._raised and self._raised.fault() == fault else fault.error()
+        return error_of(Fault(**self._journal.ledger.ending["error"]), self._raised)
 
     @property
     def workspace(self) -> Workspace:

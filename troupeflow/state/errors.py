@@ -152,6 +152,11 @@ class RunFailed(TroupeflowError):
     run: Any = None
 
 
+def error_of(fault: Fault, raised: object) -> TroupeflowError:
+    """`raised` if it is that fault, since it has the traceback."""
+    return raised if isinstance(raised, TroupeflowError) and raised.fault() == fault else fault.error()
+
+
 def faults_of(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's `errors()` in one line."""
     return "; ".join(f"{'.'.join(map(str, each['loc'])) or 'value'}: {each['msg']}" for each in list(errors)[:10])

@@ -81,8 +81,6 @@ def parts_of(value: Any) -> Any:
         return field_settings(value)
     if isinstance(value, Pregel):
         return _graph_parts(value)
-    if isinstance(value, BaseModel):
-        return model_attributes(value)
     if isinstance(value, io.IOBase | Iterator | random.Random) or kind.__module__ == "numpy.random._generator":
         return _moving_parts(value)
     if isinstance(value, contextvars.ContextVar):

@@ -3,11 +3,7 @@ UNKNOWN = "?"
 
 
 class NoFingerprint(Exception):
-    """There is no telling whether the definition has changed. `reason` says why, for a user to read."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
+    """There is no telling whether the definition has changed. Its text says why, for a user to read."""
 
 
 class Unreadable(Exception):

@@ -57,7 +57,7 @@ async def _run(name: str, phase: Phase, state: State, config: RunnableConfig) ->
     outermost = builder.invocation_of(name)
     assert isinstance(outermost, Outermost)
     if name == PAUSE and released_threads.is_question(state):
-        return await released_threads.answer(outermost.definition.flow, dict(state), config)
+        return await released_threads.answer(outermost.definition.flow, dict(state))
     update = await outermost.run_phase(phase, state, config, begins=name == BEGIN)
     if name == ENTER:
         joins.clear(config)

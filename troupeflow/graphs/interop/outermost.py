@@ -33,7 +33,7 @@ from troupeflow.runs import tasks
 from troupeflow.runs.run import Run
 from troupeflow.runs.setup import Setup
 from troupeflow.state.config_keys import CHECKPOINTER
-from troupeflow.state.errors import Fault, RunFailed, StoreError, TroupeflowError, UsageError
+from troupeflow.state.errors import RunFailed, StoreError, TroupeflowError, UsageError
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.typed_state import TypedState
 from troupeflow.state.values import fingerprint
@@ -168,9 +168,6 @@ class Outermost(Checkpointed):
         creation = self.journal.ledger.creation
         self.journal.add({"first_task": creation["task"]} | creation | {"task": task, ignored_edits.MESSAGES: None})
         return Result(task)
-
-    def error_of(self, fault: Fault) -> TroupeflowError:
-        return self.error if self.error and self.error.fault() == fault else fault.error()
 
     def run_failed(self) -> RunFailed:
         setup = Setup(self.definition.flow, self.wiring.owner, self.definition.schema, self.step.execution.deps)

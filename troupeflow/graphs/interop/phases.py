@@ -19,7 +19,7 @@ from troupeflow.journal.thread_journal import Task
 from troupeflow.nodes.prompts import text_of
 from troupeflow.runs import tasks
 from troupeflow.state.content import content_with
-from troupeflow.state.errors import Fault, TroupeflowError, UsageError
+from troupeflow.state.errors import Fault, TroupeflowError, UsageError, error_of
 from troupeflow.state.graph_state import PROGRESS
 from troupeflow.state.messages import dump_message
 from troupeflow.state.usage import Usage, usage_metadata
@@ -118,7 +118,7 @@ async def _finish(outermost: Outermost, state: State, task: Task) -> NodeOutput:
         return NodeOutput(goto=ENTER)  # That failure was dealt with, before a crash or an `update_state`.
     try:
         if "failure" in stored:
-            raise outermost.error_of(Fault(**stored["failure"]))
+            raise error_of(Fault(**stored["failure"]), outermost.error)
         result = await _finished(step, node_state.result_of(step, outermost.wiring, state), task)
     except Exception as error:
         if not outermost.definition.can_go_back:

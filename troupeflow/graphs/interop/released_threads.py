@@ -5,7 +5,6 @@ Whichever node such a thread stopped at, it leads to @enter. The journal moves i
 
 from typing import Annotated, Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Command, interrupt
 
@@ -44,7 +43,7 @@ def is_question(state: State) -> bool:
     return "kind" in state and PROGRESS not in state
 
 
-async def answer(flow: Member, question: Record, config: RunnableConfig) -> Command[Any]:
+async def answer(flow: Member, question: Record) -> Command[Any]:
     """Each open question was a task of the node @pause."""
     refusal = None
     while True:
