@@ -13,6 +13,7 @@ from troupeflow.models.invoking import ModelCall
 UNSUPPORTED = "unsupported|not support|unknown|unrecognized|not permitted|not allowed"
 NO_STREAMING, BRIDGE, _NO_IMAGES = "no streaming", "bridge", "no images from tools"
 _NO_LINKS, _PLAIN_REPLIES, _SIGNED_ONLY = "no links to files", "replies as text", "no unsigned thinking"
+_ONE_WHOLE_REPLY = "no streaming for now"
 BRIDGE_TEXT = "I have read the results."
 _FIXED = rf"({UNSUPPORTED}|deprecated|only the default|only [\d.]+ is allowed|cannot both)"
 # For any model class. A `Dialect` knows more, for the servers that speak OpenAI's protocol.
@@ -20,6 +21,7 @@ _COMPLAINTS = {
     "no top_p": rf"top_p.{{0,80}}{_FIXED}|{_FIXED}.{{0,80}}top_p",
     "no temperature": rf"temperature.{{0,80}}{_FIXED}|{_FIXED}.{{0,80}}temperature",
     NO_STREAMING: r"verified to stream|stream\w*\W+(is |mode )*(not |un)support|not support\W+stream",
+    _ONE_WHOLE_REPLY: "to contain 'text/event-stream'",  # All that ChatZhipuAI says of any refusal of a stream.
     BRIDGE: r"role \W*user\W* after role \W*tool|roles must alternate",
     _NO_LINKS: "not support file URLs",
     _NO_IMAGES: r"unknown variant \W?image_url|(not|that) support (image input|images|vision|multimodal)"
@@ -48,7 +50,7 @@ def adjustment_after(error: Exception, call: ModelCall, *, fatal: bool) -> str |
 
 def lasting(call: ModelCall) -> set[str]:
     """Those of an answered call that later calls should start with."""
-    return call.adjustments - {_NO_IMAGES}  # In another list, the model may have a fallback.
+    return call.adjustments - {_ONE_WHOLE_REPLY, _NO_IMAGES}  # In another list, the model may have a fallback.
 
 
 def warn_of_unseen_images(call: ModelCall) -> None:
@@ -62,7 +64,8 @@ def settings_for(adjustments: set[str], temperature: float | None, max_tokens: i
     settings: dict[str, Any] = {} if temperature is None else {"temperature": temperature}
     settings |= {"max_tokens": max_tokens} if max_tokens else {}
     settings |= {name: None for name in ("temperature", "top_p") if f"no {name}" in adjustments}
-    return settings | ({"disable_streaming": True, "streaming": False} if NO_STREAMING in adjustments else {})
+    is_whole = adjustments & {NO_STREAMING, _ONE_WHOLE_REPLY}
+    return settings | ({"disable_streaming": True, "streaming": False} if is_whole else {})
 
 
 def messages_for(adjustments: set[str], messages: list[BaseMessage]) -> list[BaseMessage]:

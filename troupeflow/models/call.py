@@ -12,6 +12,7 @@ from pydantic import BaseModel, SecretStr
 from troupeflow.models import endings, window
 from troupeflow.models.adjustments import adjustment_after, lasting, messages_for, settings_for, warn_of_unseen_images
 from troupeflow.models.caching import is_from_cache
+from troupeflow.models.community import invoke_tongyi, invoke_zhipu
 from troupeflow.models.connections import CONNECT_SECONDS, client_for_call
 from troupeflow.models.endings import CUT_OFF, STREAMED
 from troupeflow.models.endpoints import Endpoint, endpoint_of
@@ -43,6 +44,7 @@ from troupeflow.state.usage import Usage
 _PROMPT_SHARE = 0.75
 _BARE = Binding()
 _MOST_IDLE_CONNECTIONS = 100
+_INVOKERS = {"google": invoke_google, "litellm": invoke_litellm, "tongyi": invoke_tongyi, "zhipu": invoke_zhipu}
 _NO_TOOL_CHOICE: dict[str, Any] = {"openai": {"tool_choice": "none"}, "anthropic": {"tool_choice": {"type": "none"}}}
 
 
@@ -216,9 +218,7 @@ async def _ask(model: Any, call: ModelCall) -> AIMessage:
         from troupeflow.models.openai_compat.chat_model import invoke_compatible
 
         return await invoke_compatible(model, call)
-    if sdk == "litellm":
-        return await invoke_litellm(model, call)
-    reply = await (invoke_google if sdk == "google" else invoke)(model, call)
+    reply = await (_INVOKERS[sdk](model, call) if sdk in _INVOKERS else invoke(model, call))
     reply.response_metadata |= told
     return reply
 
@@ -270,19 +270,24 @@ def _shorter(
 
 
 def _remember_keys(model: BaseChatModel) -> None:
-    for setting in vars(model).values():
+    for name, setting in vars(model).items():
         if isinstance(setting, SecretStr):
             remember_secret(setting.get_secret_value())
+        elif isinstance(setting, str) and name.endswith("api_key"):
+            remember_secret(setting)
 
 
 def _usage(message: AIMessage, endpoint: Endpoint) -> Usage:
     if is_from_cache(message):
         return Usage(calls=1)
-    if not (told := message.usage_metadata):
-        cost = cost_at(endpoint, None, None, None, message.response_metadata)
-        return Usage(input_tokens=None, output_tokens=None, calls=1, cost=cost)
-    # Gemini counts its thinking only in the total.
-    read = told["input_tokens"]
-    written = max(told["output_tokens"], told["total_tokens"] - read)
-    cost = cost_at(endpoint, read, written, told.get("input_token_details"), message.response_metadata)
+    metadata, read, written, details = message.response_metadata, None, None, None
+    if told := message.usage_metadata:
+        read, details = told["input_tokens"], dict(told.get("input_token_details") or {})
+        written = max(told["output_tokens"], told["total_tokens"] - read)  # Gemini counts thinking only in the total.
+    # The classes of `langchain-community` leave the counts as their server sent them.
+    elif isinstance(sent := metadata.get("token_usage"), dict) and sent.get("total_tokens"):
+        read = sent.get("prompt_tokens", sent.get("input_tokens"))
+        written = sent.get("completion_tokens", sent.get("output_tokens"))
+        details = {"cache_read": (sent.get("prompt_tokens_details") or {}).get("cached_tokens")}
+    cost = cost_at(endpoint, read, written, details, metadata)
     return Usage(input_tokens=read, output_tokens=written, calls=1, cost=cost)

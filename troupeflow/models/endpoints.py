@@ -8,9 +8,15 @@ from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 
-from troupeflow.models.providers import COMPATIBLE, DEEPSEEK, OLLAMA, OPENAI, PROVIDER_KEY, PROVIDERS, Provider
+from troupeflow.models.providers import CLASS_PROVIDERS, COMPATIBLE, PROVIDER_KEY, PROVIDERS, Provider
 
-_CLASS_PROVIDERS = {"ChatDeepSeek": DEEPSEEK, "ChatOllama": OLLAMA, "AzureChatOpenAI": OPENAI}
+_FIELDS_OF_SDK = {
+    "anthropic": {"anthropic_proxy", "async_client"},
+    "litellm": {"custom_llm_provider", "client"},
+    "google": {"google_api_key"},
+    "tongyi": {"dashscope_api_key", "streaming"},
+    "zhipu": {"zhipuai_api_key"},
+}
 _PATIENCE = 600
 
 
@@ -44,12 +50,7 @@ def _sdk_of(model: BaseChatModel) -> str:
     kind = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
     if kind is not None and isinstance(model, kind) and model.root_async_client is not None:
         return "openai"
-    fields = vars(model).keys()
-    if fields >= {"anthropic_proxy", "async_client"}:
-        return "anthropic"
-    if fields >= {"custom_llm_provider", "client"}:
-        return "litellm"
-    return "google" if "google_api_key" in fields else ""
+    return next((sdk for sdk, fields in _FIELDS_OF_SDK.items() if vars(model).keys() >= fields), "")
 
 
 @lru_cache(maxsize=256)
@@ -57,7 +58,7 @@ def _endpoint(name: str, url: str, kind: str, named_provider: str, sdk: str) -> 
     parts = urlsplit(url)
     host = parts.hostname or ""
     at_host = (known for known in PROVIDERS.values() for domain in known.domains if f".{host}".endswith(f".{domain}"))
-    provider = PROVIDERS.get(named_provider) or next(at_host, None) or _CLASS_PROVIDERS.get(kind, COMPATIBLE)
+    provider = PROVIDERS.get(named_provider) or next(at_host, None) or CLASS_PROVIDERS.get(kind, COMPATIBLE)
     # A local Ollama passes its "cloud" models on to a paid service.
     free = provider.self_hosted and _is_private(host) and not name.endswith(("-cloud", ":cloud"))
     shown = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")

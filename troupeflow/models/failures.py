@@ -55,24 +55,27 @@ _LEAST_OUTPUT = 1024
 _SPENT = re.compile(
     r"insufficient.(quota|balance|credits)|arrearage|FreeTierOnly|free allocated quota|credit balance is too low"
     r"|credits are depleted|spend(ing)?.(cap|limit)|reached your specified|exceeded_current_quota|余额不足|欠费"
-    r"|budget.(has been )?exceeded",
+    r"|budget.(has been )?exceeded|in arrears|blocked_api_access|套餐已到期|package has expired",
     re.I,
 )
 # These last for hours at least, which no retry outwaits.
 _USED_UP = re.compile(
     r"PerDay|-per-day|limit: 0\b|(session|weekly|monthly) (usage )?limit|usage.limit.reached|使用上限"
-    r"|TPD rate limit|(hour|week|month)(ly)? (usage|allocated) quota",
+    r"|TPD rate limit|(hour|week|month)(ly)? (usage|allocated) quota|many tokens per day|daily call limit|今日调用次数",
     re.I,
 )
 _BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(incorrect|invalid|valid) api.key", re.I)
-_FILTERED = re.compile(r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection", re.I)
+_FILTERED = re.compile(
+    r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection|sensitive content|敏感内容",
+    re.I,
+)
 _BAD_GENERATION = re.compile(r"tool_use_failed|failed_generation|error parsing tool call")
 _DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:[\d.]+ ?[a-z]+ ?)+)", re.I)
 _AMOUNT = re.compile(r"(\d+\.?\d*) ?(ms|milli|[hms])")
 _SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "milli": 0.001}
 _NO_SUCH_MODEL = re.compile(
-    r"model_not_found|model not exist|supported API model names|(in|not a )valid model|No models loaded"
-    r"|model identifier is invalid",
+    r"model_not_found|model (does )?not exist|supported API model names|(in|not a )valid model|No models loaded"
+    r"|model identifier is invalid|模型不存在",
     re.I,
 )
 _NO_TOOLS = re.compile(r"not support tools|support tool use|calling is not enabled|auto-tool-choice|requires --jinja")
@@ -177,7 +180,7 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
         return ModelError(f"the account for {who} is out of credit: {said}", "Top it up, then resume.", fatal=True)
     if status == 429 and _USED_UP.search(complaint):
         return ModelError(f"{who} has no quota left for now: {said}", "Raise the quota, or resume later.", fatal=True)
-    if status == 401 or (status == 400 and _BAD_KEY.search(complaint)):
+    if status == 401 or (status in (400, None) and _BAD_KEY.search(complaint)):
         key = provider.key_variable or "the model's api_key, or its variable such as OPENAI_API_KEY"
         return ModelError(f"{who} refused the key", f"Check {key}, and that it is for this address.", fatal=True)
     if status == 403 or (status == 400 and "location is not supported" in complaint):
@@ -192,7 +195,7 @@ def explain(error: Exception, endpoint: Endpoint) -> ModelError:
         return ModelError(f"{who} was not found: {said}", remedy, fatal=True)
     if status == 429:
         remedy = "Wait and resume, lower max_parallel, or give the model a rate_limiter."
-        wait = _retry_after(error, _HALF_A_MINUTE if by_the_minute else None)
+        wait = _retry_after(error, _HALF_A_MINUTE if by_the_minute or ".AllocationQuota" in complaint else None)
         return ModelError(f"{who} is rate-limited: {said}", remedy, passing=True, retry_after=wait)
     # Groq sends 498 when it has no capacity, and Google 499 when it drops a request.
     if status and (status >= 498 or status in (408, 409)):

@@ -61,3 +61,4 @@ PROVIDERS = {
         LOCAL,
     )
 } | {"qwen": DASHSCOPE}
+CLASS_PROVIDERS = {"AzureChatOpenAI": OPENAI, "ChatDeepSeek": DEEPSEEK, "ChatOllama": OLLAMA, "ChatTongyi": DASHSCOPE}
