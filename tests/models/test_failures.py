@@ -311,3 +311,13 @@ async def test_the_errors_of_packages_with_no_status_code_or_body_are_sorted(err
     found = await failure(FunctionModel(fail))
     assert ("passing" if found.passing else "fatal" if found.fatal else "neither") == verdict
     assert words in found.cause
+
+
+async def test_an_error_inside_a_stream_of_ollamas_own_package_may_be_retried():
+    class ResponseError(Exception):
+        status_code = -1
+
+    def crash(messages):
+        raise ResponseError("an error was encountered while running the model: unexpected EOF")
+
+    assert (await failure(FunctionModel(crash))).passing

@@ -230,8 +230,8 @@ def _without_status(error: Exception, who: str, where_to_look: str) -> ModelErro
         return ModelError(f"the reply of {who} broke off", "Try again.", passing=True)
     if re.search("Connect|TransportError", kinds):
         return ModelError(f"cannot reach {who}: {said}", where_to_look, passing=True)
-    # An SDK's error with no status, or with one of these codes, came after the server had answered 200.
-    late = re.search("APIError|EmptyReply", kinds) or _LATE.search(said)
+    # An SDK's error with no status, with Ollama's -1 or with one of these codes, came after an answer of 200.
+    late = re.search("APIError|EmptyReply", kinds) or _LATE.search(said) or getattr(error, "status_code", None) == -1
     passing = bool(late) or getattr(error, "is_retryable", False)
     remedy = "Try again later." if passing else "Check the model's settings."
     cause = f"{who} failed: {type(error).__name__}: {_quote(error)}"
