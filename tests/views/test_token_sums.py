@@ -4,12 +4,15 @@ import re
 
 import pytest
 from langchain_core.messages import AIMessage
+from typer.testing import CliRunner
 
 from tests.views.flows import cards, step
 from tests.views.test_progress import shown
 from troupeflow import Agent, PlanExec, RunFailed, Sequential
+from troupeflow.cli.app import app
 from troupeflow.testing import ScriptedModel
 from troupeflow.views.history import History
+from troupeflow.views.timeline import timeline
 
 
 def reply(text, tokens):
@@ -25,8 +28,8 @@ def second_time_lucky():
     return Agent("works", model=model, check=lambda text: text == "yes", retries=0)
 
 
-def replanned(worker):
-    return PlanExec(planner=lambda _: {"steps": [step("b")]}, agents=[worker]).run("go")
+def replanned(worker, **options):
+    return PlanExec(planner=lambda _: {"steps": [step("b")]}, agents=[worker]).run("go", **options)
 
 
 def test_a_replanned_step_shows_its_own_tokens_beside_those_of_the_one_it_replaced():
@@ -39,7 +42,20 @@ def test_a_replanned_step_shows_its_own_tokens_beside_those_of_the_one_it_replac
     assert set(tokens(run.timeline())) == {320} and run.to_networkx().nodes["b"]["tokens"] == 320
 
 
-def test_so_does_a_step_inside_a_replanned_pattern():
+def test_the_timeline_gives_the_time_of_all_the_tries_in_a_row():
+    events = replanned(second_time_lucky()).events
+    second_by_second = [event.model_copy(update={"time": float(event.seq)}) for event in events]
+    start, end, again, done = (event.seq for event in events if event.step == "b")
+    assert f"{end - start + done - again:.1f} s · 320 tokens" in timeline(second_by_second)
+
+
+@pytest.mark.slow
+def test_the_rows_of_show_add_up_to_the_run(tmp_path):
+    run = replanned(second_time_lucky(), checkpointer=(store := str(tmp_path / "runs.db")))
+    assert tokens(CliRunner().invoke(app, ["show", run.id, "--checkpointer", store]).stdout) == [320, 300, 20]
+
+
+def test_a_step_inside_a_replanned_pattern_shows_its_own_tokens():
     run = replanned(Sequential([second_time_lucky()], name="works"))
     assert sorted(tokens(run.draw("mermaid"))) == [20, 20, 300]
 

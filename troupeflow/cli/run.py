@@ -144,9 +144,8 @@ def _flow_and_task(words: list[str]) -> tuple[str | None, str]:
 
     if len(words) > 2 or (len(words) == 2 and not is_reference(words[0]) and ":" not in words[0]):
         if len(words) == 2 and is_reference(words[1]):
-            raise UsageError(
-                f"{words[1]} comes after the task", f'Write the workflow first: troupeflow run {words[1]} "TASK".'
-            )
+            remedy = f'Write the workflow first: troupeflow run {words[1]} "TASK".'
+            raise UsageError(f"{words[1]} comes after the task", remedy)
         quotes = "ASCII quotes, not “…”" if "“" in "".join(words) else "quotes"
         raise UsageError("the task is in several pieces", f'Put it in {quotes}: troupeflow run [app.py:flow] "TASK".')
     if len(words) == 1 and is_reference(words[0]):

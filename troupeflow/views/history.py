@@ -281,7 +281,8 @@ class History:
 
 
 def _without(whole: Usage, part: Usage) -> Usage:
-    return Usage(**{name: None if amount is None else amount - (getattr(part, name) or 0) for name, amount in whole})
+    known = {name: amount for name, amount in whole if amount is not None}
+    return whole.model_copy(update={name: amount - (getattr(part, name) or 0) for name, amount in known.items()})
 
 
 def _have_all_returned(tool_events: list[Event]) -> bool:

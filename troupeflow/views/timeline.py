@@ -65,9 +65,10 @@ def timeline_svg(history: History, interactive: bool = False) -> str:
     shapes += [_upright(left + time * scale, bottom, "amber", ".8", "3 3") for time in history.resumes]
     for row, (step, name, x) in enumerate(rows):
         y, last = _TOP + _ROW * row, step.last
-        seconds = None if last.status == "running" else history.seconds(last)
+        seconds = sum(history.seconds(each) or 0 for each in step.attempts)  # The row shows them all.
+        spent = duration(seconds) if last.spans and last.status != "running" else ""
         said = "" if last.status == "done" else status_words(last.status)
-        figures = dotted(said, "" if seconds is None else duration(seconds), token_words(step.usage))
+        figures = dotted(said, spent, token_words(step.usage))
         label = dotted(step.path, last.status)
         shapes += [
             f'<g class="tf-row"{step_attributes(step.path, label, interactive)}>',
