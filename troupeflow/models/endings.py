@@ -116,13 +116,11 @@ def with_checked_calls(reply: AIMessage, ending: Ending, tools: Sequence[dict[st
     """LangChain completes half-written arguments, and the tool must not run on those."""
     calls = reply.response_metadata.get(RAW_CALLS)
     written = [] if calls else [{**call, "args": json.dumps(call["args"], default=str)} for call in reply.tool_calls]
-    if written and (ending in CUT_OFF or any(backslash_fault(str(call["args"])) for call in written)):
-        calls = [*written, *reply.invalid_tool_calls]
-    if left := _left_in_text(reply, tools):
-        sent: list[Any] = calls or [*written, *reply.invalid_tool_calls]
-        calls = [call | {"args": left.get(call["name"], call["args"])} for call in sent]
-    if not calls:
+    is_suspect = written and (ending in CUT_OFF or any(backslash_fault(str(call["args"])) for call in written))
+    if not ((left := _left_in_text(reply, tools)) or calls or is_suspect):
         return reply
+    sent: list[Any] = calls or [*written, *reply.invalid_tool_calls]
+    calls = [call | {"args": left.get(call["name"], call["args"])} for call in sent]
     faults = [fault_in(text) or backslash_fault(text) for text in (call["args"] or "" for call in calls)]
     may_be_cut = ending == "untold" and STREAMED in reply.response_metadata
     if ending in CUT_OFF or (may_be_cut and _lacks_arguments(calls[-1], tools)):

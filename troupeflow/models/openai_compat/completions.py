@@ -65,8 +65,6 @@ class Completions:
             whole = await self._joined(response, request) if streamed else completion_in(response.text)
             reply = self._accept(whole, request)
             reply = ChatCompletion.model_construct(**reply) if self.needs_sdk_objects else reply
-            if streamed:
-                self.extras.metadata[STREAMED] = True
         return SimpleNamespace(headers=headers, parse=lambda: reply)
 
     async def _send(self, request: Body, *, stream: bool) -> tuple[Any, bool]:
@@ -99,6 +97,7 @@ class Completions:
     async def _joined(self, stream: Any, request: Body) -> Body:
         """For a model that only streams."""
         reply = StreamedReply(request)
+        self.extras.metadata[STREAMED] = True
         async with stream:
             async for chunk in stream:
                 reply.add(chunk.to_dict(warnings=False))
