@@ -512,3 +512,11 @@ def test_a_tools_first_use_is_no_edit_of_its_graph(monkeypatch):
         patch.setattr("troupeflow.engine.fingerprints.libraries.at_first_sight", lambda _, take: take())
         runs.append(flow.run("go"))
     assert all(run.stale == [] and run.fork().resume().reruns == {} for run in runs)
+
+
+def test_a_hosts_empty_task_is_named_when_it_hides_the_users_message():
+    class Host(MessagesState):
+        task: str
+
+    with pytest.raises(UsageError, match="the state's `task` is empty"):
+        graph_of(Function(str).compile(), Host).invoke({**ASKED, "task": ""})

@@ -34,7 +34,7 @@ async def begin(outermost: Outermost, state: State, task: Task) -> NodeOutput:
     if state.get("task") is None and not state.get("messages"):
         raise UsageError("the graph was given no task", 'Pass {"task": …} or {"messages": […]}.')
     task_given, messages = state.get("task"), state.get("messages") or []
-    if task_given == "" and messages:
+    if isinstance(task_given, str) and not task_given and messages:
         raise UsageError("the state's `task` is empty", "To have the user's last message answered, leave it None.")
     creation = tasks.creation_record(messages if task_given is None else task_given)
     said = [] if task_given is None else tasks.as_turn(task_given)
