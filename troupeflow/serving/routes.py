@@ -1,7 +1,6 @@
 """The HTTP and WebSocket API. A run's id may hold a slash, so the route with no suffix comes last."""
 
 import re
-from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, WebSocket
@@ -20,8 +19,6 @@ from troupeflow.views.edits import typed_answers, typed_edits
 
 router = APIRouter()
 _RUN = "/runs/{run_id:path}"
-_LIST_QUERY = ("status", "limit", "before")
-_LIKELY_GUESSES = ("state", "workflow", "task", "thread", "parent", "queued", "offset", "page", "after", "next")
 
 
 @router.post("/runs")
@@ -33,19 +30,14 @@ async def begin(request: Request, service: TheService) -> Response:
 
 @router.get("/runs")
 async def list_runs(
-    request: Request,
     service: TheService,
-    status: Status | None = None,
+    status: Status | Literal[""] = "",
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     before: str | None = None,
 ) -> Response:
-    # Other names are let be: they may be for a cache, or for the app in which this one is mounted.
-    for name in request.query_params.keys() - _LIST_QUERY:
-        if name.lower() in _LIKELY_GUESSES or get_close_matches(name.lower(), _LIST_QUERY, cutoff=0.75):
-            raise UsageError(f"runs cannot be listed by {name!r}", "The query takes status, limit and before.")
     if before is not None and not re.fullmatch("[0-9a-f-]{36}", before):
         raise UsageError(f"before={before!r} is not a place in the list", "Give the `next` of the previous page.")
-    heads = await service.cache.listed(limit + 1, before, status)
+    heads = await service.cache.listed(limit + 1, before, status or None)
     runs = [head_data(head) | {"queued": head.reason in QUEUED} for head in heads[:limit]]
     return JSONResponse({"runs": runs, "next": heads[limit - 1].cursor if len(heads) > limit else None})
 
