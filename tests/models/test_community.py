@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from pydantic import Field
 
-from troupeflow import Agent, RunFailed
+from troupeflow import Agent, Function, RunFailed
 
 STOP = {"finish_reason": "stop"}
 
@@ -75,8 +75,10 @@ def test_tongyi_gets_no_malformed_arguments_back_and_gets_another_models_calls()
 @pytest.mark.parametrize("names", [("input_tokens", "output_tokens"), ("prompt_tokens", "completion_tokens")])
 def test_tokens_are_counted_from_the_servers_own_fields(names):
     told = {"token_usage": dict(zip(names, (11, 7), strict=True), total_tokens=18)}
-    usage = Agent("a", model=Community(replies=[AIMessage("42.", response_metadata=told)])).run("t").usage
-    assert (usage.input_tokens, usage.output_tokens) == (11, 7)
+    model = Community(replies=[AIMessage("42.", response_metadata=told) for _ in "ab"])
+    for flow in Agent("a", model=model), Function(lambda task: model.invoke(task).text, name="a"):
+        usage = flow.run("t").usage
+        assert (usage.input_tokens, usage.output_tokens) == (11, 7)
 
 
 def test_a_refusal_that_a_stream_hides_is_read_from_a_whole_reply_and_later_calls_stream_again():

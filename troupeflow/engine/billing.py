@@ -17,7 +17,7 @@ from troupeflow.engine.budget import BudgetSpent, Limits
 from troupeflow.engine.step import Step
 from troupeflow.journal.background import running_loop
 from troupeflow.models.caching import is_from_cache
-from troupeflow.models.prices import cost_of
+from troupeflow.models.prices import cost_of, tokens_in
 from troupeflow.state.errors import TroupeflowError
 from troupeflow.state.scoped import scoped
 from troupeflow.state.usage import Usage
@@ -93,12 +93,11 @@ class Bill(BaseCallbackHandler):
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         message = getattr(response.generations[0][0], "message", None)
-        counted = message.usage_metadata if isinstance(message, AIMessage) else None
         model = (message.response_metadata.get("model_name") if message else None) or self._in_flight.get(run_id, "")
-        usage = Usage(input_tokens=None, output_tokens=None, calls=1, cost=None)
-        if isinstance(message, AIMessage) and counted and "input_tokens" in counted:  # A cache may give only a cost.
-            usage = Usage(input_tokens=counted["input_tokens"], output_tokens=counted["output_tokens"], calls=1)
-            cost = cost_of(model, usage, counted.get("input_token_details"), message.response_metadata)
+        read, written, details = tokens_in(message) if isinstance(message, AIMessage) else (None, None, None)
+        usage = Usage(input_tokens=read, output_tokens=written, calls=1, cost=None)
+        if message and read is not None:
+            cost = cost_of(model, usage, details, message.response_metadata)
             usage = usage.model_copy(update={"cost": 0.0 if is_from_cache(message) else cost})
         # An id from a cache or a server may be that of another reply too, which this one would then replace.
         if message and (str(run_id) in (message.id or "") or run_id in self._streamed):

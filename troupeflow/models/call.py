@@ -22,7 +22,7 @@ from troupeflow.models.google import invoke_google
 from troupeflow.models.invoking import ModelCall, invoke
 from troupeflow.models.learned import Learned, learned_of
 from troupeflow.models.litellm import HIDDEN_ENDING, hidden_by_proxy, invoke_litellm, warn_of_hidden_ending
-from troupeflow.models.prices import cost_at
+from troupeflow.models.prices import cost_at, tokens_in
 from troupeflow.models.providers import COMPATIBLE, OLLAMA
 from troupeflow.models.settings import overridden, with_settings
 from troupeflow.models.staggering import wait_for_turn
@@ -280,14 +280,6 @@ def _remember_keys(model: BaseChatModel) -> None:
 def _usage(message: AIMessage, endpoint: Endpoint) -> Usage:
     if is_from_cache(message):
         return Usage(calls=1)
-    metadata, read, written, details = message.response_metadata, None, None, None
-    if told := message.usage_metadata:
-        read, details = told["input_tokens"], dict(told.get("input_token_details") or {})
-        written = max(told["output_tokens"], told["total_tokens"] - read)  # Gemini counts thinking only in the total.
-    # The classes of `langchain-community` leave the counts as their server sent them.
-    elif isinstance(sent := metadata.get("token_usage"), dict) and sent.get("total_tokens"):
-        read = sent.get("prompt_tokens", sent.get("input_tokens"))
-        written = sent.get("completion_tokens", sent.get("output_tokens"))
-        details = {"cache_read": (sent.get("prompt_tokens_details") or {}).get("cached_tokens")}
-    cost = cost_at(endpoint, read, written, details, metadata)
+    read, written, details = tokens_in(message)
+    cost = cost_at(endpoint, read, written, details, message.response_metadata)
     return Usage(input_tokens=read, output_tokens=written, calls=1, cost=cost)

@@ -9,6 +9,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+from langchain_core.messages import AIMessage
+
 from troupeflow.models.endpoints import Endpoint
 from troupeflow.models.providers import COMPATIBLE, DASHSCOPE, PROVIDERS
 from troupeflow.state.errors import UsageError
@@ -34,6 +36,20 @@ def set_price(model: str, *, input: float, output: float) -> None:
     # Whether the part before a colon is a provider or, as in "qwen3:4b", the model's own, only the model can tell.
     for name in (model, model.partition(":")[2] or model):
         _own_prices[name] = (input, output)
+
+
+def tokens_in(reply: AIMessage) -> tuple[int | None, int | None, Mapping[str, Any] | None]:
+    """Those read and those written, and LangChain's details of those read."""
+    if (told := reply.usage_metadata) and "input_tokens" in told:  # A cache may give only a cost.
+        read = told["input_tokens"]
+        written = max(told["output_tokens"], told["total_tokens"] - read)  # Gemini counts thinking only in the total.
+        return read, written, told.get("input_token_details")
+    # The classes of `langchain-community` leave the counts as their server sent them.
+    if isinstance(sent := reply.response_metadata.get("token_usage"), dict) and sent.get("total_tokens"):
+        prompt = sent.get("prompt_tokens", sent.get("input_tokens"))
+        cached = (sent.get("prompt_tokens_details") or {}).get("cached_tokens")
+        return prompt, sent.get("completion_tokens", sent.get("output_tokens")), {"cache_read": cached}
+    return None, None, None
 
 
 def cost_of(
