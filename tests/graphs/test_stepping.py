@@ -204,3 +204,9 @@ def test_stepping_and_forking_any_workflow_agree_with_running_it(seed, tmp_path)
 def test_a_diff_compares_values_as_json_has_them(one, other, differs):
     flow = Sequential([lambda task: task])
     assert bool(flow.run(one).diff(flow.run(other))) is differs
+
+
+def test_a_diff_with_an_id_says_to_load_the_run():
+    run = Sequential([lambda task: task]).run("t")
+    with pytest.raises(UsageError, match="not its id"):
+        run.diff(run.id)

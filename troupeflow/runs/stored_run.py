@@ -202,6 +202,8 @@ class StoredRun(Generic[Output]):
 
     def diff(self, other: "StoredRun") -> Diff:
         """The entries whose values or updates differ between this run and `other`, and what each run cost."""
+        if isinstance(other, str):
+            raise UsageError("diff takes a run, not its id", "Open the other run with `flow.load` first.")
         ours, theirs = dict(self._journal.ledger.entries), dict(other._journal.ledger.entries)
         same = [path for path in ours if path in theirs and has_same_value(ours[path], theirs[path])]
         before, after, alike = Workspace(ours), Workspace(theirs), set(same)
