@@ -438,3 +438,37 @@ def test_verifying_knows_the_address_that_redirected(docs):
         tools, plan = [read_page.with_options(allow_private="127.0.0.1")], [{"id": "report", "task": "Answer"}]
         assert research(docs, model=model, tools=tools, plan=plan, verify=True).run(TASK).output == draft
     model.assert_finished()
+
+
+@pytest.fixture
+def manuals(tmp_path):
+    """Each has many pages that say "features", "overview" and "retries" more often than those that matter."""
+    for name in ("Acme", "Bolt"):
+        folder = tmp_path / name.lower()
+        (folder / "api").mkdir(parents=True)
+        (folder / "README.md").write_text(
+            f"# {name}\n\n{name} is a job queue.\n\n## Features\n\n- {name} runs cron jobs"
+        )
+        (folder / "guide.md").write_text(f"# Guide\n\n## Retries\n\n{name} can retry a failed job up to nine times.")
+        flags = (
+            f"## flag_{n}\n\nOverview of features, retries and more retries: "
+            + " ".join(f"x{n}y{at}" for at in range(70))
+            for n in range(30)
+        )
+        (folder / "api" / "flags.md").write_text("\n\n".join(["# Overview of features and retries", *flags]))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("task", "needed"),
+    [
+        ("Compare Acme and Bolt", ["Acme is a job queue", "Bolt is a job queue", "Bolt runs cron jobs"]),
+        ("Gather information about Bolt", ["Bolt is a job queue"]),
+        ("收集Acme的产品概况和核心功能", ["Acme is a job queue", "Acme runs cron jobs"]),
+        ("Compare Acme and Bolt on retries", ["Acme can retry a failed job", "Bolt can retry a failed job"]),
+    ],
+)
+def test_a_model_is_first_given_what_a_thing_is_and_does(manuals, task, needed):
+    plan = [{"id": "a", "task": task}, {"id": "report", "task": "Write it up", "needs": ["a"]}]
+    run = research(manuals, model=ScriptedModel(["Found.", "Done."]), plan=plan).run("Compare Acme and Bolt")
+    assert [fact for fact in needed if fact not in prompt(run, "a")] == []

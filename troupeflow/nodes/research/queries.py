@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from troupeflow.nodes.extractive.goal_parts import AND, plain_name
 from troupeflow.nodes.extractive.product_names import as_documented
+from troupeflow.nodes.research.key_passages import OVERVIEW, is_general
 from troupeflow.tools.documents.terms import content_of, name_pattern
 
 # Tavily takes 400 characters.
@@ -69,9 +70,9 @@ def _pairs(query: str, things: Sequence[str]) -> tuple[tuple[str, str], ...]:
     names = (name_pattern(thing).pattern for thing in sorted(things, key=len, reverse=True))
     rest = re.sub("(?i)" + "|".join(names), " ", query)
     topics = [words for piece in _BETWEEN_TOPICS.split(rest) if (words := content_of(_PADDING.sub(" ", piece.strip())))]
-    pairs = tuple((thing, topic) for topic in topics[:_MOST_TOPICS] for thing in things)
+    pairs = tuple((thing, topic) for topic in topics[:_MOST_TOPICS] or [OVERVIEW] for thing in things)
     # Alone, it adds nothing to a query that has the name.
-    return () if len(pairs) == 1 and _named(query, things) else pairs
+    return () if len(pairs) == 1 and _named(query, things) and not is_general(pairs[0][1]) else pairs
 
 
 def things_compared(task: str, documents: Collection[PurePath] = ()) -> list[str]:

@@ -115,7 +115,7 @@ class Writer(Role):
         queries = _as_first_made(step, queries)
         # A web search costs money, so it is not made for a step that goes on from what others found.
         searches = [each for each in self.searches if not (step.given.source_ids and isinstance(each, WebSearch))]
-        results = await first_search(step, searches, queries)
+        results = await first_search(step, searches, queries, _wants_chinese(self.goal(step)))
         found = list(dict.fromkeys(name for _, result in results for name in result["source_ids"]))
         misses = [({"query": query}, result) for query, result in results if _counts_against(step, result)]
         rules = [*rules, SEARCHING] if self.has_tools and results else rules

@@ -1,0 +1,56 @@
+"""The passages that say most about a thing, or about one topic of it.
+
+By words alone, "features" finds a page on feature flags, and "retries" the place where it is said most often.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from troupeflow.nodes.extractive.features import features
+from troupeflow.nodes.extractive.manual import Manual
+from troupeflow.nodes.extractive.overview import introduction
+from troupeflow.state.sources import Source
+from troupeflow.tools.documents.headings import is_in_front, presents_the_product
+from troupeflow.tools.documents.statement import Statement
+from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern
+from troupeflow.tools.documents.topic import Topic
+from troupeflow.tools.search.duplicates import Duplicates
+
+OVERVIEW = "overview"
+_IN_GENERAL = re.compile(
+    r"(?i)(?:(?:main|key|core|basic|general|product) )*(?:overview|introduction|features|capabilities|information)"
+    r"|(?:产品|项目|主要|核心|基本|功能)*(?:概[况述览]|简介|介绍|定位|信息|功能|特[性点])"
+)
+_MOST_PAGES, _ON_A_TOPIC = 300, 2
+
+
+def is_general(topic: str) -> bool:
+    return bool(_IN_GENERAL.fullmatch(topic))
+
+
+def presenting(thing: str, sources: Sequence[Source], chinese: bool) -> list[Source]:
+    """What it is, its features, and then the most telling of its front pages' sections and of other pages' openings."""
+    openings = [next(page) for _, page in groupby(sources, key=lambda each: each.location)]
+    openings = sorted(openings, key=lambda each: each.location.count("/"))[:_MOST_PAGES]
+    name = name_pattern(thing)
+    front = (it for it in sources if presents_the_product(it) or (is_in_front(it) and name.match(it.title)))
+    wanted = {*openings, *front}
+    manual = Manual(thing, [thing], [each for each in sources if each in wanted])
+    listed = {quote.source for quote in features(manual, set(), chinese)}
+    rest = sorted(manual.statements, key=lambda each: (is_chinese(each.text) != chinese, -each.worth))
+    first = [*_sources(introduction(manual, chinese)), *(each for each in manual.passages if each.id in listed)]
+    return list(filter(Duplicates().is_new, [*first, *_sources(rest)]))
+
+
+def on_the_topic(thing: str, topic: str, hits: Sequence[Source]) -> list[Source]:
+    """Those of `hits` whose sentences tell best what the thing does about it."""
+    if not keywords(topic):
+        return []
+    wanted = Topic(topic)
+    on_it = (each for each in Manual(thing, [thing], hits).statements if each.is_on(wanted, wholly=False))
+    return _sources(sorted(on_it, key=lambda each: -each.score(wanted)))[:_ON_A_TOPIC]
+
+
+def _sources(statements: Iterable[Statement]) -> list[Source]:
+    return list(dict.fromkeys(each.source for each in statements))
