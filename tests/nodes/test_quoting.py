@@ -1069,20 +1069,9 @@ def test_a_quotation_has_all_that_belongs_to_it(tmp_path, text, quote):
     assert answer(tmp_path, {"acme.md": f"# Use\n\n{text}"}, "Can I erase tapes?")[0].startswith(quote)
 
 
-@pytest.mark.parametrize(
-    ("lead", "quoted"),
-    [
-        (
-            "Acme can also make several retries of a failed upload:",
-            "Acme can also make several retries of a failed upload.",
-        ),
-        ("To allow several retries of a failed upload, run:", "nothing found"),
-        ("To allow several retries of a failed upload with Acme:", "nothing found"),
-        ("Retries of a failed upload are set in a file containing:", "nothing found"),
-    ],
-)
-def test_a_sentence_before_code_is_quoted_if_it_is_whole_without_it(tmp_path, lead, quoted):
-    assert cell(tmp_path, f"# Retries\n\n{lead}\n\n```\nacme -r 3\n```\n\nThis prints 3.", "retries") == quoted
+def test_an_example_of_what_not_to_do_is_no_feature(tmp_path):
+    page = "# Threads\n\nYou can share one Acme connection between all threads:\n\n```\nx\n```\n\n"
+    assert cell(tmp_path, page + "This corrupts data in threads.", "threads") == "This corrupts data in threads."
 
 
 def test_the_opening_of_a_topics_page_comes_before_a_detail_deep_in_it(tmp_path):
@@ -1122,9 +1111,3 @@ def test_chinese_readmes_announce_features_in_many_words(tmp_path, lead):
     page = f"# Acme\n\nAcme是一款备份工具。\n\n{lead}\n\n- 增量备份很快\n- 每个文件都加密"
     folder = written(tmp_path, {"acme/README.md": page, "zeta/README.md": "Zeta是一款归档工具。"})
     assert "- 每个文件都加密" in research(folder).run("对比Acme和Zeta").output
-
-
-def test_an_icon_before_a_text_is_left_out_and_a_tick_stays(tmp_path):
-    page = "# Tapes\n\n:material-tape-drive:{ .lg } Tapes rewind.\n\n:material-check: Tapes last."
-    [hit] = search_folder(written(tmp_path, {"a.md": page})).search("tapes")
-    assert hit.text == "Tapes rewind.\n:material-check: Tapes last."

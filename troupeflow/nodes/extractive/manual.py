@@ -7,14 +7,7 @@ from itertools import groupby
 
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.headings import headings, is_on_the_project
-from troupeflow.tools.documents.prose import (
-    explains_its_code,
-    is_entry,
-    is_statement,
-    list_sentences,
-    quotable,
-    without_its_code,
-)
+from troupeflow.tools.documents.prose import is_entry, is_statement, list_sentences, quotable
 from troupeflow.tools.documents.statement import Statement
 from troupeflow.tools.documents.terms import name_pattern
 
@@ -63,15 +56,13 @@ class Manual:
         subject = owner = {self.thing} if self.passages else set()
         # Another product's manual may name it in passing, and say nothing of it.
         is_elsewhere = "/" in source.location and "://" not in source.location
-        for place, (written, starts_a_paragraph) in enumerate(quotable(source.text), start):
-            text = without_its_code(written, source.text)
+        for place, (text, starts_a_paragraph) in enumerate(quotable(source.text), start):
             here = self._named(text)
             speaks_of = self._named(text[: len(self.thing) + 12]) if is_elsewhere else here
             subject = owner or speaks_of or (set() if starts_a_paragraph else subject)
             starts_with_a_name = self.name.match(text) or re.match(r"[a-z][\w-]* ?是一", text)
             starts_well = not text[0].islower() or (starts_with_a_name and not re.match(r"\w+\.\w", text, re.ASCII))
             is_whole = starts_well and (is_statement(text) or is_entry(text, source)) and not self._add_on.match(text)
-            is_whole = is_whole and not explains_its_code(text, source.text)
             if subject == {self.thing} and (self.thing in here or not here) and is_whole:
                 yield Statement(text, source, place, self.name)
         for text in list_sentences(source.text) if owner else ():

@@ -35,8 +35,6 @@ _LEAD = "lead"  # A note with only a title, for the text after it.
 _NO_PARAGRAPH = re.compile(r"(?:\w+_list|table|heading)_open|fence|\w+_block")
 _ANCHOR = re.compile(r"\s*(?:\{:? ?[#.][^{}]*\}|¶)\s*$")
 _EMOJI = re.compile(r"^:[a-z][a-z_]+:\s")
-# Of Material for MkDocs, before a text. A tick or a cross may be a table's answer.
-_ICON = r":(?:material|octicons|fontawesome)-(?![\w-]*(?:check|close|cancel|\bx))[\w-]+:(?:\{[^{}]*\})?\ (?=[^|\s])"
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\}"
 _COMPONENT = rf"</?[A-Z][\w.]*(?:\s(?:[^<>{{}}\"]|\"[^\"]*\"|{_BRACES}){{0,2000}}+)?/?>"
 _FOR_THE_GENERATOR = rf"""
@@ -47,7 +45,6 @@ _FOR_THE_GENERATOR = rf"""
     |^[ \t]*(?::::|///).*|^\[\[?(?i:tocm?)\]\]?$
     |^import\ (?:\{{[^{{}}]*\}}\ from\ |.*\ from\ )?['"].*
     |^[ \t]*{_COMPONENT}[ \t]*$
-    |{_ICON}
 """
 _MARKDOWN_MARKUP = re.compile(_FOR_THE_GENERATOR, re.MULTILINE | re.VERBOSE)
 _MDX_MARKUP = re.compile(

@@ -52,12 +52,6 @@ _A_STAMP = re.compile(
 _A_PRONOUN = re.compile(r"(?:It|Its|They|This|These)\b|它")
 _STARTS_MIDWAY = re.compile(r"[a-z,，]|以?及|或|和|并|但|而")
 _GOES_ON = re.compile(r"```|but\b|但|(?:[a-z, ]{1,12}|[\u3400-\u9fff]{1,3})[:：]?\n```")
-_NEEDS_ITS_CODE = re.compile(
-    r"(?i)(?:\b(?:this|that|so|such|like|as|example|instance|e\.g\.,?|i\.e\.,?|way|form|pattern|syntax|format|command|code"
-    r"|is|are|be|by|for|from|in|into|of|on|to|via|with|follows?|try|says?|reads?|shows?|gives?|gets?|prints?|produces?"
-    r"|(?:us|run+|typ|call|do|put+|writ|add|set+|execut|invok|issu|specify|contain)(?:e|es|s|ing)?)"
-    r"|[如为是行用]|命令|代码|示例|^(?:To|For|In order|If|When|With|Or|And|On)\b[^,]*)[:：]$"
-)
 _LONGEST_LIST = 520
 _BETWEEN_ITEMS = re.compile(r"[:;] |[：；]")
 _STOPS = ".,;。，；"
@@ -195,18 +189,6 @@ def with_its_code(sentence: str, passage: str) -> str:
         return sentence
     # In "`ls -a` lists all files, and `ls -d` …", the code after the words is not what they describe.
     return sentence if _STARTS_MIDWAY.match(sentence) and sentence[-1] not in ":：" else joined(sentence, found[2])
-
-
-def without_its_code(sentence: str, passage: str) -> str:
-    """With a full stop, if it says all without the example that it leads to, as "Acme can retry a failed job:" does."""
-    if f"{sentence}\n```" not in passage or sentence[-1] not in ":：" or _NEEDS_ITS_CODE.search(sentence):
-        return sentence
-    return sentence[:-1] + ("." if sentence[-1] == ":" else "。") if width(sentence) > 35 else sentence
-
-
-def explains_its_code(sentence: str, passage: str) -> bool:
-    """Away from the example above it, "This prints each file" would seem to be about something else."""
-    return bool(_A_PRONOUN.match(sentence)) and f"```\n{sentence}" in passage
 
 
 def with_details(item: str, *details: str) -> str:

@@ -26,6 +26,7 @@ _SAME_THINGS = [
         "license, licence, 许可证, 开源协议",
         "async, asyncio, asynchronous",
         "type hints, type annotations",
+        "verification, verify",
     )
 ]
 # In a program's manual, a bare $1 is a variable.

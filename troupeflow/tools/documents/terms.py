@@ -103,6 +103,6 @@ def _pairs(run: str) -> list[str]:
 def _stem(word: str) -> str:
     if len(word) > _LONGEST_STEMMED or not word.isalpha() or word == "windows":  # Mostly the name, and no plural.
         return word
-    # A stemmer keeps its word in itself, so threads cannot share one. It would part "verification" from "verify".
-    stem: str = snowballstemmer.stemmer("english").stemWord(re.sub("ifications?$", "ify", word))
+    # A stemmer keeps its word in itself, so threads cannot share one.
+    stem: str = snowballstemmer.stemmer("english").stemWord(word)
     return stem

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 MAX_FILE_BYTES = 50_000_000
 # Raise it when files are read, cut or tokenised differently, so that kept indexes are rebuilt.
-_FORMAT = 16
+_FORMAT = 15
 # A file's passages have consecutive ids. `name` is its path and its title, and says whose manual a passage is from.
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
