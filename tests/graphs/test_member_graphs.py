@@ -463,11 +463,10 @@ class Tone:
     tone: str = "plain"
 
 
-@pytest.mark.parametrize(("deps", "tone"), [({"tone": "dry", "for_others": 1}, "dry"), ({}, "plain")])
-def test_a_dict_of_deps_becomes_a_graphs_context_class(deps, tone):
-    graph = StateGraph(Topic, context_schema=Tone).add_node("node", lambda _, runtime: {"topic": runtime.context.tone})
-    flow = Sequential([graph.add_edge(START, "node").compile()])
-    assert flow.run({"topic": ""}, deps=deps).output == {"topic": tone}
+def test_a_dict_of_deps_stays_whole_inside_a_graph_with_a_context_class():
+    inner = graph_of(lambda _: {"topic": get_runtime().context["for_others"]}, Topic)
+    graph = StateGraph(Topic, context_schema=Tone).add_node("inner", inner).add_edge(START, "inner").compile()
+    assert Sequential([graph]).run({"topic": ""}, deps={"tone": "dry", "for_others": "x"}).output == {"topic": "x"}
 
 
 def test_a_graph_that_only_puts_a_summary_before_the_request_has_not_replied_with_it():

@@ -1,10 +1,7 @@
 """A LangChain runnable or a compiled LangGraph graph as a member."""
 
-import contextlib
-import inspect
 import re
 import warnings
-from dataclasses import is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -123,20 +120,11 @@ class GraphMember(RunnableMember):
                 stacklevel=1,
             )
         try:
-            return await super()._call(step, value, **options | self._context(step.execution.deps))
+            return await super()._call(step, value, **options)
         except StepError as error:
             if self._lacks_input(value, error.__cause__):
                 error.remedy = self._how_to_fill
             raise
-
-    def _context(self, deps: Any) -> dict[str, Any]:
-        """LangGraph makes a dict into the graph's `context_schema` only if it is passed, and not if it is inherited."""
-        kind: Any = self.runnable.context_schema
-        if isinstance(deps, dict) and isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, BaseModel)):
-            known = inspect.signature(kind).parameters if is_dataclass(kind) else deps
-            with contextlib.suppress(TypeError, ValueError):  # They may be meant for other steps.
-                return {"context": kind(**{key: it for key, it in deps.items() if key in known})}
-        return {}
 
     def _warn_if_unread(self, step: Step, value: Any) -> None:
         given = vars(value) if isinstance(value, BaseModel) else value
