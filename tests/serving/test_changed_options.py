@@ -53,3 +53,13 @@ def test_a_run_is_served_however_the_command_line_spelt_its_workflow(tmp_path):
         blocking(Run.create(flow, reference, checkpointer=tmp_path / "runs.db", run_id=f"r{number}", recipe=recipe))
     with serving(app) as client:
         assert [run["task"] for run in client.get("/runs").json()["runs"]] == same[::-1]
+
+
+@pytest.mark.slow
+def test_a_run_of_a_file_named_by_its_whole_path_is_served_from_any_folder(tmp_path):
+    app = create_app(flow := Sequential([function("a")]), checkpointer=tmp_path / "runs.db")
+    app.state.recipe = {"directory": "/project", "flow": "/project/app.py:flow"}
+    recipe = app.state.recipe | {"directory": "/elsewhere"}
+    blocking(Run.create(flow, "go", checkpointer=tmp_path / "runs.db", run_id="r", recipe=recipe))
+    with serving(app) as client:
+        assert [run["id"] for run in client.get("/runs").json()["runs"]] == ["r"]

@@ -209,7 +209,9 @@ class RunCache:
 
     def _agrees(self, head: Head, *options: str) -> bool:
         ours, theirs = self._recipe, head.recipe
-        return not ours or not theirs or all(_option(ours, it) == _option(theirs, it) for it in options)
+        if not ours or not theirs:
+            return True
+        return all(ours.get(it) == theirs.get(it) or _option(ours, it) == _option(theirs, it) for it in options)
 
     async def _is_stored(self, run: Run) -> bool:
         """Another process may have deleted it, and its id may since name another run."""
