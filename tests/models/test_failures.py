@@ -302,6 +302,9 @@ def from_httpx(status, words):
         (Exception("[429] Too Many Requests"), "passing", "rate-limited"),
         (ValueError("request_id: 1 \n status_code: 401 \n code: InvalidApiKey"), "fatal", "refused the key"),
         (from_httpx(400, "The prompt is too long."), "neither", "too long for model"),
+        (from_httpx(422, "Bad input: 'My account is in arrears, as my package has expired'"), "neither", "HTTP 422"),
+        (from_httpx(400, "Bad input: 'model does not exist', 'sensitive content'"), "neither", "HTTP 400"),
+        (from_httpx(400, "Model does not exist. Please check it carefully."), "fatal", "not found"),
     ],
 )
 async def test_the_errors_of_packages_with_no_status_code_or_body_are_sorted(error, verdict, words):

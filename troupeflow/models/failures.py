@@ -55,7 +55,8 @@ _LEAST_OUTPUT = 1024
 _SPENT = re.compile(
     r"insufficient.(quota|balance|credits)|arrearage|FreeTierOnly|free allocated quota|credit balance is too low"
     r"|credits are depleted|spend(ing)?.(cap|limit)|reached your specified|exceeded_current_quota|余额不足|欠费"
-    r"|budget.(has been )?exceeded|in arrears|blocked_api_access|套餐已到期|package has expired",
+    r"|budget.(has been )?exceeded|in arrears, please recharge|blocked_api_access"
+    r"|Plan.(套餐已到期|package has expired)",
     re.I,
 )
 # These last for hours at least, which no retry outwaits.
@@ -66,7 +67,8 @@ _USED_UP = re.compile(
 )
 _BAD_KEY = re.compile(r"api.key.(not valid|invalid|expired)|(incorrect|invalid|valid) api.key", re.I)
 _FILTERED = re.compile(
-    r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection|sensitive content|敏感内容",
+    r"moderation|flagged|guardrail|content.(filter|policy|exists risk)|data.?inspection"
+    r"|unsafe or sensitive content|不安全或敏感内容",
     re.I,
 )
 _BAD_GENERATION = re.compile(r"tool_use_failed|failed_generation|error parsing tool call")
@@ -74,8 +76,8 @@ _DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )((?:[\d
 _AMOUNT = re.compile(r"(\d+\.?\d*) ?(ms|milli|[hms])")
 _SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "milli": 0.001}
 _NO_SUCH_MODEL = re.compile(
-    r"model_not_found|model (does )?not exist|supported API model names|(in|not a )valid model|No models loaded"
-    r"|model identifier is invalid|模型不存在",
+    r"model_not_found|model not exist|supported API model names|(in|not a )valid model|No models loaded"
+    r"|model identifier is invalid|model does not exist[.,] please|模型不存在",
     re.I,
 )
 _NO_TOOLS = re.compile(r"not support tools|support tool use|calling is not enabled|auto-tool-choice|requires --jinja")
