@@ -1074,23 +1074,9 @@ def test_an_example_of_what_not_to_do_is_no_feature(tmp_path):
     assert cell(tmp_path, page + "This corrupts data in threads.", "threads") == "This corrupts data in threads."
 
 
-def test_the_opening_of_a_topics_page_comes_before_a_detail_deep_in_it(tmp_path):
-    page = "# Restoring\n\nA backup is restored by Acme to any folder that you name.\n\n## From a tape\n\n"
-    page += "### Restoring labels\n\nBy default, all labels are restored too."
-    assert cell(tmp_path, page, "restoring").startswith("A backup is restored")
-
-
 def test_verification_is_found_where_a_manual_says_verify(tmp_path):
     page = "# Verifying\n\nAcme verifies each archive after it is written."
     assert cell(tmp_path, page, "verification") == "Acme verifies each archive after it is written."
-
-
-def test_the_sections_of_one_guide_can_all_be_topics(tmp_path):
-    sections = [f"## {topic}\n\nNAME {does} at home." for topic, does in TOPICS.items()]
-    guide = "\n\n".join(["# Advanced usage", *sections])
-    files = {f"{name}/guide.md": guide.replace("NAME", name) for name in ("Acme", "Zeta")}
-    files |= {f"{name}/README.md": f"# {name}\n\n{name} is a backup program." for name in ("Acme", "Zeta")}
-    assert table(written(tmp_path, files), "Compare Acme and Zeta").keys() == {"Overview", *TOPICS}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
-from statistics import fmean
 
 from pydantic import BaseModel
 
@@ -25,8 +24,7 @@ from troupeflow.tools.documents.topic import Topic
 _FEWEST_TOPICS, _MOST_TOPICS = 5, 8
 _SHORT = 40  # The most statements of a fact sheet, all of whose headings are topics.
 _CELL_WIDTH = 330
-_CONVINCING = 15.5  # The merit of a topic that is worth a row beyond the fewest.
-_PASSABLE, _UNFIT = -2, -5  # Scores of a topic's weakest cell.
+_CONVINCING, _PASSABLE, _UNFIT = 1.5, -1, -3  # Scores of a topic's weakest cell.
 _A_SIDE_REMARK = -2  # A long manual has almost any word somewhere.
 # "Customer support" is a topic of its own.
 _SUPPORT = re.compile(r"(?:[Ss]upported |支持的)(.+)|(Windows|Linux|async|\S*[A-Z\d]) support")
@@ -75,12 +73,14 @@ def _shared_topics(things: list[str], columns: list[Statements], overviews: list
     subject = set.intersection(*({*keywords(it[0].text if it else "")} for it in overviews))
     for topic, (prominence, parent) in topics(things, columns, are_sheets).items():
         words = set(keywords(topic))
-        on_it = (_on(topic, each, wholly=True) for each in columns)
-        ranked = [[it for it in each if it[1].text not in quoted and not instructs(it[1].text)][:1] for each in on_it]
-        weakest, merit, is_astray = _appraised(topic, ranked, are_short)
-        merit += prominence - 6 * (words <= subject)
+        ranked = [[it for it in _on(topic, each, wholly=True) if it[1].text not in quoted][:1] for each in columns]
+        weakest = min(found[0][0] if found and not instructs(found[0][1].text) else _UNFIT for found in ranked)
         is_passable = are_sheets or weakest > (_UNFIT if are_short else _PASSABLE)
-        is_convincing = weakest > _UNFIT if are_sheets else is_passable and not is_astray and merit > _CONVINCING
+        # Away from its heading, a word often means something else, as "release" does in "since the last release".
+        names = [{*keywords(name)} for name in topic.split(" / ")]
+        is_astray = not are_short and not all(any(it <= best.above for it in names) for _, best in chain(*ranked))
+        is_convincing = weakest > (_UNFIT if are_sheets else _CONVINCING) and not is_astray
+        merit = prominence + 1.5 * min(weakest, 3.5) - 6 * (words <= subject) - 3 * is_astray
         # Two topics with the same word, or the same best sentence, are one.
         words |= {*synonyms(topic), *(each.text for found in ranked for _, each in found)}
         scored.append((_MOST_TOPICS if is_convincing else _FEWEST_TOPICS * is_passable, merit, words, topic, parent))
@@ -95,16 +95,6 @@ def _shared_topics(things: list[str], columns: list[Statements], overviews: list
     return [topic for *_, topic, _ in scored if topic in chosen] if are_short or len(columns) == 1 else list(chosen)
 
 
-def _appraised(topic: str, ranked: list[list[tuple[float, Statement]]], are_short: bool) -> tuple[float, float, bool]:
-    """The score of its weakest cell, what its cells add to its merit, and whether one is from another section."""
-    names, best = [{*keywords(name)} for name in topic.split(" / ")], [each for _, each in chain(*ranked)]
-    scores = [min(found[0][0], 5) if found else _UNFIT for found in ranked]
-    # Away from its heading, a word often means something else, as "release" does in "since the last release".
-    is_astray = not are_short and not all(any(name <= each.above for name in names) for each in best)
-    has_sections = all(any(map(each.has_the_heading, names)) for each in best)
-    return min(scores), 3 * fmean(scores) + 2.2 * has_sections - 4 * is_astray, is_astray
-
-
 def _on(topic: str, column: Statements, *, wholly: bool = False) -> list[tuple[float, Statement]]:
     """The statements on `topic`, the best first. It may have several names, as in "failover / takeover"."""
     asked = [_SUPPORT.sub(r"\1\2", name) if _SUPPORT.fullmatch(name) else name for name in topic.split(" / ")]
@@ -113,10 +103,7 @@ def _on(topic: str, column: Statements, *, wholly: bool = False) -> list[tuple[f
         own = (word for it in wanted for word in (column.rarest(it.terms) if wholly else it.terms))
         near = column.with_any(chain(own, *(it.synonyms for it in wanted)))
         scored = [(each.score(it), each) for it in wanted for each in near if each.is_on(it, wholly)]
-        headed = {each for it in wanted for _, each in scored if it.terms <= each.above}
-        if len(column) > _SHORT:
-            scored = [(score, each) for score, each in scored if score > (_UNFIT if each in headed else _A_SIDE_REMARK)]
-        if scored:
+        if scored := [it for it in scored if it[0] > _A_SIDE_REMARK or len(column) <= _SHORT]:
             return sorted(scored, key=lambda each: -each[0])
     # Even such a passing mention is better than an empty cell.
     wanted = [Topic(name) for name in asked if keywords(name) and not wholly]

@@ -4,7 +4,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 
 from troupeflow.tools.documents.headings import (
     headings,
@@ -17,6 +16,7 @@ from troupeflow.tools.documents.headings import (
 from troupeflow.tools.documents.statement import Statement, Statements
 from troupeflow.tools.documents.terms import content_of, keywords, name_pattern
 
+_EVERYWHERE = 0.1  # A word in this share of the sentences is only a word.
 _MOST_TRIED, _A_LABEL = 150, ":"
 _AND = re.compile(r"(?i),? (?:and|or|&|/) |[,，、与和&] ?|（.*?）")
 
@@ -39,11 +39,12 @@ def topics(things: list[str], columns: list[Statements], are_sheets: bool) -> di
         is_short = len(topic.split()) <= 3 if topic.isascii() else len(topic) <= 7
         fits = not is_introduction(topic) if are_sheets else not is_furniture(topic) and known >= set(keywords(topic))
         if is_short and re.fullmatch(r"\w.*\w", topic) and content_of(topic) and fits:
-            prominence = fmean(_prominence(frozenset(keywords(topic)), each) for each in columns)
-            prominence += 1.3 * (parent in ("", _A_LABEL)) - 3 * (topic in proper)
+            sides, shares = zip(*(_prominence(frozenset(keywords(topic)), each) for each in columns), strict=True)
             is_no_noun = parent == _A_LABEL or topic.endswith("ed")
             name = in_headings.get(tuple(keywords(topic)), topic) if is_no_noun else parts.get(topic, topic)
-            ranked[name[0].upper() + name[1:]] = prominence, "" if is_furniture(parent) else parent.strip("…:")
+            if sum(shares) / len(shares) < _EVERYWHERE:
+                prominence = min(sides) + sum(sides) / len(sides) + (parent in ("", _A_LABEL)) - 3 * (topic in proper)
+                ranked[name[0].upper() + name[1:]] = prominence, parent.strip("…:")
     # Each is then looked up in every sentence, and a large manual has thousands of headings.
     tried = set(sorted(ranked, key=lambda topic: -ranked[topic][0])[:_MOST_TRIED])
     return {topic: ranked[topic] for topic in ranked if topic in tried}
@@ -63,14 +64,16 @@ def _parts_of_headings(outlines: list[dict[str, str]]) -> dict[str, str]:
     return parts
 
 
-def _prominence(words: frozenset[str], column: Statements) -> float:
-    """A topic is spoken of mostly under its heading. What is in many sentences is only a word."""
+def _prominence(words: frozenset[str], column: Statements) -> tuple[float, float]:
+    """A topic is spoken of at length under its heading. Also the share of sentences, after ten, that have its words."""
     near = column.with_any(column.rarest(words))
     mentions = [each for each in near if words <= each.held]
-    focus = (sum(words <= each.above for each in mentions) + 1) / (len(mentions) + 3)
+    under = sum(words <= each.above for each in mentions)
     has_a_section = any(words == it.section for it in near)
     advertised = math.log2(1 + min(sum(it.in_front for it in mentions), 3))
-    return 11 * focus + 1.4 * has_a_section + advertised - 55 * max(0, len(mentions) - 10) / len(column)
+    focus = (under + 1) / (len(mentions) + 3)
+    share = max(0, len(mentions) - 10) / len(column)
+    return min(math.log2(1 + under), 4) + 3 * focus + has_a_section + advertised, share
 
 
 def _outline(column: Sequence[Statement], names: re.Pattern[str]) -> Iterator[tuple[str, str]]:

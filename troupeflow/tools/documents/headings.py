@@ -45,7 +45,7 @@ _FOR_REFERENCE = re.compile(r"(?i)api\b|reference|internal|setting|config|dev|gl
 _FURNITURE = re.compile(
     r"""(?ix)\b(?:overview|intro\w*|about|summary|examples?|usage|notes?|faqs?|see|more|others?|general|basics?|advanced
     |steps?|start\w*|quick\w*|tutorial|guides?|reference|docs?|documentation|contents|index|options?|parameters?|tips?
-    |warning|important|details?|background|terminology|next|how|what|why|using|your?|the|a|to|is|in|with|for|by|answers?
+    |warning|important|details?|background|terminology|next|how|what|why|using|your?|the|a|to|is|in|with|for|answers?
     |questions?|links?|contact|credits|authors?|returns?|methods?|types?|default|description|results?|problem|solution
     |new|make|misc\w*|utilit\w+|core|objects?|class\w*|functions?|api|of|support|features?|data|develop\w*|settings)\b|[.?？_<'’:]
     |概[述况览念]|[简介][介绍]|示例|演示|说明|步骤|注意|入门|快速|手册|指南|文档|其[他它]|使用|问题|参数|属性|下载|特[性点]|[的如]

@@ -5,7 +5,7 @@ A score is a sum of signs, for and against. docs/benchmarks.md says how their we
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from pathlib import Path
 
 from troupeflow.state.sources import Source
@@ -49,11 +49,10 @@ class Statement:
         self.is_subject = bool(re.match(rf"(?i){_BEFORE_THE_SUBJECT}{name.pattern}(?![-\[_.])", text))
         is_of_another = not self.is_subject and bool(_OF_SOMETHING_ELSE.match(text))
         self.is_about_it = self.is_subject or ((self.in_front or says_what_it_does(text)) and not is_of_another)
-        who = 1.5 * bool(name.search(text)) + 1.4 * self.is_subject - 4.5 * is_of_another
-        where = 1.4 * self.in_front - 1.3 * is_for_reference(source) - 1.6 * is_on_an_option(source)
-        depth = min(len(headings(source.title)), 4) + 0.6 * min(source.location.count("/"), 3)
-        start = 1 if self.opens else -0.3 * min(max(place, 0), 4)
-        self.worth = clarity(text) + who + where + start - depth - 1.5 * self.leans - 2.2 * (not self.is_prose) - 1
+        who = 1.4 * self.is_subject - 3.0 * is_of_another
+        where = 1.4 * self.opens + 0.7 * self.in_front - 0.6 * is_for_reference(source) - is_on_an_option(source)
+        depth = 0.2 * len(headings(source.title)) + 0.3 * source.location.count("/")
+        self.worth = clarity(text) + who + where - depth - 1.5 * self.leans - 1.4 * (not self.is_prose) - 2.2
 
     def is_on(self, topic: Topic, wholly: bool) -> bool:
         """A passing mention is too little. Unless `wholly`, a part of the topic's words may do."""
@@ -93,11 +92,7 @@ class Statement:
         path = [*headings(self.source.title), *filter(None, [self.label])]
         below = next((at for at, heading in enumerate(path[::-1]) if own <= set(terms(heading))), 0)
         aside = 0.4 * below + 1.4 * (bool(self.label) and self.is_prose and not own <= self.above)
-        return self.worth + said + headed + self.has_the_heading(own) - aside + 3 * self._answers_on_price(topic)
-
-    def has_the_heading(self, words: Set[str]) -> bool:
-        """With no other word in it. "Local cache" is not on what is local."""
-        return any(words == set(keywords(heading)) for heading in [*headings(self.source.title), self.label])
+        return self.worth + said + headed - aside + 3 * self._answers_on_price(topic)
 
     def _is_near(self, topic: Topic) -> bool:
         """Scattered words, or a heading with only the first one, are mostly on something else."""
