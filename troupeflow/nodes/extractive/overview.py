@@ -17,7 +17,7 @@ _LEADS_TO_A_LIST = re.compile(r"(?:[,，][^,，]{1,12})?[:：]$")
 _A_TAGLINE = re.compile(r"(?![A-Z][a-z]+ing for )(?=(?:.*? [a-z]{2,}){3}|.*[\u3400-\u9fff]{8})[^:：·•|]{,300}")
 _APPEALS = re.compile(r"(?i)sponsor|donat|sending money|赞助|捐[赠助]|推荐[一给：]")
 _A_SIDE_PAGE = re.compile(r"(?i)readme[-_.](?!zh|c[nh]|en)[^/]+\.")  # As in README-TESTING.md.
-_AFTER_A_NAME = r"(?<=\w)(?:\d+|-python|-java|-go|-js)$"  # As in Jinja2.
+_AFTER_A_NAME = re.compile(r"(?i)(?<=[a-z]{4})(?:\d|-python|-java|-go|-js)$")  # As in Jinja2.
 _SHORTEST = 16  # A slogan such as "Simple." says nothing.
 
 
@@ -29,10 +29,10 @@ def introduction(manual: Manual, chinese: bool) -> list[Statement]:
     home.sort(key=lambda each: _distance(each.source.location))
     # A product may go by another name than its folder's.
     after = "" if manual.thing.lower() in ("readme", "index") else "(?: [-–—]|[:：,])"
-    titles = [re.match(rf"(\w+){after}", each.source.title) for each in home[:1]]
-    titles += (re.match(rf"(?i)({re.escape(it.source.title)}){_AFTER_A_NAME}", manual.thing) for it in home[:1])
+    titles = (re.match(rf"(\w+){after}", each.source.title) for each in home[:1])
     name = "(?:{})".format("|".join([name, *(title[1] for title in titles if title)]))
-    defines = re.compile(rf"(?i)\W*(?:{name}|\w+ \((?:\w+:? )?{name}\)){_DEFINES}")
+    short = re.escape(_AFTER_A_NAME.sub("", manual.thing))
+    defines = re.compile(rf"(?i)\W*(?:{name}|{short}|\w+ \((?:\w+:? )?{name}\)){_DEFINES}")
     said = [it for it in [*home, *(each for each in column if each.in_front)] if defines.match(it.text)]
     # Far down a page, "Acme is a …" is more often a remark.
     said.sort(key=lambda each: (is_chinese(each.text) != chinese, not _is_at_the_top(each, name), not each.is_prose))
