@@ -342,7 +342,7 @@ def test_runs_are_listed_by_the_status_that_they_now_have_a_page_at_a_time(serve
         first, after = listed(status="failed", limit=2)
         assert (first, listed(status="failed", before=after)) == (["z", "y"], (["x"], None))
         assert listed(status="running") == ([], None)
-        assert listed(status="", page=1) == (["z", "y", "1", "x"], None)
+        assert listed(status="", page=1) == listed(status="all") == (["z", "y", "1", "x"], None)
 
 
 def test_it_can_be_mounted_in_another_app(tmp_path):

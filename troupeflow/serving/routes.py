@@ -31,13 +31,13 @@ async def begin(request: Request, service: TheService) -> Response:
 @router.get("/runs")
 async def list_runs(
     service: TheService,
-    status: Status | Literal[""] = "",
+    status: Status | Literal["all", ""] = "all",
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     before: str | None = None,
 ) -> Response:
     if before is not None and not re.fullmatch("[0-9a-f-]{36}", before):
         raise UsageError(f"before={before!r} is not a place in the list", "Give the `next` of the previous page.")
-    heads = await service.cache.listed(limit + 1, before, status or None)
+    heads = await service.cache.listed(limit + 1, before, None if status in ("all", "") else status)
     runs = [head_data(head) | {"queued": head.reason in QUEUED} for head in heads[:limit]]
     return JSONResponse({"runs": runs, "next": heads[limit - 1].cursor if len(heads) > limit else None})
 
