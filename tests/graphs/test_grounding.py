@@ -472,3 +472,44 @@ def test_a_model_is_first_given_what_a_thing_is_and_does(manuals, task, needed):
     plan = [{"id": "a", "task": task}, {"id": "report", "task": "Write it up", "needs": ["a"]}]
     run = research(manuals, model=ScriptedModel(["Found.", "Done."]), plan=plan).run("Compare Acme and Bolt")
     assert [fact for fact in needed if fact not in prompt(run, "a")] == []
+
+
+TERMS = "# Terms\n\n" + "\n\n".join(f"## Price {it}\n\nAcme may change its price. " + "So we say. " * 55 for it in "AB")
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "text"),
+    [
+        ("Compare Acme and Bolt on price, safety, speed and support", "prices.csv", "Plan,Price\nTeam,$19"),
+        (
+            "Compare Acme and Bolt",
+            "README.md",
+            "# Acme\n\nAcme is a queue.\n\n## Price\n\n|Plan|Price|\n|-|-|\n|Team|$19|",
+        ),
+        (
+            "Compare Acme and Bolt on features",
+            "guide.md",
+            "# Guide\n\nAcme is quick.\n\n## Features\n\n- Takes $19 bills",
+        ),
+        ("对比Acme和Bolt的定位", "guide.md", "# 指南\n\n请先安装。\n\n## 定位\n\n卫星定位每月 $19。"),
+    ],
+)
+def test_the_openings_of_pages_and_prose_on_a_topic_push_out_no_fact(manuals, task, name, text):
+    pages = {
+        f"page{n}.md": f"# Page {n}\n\nAcme supports " + " ".join(f"a{n}b{at}" for at in range(90)) + "."
+        for n in range(15)
+    }
+    for file, content in (pages | {"terms.md": TERMS, name: text}).items():
+        (manuals / "acme" / file).write_text(content, "utf-8")
+    run = research(manuals, model=ScriptedModel(["Done."]), plan=[{"id": "a", "task": task}]).run(task)
+    assert "$19" in prompt(run, "a")
+
+
+def test_another_edition_is_not_presented_as_the_product(manuals):
+    (manuals / "acme-pro").mkdir()
+    (manuals / "acme-pro" / "README.md").write_text(
+        "# Acme Pro\n\nAcme Pro is a cluster.\n\n## Features\n\n- Has shards"
+    )
+    task = "Compare Acme and Acme Pro"
+    said = prompt(research(manuals, model=ScriptedModel(["Done."]), plan=[{"id": "a", "task": task}]).run(task), "a")
+    assert said.index("Acme runs cron jobs") < said.index("Has shards")

@@ -67,7 +67,8 @@ async def _call(step: Step, search: Search, asked: Query, room: int, chinese: bo
 async def _in_folder(folder: FolderSearch, query: Query, chinese: bool) -> list[Source]:
     """A thing's aspects take turns, so that the one with most written about it does not take every place."""
     topics = (query.aspects or [OVERVIEW]) if query.about else [query.text]
-    wanted = [*query.narrower, *((query.about, topic) for topic in topics)]
+    asked = [*query.narrower, *((query.about, topic) for topic in topics)]
+    wanted = dict.fromkeys((thing, OVERVIEW if thing and is_general(topic) else topic) for thing, topic in asked)
     return _in_turns([await off_loop(_on_a_topic, folder, thing, topic, chinese) for thing, topic in wanted])
 
 
@@ -76,11 +77,12 @@ def _on_a_topic(folder: FolderSearch, thing: str, topic: str, chinese: bool) -> 
     limit = 2 * folder.limit
     if not thing:
         return folder.search(topic, limit=limit)
-    if is_general(topic):
+    if topic == OVERVIEW:
         rest = _in_turns(_hits(folder, thing, words, limit) for words in _IN_GENERAL)
         return list(dict.fromkeys([*presenting(thing, folder.naming(thing), chinese), *rest]))
     hits = _hits(folder, thing, topic, max(limit, _CANDIDATES))
-    return list(dict.fromkeys([*on_the_topic(thing, topic, hits), *hits]))[: 2 * limit]
+    # The best hit by words stays first: it may be a price list, which has no sentence.
+    return _in_turns([hits[: 2 * limit], on_the_topic(thing, topic, hits)])
 
 
 def _hits(folder: FolderSearch, thing: str, topic: str, limit: int) -> list[Source]:
