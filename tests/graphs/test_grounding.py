@@ -474,13 +474,18 @@ def test_a_model_is_first_given_what_a_thing_is_and_does(manuals, task, needed):
     assert [fact for fact in needed if fact not in prompt(run, "a")] == []
 
 
-TERMS = "# Terms\n\n" + "\n\n".join(f"## Price {it}\n\nAcme may change its price. " + "So we say. " * 55 for it in "AB")
+def wordy(heading, sentence):
+    return f"# {heading}\n\n{sentence} " + " ".join(f"{heading[-3:]:x<6}{n}" for n in range(70)) + ".\n\n"
 
 
 @pytest.mark.parametrize(
     ("task", "name", "text"),
     [
-        ("Compare Acme and Bolt on price, safety, speed and support", "prices.csv", "Plan,Price\nTeam,$19"),
+        (
+            "Compare Acme and Bolt on price, safety, speed, support, mail, logs and tags",
+            "prices.csv",
+            "Plan,Price\nTeam,$19",
+        ),
         (
             "Compare Acme and Bolt",
             "README.md",
@@ -496,10 +501,11 @@ TERMS = "# Terms\n\n" + "\n\n".join(f"## Price {it}\n\nAcme may change its price
 )
 def test_the_openings_of_pages_and_prose_on_a_topic_push_out_no_fact(manuals, task, name, text):
     pages = {
-        f"page{n}.md": f"# Page {n}\n\nAcme supports " + " ".join(f"a{n}b{at}" for at in range(90)) + "."
-        for n in range(15)
+        f"{it}.md": wordy(it, f"Acme supports {it}")
+        for it in ("Safety", "Speed", "Support", "Mail", "Logs", "Tags", *"ABCDEFGHI")
     }
-    for file, content in (pages | {"terms.md": TERMS, name: text}).items():
+    pages["terms.md"] = "".join(wordy(f"Price {it}", "Acme offers a fair price for") for it in ("news", "tax"))
+    for file, content in (pages | {name: text}).items():
         (manuals / "acme" / file).write_text(content, "utf-8")
     run = research(manuals, model=ScriptedModel(["Done."]), plan=[{"id": "a", "task": task}]).run(task)
     assert "$19" in prompt(run, "a")
