@@ -10,8 +10,8 @@ from troupeflow.engine.step import Step
 from troupeflow.journal.packing import Record
 from troupeflow.nodes.agent.tool_calls import call_tool
 from troupeflow.nodes.agent.toolbox import to_tool
-from troupeflow.nodes.research.key_passages import OVERVIEW, is_general, on_the_topic, presenting
-from troupeflow.nodes.research.queries import Query
+from troupeflow.nodes.research.key_passages import on_the_topic, presenting
+from troupeflow.nodes.research.queries import OVERVIEW, Query, is_general
 from troupeflow.state.sources import Source
 from troupeflow.tools.documents.terms import width
 from troupeflow.tools.search.folder import FolderSearch

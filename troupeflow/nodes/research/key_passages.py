@@ -18,17 +18,7 @@ from troupeflow.tools.documents.terms import is_chinese, keywords, name_pattern
 from troupeflow.tools.documents.topic import Topic
 from troupeflow.tools.search.duplicates import Duplicates
 
-OVERVIEW = "overview"
-# Not "security features" or 定位功能, which are topics.
-_IN_GENERAL = re.compile(
-    r"(?i)(?:(?:main|key|core|basic|general|product) )*(?:overview|introduction|features|capabilities|facts)"
-    r"|(?:产品|主要|核心|基本|功能)*(?:概[况述览]|简介|介绍|功能(?:列表)?|特[性点])|项目[简介][介绍]|产品定位|基本信息|调研报告"
-)
 _MOST_PAGES, _ON_A_TOPIC = 300, 2
-
-
-def is_general(topic: str) -> bool:
-    return bool(_IN_GENERAL.fullmatch(topic))
 
 
 def presenting(thing: str, sources: Sequence[Source], chinese: bool) -> list[Source]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from troupeflow.nodes.extractive.goal_parts import AND, plain_name
 from troupeflow.nodes.extractive.product_names import as_documented
-from troupeflow.nodes.research.key_passages import OVERVIEW, is_general
 from troupeflow.tools.documents.terms import content_of, name_pattern
 
 # Tavily takes 400 characters.
@@ -27,6 +26,12 @@ _PADDING = re.compile(
     re.I,
 )
 _MOST_TOPICS = 8
+OVERVIEW = "overview"
+# Not "security features" or 定位功能, which are topics.
+_A_GENERAL_TOPIC = re.compile(
+    r"(?i)(?:(?:main|key|core|basic|general|product) )*(?:overview|introduction|features|capabilities|facts)"
+    r"|(?:产品|主要|核心|基本|功能)*(?:概[况述览]|简介|介绍|功能(?:列表)?|特[性点])|项目[简介][介绍]|产品定位|基本信息|调研报告"
+)
 
 
 class Query(NamedTuple):
@@ -57,6 +62,10 @@ def queries_for(task: str, things: Sequence[str] = (), documents: Collection[Pur
         )
         for part in parts
     ]
+
+
+def is_general(topic: str) -> bool:
+    return bool(_A_GENERAL_TOPIC.fullmatch(topic))
 
 
 def _named(text: str, things: Sequence[str]) -> list[str]:
