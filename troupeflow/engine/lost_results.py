@@ -16,7 +16,9 @@ _ENDS_ON_PURPOSE = (ast.Return, ast.Lambda, ast.Raise, ast.Assert)
 
 def warn_if_forgotten(step: Step) -> None:
     """For a step that is about to put its input into a prompt."""
-    given = [step.given, *(step.given.parts or {}).values()] if "input" in step.shown else []
+    if not step.execution.gave_none or "input" not in step.shown:
+        return
+    given = [step.given, *(step.given.parts or {}).values()]
     sources = [read for it in given if it.data is None for read in it.reads]
     for path, fn in step.execution.gave_none.items() if sources else ():
         if any(paths.is_within(path, source) for source in sources) and not _means_none(fn):
