@@ -135,6 +135,15 @@ def test_the_page_goes_on_after_the_server_restarts(browser, tmp_path):
             expect(page.get_by_text("The server cannot be reached.")).to_have_count(0)
 
 
+def test_a_list_of_runs_that_is_cut_off_is_asked_for_again(browser, tmp_path):
+    flow = Agent("a", model=says("first"))
+    with serving(create_app(flow, checkpointer=tmp_path / "runs.db")) as client, open_page(browser) as page:
+        client.wait(client.begin("Count the kelp."))
+        page.route("**/runs?*", lambda route: route.fulfill(body='{"runs": ['), times=1)
+        page.goto(client.url)
+        expect(page.get_by_text("Count the kelp.")).to_be_visible()
+
+
 def test_the_last_step_cannot_be_edited_while_the_next_is_on_its_way(browser, tmp_path):
     flow = Sequential([Agent("a", model=says("first")), Agent("b", model=says("second"))])
     with serving(create_app(flow, checkpointer=tmp_path / "runs.db")) as client, open_page(browser) as page:
